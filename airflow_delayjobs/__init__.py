@@ -1,0 +1,64 @@
+"""Hold reports until their data is there, tell their readers, and keep the company's holidays.
+
+Every public name is imported on first use: DAG files are parsed all day, and most use a few of them.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+_EXPORTS = {
+    "CompletionEmailOperator": "operators.completion_email",
+    "DataReadySensor": "sensors.data_ready",
+    "DelayEmailOperator": "operators.delay_email",
+    "HolidayTimetable": "timetables.holiday",
+    "Holidays": "timetables.holidays",
+    "LogEmailNotifier": "notifications.log_email",
+    "QueryEmailOperator": "operators.query_email",
+    "Report": "core.reports",
+    "RunHistory": "core.history",
+    "RunHistorySensor": "sensors.run_history",
+    "Source": "catalog",
+    "SqlRecipients": "adapters.recipients",
+    "is_rerun": "adapters.run_history",
+    "on_server_start": "timetables.server_start",
+    "report_dags": "catalog",
+    "run_date": "adapters.run_context",
+    "run_history": "adapters.run_history",
+}
+__all__ = list(_EXPORTS)
+
+if TYPE_CHECKING:
+    from airflow_delayjobs.adapters.recipients import SqlRecipients as SqlRecipients
+    from airflow_delayjobs.adapters.run_context import run_date as run_date
+    from airflow_delayjobs.adapters.run_history import is_rerun as is_rerun
+    from airflow_delayjobs.adapters.run_history import run_history as run_history
+    from airflow_delayjobs.catalog import Source as Source
+    from airflow_delayjobs.catalog import report_dags as report_dags
+    from airflow_delayjobs.core.history import RunHistory as RunHistory
+    from airflow_delayjobs.core.reports import Report as Report
+    from airflow_delayjobs.notifications.log_email import LogEmailNotifier as LogEmailNotifier
+    from airflow_delayjobs.operators.completion_email import (
+        CompletionEmailOperator as CompletionEmailOperator,
+    )
+    from airflow_delayjobs.operators.delay_email import DelayEmailOperator as DelayEmailOperator
+    from airflow_delayjobs.operators.query_email import QueryEmailOperator as QueryEmailOperator
+    from airflow_delayjobs.sensors.data_ready import DataReadySensor as DataReadySensor
+    from airflow_delayjobs.sensors.run_history import RunHistorySensor as RunHistorySensor
+    from airflow_delayjobs.timetables.holiday import HolidayTimetable as HolidayTimetable
+    from airflow_delayjobs.timetables.holidays import Holidays as Holidays
+    from airflow_delayjobs.timetables.server_start import on_server_start as on_server_start
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _EXPORTS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"{__name__}.{_EXPORTS[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_EXPORTS})

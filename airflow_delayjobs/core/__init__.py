@@ -1,0 +1,1 @@
+"""The rules. No Airflow, no I/O and no clock: ``now`` is an argument."""

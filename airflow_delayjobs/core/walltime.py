@@ -1,0 +1,81 @@
+"""Wall-clock times: reading them as people type them, and turning them into instants."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from zoneinfo import ZoneInfo
+
+_CLOCK = re.compile(
+    r"(?P<hour>\d{1,2})(?:[:h](?P<minute>\d\d)(?::(?P<second>\d\d))?)?\s*(?:(?P<half>[ap])\.?m\.?)?"
+    r"|(?P<digits>\d{4}|\d{6})",
+    re.ASCII,
+)
+_DAYS_AHEAD = re.compile(r"\+(\d{1,3})\s+(.+)", re.ASCII)
+
+
+def to_instant(day: date, clock: time, zone: tzinfo) -> datetime:
+    """The instant, in UTC, at which the clocks of ``zone`` show ``clock`` on ``day``.
+
+    A time that DST skips moves forward by the gap (02:30 becomes 03:30), and a repeated time is its
+    first occurrence, as in RFC 5545.
+    """
+    return datetime.combine(day, clock.replace(fold=0), zone).astimezone(UTC)
+
+
+def parse_zone(name: str, argument: str = "timezone") -> ZoneInfo:
+    """The zone with this IANA name, or a ValueError that names ``argument``."""
+    try:
+        return ZoneInfo(name)
+    except (KeyError, OSError, TypeError, ValueError):
+        raise ValueError(
+            f"{argument}={name!r} is not a time zone. Use an IANA name such as 'America/Toronto'."
+        ) from None
+
+
+def parse_clock(value: str | time, argument: str) -> time:
+    """Read "09:00", "9:30 PM", "9am", "9h30" or "0900", with or without seconds."""
+    if isinstance(value, time) and value.tzinfo is None:
+        return value.replace(microsecond=0)
+    found = _CLOCK.fullmatch(" ".join(value.lower().split())) if isinstance(value, str) else None
+    if found and (found["digits"] or found["minute"] or found["half"]):
+        if digits := found["digits"]:
+            hour, minute, second = int(digits[:2]), int(digits[2:4]), int(digits[4:] or 0)
+        else:
+            hour, minute, second = (int(found[part] or 0) for part in ("hour", "minute", "second"))
+        if found["half"]:
+            hour = hour % 12 + (12 if found["half"] == "p" else 0) if 1 <= hour <= 12 else 24
+        if hour < 24 and minute < 60 and second < 60:
+            return time(hour, minute, second)
+    raise ValueError(f"{argument}={value!r} is not a time of day. Write it like '09:00' or '9:30 PM'.")
+
+
+def clock_text(clock: time) -> str:
+    """``09:00``, with seconds only where there are some."""
+    return clock.strftime("%H:%M:%S" if clock.second else "%H:%M")
+
+
+@dataclass(frozen=True)
+class DayClock:
+    """A time on the run date ("08:30") or some days after it ("+1 02:00")."""
+
+    days: int
+    clock: time
+
+    @classmethod
+    def parse(cls, value: str | time, argument: str) -> DayClock:
+        ahead = _DAYS_AHEAD.fullmatch(value.strip()) if isinstance(value, str) else None
+        try:
+            return cls(int(ahead[1]) if ahead else 0, parse_clock(ahead[2] if ahead else value, argument))
+        except ValueError:
+            raise ValueError(
+                f"{argument}={value!r} is not a time. Write '08:30' for the run date, "
+                "or '+1 02:00' for the day after."
+            ) from None
+
+    def on(self, run_date: date, zone: tzinfo) -> datetime:
+        return to_instant(run_date + timedelta(days=self.days), self.clock, zone)
+
+    def __str__(self) -> str:
+        return f"+{self.days} {clock_text(self.clock)}" if self.days else clock_text(self.clock)

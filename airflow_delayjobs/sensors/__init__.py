@@ -1,0 +1,1 @@
+"""Sensors: tasks that only wait."""

@@ -1,0 +1,1 @@
+"""The Delays page in the Airflow UI."""

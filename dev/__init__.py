@@ -1,0 +1,1 @@
+"""A throw-away local Airflow, shared by the demo, the end-to-end tests and the benchmarks."""

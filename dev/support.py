@@ -1,0 +1,22 @@
+"""Ports and waiting."""
+
+import socket
+import time
+
+HOST = "127.0.0.1"
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind((HOST, 0))
+        return probe.getsockname()[1]
+
+
+def wait_for(probe, what, timeout=120, interval=0.5):
+    """Return the first true result of ``probe``. ``what`` is a text, or a function that makes one."""
+    deadline = time.monotonic() + timeout
+    while not (result := probe()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"Waited {timeout} s for {what() if callable(what) else what}")
+        time.sleep(interval)
+    return result

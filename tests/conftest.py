@@ -1,0 +1,45 @@
+"""Shared fixtures. Airflow reads its settings on import, so they come first."""
+
+import atexit
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+
+import pytest
+from hypothesis import settings
+
+from dev import postgres as postgres_cluster
+from dev.mailbox import Mailbox
+
+HOME = tempfile.mkdtemp(prefix="delayjobs-tests-")
+atexit.register(shutil.rmtree, HOME, ignore_errors=True)
+for name in [name for name in os.environ if name.startswith("AIRFLOW")]:
+    del os.environ[name]
+os.environ.update(AIRFLOW_HOME=HOME, AIRFLOW__CORE__LOAD_EXAMPLES="False")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def metadata_db():
+    """This process's own metadata database, on SQLite: for ``dag.test()`` and for reading directly."""
+    subprocess.run([sys.executable, "-m", "airflow", "db", "migrate"], check=True, capture_output=True)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not postgres_cluster.binaries():
+        pytest.skip("PostgreSQL is not installed")
+    with postgres_cluster.Postgres() as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def mailbox(monkeypatch):
+    """A mailbox behind the connection ``smtp_default``."""
+    with Mailbox() as box:
+        monkeypatch.setenv("AIRFLOW_CONN_SMTP_DEFAULT", box.connection())
+        yield box

@@ -1,0 +1,53 @@
+"""One real Airflow for all the end-to-end tests.
+
+A module names the files that it needs from ``dags/`` in ``DAG_FILES``, and may add environment variables
+in ``AIRFLOW_ENV``. To save time, it starts its runs together in one fixture, and its tests look at them.
+"""
+
+import contextlib
+import shutil
+from pathlib import Path
+
+import pytest
+
+from dev import postgres as postgres_cluster
+from dev.local_airflow import LocalAirflow
+from dev.mailbox import Mailbox
+from dev.warehouse import SqliteWarehouse
+
+DAGS = Path(__file__).parent / "dags"
+
+
+@pytest.fixture(scope="session")
+def home(tmp_path_factory):
+    return tmp_path_factory.mktemp("airflow")
+
+
+@pytest.fixture(scope="session")
+def inbox():
+    """The mailbox behind the running Airflow's ``smtp_default``."""
+    with Mailbox() as box:
+        yield box
+
+
+@pytest.fixture(scope="session")
+def warehouse(home):
+    """The database behind the running Airflow's ``warehouse``."""
+    return SqliteWarehouse(home / "warehouse.db")
+
+
+@pytest.fixture(scope="session")
+def airflow(request, home, inbox, warehouse):
+    modules = {item.module for item in request.session.items if "airflow" in item.fixturenames}
+    env = {name: value for module in modules for name, value in getattr(module, "AIRFLOW_ENV", {}).items()}
+    connections = {"smtp_default": inbox.connection(), "warehouse": warehouse.connection()}
+    with contextlib.ExitStack() as stack:
+        database = None
+        if postgres_cluster.binaries():
+            cluster = stack.enter_context(postgres_cluster.Postgres())
+            cluster.create("airflow")
+            database = cluster.uri("airflow", "postgresql+psycopg")
+        local = LocalAirflow(home, database=database, connections=connections, env=env, path="/airflow")
+        for name in {name for module in modules for name in getattr(module, "DAG_FILES", ())}:
+            shutil.copy(DAGS / name, local.dags)
+        yield stack.enter_context(local)
