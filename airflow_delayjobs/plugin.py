@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from airflow.plugins_manager import AirflowPlugin
 
+from airflow_delayjobs.timetables.holiday import HolidayTimetable
+
 
 class DelayJobsPlugin(AirflowPlugin):
     name = "delayjobs"
+    timetables = [HolidayTimetable]

@@ -1,0 +1,92 @@
+"""Cron expressions, split into the days and the times that they name.
+
+croniter reads the expression. Matching a day against its fields is done here, because holidays and moved
+runs need "is this a regular day?", which croniter answers only by searching.
+"""
+
+from __future__ import annotations
+
+import re
+from calendar import monthrange
+from datetime import date
+from functools import lru_cache
+from typing import Any
+
+_PRESETS = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@quarterly": "0 0 1 */3 *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+
+
+class Cron:
+    """Five fields, then optionally seconds and years, as Airflow's cron takes them."""
+
+    def __init__(self, expression: str) -> None:
+        from croniter import croniter
+
+        self.expression = _PRESETS.get(expression.lower(), expression)
+        if re.search(r"(?i)(?<![a-z])r(?![a-z])", self.expression):
+            raise ValueError("R picks another time whenever it is read")
+        parsed: Any = croniter(self.expression)
+        fields = [None if field == ["*"] else frozenset(field) for field in parsed.expanded]
+        fields += [frozenset([0]), None][len(fields) - 5 :]
+        minutes, hours, self._monthdays, self._months, self._weekdays, seconds, self.years = fields
+        self._nth = parsed.nth_weekday_of_month
+        self._nearest = parsed.nearest_weekday
+        self.every_hour = hours is None or len(hours) == 24
+        self.times = tuple(
+            hour * 3600 + minute * 60 + second
+            for hour in sorted(hours or range(24))
+            for minute in sorted(minutes or range(60))
+            for second in sorted(seconds or range(60))
+        )
+
+    def matches(self, day: date) -> bool:
+        if (self._months and day.month not in self._months) or (self.years and day.year not in self.years):
+            return False
+        if self._monthdays and self._weekdays and not self._nth and not self._nearest:
+            return self._on_monthday(day) or self._on_weekday(day)
+        return self._on_weekday(day) and self._on_monthday(day)
+
+    def _on_monthday(self, day: date) -> bool:
+        if not self._monthdays:
+            return True
+        length = monthrange(day.year, day.month)[1]
+        if self._nearest:
+            return any(day.day == _nearest_weekday(day, number, length) for number in self._nearest)
+        return day.day in self._monthdays or (day.day == length and "l" in self._monthdays)
+
+    def _on_weekday(self, day: date) -> bool:
+        weekday = day.isoweekday() % 7
+        if not self._nth:
+            return not self._weekdays or weekday in self._weekdays
+        wanted = self._nth.get(weekday, ())
+        is_last = day.day + 7 > monthrange(day.year, day.month)[1]
+        return (day.day + 6) // 7 in wanted or (is_last and "l" in wanted)
+
+
+def _nearest_weekday(month: date, number: int, length: int) -> int:
+    """What ``15W`` means: the Monday to Friday nearest to the 15th, within the month."""
+    number = min(number, length)
+    match month.replace(day=number).isoweekday():
+        case 6:
+            return number - 1 if number > 1 else number + 2
+        case 7:
+            return number + 1 if number < length else number - 2
+    return number
+
+
+@lru_cache(maxsize=1024)
+def parse_cron(expression: str) -> Cron:
+    try:
+        return Cron(expression)
+    except ValueError as error:
+        raise ValueError(
+            f"cron={expression!r} is not a cron expression ({error}). Write it like '0 9 * * mon-fri'."
+        ) from None

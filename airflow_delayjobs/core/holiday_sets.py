@@ -1,0 +1,148 @@
+"""Sets of holidays: lists of dates, published calendars, and their unions and differences."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from datetime import date
+from functools import cached_property, lru_cache
+from typing import Any
+
+LAST_YEAR = 2100
+"""Published calendars stop here, and so do the endless rules of an iCalendar file."""
+
+
+class HolidaySet(ABC):
+    """An immutable set of named days. Loading one costs the same whatever its size."""
+
+    label: str
+
+    @abstractmethod
+    def name(self, day: date) -> str | None:
+        """The holiday's name, which may be empty, or None on any other day."""
+
+    @abstractmethod
+    def to_json(self) -> dict[str, Any]: ...
+
+    @property
+    def end(self) -> date | None:
+        """The last day that the set's lists cover, or None if it has no list."""
+        return None
+
+    @property
+    def last_year(self) -> int:
+        """No later year has a holiday."""
+        return LAST_YEAR
+
+    def between(self, first: date, last: date) -> dict[date, str]:
+        final = min(last, date(self.last_year, 12, 31))
+        days = map(date.fromordinal, range(first.toordinal(), final.toordinal() + 1))
+        return {day: name for day in days if (name := self.name(day)) is not None}
+
+
+class Listed(HolidaySet):
+    """Dates that someone listed. They stay ISO text, as stored, so that loading converts nothing."""
+
+    def __init__(self, names: Mapping[str, str], label: str) -> None:
+        self._names, self.label = names, label
+
+    @classmethod
+    def of(cls, names: Mapping[date, str], label: str) -> Listed:
+        # PostgreSQL refuses a NUL in JSON.
+        tidy = {day.isoformat(): " ".join(names[day].replace("\0", " ").split()) for day in sorted(names)}
+        return cls(tidy, label)
+
+    def name(self, day: date) -> str | None:
+        return self._names.get(day.isoformat())
+
+    def to_json(self) -> dict[str, Any]:
+        return {"kind": "dates", "label": self.label, "dates": dict(self._names)}
+
+    @property
+    def end(self) -> date | None:
+        return date(self.last_year, 12, 31) if self._names else None
+
+    @cached_property
+    def last_year(self) -> int:
+        return int(max(self._names, default="0001")[:4])
+
+
+class Published(HolidaySet):
+    """A country's or a market's calendar from the ``holidays`` package, worked out a year at a time."""
+
+    def __init__(self, kind: str, code: str, subdiv: str | None) -> None:
+        self._key = kind, code, subdiv
+        self.label = f"{code}-{subdiv}" if subdiv else code
+
+    def check(self) -> None:
+        """Raise NotImplementedError, as the package does, unless it knows this calendar."""
+        _published_year(*self._key, None)
+
+    def name(self, day: date) -> str | None:
+        return _published_year(*self._key, day.year).get(day)
+
+    def to_json(self) -> dict[str, Any]:
+        return dict(zip(("kind", "code", "subdiv"), self._key, strict=True))
+
+
+@lru_cache(maxsize=4096)
+def _published_year(kind: str, code: str, subdiv: str | None, year: int | None) -> dict[date, str]:
+    import holidays
+
+    calendar = holidays.country_holidays if kind == "country" else holidays.financial_holidays
+    # With no language, names would follow each machine's locale.
+    return dict(calendar(code, subdiv=subdiv, years=year, expand=False, language="en_US"))
+
+
+class Union(HolidaySet):
+    def __init__(self, *parts: HolidaySet) -> None:
+        self._parts: list[HolidaySet] = []
+        for part in parts:
+            self._parts += part._parts if isinstance(part, Union) else [part]
+        self.label = " + ".join(dict.fromkeys(part.label for part in self._parts))
+
+    def name(self, day: date) -> str | None:
+        names = [name for part in self._parts if (name := part.name(day)) is not None]
+        return next(filter(None, names), "") if names else None
+
+    def to_json(self) -> dict[str, Any]:
+        return {"kind": "union", "parts": [part.to_json() for part in self._parts]}
+
+    @property
+    def end(self) -> date | None:
+        return max(filter(None, (part.end for part in self._parts)), default=None)
+
+    @property
+    def last_year(self) -> int:
+        return max(part.last_year for part in self._parts)
+
+
+class Difference(HolidaySet):
+    def __init__(self, kept: HolidaySet, removed: HolidaySet) -> None:
+        self._kept, self._removed = kept, removed
+        self.label = f"{kept.label} (except {removed.label})"
+
+    def name(self, day: date) -> str | None:
+        return self._kept.name(day) if self._removed.name(day) is None else None
+
+    def to_json(self) -> dict[str, Any]:
+        return {"kind": "difference", "parts": [self._kept.to_json(), self._removed.to_json()]}
+
+    @property
+    def end(self) -> date | None:
+        return self._kept.end
+
+    @property
+    def last_year(self) -> int:
+        return self._kept.last_year
+
+
+def holidays_from_json(data: Mapping[str, Any]) -> HolidaySet:
+    match data["kind"]:
+        case "dates":
+            return Listed(data["dates"], data["label"])
+        case "union":
+            return Union(*map(holidays_from_json, data["parts"]))
+        case "difference":
+            return Difference(*map(holidays_from_json, data["parts"]))
+    return Published(data["kind"], data["code"], data["subdiv"])

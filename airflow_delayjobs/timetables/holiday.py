@@ -1,0 +1,181 @@
+"""The timetable for business schedules."""
+
+from __future__ import annotations
+
+import math
+import time as system_clock
+from collections.abc import Iterable, Sequence
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo
+
+import pendulum
+from airflow.timetables.base import DagRunInfo, DataInterval, TimeRestriction, Timetable
+
+from airflow_delayjobs.core.recurrence import Recurrence
+from airflow_delayjobs.core.schedule import Schedule, day_of
+from airflow_delayjobs.core.schedule_arguments import build_schedule
+from airflow_delayjobs.core.schedule_words import describe
+from airflow_delayjobs.timetables.holidays import Holidays
+
+if TYPE_CHECKING:
+    from airflow.models.dag import DagModel
+
+
+class HolidayTimetable(Timetable):
+    """Run at local times on chosen days, and keep holidays. A run's logical date is its due time.
+
+    A time that DST skips moves forward by the gap, and a repeated time is its first occurrence. Steps of
+    minutes and hours are elapsed time.
+
+    :param cron: A cron expression, in place of the other rules.
+    :param timezone: An IANA name, such as "America/Toronto".
+    :param at: A time of day, or a list of them.
+    :param every: "45 minutes", "2 weeks" and the like, or a timedelta. Periods count from ``start``.
+    :param weekdays: "mon-fri", "Mon, Thu" or a list.
+    :param monthdays: Days of the month, such as ``[1, 15, "last"]``.
+    :param business_days: Places among the month's business days: ``[1, -1]`` is the first and the last.
+    :param between: The daily window for steps of minutes or hours, ends included.
+    :param once: The local date and time of a single run.
+    :param start: The first local date or time, included.
+    :param end: The last local date or time, included.
+    :param holidays: The days that ``on_holiday`` and ``business_days`` go by.
+    :param on_holiday: "skip", "run", "ignore", "only", "next" or "previous".
+    :param weekend: The weekdays that are not business days.
+    :param active: False keeps the schedule visible and runs nothing.
+    :param misfire_grace: Without catch-up, a missed run that is older than this is dropped.
+    """
+
+    def __init__(
+        self,
+        cron: str | None = None,
+        *,
+        timezone: str | tzinfo,
+        at: str | time | Iterable[str | time] | None = None,
+        every: str | timedelta | None = None,
+        weekdays: str | Iterable[str] | None = None,
+        monthdays: int | str | Iterable[int | str] | None = None,
+        business_days: int | str | Iterable[int | str] | None = None,
+        between: Sequence[str | time] | None = None,
+        once: str | datetime | None = None,
+        start: str | date | None = None,
+        end: str | date | None = None,
+        holidays: Holidays | None = None,
+        on_holiday: str | None = None,
+        weekend: str | Iterable[str] = ("sat", "sun"),
+        active: bool = True,
+        misfire_grace: str | timedelta | None = None,
+    ) -> None:
+        if holidays is not None and not isinstance(holidays, Holidays):
+            raise ValueError(
+                f"holidays= takes a Holidays, not a {type(holidays).__name__}. "
+                "Use Holidays.country, Holidays.market, Holidays.dates or Holidays.file."
+            )
+        arguments = {
+            "cron": cron,
+            "timezone": timezone,
+            "at": at,
+            "every": every,
+            "weekdays": weekdays,
+            "monthdays": monthdays,
+            "business_days": business_days,
+            "between": between,
+            "once": once,
+            "start": start,
+            "end": end,
+            "holidays": holidays and holidays.days,
+            "on_holiday": on_holiday,
+            "weekend": weekend,
+            "active": active,
+            "misfire_grace": misfire_grace,
+        }
+        self._recurrence = Recurrence(build_schedule(arguments))
+
+    @classmethod
+    def deserialize(cls, data: dict[str, Any]) -> HolidayTimetable:
+        timetable = cls.__new__(cls)
+        timetable._recurrence = Recurrence(Schedule.from_json(data))
+        return timetable
+
+    def serialize(self) -> dict[str, Any]:
+        return self._schedule.to_json()
+
+    @property
+    def _schedule(self) -> Schedule:
+        return self._recurrence.schedule
+
+    @property
+    def timezone(self) -> ZoneInfo:
+        return self._recurrence.zone
+
+    @property
+    def active(self) -> bool:
+        return self._schedule.active
+
+    @property
+    def holidays_label(self) -> str | None:
+        """A short name for the holidays, such as "CA-QC" or a file's name."""
+        return self._schedule.holidays.label if self._schedule.holidays else None
+
+    @property
+    def holidays_end(self) -> date | None:
+        """The last day that the holiday lists cover; None if there is no list."""
+        return self._schedule.holidays.end if self._schedule.holidays else None
+
+    def holidays_between(self, first: date, last: date) -> dict[date, str]:
+        """The holidays from ``first`` through ``last``, in order, with their names."""
+        holidays = self._schedule.holidays
+        return holidays.between(day_of(first), day_of(last)) if holidays else {}
+
+    @property
+    def summary(self) -> str:
+        return describe(self._schedule)
+
+    @property
+    def description(self) -> str:  # type: ignore[override]
+        return self.summary
+
+    def infer_manual_data_interval(self, *, run_after: pendulum.DateTime) -> DataInterval:
+        return DataInterval.exact(run_after)
+
+    def next_dagrun_info(
+        self, *, last_automated_data_interval: DataInterval | None, restriction: TimeRestriction
+    ) -> DagRunInfo | None:
+        last, (earliest, latest, catchup) = last_automated_data_interval, restriction
+        due = self._recurrence.next_due(
+            last=math.floor(last.end.timestamp()) if last else None,
+            earliest=math.ceil(earliest.timestamp()) if earliest else None,
+            latest=math.floor(latest.timestamp()) if latest else None,
+            catchup=catchup,
+            now=int(system_clock.time()),
+        )
+        if due is None:
+            return None
+        at = datetime.fromtimestamp(due, UTC)
+        return DagRunInfo.exact(
+            pendulum.DateTime(at.year, at.month, at.day, at.hour, at.minute, at.second, tzinfo=pendulum.UTC)
+        )
+
+    def next_run_info_from_dag_model(self, *, dag_model: DagModel) -> DagRunInfo | None:
+        """Hold back a stored run that outlived ``misfire_grace`` while Airflow was down.
+
+        The scheduler would create it without asking again. Only a parse knows ``catchup``, so the run waits
+        for the next one, which keeps or replaces it.
+        """
+        info = super().next_run_info_from_dag_model(dag_model=dag_model)
+        if info and (grace := self._schedule.misfire_grace) and (parsed := dag_model.last_parsed_time):
+            expiry = info.run_after.timestamp() + grace
+            if parsed.timestamp() <= expiry < system_clock.time():
+                return None
+        return info
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            self.serialize() == other.serialize() if isinstance(other, HolidayTimetable) else NotImplemented
+        )
+
+    def __hash__(self) -> int:
+        return hash(self._schedule._replace(holidays=None))
+
+    def __repr__(self) -> str:
+        return f"<HolidayTimetable: {self.summary}>"

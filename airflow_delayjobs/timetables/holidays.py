@@ -1,0 +1,108 @@
+"""The holidays that a timetable keeps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from datetime import date
+from os import PathLike
+
+from airflow_delayjobs.core.holiday_sets import Difference, HolidaySet, Listed, Published, Union
+from airflow_delayjobs.core.schedule import day_of
+
+
+class Holidays:
+    """A set of named days. Make one with ``country``, ``market``, ``dates`` or ``file``.
+
+    ``a | b`` has the days of both, and ``a - b`` those of ``a`` that are not in ``b``.
+    """
+
+    def __init__(self, days: HolidaySet) -> None:
+        if not isinstance(days, HolidaySet):
+            raise TypeError("Use Holidays.country, Holidays.market, Holidays.dates or Holidays.file.")
+        self.days = days
+
+    @classmethod
+    def country(cls, code: str, subdiv: str | None = None) -> Holidays:
+        """A country's public holidays, with the days on which they are observed.
+
+        :param code: An ISO 3166 code, such as "CA".
+        :param subdiv: A province, state or region, such as "QC".
+        """
+        import holidays
+
+        code = str(code).strip().upper()
+        if not _is_published(Published("country", code, None)):
+            raise ValueError(
+                f"Holidays.country does not know {code!r}. Use an ISO code such as 'CA' or 'GB'."
+            )
+        for spelling in [None] if subdiv is None else [str(subdiv), str(subdiv).strip().upper()]:
+            if _is_published(days := Published("country", code, spelling)):
+                return cls(days)
+        known = ", ".join(holidays.country_holidays(code).subdivisions)
+        mend = f"Use one of {known}." if known else "It has none: leave subdiv out."
+        raise ValueError(f"subdiv={subdiv!r} is not a subdivision of {code}. {mend}")
+
+    @classmethod
+    def market(cls, code: str) -> Holidays:
+        """The days on which a financial market, such as "NYSE", is closed."""
+        import holidays
+
+        if _is_published(days := Published("market", str(code).strip().upper(), None)):
+            return cls(days)
+        known = ", ".join(sorted(holidays.list_supported_financial()))
+        raise ValueError(f"Holidays.market does not know {code!r}. Use one of {known}.")
+
+    @classmethod
+    def dates(cls, dates: Iterable[date | str] | Mapping[date | str, str]) -> Holidays:
+        """These dates, or ISO texts such as "2027-12-24". A dict gives them names."""
+        if isinstance(dates, str | date):
+            dates = [dates]
+        named = dates if isinstance(dates, Mapping) else dict.fromkeys(dates, "")
+        return cls(Listed.of({_day(day): str(name or "") for day, name in named.items()}, "listed"))
+
+    @classmethod
+    def file(
+        cls, path: str | PathLike[str], encoding: str | None = None, date_order: str | None = None
+    ) -> Holidays:
+        """The dates in a WebFOCUS holiday file, a CSV or Excel list, or an iCalendar file.
+
+        :param path: If relative, it is taken from the DAG file's folder.
+        :param encoding: A text file's encoding, such as "cp1252"; detected by default.
+        :param date_order: "dmy" or "mdy", for a file whose dates can all be read both ways.
+        """
+        from airflow_delayjobs.adapters.dag_folder import from_dag_folder
+        from airflow_delayjobs.formats.holiday_files import read_holiday_file
+
+        found = from_dag_folder(path)
+        return cls(Listed.of(read_holiday_file(found, encoding, date_order), found.name))
+
+    def between(self, first: date | str, last: date | str) -> dict[date, str]:
+        """The holidays from ``first`` through ``last``, in order, with their names."""
+        return self.days.between(_day(first), _day(last))
+
+    def __contains__(self, day: date | str) -> bool:
+        return self.days.name(_day(day)) is not None
+
+    def __or__(self, other: Holidays) -> Holidays:
+        return Holidays(Union(self.days, other.days)) if isinstance(other, Holidays) else NotImplemented
+
+    def __sub__(self, other: Holidays) -> Holidays:
+        return Holidays(Difference(self.days, other.days)) if isinstance(other, Holidays) else NotImplemented
+
+    def __repr__(self) -> str:
+        return f"<Holidays: {self.days.label}>"
+
+
+def _is_published(days: Published) -> bool:
+    try:
+        days.check()
+    except NotImplementedError:
+        return False
+    return True
+
+
+def _day(value: date | str) -> date:
+    try:
+        return day_of(value) if isinstance(value, date) else date.fromisoformat(str(value).strip())
+    except ValueError:
+        raise ValueError(f"{value!r} is not a date. Give Holidays dates like '2027-12-24'.") from None
