@@ -1,0 +1,28 @@
+"""Lengths of time, as arguments and as words."""
+
+from __future__ import annotations
+
+import math
+from datetime import timedelta
+
+_LONGEST = timedelta(days=366).total_seconds()
+
+
+def parse_seconds(value: float | timedelta, argument: str, *, zero: bool = False) -> float:
+    seconds = value.total_seconds() if isinstance(value, timedelta) else value
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float):
+        seconds = math.nan
+    if not (0 < seconds <= _LONGEST or (zero and seconds == 0)):
+        least = "0 or more" if zero else "above 0"
+        raise ValueError(f"{argument}={value!r} must be a timedelta or seconds: {least}, and at most a year.")
+    return float(seconds)
+
+
+def duration_text(seconds: float) -> str:
+    """``45 seconds``, ``5 minutes``, ``2 hours 10 minutes``."""
+    whole = max(round(seconds), 1)
+    if whole < 120 and whole != 60:
+        parts = [(whole, "second")]
+    else:
+        parts = list(zip(divmod(round(whole / 60), 60), ("hour", "minute"), strict=True))
+    return " ".join(f"{count} {unit}{'' if count == 1 else 's'}" for count, unit in parts if count)

@@ -1,0 +1,203 @@
+"""What our sensors share: the deadline, the three ways to wait, the outcomes and the status."""
+
+from __future__ import annotations
+
+import time as clock
+from dataclasses import replace
+from datetime import time, timedelta
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import BaseSensorOperator
+from airflow.sdk.exceptions import (
+    AirflowRescheduleException,
+    AirflowSensorTimeout,
+    AirflowSkipException,
+    TaskDeferralError,
+)
+
+from airflow_delayjobs.adapters import task_sdk
+from airflow_delayjobs.adapters.run_context import RunDateInTemplates, current_run, now
+from airflow_delayjobs.core.durations import parse_seconds
+from airflow_delayjobs.core.stored import stamp, unstamp
+from airflow_delayjobs.core.waiting import STATUS_KEY, Answer, Limits, Wait
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+    from airflow.triggers.base import BaseTrigger
+
+    from airflow_delayjobs.core.runs import Run
+
+_STORE_KEY = "delayjobs_wait"
+_TRIGGER_CRASHES = 3
+_NOT_WORTH_DEFERRING = timedelta(seconds=15)
+
+
+class WaitingSensor(RunDateInTemplates, BaseSensorOperator):
+    """Checks until something is ready or the wait ends. Subclasses say what a check is.
+
+    Returns ``{"ready", "late", "checks", "waited_seconds", "value"}``.
+
+    :param source: The name that mails and pages show for what is awaited.
+    :param poke_interval: The time between checks.
+    :param until: When to give up: "08:30" on the run date, or "+1 02:00" on the day after.
+    :param timeout: How long to wait from the first check. With no other limit, 24 hours.
+    :param max_checks: How many checks to make at most.
+    :param on_timeout: "fail" (with no retry), "skip" or "succeed". ``soft_fail=True`` means "skip".
+    :param query_timeout: How long one check may take.
+    :param deferrable: Hold no worker slot between checks.
+    :param mode: "reschedule" or "poke", instead of deferring.
+    """
+
+    has_trigger = False
+    """Whether :meth:`make_trigger` is there. Without it, ``deferrable`` waits by rescheduling."""
+
+    def __init__(
+        self,
+        *,
+        source: str | None = None,
+        poke_interval: float | timedelta = 60,
+        until: str | time | None = None,
+        timeout: float | timedelta | None = None,
+        max_checks: int | None = None,
+        on_timeout: str = "fail",
+        query_timeout: float | timedelta = 60,
+        deferrable: bool = True,
+        mode: str | None = None,
+        soft_fail: bool = False,
+        never_fail: bool = False,
+        silent_fail: bool = False,
+        exponential_backoff: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        if never_fail or silent_fail:
+            raise ValueError(
+                f"{'never_fail' if never_fail else 'silent_fail'}=True would hide a broken check. Remove it, "
+                "and use on_timeout='skip' or 'succeed' to say what late data should do."
+            )
+        if exponential_backoff:
+            raise ValueError("exponential_backoff=True is not supported. Remove it, and set poke_interval.")
+        if soft_fail and on_timeout == "succeed":
+            raise ValueError("soft_fail=True means on_timeout='skip', not 'succeed'. Remove one of them.")
+        if mode not in (None, "poke", "reschedule"):
+            raise ValueError(f"mode={mode!r} must be 'reschedule' or 'poke'. Leave it out to defer.")
+        if soft_fail and on_timeout == "fail":
+            on_timeout = "skip"
+        self.limits = Limits.parse(poke_interval, until, timeout, max_checks, on_timeout)
+        # Airflow enforces it on a worker alone, so one from default_args would make the modes differ.
+        kwargs.setdefault("execution_timeout", None)
+        super().__init__(
+            poke_interval=self.limits.interval,
+            timeout=self.limits.longest(time.min),
+            mode=mode or ("reschedule" if deferrable and not self.has_trigger else "poke"),
+            soft_fail=False,
+            **kwargs,
+        )
+        self.source = source
+        self.until = until
+        self.max_checks = max_checks
+        self.on_timeout = on_timeout
+        self.query_timeout = parse_seconds(query_timeout, "query_timeout")
+        self.deferrable = deferrable and mode is None
+
+    def check(self, context: Context, seconds: float) -> Answer:
+        """Look once, within ``seconds``. Raise if the check is broken; an outage is an ``Answer``."""
+        raise NotImplementedError
+
+    def make_trigger(self, context: Context, run: Run, wait: Wait) -> BaseTrigger:
+        raise NotImplementedError
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        run = current_run(context)
+        wait = self.limits.begin(self.source or self.task_display_name, run, now())
+        if saved := self._saved(context):
+            earlier = Wait.from_stored(saved["wait"])
+            if saved["max_tries"] != context["ti"].max_tries:  # a clear raises it, and a retry does not
+                wait = replace(wait, late_since=earlier.late_since)
+            else:
+                wait = replace(earlier, phase="waiting" if earlier.late else "new")
+                self._publish(context, run, wait)  # Airflow has just deleted the task's XComs
+        return self._wait(context, run, wait)
+
+    def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
+        """Go on from the trigger's last word. If it could not check, check here, where errors are clear."""
+        run = current_run(context)
+        event = (next_kwargs or {}).get("event")
+        crashes = 0
+        if event is None:
+            crashes = self._saved(context).get("crashes", 0) + 1
+            self.log.error("The trigger crashed: %s", next_kwargs)
+            event = task_sdk.published(run, self.task_id, STATUS_KEY, _map_index(context))
+        wait = Wait.from_stored(event)
+        self._save(context, wait)
+        if crashes > _TRIGGER_CRASHES:
+            raise TaskDeferralError(
+                "The trigger keeps crashing. Is this provider installed on the triggerer?"
+            )
+        if wait.phase == "waiting":
+            return self._wait(context, run, wait, crashes)
+        self._publish(context, run, wait)
+        return self._end(run, wait)
+
+    def _wait(self, context: Context, run: Run, wait: Wait, crashes: int = 0) -> dict[str, Any]:
+        while True:
+            started = now()
+            try:
+                answer = self.check(context, wait.time_for_check(started, self.query_timeout))
+            except Exception:
+                self._save(context, wait)  # so that a retry keeps the deadline
+                raise
+            wait = wait.after(answer, started, now())
+            if wait.late:
+                self._save(context, wait, crashes)
+            self._publish(context, run, wait)
+            if wait.phase != "waiting":
+                return self._end(run, wait)
+            self.log.info("%s", wait.describe(run))
+            if self.reschedule:
+                raise AirflowRescheduleException(wait.next_check)
+            if self.deferrable and (wait.deadline is None or wait.deadline - now() > _NOT_WORTH_DEFERRING):
+                self.defer(trigger=self.make_trigger(context, run, wait), method_name="execute")
+            while (pause := (wait.next_check - now()).total_seconds()) > 0:
+                clock.sleep(pause)
+
+    def _end(self, run: Run, wait: Wait) -> dict[str, Any]:
+        message = wait.describe(run)
+        if wait.outcome == "succeed":
+            self.log.info("%s", message)
+            return wait.result()
+        if wait.outcome == "skip":
+            raise AirflowSkipException(message)
+        if self.limits.precedes(run):
+            message += (
+                f" This run was due at {run.time_text(run.due)}, after its own until='{self.limits.until}', "
+                f"so it could not wait. For the next day, write until='+1 {self.limits.until}'."
+            )
+        raise AirflowSensorTimeout(message)
+
+    def ends_without_worker(self) -> bool:
+        """Whether nothing of the user's has to run on success, so that the trigger may end the task."""
+        return not (
+            self.on_success_callback
+            or self.outlets
+            or self.multiple_outputs
+            or task_sdk.has_post_execute(self)
+            or not type(self).__module__.startswith("airflow_delayjobs.")
+            or any(self.iter_mapped_dependants())
+            or task_sdk.has_listeners()
+        )
+
+    def _publish(self, context: Context, run: Run, wait: Wait) -> None:
+        task_sdk.publish(run, self.task_id, STATUS_KEY, wait.to_stored(), _map_index(context))
+
+    def _saved(self, context: Context) -> dict[str, Any]:
+        stored = context["task_state_store"].get(_STORE_KEY)
+        return unstamp(stored, "sensor state") if stored else {}
+
+    def _save(self, context: Context, wait: Wait, crashes: int = 0) -> None:
+        state = {"wait": wait.to_stored(), "max_tries": context["ti"].max_tries, "crashes": crashes}
+        context["task_state_store"].set(_STORE_KEY, stamp(state))
+
+
+def _map_index(context: Context) -> int:
+    index = context["ti"].map_index
+    return -1 if index is None else index
