@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from airflow.sdk.bases.xcom import BaseXCom
 
+from airflow_delayjobs.core.lateness import Sighting
 from airflow_delayjobs.core.runs import Run
+from airflow_delayjobs.core.waiting import STATUS_KEY, Wait
+
+_NOT_STARTED = (None, "scheduled", "queued")
 
 
 def publish(run: Run, task_id: str, key: str, value: Any, map_index: int = -1) -> None:
@@ -56,3 +60,13 @@ def has_listeners() -> bool:
 def has_post_execute(operator: Any) -> bool:
     """Whether the operator was given a ``post_execute=`` function."""
     return operator._post_execute_hook is not None
+
+
+def sight(run: Run, ours: Mapping[str, bool]) -> dict[str, Sighting]:
+    """Look at sensors. The state is read first, so an ended sensor's status is its last."""
+    seen = {}
+    for sensor, states in task_states(run, ours).items():
+        state = states[0] if states else "removed"
+        status = published(run, sensor, STATUS_KEY) if ours[sensor] and state not in _NOT_STARTED else None
+        seen[sensor] = Sighting(state, Wait.from_stored(status) if status else None)
+    return seen
