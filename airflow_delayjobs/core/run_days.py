@@ -69,7 +69,7 @@ class RunDays:
         return True
 
     def _in_period(self, day: date) -> bool:
-        start, count = self._start, self._schedule.count
+        start, count = self._start, self._schedule.interval
         match self._schedule.unit:
             case "day":
                 return (day - start).days % count == 0

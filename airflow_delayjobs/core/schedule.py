@@ -25,8 +25,8 @@ class Schedule(NamedTuple):
     """Seconds of elapsed time between runs."""
     window: tuple[int, ...] = ()
     unit: str | None = None
-    """"day", "week", "month" or "year": one in every ``count`` of them has runs."""
-    count: int = 1
+    """"day", "week", "month" or "year": one in every ``interval`` of them has runs."""
+    interval: int = 1
     weekdays: tuple[int, ...] = ()
     monthdays: tuple[int, ...] = ()
     """-1 is the last."""

@@ -83,7 +83,7 @@ def _period(given: Mapping[str, Any], schedule: Schedule) -> dict[str, Any]:
         raise ValueError(f"{every} needs a start to count from. Add one like start='2027-01-04'.")
     if unit == "second":
         return {"step": count}
-    period = {"unit": unit, "count": count}
+    period = {"unit": unit, "interval": count}
     if unit == "day" or schedule.weekdays or schedule.monthdays or schedule.business_days:
         return period
     if not start:

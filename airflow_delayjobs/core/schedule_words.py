@@ -50,21 +50,21 @@ def _rule(schedule: Schedule) -> str:
 
 
 def _cron(expression: str) -> str:
-    from cron_descriptor import ExpressionDescriptor, FormatException, MissingFieldException
+    import cron_descriptor as words  # type: ignore[import-untyped]
 
     fields = expression.split()
     # The describer takes a sixth field for something else, and two day fields as "and" where cron has "or".
     if len(fields) == 5 and {fields[2], fields[4]} & {"*", "?"} and "l" not in fields[4].lower():
         try:
-            return str(ExpressionDescriptor(expression, use_24hour_time_format=True))[:500] + ","
-        except (FormatException, MissingFieldException):
+            return str(words.ExpressionDescriptor(expression, use_24hour_time_format=True))[:500] + ","
+        except (words.FormatException, words.MissingFieldException):
             pass
     return f"cron {expression[:500]}"
 
 
 def _days(schedule: Schedule) -> str:
     days = _weekdays(schedule.weekdays)
-    period = _every(schedule.count, schedule.unit) if schedule.unit else ""
+    period = _every(schedule.interval, schedule.unit) if schedule.unit else ""
     if schedule.unit == "year" and schedule.start:
         period += f" in {month_name[schedule.start.month]}"
     if schedule.day_or_last:

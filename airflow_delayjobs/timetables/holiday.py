@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import time as system_clock
 from collections.abc import Iterable, Sequence
@@ -20,6 +21,8 @@ from airflow_delayjobs.timetables.holidays import Holidays
 
 if TYPE_CHECKING:
     from airflow.models.dag import DagModel
+
+log = logging.getLogger(__name__)
 
 
 class HolidayTimetable(Timetable):
@@ -166,6 +169,11 @@ class HolidayTimetable(Timetable):
         if info and (grace := self._schedule.misfire_grace) and (parsed := dag_model.last_parsed_time):
             expiry = info.run_after.timestamp() + grace
             if parsed.timestamp() <= expiry < system_clock.time():
+                log.warning(
+                    "The %s run of %s is past its misfire_grace. The DAG's next parse decides on it.",
+                    info.run_after,
+                    dag_model.dag_id,
+                )
                 return None
         return info
 

@@ -1,0 +1,115 @@
+"""One date as people write it, and what a mistyped one looks like."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from datetime import date
+from typing import NamedTuple
+
+from airflow_delayjobs.formats.date_words import is_weekday, month_number, resembles_date_word
+from airflow_delayjobs.formats.tables import Cell
+
+FIRST_YEAR, LAST_YEAR = 1900, 2199
+
+_WORD = r"[^\W\d_]{2,20}"
+_GAP = r"[-/., ]{1,3}"
+_MARK = r" ?[-/.] ?"
+_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|er|[oº°])?"
+_NAME = rf"(?P<name>{_WORD})"
+_OF = r"(?:(?:of|del?) )?"
+_TIME = r"(?:[T ,]{1,2}\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m\b)?(?:Z| ?UTC|[-+]\d\d:?\d\d)?)?"
+_END = r"(?![^\W_]|[-/.]\d)"
+_SPELLINGS = [
+    re.compile(spelling + _TIME + _END, re.IGNORECASE)
+    for spelling in (
+        r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)(?:\.0\b)?",
+        rf"(?P<year>\d{{4}}){_MARK}(?P<month>\d\d?){_MARK}(?P<day>\d\d?)",
+        r"(?P<year>\d{4}) ?[年년] ?(?P<month>\d\d?) ?[月월] ?(?P<day>\d\d?) ?[日일]",
+        rf"(?P<first>\d\d?){_MARK}(?P<second>\d\d?){_MARK}(?P<year>\d{{4}}|\d\d)",
+        rf"{_DAY}(?:{_GAP})?{_OF}{_NAME}(?:{_GAP})?{_OF}(?P<year>\d{{4}}|\d\d)",
+        rf"{_NAME}{_GAP}{_DAY}{_GAP}(?P<year>\d{{4}})",
+        rf"(?P<year>\d{{4}}){_GAP}{_NAME}{_GAP}{_DAY}",
+    )
+]
+_LEADING_WORD = re.compile(rf"({_WORD}(?:-feira)?)[., ]+(?:(?:den|the|le) )?", re.IGNORECASE)
+_YEARS = re.compile(r"(?:19|20)(\d\d)(?:[-/](?:(?:19|20)\d\d|(\d\d)))?\W?")
+
+
+class Spelled(NamedTuple):
+    """A date's numbers, not yet checked. If ``open``, ``month`` and ``day`` may be the other way round."""
+
+    year: int
+    month: int
+    day: int
+    open: bool = False
+    short_year: bool = False
+    rest: str = ""
+    """The text after the date."""
+
+    def as_date(self, order: str) -> date | None:
+        month, day = (self.day, self.month) if self.open and order == "dmy" else (self.month, self.day)
+        try:
+            return date(self.year, month, day) if FIRST_YEAR <= self.year <= LAST_YEAR else None
+        except ValueError:
+            return None
+
+
+def leading_date(cell: Cell) -> Spelled | None:
+    """The date that a cell is, or begins with. A weekday before it and a time after it are passed over."""
+    if isinstance(cell, date):
+        return Spelled(cell.year, cell.month, cell.day)
+    text = _normal(cell)
+    if not re.search(r"\d", text):
+        return None
+    if spelled := _match(text):
+        return spelled
+    word = _LEADING_WORD.match(text)
+    return spelled if word and (spelled := _match(text[word.end() :])) and is_weekday(word[1]) else None
+
+
+def _match(text: str) -> Spelled | None:
+    for spelling in _SPELLINGS:
+        if not (found := spelling.match(text)):
+            continue
+        parts = found.groupdict()
+        month = month_number(parts["name"]) if "name" in parts else int(parts.get("month") or parts["first"])
+        if month is not None:
+            year, short = int(parts["year"]), len(parts["year"]) == 2
+            year += (2000 if year < 69 else 1900) if short else 0
+            rest = text[found.end() :].strip().lstrip(".,;:|- ")
+            return Spelled(
+                year, month, int(parts.get("day") or parts["second"]), "first" in parts, short, rest
+            )
+    return None
+
+
+def resembles_date(cell: Cell) -> bool:
+    """Whether a cell that is no date was meant as one. "2027 holidays" and "1) Offices close" were not."""
+    text = _normal(cell)
+    if re.fullmatch(r"#[A-Z/0]+[!?]?|#{5,}", text):  # Excel's errors, and its mark for too narrow a column
+        return True
+    token = text.partition(" ")[0]
+    if years := _YEARS.fullmatch(token):
+        if years[2] is None or int(years[2]) == int(years[1]) + 1:
+            return bool(re.match(rf"\S+ (?:\d\d?\W?\d|{_WORD}\W+\d\d?$)", text))
+        return True
+    digits = sum(map(str.isdigit, token))
+    if (digits >= 5 and sum(map(str.isalpha, token)) <= 3) or re.match(
+        r"\d+(?: ?[-/.] ?| |[年월月])\d", text
+    ):
+        return not token.startswith(("#", "//"))
+    # Such as "Dec 25", "24-26 Dec 2027" and "Mondy 5 Janury 2027": a day's number beside a date's word.
+    around = re.match(rf"{_DAY}(?:{_GAP})?{_OF}{_NAME}", text) or re.match(
+        rf"{_NAME}{_GAP}{_DAY}(?!\d)", text
+    )
+    if around := around or re.match(rf"{_NAME}{_GAP}(?:{_WORD}{_GAP}\d\d?\b|\d{{4}}[-/.]?\d)", text):
+        return resembles_date_word(around["name"])
+    return False
+
+
+def _normal(cell: Cell) -> str:
+    """Full-width digits, typographic dashes, odd spaces and Excel's text marks, made plain."""
+    text = unicodedata.normalize("NFKC", str(cell))
+    text = re.sub("[\u200b\u200e\u200f\ufeff]", "", re.sub("[‐-―−]", "-", text))
+    return " ".join(re.sub(r"""^'|^="(.*)"$""", r"\1", text).split())

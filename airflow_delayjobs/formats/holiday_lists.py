@@ -1,0 +1,198 @@
+"""The holidays in a table's rows.
+
+Headers can be in any language, so the date column is found by what it holds. Every other row must then
+pass as a title, a header, a heading or a note: a row that may have been meant as a holiday is an error.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from datetime import date
+from os import PathLike
+from typing import NamedTuple
+
+from airflow_delayjobs.formats.date_spellings import (
+    FIRST_YEAR,
+    LAST_YEAR,
+    Spelled,
+    leading_date,
+    resembles_date,
+)
+from airflow_delayjobs.formats.date_words import is_weekday
+from airflow_delayjobs.formats.tables import Cell, Row
+
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?$|#{4,}$)|//|-\*|--")
+
+
+class Entry(NamedTuple):
+    row: Row
+    text: str
+    spelled: Spelled
+    name: str
+
+
+def list_entries(rows: list[Row], path: str | PathLike[str]) -> list[Entry]:
+    """The rows of one table that name a holiday."""
+    rows = [_rejoined(row) for row in rows if not _is_comment(row)]
+    labelled = [row for row in rows if len(row.cells) > 1 and str(_filled(row)[0]).endswith((":", "："))]
+    if 2 * len(labelled) < len(rows):  # such as "Updated:" with a date beside it
+        notes = {row.line for row in labelled}
+        rows = [row for row in rows if row.line not in notes]
+    dates = [_dates_in(row) for row in rows]
+    counts = Counter(column for found in dates for column in found)
+    if not counts:
+        for row in rows:
+            for cell in filter(resembles_date, row.cells):
+                raise _not_a_date(row, cell, path)
+        return []
+    column = min(counts, key=lambda column: (-counts[column], column))
+    body = [index for index, found in enumerate(dates) if column in found]
+    if _is_dated_title(rows, body, column):
+        body.pop(0)
+    for index, row in enumerate(rows):
+        if column not in dates[index]:
+            _check_other_row(rows, index, body, column, bool(dates[index]), path)
+        elif index >= body[0]:
+            _check_one_date(row, dates[index], column, path)
+    names = _name_column([rows[index] for index in body], column)
+    entries = []
+    for index in body:
+        row, spelled = rows[index], dates[index][column]
+        name = (str(_cell(row, names)) if names is not None else "") or spelled.rest
+        entries.append(Entry(row, str(row.cells[column]), spelled, name))
+    return entries
+
+
+def resolve(entries: list[Entry], date_order: str | None, path: str | PathLike[str]) -> list[date]:
+    """Each entry's date, with day and month in the order that the whole file shows."""
+    order = date_order or _order([entry for entry in entries if entry.spelled.open], path)
+    days = []
+    for entry in entries:
+        if not (day := entry.spelled.as_date(order)):
+            read_as = f", read as {order!r}," if entry.spelled.open else ""
+            raise ValueError(
+                f"{path}, {entry.row.place}: {entry.text[:60]!r}{read_as} is not a date "
+                f"from {FIRST_YEAR} to {LAST_YEAR}. Correct it."
+            )
+        days.append(day)
+    return days
+
+
+def _order(entries: list[Entry], path: str | PathLike[str]) -> str:
+    short = [entry for entry in entries if entry.spelled.short_year]
+    if len({entry.spelled.month for entry in short}) < len({entry.spelled.year for entry in short}):
+        raise ValueError(
+            f"{path}, {short[0].row.place}: the year in {short[0].text!r} may come first or last. "
+            "Write years with four digits, or if it comes last, give date_order='dmy' or 'mdy'."
+        )
+    dmy = [entry for entry in entries if entry.spelled.month > 12 >= entry.spelled.day]
+    mdy = [entry for entry in entries if entry.spelled.day > 12 >= entry.spelled.month]
+    if dmy and mdy:
+        raise ValueError(
+            f"{path}, {dmy[0].row.place}: {dmy[0].text!r} has the day first, but {mdy[0].text!r} on "
+            f"{mdy[0].row.place} has the month first. Correct the one that is wrong."
+        )
+    for entry in [] if dmy or mdy else entries:
+        if entry.spelled.as_date("dmy") != entry.spelled.as_date("mdy"):
+            raise ValueError(
+                f"{path}, {entry.row.place}: {entry.text!r} can be read with the day or the month first, "
+                "and no other line settles it. Give date_order='dmy' or date_order='mdy'."
+            )
+    return "mdy" if mdy else "dmy"
+
+
+def _cell(row: Row, column: int) -> Cell:
+    return row.cells[column] if column < len(row.cells) else ""
+
+
+def _filled(row: Row) -> list[Cell]:
+    return [cell for cell in row.cells if cell != ""]
+
+
+def _is_comment(row: Row) -> bool:
+    return bool(_COMMENT.match(str(_filled(row)[0])))
+
+
+def _rejoined(row: Row) -> Row:
+    """Mend "January 1, 2027", which a comma-separated file splits unless it is quoted."""
+    cells = list(row.cells)
+    for column in range(len(cells) - 1, 0, -1):
+        before, cell = cells[column - 1 : column + 1]
+        if isinstance(before, str) and isinstance(cell, str) and re.match(r"\d{4}( |$)", cell):
+            joined = f"{before}, {cell}"
+            if not leading_date(before) and leading_date(joined):
+                cells[column - 1 : column + 1] = [joined]
+                cells.append("")
+    return row._replace(cells=cells)
+
+
+def _dates_in(row: Row) -> dict[int, Spelled]:
+    found = ((column, leading_date(cell)) for column, cell in enumerate(row.cells) if cell != "")
+    return {column: spelled for column, spelled in found if spelled}
+
+
+def _is_dated_title(rows: list[Row], body: list[int], column: int) -> bool:
+    """Whether the first date stands above the header, as the day on which the list was printed does."""
+    if len(body) < 2:
+        return False
+    first, header = rows[body[0]], rows[body[1] - 1]
+    if first is header or re.search(r"\d", str(_cell(header, column)) or "0"):
+        return False
+    apart = header.line > first.line + 1 or len(_filled(first)) < len(_filled(header))
+    has_no_header = all(len(_filled(row)) < 2 for row in rows[: body[0]])
+    return apart and has_no_header and len(_filled(header)) >= max(2, len(_filled(rows[body[1]])))
+
+
+def _check_other_row(
+    rows: list[Row], index: int, body: list[int], column: int, has_date: bool, path: str | PathLike[str]
+) -> None:
+    row = rows[index]
+    cell, filled = _cell(row, column), _filled(row)
+    if resembles_date(cell):
+        raise _not_a_date(row, cell, path)
+    if index < body[0] - 1 or (index > body[-1] and not has_date):
+        return
+    if has_date:
+        raise ValueError(
+            f"{path}, {row.place}: this date is not in column {column + 1} with the others. "
+            "Move it there, or if the line is a note, begin it with '#'."
+        )
+    if index < body[0] or row.cells in [above.cells for above in rows[: body[0]][-3:]]:
+        return
+    is_year = re.search(r"\b(19|20)\d\d\b", str(filled[0]))
+    if len(filled) > 1 or not (is_year or (cell != "" and len(_filled(rows[body[0]])) > 1)):
+        raise _not_a_date(row, cell, path)
+
+
+def _check_one_date(row: Row, found: dict[int, Spelled], column: int, path: str | PathLike[str]) -> None:
+    own = found[column]
+    others = [spelled for spelled in found.values() if not spelled.rest]
+    others += filter(
+        None, [leading_date(re.sub(r"(?i)^(?:to|until|through|thru|au|bis|al?|[&~/])\s*", "", own.rest))]
+    )
+    if any(other[:3] != own[:3] for other in others):
+        raise ValueError(
+            f"{path}, {row.place} has two different dates, and they may be a range or alternatives. "
+            "Keep one column of dates, with one line for each day."
+        )
+
+
+def _name_column(rows: list[Row], dates: int) -> int | None:
+    """The column with the most different words, other than weekdays."""
+    words: dict[int, set[str]] = {}
+    for row in rows:
+        for column, cell in enumerate(row.cells):
+            if column != dates and isinstance(cell, str) and any(map(str.isalpha, cell)):
+                words.setdefault(column, set()).add(cell)
+    if len(words) > 1:
+        words = {column: texts for column, texts in words.items() if not all(map(is_weekday, texts))}
+    return min(words, key=lambda column: (-len(words[column]), column), default=None)
+
+
+def _not_a_date(row: Row, cell: Cell, path: str | PathLike[str]) -> ValueError:
+    fault = f"{str(cell)[:60]!r} is not a date" if cell != "" else "the date is missing"
+    return ValueError(
+        f"{path}, {row.place}: {fault}. Write one like 2027-12-25, "
+        "or if the line is a note, begin it with '#'."
+    )

@@ -1,0 +1,179 @@
+"""Tables as people save them: delimited text or a workbook. Every fault is a ValueError naming the file."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from datetime import date, time, timedelta
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+MAX_BYTES = 5_000_000
+MAX_ROWS = 50_000
+MAX_CELLS = 2_000_000
+"""Of a workbook's sheets, counting the empty cells between the used ones."""
+MAX_UNPACKED_BYTES = 50_000_000
+
+_SEPARATORS = "\t;|,"
+_WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+Cell = str | int | float | bool | date | time | timedelta
+
+
+class Row(NamedTuple):
+    line: int
+    """From 1, as an editor or Excel numbers it."""
+    cells: list[Cell]
+    """Text is stripped, an empty cell is "", and a whole number is an int. Empty cells at the end are cut."""
+    sheet: str = ""
+
+    @property
+    def place(self) -> str:
+        return f"sheet {self.sheet!r}, line {self.line}" if self.sheet else f"line {self.line}"
+
+
+def read_table(path: str | PathLike[str], encoding: str | None = None) -> list[Row]:
+    """The rows that are not empty, of a text file or of a workbook's first visible sheet that has any."""
+    content = read_bytes(path)
+    if is_workbook(content):
+        return next(workbook_sheets(content, path), [])
+    return text_rows(decode(content, encoding, path), path)
+
+
+def read_bytes(path: str | PathLike[str]) -> bytes:
+    try:
+        with Path(path).open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ValueError(f"{path} cannot be read: {error.strerror}.") from None
+    if len(content) > MAX_BYTES:
+        raise ValueError(f"{path} is larger than the limit of {MAX_BYTES // 1_000_000} MB.")
+    return content
+
+
+def is_workbook(content: bytes) -> bool:
+    return content.startswith(_WORKBOOK_MARKS)
+
+
+def decode(content: bytes, encoding: str | None, path: str | PathLike[str]) -> str:
+    if not encoding:
+        import chardet
+
+        encoding = chardet.detect(content, max_bytes=MAX_BYTES, prefer_superset=True)["encoding"]
+    try:
+        return content.decode(encoding or "utf-8").removeprefix("\ufeff")
+    except (LookupError, UnicodeError) as error:
+        raise ValueError(
+            f"{path} cannot be read as text ({error}). Save it as UTF-8, or name its encoding=."
+        ) from None
+
+
+def text_lines(text: str, path: str | PathLike[str]) -> list[str]:
+    """The lines with their ends, each of which is a line feed. DOS's end-of-file mark is dropped."""
+    lines = io.StringIO(text.rstrip("\x1a"), newline=None).readlines()
+    if sum(1 for line in lines if line.strip(_SEPARATORS + " \n")) > MAX_ROWS:
+        raise ValueError(f"{path} has more than the limit of {MAX_ROWS:,} rows.")
+    return lines
+
+
+def text_rows(text: str, path: str | PathLike[str]) -> list[Row]:
+    lines = text_lines(text, path)
+    if declared := lines and re.match(r'"?sep=(.)"?\W*$', lines[0], re.IGNORECASE):
+        separator, lines[0] = declared[1], "\n"
+    else:
+        sample = [line for line in lines if line.strip()][:500]
+        separator = max(_SEPARATORS, key=lambda candidate: _fit(sample, candidate))
+    # Strict, or a quote that is never closed would swallow the rows after it.
+    reader = csv.reader(
+        map(_unpadded(separator), lines), delimiter=separator, skipinitialspace=True, strict=True
+    )
+    rows, line = [], 1
+    try:
+        for cells in reader:
+            if tidy := _tidy(list(cells)):
+                rows.append(Row(line, tidy))
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(f"{path}, line {line}: {error}. Check the quotes on this line.") from None
+    return rows
+
+
+def _unpadded(separator: str) -> Callable[[str], str]:
+    """Drop spaces after a closing quote, which a strict reader refuses."""
+    return partial(re.compile(f'" +(?={re.escape(separator)}|$)').sub, '"')
+
+
+def _fit(lines: list[str], separator: str) -> tuple[int, int]:
+    """How many rows ``separator`` splits, and how many of them into the same number of cells."""
+    widths: Counter[int] = Counter()
+    with suppress(csv.Error):
+        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        widths.update(len(row) for row in rows if len(row) > 1)
+    return widths.total(), max(widths.values(), default=0)
+
+
+def workbook_sheets(content: bytes, path: str | PathLike[str]) -> Iterator[list[Row]]:
+    """The rows of each visible sheet that has any."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    try:
+        if content.startswith(b"PK"):
+            _check_unpacked_size(content, path)
+        with CalamineWorkbook.from_filelike(io.BytesIO(content)) as workbook:
+            for about in workbook.sheets_metadata:
+                if about.visible != SheetVisibleEnum.Visible or about.typ != SheetTypeEnum.WorkSheet:
+                    continue
+                sheet = workbook.get_sheet_by_name(about.name)
+                _check_extent(*(sheet.end or (0, 0)), path)
+                grid = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+                tidied = enumerate(map(_tidy, grid), 1)
+                if rows := [Row(line, cells, about.name) for line, cells in tidied if cells]:
+                    yield rows
+    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
+        raise ValueError(f"{path} cannot be read as a workbook ({error}). Save it again as XLSX.") from None
+
+
+def _check_unpacked_size(content: bytes, path: str | PathLike[str]) -> None:
+    """The reader allocates a sheet's whole rectangle, so one stray cell far away must be refused first."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
+            raise ValueError(f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES // 10**6} MB.")
+        for name in archive.namelist():
+            if re.fullmatch(r"xl/worksheets/[^/]+\.xml", name):
+                used = re.findall(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d{1,7})"[^<>/]*>', archive.read(name))
+                letters = max(
+                    (column for column, _ in used), key=lambda text: (len(text), text), default=b"A"
+                )
+                width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
+                _check_extent(max((int(row) for _, row in used), default=1) - 1, width - 1, path)
+
+
+def _check_extent(last_row: int, last_column: int, path: str | PathLike[str]) -> None:
+    if last_row >= MAX_ROWS or (last_row + 1) * (last_column + 1) > MAX_CELLS:
+        raise ValueError(
+            f"{path} has a sheet of {last_row + 1:,} rows by {last_column + 1:,} columns; the limits are "
+            f"{MAX_ROWS:,} rows and {MAX_CELLS:,} cells. Delete any stray cells below or beside the table."
+        )
+
+
+def _tidy(values: Sequence[Any]) -> list[Cell]:
+    cells = [_cell(value) for value in values]
+    while cells and cells[-1] == "":
+        cells.pop()
+    return cells
+
+
+def _cell(value: Any) -> Cell:
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return value if isinstance(value, Cell) else value.value  # An error such as #REF! is not an empty cell.
