@@ -6,7 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from airflow_delayjobs.adapters.sql import DatabaseUnavailableError, Parameters, Query, check_arguments
+from airflow_delayjobs.adapters.sql import (
+    DatabaseUnavailableError,
+    Parameters,
+    Query,
+    check_arguments,
+    sql_hook,
+)
 from airflow_delayjobs.core.people import Person, distinct, parse_people, read_people
 
 MAX_ROWS = 10_000
@@ -70,6 +76,7 @@ class Directory:
     faults: list[str] = field(default_factory=list)
     outages: dict[str, str] = field(default_factory=dict)
     """By connection, the lookups that are worth trying again."""
+    _hooks: dict[str, Any] = field(default_factory=dict)
 
     def people(self, entries: Sequence[Entry]) -> list[Person]:
         found: list[Person] = []
@@ -91,8 +98,10 @@ class Directory:
         if entry.conn_id in self.outages:
             return []
         query = Query(entry.conn_id, self.render(entry.sql), self.render(entry.parameters))
+        if entry.conn_id not in self._hooks:
+            self._hooks[entry.conn_id] = sql_hook(entry.conn_id)
         try:
-            rows = query.rows(MAX_ROWS + 1, _LOOKUP_SECONDS)
+            rows = query.rows(MAX_ROWS + 1, _LOOKUP_SECONDS, self._hooks[entry.conn_id])
         except DatabaseUnavailableError as error:
             self.outages[entry.conn_id] = f"Could not look up recipients in {entry.conn_id!r}: {error}"
             return []

@@ -9,6 +9,7 @@ import math
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from airflow_delayjobs.adapters.sql_errors import is_outage
@@ -82,10 +83,9 @@ class Query:
             return Answer(problem=str(error))
         return judge(rows[0] if rows else None, ready_when)
 
-    def rows(self, most: int, seconds: float) -> list[tuple[Any, ...]]:
+    def rows(self, most: int, seconds: float, hook: DbApiHook | None = None) -> list[tuple[Any, ...]]:
         """The first ``most`` rows. Returns or raises after ``seconds`` even if the driver hangs."""
-        hook = sql_hook(self.conn_id)
-        self.reading = in_thread(lambda: self._read(hook, most, seconds))
+        self.reading = in_thread(partial(self._read, hook or sql_hook(self.conn_id), most, seconds))
         try:
             error = self.reading.exception(seconds)
         except TimeoutError:

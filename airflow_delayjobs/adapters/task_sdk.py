@@ -11,8 +11,6 @@ from airflow_delayjobs.core.lateness import Sighting
 from airflow_delayjobs.core.runs import Run
 from airflow_delayjobs.core.waiting import STATUS_KEY, Wait
 
-_NOT_STARTED = (None, "scheduled", "queued")
-
 
 def publish(run: Run, task_id: str, key: str, value: Any, map_index: int = -1) -> None:
     """Write an XCom to the database itself, where the Delays page reads it, whatever the XCom backend."""
@@ -67,6 +65,6 @@ def sight(run: Run, ours: Mapping[str, bool]) -> dict[str, Sighting]:
     seen = {}
     for sensor, states in task_states(run, ours).items():
         state = states[0] if states else "removed"
-        status = published(run, sensor, STATUS_KEY) if ours[sensor] and state not in _NOT_STARTED else None
+        status = published(run, sensor, STATUS_KEY) if ours[sensor] and state else None
         seen[sensor] = Sighting(state, Wait.from_stored(status) if status else None)
     return seen

@@ -29,6 +29,8 @@ class Sighting:
     state: str | None
     wait: Wait | None = None
     running_since: datetime | None = None
+    seen_late: bool = False
+    """An earlier look found it late, which a look between two checks cannot always tell."""
 
     @property
     def ended(self) -> bool:
@@ -59,6 +61,8 @@ class Watch:
         return "was_late" if any(self._came_late(*item, run) for item in sensors.items()) else "on_time"
 
     def is_late(self, sensor: str, sighting: Sighting, run: Run, now: datetime) -> bool:
+        if sighting.seen_late and not sighting.ended:
+            return sighting.wait is None or sighting.wait.phase == "waiting"
         moment = self.late_from(sensor, sighting, run)
         return moment is not None and moment <= now
 
@@ -66,7 +70,7 @@ class Watch:
         """For a sensor that is waiting, the moment from which that is worth a notice."""
         if self.ours[sensor]:
             wait = sighting.wait
-            if wait and wait.phase == "waiting" and sighting.state in {*_BETWEEN_CHECKS, "running"}:
+            if wait and wait.phase == "waiting" and not sighting.ended:
                 return self._grace_ends(run, wait.started_at)
         elif sighting.state in _BETWEEN_CHECKS:
             return self._grace_ends(run, run.started)
@@ -80,7 +84,7 @@ class Watch:
         return sighting.state == "success" and confirmed
 
     def _came_late(self, sensor: str, sighting: Sighting, run: Run) -> bool:
-        if not self.has_data(sensor, sighting):
+        if sighting.seen_late or not self.has_data(sensor, sighting):
             return True
         wait = sighting.wait
         if not (wait and wait.late and wait.checked_at):

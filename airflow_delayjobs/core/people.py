@@ -62,7 +62,7 @@ def read_people(text: str) -> tuple[list[Person], list[str]]:
 
 
 def _is_name(name: str, address: str) -> bool:
-    """In ``a@example.com <b@example.com>`` a separator is missing, and taking it for a name loses a reader."""
+    """In ``a@example.com <b@example.com>`` a separator is missing: read as a name, it loses a reader."""
     return "@" not in name or name.strip("'").lower() == address.lower()
 
 

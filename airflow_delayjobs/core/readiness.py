@@ -49,7 +49,7 @@ def _as_json(cell: Any) -> Any:
     """The cell as the same short JSON value, whether it passes through a trigger or not."""
     if cell is None or isinstance(cell, bool):
         return cell
-    if isinstance(cell, int | Decimal) and math.isfinite(cell) and abs(cell) < 2**63:
+    if isinstance(cell, int | Decimal) and math.isfinite(cell) and -(2**63) < cell < 2**63:
         return int(cell) if cell == int(cell) else float(cell)
     if isinstance(cell, float) and math.isfinite(cell):
         return cell

@@ -45,10 +45,15 @@ class Run:
         """Only true to its name on a first try: clearing a run moves ``started``."""
         return self.backfill or self.started - self.due > PAST_AFTER
 
+    def clock_text(self, moment: datetime) -> str:
+        """``17:00 EST``."""
+        local = moment.astimezone(self.zone)
+        name = local.tzname() or ""
+        return f"{local:%H:%M} {'UTC' if name.startswith(('+', '-')) else ''}{name}"
+
     def time_text(self, moment: datetime) -> str:
         """``17:00 EST``, with the day where that is not the run date."""
-        local = moment.astimezone(self.zone)
-        clock = f"{local:%H:%M} {local.tzname()}"
+        local, clock = moment.astimezone(self.zone), self.clock_text(moment)
         return clock if local.date() == self.date else f"{clock} on {local.day} {local:%B}"
 
     def to_stored(self) -> dict[str, Any]:
@@ -61,4 +66,5 @@ class Run:
         fields = unstamp(stored, "run")
         zone = fields["zone"]
         fields["zone"] = parse_zone(zone) if isinstance(zone, str) else timezone(timedelta(seconds=zone))
-        return cls(**fields | {name: datetime.fromisoformat(fields[name]) for name in ("due", "started")})
+        fields.update({name: datetime.fromisoformat(fields[name]) for name in ("due", "started")})
+        return cls(**fields)

@@ -217,6 +217,5 @@ class Wait:
     @classmethod
     def from_stored(cls, stored: Any) -> Wait:
         fields = unstamp(stored, "sensor status")
-        return cls(
-            **fields | {name: fields[name] and datetime.fromisoformat(fields[name]) for name in _MOMENTS}
-        )
+        fields.update({name: datetime.fromisoformat(fields[name]) for name in _MOMENTS if fields[name]})
+        return cls(**fields)

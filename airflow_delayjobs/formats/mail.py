@@ -10,8 +10,9 @@ from email.headerregistry import Address
 from email.message import EmailMessage
 from email.policy import SMTP
 from email.utils import formatdate
+from functools import cache
 
-from jinja2 import Environment
+from jinja2 import Environment, Template
 
 from airflow_delayjobs.core.people import Person, one_line
 
@@ -22,16 +23,22 @@ _HTML = """\
 <div style="max-width:600px;border-left:4px solid {{ colour }};padding:2px 0 2px 16px">
 {%- for is_list, lines in blocks %}
 {% if is_list -%}
-<ul style="margin:0 0 12px;padding-left:22px">{% for line in lines %}<li dir="auto">{{ line[2:] }}</li>{% endfor %}</ul>
+<ul style="margin:0 0 12px;padding-left:22px">
+{%- for line in lines %}<li dir="auto">{{ line[2:] }}</li>{% endfor %}</ul>
 {%- else -%}
-<p dir="auto" style="margin:0 0 12px{{ ';font-size:17px;font-weight:600' if loop.first and lines|length == 1 }}">
+{%- set heading = loop.first and not loop.last and lines|length == 1 -%}
+<p dir="auto" style="margin:0 0 12px{{ ';font-size:17px;font-weight:600' if heading }}">
 {%- for line in lines %}{{ line }}{% if not loop.last %}<br>{% endif %}{% endfor %}</p>
 {%- endif %}
 {%- endfor %}
 </div>{{ appendix }}</body></html>
 """
 _COLOURS = {"delayed": "#d97706", "ready": "#15803d", "incomplete": "#d97706", "not_coming": "#b91c1c"}
-_template = None
+
+
+@cache
+def _layout() -> Template:
+    return Environment(autoescape=True).from_string(_HTML)
 
 
 def html_from_text(text: str, kind: str = "", appendix: str = "") -> str:
@@ -39,12 +46,10 @@ def html_from_text(text: str, kind: str = "", appendix: str = "") -> str:
 
     :param appendix: Shown after the text, and escaped like it unless it is ``markupsafe.Markup``.
     """
-    global _template
-    _template = _template or Environment(autoescape=True).from_string(_HTML)
     lines = [line.strip() for line in text.splitlines()]
     groups = itertools.groupby(lines, lambda line: line.startswith("- ") if line else None)
     blocks = [(is_list, list(group)) for is_list, group in groups if is_list is not None]
-    return _template.render(blocks=blocks, colour=_COLOURS.get(kind, "#94a3b8"), appendix=appendix)
+    return _layout().render(blocks=blocks, colour=_COLOURS.get(kind, "#94a3b8"), appendix=appendix)
 
 
 def message_id(*parts: str | Sequence[str]) -> str:

@@ -126,7 +126,7 @@ class WaitingSensor(RunDateInTemplates, BaseSensorOperator):
         if event is None:
             crashes = self._saved(context).get("crashes", 0) + 1
             self.log.error("The trigger crashed: %s", next_kwargs)
-            event = task_sdk.published(run, self.task_id, STATUS_KEY, _map_index(context))
+            event = task_sdk.published(run, self.task_id, STATUS_KEY, map_index(context))
         wait = Wait.from_stored(event)
         self._save(context, wait)
         if crashes > _TRIGGER_CRASHES:
@@ -187,7 +187,7 @@ class WaitingSensor(RunDateInTemplates, BaseSensorOperator):
         )
 
     def _publish(self, context: Context, run: Run, wait: Wait) -> None:
-        task_sdk.publish(run, self.task_id, STATUS_KEY, wait.to_stored(), _map_index(context))
+        task_sdk.publish(run, self.task_id, STATUS_KEY, wait.to_stored(), map_index(context))
 
     def _saved(self, context: Context) -> dict[str, Any]:
         stored = context["task_state_store"].get(_STORE_KEY)
@@ -198,6 +198,6 @@ class WaitingSensor(RunDateInTemplates, BaseSensorOperator):
         context["task_state_store"].set(_STORE_KEY, stamp(state))
 
 
-def _map_index(context: Context) -> int:
+def map_index(context: Context) -> int:
     index = context["ti"].map_index
     return -1 if index is None else index

@@ -1,0 +1,82 @@
+"""Wait until a query says that the data is there."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from airflow_delayjobs.adapters.sql import Parameters, Query, check_arguments
+from airflow_delayjobs.core.readiness import READY_WHEN
+from airflow_delayjobs.core.stored import stamp
+from airflow_delayjobs.sensors.waiting import WaitingSensor, map_index
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+    from airflow.triggers.base import BaseTrigger
+
+    from airflow_delayjobs.core.runs import Run
+    from airflow_delayjobs.core.waiting import Answer, Wait
+
+
+class DataReadySensor(WaitingSensor):
+    """Holds what follows it until a query says that the data is there.
+
+    Takes :class:`~airflow_delayjobs.sensors.waiting.WaitingSensor`'s arguments too: ``source``,
+    ``poke_interval``, ``until``, ``timeout``, ``max_checks``, ``on_timeout``, ``query_timeout``
+    and ``deferrable``.
+
+    :param conn_id: Any common-sql connection.
+    :param sql: A query, or a ``.sql`` file. ``{{ run_date }}`` is the run's local date (templated).
+    :param parameters: For the database driver (templated).
+    :param ready_when: "true" or "false" judge the first cell; "rows" and "no_rows", whether a row came.
+    """
+
+    template_fields: Sequence[str] = ("conn_id", "sql", "parameters")
+    template_ext: Sequence[str] = (".sql",)
+    template_fields_renderers = {"sql": "sql", "parameters": "json"}
+    has_trigger = True
+
+    def __init__(
+        self,
+        *,
+        conn_id: str,
+        sql: str,
+        parameters: Parameters = None,
+        ready_when: str = "true",
+        **kwargs: Any,
+    ) -> None:
+        check_arguments(conn_id, sql, parameters)
+        if ready_when not in READY_WHEN:
+            raise ValueError(
+                f"ready_when={ready_when!r} must be 'true', 'false', 'rows' or 'no_rows', in quotes."
+            )
+        super().__init__(**kwargs)
+        self.conn_id = conn_id
+        self.sql = sql
+        self.parameters = parameters
+        self.ready_when = ready_when
+
+    def prepare_template(self) -> None:
+        if isinstance(self.sql, str) and self.sql.endswith(".sql") and "\n" not in self.sql:
+            raise ValueError(
+                f"sql={self.sql!r} of task {self.task_id!r} was not found. Put the file beside the DAG file, "
+                "or in the DAG's template_searchpath."
+            )
+
+    def check(self, context: Context, seconds: float) -> Answer:
+        return Query(self.conn_id, self.sql, self.parameters).check(self.ready_when, seconds)
+
+    def make_trigger(self, context: Context, run: Run, wait: Wait) -> BaseTrigger:
+        from airflow_delayjobs.triggers.data_ready import DataReadyTrigger
+
+        question = ("conn_id", "sql", "parameters", "ready_when", "query_timeout")
+        spec = {
+            "run": run.to_stored(),
+            "wait": wait.to_stored(),
+            "question": {name: getattr(self, name) for name in question},
+            "task_id": self.task_id,
+            "map_index": map_index(context),
+            "ends_task": self.ends_without_worker(),
+            "push_result": self.do_xcom_push,
+        }
+        return DataReadyTrigger(stamp(spec))

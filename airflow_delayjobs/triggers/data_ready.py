@@ -1,0 +1,93 @@
+"""The trigger behind ``DataReadySensor``."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+from datetime import timedelta
+from typing import Any
+
+from airflow.triggers.base import BaseTrigger, TaskSuccessEvent, TriggerEvent
+
+from airflow_delayjobs.adapters import task_sdk
+from airflow_delayjobs.adapters.run_context import now
+from airflow_delayjobs.core.lateness import Sighting
+from airflow_delayjobs.core.runs import Run
+from airflow_delayjobs.core.stored import unstamp
+from airflow_delayjobs.core.waiting import STATUS_KEY, Wait
+from airflow_delayjobs.triggers.lookout import Lookout
+from airflow_delayjobs.triggers.shared_checks import Question
+from airflow_delayjobs.triggers.support import SETTLE, call_airflow, sleep_until
+
+_REFRESH = timedelta(minutes=10)
+
+
+class DataReadyTrigger(BaseTrigger):
+    """Goes on with a wait until it is over, or a check breaks. The event is the wait so far.
+
+    :param spec: A stamped record of ``run``, ``wait``, ``question``, ``task_id``, ``map_index``,
+        ``ends_task`` (success needs no worker) and ``push_result``.
+    """
+
+    def __init__(self, spec: dict[str, Any]) -> None:
+        super().__init__()
+        self.spec = spec
+        fields = unstamp(spec, "sensor trigger")
+        self._run = Run.from_stored(fields["run"])
+        self._wait = Wait.from_stored(fields["wait"])
+        self._task_id, self._map_index = fields["task_id"], fields["map_index"]
+
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        return "airflow_delayjobs.triggers.data_ready.DataReadyTrigger", {"spec": self.spec}
+
+    async def run(self) -> AsyncIterator[TriggerEvent]:
+        settled = now() + SETTLE
+        scheduled = self.task_instance is not None  # under dag.test() there is none
+        with Lookout.reporting(self._run, self._task_id) as lookout:
+            try:
+                await self._keep_checking(lookout)
+                wait = self._wait
+                if scheduled and self.spec["ends_task"] and wait.outcome == "succeed":
+                    if self.spec["push_result"]:
+                        await self._call(task_sdk.publish_result, wait.result())
+                    self.log.info("%s", wait.describe(self._run))
+                    yield TaskSuccessEvent(xcoms={STATUS_KEY: wait.to_stored()})
+                    lookout.report(Sighting("success", wait))
+                    return
+                lookout.report(Sighting("deferred", wait))
+                await self._publish()
+            except Exception as error:
+                self.log.warning("Handing over to a worker, after %s: %s", type(error).__name__, error)
+            if scheduled:
+                await sleep_until(settled)
+            yield TriggerEvent(self._wait.to_stored())
+
+    async def _keep_checking(self, lookout: Lookout) -> None:
+        if now() > self._wait.next_check:  # another triggerer may have checked since the task deferred
+            self._wait = await self._latest_status()
+        lookout.report(Sighting("deferred", self._wait))
+        refreshed = now()
+        with Question.shared(**self.spec["question"]) as question:
+            while self._wait.phase == "waiting":
+                before = self._wait
+                self._wait, ran_query = await question.ask(before)
+                # Each log line and each XCom costs the triggerer a round of database work. So the sensor
+                # that ran the query speaks for the rest, unless a restart must not forget this check.
+                counts = before.max_checks or before.answered != self._wait.answered
+                if self._wait.phase == "waiting" and (ran_query or counts or now() - refreshed > _REFRESH):
+                    self.log.info("%s", self._wait.describe(self._run))
+                    await self._publish()
+                    refreshed = now()
+
+    async def _latest_status(self) -> Wait:
+        stored = await self._call(task_sdk.published, STATUS_KEY)
+        latest = Wait.from_stored(stored) if stored else self._wait
+        return latest if latest.started_at == self._wait.started_at else self._wait
+
+    async def _publish(self) -> None:
+        try:
+            await self._call(task_sdk.publish, STATUS_KEY, self._wait.to_stored())
+        except Exception as error:
+            self.log.warning("Could not publish the status: %r", error)
+
+    async def _call(self, function: Any, *arguments: Any) -> Any:
+        return await call_airflow(function, self._run, self._task_id, *arguments, self._map_index)

@@ -1,0 +1,36 @@
+"""What our triggers need from their event loop."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any, TypeVar
+
+from airflow_delayjobs.adapters.run_context import now
+from airflow_delayjobs.adapters.sql import in_thread
+
+T = TypeVar("T")
+
+SETTLE = timedelta(seconds=15)
+"""A task that is sent back to a worker sooner than this after deferring may be failed by the scheduler,
+which takes the first worker's exit for the second's ("state mismatch")."""
+
+_calls = asyncio.Semaphore(4)
+
+
+async def call_airflow(function: Callable[..., T], *arguments: Any) -> T:
+    """A Task SDK call. The triggerer answers one at a time, so a few threads are enough."""
+    async with _calls:
+        return await asyncio.wait_for(asyncio.wrap_future(in_thread(partial(function, *arguments))), 60)
+
+
+async def sleep_until(moment: datetime | None, unless: asyncio.Event | None = None) -> None:
+    """Sleep until the wall clock shows ``moment`` (for ever, if None), or ``unless`` is set."""
+    unless = unless or asyncio.Event()
+    while not unless.is_set() and (moment is None or moment > now()):
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout((moment - now()).total_seconds() if moment else None):
+                await unless.wait()
