@@ -93,7 +93,7 @@ def _holidays(schedule: Schedule) -> str:
         return ""
     counted = schedule.business_days and schedule.on_holiday == "ignore"
     text = ("not counting {}" if counted else _POLICIES[schedule.on_holiday]).format(" and ".join(kinds))
-    return f"{text} (listed through {holidays.end.year})" if holidays and holidays.end else text
+    return f"{text} (through {holidays.end.year})" if holidays and holidays.end else text
 
 
 def _every_step(seconds: int) -> str:

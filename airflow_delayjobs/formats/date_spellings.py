@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from datetime import date
 from typing import NamedTuple
 
@@ -34,6 +33,18 @@ _SPELLINGS = [
 ]
 _LEADING_WORD = re.compile(rf"({_WORD}(?:-feira)?)[., ]+(?:(?:den|the|le) )?", re.IGNORECASE)
 _YEARS = re.compile(r"(?:19|20)(\d\d)(?:[-/](?:(?:19|20)\d\d|(\d\d)))?\W?")
+_PARTIAL = [
+    re.compile(rf"{_DAY}(?:{_GAP})?{_OF}{_NAME}"),
+    re.compile(rf"{_NAME}{_GAP}(?:{_WORD}{_GAP})?{_DAY}(?!\d)"),
+    re.compile(rf"{_NAME}{_GAP}\d{{4}}[-/.]?\d"),
+]
+# Excel's errors, its mark for too narrow a column, and what people write until they know.
+_PLACEHOLDER = re.compile(r"#[A-Z/0]+[!?]?|#{5,}|\?+|TB[ACD]", re.IGNORECASE)
+_PLAIN = {
+    **{code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)},
+    **dict.fromkeys([*range(0x2010, 0x2016), 0x2212], ord("-")),
+    **dict.fromkeys([0, 0x200B, 0x200E, 0x200F, 0xFEFF]),
+}
 
 
 class Spelled(NamedTuple):
@@ -87,29 +98,24 @@ def _match(text: str) -> Spelled | None:
 def resembles_date(cell: Cell) -> bool:
     """Whether a cell that is no date was meant as one. "2027 holidays" and "1) Offices close" were not."""
     text = _normal(cell)
-    if re.fullmatch(r"#[A-Z/0]+[!?]?|#{5,}", text):  # Excel's errors, and its mark for too narrow a column
-        return True
     token = text.partition(" ")[0]
-    if years := _YEARS.fullmatch(token):
-        if years[2] is None or int(years[2]) == int(years[1]) + 1:
-            return bool(re.match(rf"\S+ (?:\d\d?\W?\d|{_WORD}\W+\d\d?$)", text))
+    if _PLACEHOLDER.fullmatch(text):
         return True
-    digits = sum(map(str.isdigit, token))
-    if (digits >= 5 and sum(map(str.isalpha, token)) <= 3) or re.match(
-        r"\d+(?: ?[-/.] ?| |[年월月])\d", text
-    ):
-        return not token.startswith(("#", "//"))
-    # Such as "Dec 25", "24-26 Dec 2027" and "Mondy 5 Janury 2027": a day's number beside a date's word.
-    around = re.match(rf"{_DAY}(?:{_GAP})?{_OF}{_NAME}", text) or re.match(
-        rf"{_NAME}{_GAP}{_DAY}(?!\d)", text
-    )
-    if around := around or re.match(rf"{_NAME}{_GAP}(?:{_WORD}{_GAP}\d\d?\b|\d{{4}}[-/.]?\d)", text):
-        return resembles_date_word(around["name"])
-    return False
+    if years := _YEARS.fullmatch(token):
+        is_span = years[2] is None or int(years[2]) == int(years[1]) + 1
+        return not is_span or bool(re.match(rf"\S+ (?:\d\d?\W?\d|{_WORD}\W+\d\d?$)", text))
+    if sum(map(str.isdigit, token)) >= 5 and sum(map(str.isalpha, token)) <= 3:
+        return True
+    if re.match(r"\d{3}|\d+(?: ?[-/.] ?| |月)\d", text):
+        return True
+    # A day's number beside a date's word, as in "Dec 25" or "Mondy 4 Janury 2027", unless a sentence follows.
+    words = text.split()
+    if len(words) > 5 and not re.search(r"\d{4}", " ".join(words[:5])):
+        return False
+    return any(resembles_date_word(found["name"]) for form in _PARTIAL if (found := form.match(text)))
 
 
 def _normal(cell: Cell) -> str:
     """Full-width digits, typographic dashes, odd spaces and Excel's text marks, made plain."""
-    text = unicodedata.normalize("NFKC", str(cell))
-    text = re.sub("[\u200b\u200e\u200f\ufeff]", "", re.sub("[‐-―−]", "-", text))
+    text = str(cell).translate(_PLAIN)
     return " ".join(re.sub(r"""^'|^="(.*)"$""", r"\1", text).split())

@@ -34,11 +34,7 @@ class Entry(NamedTuple):
 
 def list_entries(rows: list[Row], path: str | PathLike[str]) -> list[Entry]:
     """The rows of one table that name a holiday."""
-    rows = [_rejoined(row) for row in rows if not _is_comment(row)]
-    labelled = [row for row in rows if len(row.cells) > 1 and str(_filled(row)[0]).endswith((":", "："))]
-    if 2 * len(labelled) < len(rows):  # such as "Updated:" with a date beside it
-        notes = {row.line for row in labelled}
-        rows = [row for row in rows if row.line not in notes]
+    rows = _without_labelled_notes([_rejoined(row) for row in rows if not _is_comment(row)], path)
     dates = [_dates_in(row) for row in rows]
     counts = Counter(column for found in dates for column in found)
     if not counts:
@@ -55,10 +51,13 @@ def list_entries(rows: list[Row], path: str | PathLike[str]) -> list[Entry]:
             _check_other_row(rows, index, body, column, bool(dates[index]), path)
         elif index >= body[0]:
             _check_one_date(row, dates[index], column, path)
+    tabular = 2 * sum(len(_filled(rows[index])) > 1 for index in body) > len(body)
     names = _name_column([rows[index] for index in body], column)
     entries = []
     for index in body:
         row, spelled = rows[index], dates[index][column]
+        if tabular and len(_filled(row)) == 1 and any(map(str.isalpha, spelled.rest)):
+            raise _holiday_or_note(row, path)
         name = (str(_cell(row, names)) if names is not None else "") or spelled.rest
         entries.append(Entry(row, str(row.cells[column]), spelled, name))
     return entries
@@ -114,6 +113,20 @@ def _is_comment(row: Row) -> bool:
     return bool(_COMMENT.match(str(_filled(row)[0])))
 
 
+def _without_labelled_notes(rows: list[Row], path: str | PathLike[str]) -> list[Row]:
+    """Drop rows like "Updated:" with a date beside it, unless that is how the whole list is written."""
+    labels = {row.line: str(_filled(row)[0]) for row in rows if len(_filled(row)) > 1}
+    notes = {line for line, text in labels.items() if re.fullmatch(r"\D+[:：]", text)}
+    if not notes or 2 * len(notes) >= len(rows):
+        return rows
+    columns = {row.line: _dates_in(row).keys() for row in rows}
+    for row in rows:
+        beside = {row.line - 1, row.line + 1} - notes
+        if row.line in notes and any(columns[row.line] & columns.get(line, set()) for line in beside):
+            raise _holiday_or_note(row, path)
+    return [row for row in rows if row.line not in notes]
+
+
 def _rejoined(row: Row) -> Row:
     """Mend "January 1, 2027", which a comma-separated file splits unless it is quoted."""
     cells = list(row.cells)
@@ -151,7 +164,8 @@ def _check_other_row(
     cell, filled = _cell(row, column), _filled(row)
     if resembles_date(cell):
         raise _not_a_date(row, cell, path)
-    if index < body[0] - 1 or (index > body[-1] and not has_date):
+    is_last_entry = cell == "" and row.line == rows[body[-1]].line + 1 and len(row.cells) > column
+    if index < body[0] - 1 or (index > body[-1] and not has_date and not is_last_entry):
         return
     if has_date:
         raise ValueError(
@@ -190,7 +204,19 @@ def _name_column(rows: list[Row], dates: int) -> int | None:
     return min(words, key=lambda column: (-len(words[column]), column), default=None)
 
 
+def _holiday_or_note(row: Row, path: str | PathLike[str]) -> ValueError:
+    return ValueError(
+        f"{path}, {row.place} may be a holiday or a note. "
+        "Write it like the other lines, or if it is a note, begin it with '#'."
+    )
+
+
 def _not_a_date(row: Row, cell: Cell, path: str | PathLike[str]) -> ValueError:
+    if re.fullmatch(r"[3-6]\d{4}", str(cell)):
+        return ValueError(
+            f"{path}, {row.place}: {cell} looks like Excel's number for a date. "
+            "Format the column as dates, and save the file again."
+        )
     fault = f"{str(cell)[:60]!r} is not a date" if cell != "" else "the date is missing"
     return ValueError(
         f"{path}, {row.place}: {fault}. Write one like 2027-12-25, "

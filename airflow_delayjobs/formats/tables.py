@@ -131,7 +131,7 @@ def workbook_sheets(content: bytes, path: str | PathLike[str]) -> Iterator[list[
             for about in workbook.sheets_metadata:
                 if about.visible != SheetVisibleEnum.Visible or about.typ != SheetTypeEnum.WorkSheet:
                     continue
-                sheet = workbook.get_sheet_by_name(about.name)
+                sheet = workbook.get_sheet_by_name(about.name, load_merged_cells=False)
                 _check_extent(*(sheet.end or (0, 0)), path)
                 grid = sheet.to_python(skip_empty_area=False, preserve_errors=True)
                 tidied = enumerate(map(_tidy, grid), 1)
