@@ -4,10 +4,31 @@ from __future__ import annotations
 
 from typing import Any
 
+_OPTIONS = {
+    "by_param": ("A DAG parameter whose values keep the durations of a job's runs apart.", "mode"),
+    "bods_conn_id": ("The connection of a SAP Data Services repository whose jobs to forecast.", "bods"),
+    "bods_timezone": ("The time zone of the Data Services job server.", "America/Toronto"),
+    "bods_schema": ("The schema of the repository's tables, if the connection needs one.", "dbo"),
+}
+
 
 def get_provider_info() -> dict[str, Any]:
+    options = {
+        name: {
+            "description": text,
+            "version_added": "0.1.0",
+            "type": "string",
+            "example": example,
+            "default": "",
+        }
+        for name, (text, example) in _OPTIONS.items()
+    }
     return {
         "package-name": "airflow-provider-delayjobs",
         "name": "Delay jobs",
         "description": "Hold reports until their data is there, and tell their readers.",
+        "cli": ["airflow_delayjobs.cli.definition.get_cli_commands"],
+        "config": {
+            "delayjobs": {"description": "The Delays page and ``airflow delayjobs``.", "options": options}
+        },
     }

@@ -1,0 +1,173 @@
+"""What the ``airflow delayjobs`` commands do."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from argparse import Namespace
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta, tzinfo
+from pathlib import Path
+from typing import Any
+
+from airflow import settings
+from airflow.configuration import conf
+from airflow.utils.cli import suppress_logs_and_warning
+from airflow.utils.providers_configuration_loader import providers_configuration_loaded
+
+from airflow_delayjobs.adapters.data_services import Repository, RepositoryError
+from airflow_delayjobs.adapters.run_context import now
+from airflow_delayjobs.cli.check import problems
+from airflow_delayjobs.cli.output import remark, show
+from airflow_delayjobs.core.durations import duration_text
+from airflow_delayjobs.core.forecast import DAY, MAX_DAYS, Job, RefusedError
+from airflow_delayjobs.core.walltime import parse_zone, to_instant
+from airflow_delayjobs.formats import exports
+from airflow_delayjobs.web import forecast as forecasting
+from airflow_delayjobs.web import page, sources
+
+_REPOSITORY_PATIENCE_SECONDS = 120
+
+
+def _command(function: Callable[[Namespace], None]) -> Callable[[Namespace], None]:
+    @functools.wraps(function)
+    def run(args: Namespace) -> None:
+        try:
+            function(args)
+            sys.stdout.flush()
+        except BrokenPipeError:  # "| head"
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except (RefusedError, RepositoryError) as error:
+            raise SystemExit(str(error)) from None
+
+    return suppress_logs_and_warning(providers_configuration_loaded(run))
+
+
+@_command
+def forecast(args: Namespace) -> None:
+    moment, zone = now(), _zone(args)
+    start, end = _range(args, zone, moment)
+    if args.export:
+        page.export_format(args.export)
+    repository = Repository.configured(args.bods_conn_id, args.bods_timezone, args.bods_schema)
+    first = min(start, moment.timestamp()) - args.past_days * DAY if args.export else start
+    by_param = args.by_param or conf.get("delayjobs", "by_param", fallback="") or None
+    access = forecasting.Access(args.dag_id)
+    paused = args.include_paused or bool(args.dag_id)
+    jobs = forecasting.forecast(start, end, moment, access, paused=paused, by_param=by_param, past_from=first)
+    if repository:
+        low = max(start, moment.timestamp())
+        added = (
+            job.between(repository.zone, low, end) for job in repository.read(_REPOSITORY_PATIENCE_SECONDS)
+        )
+        jobs += [job for job in added if not args.dag_id or job.dag_id in args.dag_id]
+    if unknown := set(args.dag_id or ()) - {job.dag_id for job in jobs}:
+        raise RefusedError(f"There is no active DAG {min(unknown)!r}. See: airflow dags list")
+    if args.export:
+        try:
+            page.export(Path(args.export), jobs, (first, end), zone, moment, opens_at=start)
+        except OSError as error:
+            raise RefusedError(f"Cannot write {args.export}: {error.strerror}.") from None
+        remark(f"Wrote {sum(len(job.past) + len(job.starts) for job in jobs):,} runs to {args.export}.")
+    else:
+        rows = [row._asdict() for row in exports.rows(jobs, zone, start)]
+        if args.output in ("table", "plain"):
+            rows = _without_idle_columns(rows)
+        hint = "" if paused else " Paused DAGs are left out without --include-paused."
+        show(rows, args.output, f"No runs in that range.{hint}")
+    _remark_on(jobs, by_param)
+
+
+def _zone(args: Namespace) -> tzinfo:
+    try:
+        return parse_zone(args.timezone or settings.TIMEZONE.name, "--timezone")
+    except ValueError as error:
+        raise RefusedError(str(error)) from None
+
+
+def _range(args: Namespace, zone: tzinfo, moment: datetime) -> tuple[float, float]:
+    for name, days, least in (("--days", args.days, 1), ("--past-days", args.past_days, 0)):
+        if not least <= days <= MAX_DAYS:
+            raise RefusedError(f"{name} must be from {least} to {MAX_DAYS}, not {days}.")
+    try:
+        start = datetime.fromisoformat(args.start.strip()) if args.start else moment.astimezone(zone)
+        start = start if start.tzinfo else to_instant(start.date(), start.time(), zone).astimezone(zone)
+        return start.timestamp(), (start + timedelta(days=args.days)).timestamp()
+    except (OverflowError, ValueError):
+        raise RefusedError(
+            f"--start {args.start!r} is not a date. Write it like 2027-03-01 or 2027-03-01T06:00-05:00."
+        ) from None
+
+
+def _without_idle_columns(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    optional = ("state", "end", "run_id", "param", "first_run_only")
+    idle = {name for name in optional if all(row[name] in (None, False, "forecast") for row in rows)}
+    return [{name: value for name, value in row.items() if name not in idle} for row in rows]
+
+
+def _remark_on(jobs: Sequence[Job], by_param: str | None) -> None:
+    noted = defaultdict(list)
+    for job in jobs:
+        if job.note or job.paused:
+            noted[job.note or "Paused, and shown as if it were not"].append(job.dag_id)
+        if job.problem:
+            remark(f"{job.dag_id}: {job.problem}")
+        if by_param and set(job.estimates) - {None}:
+            for value, usual in sorted(job.estimates.items(), key=str):
+                remark(
+                    f"{job.dag_id} with {by_param}={value}: median {duration_text(usual.median)}, "
+                    f"90th percentile {duration_text(usual.p90)}, sample of {usual.samples}."
+                )
+    for note, dag_ids in sorted(noted.items()):
+        remark(f"{note}: {', '.join(dag_ids)}")
+
+
+@_command
+def waiting(args: Namespace) -> None:
+    zone = _zone(args)
+
+    def iso(moment: datetime | None) -> str | None:
+        return moment.astimezone(zone).isoformat(timespec="seconds") if moment else None
+
+    rows = [
+        {
+            "source": late["source"],
+            "conn_id": late["conn_id"],
+            "since": iso(late["since"]),
+            "last_check": iso(late["checked_at"]),
+            "value": late["value"],
+            "problem": late["problem"],
+            "deadline": iso(late["deadline"]),
+            "usual_landing": iso(late["landing"] and late["landing"]["at"]),
+            "dag_ids": sorted({sensor["dag_id"] for sensor in late["sensors"]}),
+            "reports": [
+                name for _, name in sorted({(s["dag_id"], r) for s in late["sensors"] for r in s["reports"]})
+            ],
+            "told": late["told"],
+            "untold": late["untold"],
+        }
+        for late in sources.late_sources(None, now())
+    ]
+    show(rows, args.output, "No source is late.")
+
+
+@_command
+def holidays(args: Namespace) -> None:
+    from airflow_delayjobs.formats.holiday_files import read_holiday_file
+
+    try:
+        days = read_holiday_file(Path(args.file), encoding=args.encoding, date_order=args.date_order)
+    except (OSError, ValueError) as error:
+        raise RefusedError(str(error)) from None
+    rows = [{"date": f"{day}", "weekday": f"{day:%A}", "name": name} for day, name in sorted(days.items())]
+    show(rows, args.output, "The file has no dates.")
+
+
+@_command
+def check(args: Namespace) -> None:
+    found = problems(now())
+    show(found, args.output, "No problems found.")
+    if found:
+        raise SystemExit(1)

@@ -1,0 +1,122 @@
+// The scripts of this folder are joined into one module, in the order that page.py gives.
+
+const $ = (selector) => document.querySelector(selector);
+const $$ = (selector, root = document) => [...root.querySelectorAll(selector)];
+const snapshot = JSON.parse($("#snapshot").textContent);
+const airflowRoot = location.pathname.replace(/delayjobs\/$/, "");
+const state = { view: "now", zone: "UTC", length: "day", day: null, days: 30, search: "", tag: "", paused: false };
+
+/** An element, from "tag.class.class". Children that are strings become text, never markup. */
+function el(name, ...children) {
+  const [tag, ...classes] = name.split(".");
+  const node = document.createElement(tag);
+  node.classList.add(...classes);
+  node.append(...children.flat().filter(Boolean));
+  return node;
+}
+
+const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+const percent = (share) => `${(100 * Math.min(Math.max(share, 0), 1)).toFixed(4)}%`;
+const empty = (title, ...advice) => el("div.empty", el("h2", title), el("p", ...advice));
+const some = (names, most) =>
+  names.slice(0, most).join(", ") + (names.length > most ? ` and ${names.length - most} more` : "");
+
+function press(buttons, chosen) {
+  for (const button of $$(buttons)) button.setAttribute("aria-pressed", chosen(button.dataset));
+}
+
+async function ask(path, parameters = {}) {
+  const response = await fetch(`api/${path}?${new URLSearchParams(parameters)}`).catch(() => {
+    throw new Error("Airflow's API server does not answer.");
+  });
+  if (response.ok) return response.json();
+  if (response.status === 401) throw new Error("Your Airflow login has ended. Reload the page to log in.");
+  const { detail } = await response.json().catch(() => ({}));
+  throw new Error(typeof detail === "string" ? detail : `Airflow answered ${response.status}. See the API server's log.`);
+}
+
+/** The Airflow UI's window, if this page is in its frame. */
+const airflowWindow = (() => {
+  try {
+    return parent !== window && parent.document ? parent : null;
+  } catch {
+    return null;
+  }
+})();
+
+/** A link into the Airflow UI. From its frame, the way there is through its router. */
+function linkTo(node, ...path) {
+  node.href = airflowRoot + path.map(encodeURIComponent).join("/");
+  node.addEventListener("click", (event) => {
+    if (!airflowWindow) return;
+    event.preventDefault();
+    const { history, PopStateEvent } = airflowWindow;
+    history.pushState({ idx: (history.state?.idx ?? 0) + 1 }, "", node.href);
+    airflowWindow.dispatchEvent(new PopStateEvent("popstate", { state: history.state }));
+  });
+  return node;
+}
+
+// Details on hover and on focus. Each mark has a function that gives [title, [label, text], ...].
+
+const details = new WeakMap();
+
+function explain(node, describe) {
+  details.set(node, describe);
+  node.classList.add("mark");
+  node.tabIndex = -1;
+  return node;
+}
+
+function showTip(node, x) {
+  const tip = $("#tip");
+  tip.hidden = !node;
+  if (!node) return;
+  const [title, ...facts] = details.get(node)().filter(Boolean);
+  node.setAttribute("aria-label", [title, ...facts.map((fact) => fact.join(": "))].join(". "));
+  tip.replaceChildren(el("strong", title), el("dl", facts.flatMap(([name, text]) => [el("dt", name), el("dd", text)])));
+  const box = node.getBoundingClientRect();
+  const left = (x ?? box.left + box.width / 2) - tip.offsetWidth / 2;
+  const below = box.bottom + 8 + tip.offsetHeight < innerHeight;
+  tip.style.left = `${Math.max(8, Math.min(left, innerWidth - tip.offsetWidth - 8))}px`;
+  tip.style.top = `${below ? box.bottom + 8 : box.top - tip.offsetHeight - 8}px`;
+}
+
+/** Tab stops once in each track, and the arrow keys go on from there. */
+function moveFocus(event) {
+  const mark = event.target.closest(".mark");
+  if (event.key === "Escape") showTip(null);
+  if (!mark) return;
+  const track = mark.closest(".track");
+  const marks = $$(".mark", track);
+  const place = marks.indexOf(mark);
+  let next = { ArrowLeft: marks[place - 1], ArrowRight: marks[place + 1], Home: marks[0], End: marks.at(-1) }[event.key];
+  const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];
+  if (step) {
+    const tracks = $$(".track", track.closest("main"));
+    const away = (other) => Math.abs(other.offsetLeft - mark.offsetLeft);
+    for (let row = tracks.indexOf(track) + step; tracks[row] && !next; row += step) {
+      tracks[row].draw?.();
+      next = $$(".mark", tracks[row]).sort((one, other) => away(one) - away(other))[0];
+    }
+  }
+  if (next) {
+    event.preventDefault();
+    next.focus();
+  }
+}
+
+const focusedMark = () => document.activeElement.closest(".mark");
+document.addEventListener("keydown", moveFocus);
+document.addEventListener("pointermove", (event) => showTip(event.target.closest(".mark"), event.clientX));
+document.addEventListener("focusin", () => showTip(focusedMark()));
+document.addEventListener("scroll", () => showTip(focusedMark()), true);
+document.documentElement.addEventListener("pointerleave", () => showTip(null));
+
+/** Redraw a part of the page without taking the keyboard's place in it away. */
+function redraw(root, draw) {
+  const stops = () => $$("a, summary, .mark", root);
+  const place = stops().indexOf(document.activeElement);
+  draw();
+  if (place >= 0) stops()[place]?.focus({ preventScroll: true });
+}

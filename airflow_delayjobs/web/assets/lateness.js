@@ -1,0 +1,48 @@
+// The Lateness view: a bar for each day, as high as the source was late.
+
+const ENDINGS = { on_time: "on time", landed: "landed late", gave_up: "never landed", waiting: "still late" };
+
+function drawLateness({ sources }) {
+  press("[data-days]", ({ days }) => +days === state.days);
+  const none = () =>
+    el("div.card", empty(
+      `No source was checked in the last ${state.days} days`,
+      "Put a ", el("code", "DataReadySensor"), " in front of a report, and name its ", el("code", "source"),
+      ". Each day that it checks adds a bar here.",
+    ));
+  redraw($("#sources"), () => $("#sources").replaceChildren(...(sources.length ? sources.map(historyCard) : [none()])));
+}
+
+function historyCard(source) {
+  const figure = (value, name) => el("div", el("dt", name), el("dd", el("b", value)));
+  const figures = el(
+    "dl.facts",
+    figure(`${Math.round((100 * source.late) / source.checked)}%`, `Late on ${source.late} of ${count(source.checked, "day")}`),
+    figure(source.late ? lengthText(source.median) : "–", "Median delay"),
+    figure(source.late ? lengthText(source.longest) : "–", "Longest"),
+    figure(count(source.gave_up, "day"), "Never landed"),
+  );
+  const title = el("div.title", sourceTitle(source), el("span.muted", count(source.dags, "DAG")));
+  return el("article.card.history", el("div", title, figures), dayChart(source));
+}
+
+function dayChart(source) {
+  const longest = source.longest ?? 0;
+  const ceiling = [60, 600, 1800, 3600].find((step) => step >= longest) ?? Math.ceil(longest / 7200) * 7200;
+  const today = seconds(source.today) / DAY;
+  const range = { start: today + 1 - state.days, end: today + 1 };
+  const bars = source.days.map(([date, length, ending]) => {
+    const [day, bar] = [seconds(date) / DAY, el(`i.${ending}`)];
+    bar.style.height = percent(length / ceiling);
+    const how = ending === "landed" ? "Late by" : "Waited for";
+    const describe = () => [source.source, [dayText(day), ENDINGS[ending]], ending !== "on_time" && [how, lengthText(length)]];
+    return explain(place(el("span", bar), day, day + 1, range), describe);
+  });
+  bars.at(-1).tabIndex = 0;
+  const dates = [];
+  for (let day = today; day >= range.start; day -= Math.ceil(state.days / 49) * (state.days > 7 ? 7 : 1)) {
+    dates.push(place(el("span", dayText(day, { day: "numeric", month: "short" })), day, day + 1, range));
+  }
+  const scale = source.late ? [lengthText(ceiling), lengthText(ceiling / 2), "0"] : [];
+  return el("div.days", el("div.scale", scale.map((text) => el("span", text))), el("div.track", bars), el("div.dates", dates));
+}

@@ -1,0 +1,136 @@
+// The Timeline view: its range, its axis and its rows.
+
+const DRAWN_AT_ONCE = 60; // rows; the others are drawn as they come near
+let timeline = snapshot;
+let nearby;
+
+/** The first day shown, and the one after the last. */
+function shownDays() {
+  const day = state.day ?? dayOf(timeline?.now ?? Date.now() / 1000);
+  const date = dateOf(day);
+  if (state.length === "day") return [day, day + 1];
+  if (state.length === "week") return [0, 7].map((ahead) => day - ((date.getUTCDay() + 6) % 7) + ahead);
+  return [0, 1].map((ahead) => Date.UTC(date.getUTCFullYear(), date.getUTCMonth() + ahead) / 1000 / DAY);
+}
+
+function timelineQuery() {
+  const [start, end] = shownDays().map(dayStart);
+  return { start, end, paused: state.paused };
+}
+
+function drawToolbar() {
+  const [first, after] = shownDays();
+  const long = { day: "numeric", month: "long", year: "numeric" };
+  $("#range").textContent = {
+    day: dayText(first, { weekday: "long", ...long }),
+    week: `${dayText(first, { day: "numeric", month: "long" })} – ${dayText(after - 1, long)}`,
+    month: dayText(first, { month: "long", year: "numeric" }),
+  }[state.length];
+  press("[data-length]", ({ length }) => length === state.length);
+  $("#earlier").disabled = snapshot && dayStart(first) <= snapshot.start;
+  $("#later").disabled = snapshot && dayStart(after) >= snapshot.end;
+  const query = new URLSearchParams({ ...timelineQuery(), zone: state.zone, search: state.search, tag: state.tag });
+  if (!snapshot) for (const link of $$("[data-kind]")) link.href = `api/export.${link.dataset.kind}?${query}`;
+}
+
+function drawTimeline(data = timeline) {
+  timeline = data;
+  drawToolbar();
+  if (!data) return;
+  const range = { ...timelineQuery(), now: data.now };
+  const tags = [...new Set([state.tag, ...data.jobs.flatMap((job) => job.tags)])].filter(Boolean).sort();
+  $("#tag").replaceChildren(new Option("All tags", ""), ...tags.map((tag) => new Option(tag, tag)));
+  $("#tag").value = state.tag;
+  $("#timeline-problem").textContent = data.problem ?? "";
+  $("#timeline-problem").hidden = !data.problem;
+
+  const words = state.search.toLowerCase().split(/\s+/);
+  const jobs = data.jobs.filter((job) => {
+    const text = [job.dag_id, job.name, ...job.tags].join(" ").toLowerCase();
+    return words.every((word) => text.includes(word)) && (!state.tag || job.tags.includes(state.tag));
+  });
+  const chart = $("#chart");
+  nearby?.disconnect();
+  if (!jobs.length) {
+    chart.replaceChildren(
+      data.jobs.length
+        ? empty("No DAG matches", "Clear the search or choose another tag.")
+        : empty("No DAG is active", "Unpause a DAG, or tick “Paused” to see what paused ones would do."),
+    );
+    return;
+  }
+  const ticks = ticksOf(range);
+  const rows = jobs.map((job) => jobRow(job, range));
+  const top = chart.scrollTop;
+  nearby = new IntersectionObserver(
+    (entries) => entries.forEach((entry) => entry.isIntersecting && entry.target.draw?.()),
+    { root: chart, rootMargin: "600px" },
+  );
+  rows.forEach(({ lastChild: track }, index) => (index < DRAWN_AT_ONCE ? track.draw() : nearby.observe(track)));
+  const axis = el("div.track.axis", ticks.map((tick) => place(el("span", tick.text), tick.from, tick.to, range)), nowLine(range, clockText(range.now)));
+  const head = el("div.top", el("div.row", el("div.label.muted", count(jobs.length, "DAG")), axis), overlapRow(jobs, range));
+  redraw(chart, () => chart.replaceChildren(head, el("div.rows", backdrop(ticks, range, data), rows)));
+  chart.scrollTop = top;
+}
+
+function ticksOf(range) {
+  const [first, after] = shownDays();
+  const ticks = [];
+  if (state.length === "day") {
+    for (let from = range.start; from < range.end; from += 3600) {
+      ticks.push({ from, to: from + 3600, text: ticks.length % 2 ? "" : clockText(from) });
+    }
+  } else {
+    for (let day = first; day < after; day++) {
+      const text = dayText(day, state.length === "week" ? SHORT_DATE : { day: "numeric" });
+      ticks.push({ from: dayStart(day), to: dayStart(day + 1), text, weekend: dateOf(day).getUTCDay() % 6 === 0 });
+    }
+  }
+  return ticks;
+}
+
+function nowLine(range, text) {
+  if (range.now < range.start || range.now >= range.end) return null;
+  return place(el("div.now-line", text && el("b", text)), range.now, range.now, range);
+}
+
+function backdrop(ticks, range, data) {
+  const outside = [[range.start, data.start], [data.end, range.end]].filter(([from, to]) => from < to);
+  return el(
+    "div.backdrop",
+    ticks.map((tick) => place(el(tick.weekend ? "i.weekend" : "i"), tick.from, tick.to, range)),
+    snapshot && outside.map(([from, to]) => place(el("div.outside", "Not in this file"), from, to, range)),
+    nowLine(range),
+  );
+}
+
+function overlapRow(jobs, range) {
+  const bins = overlap(jobs, range, state.length === "day" ? 144 : 168);
+  const peak = bins.reduce((highest, bin) => (bin.most > highest.most ? bin : highest));
+  const bars = bins.filter((bin) => bin.most).map((bin) => {
+    const bar = el("i");
+    bar.style.height = percent(bin.most / peak.most);
+    const describe = () => [`Up to ${count(bin.most, "run")} at once`, ["From", fullText(bin.from)], ["To", timeText(bin.to, bin.from)]];
+    const mark = explain(place(el("span", bar), bin.from, bin.to, range), describe);
+    if (bin === peak) mark.tabIndex = 0;
+    return mark;
+  });
+  const label = el("div.label", el("b", "Overlap"), el("small", `At most ${count(peak.most, "run")} at once`));
+  return el("div.row.overlap", label, el("div.track", bars, nowLine(range)));
+}
+
+function jobRow(job, range) {
+  const name = job.in_airflow && !snapshot ? linkTo(el("a", job.name), "dags", job.dag_id) : el("b", job.name);
+  const about = job.problem ?? job.note ?? job.schedule;
+  const label = el("div.label", el("div", name, job.paused && el("span.chip", "paused")), el(job.problem ? "small.bad" : "small", about));
+  label.title = [job.dag_id, job.schedule, job.problem ?? job.note].filter(Boolean).join("\n");
+  const track = el("div.track");
+  track.draw = () => {
+    track.draw = null;
+    const marks = marksOf(job, range);
+    if (marks.length) marks[0].tabIndex = 0;
+    track.append(...marks);
+    if (job.problem && !marks.length) track.append(el("p.bad", job.problem));
+  };
+  return el("div.row", label, track);
+}

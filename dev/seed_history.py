@@ -1,0 +1,249 @@
+"""Give the clock-driven DAGs of a local Airflow six weeks of made-up history, to fill the Delays page.
+
+Run ``python -m dev.seed_history`` with that Airflow's environment, once its DAGs are parsed and before
+they are unpaused. The tests and the benchmark write their rows with ``store_dags`` and ``Rows``.
+"""
+
+import argparse
+import random
+from collections import defaultdict
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from uuid import uuid4
+
+import pendulum
+from airflow.dag_processing.dagbag import DagBag
+from airflow.models import DagModel, DagRun, TaskInstance, TaskReschedule
+from airflow.models.dag_version import DagVersion
+from airflow.models.dagbundle import DagBundleModel
+from airflow.models.serialized_dag import SerializedDagModel
+from airflow.models.xcom import XComModel
+from airflow.serialization.definitions.dag import SerializedDAG
+from airflow.serialization.serialized_objects import LazyDeserializedDAG
+from airflow.timetables.base import TimeRestriction
+from airflow.utils.session import create_session
+from sqlalchemy import func, insert, select, update
+
+from airflow_delayjobs.adapters.run_context import utc
+from airflow_delayjobs.adapters.stored_dags import MAIL_TASKS, stored_dags
+from airflow_delayjobs.core.runs import Run
+from airflow_delayjobs.core.waiting import STATUS_KEY, Answer
+
+HISTORY = timedelta(weeks=6)
+MOST_RUNS = 1500
+LATE_NOW = 3
+SECOND, MINUTE = timedelta(seconds=1), timedelta(minutes=1)
+
+
+def store_dags(dags, paused=False):
+    """Write authored DAGs to the metadata database, as the DAG processor does."""
+    with create_session() as session:
+        session.merge(DagBundleModel(name="seeded"))
+        session.flush()
+        serialized = [LazyDeserializedDAG.from_dag(dag) for dag in dags]
+        SerializedDAG.bulk_write_to_db("seeded", None, serialized, session=session)
+        for dag in serialized:
+            SerializedDagModel.write_dag(dag, "seeded", session=session)
+            session.execute(update(DagModel).where(DagModel.dag_id == dag.dag_id).values(is_paused=paused))
+
+
+class Rows:
+    """Collects runs, task instances and XComs, and inserts them in bulk."""
+
+    def __init__(self):
+        self._rows = defaultdict(list)
+
+    def run(self, dag_id, due, end, state="success", run_type="scheduled", conf=None, interval=None):
+        first, last = interval or (due, due)
+        run = {
+            "dag_id": dag_id,
+            "run_id": f"{run_type}__{due.isoformat()}",
+            "run_type": run_type,
+            "state": state,
+            "conf": conf or {},
+            "run_after": due,
+            "logical_date": first,
+            "data_interval_start": first,
+            "data_interval_end": last,
+            "start_date": None if state == "queued" else due,
+            "end_date": end,
+        }
+        self._rows[DagRun].append(run)
+        return run
+
+    def task(self, run, task_id, state, start=None, end=None, operator=None, xcoms=None, **columns):
+        key = {"dag_id": run["dag_id"], "run_id": run["run_id"], "task_id": task_id, "map_index": -1}
+        task = {
+            **key,
+            "id": uuid4(),
+            "state": state,
+            "operator": operator,
+            "start_date": start,
+            "end_date": end,
+            "duration": end and (end - start).total_seconds(),
+            "try_number": int(bool(start)),
+            "pool": "default_pool",
+            "queue": "default",
+            "priority_weight": 1,
+            "max_tries": 0,
+            "executor_config": {},
+            "hostname": "",
+            "next_method": None,
+            "task_display_name": task_id,
+            **columns,
+        }
+        self._rows[TaskInstance].append(task)
+        self._rows[XComModel] += [
+            {**key, "key": name, "value": value} for name, value in (xcoms or {}).items()
+        ]
+        return task
+
+    def reschedule(self, task, checked, again):
+        times = {"start_date": checked, "end_date": checked, "duration": 0, "reschedule_date": again}
+        self._rows[TaskReschedule].append({"ti_id": task["id"], **times})
+
+    def save(self):
+        with create_session() as session:
+            versions = select(DagVersion.dag_id, DagVersion.id).order_by(DagVersion.version_number)
+            version = dict(session.execute(versions).all())
+
+            def write(model, more):
+                if rows := self._rows.pop(model, None):
+                    session.execute(insert(model.__table__), [row | more(row) for row in rows])
+
+            write(DagRun, lambda row: {"created_dag_version_id": version[row["dag_id"]]})
+            write(TaskInstance, lambda row: {"dag_version_id": version[row["dag_id"]]})
+            runs = session.execute(select(DagRun.dag_id, DagRun.run_id, DagRun.id))
+            ids = {(dag_id, run_id): key for dag_id, run_id, key in runs}
+            write(XComModel, lambda row: {"dag_run_id": ids[row["dag_id"], row["run_id"]]})
+            write(TaskReschedule, lambda row: {})
+
+
+def past_schedule(outline, now):
+    """What the timetable would have run in the last six weeks; for a frequent one, its latest runs."""
+    earliest = max(pendulum.instance(now - HISTORY), outline.restriction.earliest or pendulum.DateTime.EPOCH)
+    restriction = TimeRestriction(earliest, outline.restriction.latest, catchup=True)
+    infos, info = [], None
+    while (
+        info := outline.timetable.next_dagrun_info_v2(last_dagrun_info=info, restriction=restriction)
+    ) and (info.run_after < now):
+        infos.append(info)
+    return infos[-MOST_RUNS:]
+
+
+def is_ours(task):
+    return hasattr(task, "limits")
+
+
+def made_up_wait(sensor, run, start):
+    """Sensors of one source agree on which days it is late, and by how much."""
+    source = sensor.source or sensor.task_display_name
+    habit, today = random.Random(source), random.Random(f"{source} {run.date}")
+    wait = sensor.limits.begin(source, run, start)
+    if today.random() > habit.uniform(0.15, 0.5):
+        return wait.after(Answer(True, 1), start, start)
+    delay = habit.uniform(35, 80) * today.lognormvariate(0, 0.6) * MINUTE
+    end = max(start, min(start + delay, wait.gives_up_at))
+    wait = replace(wait.after(Answer(False, 0), start, start), checks=int((end - start) / MINUTE) + 1)
+    landed = end == start + delay
+    return replace(wait, phase="ready" if landed else "gave_up", checked_at=end, value=int(landed))
+
+
+def add_run(rows, dag, zone, info, room, now):
+    """One finished run, unless it would still be going on. ``room`` is the time until the next."""
+    due = utc(info.run_after)
+    run, luck = Run(dag.dag_id, "", "scheduled", due, due, zone), random.Random(f"{dag.dag_id} {due}")
+    usual = min(random.Random(dag.dag_id).uniform(12, 75) * MINUTE, room / 3) / len(dag.tasks)
+    ended, tasks, late = {}, [], False
+    for task in dag.topological_sort():
+        before = [ended[name] for name in task.upstream_task_ids]
+        start = max((end for _, end in before), default=due) + SECOND
+        states, xcoms = {state for state, _ in before}, {}
+        if task.task_type in MAIL_TASKS:
+            state, end = "mail", start
+        elif states - {"success", "mail"}:
+            state, end = "skipped" if "skipped" in states else "upstream_failed", start
+        elif is_ours(task):
+            wait = made_up_wait(task, run, start)
+            state = {"succeed": "success", "skip": "skipped", "fail": "failed"}[wait.outcome]
+            end, xcoms, late = wait.checked_at, {STATUS_KEY: wait.to_stored()}, late or wait.late
+        else:
+            state = "failed" if luck.random() < 0.02 else "success"
+            end = start + usual * luck.lognormvariate(0, 0.2) * (2 if before else 1)
+        ended[task.task_id] = (state, end)
+        tasks.append((task, state, start, end, xcoms))
+    if (run_end := max(end for _, end in ended.values())) < now:
+        failed = any(state == "failed" for state, _ in ended.values())
+        interval = info.data_interval and tuple(map(utc, info.data_interval))
+        row = rows.run(dag.dag_id, due, run_end, "failed" if failed else "success", interval=interval)
+        for task, state, start, end, xcoms in tasks:
+            state = ("success" if late else "skipped") if state == "mail" else state
+            name = task.task_display_name
+            rows.task(row, task.task_id, state, start, end, task.task_type, xcoms, task_display_name=name)
+
+
+def add_waiting_run(rows, dag, zone, sensor, now):
+    """A run whose sensor is between checks. In 20 minutes the real sensor takes over."""
+    due = (now - random.Random(dag.dag_id).uniform(15, 50) * MINUTE).replace(microsecond=0)
+    run = Run(dag.dag_id, "", "manual", due, due, zone)
+    wait = sensor.limits.begin(sensor.source or sensor.task_display_name, run, due)
+    deadline = max(wait.gives_up_at, now + 120 * MINUTE)
+    wait = replace(wait, interval=1200, deadline=deadline, max_checks=None)
+    wait = wait.after(Answer(False, 0), due, due).after(Answer(False, 0), now, now)
+    row = rows.run(dag.dag_id, due, None, "running", "manual")
+    for task in dag.tasks:
+        more = {"operator": task.task_type, "task_display_name": task.task_display_name}
+        if task is sensor:
+            status = {STATUS_KEY: wait.to_stored()}
+            waiting = rows.task(row, task.task_id, "up_for_reschedule", due, now, xcoms=status, **more)
+            rows.reschedule(waiting, now, wait.next_check)
+        else:
+            rows.task(row, task.task_id, None, **more)
+
+
+def seed(authored, now, late_now=LATE_NOW):
+    """Seed those of the ``authored`` DAGs that a clock drives and that have no run yet. Returns their ids."""
+    rows, seeded, late_sources = Rows(), [], set()
+    with create_session() as session:
+        stored = stored_dags(session, set(authored) - set(session.scalars(select(DagRun.dag_id).distinct())))
+    for dag_id, (_, outline) in stored.items():
+        if outline.problem or not outline.timetable.periodic or not (dag := authored[dag_id]).tasks:
+            continue
+        infos = past_schedule(outline, now)
+        dues = [utc(info.run_after) for info in infos]
+        for info, due, following in zip(infos, dues, [*dues[1:], None], strict=False):
+            room = following - due if following else due - dues[-2] if len(dues) > 1 else HISTORY
+            add_run(rows, dag, outline.zone, info, room, now)
+        seeded += [dag_id] * bool(infos)
+        if infos and (sensor := next((t for t in dag.roots if is_ours(t) and t.source), None)):
+            if len(late_sources | {sensor.source}) <= late_now:
+                late_sources.add(sensor.source)
+                add_waiting_run(rows, dag, outline.zone, sensor, now)
+    rows.save()
+    carry_on(seeded)
+    return seeded
+
+
+def carry_on(dag_ids):
+    """Have the scheduler go on from the last seeded run, as the next parse would."""
+    with create_session() as session:
+        for dag_id in dag_ids:
+            scheduled = (DagRun.dag_id == dag_id, DagRun.run_type == "scheduled")
+            latest = select(func.max(DagRun.run_after)).where(*scheduled).scalar_subquery()
+            last = session.scalar(select(DagRun).where(*scheduled, DagRun.run_after == latest))
+            dag = SerializedDagModel.get_dag(dag_id, session=session)
+            session.get(DagModel, dag_id).calculate_dagrun_date_fields(dag, reference_run=last)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--late-now", type=int, default=LATE_NOW, help="how many sources to leave late")
+    late_now = parser.parse_args().late_now
+    with create_session() as session:
+        files = {dag.model.fileloc for dag in stored_dags(session).values()}
+    authored = {dag_id: dag for file in files for dag_id, dag in DagBag(file, safe_mode=False).dags.items()}
+    print(f"Wrote history for {len(seed(authored, datetime.now(UTC), late_now))} DAGs.")
+
+
+if __name__ == "__main__":
+    main()
