@@ -1,0 +1,115 @@
+"""Wait for, or gate on, what another DAG's runs have done."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from airflow_delayjobs.adapters.run_history import check_ids, check_texts, run_history
+from airflow_delayjobs.core.history_entries import HistoryError, HistoryUnavailableError, Subject
+from airflow_delayjobs.core.history_queries import Query
+from airflow_delayjobs.core.history_times import Window
+from airflow_delayjobs.core.waiting import Answer
+from airflow_delayjobs.sensors.waiting import WaitingSensor
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+    from airflow_delayjobs.core.history import RunHistory
+
+
+class RunHistorySensor(WaitingSensor):
+    """Waits until a DAG's run history answers yes, holding no worker slot between checks.
+
+    The deadline arguments, outcomes and return value are :class:`WaitingSensor`'s; the ``value`` is the
+    query's answer, before ``negate``. ``max_checks=1, on_timeout="skip"`` makes it a gate.
+
+    :param external_dag_id: The DAG to look at. If it is this one, the asking run does not count.
+    :param external_task_id: Look at this task. A run is green even if its work was skipped.
+    :param query: One of JobScheduler's query names, or a function of the :class:`RunHistory`.
+    :param negate: Wait for a no.
+    :param api_conn_id: An HTTP connection to the REST API of this Airflow or another.
+    :param external_run_id: Count only the runs whose ids match this shell pattern.
+    :param window: "from..to": count only the runs that ended then.
+    :param limit: How many runs a function finds in ``entries``.
+    :param source: The name that mails and pages show; by default "dag_id" or "dag_id.task_id".
+    """
+
+    template_fields: Sequence[str] = (
+        "external_dag_id",
+        "external_task_id",
+        "external_run_id",
+        "api_conn_id",
+        "source",
+    )
+
+    def __init__(
+        self,
+        *,
+        external_dag_id: str,
+        external_task_id: str | None = None,
+        query: str | Callable[[RunHistory], Any] = "isDueTodaySuccessful",
+        negate: bool = False,
+        api_conn_id: str | None = None,
+        external_run_id: str | None = None,
+        window: str | None = None,
+        limit: int = 100,
+        source: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        check_ids(**_literal(external_dag_id=external_dag_id or "", external_task_id=external_task_id))
+        check_texts(**_literal(external_run_id=external_run_id, api_conn_id=api_conn_id))
+        if not callable(query):
+            Query.parse(query)
+        if window is not None:
+            Window.parse(window)
+        if not isinstance(negate, bool):
+            raise ValueError(f"negate={negate!r} must be True or False.")
+        subject = Subject(external_dag_id, external_task_id, limit=limit)
+        super().__init__(source=source or str(subject), **kwargs)
+        self.external_dag_id = external_dag_id
+        self.external_task_id = external_task_id
+        self.query = query
+        self.negate = negate
+        self.api_conn_id = api_conn_id
+        self.external_run_id = external_run_id
+        self.window = window
+        self.limit = limit
+
+    def check(self, context: Context, seconds: float) -> Answer:
+        try:
+            history = run_history(
+                self.external_dag_id or "",  # a template that gave None must not mean this DAG
+                task_id=self.external_task_id,
+                run_id=self.external_run_id,
+                limit=self.limit,
+                window=self.window,
+                api_conn_id=self.api_conn_id,
+                context=context,
+                timeout=seconds,
+            )
+            answer = self.query(history) if callable(self.query) else history.query(self.query)
+            if callable(answer) or inspect.isawaitable(answer) or inspect.isgenerator(answer):
+                raise HistoryError(f"query returned {answer!r}, which is always true. Return True or False.")
+            yes = bool(answer)
+        except HistoryUnavailableError as error:
+            return Answer(problem=str(error))
+        self.log.info(
+            "%s is %s for %s on %s; going ahead needs %s.",
+            getattr(self.query, "__name__", self.query),
+            yes,
+            Subject(self.external_dag_id, self.external_task_id),
+            history.today,
+            not self.negate,
+        )
+        return Answer(ready=yes != self.negate, value=yes)
+
+
+def _literal(**arguments: Any) -> dict[str, Any]:
+    """Leave out what is only known at run time: a template, or another task's result."""
+    return {
+        name: value
+        for name, value in arguments.items()
+        if not (hasattr(value, "resolve") or (isinstance(value, str) and ("{{" in value or "{%" in value)))
+    }
