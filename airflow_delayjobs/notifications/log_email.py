@@ -1,0 +1,180 @@
+"""Mail a task's log."""
+
+from __future__ import annotations
+
+import copy
+import tempfile
+import time
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import BaseNotifier
+from markupsafe import Markup
+
+from airflow_delayjobs.adapters.file_mail import FileMail, failures_text
+from airflow_delayjobs.adapters.recipients import Directory, To, connections_of, parse_to
+from airflow_delayjobs.adapters.run_context import RunDateInTemplates
+from airflow_delayjobs.adapters.smtp import MailError
+from airflow_delayjobs.adapters.task_log import TaskLog, failed_tasks, redact, run_link
+from airflow_delayjobs.core.people import Person, one_line, parse_people
+from airflow_delayjobs.formats.log_text import log_text, masked
+from airflow_delayjobs.formats.mail import html_from_text
+from airflow_delayjobs.formats.results import MEGABYTE
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+_MOST_LOGS = 5
+_MOST_MB = 10
+_ERROR_CHARACTERS = 500
+_PAUSES = (0, 1, 3)  # Airflow never runs a callback again, and a worker gives it 20 seconds
+_OUTCOMES = {
+    "success": "succeeded",
+    "failed": "failed",
+    "skipped": "was skipped",
+    "up_for_retry": "failed, and will be retried",
+    "running": "started",
+}
+_LINK = Markup('<p style="margin:0 0 6px 20px"><a href="{}">{}</a></p>')
+
+
+class LogEmailNotifier(RunDateInTemplates, BaseNotifier):
+    """Mails a task's log as an attachment, with secrets masked and a link to the UI.
+
+    As a DAG's callback, it mails the logs of the tasks that failed, or else of the last task.
+
+    :param to: Addresses, ``SqlRecipients``, or a list of these (templated).
+    :param subject: In place of "<DAG>: <task> failed" (templated).
+    :param max_log_mb: Of a larger log, only the end is sent.
+    :param smtp_conn_id: The mail server's connection.
+    :param from_email: The sender; by default the connection's.
+    """
+
+    template_fields: Sequence[str] = ("smtp_conn_id", "from_email", "recipient_conn_ids")
+    template_ext: Sequence[str] = (".sql",)
+
+    def __init__(
+        self,
+        to: To,
+        *,
+        subject: str | None = None,
+        max_log_mb: float = 1,
+        smtp_conn_id: str = "smtp_default",
+        from_email: str | None = None,
+    ) -> None:
+        if type(max_log_mb) not in (int, float) or not 0 < max_log_mb <= _MOST_MB:
+            raise ValueError(f"max_log_mb={max_log_mb!r} must be a number above 0, and {_MOST_MB} at most.")
+        if from_email and "{{" not in from_email:
+            parse_people(from_email, "from_email")
+        self.to = parse_to(to)
+        self.recipient_conn_ids = connections_of(self.to)
+        self.subject = subject
+        self.max_log_mb = max_log_mb
+        self.smtp_conn_id = smtp_conn_id
+        self.from_email = from_email
+        super().__init__()
+
+    def __call__(self, *args: Any) -> None:
+        """Airflow renders a notifier in place, and one notifier may serve many runs in one process."""
+        BaseNotifier.__call__(copy.copy(self), dict(args[0]))
+
+    def get_template_env(self, dag: Any = None) -> Any:
+        """``dag.test()`` gives a DAG's callback the serialized DAG, which has no templates of its own."""
+        return super().get_template_env(dag if hasattr(dag, "get_template_env") else None)
+
+    def notify(self, context: Context) -> None:
+        environment = self.get_template_env(context["dag"])
+        directory = Directory(lambda value: self.render_template(value, context, environment))
+        people = directory.people(self.to)
+        faults = [*directory.faults, *directory.outages.values()]
+        subject = None
+        try:
+            subject = self.subject and str(directory.render(self.subject))
+        except Exception as error:  # the alert matters more than its subject
+            faults.append(f"Could not render subject={self.subject!r}: {error}")
+        with tempfile.TemporaryDirectory(prefix="delayjobs-") as folder:
+            faults += failures_text(self._send(self._mail(context, subject, Path(folder)), people))
+        if faults or not people:
+            raise RuntimeError("\n".join(faults) or "There is nobody to mail: to gave no address.")
+
+    def _send(self, mail: FileMail, people: list[Person]) -> dict[Person, MailError]:
+        failed: dict[Person, MailError] = {}
+
+        def sent(person: Person) -> None:
+            failed.pop(person, None)
+            self.log.info("Mailed the log to %s.", person.address)
+
+        for pause in _PAUSES:
+            time.sleep(pause)
+            failed.update(mail.send(people, self.smtp_conn_id, self.from_email, sent))
+            if not (people := [person for person, error in failed.items() if error.temporary]):
+                break
+        return failed
+
+    def _mail(self, context: Context, subject: str | None, folder: Path) -> FileMail:
+        dag = context["dag"]
+        what, outcome, logs = _event(context)
+        title = f"{dag.dag_display_name}: {what} {_OUTCOMES.get(outcome, 'ended')}"
+        facts = [f"Run: {context['run_id']}", *_cause(context)]
+        links = [] if _is_task(context) else [("Open the run", run_link(dag.dag_id, context["run_id"]))]
+        files: list[tuple[str, Path]] = []
+        notes = []
+        shown = [log if log.try_number else log.latest() for log in logs[:_MOST_LOGS]]
+        for index, log in enumerate(shown):
+            links.append((f"Open the log of {log.name}", log.link))
+            name, path = f"{log.name}.try-{log.try_number}.log", folder / str(index)
+            try:
+                note = self._write(log, path, int(self.max_log_mb * MEGABYTE / len(shown)))
+            except Exception as error:  # the alert goes without it
+                notes.append(f"The log of {log.name} is not attached: {error}")
+            else:
+                notes.append(f"The log of {log.name}, try {log.try_number}, is attached.{note}")
+                files.append((name, path))
+        if more := len(logs) - len(shown):
+            notes.append(f"{more} more failed: see the run.")
+        words = masked("\n\n".join([title, "\n".join(facts), "\n".join(notes)]), redact)
+        text = words + "".join(f"\n\n{label}:\n{url}" for label, url in links)
+        anchors = Markup().join(_LINK.format(url, f"{label} in Airflow") for label, url in links)
+        html = html_from_text(words, {"success": "ready", "failed": "not_coming"}.get(outcome, ""), anchors)
+        return FileMail(masked(subject or title, redact), text, html, files, [uuid.uuid4().hex])
+
+    def _write(self, log: TaskLog, path: Path, most: int) -> str:
+        """Write the attachment, and return what its reader must know."""
+        if "exception" in log.context:  # only the task's own process sets it, if only to None
+            log.flush()
+        if not (files := log.files()):
+            raise FileNotFoundError("it is not on the machine that sent this mail.")
+        text, left_out = log_text(files, most, redact)
+        note = f"The first {left_out:,} bytes are left out; the whole log is in Airflow." if left_out else ""
+        path.write_text((note and f"[{note}]\n") + text, "utf-8", errors="replace")
+        return note and f" {note}"
+
+
+def _is_task(context: Context) -> bool:
+    return "ti" in context and "reason" not in context
+
+
+def _event(context: Context) -> tuple[str, str, list[TaskLog]]:
+    """What ended, in what state, and whose logs tell of it."""
+    if _is_task(context):
+        log = TaskLog.own(context)
+        # A task that died is reported by the DAG processor, which gives it no state.
+        state = getattr(context["ti"], "state", None) or "failed"
+        return log.name, getattr(state, "value", state), [log]
+    reason = context.get("reason")
+    outcome = "ended" if reason is None else "success" if reason == "success" else "failed"
+    if "ti" not in context:
+        return "the run", outcome, []
+    failed = failed_tasks(context) if outcome == "failed" else []
+    return "the run", outcome, failed or [TaskLog.own(context)]
+
+
+def _cause(context: Context) -> list[str]:
+    if error := context.get("exception"):
+        # Masked before it is cut: no mask knows half a secret.
+        text = one_line(masked(f"{type(error).__name__}: {error}", redact))
+        return [f"Error: {text[:_ERROR_CHARACTERS]}{'…' if len(text) > _ERROR_CHARACTERS else ''}"]
+    reason = context.get("reason")
+    return [f"Reason: {reason.replace('_', ' ')}"] if reason and reason != "success" else []

@@ -1,0 +1,177 @@
+"""Mail a query's result."""
+
+from __future__ import annotations
+
+import contextlib
+import tempfile
+from collections.abc import Generator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import BaseOperator
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+
+from airflow_delayjobs.adapters.file_mail import FileMail, failures_text
+from airflow_delayjobs.adapters.ledger import Ledger
+from airflow_delayjobs.adapters.recipients import Directory, To, connections_of, parse_to
+from airflow_delayjobs.adapters.run_context import RunDateInTemplates, current_run
+from airflow_delayjobs.adapters.sql import Parameters, check_arguments
+from airflow_delayjobs.adapters.sql_rows import stream_rows
+from airflow_delayjobs.core.people import Person, parse_people
+from airflow_delayjobs.formats.result_mail import result_body
+from airflow_delayjobs.formats.results import (
+    Result,
+    TooLargeError,
+    check_sheet_names,
+    file_name,
+    write_results,
+)
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+
+class QueryEmailOperator(RunDateInTemplates, BaseOperator):
+    """Mails a query's whole result as CSV or XLSX, to each person in a message of their own.
+
+    A retry mails only those who do not have it yet; clearing the task mails everyone again.
+
+    :param conn_id: Any common-sql connection.
+    :param sql: A query or a ``.sql`` file, or a dict of sheet names and these (templated).
+    :param to: Addresses, ``SqlRecipients``, or a list of these (templated).
+    :param subject: The subject (templated).
+    :param body: Plain text, shown above the result (templated).
+    :param parameters: For the database driver; every sheet's query gets them (templated).
+    :param attachment: The file's name, which ends in ``.csv`` or ``.xlsx`` (templated).
+    :param if_empty: With no rows in any sheet, "send" the mail all the same, or "skip" the task.
+    :param max_rows: Fail if a query gives more rows.
+    :param max_attachment_mb: Fail if the file is larger. The default makes a mail of just under 25 MB.
+    :param smtp_conn_id: The mail server's connection.
+    :param from_email: The sender; by default the connection's.
+    """
+
+    template_fields: Sequence[str] = (
+        "conn_id",
+        "sql",
+        "parameters",
+        "subject",
+        "body",
+        "attachment",
+        "smtp_conn_id",
+        "from_email",
+        "recipient_conn_ids",
+    )
+    template_ext: Sequence[str] = (".sql",)
+    template_fields_renderers = {"sql": "sql", "parameters": "json"}
+
+    def __init__(
+        self,
+        *,
+        conn_id: str,
+        sql: str | Mapping[str, str],
+        to: To,
+        subject: str,
+        body: str | None = None,
+        parameters: Parameters = None,
+        attachment: str = "results.csv",
+        if_empty: str = "send",
+        max_rows: int = 1_000_000,
+        max_attachment_mb: float = 18,
+        smtp_conn_id: str = "smtp_default",
+        from_email: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        sheets = _sheets(sql)
+        for query in sheets.values():
+            check_arguments(conn_id, query, parameters)
+        if not _is_late(subject) and not (isinstance(subject, str) and subject.strip()):
+            raise ValueError(f"subject={subject!r} must be a text that is not empty.")
+        if not _is_late(attachment) or (isinstance(attachment, str) and not attachment.endswith("}")):
+            file_name(attachment, len(sheets))
+        if if_empty not in ("send", "skip"):
+            raise ValueError(f"if_empty={if_empty!r} must be 'send' or 'skip'.")
+        if type(max_rows) is not int or max_rows < 1:
+            raise ValueError(f"max_rows={max_rows!r} must be a whole number, 1 or more.")
+        if type(max_attachment_mb) not in (int, float) or not max_attachment_mb > 0:
+            raise ValueError(f"max_attachment_mb={max_attachment_mb!r} must be a number above 0.")
+        if from_email and not _is_late(from_email):
+            parse_people(from_email, "from_email")
+        entries = parse_to(to)
+        super().__init__(**kwargs)
+        self.conn_id = conn_id
+        self.sql = sheets if isinstance(sql, Mapping) else sql
+        self.to = entries
+        self.recipient_conn_ids = connections_of(entries)
+        self.subject = subject
+        self.body = body
+        self.parameters = parameters
+        self.attachment = attachment
+        self.if_empty = if_empty
+        self.max_rows = max_rows
+        self.max_attachment_mb = max_attachment_mb
+        self.smtp_conn_id = smtp_conn_id
+        self.from_email = from_email
+
+    def execute(self, context: Context) -> None:
+        directory = Directory(lambda value: self.render_template(value, context))
+        people = directory.people(self.to)
+        faults = [*directory.faults, *directory.outages.values()]
+        if not people:
+            raise RuntimeError("\n".join(["There is nobody to mail: to gave no address.", *faults]))
+        ledger = Ledger(context)
+        max_tries = context["ti"].max_tries  # a clear raises it, and a retry does not
+        served = {entry["to"] for entry in ledger.entries if entry["max_tries"] == max_tries}
+        if served:
+            self.log.info("An earlier try has mailed %s.", ", ".join(sorted(served)))
+
+        def record(person: Person) -> None:
+            ledger.add(to=person.key, max_tries=max_tries)
+            self.log.info("Mailed %s.", person.address)
+
+        if waiting := [person for person in people if person.key not in served]:
+            with tempfile.TemporaryDirectory(prefix="delayjobs-") as folder:
+                # Once some have a mail, the others get one too, even if the rows have gone since.
+                mail = self._mail(context, Path(folder) / "result", may_skip=not served)
+                faults += failures_text(mail.send(waiting, self.smtp_conn_id, self.from_email, record))
+        if faults:
+            raise RuntimeError("\n".join(["Not everyone has the mail.", *faults]))
+
+    def _mail(self, context: Context, path: Path, may_skip: bool) -> FileMail:
+        run, ti = current_run(context), context["ti"]
+        sheets = _sheets(self.sql)
+        name = file_name(self.attachment, len(sheets))
+        try:
+            with contextlib.closing(self._query(sheets)) as queries:
+                results = write_results(
+                    path, name, queries, max_rows=self.max_rows, max_mb=self.max_attachment_mb, zone=run.zone
+                )
+        except TooLargeError as error:
+            raise AirflowFailException(f"{error} Nothing was sent by this try.") from None
+        rows = sum(result.count for result in results)
+        if not rows and self.if_empty == "skip" and may_skip:
+            raise AirflowSkipException("The result is empty, and if_empty='skip'.")
+        self.log.info("%s has %d rows in %d bytes.", name, rows, path.stat().st_size)
+        text, html = result_body("" if self.body is None else str(self.body), name, results)
+        # With the run's start, since a run that is deleted and made again has the same id.
+        identity = (run.dag_id, run.run_id, run.started, self.task_id, ti.map_index, ti.max_tries)
+        return FileMail(str(self.subject), text, html, [(name, path)], [str(part) for part in identity])
+
+    def _query(self, sheets: Mapping[str, str]) -> Generator[Result, None, None]:
+        seconds = self.execution_timeout.total_seconds() if self.execution_timeout else None
+        for name, sql in sheets.items():
+            with stream_rows(self.conn_id, sql, self.parameters, seconds) as (columns, rows):
+                yield Result(name, columns, rows)
+
+
+def _sheets(sql: str | Mapping[str, str]) -> dict[str, str]:
+    if not isinstance(sql, Mapping):
+        return {"Results": sql}
+    if not sql:
+        raise ValueError("sql={} names no sheet. Give it a query, or a dict of sheet names and queries.")
+    check_sheet_names(sql)
+    return dict(sql)
+
+
+def _is_late(value: object) -> bool:
+    """Whether it is a template or another task's output, and so known only when the task runs."""
+    return "{{" in value or "{%" in value if isinstance(value, str) else hasattr(value, "operator")

@@ -1,0 +1,94 @@
+"""The memory that QueryEmailOperator takes for a million rows, beyond what it takes for a thousand.
+
+Each case is a process of its own that queries, writes the file and mails it to a server on loopback.
+"""
+
+import contextlib
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+from types import SimpleNamespace
+
+from dev import postgres
+from dev.mailbox import Mailbox
+from dev.warehouse import SqliteWarehouse
+
+TARGET_MB = 200
+QUERIES = {
+    "SQLite": "WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c WHERE n < {rows}) "
+    "SELECT n, 'Client n° ' || n AS name, n / 100.0 AS amount, hex(randomblob(16)) AS reference FROM c",
+    "PostgreSQL": "SELECT n, 'Client n° ' || n AS name, round(n / 100.0, 2) AS amount, "
+    "md5(n::text) AS reference, now() + n * interval '1 s' AS at FROM generate_series(1, {rows}) AS n",
+}
+
+
+def mail(sql, attachment):
+    """Run the task, and print this process's peak memory in MB."""
+    from airflow.sdk import DAG
+
+    from airflow_delayjobs import QueryEmailOperator
+
+    with DAG("bench") as dag:
+        task = QueryEmailOperator(
+            task_id="mail",
+            conn_id="dw",
+            sql=sql,
+            to="reader@example.com",
+            subject="Rows",
+            attachment=attachment,
+            max_attachment_mb=200,
+        )
+    now = datetime.now(UTC)
+    run = {"run_id": "r", "run_type": "manual", "run_after": now, "logical_date": now, "start_date": now}
+    task.execute(
+        {
+            "dag": dag,
+            "dag_run": SimpleNamespace(dag_id=dag.dag_id, **run),
+            "ti": SimpleNamespace(max_tries=0, map_index=-1),
+            "task_state_store": SimpleNamespace(get=lambda key: None, set=lambda *_, **__: None),
+        }
+    )
+    # Not getrusage, whose peak starts at that of the parent, which holds the mails.
+    status = Path("/proc/self/status").read_text()
+    print(int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6)
+
+
+def measure(env, sql, attachment):
+    started = time.monotonic()
+    command = [sys.executable, "-m", __spec__.name, sql, attachment]
+    done = subprocess.run(command, env={**os.environ, **env}, stdout=subprocess.PIPE, text=True, check=True)
+    return float(done.stdout.splitlines()[-1]), time.monotonic() - started
+
+
+def main():
+    with contextlib.ExitStack() as stack:
+        home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        box = stack.enter_context(Mailbox(data_size_limit=None))
+        databases = {"SQLite": SqliteWarehouse(home / "warehouse.db").connection()}
+        if postgres.binaries():
+            databases["PostgreSQL"] = stack.enter_context(postgres.Postgres()).uri("postgres", "postgres")
+        print(f"QueryEmailOperator, 1,000,000 rows against 1,000 (target: under {TARGET_MB} MB more)")
+        for database, connection in databases.items():
+            env = {
+                "AIRFLOW_HOME": str(home),
+                "AIRFLOW_CONN_DW": connection,
+                "AIRFLOW_CONN_SMTP_DEFAULT": box.connection(),
+            }
+            for attachment in ("rows.csv", "rows.xlsx"):
+                few, _ = measure(env, QUERIES[database].format(rows=1000), attachment)
+                many, seconds = measure(env, QUERIES[database].format(rows=1_000_000), attachment)
+                (part,) = box.messages.pop().iter_attachments()
+                print(
+                    f"  {database:<10} {attachment:<9} {many - few:5.0f} MB more ({few:.0f} to {many:.0f}), "
+                    f"a file of {len(part.get_payload(decode=True)) / 1e6:.0f} MB, {seconds:.0f} s: "
+                    f"{'met' if many - few < TARGET_MB else 'MISSED'}",
+                    flush=True,
+                )
+
+
+if __name__ == "__main__":
+    mail(*sys.argv[1:]) if sys.argv[1:] else main()
