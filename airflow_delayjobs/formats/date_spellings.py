@@ -108,6 +108,8 @@ def resembles_date(cell: Cell) -> bool:
         return True
     if re.match(r"\d{3}|\d+(?: ?[-/.] ?| |月)\d", text):
         return True
+    if re.match(rf"(?:\d\d?{_GAP}[^\W\d_]{{3}}|[^\W\d_]{{3}}{_GAP}\d\d?){_GAP}(?:19|20)\d\d", text):
+        return True
     # A day's number beside a date's word, as in "Dec 25" or "Mondy 4 Janury 2027", unless a sentence follows.
     words = text.split()
     if len(words) > 5 and not re.search(r"\d{4}", " ".join(words[:5])):

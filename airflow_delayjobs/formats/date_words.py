@@ -30,7 +30,7 @@ def resembles_date_word(word: str) -> bool:
     """Whether this is the name of a month or weekday, perhaps mistyped."""
     months, weekdays = _other_languages()
     known = [*_ENGLISH_MONTHS, *_ENGLISH_WEEKDAYS, *months, *weekdays]
-    return bool(get_close_matches(_plain(word), known, n=1, cutoff=0.8))
+    return len(word) > 2 and bool(get_close_matches(_plain(word), known, n=1, cutoff=0.8))
 
 
 def _plain(word: str) -> str:

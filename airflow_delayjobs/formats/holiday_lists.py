@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Collection
 from datetime import date
 from os import PathLike
 from typing import NamedTuple
@@ -23,6 +24,11 @@ from airflow_delayjobs.formats.date_words import is_weekday
 from airflow_delayjobs.formats.tables import Cell, Row
 
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?$|#{4,}$)|//|-\*|--")
+_STAMP = re.compile(
+    r"(?:(?:last )?(?:updated|revised|modified)|printed|generated|exported|issued|as of)(?: on| at)?:?",
+    re.IGNORECASE,
+)
+MAX_UNDATED_ROWS = 1000
 
 
 class Entry(NamedTuple):
@@ -37,6 +43,10 @@ def list_entries(rows: list[Row], path: str | PathLike[str]) -> list[Entry]:
     rows = _without_labelled_notes([_rejoined(row) for row in rows if not _is_comment(row)], path)
     dates = [_dates_in(row) for row in rows]
     counts = Counter(column for found in dates for column in found)
+    if sum(not found for found in dates) > MAX_UNDATED_ROWS:
+        raise ValueError(f"{path} is not a list of holidays: over {MAX_UNDATED_ROWS:,} rows have no date.")
+    if len(years := _year_columns(rows, counts)) > 1:
+        return [entry for year in years for entry in list_entries(_blanked(rows, years - {year}), path)]
     if not counts:
         for row in rows:
             for cell in filter(resembles_date, row.cells):
@@ -58,7 +68,9 @@ def list_entries(rows: list[Row], path: str | PathLike[str]) -> list[Entry]:
         row, spelled = rows[index], dates[index][column]
         if tabular and len(_filled(row)) == 1 and any(map(str.isalpha, spelled.rest)):
             raise _holiday_or_note(row, path)
-        name = (str(_cell(row, names)) if names is not None else "") or spelled.rest
+        name = str(_cell(row, names)) if names is not None else ""
+        if len(spelled.rest) > 3 or not name:  # A plain list's name, which a comma may have split.
+            name = ", ".join(filter(None, [spelled.rest, name]))
         entries.append(Entry(row, str(row.cells[column]), spelled, name))
     return entries
 
@@ -114,7 +126,8 @@ def _is_comment(row: Row) -> bool:
 
 
 def _without_labelled_notes(rows: list[Row], path: str | PathLike[str]) -> list[Row]:
-    """Drop rows like "Updated:" with a date beside it, unless that is how the whole list is written."""
+    """Drop rows like "Updated" or "Stand:" beside a date, unless the whole list is written with colons."""
+    rows = [row for row in rows if not _STAMP.fullmatch(str(_filled(row)[0]))]
     labels = {row.line: str(_filled(row)[0]) for row in rows if len(_filled(row)) > 1}
     notes = {line for line, text in labels.items() if re.fullmatch(r"\D+[:：]", text)}
     if not notes or 2 * len(notes) >= len(rows):
@@ -143,6 +156,19 @@ def _rejoined(row: Row) -> Row:
 def _dates_in(row: Row) -> dict[int, Spelled]:
     found = ((column, leading_date(cell)) for column, cell in enumerate(row.cells) if cell != "")
     return {column: spelled for column, spelled in found if spelled}
+
+
+def _year_columns(rows: list[Row], date_columns: Collection[int]) -> set[int]:
+    """The date columns, if a header names a year for each."""
+    for row in rows:
+        if all(re.fullmatch(r"(19|20)\d\d", str(_cell(row, column))) for column in date_columns):
+            return set(date_columns)
+    return set()
+
+
+def _blanked(rows: list[Row], columns: set[int]) -> list[Row]:
+    kept = ([("" if column in columns else cell) for column, cell in enumerate(row.cells)] for row in rows)
+    return list(filter(_filled, (row._replace(cells=cells) for row, cells in zip(rows, kept, strict=True))))
 
 
 def _is_dated_title(rows: list[Row], body: list[int], column: int) -> bool:

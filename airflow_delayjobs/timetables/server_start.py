@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from airflow.sdk import Asset, AssetWatcher
 
-from airflow_delayjobs.triggers.server_start import ServerStartTrigger
-
 ASSET_NAME = "delayjobs_server_start"
 
 
 def on_server_start() -> Asset:
     """A ``schedule=`` that runs the DAG once when Airflow's triggerer starts, or another one takes over."""
+    from airflow_delayjobs.triggers.server_start import ServerStartTrigger
+
     return Asset(ASSET_NAME, watchers=[AssetWatcher(name=ASSET_NAME, trigger=ServerStartTrigger())])

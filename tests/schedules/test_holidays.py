@@ -83,6 +83,8 @@ def test_webfocus_file(read):
         "2027-01-02 – Second\n# 2027-06-01 dropped\n2027-12-25: Christmas\n",
         "2027 holidays\nUpdated 2026-10-01\n\nDate,Name\n2027-01-02,Second\n2027-12-25*,Christmas\n\n"
         "* Offices close on 24 Dec 2027\n1) Ask HR\nDecember 24 is a half day\nRevised:,2026-11-01\n",
+        "As of 1 Oct 2026\nName,Date\nSecond,2027-01-02\nChristmas,2027-12-25\nLast updated,2026-10-01\n",
+        "Stand:;01.10.2026\nName;Datum\nSecond;02.01.2027\nChristmas;25.12.2027\n",
         "2026-10-01\nDate,Name\n2027-01-02,Second\n2027-12-25,Christmas\n",
         "Printed,2026-10-01\n\nName,Date\nSecond,2027-01-02\nChristmas,2027-12-25\n",
         "Date,Name\n2027-01-02,Second\nWinter\nDate,Name\n2027-12-25,Christmas\n",
@@ -91,6 +93,20 @@ def test_webfocus_file(read):
 )
 def test_lists_as_people_write_them(read, content):
     assert read(content) == BOTH
+
+
+def test_a_column_for_each_year(read):
+    content = "Holiday,2027,2028\nEaster,2027-03-28,2028-04-16\nChristmas,2027-12-25,2028-12-25\n"
+    assert [f"{day} {name}" for day, name in read(content).items()] == [
+        "2027-03-28 Easter",
+        "2027-12-25 Christmas",
+        "2028-04-16 Easter",
+        "2028-12-25 Christmas",
+    ]
+
+
+def test_a_comma_in_a_plain_lists_name_is_kept(read):
+    assert read("2027-12-27 Christmas, observed") == {date(2027, 12, 27): "Christmas, observed"}
 
 
 @pytest.mark.parametrize("encoding", ["cp932", "utf-16", "utf-8-sig"])
@@ -126,6 +142,7 @@ TYPOS = [
 ]
 TYPOS += [
     "1 Decmber 2026",
+    "1-Dex-2026",
     "Dec 25",
     "Mondy 7 Dec 2026",
     "24-26 Dec 2026",
@@ -157,7 +174,7 @@ def test_a_mistyped_date_is_never_a_title_or_a_footnote(read, typo, line, form):
         ("2027-01-01,A\nsoon,B\n2027-03-01,C\n", "line 2: 'soon' is not a date"),
         ("2027-01-01,A\n2027-03-01,B\nC,2027-04-01\n", "line 3: this date is not in column 1"),
         ("2027-01-01,A\n2027-03-01,B\n2027-12-24 is a half day\n", "line 3 may be a holiday or a note"),
-        ("A,2027-01-01\nB,2027-03-01\nUpdated:,2026-10-01\n", "line 3 may be a holiday or a note"),
+        ("A,2027-01-01\nB,2027-03-01\nStand:,2026-10-01\n", "line 3 may be a holiday or a note"),
         ("From,To\n2027-12-24,2027-12-31\n", "line 2 has two different dates"),
         ("2027-12-24 to 2027-12-31\n", "line 1 has two different dates"),
         ("25/12/2027\n12/26/2027\n", "line 1.*day first.*line 2"),
@@ -165,6 +182,7 @@ def test_a_mistyped_date_is_never_a_title_or_a_footnote(read, typo, line, form):
         ("46388,New Year\n", "line 1: 46388 looks like Excel's number"),
         ('2027-01-01,"A\n2027-03-01,B\n', "line 1.*quotes"),
         ("20270101\n" * 50_001, "50,000 rows"),
+        ("20270101\n" + "no date\n" * 1001, "not a list of holidays"),
         (" " * 5_000_001, "5 MB"),
         (b"PK\x03\x04 cut short", "cannot be read as a workbook"),
     ],
