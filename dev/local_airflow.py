@@ -78,7 +78,7 @@ class LocalAirflow:
             self.cli("db", "migrate")
             for name in SERVICES:
                 self.start(name)
-            wait_for(self._healthy, f"Airflow to start; see the logs in {self.home}", timeout=240)
+            wait_for(self.healthy, f"Airflow to start; see the logs in {self.home}", timeout=240)
             self._client.headers["Authorization"] = f"Bearer {self.token()}"
         except BaseException:
             self.__exit__()
@@ -157,7 +157,7 @@ class LocalAirflow:
         found = self.api("GET", f"dags/{dag_id}/dagRuns", order_by="run_after", limit=100)
         return [self.run(dag_id, run) for run in found["dag_runs"]]
 
-    def _healthy(self):
+    def healthy(self):
         for name, process in self.processes.items():
             if process.poll() is not None:
                 raise RuntimeError(f"The {name} ended:\n{(self.home / f'{name}.log').read_text()[-3000:]}")

@@ -6,12 +6,14 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from dev import postgres as postgres_cluster
 from dev.mailbox import Mailbox
+from dev.warehouse import SqliteWarehouse
 
 HOME = tempfile.mkdtemp(prefix="delayjobs-tests-")
 atexit.register(shutil.rmtree, HOME, ignore_errors=True)
@@ -43,3 +45,27 @@ def mailbox(monkeypatch):
     with Mailbox() as box:
         monkeypatch.setenv("AIRFLOW_CONN_SMTP_DEFAULT", box.connection())
         yield box
+
+
+@pytest.fixture
+def sqlite_warehouse(tmp_path, monkeypatch):
+    """A database behind the connection ``warehouse``."""
+    database = SqliteWarehouse(tmp_path / "warehouse.db")
+    monkeypatch.setenv("AIRFLOW_CONN_WAREHOUSE", database.connection())
+    return database
+
+
+@pytest.fixture
+def dag_files():
+    """This process's DAG folder, emptied afterwards."""
+    from dev.dag_files import DagFiles
+
+    files = DagFiles(Path(HOME) / "dags")
+    yield files
+    shutil.rmtree(files.folder)
+
+
+@pytest.fixture
+def run_dag(dag_files, metadata_db):
+    """Run a DAG body under ``dag.test()``."""
+    return dag_files.run

@@ -104,15 +104,15 @@ class Watch:
         return cls(**unstamp(stored, "delay trigger"))
 
 
-def parse_after(after: timedelta | str | time | None) -> float | str:
+def parse_after(after: timedelta | str | time | None, argument: str = "after") -> float | str:
     if after is None:
         return 0.0
     if isinstance(after, str | time):
-        return str(DayClock.parse(after, "after"))
+        return str(DayClock.parse(after, argument))
     if isinstance(after, timedelta) and timedelta(0) <= after <= timedelta(days=366):
         return after.total_seconds()
     raise ValueError(
-        f"after={after!r} must be a grace period such as timedelta(minutes=30), or a time: '11:00'."
+        f"{argument}={after!r} must be a period such as timedelta(minutes=30), or a time: '11:00'."
     )
 
 

@@ -129,3 +129,25 @@ def reason_for(kind: str, has_data: bool, gave_up: bool) -> str:
 
 def _listed(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+_HELD = "{% for one in reports %}- {{ one }}\n{% endfor %}"
+_COUNT = "{{ reports|length }} report{{ 's' if reports|length > 1 }}"
+OWNER_SUBJECTS = {
+    "delayed": "{{ source }} is delayed, holding " + _COUNT + " ({{ day }})",
+    "ready": "{{ source }} is ready ({{ day }})",
+    "incomplete": "{{ source }} is incomplete, and no longer holds its reports ({{ day }})",
+    "not_coming": "{{ source }} is not coming in time for its reports ({{ day }})",
+}
+"""Templates for the owner of a catalog's source, who needs to hear about the source, not about a report."""
+OWNER_BODIES = {
+    "delayed": "{{ source }} is delayed.\n\nAt {{ now }} its data for {{ day }} had not arrived. "
+    "We will keep checking every {{ interval }} until {{ until }}.\n\n"
+    "It holds " + _COUNT + " due at {{ due }}:\n\n" + _HELD,
+    "ready": "{{ source }} is ready.\n\nIts data for {{ day }} has arrived. "
+    "It no longer holds the " + _COUNT + " due at {{ due }}. It is now {{ now }}.",
+    "incomplete": "{{ source }} is incomplete.\n\nIts data for {{ day }} was not confirmed, and the wait is "
+    "over. Released without it, at {{ now }}:\n\n" + _HELD,
+    "not_coming": "{{ source }} is not coming in time.\n\nIts data for {{ day }} was not confirmed, and at "
+    "{{ now }} we have stopped waiting. Not sent:\n\n" + _HELD,
+}

@@ -146,6 +146,8 @@ class DelayEmailOperator(MailTask):
 
     def _settle(self, context: Context, seen_late: list[str] | None, can_watch: bool) -> None:
         run, state = current_run(context), self._state(context)
+        if not can_watch:  # a test run's start is its logical date, however long ago
+            run = replace(run, started=now())
         never_cleared = context["ti"].try_number == 1 or not context["dag_run"].clear_number
         if state.get("past") or run.backfill or (never_cleared and run.starts_in_the_past):
             self._save(context, state, past=True)

@@ -1,0 +1,90 @@
+"""The DAG files of the morning benchmark. Both sides build only the DAG that a worker asks for."""
+
+SOURCES = [f"source{number}" for number in range(5)]
+INTERVAL = 30
+READERS = 50
+
+_HEAD = f"""
+from datetime import UTC, datetime, timedelta
+from airflow.sdk import DAG, Asset, get_parsing_context, task
+
+SQL = "SELECT COUNT(*) FROM load_log WHERE source = 'source%d'"
+WAIT = dict(conn_id="warehouse", poke_interval={INTERVAL}, timeout=7200)
+ONCE = dict(schedule="@once", start_date=datetime.fromisoformat("{{due}}"))
+
+def deliver(report=None, run_date=None):
+    print("Sent.")
+
+def wanted(prefix, count):
+    only = get_parsing_context().dag_id
+    return [(f"{{{{prefix}}}}{{{{n}}}}", n) for n in range(count) if only in (None, f"{{{{prefix}}}}{{{{n}}}}")]
+"""
+_STOCK = "from airflow.providers.common.sql.sensors.sql import SqlSensor\n"
+
+_BODIES = {
+    "stock_sensors": _STOCK
+    + """
+for dag_id, n in wanted("report", {reports}):
+    with DAG(dag_id, **ONCE):
+        SqlSensor(task_id="wait", sql=SQL % (n % 5), deferrable=True, **WAIT)
+""",
+    "our_sensors": """
+from airflow_delayjobs import DataReadySensor
+
+for dag_id, n in wanted("report", {reports}):
+    with DAG(dag_id, **ONCE):
+        DataReadySensor(task_id="wait", sql=SQL % (n % 5), **WAIT)
+""",
+    "our_mails": """
+from airflow_delayjobs import CompletionEmailOperator, DataReadySensor, DelayEmailOperator
+
+for dag_id, n in wanted("report", {reports}):
+    with DAG(dag_id, **ONCE):
+        wait = DataReadySensor(task_id="wait", sql=SQL % (n % 5), **WAIT)
+        warn = DelayEmailOperator(task_id="warn", sensor=wait, to=f"reader{{n}}@example.com")
+        call = DelayEmailOperator(task_id="call", sensor=wait, to="oncall@example.com", after=timedelta(hours=1))
+        report = task(deliver, task_id="report")()
+        wait >> report >> CompletionEmailOperator(task_id="done", delay_email=warn)
+        report >> CompletionEmailOperator(task_id="called", delay_email=call)
+""",
+    "stock_assets": """
+for dag_id, n in wanted("source", 5):
+    from airflow.providers.common.sql.sensors.sql import SqlSensor
+
+    with DAG(dag_id, **ONCE):
+        SqlSensor(task_id="wait", sql=SQL % n, deferrable=True, outlets=[Asset(dag_id)], **WAIT)
+for dag_id, n in wanted("report", {reports}):
+    with DAG(dag_id, schedule=[Asset(f"source{{n % 5}}")]):
+        task(deliver, task_id="report")()
+""",
+    "our_catalog": """
+from airflow_delayjobs import Source, report_dags
+
+report_dags(
+    "reports.csv",
+    sources={{f"source{{n}}": Source(sql=SQL % n, owner="etl@example.com", **WAIT) for n in range(5)}},
+    run=deliver,
+    timezone="UTC",
+    dag_args={{"is_paused_upon_creation": True}},
+)
+""",
+    "our_thousand": """
+from airflow_delayjobs import DataReadySensor
+
+for dag_id, n in wanted("report", {reports} // 20):
+    with DAG(dag_id, **ONCE):
+        for sensor in range(20):
+            DataReadySensor(task_id=f"wait{{sensor}}", sql=SQL % (sensor % 5), **WAIT)
+""",
+}
+
+
+def dag_files(name, reports, due):
+    files = {"morning.py": (_HEAD + _BODIES[name]).format(reports=reports, due=due.isoformat())}
+    if name == "our_catalog":
+        rows = (
+            f"report{n},Report {n},source{n % 5},{due:%H:%M:%S},reader{n % READERS}@example.com\n"
+            for n in range(reports)
+        )
+        files["reports.csv"] = "code,name,source,at,recipients\n" + "".join(rows)
+    return files

@@ -1,0 +1,37 @@
+"""A throw-away Airflow with the example DAGs, a SQLite warehouse and a mailbox."""
+
+import contextlib
+import shutil
+import signal
+import sys
+import tempfile
+import textwrap
+from pathlib import Path
+
+from dev.local_airflow import LocalAirflow
+from dev.mailbox import Mailbox, text_of
+from dev.warehouse import SqliteWarehouse
+
+EXAMPLES = Path(__file__).parents[1] / "example_dags"
+
+
+@contextlib.contextmanager
+def showroom(pattern, env=None):
+    """Yields Airflow, the warehouse and the mailbox, with the examples whose names match."""
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, lambda *_: sys.exit(1))  # so that the services are stopped
+    with tempfile.TemporaryDirectory(prefix="delayjobs-") as home, Mailbox() as mailbox:
+        warehouse = SqliteWarehouse(Path(home) / "warehouse.db")
+        connections = {"warehouse": warehouse.connection(), "smtp_default": mailbox.connection()}
+        airflow = LocalAirflow(home, connections=connections, env=env)
+        for example in EXAMPLES.glob(pattern):
+            if example.is_file():
+                shutil.copy(example, airflow.dags)
+        with airflow:
+            yield airflow, warehouse, mailbox
+
+
+def show(message):
+    heading = f"To: {message['To']}\nSubject: {message['Subject']}\n\n"
+    body = "\n".join(textwrap.fill(line, 90) for line in text_of(message).splitlines())
+    print("\n" + textwrap.indent(heading + body, "    | ", lambda _: True) + "\n", flush=True)

@@ -1,0 +1,60 @@
+"""``make ui``: the demo's Airflow with all the examples and some history, left running."""
+
+import contextlib
+import subprocess
+import sys
+import time
+from datetime import UTC, datetime, timedelta
+
+from dev.showroom import show, showroom
+from dev.support import wait_for
+
+SOURCES = ("sales", "stock", "orders", "ledger", "payroll")
+SOON = {
+    "AIRFLOW__DAG_PROCESSOR__REFRESH_INTERVAL": "10",
+    "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "60",
+}
+
+
+def main():
+    print("Starting a throw-away Airflow with the examples. It takes about a minute.", flush=True)
+    with showroom("*", SOON) as (airflow, warehouse, mailbox):
+
+        def dags():
+            return airflow.api("GET", "dags", limit=100)["dags"]
+
+        files = {path.name for path in airflow.dags.glob("*.py")}
+        wait_for(lambda: files <= {dag["relative_fileloc"] for dag in dags()}, "the examples to be parsed")
+        subprocess.run([sys.executable, "-m", "dev.seed_history"], env=airflow.env, check=True)
+        for dag in dags():
+            airflow.unpause(dag["dag_id"])
+        for dag_id in ("stock_reports", "reports_0900_mon-fri"):
+            airflow.trigger(dag_id)
+
+        land = airflow.home / "land"
+        print(
+            f"\nAirflow:   {airflow.url}   (admin / {airflow.passwords['admin']})"
+            f"\nDAG files: {airflow.dags}"
+            f"\nWarehouse: {warehouse.path}"
+            f"\n\nToday's loads are late: see Delays in the navigation. To land them: touch {land}"
+            "\nMails appear below. Ctrl-C stops and deletes everything.",
+            flush=True,
+        )
+        shown = 0
+        while True:
+            time.sleep(1)
+            for message in mailbox.messages[shown:]:
+                show(message)
+                shown += 1
+            if land.exists():
+                land.unlink()
+                today = datetime.now(UTC).date()
+                for source in SOURCES:
+                    for day in (today - timedelta(days=1), today):  # the DAGs' zones differ
+                        warehouse.load(source, day)
+                print("The loads have landed.", flush=True)
+
+
+if __name__ == "__main__":
+    with contextlib.suppress(KeyboardInterrupt):
+        main()

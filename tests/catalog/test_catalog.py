@@ -1,0 +1,229 @@
+"""From a list of reports to DAGs."""
+
+from datetime import time
+
+import pytest
+import xlsxwriter
+
+from dev.dag_files import FinishedRun
+from dev.mailbox import text_of
+from dev.stories import kinds
+
+CSV = """\
+code,name,source,at,days,on_holiday,delivery,recipients,active,Cost centre
+0042,Ventes {{ été }},sales,09:00,mon-fri,,email,ann@example.com,,007
+0043,Stock,"sales, stock",9:00 AM,Monday to Friday,skip,portal,ann@example.com; bob@example.com,yes,
+0044,Month end,STOCK,0900,mon-fri,next,,,,
+0045,Old,gone,never,,,,,no,
+"""
+CALL = """
+def deliver(report, run_date):
+    if report.name == "Broken":
+        raise RuntimeError
+    return [report.code, report.name, dict(report.extra), str(run_date)]
+
+report_dags(%r, **{
+    "sources": {"sales": Source("warehouse", "SELECT 1"), "stock": Source("warehouse", "SELECT 1")},
+    "run": deliver, "timezone": "America/Toronto",
+    "holidays": Holidays.dates(["2027-01-01"]), "on_holiday": "skip", %s
+})
+"""
+SHAPE = {
+    "dag_reports_0900_mon-fri": {
+        **{task: set() for task in ("wait__sales", "wait__stock", "delay__sales", "delay__sales__stock")},
+        "0042": {"wait__sales"},
+        "0043": {"wait__sales", "wait__stock"},
+        "ending__sales": {"0042", "delay__sales"},
+        "ending__sales__stock": {"0043", "delay__sales__stock"},
+    },
+    "dag_reports_0900_mon-fri_next": {"wait__stock": set(), "0044": {"wait__stock"}},
+}
+
+
+@pytest.fixture
+def build(dag_files):
+    def build(text=CSV, arguments="", encoding="utf-8", name="reports.csv"):
+        if text is not None:
+            (dag_files.folder / name).write_text(text, encoding=encoding)
+        return dag_files.parse(CALL % (name, arguments))
+
+    return build
+
+
+def shape(dags):
+    return {
+        dag_id: {task.task_id: task.upstream_task_ids for task in dag.tasks} for dag_id, dag in dags.items()
+    }
+
+
+def test_one_dag_per_schedule(build):
+    dags = build()
+    assert shape(dags) == SHAPE
+    for dag in dags.values():
+        assert (dag.is_paused_upon_creation, dag.catchup, dag.max_active_runs) == (False, False, 16)
+    assert dags["dag_reports_0900_mon-fri"].timetable.summary.startswith(
+        "Mon–Fri 09:00 America/Toronto, skipping"
+    )
+
+
+def test_ids_survive_reordering_and_new_rows(build):
+    header, *rows = CSV.splitlines()
+    dags = shape(build("\n".join([header, "0001,New,sales,07:15", *reversed(rows)])))
+    assert set(dags.pop("dag_reports_0715_daily")) == {"wait__sales", "0001"}
+    assert dags == SHAPE
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Morning reports\n\n" + CSV.replace("\n0043", "\n,,,\n0043"), "utf-8-sig"),
+        (
+            CSV.replace("code,name,source,at,days,on_holiday", "CODE, Name ,Sources,At,Days,On holiday"),
+            "utf-16",
+        ),
+        (
+            CSV.replace('"sales, stock"', "sales + stock")
+            .replace("; ", "|")
+            .replace(",", ";")
+            .replace("|", ", "),
+            "cp1252",
+        ),
+    ],
+)
+def test_files_as_people_save_them(build, text, encoding):
+    dags = build(text, encoding=encoding)
+    assert shape(dags) == SHAPE
+    assert dags["dag_reports_0900_mon-fri"].get_task("0042").task_display_name == "Ventes {{ été }}"
+
+
+def test_excel_times_and_leading_zeros(build, dag_files):
+    with xlsxwriter.Workbook(dag_files.folder / "reports.xlsx") as book:
+        book.add_worksheet("Empty")
+        sheet, clock = book.add_worksheet("Reports"), book.add_format({"num_format": "h:mm AM/PM"})
+        sheet.write_row(2, 1, ["Code", "Name", "Source", "At", "Active"])
+        for line, row in enumerate(
+            [["007", "A", "sales", 0.375], [8, "B", "sales", 900, True], [0, "C", "sales"]], 3
+        ):
+            sheet.write_row(line, 1, row)
+        sheet.write_number(5, 1, 42, book.add_format({"num_format": "0000"}))
+        sheet.write_datetime(5, 4, time(9), clock)
+    assert set(shape(build(None, name="reports.xlsx"))["dag_reports_0900_daily"]) == {
+        "wait__sales",
+        "007",
+        "8",
+        "0042",
+    }
+
+
+def test_bad_rows_are_listed_and_stop_no_other(build):
+    bad = {
+        "1,A,sails,09:00": "source='sails' is not one of sales, stock",
+        "2,B,sales,25:00": "at='25:00' is not a time",
+        "3,C,sales,09:00,,,,ann@": "recipients: 'ann@' is not a mail address",
+        "0042,D,sales,10:00": "the code '0042' is already that of reports.csv, line 2",
+        "a b,E,sales,09:00": "code='a b' must be",
+        "wait__sales,F,sales,09:00": "code='wait__sales' starts like",
+        "7,,sales,09:00": "the report '7' has no name",
+        "8,H,sales,09:00,someday": "days='someday'",
+        "9,I,sales,09:00,,never": "on_holiday='never'",
+        "10,J,sales,09:00,,,,,maybe": "active='maybe'",
+        "11,K,sales,09:00,,,,a@example.com,b@example.com,yes,x": "it has 11 cells and the header 10",
+        "12,L,,09:00": "source='' is not one of",
+    }
+    dags = build(CSV + "\n".join(bad))
+    problems = dags.pop("dag_reports_bad_rows").get_task("bad_rows").doc.splitlines()
+    assert shape(dags) == SHAPE
+    for line, (problem, message) in enumerate(zip(problems, bad.values(), strict=True), 6):
+        assert problem.startswith(f"reports.csv, line {line}: {message}")
+
+
+@pytest.mark.parametrize(
+    ("text", "arguments", "message"),
+    [
+        (None, "", "cannot be read"),
+        ("", "", "has no column 'code'"),
+        ("code,name,source,time\n1,A,sales,09:00", "", "has no column 'at'"),
+        ("code,name,source,at", "", "lists no reports"),
+        ("code,name,source,at,At\n1", "", "two columns are called 'at'"),
+        ("code,name,source,at\n" + "1,A,sales,09:00\n" * 10_001, "", "the limit is 10,000"),
+        (CSV, "'timezone': 'Toronto'", "timezone='Toronto'"),
+        (CSV, "'on_holiday': None", "on_holiday"),
+        (CSV, "'run': None", "Give either run="),
+        (CSV, "'sources': {'sales': 'SELECT 1'}", "sources must map"),
+        (CSV, "'sources': {'sales': Source('dw', 'SELECT 1', until='late')}", "until='late'"),
+        (CSV, "'sources': {'sales': Source('dw', 'SELECT 1', escalate_at='11:00')}", "needs an owner"),
+        (CSV, "'dag_args': {'schedule': None}", "dag_args cannot hold 'schedule'"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_what_spoils_the_whole_catalog_is_an_import_error(build, text, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        build(text, arguments)
+
+
+def test_catalogs_live_side_by_side(dag_files):
+    for folder in ("east", "west"):
+        (dag_files.folder / folder).mkdir()
+        (dag_files.folder / folder / "reports.csv").write_text(CSV)
+    ids = [*dag_files.parse(CALL % ("east/reports.csv", "") + CALL % ("west/reports.csv", ""), "both.py")]
+    ids += [
+        dag_id
+        for folder in ("east", "west")
+        for dag_id in dag_files.parse(CALL % ("reports.csv", ""), f"{folder}/dag.py")
+    ]
+    assert len(set(ids)) == len(ids) == 8
+
+
+def test_a_list_with_own_operator_and_arguments(dag_files):
+    [dag] = dag_files.parse("""
+        report_dags(
+            [Report("A1", "Sales", "sales", time(9), extra={"pool": "big"})],
+            sources={"sales": Source("dw", "SELECT 1", poke_interval=5)}, timezone="UTC", name="mine",
+            operator=lambda report, **task: EmptyOperator(**task),
+            task_args=lambda report: {"pool": report.extra["pool"], "priority_weight": 9},
+            dag_args={"tags": ["x"], "default_args": {"retries": 4}},
+        )
+    """).values()
+    task = dag.get_task("A1")
+    assert (dag.dag_id, dag.tags, dag.get_task("wait__sales").poke_interval) == ("mine_0900_daily", {"x"}, 5)
+    assert (task.task_type, task.pool, task.priority_weight, task.retries) == ("EmptyOperator", "big", 9, 4)
+
+
+def test_a_late_morning(build, metadata_db, sqlite_warehouse, mailbox):
+    class Landing(list):
+        def append(self, message):
+            super().append(message)
+            if len(self) == 4:
+                sqlite_warehouse.load("sales")
+
+    mailbox.messages = Landing()
+    text = "code,name,source,at,delivery,recipients\n" + "\n".join(
+        [
+            "01,Ventes {{ été }},sales,09:00,email,ann@example.com; bob@example.com",
+            "02,Margins,sales,09:00,portal,bob@example.com",
+            "03,Broken,sales,09:00,email,",
+            "04,Prompt,stock,09:00,portal,ann@example.com",
+        ]
+    )
+    late = "Source('warehouse', 'SELECT COUNT(*) FROM load_log', owner='etl@example.com', mode='reschedule', poke_interval=1, timeout=90)"
+    [dag] = build(
+        text,
+        f"'sources': {{'sales': {late}, 'stock': Source('warehouse', 'SELECT 1')}}, "
+        "'recipients': SqlRecipients('warehouse', \"SELECT 'cy@example.com' WHERE :code = '03'\")",
+    ).values()
+    run = FinishedRun(dag.test())
+    assert [run.states[code] for code in ("01", "02", "03", "04")] == [
+        "success",
+        "success",
+        "failed",
+        "success",
+    ]
+    assert run.xcom("01")[:3] == ["01", "Ventes {{ été }}", {}]
+    heard = {name: kinds(mailbox, f"{name}@example.com") for name in ("ann", "bob", "cy", "etl")}
+    assert heard == {
+        "ann": ["delayed"],
+        "bob": ["delayed", "ready"],
+        "cy": ["delayed", "not coming"],
+        "etl": ["delayed", "ready"],
+    }
+    assert "- Ventes {{ été }}\n- Margins\n- Broken\n" in text_of(mailbox.to("etl@example.com")[0])

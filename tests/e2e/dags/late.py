@@ -1,0 +1,100 @@
+"""One DAG per story. Each waits for the source, and writes to the address, that bears its id."""
+
+import os
+import sqlite3
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from airflow.providers.standard.sensors.python import PythonSensor
+from airflow.sdk import DAG, get_parsing_context, task
+
+from airflow_delayjobs import (
+    CompletionEmailOperator,
+    DataReadySensor,
+    DelayEmailOperator,
+    Holidays,
+    HolidayTimetable,
+)
+
+HOME = Path(os.environ["AIRFLOW_HOME"])
+DUE = datetime.fromisoformat(os.environ["LATE_DUE"])
+
+
+def note(event):
+    def callback(context):
+        with (HOME / f"{context['dag'].dag_id}.events").open("a") as events:
+            print(event, context["ti"].task_id, file=events)
+
+    return callback
+
+
+@task
+def report(dag=None):
+    if (HOME / f"{dag.dag_id}.broken").exists():
+        raise RuntimeError("The report broke.")
+
+
+def crash_once(on_poke):
+    def hook(context):
+        if context["ti"].try_number == 1 and context["task_reschedule_count"] == on_poke:
+            raise RuntimeError("The worker broke.")
+
+    return hook
+
+
+def loaded(dag):
+    warehouse = sqlite3.connect(HOME / "warehouse.db")
+    return warehouse.execute("SELECT COUNT(*) FROM load_log WHERE source = ?", [dag.dag_id]).fetchone()[0]
+
+
+def story(dag_id, dag_args=None, after=None, foreign=False, **sensor):
+    if get_parsing_context().dag_id not in (None, dag_id):
+        return
+    alerts = {"on_failure_callback": note("failure"), "execution_timeout": timedelta(seconds=50)}
+    with DAG(dag_id, default_args=alerts, **dag_args or {}):
+        if foreign:
+            wait = PythonSensor(task_id="wait", python_callable=loaded, mode="reschedule", poke_interval=10)
+        else:
+            sql = f"SELECT COUNT(*) FROM load_log WHERE source = '{dag_id}'"
+            wait = DataReadySensor(
+                task_id="wait", conn_id="warehouse", **{"sql": sql, "poke_interval": 3, **sensor}
+            )
+        warn = DelayEmailOperator(task_id="warn", sensor=wait, to=f"{dag_id}@example.com", after=after)
+        call = DelayEmailOperator(
+            task_id="call", sensor=wait, to=f"{dag_id}.oncall@example.com", after=timedelta(hours=1)
+        )
+        sent = report()
+        wait >> sent >> CompletionEmailOperator(task_id="done", delay_email=warn)
+        if dag_id in ("on_time", "late", "foreign"):
+            sent >> CompletionEmailOperator(task_id="called", delay_email=call)
+
+
+def daily(at):
+    holidays = Holidays.dates(["2001-01-01"])
+    return {"schedule": HolidayTimetable(at=at, timezone="UTC", holidays=holidays, on_holiday="skip")}
+
+
+story("on_time")
+story("late", daily(DUE.time()), until="+1 12:00")
+story("graced", after=timedelta(seconds=20), on_success_callback=note("success"))
+story("rescheduled", mode="reschedule", retries=1, retry_delay=10, pre_execute=crash_once(on_poke=4))
+story("foreign", foreign=True, after=timedelta(seconds=1))
+story("report_fails")
+story("smtp_down")
+story("table_dropped", sql="SELECT COUNT(*) FROM doomed", on_timeout="succeed")
+story("skipped", timeout=20, soft_fail=True)
+story("incomplete", max_checks=3, on_timeout="succeed")
+story("clear_failed", timeout=20, retries=2)
+story("clear_run", max_checks=2)
+story("clear_sensor", max_checks=1)
+story("past", max_checks=1)
+story(
+    "backfilled",
+    {
+        **daily("09:00"),
+        "start_date": datetime(2020, 1, 1, tzinfo=UTC),
+        "end_date": datetime(2020, 1, 9, tzinfo=UTC),
+    },
+    on_timeout="skip",
+)
+story("due_after_until", daily(DUE.time()), until="00:00", on_timeout="succeed")

@@ -1,0 +1,239 @@
+"""A late load, from the first check to the last mail, under a real scheduler."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from dev.mailbox import text_of
+from dev.stories import kinds, tell_together, wait_for_kinds
+from dev.support import wait_for
+
+DUE = datetime.now(UTC).replace(microsecond=0)
+DAG_FILES = ["late.py"]
+AIRFLOW_ENV = {"LATE_DUE": DUE.isoformat()}
+
+
+class Stage:
+    def __init__(self, airflow, inbox, warehouse):
+        self.airflow, self.inbox, self.warehouse = airflow, inbox, warehouse
+
+    def mails(self, name):
+        return kinds(self.inbox, f"{name}@example.com")
+
+    def expect(self, name, *expected):
+        wait_for_kinds(self.inbox, f"{name}@example.com", *expected)
+
+    def events(self, name):
+        path = self.airflow.home / f"{name}.events"
+        return path.read_text().splitlines() if path.exists() else []
+
+    def scheduled_run(self, name):
+        self.airflow.unpause(name)
+        return wait_for(lambda: self.airflow.runs(name), f"a run of {name}")[0]
+
+    def late_then_loaded(self, name):
+        run = self.airflow.trigger(name)
+        self.expect(name, "delayed")
+        assert run.states()["report"] is None
+        self.warehouse.load(name)
+        return run
+
+
+def on_time_costs_one_worker_and_no_mail(stage):
+    stage.warehouse.load("on_time")
+    run = stage.airflow.trigger("on_time")
+    assert run.wait() == "success"
+    assert run.details()["logical_date"] is None
+    mail_tasks = ("warn", "done", "call", "called")
+    assert run.states() == {"wait": "success", "report": "success", **dict.fromkeys(mail_tasks, "skipped")}
+    assert [run.executions(task) for task in ("wait", *mail_tasks)] == [1, 0, 0, 0, 0]
+    assert run.xcom("wait") == {"ready": True, "late": False, "checks": 1, "waited_seconds": 0, "value": 1}
+    assert stage.mails("on_time") == []
+
+
+def a_scheduled_report_is_held_and_its_readers_told(stage):
+    run = stage.scheduled_run("late")
+    stage.expect("late", "delayed")
+    wait_for(lambda: "check 3 saw 0" in run.log("wait"), "the trigger's checks")
+    assert run.states()["report"] is None
+    stage.warehouse.load("late")
+    assert run.wait() == "success"
+    delayed, ready = stage.inbox.to("late@example.com")
+    assert stage.mails("late") == ["delayed", "ready"]
+    assert "every 3 seconds until 12:00 UTC on" in text_of(delayed)
+    assert ready["In-Reply-To"] == delayed["Message-ID"]
+    result = run.xcom("wait")
+    assert (result["ready"], result["late"], result["value"]) == (True, True, 1)
+    assert result["checks"] > 3 and result["waited_seconds"] > 6
+    assert run.executions("wait") == 1
+    assert (run.states()["call"], run.states()["called"], stage.mails("late.oncall")) == (
+        "skipped",
+        "skipped",
+        [],
+    )
+    assert stage.events("late") == []
+    tomorrow = stage.airflow.api("GET", "dags/late")["next_dagrun_run_after"]
+    assert datetime.fromisoformat(tomorrow) == DUE + timedelta(days=1)
+
+    run.clear()
+    assert run.wait() == "success"
+    assert stage.mails("late") == ["delayed", "ready"]
+
+
+def grace_holds_the_notice_back_and_a_callback_still_runs(stage):
+    run = stage.late_then_loaded("graced")
+    assert run.wait() == "success"
+    began = datetime.fromisoformat(run.xcom("wait", "delayjobs_status")["started_at"])
+    assert stage.inbox.to("graced@example.com")[0]["Date"].datetime >= began + timedelta(seconds=19)
+    assert stage.events("graced") == ["success wait"]
+    assert run.xcom("wait")["late"] is True
+
+
+def four_reschedules_and_a_retry_give_one_notice_of_each_kind(stage):
+    run = stage.airflow.trigger("rescheduled")
+    wait_for(lambda: "check 5 saw 0" in run.log("wait"), "a check after the retry", 400)
+    stage.expect("rescheduled", "delayed")
+    stage.warehouse.load("rescheduled")
+    assert run.wait() == "success"
+    assert run.tasks()["wait"]["try_number"] == 2
+    assert stage.mails("rescheduled") == ["delayed", "ready"]
+
+
+def any_sensor_can_be_watched(stage):
+    run = stage.late_then_loaded("foreign")
+    assert run.wait() == "success"
+    assert (stage.mails("foreign"), stage.mails("foreign.oncall")) == (["delayed", "ready"], [])
+
+
+def a_failed_report_fails_the_run_and_alerts_once(stage):
+    broken = stage.airflow.home / "report_fails.broken"
+    broken.touch()
+    run = stage.late_then_loaded("report_fails")
+    assert run.wait() == "failed"
+    assert stage.mails("report_fails") == ["delayed", "not coming"]
+    assert "could not be produced" in text_of(stage.inbox.to("report_fails@example.com")[1])
+    assert stage.events("report_fails") == ["failure report"]
+    broken.unlink()
+    run.clear(only_failed=True)
+    assert run.wait() == "success"
+    assert stage.mails("report_fails") == ["delayed", "not coming", "ready"]
+
+
+def a_mail_outage_holds_no_report_and_drops_a_stale_notice(stage):
+    stage.inbox.refused["smtp_down@example.com"] = "451 Try again later"
+    run = stage.airflow.trigger("smtp_down")
+    wait_for(lambda: "Trying again in" in run.log("warn"), "the notice to fail", 240)
+    stage.warehouse.load("smtp_down")
+    wait_for(lambda: "Trying again in" in run.log("done"), "the ending to fail", 240)
+    assert (run.states()["report"], run.states()["warn"]) == ("success", "success")
+    del stage.inbox.refused["smtp_down@example.com"]
+    assert run.wait() == "success"
+    assert stage.mails("smtp_down") == ["ready"]
+    assert stage.events("smtp_down") == []
+
+
+def a_check_that_breaks_while_deferred_fails(stage):
+    stage.warehouse.execute("CREATE TABLE doomed (x)")
+    run = stage.airflow.trigger("table_dropped")
+    stage.expect("table_dropped", "delayed")
+    stage.warehouse.execute("DROP TABLE doomed")
+    assert run.wait() == "failed"
+    assert "no such table: doomed" in run.log("wait")
+    assert run.states()["report"] == "upstream_failed"
+    assert stage.mails("table_dropped") == ["delayed", "not coming"]
+
+
+def a_skipped_report_is_not_coming(stage):
+    run = stage.airflow.trigger("skipped")
+    assert run.wait() == "success"
+    assert (run.states()["wait"], run.states()["report"]) == ("skipped", "skipped")
+    assert stage.mails("skipped")[-1] == "not coming"
+
+
+def a_report_that_goes_without_its_data_is_incomplete(stage):
+    run = stage.airflow.trigger("incomplete")
+    assert run.wait() == "success"
+    assert {**run.xcom("wait"), "waited_seconds": 0} == dict(
+        ready=False, late=True, checks=3, waited_seconds=0, value=0
+    )
+    assert stage.mails("incomplete")[-1] == "incomplete"
+
+
+def _fails_then_is_cleared(stage, name, *task_ids, **how):
+    run = stage.airflow.trigger(name)
+    assert run.wait() == "failed"
+    assert run.tasks()["wait"]["try_number"] == 1
+    before = stage.mails(name)
+    assert before in (["delayed", "not coming"], ["not coming"])
+    stage.warehouse.load(name)
+    run.clear(*task_ids, **how)
+    assert run.wait() == "success"
+    assert stage.mails(name) == [*before, "ready"]
+    assert run.xcom("wait")["checks"] == 1
+
+
+def clearing_the_failed_tasks_gives_ready(stage):
+    _fails_then_is_cleared(stage, "clear_failed", only_failed=True)
+
+
+def clearing_the_run_gives_ready(stage):
+    _fails_then_is_cleared(stage, "clear_run")
+
+
+def clearing_the_sensor_and_its_downstream_gives_ready(stage):
+    _fails_then_is_cleared(stage, "clear_sensor", "wait", include_downstream=True)
+
+
+def a_past_run_sends_nothing_even_when_cleared(stage):
+    run = stage.airflow.trigger("past", logical_date=DUE - timedelta(days=3))
+    assert run.wait() == "failed"
+    run.clear()
+    assert run.wait() == "failed"
+    assert (run.states()["warn"], stage.mails("past")) == ("skipped", [])
+
+
+def a_backfill_checks_once_and_sends_nothing(stage):
+    stage.airflow.unpause("backfilled")
+    dates = {"from_date": "2020-01-02T00:00:00Z", "to_date": "2020-01-03T00:00:00Z"}
+    stage.airflow.api("POST", "backfills", {"dag_id": "backfilled", **dates})
+    [run] = [run for run in stage.airflow.runs("backfilled") if run.run_id.startswith("backfill")]
+    assert run.wait() == "success"
+    assert run.xcom("wait", "delayjobs_status")["checks"] == 1
+    assert (run.states()["report"], run.executions("warn"), stage.mails("backfilled")) == ("skipped", 0, [])
+
+
+def a_run_due_after_its_until_never_goes_ahead(stage):
+    run = stage.scheduled_run("due_after_until")
+    assert run.wait() == "failed"
+    assert "until='+1 00:00'" in run.log("wait")
+    assert stage.mails("due_after_until") == ["not coming"]
+
+
+STORIES = [
+    on_time_costs_one_worker_and_no_mail,
+    a_scheduled_report_is_held_and_its_readers_told,
+    grace_holds_the_notice_back_and_a_callback_still_runs,
+    four_reschedules_and_a_retry_give_one_notice_of_each_kind,
+    any_sensor_can_be_watched,
+    a_failed_report_fails_the_run_and_alerts_once,
+    a_mail_outage_holds_no_report_and_drops_a_stale_notice,
+    a_check_that_breaks_while_deferred_fails,
+    a_skipped_report_is_not_coming,
+    a_report_that_goes_without_its_data_is_incomplete,
+    clearing_the_failed_tasks_gives_ready,
+    clearing_the_run_gives_ready,
+    clearing_the_sensor_and_its_downstream_gives_ready,
+    a_past_run_sends_nothing_even_when_cleared,
+    a_backfill_checks_once_and_sends_nothing,
+    a_run_due_after_its_until_never_goes_ahead,
+]
+
+
+@pytest.fixture(scope="module")
+def told(request, airflow, inbox, warehouse):
+    return tell_together(request, STORIES, Stage(airflow, inbox, warehouse))
+
+
+@pytest.mark.parametrize("story", STORIES)
+def test_story(told, story):
+    told[story].result()

@@ -1,0 +1,169 @@
+"""The sensor's check, through each real driver.
+
+Set DELAYJOBS_TEST_MSSQL to an Airflow connection (URI or JSON) to run these against a real SQL Server too.
+"""
+
+import json
+import os
+import threading
+
+import pytest
+from airflow.sdk import Connection
+from pysqlbridge.catalog import Catalog
+from pysqlbridge.logins import Login, LoginStore
+from pysqlbridge.server import BridgeServer
+
+from airflow_delayjobs import DataReadySensor
+from dev.support import HOST, free_port, wait_for
+
+SERVERS = ["postgres", "psycopg2", "emulated_mssql", "real_mssql"]
+
+
+@pytest.fixture(scope="module")
+def bridge():
+    logins = LoginStore([Login("reader", "secret", False)])
+    catalog, release = Catalog(), threading.Event()
+
+    def answer(query):
+        if "WAITFOR" in query.sql:
+            release.wait(30)
+        return catalog.answer(query)
+
+    with BridgeServer(HOST, 0, query_handler=answer, logins=logins) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield {
+            "conn_type": "mssql",
+            "host": HOST,
+            "port": server.address[1],
+            "login": "reader",
+            "password": "secret",
+        }
+        release.set()
+        server.shutdown()
+
+
+@pytest.fixture(params=["sqlite", *SERVERS])
+def database(request, monkeypatch, tmp_path):
+    """Points the connection ``dw`` at a database. Call it to change the connection's fields."""
+    kind = request.param
+    if kind == "sqlite":
+        fields = {"conn_type": "sqlite", "host": str(tmp_path / "dw.db")}
+    elif kind == "emulated_mssql":
+        fields = request.getfixturevalue("bridge")
+    elif kind == "real_mssql":
+        text = os.environ.get("DELAYJOBS_TEST_MSSQL") or pytest.skip("DELAYJOBS_TEST_MSSQL is not set")
+        parsed = text.startswith("{")
+        fields = json.loads(text if parsed else Connection.from_uri(text, conn_id="dw").as_json())
+    else:
+        cluster = request.getfixturevalue("postgres")
+        fields = {"conn_type": "postgres", "host": HOST, "port": cluster.port}
+        fields |= dict.fromkeys(("login", "password", "schema"), "postgres")
+        monkeypatch.setattr("airflow.providers.postgres.hooks.postgres.USE_PSYCOPG3", kind == "postgres")
+
+    def point(**changes):
+        monkeypatch.setenv("AIRFLOW_CONN_DW", json.dumps(fields | changes))
+
+    point.kind = kind
+    point()
+    return point
+
+
+def check(sql, seconds=20, **arguments):
+    return DataReadySensor(task_id="wait", conn_id="dw", sql=sql, **arguments).check({}, seconds)
+
+
+@pytest.mark.parametrize(
+    ("cell", "truth"),
+    [
+        *[(cell, True) for cell in ("1", "-3", "0.5", "'12'", "'Y'", "' yes '", "'TRUE'")],
+        *[(cell, False) for cell in ("0", "'0'", "CAST(0 AS DECIMAL(5, 2))", "'0.00'", "'N'", "'false'")],
+        *[(cell, None) for cell in ("NULL", "''", "1 WHERE 1 = 0")],
+    ],
+)
+def test_the_first_cell_is_judged(database, cell, truth):
+    assert check(f"SELECT {cell}").ready is (truth is True)
+    assert check(f"SELECT {cell}", ready_when="false").ready is (truth is False)
+
+
+def test_bits(database):
+    bit = "X'0{}'" if database.kind == "sqlite" else "CAST({} AS BIT)"
+    assert [check(f"SELECT {bit.format(value)}").ready for value in (0, 1)] == [False, True]
+
+
+def test_a_row_that_starts_with_null_is_still_a_row(database):
+    ready = {
+        when: check("SELECT NULL, 'x'", ready_when=when).ready
+        for when in ("true", "false", "rows", "no_rows")
+    }
+    assert ready == {"true": False, "false": False, "rows": True, "no_rows": False}
+    assert check("SELECT 1 WHERE 1 = 0", ready_when="no_rows").ready
+    assert not check("SELECT 1 WHERE 1 = 0", ready_when="rows").ready
+
+
+@pytest.mark.parametrize("cell", ["'RUNNING'", "CURRENT_TIMESTAMP", "'NaN'", "'2026-12-30'"])
+def test_a_cell_that_is_no_answer_says_how_to_mend_the_query(database, cell):
+    with pytest.raises(Exception, match=r"neither a number nor a yes/no word.*COUNT"):
+        check(f"SELECT {cell}")
+
+
+def test_parameters_stay_text(database):
+    mark = ":name" if database.kind == "sqlite" else "%(name)s"
+    assert check(f"SELECT {mark}", parameters={"name": "O'Neil; --"}, ready_when="rows").value == "O'Neil; --"
+
+
+@pytest.mark.parametrize(
+    "sql", ["SELECT COUNT(*) FROM connection_refused_timed_out", "SELEKT 1", "-- nothing"]
+)
+def test_bad_sql_is_raised(database, sql):
+    with pytest.raises(Exception) as raised:
+        check(sql, ready_when="no_rows")
+    assert type(raised.value).__name__.endswith(("Error", "UndefinedTable"))
+
+
+@pytest.mark.parametrize("database", SERVERS, indirect=True)
+def test_a_wrong_password_is_raised_and_a_closed_port_is_waited_out(database):
+    database(password="wrong")
+    with pytest.raises(Exception, match=r"(?i)password|login"):
+        check("SELECT 1")
+    database(host=HOST, port=free_port())
+    answer = check("SELECT 1")
+    assert not answer.ready and answer.problem
+
+
+@pytest.mark.parametrize("database", SERVERS, indirect=True)
+def test_rows_as_dicts(database):
+    database(extra={"as_dict": True} if "mssql" in database.kind else {"cursor": "dictcursor"})
+    assert check("SELECT 7, 0 AS other").value == 7
+
+
+def test_a_slow_query_is_given_up(database):
+    endless = "WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c) SELECT COUNT(*) FROM c"
+    answer = check("WAITFOR DELAY '00:00:30'; SELECT 1" if "mssql" in database.kind else endless, seconds=1)
+    assert not answer.ready and answer.problem
+    if database.kind != "emulated_mssql":  # which does not hear a cancel while it answers
+        wait_for(
+            lambda: "delayjobs" not in [thread.name for thread in threading.enumerate()],
+            "the query to end",
+            10,
+        )
+
+
+@pytest.mark.parametrize("database", ["postgres", "psycopg2"], indirect=True)
+def test_a_blocked_query_is_cancelled_on_the_server(database, postgres):
+    postgres.execute("postgres", "CREATE TABLE IF NOT EXISTS locked (x int)")
+    with postgres.connect("postgres") as holder:
+        holder.execute("BEGIN; LOCK TABLE locked")
+        assert check("SELECT COUNT(*) FROM locked", seconds=1).problem == "the database took over 1 second"
+        wait_for(
+            lambda: not postgres.execute("postgres", "SELECT 1 FROM pg_locks WHERE NOT granted"), "it", 5
+        )
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgres", "psycopg2"], indirect=True)
+def test_one_row_is_fetched_not_the_table(database):
+    assert check("WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c) SELECT n FROM c").value == 1
+
+
+def test_an_unknown_connection_is_raised():
+    with pytest.raises(Exception, match="isn't defined"):
+        check("SELECT 1")

@@ -1,0 +1,79 @@
+"""Many sensors in one event loop, against PostgreSQL."""
+
+import asyncio
+import threading
+from datetime import UTC, datetime
+
+import pytest
+
+from airflow_delayjobs.core.runs import Run
+from airflow_delayjobs.core.waiting import Answer, Limits
+from airflow_delayjobs.triggers.shared_checks import Question
+from dev.support import wait_for
+
+COUNTED = "SELECT CASE WHEN nextval('asked') >= %s THEN 1 ELSE 0 END"
+
+
+@pytest.fixture
+def warehouse(postgres, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_CONN_DW", postgres.uri("postgres", "postgres"))
+    postgres.execute("postgres", "DROP SEQUENCE IF EXISTS asked; CREATE SEQUENCE asked")
+    return postgres
+
+
+async def wait_out(
+    sql, parameters=None, join_after=0.0, interval=0.5, timeout=60, max_checks=None, query_timeout=30
+):
+    await asyncio.sleep(join_after)
+    now = datetime.now(UTC)
+    wait = Limits.parse(interval, None, timeout, max_checks, "fail").begin(
+        "s", Run("d", "r", "manual", now, now, UTC), now
+    )
+    wait = wait.after(Answer(), now, now)  # the worker's check
+    question = {"conn_id": "dw", "sql": sql, "parameters": parameters, "ready_when": "true"}
+    with Question.shared(**question, query_timeout=query_timeout) as shared:
+        while wait.phase == "waiting":
+            wait, _ = await shared.ask(wait)
+    return wait
+
+
+def together(*waits):
+    async def gather():
+        return await asyncio.gather(*waits)
+
+    return asyncio.run(gather())
+
+
+def test_one_question_is_one_query_an_interval(warehouse):
+    waits = together(*(wait_out(COUNTED, [4], join_after=number / 500) for number in range(200)))
+    assert {wait.phase for wait in waits} == {"ready"}
+    assert warehouse.execute("postgres", "SELECT last_value FROM asked") == [(4,)]
+
+
+def test_sharing_does_not_use_up_max_checks_early(warehouse):
+    _, counted = together(
+        wait_out(COUNTED, [99], interval=0.1, timeout=2), wait_out(COUNTED, [99], max_checks=3)
+    )
+    assert counted.checks == 3 and counted.waited_seconds >= 1
+
+
+def test_blocked_sources_delay_no_other_and_are_cancelled(warehouse):
+    warehouse.execute("postgres", "CREATE TABLE IF NOT EXISTS locked (x int)")
+    with warehouse.connect("postgres") as holder:
+        holder.execute("BEGIN; LOCK TABLE locked")
+        blocked = [wait_out(f"SELECT {number % 12} FROM locked", timeout=3) for number in range(120)]
+        free, *held = together(wait_out(COUNTED, [2]), *blocked)
+        wait_for(
+            lambda: not warehouse.execute("postgres", "SELECT 1 FROM pg_locks WHERE NOT granted"), "it", 5
+        )
+    assert free.phase == "ready" and free.checked_at < min(wait.deadline for wait in held)
+    assert all(wait.phase == "gave_up" and wait.problem for wait in held)
+
+
+def test_a_hanging_driver_does_not_get_a_thread_each_interval(warehouse, monkeypatch):
+    never, calls = threading.Event(), []
+    hook = "airflow.providers.postgres.hooks.postgres.PostgresHook.get_conn"
+    monkeypatch.setattr(hook, lambda _: calls.append(1) or never.wait())
+    [wait] = together(wait_out("SELECT 1", interval=0.05, max_checks=30, query_timeout=0.3))
+    never.set()
+    assert wait.checks == 30 and 3 <= len(calls) <= 8
