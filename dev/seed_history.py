@@ -9,6 +9,7 @@ import random
 from collections import defaultdict
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 from uuid import uuid4
 
 import pendulum
@@ -32,6 +33,7 @@ from airflow_delayjobs.core.waiting import STATUS_KEY, Answer
 HISTORY = timedelta(weeks=6)
 MOST_RUNS = 1500
 LATE_NOW = 3
+LATELY = timedelta(hours=5)
 SECOND, MINUTE = timedelta(seconds=1), timedelta(minutes=1)
 
 
@@ -131,6 +133,10 @@ def past_schedule(outline, now):
     return infos[-MOST_RUNS:]
 
 
+def interval_of(info):
+    return info.data_interval and tuple(map(utc, info.data_interval))
+
+
 def is_ours(task):
     return hasattr(task, "limits")
 
@@ -140,7 +146,7 @@ def made_up_wait(sensor, run, start):
     source = sensor.source or sensor.task_display_name
     habit, today = random.Random(source), random.Random(f"{source} {run.date}")
     wait = sensor.limits.begin(source, run, start)
-    if today.random() > habit.uniform(0.15, 0.5):
+    if today.random() > habit.uniform(0.15, 0.4):
         return wait.after(Answer(True, 1), start, start)
     delay = habit.uniform(35, 80) * today.lognormvariate(0, 0.6) * MINUTE
     end = max(start, min(start + delay, wait.gives_up_at))
@@ -150,7 +156,7 @@ def made_up_wait(sensor, run, start):
 
 
 def add_run(rows, dag, zone, info, room, now):
-    """One finished run, unless it would still be going on. ``room`` is the time until the next."""
+    """One finished run, unless it would still be going on. ``room`` is the least time between two."""
     due = utc(info.run_after)
     run, luck = Run(dag.dag_id, "", "scheduled", due, due, zone), random.Random(f"{dag.dag_id} {due}")
     usual = min(random.Random(dag.dag_id).uniform(12, 75) * MINUTE, room / 3) / len(dag.tasks)
@@ -168,29 +174,34 @@ def add_run(rows, dag, zone, info, room, now):
             state = {"succeed": "success", "skip": "skipped", "fail": "failed"}[wait.outcome]
             end, xcoms, late = wait.checked_at, {STATUS_KEY: wait.to_stored()}, late or wait.late
         else:
-            state = "failed" if luck.random() < 0.02 else "success"
+            state = "failed" if luck.random() < 0.01 * min(room / timedelta(hours=2), 1) else "success"
             end = start + usual * luck.lognormvariate(0, 0.2) * (2 if before else 1)
         ended[task.task_id] = (state, end)
         tasks.append((task, state, start, end, xcoms))
     if (run_end := max(end for _, end in ended.values())) < now:
         failed = any(state == "failed" for state, _ in ended.values())
-        interval = info.data_interval and tuple(map(utc, info.data_interval))
-        row = rows.run(dag.dag_id, due, run_end, "failed" if failed else "success", interval=interval)
+        row = rows.run(
+            dag.dag_id, due, run_end, "failed" if failed else "success", interval=interval_of(info)
+        )
         for task, state, start, end, xcoms in tasks:
             state = ("success" if late else "skipped") if state == "mail" else state
             name = task.task_display_name
             rows.task(row, task.task_id, state, start, end, task.task_type, xcoms, task_display_name=name)
 
 
-def add_waiting_run(rows, dag, zone, sensor, now):
-    """A run whose sensor is between checks. In 20 minutes the real sensor takes over."""
-    due = (now - random.Random(dag.dag_id).uniform(15, 50) * MINUTE).replace(microsecond=0)
-    run = Run(dag.dag_id, "", "manual", due, due, zone)
+def add_waiting_run(rows, dag, zone, sensor, info, now):
+    """A run whose sensor is between checks. In 20 minutes the real sensor takes over.
+
+    It is the scheduled run of ``info``, or without one a manual run.
+    """
+    lately = (now - random.Random(dag.dag_id).uniform(15, 50) * MINUTE).replace(microsecond=0)
+    due, run_type = (utc(info.run_after), "scheduled") if info else (lately, "manual")
+    run = Run(dag.dag_id, "", run_type, due, due, zone)
     wait = sensor.limits.begin(sensor.source or sensor.task_display_name, run, due)
     deadline = max(wait.gives_up_at, now + 120 * MINUTE)
     wait = replace(wait, interval=1200, deadline=deadline, max_checks=None)
     wait = wait.after(Answer(False, 0), due, due).after(Answer(False, 0), now, now)
-    row = rows.run(dag.dag_id, due, None, "running", "manual")
+    row = rows.run(dag.dag_id, due, None, "running", run_type, interval=info and interval_of(info))
     for task in dag.tasks:
         more = {"operator": task.task_type, "task_display_name": task.task_display_name}
         if task is sensor:
@@ -203,22 +214,27 @@ def add_waiting_run(rows, dag, zone, sensor, now):
 
 def seed(authored, now, late_now=LATE_NOW):
     """Seed those of the ``authored`` DAGs that a clock drives and that have no run yet. Returns their ids."""
-    rows, seeded, late_sources = Rows(), [], set()
+    rows, late_sources = Rows(), set()
     with create_session() as session:
         stored = stored_dags(session, set(authored) - set(session.scalars(select(DagRun.dag_id).distinct())))
-    for dag_id, (_, outline) in stored.items():
-        if outline.problem or not outline.timetable.periodic or not (dag := authored[dag_id]).tasks:
-            continue
-        infos = past_schedule(outline, now)
+    schedules = {
+        dag_id: infos
+        for dag_id, (_, outline) in stored.items()
+        if not outline.problem and outline.timetable.periodic and (infos := past_schedule(outline, now))
+    }
+    seeded = sorted(schedules, key=lambda dag_id: schedules[dag_id][-1].run_after, reverse=True)
+    for dag_id in seeded:
+        dag, zone, infos = authored[dag_id], stored[dag_id].outline.zone, schedules[dag_id]
         dues = [utc(info.run_after) for info in infos]
-        for info, due, following in zip(infos, dues, [*dues[1:], None], strict=False):
-            room = following - due if following else due - dues[-2] if len(dues) > 1 else HISTORY
-            add_run(rows, dag, outline.zone, info, room, now)
-        seeded += [dag_id] * bool(infos)
-        if infos and (sensor := next((t for t in dag.roots if is_ours(t) and t.source), None)):
-            if len(late_sources | {sensor.source}) <= late_now:
-                late_sources.add(sensor.source)
-                add_waiting_run(rows, dag, outline.zone, sensor, now)
+        room = min((later - due for due, later in pairwise(dues)), default=HISTORY)
+        sensor = next(
+            (task for task in dag.roots if task.task_type == "DataReadySensor" and task.source), None
+        )
+        if sensor and len(late_sources | {sensor.source}) <= late_now:
+            late_sources.add(sensor.source)
+            add_waiting_run(rows, dag, zone, sensor, infos.pop() if now - dues[-1] < LATELY else None, now)
+        for info in infos if dag.tasks else ():
+            add_run(rows, dag, zone, info, room, now)
     rows.save()
     carry_on(seeded)
     return seeded
@@ -238,11 +254,13 @@ def carry_on(dag_ids):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--late-now", type=int, default=LATE_NOW, help="how many sources to leave late")
-    late_now = parser.parse_args().late_now
+    parser.add_argument("dag_ids", nargs="*", help="only these DAGs")
+    args = parser.parse_args()
     with create_session() as session:
-        files = {dag.model.fileloc for dag in stored_dags(session).values()}
+        files = {dag.model.fileloc for dag in stored_dags(session, args.dag_ids or None).values()}
     authored = {dag_id: dag for file in files for dag_id, dag in DagBag(file, safe_mode=False).dags.items()}
-    print(f"Wrote history for {len(seed(authored, datetime.now(UTC), late_now))} DAGs.")
+    authored = {dag_id: authored[dag_id] for dag_id in args.dag_ids or authored}
+    print(f"Wrote history for {len(seed(authored, datetime.now(UTC), args.late_now))} DAGs.")
 
 
 if __name__ == "__main__":

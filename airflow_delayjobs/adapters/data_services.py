@@ -66,7 +66,7 @@ class Repository:
     def configured(
         cls, conn_id: str | None = None, timezone: str | None = None, schema: str | None = None
     ) -> Repository | None:
-        """The repository that the arguments name, or else the ``[delayjobs]`` section."""
+        """An argument that is None is taken from the ``[delayjobs]`` section."""
         from airflow.configuration import conf
 
         def setting(given: str | None, key: str) -> str:

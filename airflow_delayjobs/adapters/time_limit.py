@@ -14,12 +14,12 @@ T = TypeVar("T")
 def within(seconds: Callable[[], float], work: Callable[[], T]) -> T:
     """What ``work`` returns or raises, or a TimeoutError. ``seconds`` may grow as the work gets on."""
     results: list[T] = []
-    errors: list[Exception] = []
+    errors: list[BaseException] = []
 
     def run() -> None:
         try:
             results.append(work())
-        except Exception as error:
+        except BaseException as error:
             errors.append(error)
 
     began = time.monotonic()

@@ -51,7 +51,7 @@ def forecast(args: Namespace) -> None:
     start, end = _range(args, zone, moment)
     if args.export:
         page.export_format(args.export)
-    repository = Repository.configured(args.bods_conn_id, args.bods_timezone, args.bods_schema)
+    repository = Repository.configured(args.bods_conn_id or "", args.bods_timezone, args.bods_schema)
     first = min(start, moment.timestamp()) - args.past_days * DAY if args.export else start
     by_param = args.by_param or conf.get("delayjobs", "by_param", fallback="") or None
     access = forecasting.Access(args.dag_id)

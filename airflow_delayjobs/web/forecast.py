@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
@@ -80,7 +81,7 @@ def _job(dag: StoredDag, future: Future, by_param: str | None, start: float, end
     job = Job(
         dag_id=model.dag_id,
         name=model.dag_display_name,
-        schedule=model.timetable_description or model.timetable_summary or "",
+        schedule=_schedule_text(dag),
         tags=dag.outline.tags,
         paused=model.is_paused,
         starts=future.starts,
@@ -93,6 +94,13 @@ def _job(dag: StoredDag, future: Future, by_param: str | None, start: float, end
     except Exception as error:
         job.problem = job.problem or f"Its holidays cannot be read: {type(error).__name__}: {error}"
     return job
+
+
+def _schedule_text(dag: StoredDag) -> str:
+    """Airflow's words for a cron schedule leave out the zone that its hours are in."""
+    text = dag.model.timetable_description or dag.model.timetable_summary or ""
+    zone = str(dag.outline.zone)
+    return f"{text} ({zone})" if re.search(r"\d\d:\d\d", text) and zone not in text else text
 
 
 def _holidays(outline: Outline, start: float, end: float) -> Iterator[tuple[float, float, str]]:

@@ -20,6 +20,10 @@ async function refresh() {
   $(`#${view}`).ariaBusy = false;
   if (!snapshot) timer = setTimeout(() => document.hidden || refresh(), REFRESH_SECONDS[view] * 1000);
   if (error) return;
+  if (view === "timeline" && !snapshot) {
+    timeline = data;
+    if (timelineQuery().start !== data.start) return refresh(); // by the server's clock, it is another day
+  }
   $("#as-of").textContent = snapshot ? `As of ${fullText(data.now)}` : `Updated ${clockText(data.now)}`;
   draw(data);
   if (!snapshot) (view === "now" ? Promise.resolve(data) : ask("now")).then(countLate, () => countLate({ sources: [] }));
@@ -101,8 +105,8 @@ function start() {
   on("[data-view]", "click", ({ dataset }) => change({ view: dataset.view }));
   on("[data-length]", "click", ({ dataset }) => change({ length: dataset.length }));
   on("[data-days]", "click", ({ dataset }) => change({ days: +dataset.days }));
-  on("#earlier", "click", () => change({ day: shownDays()[0] - 1 }));
-  on("#later", "click", () => change({ day: shownDays()[1] }));
+  on("#earlier", "click", () => change({ day: chosenDay() - LENGTHS[state.length].days }));
+  on("#later", "click", () => change({ day: chosenDay() + LENGTHS[state.length].days }));
   on("#today", "click", () => change({ day: null }));
   on("#zone", "change", ({ value }) => change({ zone: value }));
   on("#paused", "change", ({ checked }) => change({ paused: checked }));

@@ -36,10 +36,11 @@ function marksOf(job, range) {
     else groups.push([{ from, to, past }]);
   });
   const single = (run) => (run.past ? pastMark(job, run, range) : forecastMark(job, run, range));
+  const inBand = (run) => Object.assign(single(run), { className: "run mark in-band" });
   const marks = groups.flatMap((runs) =>
     runs.length < BAND_FROM
       ? runs.map((run) => [run.from, single(run)])
-      : [[runs[0].from, bandMark(job, runs, range)], ...standingOut(runs, range).map((run) => [run.from, single(run)])],
+      : [[runs[0].from, bandMark(job, runs, range)], ...standingOut(runs, range).map((run) => [run.from, inBand(run)])],
   );
   for (const [from, to, name] of job.holidays) {
     if (from >= range.end || to <= range.start) continue;

@@ -1,16 +1,17 @@
 // The Timeline view: its range, its axis and its rows.
 
 const DRAWN_AT_ONCE = 60; // rows; the others are drawn as they come near
+// Weeks and months roll: by the calendar, their last day would show nothing of what is to come.
+const LENGTHS = { day: { days: 1, before: 0 }, week: { days: 7, before: 2 }, month: { days: 31, before: 10 } };
 let timeline = snapshot;
 let nearby;
 
+const chosenDay = () => state.day ?? dayOf(timeline?.now ?? Date.now() / 1000);
+
 /** The first day shown, and the one after the last. */
 function shownDays() {
-  const day = state.day ?? dayOf(timeline?.now ?? Date.now() / 1000);
-  const date = dateOf(day);
-  if (state.length === "day") return [day, day + 1];
-  if (state.length === "week") return [0, 7].map((ahead) => day - ((date.getUTCDay() + 6) % 7) + ahead);
-  return [0, 1].map((ahead) => Date.UTC(date.getUTCFullYear(), date.getUTCMonth() + ahead) / 1000 / DAY);
+  const { days, before } = LENGTHS[state.length];
+  return [chosenDay() - before, chosenDay() - before + days];
 }
 
 function timelineQuery() {
@@ -21,11 +22,10 @@ function timelineQuery() {
 function drawToolbar() {
   const [first, after] = shownDays();
   const long = { day: "numeric", month: "long", year: "numeric" };
-  $("#range").textContent = {
-    day: dayText(first, { weekday: "long", ...long }),
-    week: `${dayText(first, { day: "numeric", month: "long" })} – ${dayText(after - 1, long)}`,
-    month: dayText(first, { month: "long", year: "numeric" }),
-  }[state.length];
+  $("#range").textContent =
+    state.length === "day"
+      ? dayText(first, { weekday: "long", ...long })
+      : formatter("UTC", long).formatRange(dateOf(first), dateOf(after - 1));
   press("[data-length]", ({ length }) => length === state.length);
   $("#earlier").disabled = snapshot && dayStart(first) <= snapshot.start;
   $("#later").disabled = snapshot && dayStart(after) >= snapshot.end;
@@ -38,6 +38,7 @@ function drawTimeline(data = timeline) {
   drawToolbar();
   if (!data) return;
   const range = { ...timelineQuery(), now: data.now };
+  if (!snapshot && (range.start !== data.start || range.end !== data.end)) return; // another range is on its way
   const tags = [...new Set([state.tag, ...data.jobs.flatMap((job) => job.tags)])].filter(Boolean).sort();
   $("#tag").replaceChildren(new Option("All tags", ""), ...tags.map((tag) => new Option(tag, tag)));
   $("#tag").value = state.tag;
@@ -67,7 +68,7 @@ function drawTimeline(data = timeline) {
     { root: chart, rootMargin: "600px" },
   );
   rows.forEach(({ lastChild: track }, index) => (index < DRAWN_AT_ONCE ? track.draw() : nearby.observe(track)));
-  const axis = el("div.track.axis", ticks.map((tick) => place(el("span", tick.text), tick.from, tick.to, range)), nowLine(range, clockText(range.now)));
+  const axis = el("div.track.axis", ticks.map((tick) => place(el("span", tick.text), tick.from, tick.to, range)), nowLine(range));
   const head = el("div.top", el("div.row", el("div.label.muted", count(jobs.length, "DAG")), axis), overlapRow(jobs, range));
   redraw(chart, () => chart.replaceChildren(head, el("div.rows", backdrop(ticks, range, data), rows)));
   chart.scrollTop = top;
@@ -89,9 +90,9 @@ function ticksOf(range) {
   return ticks;
 }
 
-function nowLine(range, text) {
+function nowLine(range) {
   if (range.now < range.start || range.now >= range.end) return null;
-  return place(el("div.now-line", text && el("b", text)), range.now, range.now, range);
+  return place(el("div.now-line"), range.now, range.now, range);
 }
 
 function backdrop(ticks, range, data) {

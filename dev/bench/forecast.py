@@ -1,0 +1,148 @@
+"""How long a week's forecast takes, and how many queries, as DAGs and their history grow tenfold.
+
+Of every 100 DAGs, 60 are reports with a sensor and both mail tasks, 38 are daily cron jobs and 2 are
+hourly, all at their own times. The thousandth runs every minute. Each has 100 past runs.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
+
+from dev import postgres
+from dev.local_airflow import LocalAirflow
+
+SIZES = (100, 1000)
+RUNS_EACH = 100
+TARGET_SECONDS = 2
+REPEATS = 3
+
+
+def make_dag(number):
+    from airflow.providers.standard.operators.empty import EmptyOperator
+    from airflow.sdk import DAG
+
+    import airflow_delayjobs as jobs
+
+    hour, minute = divmod(number * 7 % 1440, 60)
+    if number % 100 >= 60:
+        hourly = number % 100 in (60, 61)
+        cron = "* * * * *" if number == 999 else f"{minute} {'*' if hourly else hour} * * *"
+        with DAG(f"job_{number}", schedule=cron) as dag:
+            EmptyOperator(task_id="work")
+        return dag
+    schedule = jobs.HolidayTimetable(
+        at=f"{hour}:{minute:02}",
+        timezone="America/Toronto",
+        holidays=jobs.Holidays.country("CA"),
+        on_holiday="skip",
+    )
+    with DAG(f"report_{number}", schedule=schedule) as dag:
+        wait = jobs.DataReadySensor(task_id="wait", source=f"load {number % 5}", conn_id="dw", sql="SELECT 1")
+        warn = jobs.DelayEmailOperator(task_id="warn", sensor=wait, to="readers@example.com")
+        (
+            wait
+            >> EmptyOperator(task_id="work")
+            >> jobs.CompletionEmailOperator(task_id="done", delay_email=warn)
+        )
+    return dag
+
+
+def fill(first, last):
+    from airflow_delayjobs.core.runs import Run
+    from airflow_delayjobs.core.waiting import STATUS_KEY
+    from dev.seed_history import Rows, carry_on, made_up_wait, store_dags
+
+    dags, rows, now = [make_dag(number) for number in range(first, last)], Rows(), datetime.now(UTC)
+    store_dags(dags)
+    for dag in dags:
+        for days in range(1, RUNS_EACH + 1):
+            due = ready = (now - timedelta(days=days)).replace(hour=0, minute=0, second=0, microsecond=0)
+            if sensor := dag.task_dict.get("wait"):
+                wait = made_up_wait(sensor, Run(dag.dag_id, "", "scheduled", due, due, UTC), due)
+                ready = wait.checked_at
+            end = ready + timedelta(minutes=10 + days % 7)
+            run = rows.run(dag.dag_id, due, end)
+            for task in dag.tasks:
+                xcoms = {STATUS_KEY: wait.to_stored()} if task is sensor else None
+                rows.task(run, task.task_id, "success", due, ready if xcoms else end, task.task_type, xcoms)
+    rows.save()
+    carry_on([dag.dag_id for dag in dags])
+
+
+def measure():
+    """In a new process, so the first figure has nothing cached. Airflow's own start is not counted."""
+    from airflow import plugins_manager, settings
+    from sqlalchemy import event, orm
+
+    from airflow_delayjobs.formats import exports
+    from airflow_delayjobs.web import page, sources
+    from airflow_delayjobs.web.forecast import forecast
+
+    orm.configure_mappers()
+    plugins_manager.get_timetables_plugins()
+    queries, now = [], datetime.now(UTC)
+    week = (now.timestamp(), now.timestamp() + 7 * 86_400)
+    event.listen(settings.engine, "before_cursor_execute", lambda *_: queries.append(1))
+
+    def timed(work):
+        queries.clear()
+        began = time.perf_counter()
+        result = work()
+        json.dumps(result, default=str)
+        return {"seconds": time.perf_counter() - began, "queries": len(queries), "size": len(result)}
+
+    figures = {
+        "forecast": timed(lambda: [row._asdict() for row in exports.rows(forecast(*week, now), UTC)]),
+        "timeline": timed(lambda: page.timeline_data(forecast(*week, now), week, now)),
+        "lateness": timed(lambda: sources.lateness(None, 30, now)),
+    }
+    print(json.dumps(figures))
+
+
+def main():
+    with ExitStack() as stack:
+        home, cluster, database = stack.enter_context(tempfile.TemporaryDirectory()), None, None
+        if postgres.binaries():
+            cluster = stack.enter_context(postgres.Postgres())
+            cluster.create("airflow")
+            database = cluster.uri("airflow", "postgresql+psycopg")
+        airflow = LocalAirflow(home, database=database, env={"AIRFLOW__LOGGING__LOGGING_LEVEL": "ERROR"})
+        airflow.cli("db", "migrate")  # no service is started
+
+        def stage(call):
+            command = [sys.executable, "-c", f"from dev.bench.forecast import *; {call}"]
+            return subprocess.run(command, env=airflow.env, check=True, stdout=subprocess.PIPE).stdout
+
+        print(
+            f"A week ahead, on {'PostgreSQL' if cluster else 'SQLite'}; the best of {REPEATS} new processes"
+        )
+        results = []
+        for first, size in zip((0, *SIZES), SIZES, strict=False):
+            stage(f"fill({first}, {size})")
+            if cluster:
+                cluster.execute("airflow", "VACUUM ANALYZE")
+            tries = [json.loads(stage("measure()").splitlines()[-1]) for _ in range(REPEATS)]
+            best = {
+                name: min((each[name] for each in tries), key=lambda f: f["seconds"]) for name in tries[0]
+            }
+            results.append(best["forecast"])
+            began = time.perf_counter()
+            airflow.cli("delayjobs", "forecast", "-o", "json")
+            print(
+                f"{size:,} DAGs, {size * RUNS_EACH:,} past runs, {best['forecast']['size']:,} runs forecast"
+            )
+            for name, figure in best.items():
+                print(f"  {name:9} {figure['seconds']:5.2f} s  {figure['queries']} queries")
+            print(f"  the whole command, with Airflow's start: {time.perf_counter() - began:.1f} s")
+    small, large = results
+    print(f"Time     {large['seconds']:.2f} s (target: under {TARGET_SECONDS} s)")
+    print(f"Queries  {small['queries']}, then {large['queries']} (target: no growth)")
+    print(f"Growth   {large['seconds'] / small['seconds']:.1f} times as long (target: about 10)")
+
+
+if __name__ == "__main__":
+    main()
