@@ -160,7 +160,7 @@ def _event(context: Context) -> tuple[str, str, list[TaskLog]]:
     """What ended, in what state, and whose logs tell of it."""
     if _is_task(context):
         log = TaskLog.own(context)
-        # A task that died is reported by the DAG processor, which gives it no state.
+        # A task whose worker was lost is reported by the DAG processor, which gives it no state.
         state = getattr(context["ti"], "state", None) or "failed"
         return log.name, getattr(state, "value", state), [log]
     reason = context.get("reason")

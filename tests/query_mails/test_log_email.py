@@ -1,11 +1,13 @@
 """LogEmailNotifier on log files as Airflow writes them. Its scheduler is in tests/e2e."""
 
 import json
+import uuid
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import pytest
-from airflow.sdk import DAG
+from airflow.sdk import DAG, BaseOperator
+from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
 from airflow.sdk.log import mask_secret
 
 from airflow_delayjobs import LogEmailNotifier
@@ -100,6 +102,16 @@ def test_without_the_file_the_alert_still_goes(log, mailbox):
     (mail,) = mailbox.messages
     assert list(mail.iter_attachments()) == []
     assert "The log of load is not attached: it is not on the machine" in text_of(mail)
+
+
+def test_the_context_that_the_dag_processor_makes_for_a_lost_task(log, mailbox):
+    log("Last words")
+    task = BaseOperator(task_id="load", dag=DAG("sales"))
+    ids = {"dag_id": "sales", "run_id": "run+1", "task_id": "load", "map_index": -1, "try_number": 2}
+    ti = RuntimeTaskInstance.model_construct(id=uuid.uuid4(), **ids, task=task)
+    LogEmailNotifier(to=OPS)(ti.get_template_context())
+    assert mailbox.subjects(OPS) == ["sales: load failed"]
+    assert "Last words" in next(mailbox.messages[0].iter_attachments()).get_content()
 
 
 def test_a_run_with_no_task_to_blame(log, mailbox):
