@@ -86,7 +86,7 @@ def report_dags(
     :param sources: What the rows' ``source`` column may name.
     :param timezone: An IANA name, for every time in the catalog.
     :param run: Makes and sends one report: ``run(report, run_date)``.
-    :param operator: In place of ``run``: ``operator(report, **task)`` returns any operator made with ``task``.
+    :param operator: In place of ``run``: ``operator(report, **task)`` gives any operator, made with ``task``.
     :param holidays: As for ``HolidayTimetable``, like ``on_holiday``, from which a row may differ.
     :param recipients: Readers besides each row's own. A ``SqlRecipients`` gets the parameter ``code``.
     :param name: How the DAG ids start. By default, from the names of the DAG file and the catalog.
@@ -128,7 +128,7 @@ def report_dags(
     name = name or _default_name(path)
     mail = {"smtp_conn_id": smtp_conn_id, "from_email": from_email}
     builder = _Builder(sources, run, operator, task_args or {}, shared, after, mail)
-    # Set here, because a deployment's own defaults could pause a changed row, or queue today behind yesterday.
+    # Set here, because a deployment's defaults could pause a changed row, or queue today behind yesterday.
     common = {"is_paused_upon_creation": False, "catchup": False, "max_active_runs": 16, **(dag_args or {})}
     dags = []
     for timing, members in sorted(by_timing.items()):
@@ -244,7 +244,7 @@ def _listed(reports: Any) -> list[tuple[str, Report | str]]:
 
 
 def _default_name(catalog: Path | None) -> str:
-    """Distinct for each catalog, since Airflow lets one file's DAG silently replace another's of the same id."""
+    """Distinct for each catalog: Airflow lets one file's DAG silently replace another's of the same id."""
     file = dag_file()
     folder = Path(conf.get("core", "dags_folder")).absolute()
     parts = list(

@@ -11,7 +11,7 @@ from dev.postgres import Postgres
 
 
 class Deployment(contextlib.ExitStack):
-    """``dag_files`` maps file names to their text. The warehouse is a cluster of its own, so it can fail alone."""
+    """``dag_files`` maps file names to their text. The warehouse has its own cluster, to fail alone."""
 
     def __init__(self, home, dag_files, env=None):
         super().__init__()

@@ -21,6 +21,7 @@ SERVICES = {
     "scheduler": ["scheduler", "--skip-serve-logs"],  # the log servers would listen on every interface
     "triggerer": ["triggerer", "--skip-serve-logs"],
 }
+_NOT_INHERITED = ("AIRFLOW", "PYTHONDONTWRITEBYTECODE")  # with the second, every task would compile anew
 ENDED = ("success", "failed")
 
 
@@ -64,7 +65,7 @@ class LocalAirflow:
             "DATABASE__SQL_ALCHEMY_CONN": database or f"sqlite:///{self.home}/airflow.db",
         }
         self.env = {
-            **{name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")},
+            **{name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)},
             "AIRFLOW_HOME": str(self.home),
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             **{f"AIRFLOW__{name}": str(value) for name, value in settings.items()},

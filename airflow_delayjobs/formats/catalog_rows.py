@@ -20,7 +20,7 @@ _SPELLINGS = {"sources": "source", "recipient": "recipients", "onholiday": "on_h
 
 
 def read_catalog(path: Path, encoding: str | None = None) -> list[tuple[str, Report | str]]:
-    """Each row's place, and its report or what is wrong with it. Raises if the file as a whole is unusable."""
+    """Each row's place, and its report or what is wrong with it. Raises if the whole file is unusable."""
     rows = read_table(path, encoding)
     header = max(rows[:50], key=lambda row: len(set(_keys(row)).intersection(_REQUIRED)), default=Row(1, []))
     keys = _keys(header)
@@ -80,7 +80,7 @@ def _time_text(cell: Cell) -> str:
 
 
 def _zero_padded(path: Path, sheet: str) -> dict[tuple[int, int], int]:
-    """By line and column, the width of each number that a format such as ``0000`` shows with leading zeros."""
+    """By line and column, the width of each number to which a format such as ``0000`` adds zeros."""
     with zipfile.ZipFile(path) as archive:
         if not {"xl/styles.xml", "xl/workbook.xml"} <= set(archive.namelist()):
             return {}

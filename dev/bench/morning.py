@@ -156,11 +156,12 @@ def main():
     parser.add_argument("--reports", type=int, nargs="+", default=[100, 300])
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     arguments = parser.parse_args()
-    print(
-        f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}. Columns: ours, stock."
-    )
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
     for reports in arguments.reports:
-        print(f"\n{reports} reports, {len(SOURCES)} sources, a check every {INTERVAL} s", flush=True)
+        print(
+            f"\n{reports} reports, {len(SOURCES)} sources, every {INTERVAL} s. Columns: ours, stock.",
+            flush=True,
+        )
         if {"sensors", "mails"}.intersection(arguments.only):
             stock = sensors("stock_sensors", reports)
         if "sensors" in arguments.only:

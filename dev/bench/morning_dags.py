@@ -17,7 +17,7 @@ def deliver(report=None, run_date=None):
 
 def wanted(prefix, count):
     only = get_parsing_context().dag_id
-    return [(f"{{{{prefix}}}}{{{{n}}}}", n) for n in range(count) if only in (None, f"{{{{prefix}}}}{{{{n}}}}")]
+    return [(prefix + str(n), n) for n in range(count) if only in (None, prefix + str(n))]
 """
 _STOCK = "from airflow.providers.common.sql.sensors.sql import SqlSensor\n"
 
@@ -42,7 +42,8 @@ for dag_id, n in wanted("report", {reports}):
     with DAG(dag_id, **ONCE):
         wait = DataReadySensor(task_id="wait", sql=SQL % (n % 5), **WAIT)
         warn = DelayEmailOperator(task_id="warn", sensor=wait, to=f"reader{{n}}@example.com")
-        call = DelayEmailOperator(task_id="call", sensor=wait, to="oncall@example.com", after=timedelta(hours=1))
+        hour = timedelta(hours=1)
+        call = DelayEmailOperator(task_id="call", sensor=wait, to="oncall@example.com", after=hour)
         report = task(deliver, task_id="report")()
         wait >> report >> CompletionEmailOperator(task_id="done", delay_email=warn)
         report >> CompletionEmailOperator(task_id="called", delay_email=call)

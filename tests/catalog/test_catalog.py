@@ -205,7 +205,8 @@ def test_a_late_morning(build, metadata_db, sqlite_warehouse, mailbox):
             "04,Prompt,stock,09:00,portal,ann@example.com",
         ]
     )
-    late = "Source('warehouse', 'SELECT COUNT(*) FROM load_log', owner='etl@example.com', mode='reschedule', poke_interval=1, timeout=90)"
+    waits = "mode='reschedule', poke_interval=1, timeout=90"
+    late = f"Source('warehouse', 'SELECT COUNT(*) FROM load_log', owner='etl@example.com', {waits})"
     [dag] = build(
         text,
         f"'sources': {{'sales': {late}, 'stock': Source('warehouse', 'SELECT 1')}}, "

@@ -153,9 +153,13 @@ def a_skipped_report_is_not_coming(stage):
 def a_report_that_goes_without_its_data_is_incomplete(stage):
     run = stage.airflow.trigger("incomplete")
     assert run.wait() == "success"
-    assert {**run.xcom("wait"), "waited_seconds": 0} == dict(
-        ready=False, late=True, checks=3, waited_seconds=0, value=0
-    )
+    assert {**run.xcom("wait"), "waited_seconds": 0} == {
+        "ready": False,
+        "late": True,
+        "checks": 3,
+        "waited_seconds": 0,
+        "value": 0,
+    }
     assert stage.mails("incomplete")[-1] == "incomplete"
 
 

@@ -118,7 +118,7 @@ def test_a_refused_address_costs_the_others_nothing(run_dag, mailbox):
 
 
 def test_whoever_was_told_gets_the_ending_though_the_lookup_changed(run_dag, mailbox):
-    sql = f"SELECT CASE WHEN COUNT(*) THEN '{BOB}' ELSE :first END FROM load_log WHERE '{{{{ run_date }}}}' > '2'"
+    sql = f"SELECT IIF(COUNT(*), '{BOB}', :first) FROM load_log WHERE '{{{{ run_date }}}}' LIKE '2%'"
     run_dag(body(UNTIL_TOLD, f"to=SqlRecipients('warehouse', {sql!r}, {{'first': {ANN!r}}})"))
     assert (kinds(mailbox, ANN), kinds(mailbox, BOB)) == (["delayed", "ready"], ["ready"])
 
@@ -144,7 +144,8 @@ def test_a_name_stays_text(run_dag, mailbox, tail):
 
 
 def test_templates_replace_the_wording_and_a_broken_one_loses_no_mail(run_dag, mailbox):
-    warn = f"to='Ann <{ANN}>', report='Ventes', subject='{{{{ report }}}} en retard', body='<i>{{{{ name }}}}, {{{{ run_date }}}}'"
+    warn = f"to='Ann <{ANN}>', report='Ventes', "
+    warn += "subject='{{ report }} en retard', body='<i>{{ name }}, {{ run_date }}'"
     run_dag(
         body(
             UNTIL_TOLD,

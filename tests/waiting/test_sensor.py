@@ -11,7 +11,8 @@ MODES = ["deferrable=True", "mode='poke'", "mode='reschedule'"]
 
 
 def sensor(arguments, sql="SELECT COUNT(*) FROM load_log"):
-    return f'DataReadySensor(task_id="wait", conn_id="warehouse", sql={sql!r}, {arguments}) >> EmptyOperator(task_id="report")'
+    wait = f"DataReadySensor(task_id='wait', conn_id='warehouse', sql={sql!r}, {arguments})"
+    return f"{wait} >> EmptyOperator(task_id='report')"
 
 
 @pytest.mark.parametrize("mode", MODES)

@@ -1,0 +1,56 @@
+"""Version 1 of what the sensors and mail tasks store. These literals must never change."""
+
+import json
+from datetime import UTC, date, datetime
+from importlib import import_module
+
+import pytest
+
+from airflow_delayjobs.adapters.ledger import Ledger
+from airflow_delayjobs.core.lateness import Watch
+from airflow_delayjobs.core.notices import Notices
+from airflow_delayjobs.core.runs import Run
+from airflow_delayjobs.core.waiting import Wait
+
+STATUS = """{"version": 1, "source": "Sales", "interval": 60.0, "started_at": "2026-12-30T14:00:00+00:00",
+"deadline": "2026-12-30T22:00:00+00:00", "max_checks": null, "on_timeout": "fail", "phase": "waiting",
+"checks": 3, "answered": true, "checked_at": "2026-12-30T14:02:00+00:00", "check_seconds": 0.1, "value": 0,
+"problem": null, "late_since": "2026-12-30T14:00:00+00:00"}"""
+RUN = """{"version": 1, "dag_id": "d", "run_id": "r", "run_type": "scheduled", "zone": "America/Toronto",
+"due": "2026-12-31T02:00:00+00:00", "started": "2026-12-31T02:00:01+00:00"}"""
+WATCH = """{"version": 1, "ours": {"wait": true}, "groups": [["wait"]], "after": "+1 02:00"}"""
+NOTICES = """{"version": 1, "sensors": ["wait"], "late_reports": [""], "untold": 0,
+"told": {"a@example.com": {"address": "A@example.com", "name": "", "reports": [""]}}}"""
+SENT = """{"version": 1, "entries": [{"to": "a@example.com", "name": "", "reports": {"": "ready"}}]}"""
+TRIGGERS = {
+    "airflow_delayjobs.triggers.data_ready.DataReadyTrigger": f"""{{"spec": {{"version": 1, "run": {RUN},
+    "wait": {STATUS}, "task_id": "wait", "map_index": -1, "ends_task": true, "push_result": true, "question":
+    {{"conn_id": "dw", "sql": "SELECT 1", "parameters": null, "ready_when": "true", "query_timeout": 60}}}}}}""",
+    "airflow_delayjobs.triggers.delay_watch.DelayWatchTrigger": f"""{{"watch": {json.dumps(WATCH)}, "again":
+    {{"version": 1, "run": {RUN}, "seen_late": ["wait"], "retry_at": null, "retry_groups": []}}}}""",
+}
+
+
+@pytest.mark.parametrize(("kind", "text"), [(Wait, STATUS), (Run, RUN), (Watch, WATCH), (Notices, NOTICES)])
+def test_records_open_whole(kind, text):
+    assert (
+        kind.from_stored(text).to_stored()
+        == kind.from_stored(json.loads(text)).to_stored()
+        == json.loads(text)
+    )
+    with pytest.raises(ValueError, match="format version 2"):
+        kind.from_stored(text.replace('"version": 1', '"version": 2'))
+
+
+def test_they_mean_what_they_did():
+    assert Wait.from_stored(STATUS).next_check == datetime(2026, 12, 30, 14, 3, tzinfo=UTC)
+    assert Run.from_stored(RUN).date == date(2026, 12, 30)
+    ledger = Ledger({"task_state_store": {"delayjobs_sent_0": json.loads(SENT)}})
+    assert ledger.entries == json.loads(SENT)["entries"]
+
+
+@pytest.mark.parametrize("path", TRIGGERS)
+def test_deferred_triggers_open_whole(path):
+    module, _, name = path.rpartition(".")
+    arguments = json.loads(TRIGGERS[path])
+    assert getattr(import_module(module), name)(**arguments).serialize() == (path, arguments)
