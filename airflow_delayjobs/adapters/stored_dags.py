@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
 from functools import lru_cache
@@ -20,7 +21,8 @@ from airflow.models.dag_version import DagVersion
 from airflow.models.serialized_dag import SerializedDagModel
 from airflow.serialization.decoders import decode_timetable
 from airflow.timetables.base import TimeRestriction
-from sqlalchemy import bindparam, func, select, true
+from airflow.utils.session import create_session
+from sqlalchemy import bindparam, func, select, text, true
 
 from airflow_delayjobs.adapters.run_context import dag_zone
 
@@ -81,6 +83,15 @@ class StoredDag(NamedTuple):
 
 _outlines: dict[str, tuple[str, Outline]] = {}
 """Each DAG's latest outline, with the hash of what it was read from."""
+
+
+@contextmanager
+def reading() -> Iterator[Session]:
+    """A session of our own on the metadata database."""
+    with create_session(scoped=False) as session:
+        if session.get_bind().dialect.name == "postgresql":
+            session.execute(text("SET LOCAL jit = off"))  # compiling takes longer than our queries do
+        yield session
 
 
 def among(column: Any, values: Collection[str] | None) -> Any:

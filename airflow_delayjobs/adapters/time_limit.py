@@ -5,33 +5,52 @@ from __future__ import annotations
 import ctypes
 import threading
 import time
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Sequence
+from typing import Any, Protocol
 
-T = TypeVar("T")
+_WATCH_SECONDS = 0.1
 
 
-def within(seconds: Callable[[], float], work: Callable[[], T]) -> T:
-    """What ``work`` returns or raises, or a TimeoutError. ``seconds`` may grow as the work gets on."""
-    results: list[T] = []
-    errors: list[BaseException] = []
+class Work(Protocol):
+    def __call__(self) -> Any: ...
+
+    def seconds_allowed(self) -> float:
+        """This may grow as the work gets on."""
+
+
+def in_turn(works: Sequence[Work]) -> list[Any]:
+    """What each one returns or raises, or a TimeoutError. They share a thread until one of them hangs."""
+    outcomes: list[Any] = []
+    while len(outcomes) < len(works):
+        outcomes += _until_one_hangs(works[len(outcomes) :])
+    return outcomes
+
+
+def _until_one_hangs(works: Sequence[Work]) -> list[Any]:
+    outcomes: list[Any] = []
+    abandoned = threading.Event()
 
     def run() -> None:
-        try:
-            results.append(work())
-        except BaseException as error:
-            errors.append(error)
+        for work in works:
+            try:
+                outcomes.append(work())
+            except BaseException as error:
+                outcomes.append(error)
+            if abandoned.is_set():
+                return
 
-    began = time.monotonic()
     thread = threading.Thread(target=run, name="delayjobs-forecast", daemon=True)
     thread.start()
-    while thread.is_alive() and (left := began + seconds() - time.monotonic()) > 0:
-        thread.join(left)
-    if results:
-        return results[0]
-    if errors:
-        raise errors[0]
-    if thread.is_alive() and thread.ident:
-        # A loop that was only abandoned would take a core from the API server until it restarts.
-        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident), ctypes.py_object(SystemExit))
-    raise TimeoutError(f"no answer within {seconds():.0f} seconds")
+    done, since = 0, time.monotonic()
+    while done < len(works):
+        thread.join(_WATCH_SECONDS)
+        if len(outcomes) > done:
+            done, since = len(outcomes), time.monotonic()
+        elif time.monotonic() - since > works[done].seconds_allowed():
+            abandoned.set()
+            # A loop that was left running would take a core from the API server until it restarts.
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit)
+            )
+            return [*outcomes[:done], TimeoutError()]
+    return outcomes

@@ -10,17 +10,16 @@ from typing import Any
 from airflow.configuration import conf
 from airflow.exceptions import AirflowNotFoundException
 from airflow.models.connection import Connection
-from airflow.utils.session import create_session
 
 from airflow_delayjobs.adapters.future_runs import Future, futures
-from airflow_delayjobs.adapters.stored_dags import StoredDag, stored_dags
+from airflow_delayjobs.adapters.stored_dags import StoredDag, reading, stored_dags
 from airflow_delayjobs.web.forecast import ending_holiday_lists
 
 
 def problems(now: datetime) -> list[dict[str, Any]]:
     """Paused DAGs are checked too: that is how a new one arrives."""
     moment = now.timestamp()
-    with create_session(scoped=False) as session:
+    with reading() as session:
         dags = stored_dags(session).values()
         schedules = list(futures(session, dags, moment, moment + 60, moment))
     found = [("holidays", str(ending), ending.dag_ids) for ending in ending_holiday_lists(dags, now)]

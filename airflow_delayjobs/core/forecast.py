@@ -5,8 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from datetime import date, time, timedelta, tzinfo
 from statistics import median
 from typing import NamedTuple
+
+from airflow_delayjobs.core.walltime import to_instant
 
 DAY = 86_400
 MAX_DAYS = 366
@@ -98,6 +101,11 @@ class Job:
     @property
     def estimate(self) -> Estimate | None:
         return self.estimates.get(self.variant)
+
+
+def day_span(day: date, zone: tzinfo) -> Span:
+    begins, ends = (to_instant(each, time.min, zone) for each in (day, day + timedelta(days=1)))
+    return begins.timestamp(), ends.timestamp()
 
 
 def p90(values: Sequence[float]) -> float:

@@ -13,13 +13,12 @@ from airflow.api_fastapi.app import get_auth_manager
 from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity, DagDetails
 from airflow.api_fastapi.core_api.security import GetUserDep, get_user
 from airflow.configuration import conf
-from airflow.utils.session import create_session
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
 
 from airflow_delayjobs.adapters.data_services import PREFIX, Repository, RepositoryError, ScheduledJob
 from airflow_delayjobs.adapters.run_context import now
-from airflow_delayjobs.adapters.stored_dags import stored_dags
+from airflow_delayjobs.adapters.stored_dags import reading, stored_dags
 from airflow_delayjobs.core.forecast import Job, RefusedError
 from airflow_delayjobs.core.walltime import parse_zone
 from airflow_delayjobs.web import page, sources
@@ -87,7 +86,7 @@ def lateness(access: AccessDep, days: int = 30) -> Response:
 
 @app.get("/api/holiday-lists")
 def holiday_lists(access: AccessDep) -> Response:
-    with create_session(scoped=False) as session:
+    with reading() as session:
         dags = stored_dags(session, access.dag_ids)
     return _json([found._asdict() for found in ending_holiday_lists(dags.values(), now())])
 

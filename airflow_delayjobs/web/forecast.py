@@ -6,16 +6,21 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, timedelta
 from typing import NamedTuple
-
-from airflow.utils.session import create_session
 
 from airflow_delayjobs.adapters import stored_runs
 from airflow_delayjobs.adapters.future_runs import Future, futures
-from airflow_delayjobs.adapters.stored_dags import Outline, StoredDag, stored_dags
-from airflow_delayjobs.core.forecast import MAX_RUNS, Job, RefusedError, check_range, estimates, expected_end
-from airflow_delayjobs.core.walltime import to_instant
+from airflow_delayjobs.adapters.stored_dags import Outline, StoredDag, reading, stored_dags
+from airflow_delayjobs.core.forecast import (
+    MAX_RUNS,
+    Job,
+    RefusedError,
+    check_range,
+    day_span,
+    estimates,
+    expected_end,
+)
 from airflow_delayjobs.web.sources import landings_by_run
 
 HOLIDAY_NOTICE = timedelta(days=60)
@@ -50,20 +55,20 @@ def forecast(
     check_range(start, end)
     moment = now.timestamp()
     first = start if past_from is None else past_from
-    with create_session(scoped=False) as session:
+    with reading() as session:
         dags = stored_dags(session, access.dag_ids)
         dags = {dag_id: dag for dag_id, dag in dags.items() if paused or not dag.model.is_paused}
         jobs, total = [], 0
         low = max(start, moment)
-        for dag, future in futures(session, dags.values(), low, end if low < end else 0, moment):
+        for dag, future in futures(session, dags.values(), low, end, moment):
             jobs.append(_job(dag, future, by_param, first, end))
             if (total := total + len(future.starts)) > MAX_RUNS:
                 raise RefusedError(f"That range has over {MAX_RUNS:,} runs. Ask for fewer days or DAGs.")
         if not access.runs:
             return jobs
-        reading = (session, dags, by_param, moment, access.statuses)
-        successes = stored_runs.recent_successes(*reading)
-        past = stored_runs.runs_between(*reading, (first, end))
+        asked = (session, dags, by_param, moment, access.statuses)
+        successes = stored_runs.recent_successes(*asked)
+        past = stored_runs.runs_between(*asked, (first, end))
         landings = landings_by_run(session, dags, now) if access.statuses else {}
     for job in jobs:
         job.estimates = estimates(successes.get(job.dag_id, ()))
@@ -107,8 +112,7 @@ def _holidays(outline: Outline, start: float, end: float) -> Iterator[tuple[floa
     if hasattr(outline.clock, "holidays_between"):
         first, last = (datetime.fromtimestamp(moment, outline.zone).date() for moment in (start, end - 1))
         for day, name in outline.clock.holidays_between(first, last).items():
-            begins, ends = (to_instant(day + timedelta(days=n), time.min, outline.zone) for n in (0, 1))
-            yield begins.timestamp(), ends.timestamp(), name
+            yield *day_span(day, outline.zone), name
 
 
 class EndingList(NamedTuple):

@@ -8,10 +8,8 @@ from datetime import datetime, timedelta
 from statistics import median
 from typing import TYPE_CHECKING, Any
 
-from airflow.utils.session import create_session
-
 from airflow_delayjobs.adapters import stored_runs
-from airflow_delayjobs.adapters.stored_dags import DELAY_TASK, MAIL_TASKS, stored_dags
+from airflow_delayjobs.adapters.stored_dags import DELAY_TASK, MAIL_TASKS, reading, stored_dags
 from airflow_delayjobs.core.forecast import MAX_DAYS, RefusedError
 from airflow_delayjobs.core.source_history import (
     LANDING_HISTORY,
@@ -35,7 +33,7 @@ if TYPE_CHECKING:
 
 def late_sources(dag_ids: Collection[str] | None, now: datetime) -> list[dict[str, Any]]:
     """The sources that sensors are waiting for, longest first. Readers are counted, never named."""
-    with create_session(scoped=False) as session:
+    with reading() as session:
         dags = stored_dags(session, dag_ids)
         live = by_source(stored_runs.waiting_now(session, dags, now))
         landings = _landings(session, dags, live, now)
@@ -133,7 +131,7 @@ def lateness(dag_ids: Collection[str] | None, days: int, now: datetime) -> list[
     """Each source's last ``days`` run dates, today included. The most often late comes first."""
     if not 1 <= days <= MAX_DAYS:
         raise RefusedError(f"Ask for 1 to {MAX_DAYS} days.")
-    with create_session(scoped=False) as session:
+    with reading() as session:
         dags = stored_dags(session, dag_ids)
         waits = stored_runs.waits_since(session, dags, now - timedelta(days=days + 1), now)
     today = {zone: now.astimezone(zone).date() for zone in {s.zone for s in waits}}

@@ -52,6 +52,7 @@ def make_dag(number):
 
 
 def fill(first, last):
+    from airflow_delayjobs.core.notices import NOTICES_KEY, Notices
     from airflow_delayjobs.core.runs import Run
     from airflow_delayjobs.core.waiting import STATUS_KEY
     from dev.seed_history import Rows, carry_on, made_up_wait, store_dags
@@ -68,6 +69,8 @@ def fill(first, last):
             run = rows.run(dag.dag_id, due, end)
             for task in dag.tasks:
                 xcoms = {STATUS_KEY: wait.to_stored()} if task is sensor else None
+                if task.task_id in ("warn", "done") and wait.late:
+                    xcoms = {NOTICES_KEY: Notices(["wait"]).to_stored()}
                 rows.task(run, task.task_id, "success", due, ready if xcoms else end, task.task_type, xcoms)
     rows.save()
     carry_on([dag.dag_id for dag in dags])

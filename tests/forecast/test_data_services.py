@@ -16,8 +16,9 @@ NY = ZoneInfo("America/New_York")
 OPTIONS = ("--bods-conn-id", "bods", "--bods-timezone", NY.key)
 TABLES = """
 CREATE TABLE {0}AL_LANG (GUID text, NAME text, TYPE int, OBJECT_TYPE int, VERSION int);
-INSERT INTO {0}AL_LANG VALUES ('g1', 'Sales', 0, 0, 2), ('g1', 'Sales_old', 0, 0, 1), ('g1', 'Sales', 0, 0, 3),
-    ('g2', 'Stock', 0, 0, 1), ('g3', 'Off', 0, 0, 1), ('g4', 'A_workflow', 1, 0, 1);
+INSERT INTO {0}AL_LANG VALUES ('g1', 'Sales', 0, 0, 2), ('g1', 'Sales_old', 0, 0, 1),
+    ('g1', 'Sales', 0, 0, 3), ('g2', 'Stock', 0, 0, 1), ('g3', 'Off', 0, 0, 1),
+    ('g4', 'A_workflow', 1, 0, 1);
 CREATE TABLE {0}AL_SCHED_INFO (SCHED_NAME text, JOB_GUID text, START_TIME text, RECURRENCE_TYPE text,
     RECURRENCE_PATTERN text, ACTIVE int, "interval" int, JOB_COMMAND text);
 INSERT INTO {0}AL_SCHED_INFO VALUES

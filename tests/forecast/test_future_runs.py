@@ -100,6 +100,17 @@ def test_runs_are_the_schedulers(shop, cli, third_party, catchup):
     assert result.err == ""
 
 
+@pytest.mark.parametrize("zone", [NY, "America/Nuuk", "Australia/Lord_Howe", "America/Havana"])
+def test_days_of_frequent_cron_runs_are_the_schedulers_across_clock_changes(shop, cli, zone):
+    crons = {"steps": "*/50 * * * *", "night": "0,30 0-3,23 * * *", "weekend": "30 2,23 * * 0,6"}
+    for dag_id, cron in crons.items():
+        shop.job(dag_id, sdk.CronTriggerTimetable(cron, timezone=zone), end_date=OLD.add(days=37))
+    result = cli("forecast", "--days", 30)
+    for dag_id in crons:
+        found = [datetime.fromisoformat(start).timestamp() for start in starts(result, dag_id)]
+        assert found == scheduled(dag_id, shop.now, shop.now + timedelta(days=30)), dag_id
+
+
 def test_local_time_holds_across_dst_and_holidays(shop, cli):
     shop.job("report", WORKDAYS)
     assert starts(cli("forecast", "--days", 5)) == ["2027-03-11T14:00:00+00:00", "2027-03-15T13:00:00+00:00"]
