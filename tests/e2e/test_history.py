@@ -40,6 +40,7 @@ PAST = {
     "history_mapped": [
         PastRun(toronto("2026-01-14 03:00"), task=["success", "success"]),
         PastRun(toronto("2026-01-15 03:00"), "failed", task=["success", "failed", "success"]),
+        PastRun(toronto("2026-03-08 04:00"), "running", task=["success", "scheduled"]),
     ],
 }
 BOTH_WAYS = [
@@ -55,6 +56,9 @@ BOTH_WAYS = [
     ("2026-01-15", "mapped", "isDueTodaySuccessful", False),
     ("2026-01-15", "mapped", "isStartedTodayCompletedWithError", True),
     ("2026-01-15", "mapped", "isCompletedSuccessfulBefore(-1:04:00:00)", True),
+    # One copy has succeeded, and the other has yet to start.
+    ("2026-03-08", "mapped", "isDueTodaySuccessful", False),
+    ("2026-03-08", "mapped", "isStartedToday", True),
     # 24 hours before 03:00 on the 8th it was 02:00 on the 7th.
     ("2026-03-08", "past", "isCompletedWithErrorAfter(-1:03:00:00)", False),
     ("2026-03-08", "past", "isCompletedWithErrorAfter(-1:02:00:00)", True),
@@ -205,7 +209,8 @@ def test_a_window_keeps_positions(past):
 
 
 def test_a_mapped_task_is_one_entry_for_each_run(past):
-    assert [entry[2] for entry in agreed(past["2026-01-15"]["mapped",])["entries"]] == ["failed", "success"]
+    states = [entry[2] for entry in agreed(past["2026-01-15"]["mapped",])["entries"]]
+    assert states == ["running", "failed", "success"]
 
 
 @pytest.mark.parametrize("way", ["sdk", "rest"])

@@ -13,7 +13,6 @@ from airflow_delayjobs import (
     CompletionEmailOperator,
     DelayEmailOperator,
     RunHistorySensor,
-    is_rerun,
     run_history,
 )
 
@@ -97,11 +96,11 @@ with DAG("history_gate", **TORONTO):
     )
     gate >> EmptyOperator(task_id="report")
 
-with DAG("history_rerun", user_defined_macros={"is_rerun": is_rerun}, **TODAY):
+with DAG("history_rerun", **TODAY):
     BashOperator(
         task_id="job",
         bash_command="echo $RERUN; exit {{ dag_run.conf.get('exit', 0) }}",
-        env={"RERUN": "{{ is_rerun() }}"},
+        env={"RERUN": "{{ macros.delayjobs.is_rerun() }}"},
     )
 
 with DAG("history_callbacks", on_success_callback=note("dag"), **TODAY):
