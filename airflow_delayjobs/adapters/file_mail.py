@@ -60,7 +60,7 @@ class FileMail:
         )
         if parts:
             # Python would break the workbook's long Content-Type in the middle of a word.
-            message.policy = message.policy.clone(refold_source="none")
+            message.policy = message.policy.clone(refold_source="none")  # type: ignore[call-arg]
             message.make_mixed()
         for part in parts:
             message.attach(part)  # type: ignore[arg-type]
