@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo ui test test-fast test-faults lint bench bench-morning constraints
+.PHONY: demo ui test test-fast test-faults test-lowest lint bench bench-morning constraints
 
 demo: $(READY)  ## One late load on a throw-away Airflow
 	@$(BIN)/python -m dev.demo
@@ -19,6 +19,11 @@ test-fast: $(READY)  ## Those that need no running Airflow
 
 test-faults: $(READY)  ## Outages and kills on a real deployment; needs PostgreSQL
 	$(BIN)/pytest tests/faults
+
+test-lowest: $(READY)  ## The fast tests on the lowest declared versions
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)-lowest
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(VENV)-lowest --resolution lowest-direct -e '.[dev,ics]'
+	$(VENV)-lowest/bin/pytest --ignore tests/faults --ignore tests/e2e
 
 lint: $(READY)
 	$(BIN)/ruff check .

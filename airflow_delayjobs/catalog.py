@@ -15,8 +15,7 @@ from typing import Any
 from airflow.sdk import DAG, BaseOperator, CronTriggerTimetable
 from airflow.sdk.configuration import conf
 
-from airflow_delayjobs.adapters.dag_file import dag_file
-from airflow_delayjobs.adapters.dag_folder import from_dag_folder
+from airflow_delayjobs.adapters.dag_folder import dag_file, from_dag_folder
 from airflow_delayjobs.adapters.recipients import Entry as Recipient
 from airflow_delayjobs.adapters.recipients import SqlRecipients, To, parse_to
 from airflow_delayjobs.core.lateness import parse_after
@@ -129,7 +128,12 @@ def report_dags(
     mail = {"smtp_conn_id": smtp_conn_id, "from_email": from_email}
     builder = _Builder(sources, run, operator, task_args or {}, shared, after, mail)
     # Set here, because a deployment's defaults could pause a changed row, or queue today behind yesterday.
-    common = {"is_paused_upon_creation": False, "catchup": False, "max_active_runs": 16, **(dag_args or {})}
+    common: dict[str, Any] = {
+        "is_paused_upon_creation": False,
+        "catchup": False,
+        "max_active_runs": 16,
+        **(dag_args or {}),
+    }
     dags = []
     for timing, members in sorted(by_timing.items()):
         try:
@@ -148,7 +152,7 @@ def report_dags(
         dags.append(dag)
     if problems:
         hourly = CronTriggerTimetable("0 * * * *", timezone=timezone, run_immediately=True)
-        with DAG(f"{name}_bad_rows", schedule=hourly, **common | {"catchup": False}) as dag:
+        with DAG(f"{name}_bad_rows", schedule=hourly, **{**common, "catchup": False}) as dag:
             BadRowsOperator(task_id="bad_rows", problems=problems)
         dags.append(dag)
     return dags
@@ -237,7 +241,7 @@ class _Builder:
 
 
 def _listed(reports: Any) -> list[tuple[str, Report | str]]:
-    rows = list(reports) if isinstance(reports, Iterable) else [None]
+    rows: list[Any] = list(reports) if isinstance(reports, Iterable) else [None]
     if not all(isinstance(row, Report) for row in rows):
         raise ValueError("reports must be the path of a CSV or Excel file, or a list of Report(...).")
     return [(f"report {number} of the list", row) for number, row in enumerate(rows, 1)]

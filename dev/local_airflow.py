@@ -72,7 +72,9 @@ class LocalAirflow:
             **{f"AIRFLOW_CONN_{name.upper()}": value for name, value in connections.items()},
             **(env or {}),
         }
-        self._client = httpx.Client(base_url=self.url, timeout=60, trust_env=False)
+        # With more requests at once than it has database connections, the API server stalls.
+        few = httpx.Limits(max_connections=3, keepalive_expiry=2)
+        self._client = httpx.Client(base_url=self.url, timeout=90, trust_env=False, limits=few)
 
     def __enter__(self):
         try:

@@ -16,6 +16,11 @@ SOON = {
 }
 
 
+def days():
+    """Yesterday and today in UTC, which covers today in each example's zone."""
+    return [str(datetime.now(UTC).date() - timedelta(days=back)) for back in (1, 0)]
+
+
 def main():
     print("Starting a throw-away Airflow with the examples. It takes about a minute.", flush=True)
     with showroom("*", SOON) as (airflow, warehouse, mailbox):
@@ -23,6 +28,13 @@ def main():
         def dags():
             return airflow.api("GET", "dags", limit=100)["dags"]
 
+        warehouse.execute(
+            "CREATE TABLE transactions (id INT, day TEXT, customer TEXT, amount REAL, status TEXT)"
+        )
+        for number, day in enumerate(days(), 1):
+            warehouse.execute(
+                "INSERT INTO transactions VALUES (?, ?, 'Shop 7', 19.5, 'failed')", [number, day]
+            )
         files = {path.name for path in airflow.dags.glob("*.py")}
         wait_for(lambda: files <= {dag["relative_fileloc"] for dag in dags()}, "the examples to be parsed")
         subprocess.run([sys.executable, "-m", "dev.seed_history"], env=airflow.env, check=True)
@@ -48,9 +60,8 @@ def main():
                 shown += 1
             if land.exists():
                 land.unlink()
-                today = datetime.now(UTC).date()
                 for source in SOURCES:
-                    for day in (today - timedelta(days=1), today):  # the DAGs' zones differ
+                    for day in days():
                         warehouse.load(source, day)
                 print("The loads have landed.", flush=True)
 

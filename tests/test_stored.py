@@ -25,7 +25,8 @@ SENT = """{"version": 1, "entries": [{"to": "a@example.com", "name": "", "report
 TRIGGERS = {
     "airflow_delayjobs.triggers.data_ready.DataReadyTrigger": f"""{{"spec": {{"version": 1, "run": {RUN},
     "wait": {STATUS}, "task_id": "wait", "map_index": -1, "ends_task": true, "push_result": true, "question":
-    {{"conn_id": "dw", "sql": "SELECT 1", "parameters": null, "ready_when": "true", "query_timeout": 60}}}}}}""",
+    {{"conn_id": "dw", "sql": "SELECT 1", "parameters": null, "ready_when": "true",
+    "query_timeout": 60}}}}}}""",
     "airflow_delayjobs.triggers.delay_watch.DelayWatchTrigger": f"""{{"watch": {json.dumps(WATCH)}, "again":
     {{"version": 1, "run": {RUN}, "seen_late": ["wait"], "retry_at": null, "retry_groups": []}}}}""",
 }

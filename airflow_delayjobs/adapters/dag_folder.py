@@ -10,20 +10,23 @@ from pathlib import Path
 _DAG_MODULE = "unusual_prefix_"
 
 
-def from_dag_folder(path: str | PathLike[str]) -> Path:
-    """``path``, with a relative one taken from the folder of the DAG file that is being parsed.
+def dag_file() -> Path:
+    """The DAG file that is being parsed, also when it calls through a helper module.
 
-    That holds when the DAG file calls through a helper module, too. Outside Airflow's parser, as in a
-    script or a test, the folder is that of the nearest caller outside this package.
+    Outside Airflow's parser, as in a script or a test, it is the nearest caller outside this package.
     """
-    given = Path(path).expanduser()
-    if given.is_absolute():
-        return given
     callers = []
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:
         module = frame.f_globals.get("__name__", "")
         if module.partition(".")[0] != "airflow_delayjobs":
             callers.append((module, frame.f_globals.get("__file__") or frame.f_code.co_filename))
-    file = next((file for module, file in callers if module.startswith(_DAG_MODULE)), callers[0][1])
-    return Path(file).absolute().parent / given
+    return Path(
+        next((file for module, file in callers if module.startswith(_DAG_MODULE)), callers[0][1])
+    ).absolute()
+
+
+def from_dag_folder(path: str | PathLike[str]) -> Path:
+    """``path``, with a relative one taken from the folder of :func:`dag_file`."""
+    given = Path(path).expanduser()
+    return given if given.is_absolute() else dag_file().parent / given

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -85,7 +86,7 @@ class Directory:
                 found.append(entry)
                 continue
             try:
-                texts = self._query(entry) if isinstance(entry, SqlRecipients) else [self.render(entry)]
+                texts = self._query(entry) if isinstance(entry, SqlRecipients) else self._fill(entry)
             except Exception as error:
                 self.faults.append(f"Could not look up {entry!r}: {error}")
                 continue
@@ -93,6 +94,13 @@ class Directory:
             found += people
             self.faults += [f"{text!r} is not a mail address" for text in bad]
         return distinct(found)
+
+    def _fill(self, template: str) -> list[Any]:
+        """A template may give a list, which most DAGs render as its text."""
+        value = self.render(template)
+        if isinstance(value, str) and value.startswith("[") and value.endswith("]"):
+            value = ast.literal_eval(value)
+        return list(value) if isinstance(value, list | tuple) else [value]
 
     def _query(self, entry: SqlRecipients) -> list[Any]:
         if entry.conn_id in self.outages:

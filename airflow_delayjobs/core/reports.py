@@ -111,7 +111,7 @@ def _check(place: str, report: Report, spelling: Mapping[str, str], on_holiday: 
         raise ValueError(f"code={report.code!r} starts like one of the catalog's own tasks. Rename it.")
     if not (isinstance(report.name, str) and one_line(report.name)):
         raise ValueError(f"the report {report.code!r} has no name.")
-    sources = set()
+    sources: set[str] = set()
     for name in _items(report.source, r"[,;+|&\n]", whole=spelling) or [""]:
         words = [name] if name.casefold() in spelling else name.split() or [""]
         if not all(word.casefold() in spelling for word in words):

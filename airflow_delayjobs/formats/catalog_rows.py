@@ -8,7 +8,6 @@ from collections import Counter
 from datetime import datetime, time, timedelta
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 from airflow_delayjobs.core.reports import Report
 from airflow_delayjobs.core.walltime import clock_text
@@ -81,6 +80,8 @@ def _time_text(cell: Cell) -> str:
 
 def _zero_padded(path: Path, sheet: str) -> dict[tuple[int, int], int]:
     """By line and column, the width of each number to which a format such as ``0000`` adds zeros."""
+    from xml.etree import ElementTree
+
     with zipfile.ZipFile(path) as archive:
         if not {"xl/styles.xml", "xl/workbook.xml"} <= set(archive.namelist()):
             return {}

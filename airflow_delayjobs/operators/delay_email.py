@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseOperator
 from airflow.sdk.exceptions import AirflowRescheduleException, AirflowSkipException
-from airflow.triggers.base import StartTriggerArgs
 
 from airflow_delayjobs.adapters import task_sdk
 from airflow_delayjobs.adapters.ledger import Ledger
@@ -122,6 +121,8 @@ class DelayEmailOperator(MailTask):
         self._arm()
 
     def _arm(self) -> None:
+        from airflow.triggers.base import StartTriggerArgs
+
         arguments = {"watch": json.dumps(self.watch.to_stored())}
         self.start_trigger_args = StartTriggerArgs(_TRIGGER, next_method="execute", trigger_kwargs=arguments)
 

@@ -126,7 +126,7 @@ def test_whoever_was_told_gets_the_ending_though_the_lookup_changed(run_dag, mai
 def test_a_broken_lookup_costs_the_others_nothing(run_dag, mailbox):
     run = run_dag(
         body(UNTIL_TOLD, "to=[SqlRecipients('warehouse', 'SELEKT'), '{{ params.to }}']"),
-        f"params={{'to': {BOB!r}}}",
+        f"params={{'to': [{BOB!r}]}}",
     )
     assert (run.state, run.states["done"], kinds(mailbox, BOB)) == ("success", "failed", ["delayed", "ready"])
 
