@@ -34,11 +34,12 @@ class DelaysPage:
         await app(scope, receive, send)
 
 
-def _hourglass(colour: str) -> str:
+def _hourglass(line: str, glass: str) -> str:
+    """Airflow shows one picture whether or not its button is pressed, so the glass is filled."""
     return "data:image/svg+xml," + quote(
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" fill="none" stroke="{colour}" '
-        'stroke-width="2" stroke-linecap="round" stroke-linejoin="round">'
-        '<path d="M5 2.5h14M5 21.5h14M7 2.5V7l10 10v4.5M17 2.5V7L7 17v4.5"/></svg>'
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" fill="{glass}" stroke="{line}" '
+        'stroke-width="2" stroke-linejoin="round"><path d="M4 2h16v4.5L14 12l6 5.5V22H4v-4.5l6-5.5-6-5.5z"/>'
+        f'<path d="M8 19h8l-4-3.5z" fill="{line}" stroke="none"/></svg>'
     )
 
 
@@ -54,7 +55,7 @@ class DelayJobsPlugin(AirflowPlugin):
             "url_route": "delays",
             "destination": "nav",
             "nav_top_level": True,
-            "icon": _hourglass("#1c2a47"),
-            "icon_dark_mode": _hourglass("#dbe4f2"),
+            "icon": _hourglass("#3a5575", "#fff"),
+            "icon_dark_mode": _hourglass("#b4c0d0", "none"),
         }
     ]

@@ -22,6 +22,7 @@ from airflow.models.xcom import XComModel
 from airflow.serialization.definitions.dag import SerializedDAG
 from airflow.serialization.serialized_objects import LazyDeserializedDAG
 from airflow.timetables.base import TimeRestriction
+from airflow.utils.cli import suppress_logs_and_warning
 from airflow.utils.session import create_session
 from sqlalchemy import func, insert, select, update
 
@@ -251,11 +252,8 @@ def carry_on(dag_ids):
             session.get(DagModel, dag_id).calculate_dagrun_date_fields(dag, reference_run=last)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--late-now", type=int, default=LATE_NOW, help="how many sources to leave late")
-    parser.add_argument("dag_ids", nargs="*", help="only these DAGs")
-    args = parser.parse_args()
+@suppress_logs_and_warning
+def main(args):
     with create_session() as session:
         files = {dag.model.fileloc for dag in stored_dags(session, args.dag_ids or None).values()}
     authored = {dag_id: dag for file in files for dag_id, dag in DagBag(file, safe_mode=False).dags.items()}
@@ -264,4 +262,8 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("dag_ids", nargs="*", help="only these DAGs")
+    parser.add_argument("--late-now", type=int, default=LATE_NOW, help="how many sources to leave late")
+    parser.add_argument("--verbose", action="store_true", help="show Airflow's log")
+    main(parser.parse_args())

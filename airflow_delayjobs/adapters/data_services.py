@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import tzinfo
 from typing import Any, NamedTuple
@@ -16,6 +18,7 @@ from airflow_delayjobs.core.walltime import parse_zone
 
 PREFIX = "bods:"
 MAX_ROWS = 5_000_000
+_PROCESS_CONTEXT = "_AIRFLOW_PROCESS_CONTEXT"
 _SCHEMA = re.compile(r"[^\W\d][\w$#]*(\.[^\W\d][\w$#]*)?")
 
 # Every column is named, because JOB_COMMAND can hold a password. INTERVAL is a keyword, except after a dot.
@@ -29,6 +32,19 @@ _VERSIONS = (
     "SELECT l.GUID, l.NAME FROM {0}AL_LANG l WHERE l.TYPE = 0 AND l.OBJECT_TYPE = 0 ORDER BY l.VERSION"
 )
 _HISTORY = "SELECT h.SERVICE, h.EXECUTION_TIME FROM {0}AL_HISTORY h WHERE h.STATUS = 'D'"
+
+
+@contextlib.contextmanager
+def _stored_connections() -> Iterator[None]:
+    """Let hooks find connections in the metadata database, as ``airflow connections test`` does."""
+    if _PROCESS_CONTEXT in os.environ:  # the API server sets it itself
+        yield
+        return
+    os.environ[_PROCESS_CONTEXT] = "server"
+    try:
+        yield
+    finally:
+        del os.environ[_PROCESS_CONTEXT]
 
 
 class RepositoryError(Exception):
@@ -91,7 +107,8 @@ class Repository:
     def read(self, seconds: float) -> list[ScheduledJob]:
         """The jobs that have an active schedule, by name. Each query may take ``seconds``."""
         try:
-            return self._read(seconds)
+            with _stored_connections():
+                return self._read(seconds)
         except Exception as error:
             raise RepositoryError(
                 f"The Data Services repository at connection {self.conn_id!r} could not be read: {error}"

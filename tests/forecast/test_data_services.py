@@ -5,9 +5,12 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
+from airflow.models import Connection
+from airflow.utils.session import create_session
 from dateutil import rrule
 from hypothesis import given
 from hypothesis import strategies as st
+from sqlalchemy import delete
 
 from airflow_delayjobs.core.data_services import JobSchedule
 from dev.warehouse import SqliteWarehouse
@@ -34,14 +37,22 @@ INSERT INTO {0}AL_HISTORY VALUES ('Sales', 'D', '60'), ('Sales', 'D', ' 120.0'),
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
-def repository(request, tmp_path, monkeypatch):
-    """The options that name it. On PostgreSQL it has a schema, and its user may not read JOB_COMMAND."""
+def repository(request, metadata_db, tmp_path, monkeypatch):
+    """The options that name it.
+
+    On SQLite its connection is kept in Airflow's database. On PostgreSQL it has a schema, and its user
+    may not read JOB_COMMAND.
+    """
     if request.param == "sqlite":
         database = SqliteWarehouse(tmp_path / "bods.db")
         for statement in TABLES.format("").split(";"):
             database.execute(statement)
-        monkeypatch.setenv("AIRFLOW_CONN_BODS", database.connection())
-        return OPTIONS
+        with create_session() as session:
+            session.add(Connection(conn_id="bods", conn_type="sqlite", host=str(database.path)))
+        yield OPTIONS
+        with create_session() as session:
+            session.execute(delete(Connection).where(Connection.conn_id == "bods"))
+        return
     postgres = request.getfixturevalue("postgres")
     postgres.create("bods")
     postgres.execute(
@@ -53,7 +64,7 @@ def repository(request, tmp_path, monkeypatch):
     )
     login = {"login": "bods", "password": "bods", "host": "127.0.0.1", "port": postgres.port}
     monkeypatch.setenv("AIRFLOW_CONN_BODS", json.dumps({"conn_type": "postgres", "schema": "bods", **login}))
-    return (*OPTIONS, "--bods-schema", "repo")
+    yield (*OPTIONS, "--bods-schema", "repo")
 
 
 def test_jobs_join_the_forecast(shop, cli, repository):

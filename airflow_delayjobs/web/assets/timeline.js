@@ -67,7 +67,8 @@ function drawTimeline(data = timeline) {
     (entries) => entries.forEach((entry) => entry.isIntersecting && entry.target.draw?.()),
     { root: chart, rootMargin: "600px" },
   );
-  rows.forEach(({ lastChild: track }, index) => (index < DRAWN_AT_ONCE ? track.draw() : nearby.observe(track)));
+  const drawn = $$(".rows .track").map((track) => !track.draw); // drawn again at once, for the keyboard's place
+  rows.forEach(({ lastChild: track }, index) => (index < DRAWN_AT_ONCE || drawn[index] ? track.draw() : nearby.observe(track)));
   const axis = el("div.track.axis", ticks.map((tick) => place(el("span", tick.text), tick.from, tick.to, range)), nowLine(range));
   const head = el("div.top", el("div.row", el("div.label.muted", count(jobs.length, "DAG")), axis), overlapRow(jobs, range));
   redraw(chart, () => chart.replaceChildren(head, el("div.rows", backdrop(ticks, range, data), rows)));

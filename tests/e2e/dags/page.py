@@ -1,6 +1,7 @@
 """DAGs for the Delays page. Their names hold markup, which must stay text."""
 
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 from airflow.providers.standard.operators.bash import BashOperator
 from airflow.providers.standard.operators.empty import EmptyOperator
@@ -14,11 +15,11 @@ from airflow_delayjobs import (
     HolidayTimetable,
 )
 
-NOW = datetime.now(UTC)
+NOW = datetime.fromtimestamp(Path(__file__).stat().st_mtime, UTC)  # the same at every parse
 SOURCE = "<i>Page</i> load"
 
-# Due three hours ago each day, so that no scheduled run falls within the test.
-daily = HolidayTimetable(at=f"{NOW - timedelta(hours=3):%H}:00", timezone="UTC")
+# Due twelve hours ago each day, so that no scheduled run falls within the test.
+daily = HolidayTimetable(at=f"{NOW - timedelta(hours=12):%H}:00", timezone="UTC")
 with DAG("page_sales", dag_display_name="<b>Sales</b>", schedule=daily, tags=["page", "page_reports"]):
     wait = DataReadySensor(
         task_id="wait",
