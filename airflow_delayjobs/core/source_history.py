@@ -72,9 +72,11 @@ class LateDay(NamedTuple):
 
 
 def by_source(waits: Iterable[SeenWait]) -> dict[SourceKey, list[SeenWait]]:
+    """Gates are left out: a closed one is a decision, not a late source."""
     groups = defaultdict(list)
     for seen in waits:
-        groups[seen.source].append(seen)
+        if (seen.wait.max_checks, seen.wait.on_timeout) != (1, "skip"):
+            groups[seen.source].append(seen)
     return groups
 
 

@@ -30,7 +30,7 @@ def read_catalog(path: Path, encoding: str | None = None) -> list[tuple[str, Rep
         )
     if twice := [key for key, count in Counter(keys).items() if key and count > 1]:
         raise ValueError(f"{path}, {header.place}: two columns are called {twice[0]!r}. Rename one.")
-    body = [row for row in rows if row.line > header.line and _keys(row) != keys]
+    body = [row for row in rows if row.line > header.line and row.cells != header.cells]
     if not body:
         raise ValueError(f"{path} lists no reports below its header.")
     numbers = any(type(cell) is int for row in body for cell in row.cells)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseOperator
@@ -135,10 +136,10 @@ class MailTask(RunDateInTemplates, BaseOperator):
             raise MailError(str(error), temporary=False, personal=True) from error
 
     def _fill(self, template: str | None, variables: dict[str, Any]) -> str | None:
+        if not template:
+            return None
         try:
-            return template and self.dag.get_template_env(force_sandboxed=True).from_string(template).render(
-                variables
-            )
+            return self.dag.get_template_env(force_sandboxed=True).from_string(template).render(variables)
         except Exception as error:
             self.log.error("Using the standard wording, as the template %r failed: %s", template, error)
             return None
@@ -168,11 +169,18 @@ class MailTask(RunDateInTemplates, BaseOperator):
 
 
 def check_template(template: Any, argument: str) -> None:
-    from jinja2 import Environment, TemplateSyntaxError
-
     if not isinstance(template, str):
         raise ValueError(f"{argument}={template!r} must be a text, which may be a Jinja template.")
+    if error := _syntax_error(template):
+        raise ValueError(f"{argument}={template!r} is not a valid Jinja template: {error}")
+
+
+@cache
+def _syntax_error(template: str) -> str | None:
+    from jinja2 import Environment, TemplateSyntaxError
+
     try:
         Environment(extensions=["jinja2.ext.do"]).parse(template)
     except TemplateSyntaxError as error:
-        raise ValueError(f"{argument}={template!r} is not a valid Jinja template: {error}") from None
+        return str(error)
+    return None

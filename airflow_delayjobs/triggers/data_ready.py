@@ -16,7 +16,7 @@ from airflow_delayjobs.core.stored import unstamp
 from airflow_delayjobs.core.waiting import STATUS_KEY, Wait
 from airflow_delayjobs.triggers.lookout import Lookout
 from airflow_delayjobs.triggers.shared_checks import Question
-from airflow_delayjobs.triggers.support import SETTLE, call_airflow, sleep_until
+from airflow_delayjobs.triggers.support import SETTLE, after_other_calls, call_airflow, sleep_until
 
 _REFRESH = timedelta(minutes=10)
 
@@ -49,6 +49,8 @@ class DataReadyTrigger(BaseTrigger):
                 if scheduled and self.spec["ends_task"] and wait.outcome == "succeed":
                     if self.spec["push_result"]:
                         await self._call(task_sdk.publish_result, wait.result())
+                    # Airflow parses the DAG file for each batch of such events, so let them go in one.
+                    await after_other_calls()
                     self.log.info("%s", wait.describe(self._run))
                     yield TaskSuccessEvent(xcoms={STATUS_KEY: wait.to_stored()})
                     lookout.report(Sighting("success", wait))

@@ -27,6 +27,12 @@ async def call_airflow(function: Callable[..., T], *arguments: Any) -> T:
         return await asyncio.wait_for(asyncio.wrap_future(in_thread(partial(function, *arguments))), 60)
 
 
+async def after_other_calls() -> None:
+    """Wait until the calls that are queued now have had their turn."""
+    async with _calls:
+        pass
+
+
 async def sleep_until(moment: datetime | None, unless: asyncio.Event | None = None) -> None:
     """Sleep until the wall clock shows ``moment`` (for ever, if None), or ``unless`` is set."""
     unless = unless or asyncio.Event()

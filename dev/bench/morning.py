@@ -11,7 +11,7 @@ import tempfile
 import time
 from datetime import UTC, datetime
 
-from dev.bench.morning_dags import INTERVAL, READERS, SOURCES, dag_files
+from dev.bench.morning_dags import INTERVAL, READERS, SOURCES, WARM_UP, dag_files
 from dev.deployment import Deployment
 from dev.support import wait_for
 
@@ -32,8 +32,15 @@ class Morning(Deployment):
             interval,
         )
 
-    def begin(self):
-        self.metadata.execute("airflow", "UPDATE dag SET is_paused = false")
+    def begin(self, which="dag_id <> 'warm_up'"):
+        self.metadata.execute("airflow", f"UPDATE dag SET is_paused = false WHERE {which}")
+
+    def warm_up(self):
+        """A real morning finds the services warm. A triggerer's first API call alone costs seconds."""
+        self.sql("CREATE SEQUENCE warm_up")
+        self.begin("dag_id = 'warm_up'")
+        self.finish(1)
+        self.metadata.execute("airflow", "DELETE FROM dag_run")
 
     def spent(self, since):
         by_service = {name: round(seconds - since[name], 1) for name, seconds in self.cpu().items()}
@@ -65,11 +72,14 @@ class Morning(Deployment):
 
 
 @contextlib.contextmanager
-def morning(name, reports, dags):
+def morning(name, reports, dags, warm=False):
     print(f"  {name}, {reports} reports", flush=True)
     files = dag_files(name, reports, datetime.now(UTC).replace(microsecond=0))
+    files |= {"warm_up.py": WARM_UP} if warm else {}
     with tempfile.TemporaryDirectory(prefix="delayjobs-") as home, Morning(home, files, QUIET) as deployment:
-        deployment.until("serialized_dag", dags)
+        deployment.until("serialized_dag", dags + warm)
+        if warm:
+            deployment.warm_up()
         time.sleep(3)
         yield deployment
 
@@ -110,7 +120,7 @@ def on_time(reports):
 def whole_morning(name, reports):
     ours = name == "our_catalog"
     runs = 1 if ours else reports + len(SOURCES)
-    with morning(name, reports, runs) as one:
+    with morning(name, reports, runs, warm=True) as one:
         cpu = one.cpu()
         one.begin()
         time.sleep(LATE_BY)

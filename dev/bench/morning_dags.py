@@ -6,13 +6,13 @@ READERS = 50
 
 _HEAD = f"""
 from datetime import UTC, datetime, timedelta
-from airflow.sdk import DAG, Asset, get_parsing_context, task
+from airflow.sdk import DAG, Asset, get_parsing_context
 
 SQL = "SELECT COUNT(*) FROM load_log WHERE source = 'source%d'"
 WAIT = dict(conn_id="warehouse", poke_interval={INTERVAL}, timeout=7200)
 ONCE = dict(schedule="@once", start_date=datetime.fromisoformat("{{due}}"))
 
-def deliver(report=None, run_date=None):
+def deliver():
     print("Sent.")
 
 def wanted(prefix, count):
@@ -36,6 +36,7 @@ for dag_id, n in wanted("report", {reports}):
         DataReadySensor(task_id="wait", sql=SQL % (n % 5), **WAIT)
 """,
     "our_mails": """
+from airflow.sdk import task
 from airflow_delayjobs import CompletionEmailOperator, DataReadySensor, DelayEmailOperator
 
 for dag_id, n in wanted("report", {reports}):
@@ -49,6 +50,8 @@ for dag_id, n in wanted("report", {reports}):
         report >> CompletionEmailOperator(task_id="called", delay_email=call)
 """,
     "stock_assets": """
+from airflow.sdk import task
+
 for dag_id, n in wanted("source", 5):
     from airflow.providers.common.sql.sensors.sql import SqlSensor
 
@@ -59,12 +62,13 @@ for dag_id, n in wanted("report", {reports}):
         task(deliver, task_id="report")()
 """,
     "our_catalog": """
+from airflow.sdk import task
 from airflow_delayjobs import Source, report_dags
 
 report_dags(
     "reports.csv",
     sources={{f"source{{n}}": Source(sql=SQL % n, owner="etl@example.com", **WAIT) for n in range(5)}},
-    run=deliver,
+    operator=lambda report, **arguments: task(deliver, **arguments)(),
     timezone="UTC",
     dag_args={{"is_paused_upon_creation": True}},
 )
@@ -78,6 +82,18 @@ for dag_id, n in wanted("report", {reports} // 20):
             DataReadySensor(task_id=f"wait{{sensor}}", sql=SQL % (sensor % 5), **WAIT)
 """,
 }
+
+WARM_UP = """
+from datetime import UTC, datetime
+from airflow.providers.common.sql.sensors.sql import SqlSensor
+from airflow.sdk import DAG
+from airflow_delayjobs import DataReadySensor
+
+with DAG("warm_up", schedule="@once", start_date=datetime(2026, 1, 1, tzinfo=UTC)):
+    for task_id, kind in (("stock", SqlSensor), ("ours", DataReadySensor)):
+        sql = "SELECT (nextval('warm_up') > 12)::int"
+        kind(task_id=task_id, conn_id="warehouse", sql=sql, poke_interval=2, deferrable=True)
+"""
 
 
 def dag_files(name, reports, due):

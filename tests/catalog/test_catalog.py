@@ -228,3 +228,13 @@ def test_a_late_morning(build, metadata_db, sqlite_warehouse, mailbox):
         "etl": ["delayed", "ready"],
     }
     assert "- Ventes {{ été }}\n- Margins\n- Broken\n" in text_of(mailbox.to("etl@example.com")[0])
+
+
+def test_a_worker_builds_one_report_unless_the_file_looks_at_the_dags(build, dag_files, monkeypatch):
+    monkeypatch.setenv("_AIRFLOW_PARSING_CONTEXT_DAG_ID", "dag_reports_0900_mon-fri")
+    monkeypatch.setenv("_AIRFLOW_PARSING_CONTEXT_TASK_ID", "0043")
+    assert shape(build()) == {"dag_reports_0900_mon-fri": {"0043": set()}}
+    looking = (CALL % ("reports.csv", "")).replace("report_dags(", "dags = report_dags(")
+    dags = dag_files.parse(looking + "([] + dags)[:1][0].get_task('0042').retries = 7")
+    assert shape(dags) == SHAPE
+    assert dags["dag_reports_0900_mon-fri"].get_task("0042").retries == 7

@@ -143,3 +143,13 @@ def test_the_seeded_history_fills_every_view(shop, cli):
     assert cli("forecast").rows[0]["samples"] == 30
     [source] = lateness(None, 30, shop.now)
     assert 1 < source["late"] < source["checked"] == 30
+
+
+def test_a_closed_gate_is_no_late_source(shop):
+    for dag_id, max_checks in (("gate", 1), ("patient", 2)):
+        shop.report(dag_id)
+        status = shop.status(dag_id, shop.due(0), shop.now)
+        status[STATUS_KEY] |= {"phase": "gave_up", "max_checks": max_checks, "on_timeout": "skip"}
+        shop.task(shop.run(dag_id, shop.due(0), shop.now), "wait", "skipped", shop.due(0), xcoms=status)
+    shop.save()
+    assert [source["source"] for source in lateness(None, 7, shop.now)] == ["patient"]
