@@ -5,6 +5,7 @@ import json
 import os
 import secrets
 import signal
+import sqlite3
 import subprocess
 import sys
 from pathlib import Path
@@ -62,7 +63,7 @@ class LocalAirflow:
             "CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": self.home / "passwords.json",
             "DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": 300,
             "DAG_PROCESSOR__PARSING_PROCESSES": 1,
-            "DATABASE__SQL_ALCHEMY_CONN": database or f"sqlite:///{self.home}/airflow.db",
+            "DATABASE__SQL_ALCHEMY_CONN": database or f"sqlite:///{self.home}/airflow.db?timeout=60",
         }
         self.env = {
             **{name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)},
@@ -79,6 +80,9 @@ class LocalAirflow:
     def __enter__(self):
         try:
             self.cli("db", "migrate")
+            if (self.home / "airflow.db").exists():  # four services share it, and readers must not block
+                with contextlib.closing(sqlite3.connect(self.home / "airflow.db")) as database:
+                    database.execute("PRAGMA journal_mode = WAL")
             for name in SERVICES:
                 self.start(name)
             wait_for(self.healthy, f"Airflow to start; see the logs in {self.home}", timeout=240)
