@@ -87,6 +87,5 @@ def parse_cron(expression: str) -> Cron:
     try:
         return Cron(expression)
     except ValueError as error:
-        raise ValueError(
-            f"cron={expression!r} is not a cron expression ({error}). Write it like '0 9 * * mon-fri'."
-        ) from None
+        mend = "Use on_server_start()" if expression == "@reboot" else "Write it like '0 9 * * mon-fri'"
+        raise ValueError(f"cron={expression!r} is not a cron expression ({error}). {mend}.") from None

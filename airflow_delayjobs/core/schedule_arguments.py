@@ -36,7 +36,14 @@ def build_schedule(arguments: Mapping[str, Any]) -> Schedule:
     if not _can_fire(schedule):
         names = [name for name in ("cron", *_RULES, "start", "end") if name in given]
         rule = ", ".join(f"{name}={given[name]!r}" for name in names)
-        raise ValueError(f"This schedule can never run: nothing meets {rule}. Change one of them.")
+        raise ValueError(f"This schedule can never run: nothing meets {rule}. Change the rule.")
+    if schedule.once and schedule.holidays and schedule.start and schedule.on_holiday in ("skip", "only"):
+        day = day_of(schedule.start)
+        if bool(schedule.holidays.between(day, day)) == (schedule.on_holiday == "skip"):
+            raise ValueError(
+                f"once={given['once']!r} can never run with on_holiday={schedule.on_holiday!r}. "
+                "Choose another day, or on_holiday='ignore'."
+            )
     return schedule
 
 

@@ -14,6 +14,10 @@ from airflow_delayjobs.core.walltime import DayClock
 STATUS_KEY = "delayjobs_status"
 """The XCom under which a sensor publishes its :class:`Wait`."""
 
+SETTLE = timedelta(seconds=15)
+"""A task that is sent back to a worker sooner than this after leaving one may be failed by the scheduler,
+which takes the first worker's exit for the second's ("state mismatch")."""
+
 DEFAULT_TIMEOUT = 24 * 3600.0
 LAST_CHECK_SECONDS = 5.0
 _MOMENTS = ("started_at", "deadline", "checked_at", "late_since")

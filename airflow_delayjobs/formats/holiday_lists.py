@@ -20,7 +20,7 @@ from airflow_delayjobs.formats.date_spellings import (
     leading_date,
     resembles_date,
 )
-from airflow_delayjobs.formats.date_words import is_weekday
+from airflow_delayjobs.formats.date_words import is_weekday, month_number
 from airflow_delayjobs.formats.tables import Cell, Row
 
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?$|#{4,}$)|//|-\*|--")
@@ -28,6 +28,8 @@ _STAMP = re.compile(
     r"(?:(?:last )?(?:updated|revised|modified)|printed|generated|exported|issued|as of)(?: on| at)?:?",
     re.IGNORECASE,
 )
+_NAME = re.compile(r"[^\W\d_]+(?:[-'’. ]+[^\W\d_]+){0,4}")  # a few words, where a note is a sentence
+_UP_TO = r"(?i)^(?:(?:to|until|through|thru|au|bis|al?)\b|[&~/])\s*"
 MAX_UNDATED_ROWS = 1000
 
 
@@ -190,7 +192,11 @@ def _check_other_row(
     cell, filled = _cell(row, column), _filled(row)
     if resembles_date(cell):
         raise _not_a_date(row, cell, path)
-    is_last_entry = cell == "" and row.line == rows[body[-1]].line + 1 and len(row.cells) > column
+    is_named = cell == "" and (len(row.cells) > column or bool(_NAME.fullmatch(" ".join(map(str, filled)))))
+    is_last_entry = is_named and row.line == rows[body[-1]].line + 1
+    below_header = (above for above in rows[:index] if len(_filled(above)) > 1 and _cell(above, column))
+    if is_named and index < body[0] and any(above.line == row.line - 1 for above in below_header):
+        raise _not_a_date(row, cell, path)
     if index < body[0] - 1 or (index > body[-1] and not has_date and not is_last_entry):
         return
     if has_date:
@@ -208,14 +214,22 @@ def _check_other_row(
 def _check_one_date(row: Row, found: dict[int, Spelled], column: int, path: str | PathLike[str]) -> None:
     own = found[column]
     others = [spelled for spelled in found.values() if not spelled.rest]
-    others += filter(
-        None, [leading_date(re.sub(r"(?i)^(?:to|until|through|thru|au|bis|al?|[&~/])\s*", "", own.rest))]
-    )
-    if any(other[:3] != own[:3] for other in others):
+    end = re.sub(_UP_TO, "", own.rest)
+    others += filter(None, [leading_date(end)])
+    if any(other[:3] != own[:3] for other in others) or _is_short_end(end, own, joined=end != own.rest):
         raise ValueError(
             f"{path}, {row.place} has two different dates, and they may be a range or alternatives. "
             "Keep one column of dates, with one line for each day."
         )
+
+
+def _is_short_end(text: str, start: Spelled, joined: bool) -> bool:
+    """Whether the text after a date is a range's end without its year: "to 31", "- 31/12", "to Dec 31"."""
+    numbers = {int(number) for number in re.findall(r"\b\d\d?(?!\d)", text)}
+    if not numbers - {start.day, start.month}:  # a name such as "July 4th" repeats the date
+        return False
+    words = re.findall(r"[^\W\d_]{3,}", text)
+    return text[0].isdigit() or resembles_date(text) if joined else all(map(month_number, words))
 
 
 def _name_column(rows: list[Row], dates: int) -> int | None:
@@ -245,6 +259,6 @@ def _not_a_date(row: Row, cell: Cell, path: str | PathLike[str]) -> ValueError:
         )
     fault = f"{str(cell)[:60]!r} is not a date" if cell != "" else "the date is missing"
     return ValueError(
-        f"{path}, {row.place}: {fault}. Write one like 2027-12-25, "
+        f"{path}, {row.place}: {fault}. Write one like 2027-12-25 or 20271225, "
         "or if the line is a note, begin it with '#'."
     )

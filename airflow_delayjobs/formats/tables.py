@@ -25,6 +25,8 @@ MAX_UNPACKED_BYTES = 50_000_000
 _SEPARATORS = "\t;|,"
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
+_UNCALCULATED = re.compile(rb'<c r="(\w+)"(?![^<>]*t="str")[^<>]*><f[^<>]*>[^<>]*</f>(?:<v ?/>|<v></v>)?</c>')
+
 Cell = str | int | float | bool | date | time | timedelta
 
 
@@ -126,7 +128,7 @@ def workbook_sheets(content: bytes, path: str | PathLike[str]) -> Iterator[list[
 
     try:
         if content.startswith(b"PK"):
-            _check_unpacked_size(content, path)
+            _check_sheets(content, path)
         with CalamineWorkbook.from_filelike(io.BytesIO(content)) as workbook:
             for about in workbook.sheets_metadata:
                 if about.visible != SheetVisibleEnum.Visible or about.typ != SheetTypeEnum.WorkSheet:
@@ -141,14 +143,20 @@ def workbook_sheets(content: bytes, path: str | PathLike[str]) -> Iterator[list[
         raise ValueError(f"{path} cannot be read as a workbook ({error}). Save it again as XLSX.") from None
 
 
-def _check_unpacked_size(content: bytes, path: str | PathLike[str]) -> None:
-    """The reader allocates a sheet's whole rectangle, so one stray cell far away must be refused first."""
+def _check_sheets(content: bytes, path: str | PathLike[str]) -> None:
+    """What the reader cannot be trusted with: it allocates a sheet's whole rectangle, and runs no formula."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
             raise ValueError(f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES // 10**6} MB.")
         for name in archive.namelist():
             if re.fullmatch(r"xl/worksheets/[^/]+\.xml", name):
-                used = re.findall(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d{1,7})"[^<>/]*>', archive.read(name))
+                sheet = archive.read(name)
+                if formula := _UNCALCULATED.search(sheet):
+                    raise ValueError(
+                        f"{path}, cell {formula[1].decode()}: the formula has no stored result, and would read "
+                        "as empty. Open the file in Excel and save it, or write values."
+                    )
+                used = re.findall(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d{1,7})"[^<>/]*>', sheet)
                 letters = max(
                     (column for column, _ in used), key=lambda text: (len(text), text), default=b"A"
                 )

@@ -62,6 +62,8 @@ class RunHistorySensor(WaitingSensor):
         check_texts(**_literal(external_run_id=external_run_id, api_conn_id=api_conn_id))
         if not callable(query):
             Query.parse(query)
+        elif not inspect.signature(query).parameters:
+            raise ValueError("query must take the history as its argument: lambda history: ...")
         if window is not None:
             Window.parse(window)
         if not isinstance(negate, bool):

@@ -19,7 +19,7 @@ from airflow_delayjobs.adapters import task_sdk
 from airflow_delayjobs.adapters.run_context import RunDateInTemplates, current_run, now
 from airflow_delayjobs.core.durations import parse_seconds
 from airflow_delayjobs.core.stored import stamp, unstamp
-from airflow_delayjobs.core.waiting import STATUS_KEY, Answer, Limits, Wait
+from airflow_delayjobs.core.waiting import SETTLE, STATUS_KEY, Answer, Limits, Wait
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 
 _STORE_KEY = "delayjobs_wait"
 _TRIGGER_CRASHES = 3
-_NOT_WORTH_DEFERRING = timedelta(seconds=15)
 
 
 class WaitingSensor(RunDateInTemplates, BaseSensorOperator):
@@ -153,10 +152,14 @@ class WaitingSensor(RunDateInTemplates, BaseSensorOperator):
             if wait.phase != "waiting":
                 return self._end(run, wait)
             self.log.info("%s", wait.describe(run))
-            if self.reschedule:
+            settled = now() + SETTLE
+            if self.reschedule and wait.interval < SETTLE.total_seconds():
                 raise AirflowRescheduleException(wait.next_check)
-            if self.deferrable and (wait.deadline is None or wait.deadline - now() > _NOT_WORTH_DEFERRING):
-                self.defer(trigger=self.make_trigger(context, run, wait), method_name="execute")
+            if wait.deadline is None or wait.deadline > settled:  # or else it is not worth leaving the worker
+                if self.reschedule:
+                    raise AirflowRescheduleException(max(wait.next_check, settled))
+                if self.deferrable:
+                    self.defer(trigger=self.make_trigger(context, run, wait), method_name="execute")
             while (pause := (wait.next_check - now()).total_seconds()) > 0:
                 clock.sleep(pause)
 

@@ -13,10 +13,10 @@ from airflow_delayjobs.adapters.run_context import now
 from airflow_delayjobs.core.lateness import Sighting
 from airflow_delayjobs.core.runs import Run
 from airflow_delayjobs.core.stored import unstamp
-from airflow_delayjobs.core.waiting import STATUS_KEY, Wait
+from airflow_delayjobs.core.waiting import SETTLE, STATUS_KEY, Wait
 from airflow_delayjobs.triggers.lookout import Lookout
 from airflow_delayjobs.triggers.shared_checks import Question
-from airflow_delayjobs.triggers.support import SETTLE, after_other_calls, call_airflow, sleep_until
+from airflow_delayjobs.triggers.support import after_other_calls, call_airflow, sleep_until
 
 _REFRESH = timedelta(minutes=10)
 

@@ -15,8 +15,9 @@ from airflow_delayjobs.adapters.run_context import current_run, now
 from airflow_delayjobs.core.lateness import Watch
 from airflow_delayjobs.core.runs import Run
 from airflow_delayjobs.core.stored import stamp, unstamp
+from airflow_delayjobs.core.waiting import SETTLE
 from airflow_delayjobs.triggers.lookout import Lookout
-from airflow_delayjobs.triggers.support import SETTLE, sleep_until
+from airflow_delayjobs.triggers.support import sleep_until
 
 CLASS_PATH = "airflow_delayjobs.triggers.delay_watch.DelayWatchTrigger"
 _GATHER = timedelta(seconds=30)  # for the other sensors' first checks, so that one notice names all

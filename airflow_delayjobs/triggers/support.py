@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from collections.abc import Callable
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import partial
 from typing import Any, TypeVar
 
@@ -13,10 +13,6 @@ from airflow_delayjobs.adapters.run_context import now
 from airflow_delayjobs.adapters.sql import in_thread
 
 T = TypeVar("T")
-
-SETTLE = timedelta(seconds=15)
-"""A task that is sent back to a worker sooner than this after deferring may be failed by the scheduler,
-which takes the first worker's exit for the second's ("state mismatch")."""
 
 _calls = asyncio.Semaphore(4)
 

@@ -9,7 +9,7 @@ from airflow.dag_processing.dagbag import DagBag
 from hypothesis import given
 from hypothesis import strategies as st
 
-from airflow_delayjobs import Holidays
+from airflow_delayjobs import Holidays, HolidayTimetable
 
 EVER = date(1900, 1, 1), date(2200, 1, 1)
 BOTH = {date(2027, 1, 2): "Second", date(2027, 12, 25): "Christmas"}
@@ -176,6 +176,12 @@ def test_a_mistyped_date_is_never_a_title_or_a_footnote(read, typo, line, form):
         ("2027-01-01,A\n2027-03-01,B\n2027-12-24 is a half day\n", "line 3 may be a holiday or a note"),
         ("A,2027-01-01\nB,2027-03-01\nStand:,2026-10-01\n", "line 3 may be a holiday or a note"),
         ("From,To\n2027-12-24,2027-12-31\n", "line 2 has two different dates"),
+        ("Name,Date\nA,2027-01-01\nB,2027-03-01\nChristmas Day,\n", "line 4: the date is missing"),
+        ("Name,Date\nNew Year,\nA,2027-01-01\nB,2027-03-01\n", "line 2: the date is missing"),
+        ("Date,Name\n,New Year\n2027-01-01,A\n2027-03-01,B\n", "line 2: the date is missing"),
+        ("2027-12-24 to Dec 31,Shutdown\n", "line 1 has two different dates"),
+        ("2027-12-24 to 31,Shutdown\n", "line 1 has two different dates"),
+        ("24/12/2027 - 31/12,Shutdown\n", "line 1 has two different dates"),
         ("2027-12-24 to 2027-12-31\n", "line 1 has two different dates"),
         ("25/12/2027\n12/26/2027\n", "line 1.*day first.*line 2"),
         ("27/01/01\n27/12/25\n", "four digits"),
@@ -318,3 +324,26 @@ def test_a_relative_path_is_the_dag_files_even_through_a_helper(tmp_path, monkey
     (dags / "HDAYCORP.ERR").write_text("20270102\n20271225\n20271301\n")
     [error] = DagBag(dags).import_errors.values()
     assert f"{dags / 'HDAYCORP.ERR'}, line 3" in error
+
+
+def test_names_with_numbers_are_no_ranges(read):
+    names = ["July 4th", "2nd Christmas Day", "1st Monday in September", "A day off", "Day 2"]
+    days = ["20270704", "20271226", "20270906", "20270907", "20270908"]
+    assert sorted(read("\n".join(map(" ".join, zip(days, names, strict=True)))).values()) == sorted(names)
+
+
+def test_a_formula_with_no_result_is_not_an_empty_cell(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append([date(2027, 1, 1)])
+    book.active.append(["=A1+1"])
+    book.save(tmp_path / "days.xlsx")
+    with pytest.raises(ValueError, match="cell A2: the formula has no stored result"):
+        Holidays.file(tmp_path / "days.xlsx")
+
+
+@pytest.mark.parametrize(("day", "rule"), [("2027-07-01", "skip"), ("2027-07-02", "only")])
+def test_a_single_run_that_the_holidays_rule_out_is_refused(day, rule):
+    with pytest.raises(ValueError, match="can never run with on_holiday"):
+        HolidayTimetable(
+            once=f"{day} 09:00", timezone="UTC", holidays=Holidays.country("CA"), on_holiday=rule
+        )

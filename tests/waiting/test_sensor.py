@@ -156,3 +156,9 @@ def test_only_what_needs_a_worker_gets_one():
     ]
     assert ends_in_trigger(dag=DAG("plain"))
     assert not any(ends_in_trigger(dag=DAG("hooked"), **need) for need in needs)
+
+
+def test_a_sensor_is_not_rescheduled_for_the_last_few_seconds(run_dag, sqlite_warehouse):
+    counted = "on_execute_callback=lambda c: c['ti'].xcom_push('earlier', c['task_reschedule_count'])"
+    run = run_dag(sensor(f"mode='reschedule', timeout=2, on_timeout='succeed', {counted}"))
+    assert (run.xcom("wait")["checks"], run.xcom("wait", "earlier")) == (2, 0)

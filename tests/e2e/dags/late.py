@@ -53,7 +53,7 @@ def story(dag_id, dag_args=None, after=None, foreign=False, **sensor):
     alerts = {"on_failure_callback": note("failure"), "execution_timeout": timedelta(seconds=50)}
     with DAG(dag_id, default_args=alerts, **dag_args or {}):
         if foreign:
-            wait = PythonSensor(task_id="wait", python_callable=loaded, mode="reschedule", poke_interval=10)
+            wait = PythonSensor(task_id="wait", python_callable=loaded, mode="reschedule", poke_interval=15)
         else:
             sql = f"SELECT COUNT(*) FROM load_log WHERE source = '{dag_id}'"
             wait = DataReadySensor(
@@ -77,7 +77,14 @@ def daily(at):
 story("on_time")
 story("late", daily(DUE.time()), until="+1 12:00")
 story("graced", after=timedelta(seconds=20), on_success_callback=note("success"))
-story("rescheduled", mode="reschedule", retries=1, retry_delay=10, pre_execute=crash_once(on_poke=4))
+story(
+    "rescheduled",
+    mode="reschedule",
+    poke_interval=15,
+    retries=1,
+    retry_delay=15,
+    pre_execute=crash_once(on_poke=4),
+)
 story("foreign", foreign=True, after=timedelta(seconds=1))
 story("report_fails")
 story("smtp_down")
