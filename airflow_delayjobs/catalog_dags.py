@@ -187,9 +187,11 @@ class CatalogDags:
             body=bodies.pop("delayed"),
             **self.mail,
         )
-        sensor >> CompletionEmailOperator(
+        ending = CompletionEmailOperator(
             task_id=f"owner_ending__{slug(key)}", delay_email=delay, subject=subjects, body=bodies
         )
+        ending.about_source = True
+        sensor >> ending
 
 
 def _timing_id(timing: Timing) -> str:

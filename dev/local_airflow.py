@@ -63,7 +63,7 @@ class LocalAirflow:
             "CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": self.home / "passwords.json",
             "DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": 300,
             "DAG_PROCESSOR__PARSING_PROCESSES": 1,
-            "DATABASE__SQL_ALCHEMY_CONN": database or f"sqlite:///{self.home}/airflow.db?timeout=60",
+            "DATABASE__SQL_ALCHEMY_CONN": database or f"sqlite:///{self.home}/airflow.db?timeout=10",
         }
         self.env = {
             **{name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)},
@@ -135,7 +135,10 @@ class LocalAirflow:
         return self._client.post("/auth/token", json=login).raise_for_status().json()["access_token"]
 
     def api(self, method, path, body=None, **parameters):
-        response = self._client.request(method, f"/api/v2/{path}", json=body, params=parameters)
+        for _ in range(4):  # SQLite's "database is locked" comes as a 500, and changes nothing
+            response = self._client.request(method, f"/api/v2/{path}", json=body, params=parameters)
+            if response.status_code != 500:
+                break
         if response.is_error:
             raise httpx.HTTPStatusError(response.text, request=response.request, response=response)
         return response.json() if response.content else None

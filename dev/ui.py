@@ -40,8 +40,7 @@ def main():
         subprocess.run([sys.executable, "-m", "dev.seed_history"], env=airflow.env, check=True)
         for dag in dags():
             airflow.unpause(dag["dag_id"])
-        for dag_id in ("stock_reports", "reports_0900_mon-fri"):
-            airflow.trigger(dag_id)
+        airflow.trigger("stock_reports")
 
         land = airflow.home / "land"
         print(

@@ -17,7 +17,7 @@ from airflow.configuration import conf
 from airflow.utils.cli import suppress_logs_and_warning
 from airflow.utils.providers_configuration_loader import providers_configuration_loaded
 
-from airflow_delayjobs.adapters.data_services import Repository, RepositoryError
+from airflow_delayjobs.adapters.data_services import PREFIX, Repository, RepositoryError
 from airflow_delayjobs.adapters.run_context import now
 from airflow_delayjobs.cli.check import problems
 from airflow_delayjobs.cli.output import remark, show
@@ -64,7 +64,12 @@ def forecast(args: Namespace) -> None:
         )
         jobs += [job for job in added if not args.dag_id or job.dag_id in args.dag_id]
     if unknown := set(args.dag_id or ()) - {job.dag_id for job in jobs}:
-        raise RefusedError(f"There is no active DAG {min(unknown)!r}. See: airflow dags list")
+        hint = (
+            "Check the job's name and --bods-conn-id"
+            if min(unknown).startswith(PREFIX)
+            else "See: airflow dags list"
+        )
+        raise RefusedError(f"There is no active DAG {min(unknown)!r}. {hint}")
     if args.export:
         try:
             page.export(Path(args.export), jobs, (first, end), zone, moment, opens_at=start)
@@ -120,6 +125,8 @@ def _remark_on(jobs: Sequence[Job], by_param: str | None) -> None:
                     f"{job.dag_id} with {by_param}={value}: median {duration_text(usual.median)}, "
                     f"90th percentile {duration_text(usual.p90)}, sample of {usual.samples}."
                 )
+    if by_param and not any(set(job.estimates) - {None} for job in jobs):
+        remark(f"No successful run has a parameter {by_param!r}, so nothing is kept apart.")
     for note, dag_ids in sorted(noted.items()):
         remark(f"{note}: {', '.join(dag_ids)}")
 
@@ -150,7 +157,18 @@ def waiting(args: Namespace) -> None:
         }
         for late in sources.late_sources(None, now())
     ]
+    if args.output == "table":  # it has to fit a terminal
+        rows = [_brief(row, zone) for row in rows]
     show(rows, args.output, "No source is late.")
+
+
+def _brief(row: dict[str, Any], zone: tzinfo) -> dict[str, Any]:
+    today = f"{now().astimezone(zone).date()} "
+    for name in ("since", "last_check", "deadline", "usual_landing"):
+        row[name] = row[name] and row[name][:16].replace("T", " ").removeprefix(today)
+    row["value"] = "no answer" if row["problem"] else row["value"]
+    row["reports"] = len(row["reports"])
+    return {name: value for name, value in row.items() if name not in ("conn_id", "problem", "dag_ids")}
 
 
 @_command

@@ -90,7 +90,7 @@ class Notice:
             f"{it.capitalize()} {was} due at {self.due} on {self.run_date:%A} {self.day}. "
             f"At {self.now} the data that {it} {needs}{named} had not arrived.",
             plan,
-            *(["You need not do anything. If something goes wrong, we will tell you."] * self.ending_follows),
+            *(["We will write again if something goes wrong."] * self.ending_follows),
         ]
 
     def _ending(self) -> list[str]:

@@ -6,6 +6,7 @@ import re
 import zipfile
 from collections import Counter
 from datetime import datetime, time, timedelta
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,13 @@ from airflow_delayjobs.formats.tables import Cell, Row, read_table
 
 _REQUIRED = ("code", "name", "source", "at")
 _COLUMNS = (*_REQUIRED, "days", "on_holiday", "delivery", "recipients", "active")
-_SPELLINGS = {"sources": "source", "recipient": "recipients", "onholiday": "on_holiday"}
+_SPELLINGS = {"sources": "source", "recipient": "recipients", "onholiday": "on_holiday", "weekdays": "days"}
 
 
 def read_catalog(path: Path, encoding: str | None = None) -> list[tuple[str, Report | str]]:
     """Each row's place, and its report or what is wrong with it. Raises if the whole file is unusable."""
-    rows = read_table(path, encoding)
+    faults: dict[int, str] = {}
+    rows = read_table(path, encoding, faults)
     header = max(rows[:50], key=lambda row: len(set(_keys(row)).intersection(_REQUIRED)), default=Row(1, []))
     keys = _keys(header)
     if missing := [column for column in _REQUIRED if column not in keys]:
@@ -30,12 +32,19 @@ def read_catalog(path: Path, encoding: str | None = None) -> list[tuple[str, Rep
         )
     if twice := [key for key, count in Counter(keys).items() if key and count > 1]:
         raise ValueError(f"{path}, {header.place}: two columns are called {twice[0]!r}. Rename one.")
+    for key in set(keys).difference(_COLUMNS):
+        for meant in get_close_matches(key, set(_COLUMNS).difference(keys), cutoff=0.85):
+            raise ValueError(
+                f"{path}, {header.place}: is {key!r} meant as {meant!r}? Correct it, or rename it."
+            )
     body = [row for row in rows if row.line > header.line and row.cells != header.cells]
     if not body:
         raise ValueError(f"{path} lists no reports below its header.")
     numbers = any(type(cell) is int for row in body for cell in row.cells)
     widths = _zero_padded(path, header.sheet) if numbers and zipfile.is_zipfile(path) else {}
-    return [(f"{path.name}, line {row.line}", _report(row, header, keys, widths)) for row in body]
+    found = {row.line: _report(row, header, keys, widths) for row in body}
+    found |= {line: fault for line, fault in faults.items() if line > header.line}
+    return [(f"{path.name}, line {line}", found[line]) for line in sorted(found)]
 
 
 def _keys(row: Row) -> list[str]:

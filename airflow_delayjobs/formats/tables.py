@@ -42,12 +42,17 @@ class Row(NamedTuple):
         return f"sheet {self.sheet!r}, line {self.line}" if self.sheet else f"line {self.line}"
 
 
-def read_table(path: str | PathLike[str], encoding: str | None = None) -> list[Row]:
-    """The rows that are not empty, of a text file or of a workbook's first visible sheet that has any."""
+def read_table(
+    path: str | PathLike[str], encoding: str | None = None, faults: dict[int, str] | None = None
+) -> list[Row]:
+    """The rows that are not empty, of a text file or of a workbook's first visible sheet that has any.
+
+    :param faults: If given, it collects the lines with bad quotes, and the rest are still read.
+    """
     content = read_bytes(path)
     if is_workbook(content):
         return next(workbook_sheets(content, path), [])
-    return text_rows(decode(content, encoding, path), path)
+    return text_rows(decode(content, encoding, path), path, faults)
 
 
 def read_bytes(path: str | PathLike[str]) -> bytes:
@@ -86,25 +91,31 @@ def text_lines(text: str, path: str | PathLike[str]) -> list[str]:
     return lines
 
 
-def text_rows(text: str, path: str | PathLike[str]) -> list[Row]:
+def text_rows(text: str, path: str | PathLike[str], faults: dict[int, str] | None = None) -> list[Row]:
     lines = text_lines(text, path)
     if declared := lines and re.match(r'"?sep=(.)"?\W*$', lines[0], re.IGNORECASE):
         separator, lines[0] = declared[1], "\n"
     else:
         sample = [line for line in lines if line.strip()][:500]
         separator = max(_SEPARATORS, key=lambda candidate: _fit(sample, candidate))
-    # Strict, or a quote that is never closed would swallow the rows after it.
-    reader = csv.reader(
-        map(_unpadded(separator), lines), delimiter=separator, skipinitialspace=True, strict=True
-    )
+    lines = list(map(_unpadded(separator), lines))
     rows, line = [], 1
-    try:
-        for cells in reader:
-            if tidy := _tidy(list(cells)):
-                rows.append(Row(line, tidy))
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise ValueError(f"{path}, line {line}: {error}. Check the quotes on this line.") from None
+    while line <= len(lines):
+        first = line
+        rest = (lines[index] for index in range(first - 1, len(lines)))
+        # Strict, or a quote that is never closed would swallow the rows after it.
+        reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            for cells in reader:
+                if tidy := _tidy(list(cells)):
+                    rows.append(Row(line, tidy))
+                line = first + reader.line_num
+        except csv.Error as error:
+            fault = f"{error}. Check the quotes on this line."
+            if faults is None:
+                raise ValueError(f"{path}, line {line}: {fault}") from None
+            faults[line] = fault
+            line += 1
     return rows
 
 
@@ -153,8 +164,8 @@ def _check_sheets(content: bytes, path: str | PathLike[str]) -> None:
                 sheet = archive.read(name)
                 if formula := _UNCALCULATED.search(sheet):
                     raise ValueError(
-                        f"{path}, cell {formula[1].decode()}: the formula has no stored result, and would read "
-                        "as empty. Open the file in Excel and save it, or write values."
+                        f"{path}, cell {formula[1].decode()}: the formula has no stored result. "
+                        "It would read as empty. Open the file in Excel and save it, or write values."
                     )
                 used = re.findall(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d{1,7})"[^<>/]*>', sheet)
                 letters = max(

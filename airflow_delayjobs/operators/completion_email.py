@@ -38,6 +38,9 @@ class CompletionEmailOperator(MailTask):
     :param body: The same, for the text.
     """
 
+    about_source = False
+    """Set for a source's owner, whose ending is that of the wait and not of the reports."""
+
     def __init__(
         self,
         *,
@@ -49,6 +52,11 @@ class CompletionEmailOperator(MailTask):
     ) -> None:
         if not isinstance(delay_email, DelayEmailOperator):
             raise ValueError(f"delay_email={delay_email!r} must be the DelayEmailOperator task itself.")
+        if delay_email.completion_ids:
+            raise ValueError(
+                f"delay_email={delay_email.task_id!r} already has a completion task, and a second would "
+                "repeat its endings. Wire all the reports into one."
+            )
         if not isinstance(notify_ready, bool | list | tuple | set | frozenset):
             raise ValueError(f"notify_ready={notify_ready!r} must be True, False or a list of task ids.")
         for argument, templates in (("subject", subject), ("body", body)):
@@ -75,6 +83,7 @@ class CompletionEmailOperator(MailTask):
     def prepare_template(self) -> None:
         """Airflow calls this once the whole DAG is known."""
         wiring.check_completion(self)
+        wiring.follow_reports(self)
 
     def resume_execution(
         self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context

@@ -30,8 +30,7 @@ def check_delay(delay: DelayEmailOperator) -> None:
     if followers := sorted(delay.downstream_task_ids - set(delay.completion_ids)):
         raise ValueError(
             f"{followers[0]!r} is downstream of {name}, which is skipped when the data is on time, so it "
-            "would be skipped too. Put it downstream of the sensor, and nothing after the delay task or its "
-            "task group."
+            "would be skipped too. Put it downstream of the sensor, and nothing after the delay task."
         )
     if waited := sorted(delay.get_flat_relative_ids(upstream=True).intersection(delay.sensor_ids)):
         raise ValueError(
@@ -42,7 +41,8 @@ def check_delay(delay: DelayEmailOperator) -> None:
         if not sensors:
             what = "is not downstream of its sensor" if dag.has_task(report) else "is not a task of this DAG"
             raise ValueError(
-                f"to of {name} names {report!r}, which {what}. Its keys are the reports' task ids."
+                f"to of {name} names {report!r}, which {what}. "
+                "Its keys are the reports' task ids, as in 'group.task'."
             )
     if limit := dag.dagrun_timeout:
         for sensor in delay.sensor_ids:
@@ -84,6 +84,22 @@ def check_completion(done: CompletionEmailOperator) -> None:
         raise ValueError(f"notify_ready of {name} names {unknown[0]!r}, which is not a key of to.")
 
 
+def follow_reports(done: CompletionEmailOperator) -> None:
+    """After ``wait >> [report, done]`` the ending would say "ready" before the report had run."""
+    held = _held(done)
+    if not done.about_source and not held & done.upstream_task_ids:
+        tasks = [done.dag.get_task(task_id) for task_id in sorted(held)]
+        done.set_upstream([task for task in tasks if not held & task.downstream_task_ids])
+
+
+def _held(done: CompletionEmailOperator) -> set[str]:
+    dag, sensors = done.dag, done.delay.sensor_ids
+    downstream = set().union(*(dag.get_task(sensor).get_flat_relative_ids() for sensor in sensors))
+    return {
+        task_id for task_id in downstream - set(sensors) if not isinstance(dag.get_task(task_id), MailTask)
+    }
+
+
 def deciding_tasks(done: CompletionEmailOperator, report: str) -> tuple[list[str], list[str]]:
     """The tasks whose success means that a report went out, and those whose failure alone counts.
 
@@ -91,8 +107,7 @@ def deciding_tasks(done: CompletionEmailOperator, report: str) -> tuple[list[str
     """
     if report != THE_REPORT:
         return [report], []
-    dag, sensors = done.dag, done.delay.sensor_ids
-    held = set().union(*(dag.get_task(sensor).get_flat_relative_ids() for sensor in sensors)) - set(sensors)
+    sensors, held = done.delay.sensor_ids, _held(done)
     last = [task for task in done.upstream_list if not isinstance(task, MailTask)]
     queue = [task for task in last if task.task_id in held]
     others = {task.task_id for task in last if task.task_id not in held}

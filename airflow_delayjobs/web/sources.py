@@ -149,4 +149,4 @@ def lateness(dag_ids: Collection[str] | None, days: int, now: datetime) -> list[
                 "longest": max(late, default=None),
             }
             sources.append({**_named(key), **summary, "days": checked})
-    return sorted(sources, key=lambda s: (-s["late"] / s["checked"], s["source"], s["dag_id"] or ""))
+    return sorted(sources, key=lambda s: (-s["late"], -(s["median"] or 0), s["source"], s["dag_id"] or ""))

@@ -16,7 +16,7 @@ from dev.deployment import Deployment
 from dev.support import wait_for
 
 WINDOW = 2 * INTERVAL
-LATE_BY = 3 * INTERVAL
+LATE_BY = 2 * INTERVAL + 15
 # Parsing on a timer would land in one side's window and not in the other's.
 QUIET = {
     f"AIRFLOW__DAG_PROCESSOR__{name}": "7200" for name in ("MIN_FILE_PROCESS_INTERVAL", "REFRESH_INTERVAL")
@@ -201,7 +201,7 @@ def main():
                 "stock",
                 cpu <= bare,
             )
-        if "on-time" in arguments.only:
+        if "on-time" in arguments.only and reports == min(arguments.reports):
             executions = on_time(reports)
             row("Worker executions per report, on time", executions, "", "1", executions == 1)
         if "catalog" in arguments.only:

@@ -128,6 +128,7 @@ def test_bad_rows_are_listed_and_stop_no_other(build):
         "9,I,sales,09:00,,never": "on_holiday='never'",
         "10,J,sales,09:00,,,,,maybe": "active='maybe'",
         "11,K,sales,09:00,,,,a@example.com,b@example.com,yes,x": "it has 11 cells and the header 10",
+        '13,"M,sales,09:00': "unexpected end of data. Check the quotes",
         "12,L,,09:00": "source='' is not one of",
     }
     dags = build(CSV + "\n".join(bad))
@@ -143,6 +144,7 @@ def test_bad_rows_are_listed_and_stop_no_other(build):
         (None, "", "cannot be read"),
         ("", "", "has no column 'code'"),
         ("code,name,source,time\n1,A,sales,09:00", "", "has no column 'at'"),
+        ("code,name,source,at,day\n1,A,sales,09:00,mon", "", "is 'day' meant as 'days'"),
         ("code,name,source,at", "", "lists no reports"),
         ("code,name,source,at,At\n1", "", "two columns are called 'at'"),
         ("code,name,source,at\n" + "1,A,sales,09:00\n" * 10_001, "", "the limit is 10,000"),

@@ -153,3 +153,11 @@ def test_a_closed_gate_is_no_late_source(shop):
         shop.task(shop.run(dag_id, shop.due(0), shop.now), "wait", "skipped", shop.due(0), xcoms=status)
     shop.save()
     assert [source["source"] for source in lateness(None, 7, shop.now)] == ["patient"]
+
+
+def test_the_table_counts_reports_and_shortens_times(shop, cli):
+    shop.report("north")
+    shop.waiting("north")
+    shop.save()
+    table = cli("waiting", output="table").out
+    assert "22:00" in table and "2027" not in table and "Report of north" not in table

@@ -74,6 +74,12 @@ def test_a_clean_up_task_does_not_hide_a_report_that_did_not_go(run_dag, mailbox
     assert (run.states["tidy"], kinds(mailbox, ANN)) == ("success", ["not coming"])
 
 
+def test_a_completion_beside_the_report_still_waits_for_it(run_dag, mailbox):
+    wiring = body("'SELECT 0', max_checks=1, on_timeout='succeed'", report="wait")
+    run_dag(wiring.replace("wait >> wait", "wait >> task(lambda: 1 / 0, task_id='report')(); wait"))
+    assert kinds(mailbox, ANN) == ["not coming"]
+
+
 def test_a_mapped_report_counts_every_copy(run_dag, mailbox):
     run = run_dag(body(report="task(lambda n: 1 / n, task_id='report').expand(n=[1, 0])"))
     assert (run.state, kinds(mailbox, ANN)) == ("failed", ["not coming"])

@@ -23,6 +23,7 @@ NINE = "schedule=HolidayTimetable(at=['09:00', '13:00'], timezone='Asia/Tokyo'),
         ("wait >> done >> report", "'report' is downstream of 'done'"),
         (f"{GOOD}; wait >> warn", "'warn' is downstream of its sensor 'wait'"),
         (f"{GOOD}; report >> warn", "'warn' is downstream of its sensor 'wait'"),
+        (f"{GOOD}; CompletionEmailOperator(task_id='again', delay_email=warn)", "already has a completion"),
         ("wait >> report", "'done' does not wait for 'wait'"),
     ],
 )

@@ -20,7 +20,7 @@ function drawNow({ now, sources }) {
 }
 
 const reportsOf = (source) =>
-  source.sensors.flatMap((sensor) => sensor.reports.map((name) => JSON.stringify([sensor.dag_id, sensor.run_id, name])));
+  source.sensors.flatMap((sensor) => sensor.reports.map((name) => JSON.stringify([sensor.dag_id, name])));
 
 const sourceTitle = (source) => [
   el("h3", source.source),
@@ -74,7 +74,9 @@ function progress(since, landing, deadline, now) {
 }
 
 function sensorList(source, now) {
-  const rows = source.sensors.map((sensor) => sensorRow(sensor, now));
+  const runs = new Map();
+  for (const { dag_id, run_id } of source.sensors) runs.set(dag_id, (runs.get(dag_id) ?? new Set()).add(run_id));
+  const rows = source.sensors.map((sensor) => sensorRow(sensor, now, runs.get(sensor.dag_id).size > 1));
   const head = el("div.sensor.head", ["Waiting task", "Reports held", "At its deadline", "Readers"].map((name) => el("span", name)));
   if (rows.length <= SHOWN_SENSORS) return el("div", head, rows);
   const key = JSON.stringify([source.source, source.conn_id, source.dag_id]);
@@ -84,7 +86,7 @@ function sensorList(source, now) {
   return el("div", head, rows.slice(0, SHOWN_SENSORS), more);
 }
 
-function sensorRow(sensor, now) {
+function sensorRow(sensor, now, hasTwin) {
   const mapped = sensor.map_index < 0 ? [] : ["mapped", sensor.map_index];
   const link = el("a", `${sensor.dag_name} › ${sensor.task_id}${mapped.length ? ` [${sensor.map_index}]` : ""}`);
   linkTo(link, "dags", sensor.dag_id, "runs", sensor.run_id, "tasks", sensor.task_id, ...mapped);
@@ -93,7 +95,7 @@ function sensorRow(sensor, now) {
   const [told, note] = readerWords(sensor);
   return el(
     "div.sensor",
-    el("span", link, day !== dayOf(now) && el("span.muted", ` for ${dayText(day)}`)),
+    el("span", link, day !== dayOf(now) && el("span.muted", ` for ${dayText(day)}`), hasTwin && el("div.muted", sensor.run_id)),
     el("span", some(sensor.reports, 8) || "None"),
     el("span", `${timeText(seconds(sensor.deadline), now)}, ${then}`),
     el("span", el(`span.pill.${sensor.untold ? "bad" : sensor.told ? "good" : "plain"}`, sensor.untold ? `${told}, ${note}` : told)),

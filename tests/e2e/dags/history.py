@@ -108,7 +108,7 @@ with DAG("history_callbacks", on_success_callback=note("dag"), **TODAY):
 
 with DAG("history_report", **TODAY):
     wait = RunHistorySensor(
-        task_id="wait", external_dag_id="history_late", external_task_id="load", poke_interval=5
+        task_id="wait", external_dag_id="history_late", external_task_id="load", poke_interval=15
     )
     warn = DelayEmailOperator(task_id="warn", sensor=wait, to="history@example.com")
     wait >> EmptyOperator(task_id="report") >> CompletionEmailOperator(task_id="done", delay_email=warn)
