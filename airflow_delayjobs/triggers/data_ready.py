@@ -14,6 +14,7 @@ from airflow_delayjobs.core.lateness import Sighting
 from airflow_delayjobs.core.runs import Run
 from airflow_delayjobs.core.stored import unstamp
 from airflow_delayjobs.core.waiting import SETTLE, STATUS_KEY, Wait
+from airflow_delayjobs.triggers.api_outage import api_server
 from airflow_delayjobs.triggers.lookout import Lookout
 from airflow_delayjobs.triggers.shared_checks import Question
 from airflow_delayjobs.triggers.support import after_other_calls, call_airflow, sleep_until
@@ -44,6 +45,8 @@ class DataReadyTrigger(BaseTrigger):
         scheduled = self.task_instance is not None  # under dag.test() there is none
         with Lookout.reporting(self._run, self._task_id) as lookout:
             try:
+                if scheduled:
+                    await api_server.get_acquainted()
                 await self._keep_checking(lookout)
                 wait = self._wait
                 if scheduled and self.spec["ends_task"] and wait.outcome == "succeed":
@@ -51,6 +54,7 @@ class DataReadyTrigger(BaseTrigger):
                         await self._call(task_sdk.publish_result, wait.result())
                     # Airflow parses the DAG file for each batch of such events, so let them go in one.
                     await after_other_calls()
+                    await api_server.wait_until_up()
                     self.log.info("%s", wait.describe(self._run))
                     yield TaskSuccessEvent(xcoms={STATUS_KEY: wait.to_stored()})
                     lookout.report(Sighting("success", wait))
@@ -61,6 +65,7 @@ class DataReadyTrigger(BaseTrigger):
                 self.log.warning("Handing over to a worker, after %s: %s", type(error).__name__, error)
             if scheduled:
                 await sleep_until(settled)
+                await api_server.wait_until_up()
             yield TriggerEvent(self._wait.to_stored())
 
     async def _keep_checking(self, lookout: Lookout) -> None:

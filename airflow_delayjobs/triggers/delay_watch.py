@@ -16,6 +16,7 @@ from airflow_delayjobs.core.lateness import Watch
 from airflow_delayjobs.core.runs import Run
 from airflow_delayjobs.core.stored import stamp, unstamp
 from airflow_delayjobs.core.waiting import SETTLE
+from airflow_delayjobs.triggers.api_outage import api_server
 from airflow_delayjobs.triggers.lookout import Lookout
 from airflow_delayjobs.triggers.support import sleep_until
 
@@ -63,6 +64,7 @@ class DelayWatchTrigger(BaseTrigger):
                     self.log.info("The data was there in time: nobody needs to be told.")
                     yield TaskSkippedEvent()
                     return
+        await api_server.wait_until_up()
         yield TriggerEvent(stamp({"seen_late": sorted(seen_late)}))
 
     async def _watch(

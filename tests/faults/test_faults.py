@@ -125,8 +125,9 @@ def test_a_service_is_killed_while_waiting(site, service):
     waiting, landing = site.late(f"{name}_waits"), site.late(f"{name}_lands")
     deadline = waiting.xcom("wait", "delayjobs_status")["deadline"]
     site.airflow.kill(service)
+    time.sleep(2)
     site.load(landing.run_id)
-    time.sleep(10)
+    time.sleep(20)
     site.airflow.start(service)
     wait_for(site.airflow.healthy, f"the {service}")
     site.ends_well(landing)
