@@ -236,9 +236,7 @@ def test_the_package_is_reinstalled_and_the_dag_edited(site):
         .replace("TIMEOUT = 900", "TIMEOUT = 1")
         .replace('"{{ run_id }}@example.com"', '"new@example.com"')
     )
-    file.write_text(
-        edited.replace("sent = report()", "sent = report(); report.override(task_id='added')('other')")
-    )
+    file.write_text(edited.replace("sent = report()", "sent = report(); task(lambda: 1, task_id='added')()"))
     wait_for(lambda: site.count("dag_version WHERE dag_id = 'plain'") > 1, "the edit to be parsed")
     site.airflow.kill("triggerer")
     site.airflow.start("triggerer")
