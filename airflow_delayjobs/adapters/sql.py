@@ -111,7 +111,7 @@ class Query:
         with contextlib.closing(hook.get_conn()) as connection:
             driver = type(connection).__module__.partition(".")[0]
             if driver == "pymssql":
-                # It cannot be cancelled from another thread, but at its own timeout it cancels on the server.
+                # It cannot be cancelled from another thread, but at its own timeout it drops the connection.
                 connection._conn.query_timeout = math.ceil(seconds)
                 cursor = connection.cursor(as_dict=False)
             else:

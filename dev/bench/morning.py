@@ -1,6 +1,6 @@
 """``make bench-morning``: a late morning on a real deployment, ours and stock Airflow one after the other.
 
-Each measurement gets a new Airflow. It takes about 40 minutes; ``--help`` shows how to run a part.
+Each measurement gets a new Airflow. It takes about an hour; ``--help`` shows how to run a part.
 """
 
 import argparse
