@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from dev import postgres
 from dev.mailbox import text_of
 from dev.stories import kinds, tell_together, wait_for_kinds
 from dev.support import wait_for
@@ -231,13 +232,17 @@ STORIES = [
     a_backfill_checks_once_and_sends_nothing,
     a_run_due_after_its_until_never_goes_ahead,
 ]
+# On SQLite, this many runs at once lock the metadata database until the scheduler dies.
+TOLD = STORIES if postgres.binaries() else STORIES[:2]
 
 
 @pytest.fixture(scope="module")
 def told(request, airflow, inbox, warehouse):
-    return tell_together(request, STORIES, Stage(airflow, inbox, warehouse))
+    return tell_together(request, TOLD, Stage(airflow, inbox, warehouse))
 
 
 @pytest.mark.parametrize("story", STORIES)
 def test_story(told, story):
+    if story not in TOLD:
+        pytest.skip("PostgreSQL is not installed")
     told[story].result()
