@@ -18,34 +18,34 @@ _EXPORTS = {
     "Holidays": "timetables.holidays",
     "LogEmailNotifier": "notifications.log_email",
     "QueryEmailOperator": "operators.query_email",
-    "Report": "core.reports",
-    "RunHistory": "core.history",
+    "Report": "catalog.reports",
+    "RunHistory": "history.questions",
     "RunHistorySensor": "sensors.run_history",
-    "Source": "catalog",
-    "SqlRecipients": "adapters.recipients",
-    "is_rerun": "adapters.run_history",
+    "Source": "catalog.report_dags",
+    "SqlRecipients": "sending.recipients",
+    "is_rerun": "history.run_history",
     "on_server_start": "timetables.server_start",
-    "report_dags": "catalog",
-    "run_date": "adapters.run_context",
-    "run_history": "adapters.run_history",
+    "report_dags": "catalog.report_dags",
+    "run_date": "common.run_context",
+    "run_history": "history.run_history",
 }
 __all__ = list(_EXPORTS)
 
 if TYPE_CHECKING:
-    from airflow_delayjobs.adapters.recipients import SqlRecipients as SqlRecipients
-    from airflow_delayjobs.adapters.run_context import run_date as run_date
-    from airflow_delayjobs.adapters.run_history import is_rerun as is_rerun
-    from airflow_delayjobs.adapters.run_history import run_history as run_history
-    from airflow_delayjobs.catalog import Source as Source
-    from airflow_delayjobs.catalog import report_dags as report_dags
-    from airflow_delayjobs.core.history import RunHistory as RunHistory
-    from airflow_delayjobs.core.reports import Report as Report
+    from airflow_delayjobs.catalog.report_dags import Source as Source
+    from airflow_delayjobs.catalog.report_dags import report_dags as report_dags
+    from airflow_delayjobs.catalog.reports import Report as Report
+    from airflow_delayjobs.common.run_context import run_date as run_date
+    from airflow_delayjobs.history.questions import RunHistory as RunHistory
+    from airflow_delayjobs.history.run_history import is_rerun as is_rerun
+    from airflow_delayjobs.history.run_history import run_history as run_history
     from airflow_delayjobs.notifications.log_email import LogEmailNotifier as LogEmailNotifier
     from airflow_delayjobs.operators.completion_email import (
         CompletionEmailOperator as CompletionEmailOperator,
     )
     from airflow_delayjobs.operators.delay_email import DelayEmailOperator as DelayEmailOperator
     from airflow_delayjobs.operators.query_email import QueryEmailOperator as QueryEmailOperator
+    from airflow_delayjobs.sending.recipients import SqlRecipients as SqlRecipients
     from airflow_delayjobs.sensors.data_ready import DataReadySensor as DataReadySensor
     from airflow_delayjobs.sensors.run_history import RunHistorySensor as RunHistorySensor
     from airflow_delayjobs.timetables.holiday import HolidayTimetable as HolidayTimetable

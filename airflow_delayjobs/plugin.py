@@ -13,14 +13,14 @@ from airflow_delayjobs.timetables.holiday import HolidayTimetable
 
 def run_date() -> date:
     """``{{ macros.delayjobs.run_date() }}``: the date of this run's due time in the DAG's time zone."""
-    from airflow_delayjobs.adapters.run_context import run_date
+    from airflow_delayjobs.common.run_context import run_date
 
     return run_date()
 
 
 def is_rerun(*args: Any, **kwargs: Any) -> bool:
     """``{{ macros.delayjobs.is_rerun() }}``: see :func:`airflow_delayjobs.is_rerun`."""
-    from airflow_delayjobs.adapters.run_history import is_rerun
+    from airflow_delayjobs.history.run_history import is_rerun
 
     return is_rerun(*args, **kwargs)
 

@@ -26,10 +26,10 @@ from airflow.utils.cli import suppress_logs_and_warning
 from airflow.utils.session import create_session
 from sqlalchemy import func, insert, select, update
 
-from airflow_delayjobs.adapters.run_context import utc
-from airflow_delayjobs.adapters.stored_dags import MAIL_TASKS, stored_dags
-from airflow_delayjobs.core.runs import Run
-from airflow_delayjobs.core.waiting import STATUS_KEY, Answer
+from airflow_delayjobs.common.run_context import utc
+from airflow_delayjobs.common.runs import Run
+from airflow_delayjobs.overview.stored_dags import MAIL_TASKS, stored_dags
+from airflow_delayjobs.waiting.wait import STATUS_KEY, Answer
 
 HISTORY = timedelta(weeks=6)
 MOST_RUNS = 1500

@@ -6,11 +6,11 @@ from importlib import import_module
 
 import pytest
 
-from airflow_delayjobs.adapters.ledger import Ledger
-from airflow_delayjobs.core.lateness import Watch
-from airflow_delayjobs.core.notices import Notices
-from airflow_delayjobs.core.runs import Run
-from airflow_delayjobs.core.waiting import Wait
+from airflow_delayjobs.common.runs import Run
+from airflow_delayjobs.notices.lateness import Watch
+from airflow_delayjobs.notices.records import Notices
+from airflow_delayjobs.sending.sent import Ledger
+from airflow_delayjobs.waiting.wait import Wait
 
 STATUS = """{"version": 1, "source": "Sales", "interval": 60.0, "started_at": "2026-12-30T14:00:00+00:00",
 "deadline": "2026-12-30T22:00:00+00:00", "max_checks": null, "on_timeout": "fail", "phase": "waiting",

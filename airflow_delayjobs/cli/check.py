@@ -11,9 +11,9 @@ from airflow.configuration import conf
 from airflow.exceptions import AirflowNotFoundException
 from airflow.models.connection import Connection
 
-from airflow_delayjobs.adapters.future_runs import Future, futures
-from airflow_delayjobs.adapters.stored_dags import StoredDag, reading, stored_dags
-from airflow_delayjobs.web.forecast import ending_holiday_lists
+from airflow_delayjobs.overview.forecast import ending_holiday_lists
+from airflow_delayjobs.overview.future_runs import Future, futures
+from airflow_delayjobs.overview.stored_dags import StoredDag, reading, stored_dags
 
 
 def problems(now: datetime) -> list[dict[str, Any]]:

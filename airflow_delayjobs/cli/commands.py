@@ -17,16 +17,15 @@ from airflow.configuration import conf
 from airflow.utils.cli import suppress_logs_and_warning
 from airflow.utils.providers_configuration_loader import providers_configuration_loaded
 
-from airflow_delayjobs.adapters.data_services import PREFIX, Repository, RepositoryError
-from airflow_delayjobs.adapters.run_context import now
 from airflow_delayjobs.cli.check import problems
 from airflow_delayjobs.cli.output import remark, show
-from airflow_delayjobs.core.durations import duration_text
-from airflow_delayjobs.core.forecast import DAY, MAX_DAYS, Job, RefusedError
-from airflow_delayjobs.core.walltime import parse_zone, to_instant
-from airflow_delayjobs.formats import exports
-from airflow_delayjobs.web import forecast as forecasting
-from airflow_delayjobs.web import page, sources
+from airflow_delayjobs.common.durations import duration_text
+from airflow_delayjobs.common.run_context import now
+from airflow_delayjobs.common.walltime import parse_zone, to_instant
+from airflow_delayjobs.overview import exports, page, sources
+from airflow_delayjobs.overview import forecast as forecasting
+from airflow_delayjobs.overview.data_services import PREFIX, Repository, RepositoryError
+from airflow_delayjobs.overview.jobs import DAY, MAX_DAYS, Job, RefusedError
 
 _REPOSITORY_PATIENCE_SECONDS = 120
 
@@ -173,7 +172,7 @@ def _brief(row: dict[str, Any], zone: tzinfo) -> dict[str, Any]:
 
 @_command
 def holidays(args: Namespace) -> None:
-    from airflow_delayjobs.formats.holiday_files import read_holiday_file
+    from airflow_delayjobs.holidays.files import read_holiday_file
 
     try:
         days = read_holiday_file(Path(args.file), encoding=args.encoding, date_order=args.date_order)

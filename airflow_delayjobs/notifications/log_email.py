@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseNotifier
 from markupsafe import Markup
 
-from airflow_delayjobs.adapters.file_mail import FileMail, failures_text
-from airflow_delayjobs.adapters.recipients import Directory, To, connections_of, parse_to
-from airflow_delayjobs.adapters.run_context import RunDateInTemplates
-from airflow_delayjobs.adapters.smtp import MailError
-from airflow_delayjobs.adapters.task_log import TaskLog, failed_tasks, redact, run_link
-from airflow_delayjobs.core.people import Person, one_line, parse_people
-from airflow_delayjobs.formats.log_text import log_text, masked
-from airflow_delayjobs.formats.mail import html_from_text
-from airflow_delayjobs.formats.results import MEGABYTE
+from airflow_delayjobs.attachments.file_mail import FileMail, failures_text
+from airflow_delayjobs.attachments.log_text import log_text, masked
+from airflow_delayjobs.attachments.results import MEGABYTE
+from airflow_delayjobs.attachments.task_log import TaskLog, failed_tasks, redact, run_link
+from airflow_delayjobs.common.run_context import RunDateInTemplates
+from airflow_delayjobs.sending.message import html_from_text
+from airflow_delayjobs.sending.people import Person, one_line, parse_people
+from airflow_delayjobs.sending.recipients import Directory, To, connections_of, parse_to
+from airflow_delayjobs.sending.smtp import MailError
 
 if TYPE_CHECKING:
     from airflow.sdk import Context

@@ -7,21 +7,21 @@ from typing import TYPE_CHECKING, Any, cast
 
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
-from airflow_delayjobs.adapters import task_sdk
-from airflow_delayjobs.adapters.ledger import Ledger
-from airflow_delayjobs.adapters.run_context import current_run, now
-from airflow_delayjobs.core.lateness import FAILED, Sighting, outcome
-from airflow_delayjobs.core.notices import ENDINGS, NOTICES_KEY, Notices, kind_of, news
-from airflow_delayjobs.core.people import Person
-from airflow_delayjobs.core.wording import Item, Notice, reason_for
-from airflow_delayjobs.operators import wiring
+from airflow_delayjobs.common import task_sdk
+from airflow_delayjobs.common.run_context import current_run, now
+from airflow_delayjobs.notices import wiring
+from airflow_delayjobs.notices.lateness import FAILED, Sighting, outcome
+from airflow_delayjobs.notices.records import ENDINGS, NOTICES_KEY, Notices, kind_of, news
+from airflow_delayjobs.notices.wording import Item, Notice, reason_for
 from airflow_delayjobs.operators.delay_email import DelayEmailOperator
 from airflow_delayjobs.operators.mail_task import Letter, MailTask, check_template
+from airflow_delayjobs.sending.people import Person
+from airflow_delayjobs.sending.sent import Ledger
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-    from airflow_delayjobs.core.runs import Run
+    from airflow_delayjobs.common.runs import Run
 
 
 class CompletionEmailOperator(MailTask):

@@ -12,24 +12,24 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseOperator
 from airflow.sdk.exceptions import AirflowRescheduleException, AirflowSkipException
 
-from airflow_delayjobs.adapters import task_sdk
-from airflow_delayjobs.adapters.ledger import Ledger
-from airflow_delayjobs.adapters.recipients import Directory, Entry, To, connections_of, parse_to
-from airflow_delayjobs.adapters.run_context import current_run, now
-from airflow_delayjobs.core.durations import duration_text
-from airflow_delayjobs.core.lateness import Sighting, Watch, parse_after
-from airflow_delayjobs.core.notices import NOTICES_KEY, THE_REPORT, Notices
-from airflow_delayjobs.core.people import Person, one_line, parse_people
-from airflow_delayjobs.core.stored import stamp, unstamp
-from airflow_delayjobs.core.wording import Item, Notice
-from airflow_delayjobs.operators import wiring
+from airflow_delayjobs.common import task_sdk
+from airflow_delayjobs.common.durations import duration_text
+from airflow_delayjobs.common.run_context import current_run, now
+from airflow_delayjobs.common.stored import stamp, unstamp
+from airflow_delayjobs.notices import wiring
+from airflow_delayjobs.notices.lateness import Sighting, Watch, parse_after
+from airflow_delayjobs.notices.records import NOTICES_KEY, THE_REPORT, Notices
+from airflow_delayjobs.notices.wording import Item, Notice
 from airflow_delayjobs.operators.mail_task import Letter, MailTask, Round, check_template
+from airflow_delayjobs.sending.people import Person, one_line, parse_people
+from airflow_delayjobs.sending.recipients import Directory, Entry, To, connections_of, parse_to
+from airflow_delayjobs.sending.sent import Ledger
 from airflow_delayjobs.sensors.waiting import WaitingSensor
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-    from airflow_delayjobs.core.runs import Run
+    from airflow_delayjobs.common.runs import Run
 
 _TRIGGER = "airflow_delayjobs.triggers.delay_watch.DelayWatchTrigger"
 _TRIGGER_CRASHES = 3

@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseOperator
 from airflow.sdk.execution_time.context import NEVER_EXPIRE
 
-from airflow_delayjobs.adapters.recipients import Directory
-from airflow_delayjobs.adapters.run_context import RunDateInTemplates, now
-from airflow_delayjobs.core.stored import stamp, unstamp
+from airflow_delayjobs.common.run_context import RunDateInTemplates, now
+from airflow_delayjobs.common.stored import stamp, unstamp
+from airflow_delayjobs.sending.recipients import Directory
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-    from airflow_delayjobs.adapters.ledger import Ledger
-    from airflow_delayjobs.core.people import Person
-    from airflow_delayjobs.core.runs import Run
-    from airflow_delayjobs.core.wording import Notice
+    from airflow_delayjobs.common.runs import Run
+    from airflow_delayjobs.notices.wording import Notice
+    from airflow_delayjobs.sending.people import Person
+    from airflow_delayjobs.sending.sent import Ledger
 
 _STORE_KEY = "delayjobs_mail"
 _OUTAGE = timedelta(hours=1)
@@ -77,8 +77,8 @@ class MailTask(RunDateInTemplates, BaseOperator):
     def _message_id(
         self, run: Run, task_id: str, person: Person, kind: str, reports: Sequence[str] = ()
     ) -> str:
-        from airflow_delayjobs.adapters.smtp import deployment
-        from airflow_delayjobs.formats.mail import message_id
+        from airflow_delayjobs.sending.message import message_id
+        from airflow_delayjobs.sending.smtp import deployment
 
         return message_id(deployment(), run.dag_id, run.run_id, task_id, person.key, kind, sorted(reports))
 
@@ -92,7 +92,7 @@ class MailTask(RunDateInTemplates, BaseOperator):
         from_email: str | None,
     ) -> Round:
         """Send, then record, person by person, over one connection."""
-        from airflow_delayjobs.adapters.smtp import MailError, SmtpSession
+        from airflow_delayjobs.sending.smtp import MailError, SmtpSession
 
         result = Round(list(directory.faults), list(directory.outages.values()))
         for problem in result.failed + result.to_retry:
@@ -117,8 +117,8 @@ class MailTask(RunDateInTemplates, BaseOperator):
         return result
 
     def _compose(self, context: Context, letter: Letter, sender: Person) -> Any:
-        from airflow_delayjobs.adapters.smtp import MailError
-        from airflow_delayjobs.formats.mail import build_message, html_from_text
+        from airflow_delayjobs.sending.message import build_message, html_from_text
+        from airflow_delayjobs.sending.smtp import MailError
 
         variables = {**context, **letter.notice.variables(), "name": letter.person.name}
         text = self._fill(letter.body, variables) or letter.notice.body()

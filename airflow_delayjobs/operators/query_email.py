@@ -11,21 +11,21 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseOperator
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
-from airflow_delayjobs.adapters.file_mail import FileMail, failures_text
-from airflow_delayjobs.adapters.ledger import Ledger
-from airflow_delayjobs.adapters.recipients import Directory, To, connections_of, parse_to
-from airflow_delayjobs.adapters.run_context import RunDateInTemplates, current_run
-from airflow_delayjobs.adapters.sql import Parameters, check_arguments
-from airflow_delayjobs.adapters.sql_rows import stream_rows
-from airflow_delayjobs.core.people import Person, parse_people
-from airflow_delayjobs.formats.result_mail import result_body
-from airflow_delayjobs.formats.results import (
+from airflow_delayjobs.attachments.file_mail import FileMail, failures_text
+from airflow_delayjobs.attachments.result_mail import result_body
+from airflow_delayjobs.attachments.results import (
     Result,
     TooLargeError,
     check_sheet_names,
     file_name,
     write_results,
 )
+from airflow_delayjobs.common.run_context import RunDateInTemplates, current_run
+from airflow_delayjobs.sending.people import Person, parse_people
+from airflow_delayjobs.sending.recipients import Directory, To, connections_of, parse_to
+from airflow_delayjobs.sending.sent import Ledger
+from airflow_delayjobs.sql.query import Parameters, check_arguments
+from airflow_delayjobs.sql.rows import stream_rows
 
 if TYPE_CHECKING:
     from airflow.sdk import Context

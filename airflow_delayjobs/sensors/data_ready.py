@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from airflow_delayjobs.adapters.sql import Parameters, Query, check_arguments
-from airflow_delayjobs.core.readiness import READY_WHEN
-from airflow_delayjobs.core.stored import stamp
+from airflow_delayjobs.common.stored import stamp
 from airflow_delayjobs.sensors.waiting import WaitingSensor, map_index
+from airflow_delayjobs.sql.query import Parameters, Query, check_arguments
+from airflow_delayjobs.waiting.readiness import READY_WHEN
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
     from airflow.triggers.base import BaseTrigger
 
-    from airflow_delayjobs.core.runs import Run
-    from airflow_delayjobs.core.waiting import Answer, Wait
+    from airflow_delayjobs.common.runs import Run
+    from airflow_delayjobs.waiting.wait import Answer, Wait
 
 
 class DataReadySensor(WaitingSensor):

@@ -6,17 +6,17 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from airflow_delayjobs.adapters.run_history import check_ids, check_texts, run_history
-from airflow_delayjobs.core.history_entries import HistoryError, HistoryUnavailableError, Subject
-from airflow_delayjobs.core.history_queries import Query
-from airflow_delayjobs.core.history_times import Window
-from airflow_delayjobs.core.waiting import Answer
+from airflow_delayjobs.history.entries import HistoryError, HistoryUnavailableError, Subject
+from airflow_delayjobs.history.queries import Query
+from airflow_delayjobs.history.run_history import check_ids, check_texts, run_history
+from airflow_delayjobs.history.times import Window
 from airflow_delayjobs.sensors.waiting import WaitingSensor
+from airflow_delayjobs.waiting.wait import Answer
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-    from airflow_delayjobs.core.history import RunHistory
+    from airflow_delayjobs.history.questions import RunHistory
 
 
 class RunHistorySensor(WaitingSensor):

@@ -15,17 +15,17 @@ from airflow.sdk.exceptions import (
     TaskDeferralError,
 )
 
-from airflow_delayjobs.adapters import task_sdk
-from airflow_delayjobs.adapters.run_context import RunDateInTemplates, current_run, now
-from airflow_delayjobs.core.durations import parse_seconds
-from airflow_delayjobs.core.stored import stamp, unstamp
-from airflow_delayjobs.core.waiting import SETTLE, STATUS_KEY, Answer, Limits, Wait
+from airflow_delayjobs.common import task_sdk
+from airflow_delayjobs.common.durations import parse_seconds
+from airflow_delayjobs.common.run_context import RunDateInTemplates, current_run, now
+from airflow_delayjobs.common.stored import stamp, unstamp
+from airflow_delayjobs.waiting.wait import SETTLE, STATUS_KEY, Answer, Limits, Wait
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
     from airflow.triggers.base import BaseTrigger
 
-    from airflow_delayjobs.core.runs import Run
+    from airflow_delayjobs.common.runs import Run
 
 _STORE_KEY = "delayjobs_wait"
 _TRIGGER_CRASHES = 3

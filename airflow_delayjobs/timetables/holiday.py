@@ -13,10 +13,10 @@ from zoneinfo import ZoneInfo
 import pendulum
 from airflow.timetables.base import DagRunInfo, DataInterval, TimeRestriction, Timetable
 
-from airflow_delayjobs.core.recurrence import Recurrence
-from airflow_delayjobs.core.schedule import Schedule, day_of
-from airflow_delayjobs.core.schedule_arguments import build_schedule
-from airflow_delayjobs.core.schedule_words import describe
+from airflow_delayjobs.schedules.arguments import build_schedule
+from airflow_delayjobs.schedules.recurrence import Recurrence
+from airflow_delayjobs.schedules.schedule import Schedule, day_of
+from airflow_delayjobs.schedules.words import describe
 from airflow_delayjobs.timetables.holidays import Holidays
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from datetime import date
 from os import PathLike
 
-from airflow_delayjobs.core.holiday_sets import Difference, HolidaySet, Listed, Published, Union
-from airflow_delayjobs.core.schedule import day_of
+from airflow_delayjobs.holidays.sets import Difference, HolidaySet, Listed, Published, Union
+from airflow_delayjobs.schedules.schedule import day_of
 
 
 class Holidays:
@@ -70,8 +70,8 @@ class Holidays:
         :param encoding: A text file's encoding, such as "cp1252"; detected by default.
         :param date_order: "dmy" or "mdy", for a file whose dates can all be read both ways.
         """
-        from airflow_delayjobs.adapters.dag_folder import from_dag_folder
-        from airflow_delayjobs.formats.holiday_files import read_holiday_file
+        from airflow_delayjobs.common.dag_folder import from_dag_folder
+        from airflow_delayjobs.holidays.files import read_holiday_file
 
         found = from_dag_folder(path)
         return cls(Listed.of(read_holiday_file(found, encoding, date_order), found.name))

@@ -8,16 +8,16 @@ from typing import Any
 
 from airflow.triggers.base import BaseTrigger, TaskSuccessEvent, TriggerEvent
 
-from airflow_delayjobs.adapters import task_sdk
-from airflow_delayjobs.adapters.run_context import now
-from airflow_delayjobs.core.lateness import Sighting
-from airflow_delayjobs.core.runs import Run
-from airflow_delayjobs.core.stored import unstamp
-from airflow_delayjobs.core.waiting import SETTLE, STATUS_KEY, Wait
-from airflow_delayjobs.triggers.api_outage import api_server
-from airflow_delayjobs.triggers.lookout import Lookout
-from airflow_delayjobs.triggers.shared_checks import Question
-from airflow_delayjobs.triggers.support import after_other_calls, call_airflow, sleep_until
+from airflow_delayjobs.common import task_sdk
+from airflow_delayjobs.common.event_loop import after_other_calls, call_airflow, sleep_until
+from airflow_delayjobs.common.run_context import now
+from airflow_delayjobs.common.runs import Run
+from airflow_delayjobs.common.stored import unstamp
+from airflow_delayjobs.notices.lateness import Sighting
+from airflow_delayjobs.notices.sensor_feed import Lookout
+from airflow_delayjobs.waiting.api_outage import api_server
+from airflow_delayjobs.waiting.shared_checks import Question
+from airflow_delayjobs.waiting.wait import SETTLE, STATUS_KEY, Wait
 
 _REFRESH = timedelta(minutes=10)
 

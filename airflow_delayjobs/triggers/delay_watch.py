@@ -11,14 +11,14 @@ from typing import Any
 
 from airflow.triggers.base import BaseTrigger, TaskSkippedEvent, TriggerEvent
 
-from airflow_delayjobs.adapters.run_context import current_run, now
-from airflow_delayjobs.core.lateness import Watch
-from airflow_delayjobs.core.runs import Run
-from airflow_delayjobs.core.stored import stamp, unstamp
-from airflow_delayjobs.core.waiting import SETTLE
-from airflow_delayjobs.triggers.api_outage import api_server
-from airflow_delayjobs.triggers.lookout import Lookout
-from airflow_delayjobs.triggers.support import sleep_until
+from airflow_delayjobs.common.event_loop import sleep_until
+from airflow_delayjobs.common.run_context import current_run, now
+from airflow_delayjobs.common.runs import Run
+from airflow_delayjobs.common.stored import stamp, unstamp
+from airflow_delayjobs.notices.lateness import Watch
+from airflow_delayjobs.notices.sensor_feed import Lookout
+from airflow_delayjobs.waiting.api_outage import api_server
+from airflow_delayjobs.waiting.wait import SETTLE
 
 CLASS_PATH = "airflow_delayjobs.triggers.delay_watch.DelayWatchTrigger"
 _GATHER = timedelta(seconds=30)  # for the other sensors' first checks, so that one notice names all

@@ -16,13 +16,13 @@ from airflow.configuration import conf
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
 
-from airflow_delayjobs.adapters.data_services import PREFIX, Repository, RepositoryError, ScheduledJob
-from airflow_delayjobs.adapters.run_context import now
-from airflow_delayjobs.adapters.stored_dags import reading, stored_dags
-from airflow_delayjobs.core.forecast import Job, RefusedError
-from airflow_delayjobs.core.walltime import parse_zone
-from airflow_delayjobs.web import page, sources
-from airflow_delayjobs.web.forecast import Access, ending_holiday_lists, forecast
+from airflow_delayjobs.common.run_context import now
+from airflow_delayjobs.common.walltime import parse_zone
+from airflow_delayjobs.overview import page, sources
+from airflow_delayjobs.overview.data_services import PREFIX, Repository, RepositoryError, ScheduledJob
+from airflow_delayjobs.overview.forecast import Access, ending_holiday_lists, forecast
+from airflow_delayjobs.overview.jobs import Job, RefusedError
+from airflow_delayjobs.overview.stored_dags import reading, stored_dags
 
 log = logging.getLogger(__name__)
 app = FastAPI(openapi_url=None, docs_url=None, redoc_url=None, dependencies=[Depends(get_user)])

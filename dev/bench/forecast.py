@@ -52,9 +52,9 @@ def make_dag(number):
 
 
 def fill(first, last):
-    from airflow_delayjobs.core.notices import NOTICES_KEY, Notices
-    from airflow_delayjobs.core.runs import Run
-    from airflow_delayjobs.core.waiting import STATUS_KEY
+    from airflow_delayjobs.common.runs import Run
+    from airflow_delayjobs.notices.records import NOTICES_KEY, Notices
+    from airflow_delayjobs.waiting.wait import STATUS_KEY
     from dev.seed_history import Rows, carry_on, made_up_wait, store_dags
 
     dags, rows, now = [make_dag(number) for number in range(first, last)], Rows(), datetime.now(UTC)
@@ -81,9 +81,8 @@ def measure():
     from airflow import plugins_manager, settings
     from sqlalchemy import event, orm
 
-    from airflow_delayjobs.formats import exports
-    from airflow_delayjobs.web import page, sources
-    from airflow_delayjobs.web.forecast import forecast
+    from airflow_delayjobs.overview import exports, page, sources
+    from airflow_delayjobs.overview.forecast import forecast
 
     orm.configure_mappers()
     plugins_manager.get_timetables_plugins()

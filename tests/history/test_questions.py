@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from airflow_delayjobs import RunHistory
-from airflow_delayjobs.core.history_entries import Entry, NeedsApiError, state_of_copies
-from airflow_delayjobs.core.history_queries import NAMES
-from airflow_delayjobs.core.history_times import Period, Window
+from airflow_delayjobs.history.entries import Entry, NeedsApiError, state_of_copies
+from airflow_delayjobs.history.queries import NAMES
+from airflow_delayjobs.history.times import Period, Window
 
 TORONTO = ZoneInfo("America/Toronto")
 

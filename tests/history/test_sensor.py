@@ -12,8 +12,8 @@ from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG, Connection
 
 from airflow_delayjobs import RunHistorySensor, run_history
-from airflow_delayjobs.adapters.rest_api import base_url
-from airflow_delayjobs.core.history_entries import HistoryError
+from airflow_delayjobs.history.entries import HistoryError
+from airflow_delayjobs.history.rest_api import base_url
 from dev.bench.past_runs import PastRun
 from dev.support import HOST, free_port
 

@@ -10,10 +10,11 @@ from airflow.providers.standard.operators.python import PythonOperator
 from pydantic import TypeAdapter
 
 from airflow_delayjobs import RunHistory, is_rerun, run_history
-from airflow_delayjobs.adapters import history_sdk, supervisor
-from airflow_delayjobs.core.history_entries import Entry, HistoryError, HistoryUnavailableError, NeedsApiError
-from airflow_delayjobs.core.history_queries import NAMES
-from airflow_delayjobs.core.history_times import Window
+from airflow_delayjobs.history import sdk_runs as history_sdk
+from airflow_delayjobs.history import supervisor
+from airflow_delayjobs.history.entries import Entry, HistoryError, HistoryUnavailableError, NeedsApiError
+from airflow_delayjobs.history.queries import NAMES
+from airflow_delayjobs.history.times import Window
 from dev.bench.past_runs import PastRun
 
 TODAY = datetime(2026, 1, 15, tzinfo=UTC)

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from airflow_delayjobs.core.runs import Run
-from airflow_delayjobs.core.waiting import Answer, Limits
-from airflow_delayjobs.triggers.shared_checks import Question
+from airflow_delayjobs.common.runs import Run
+from airflow_delayjobs.waiting.shared_checks import Question
+from airflow_delayjobs.waiting.wait import Answer, Limits
 from dev.support import wait_for
 
 COUNTED = "SELECT CASE WHEN nextval('asked') >= %s THEN 1 ELSE 0 END"

@@ -1,0 +1,1 @@
+"""Query results and logs, as files to mail."""

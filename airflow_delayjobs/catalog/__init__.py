@@ -1,0 +1,1 @@
+"""A list of reports: its rows, its sources and the DAGs that they become."""

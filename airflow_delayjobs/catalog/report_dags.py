@@ -1,0 +1,151 @@
+"""DAGs for a whole list of reports."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from datetime import date, time, timedelta
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from airflow.sdk import DAG, BaseOperator
+from airflow.sdk.configuration import conf
+
+from airflow_delayjobs.catalog.dags import CatalogDags, slug
+from airflow_delayjobs.catalog.files import read_catalog
+from airflow_delayjobs.catalog.reports import MAX_REPORTS, Report
+from airflow_delayjobs.common.dag_folder import dag_file, from_dag_folder
+from airflow_delayjobs.notices.lateness import parse_after
+from airflow_delayjobs.schedules.values import parse_on_holiday
+from airflow_delayjobs.sending.recipients import SqlRecipients, To, parse_to
+from airflow_delayjobs.timetables.holiday import HolidayTimetable
+from airflow_delayjobs.timetables.holidays import Holidays
+
+
+class Source:
+    """Something that reports wait for.
+
+    :param conn_id: As for ``DataReadySensor``, like ``sql`` and all other keyword arguments.
+    :param owner: Who is told that it holds reports, and how that ended.
+    :param escalate_at: When the owner is told: a time on the run date, or a timedelta. At once by default.
+    """
+
+    def __init__(
+        self,
+        conn_id: str,
+        sql: str,
+        *,
+        owner: To | None = None,
+        escalate_at: str | time | timedelta | None = None,
+        **sensor_arguments: Any,
+    ) -> None:
+        if escalate_at is not None and owner is None:
+            raise ValueError("escalate_at needs an owner to tell. Add owner='etl@example.com'.")
+        parse_after(escalate_at, "escalate_at")
+        self.owner = None if owner is None else parse_to(owner, "owner")
+        self.escalate_at = escalate_at
+        self.sensor_arguments = {"conn_id": conn_id, "sql": sql, **sensor_arguments}
+
+
+def report_dags(
+    reports: str | PathLike[str] | Iterable[Report],
+    *,
+    sources: Mapping[str, Source],
+    timezone: str,
+    run: Callable[[Report, date], Any] | None = None,
+    operator: Callable[..., BaseOperator] | None = None,
+    holidays: Holidays | None = None,
+    on_holiday: str | None = None,
+    recipients: To | None = None,
+    name: str | None = None,
+    dag_args: Mapping[str, Any] | None = None,
+    task_args: Mapping[str, Any] | Callable[[Report], Mapping[str, Any]] | None = None,
+    after: timedelta | str | None = None,
+    smtp_conn_id: str = "smtp_default",
+    from_email: str | None = None,
+    encoding: str | None = None,
+) -> list[DAG]:
+    """Build one DAG per distinct schedule, with a sensor per source, a task per report, and the mails.
+
+    Bad rows are left out, and listed by a DAG of their own that fails every hour.
+
+    :param reports: A CSV or Excel file, relative to the DAG file, or a list of ``Report``.
+    :param sources: What the rows' ``source`` column may name.
+    :param timezone: An IANA name, for every time in the catalog.
+    :param run: Makes and sends one report: ``run(report, run_date)``.
+    :param operator: In place of ``run``: ``operator(report, **task)`` gives any operator, made with ``task``.
+    :param holidays: As for ``HolidayTimetable``, like ``on_holiday``, from which a row may differ.
+    :param recipients: Readers besides each row's own. A ``SqlRecipients`` gets the parameter ``code``.
+    :param name: How the DAG ids start. By default, from the names of the DAG file and the catalog.
+    :param dag_args: More arguments for each DAG, such as ``tags`` and ``default_args``.
+    :param task_args: More arguments for each report's task, or a function of the report that gives them.
+    :param after: The readers' grace period, as for ``DelayEmailOperator``, like the next two.
+    :param encoding: Of a CSV file, where it is guessed wrongly.
+    """
+    if not callable(run or operator) or (run and operator):
+        raise ValueError("Give either run=, a function of (report, run_date), or operator=.")
+    if not (isinstance(sources, Mapping) and sources) or not all(
+        isinstance(key, str) and isinstance(source, Source) for key, source in sources.items()
+    ):
+        raise ValueError(
+            "sources must map names to Source(...), such as {'sales': Source('dw', 'SELECT ...')}."
+        )
+    if len({key.casefold() for key in sources}) < len(sources):
+        raise ValueError("Two keys of sources differ only in case, which rows cannot tell apart. Rename one.")
+    if taken := sorted({"dag_id", "schedule"}.intersection(dag_args or ())):
+        raise ValueError(f"dag_args cannot hold {taken[0]!r}: it comes from name= and from the rows.")
+    on_holiday = on_holiday and parse_on_holiday(on_holiday)
+    # Here a mistake in the call is an import error. Later it would pass for every row's fault.
+    HolidayTimetable(at="00:00", timezone=timezone, holidays=holidays, on_holiday=on_holiday)
+    shared = [] if recipients is None else parse_to(recipients, "recipients")
+    if any(
+        isinstance(one, SqlRecipients) and not isinstance(one.parameters, Mapping | None) for one in shared
+    ):
+        raise ValueError("The parameters of recipients must be a dict, so that code can be added to them.")
+
+    path = from_dag_folder(reports) if isinstance(reports, str | PathLike) else None
+    rows = read_catalog(path, encoding) if path else _listed(reports)
+    if len(rows) > MAX_REPORTS:
+        raise ValueError(f"The catalog has {len(rows):,} rows, and the limit is {MAX_REPORTS:,}. Split it.")
+    catalog = CatalogDags(
+        name=name or _default_name(path),
+        rows=rows,
+        sources=sources,
+        calendar={"timezone": timezone, "holidays": holidays, "on_holiday": on_holiday},
+        # A deployment's own defaults could pause a changed row, or queue today behind yesterday.
+        dag_args={
+            "is_paused_upon_creation": False,
+            "catchup": False,
+            "max_active_runs": 16,
+            **(dag_args or {}),
+        },
+        run=run,
+        operator=operator,
+        task_args=task_args or {},
+        recipients=shared,
+        after=after,
+        mail={"smtp_conn_id": smtp_conn_id, "from_email": from_email},
+    )
+    return catalog.build()
+
+
+def _listed(reports: Any) -> list[tuple[str, Report | str]]:
+    rows: list[Any] = list(reports) if isinstance(reports, Iterable) else [None]
+    if not all(isinstance(row, Report) for row in rows):
+        raise ValueError("reports must be the path of a CSV or Excel file, or a list of Report(...).")
+    return [(f"report {number} of the list", row) for number, row in enumerate(rows, 1)]
+
+
+def _default_name(catalog: Path | None) -> str:
+    """Distinct for each catalog: Airflow lets one file's DAG silently replace another's of the same id."""
+    file = dag_file()
+    folder = Path(conf.get("core", "dags_folder")).absolute()
+    parts = list(
+        (file.relative_to(folder) if file.is_relative_to(folder) else Path(file.name)).with_suffix("").parts
+    )
+    if catalog and catalog.is_relative_to(file.parent):
+        own = catalog.relative_to(file.parent).with_suffix("").parts
+        parts += [] if own == (file.stem,) else own
+    elif catalog:
+        parts += [catalog.parent.name, catalog.stem]
+    return slug("_".join(parts))

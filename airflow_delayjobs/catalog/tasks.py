@@ -1,0 +1,43 @@
+"""The two kinds of task that only a catalog has."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from datetime import date
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import BaseOperator
+from airflow.sdk.exceptions import AirflowFailException
+
+from airflow_delayjobs.common.run_context import run_date
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+    from airflow_delayjobs.catalog.reports import Report
+
+
+class ReportOperator(BaseOperator):
+    """Calls ``run(report, run_date)``. A row's text is no template, so it arrives as it was typed."""
+
+    ui_color = "#e3f2e1"
+
+    def __init__(self, *, report: Report, deliver: Callable[[Report, date], Any], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.report = report
+        self.deliver = deliver
+
+    def execute(self, context: Context) -> Any:
+        return self.deliver(self.report, run_date(context))
+
+
+class BadRowsOperator(BaseOperator):
+    """Fails, listing a catalog's bad rows. ``airflow delayjobs check`` reads them from its ``doc``."""
+
+    def __init__(self, *, problems: Sequence[str], **kwargs: Any) -> None:
+        super().__init__(doc="\n".join(problems), **kwargs)
+
+    def execute(self, context: Context) -> None:
+        raise AirflowFailException(
+            f"These rows of the catalog are bad, so their reports do not run:\n{self.doc}"
+        )

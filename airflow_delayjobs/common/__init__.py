@@ -1,0 +1,1 @@
+"""Only what several features use."""

@@ -1,0 +1,65 @@
+"""The run that a task belongs to, read from Airflow's context."""
+
+from __future__ import annotations
+
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from typing import TYPE_CHECKING, Any
+
+from airflow_delayjobs.common.runs import Run, due_time
+from airflow_delayjobs.common.walltime import parse_zone
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def utc(moment: datetime) -> datetime:
+    """A plain datetime in UTC, whatever kind Airflow handed over."""
+    return datetime.fromtimestamp(moment.timestamp(), UTC)
+
+
+def dag_zone(dag: Any) -> tzinfo:
+    """The one time zone of a DAG, authored or deserialized: its timetable's, else its own."""
+    timetable = getattr(dag.timetable, "timetable", dag.timetable)  # inside an AssetOrTimeSchedule
+    timetable = getattr(timetable, "_timetables", [timetable])[0]  # core's MultipleCronTriggerTimetable
+    zone = getattr(timetable, "timezone", None) or getattr(timetable, "_timezone", None) or dag.timezone
+    if name := zone if isinstance(zone, str) else getattr(zone, "key", None):
+        return parse_zone(name)
+    return timezone(zone.utcoffset(None) or timedelta(0))
+
+
+def current_run(context: Context) -> Run:
+    dag_run = context["dag_run"]
+    run_type = getattr(dag_run.run_type, "value", dag_run.run_type)
+    return Run(
+        dag_id=dag_run.dag_id,
+        run_id=dag_run.run_id,
+        run_type=run_type,
+        due=utc(due_time(run_type, dag_run.run_after, dag_run.logical_date)),
+        started=utc(dag_run.start_date or now()),
+        zone=dag_zone(context["dag"]),
+    )
+
+
+def run_date(context: Context | None = None) -> date:
+    """The date of this run's due time in the DAG's time zone.
+
+    Unlike ``ds`` it is not the UTC date, and every run has one.
+
+    :param context: Needed in a callback; a task's own is found without it.
+    """
+    from airflow.sdk import get_current_context
+
+    return current_run(context or get_current_context()).date
+
+
+class RunDateInTemplates:
+    """Mix into an operator or a notifier, first, to give its templates ``{{ run_date }}``."""
+
+    def render_template(self, content: Any, context: Any, *args: Any, **kwargs: Any) -> Any:
+        if "run_date" not in context and context.get("dag_run"):
+            context = {**context, "run_date": run_date(context)}
+        return super().render_template(content, context, *args, **kwargs)  # type: ignore[misc]

@@ -1,0 +1,70 @@
+"""One DAG run, in the readers' terms: when it was due, and for which day."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta, timezone, tzinfo
+from typing import Any
+
+from airflow_delayjobs.common.stored import stamp, unstamp
+from airflow_delayjobs.common.walltime import parse_zone
+
+PAST_AFTER = timedelta(hours=24)
+_TIMETABLED = ("scheduled", "backfill")
+
+
+def due_time(run_type: str, run_after: datetime, logical_date: datetime | None) -> datetime:
+    """When a run was meant to start: ``run_after``, or the logical date that a manual run was given."""
+    return run_after if run_type in _TIMETABLED or logical_date is None else logical_date
+
+
+@dataclass(frozen=True)
+class Run:
+    dag_id: str
+    run_id: str
+    run_type: str
+    due: datetime
+    started: datetime
+    zone: tzinfo
+
+    @property
+    def date(self) -> date:
+        """The run date."""
+        return self.due.astimezone(self.zone).date()
+
+    @property
+    def timetabled(self) -> bool:
+        return self.run_type in _TIMETABLED
+
+    @property
+    def backfill(self) -> bool:
+        return self.run_type == "backfill"
+
+    @property
+    def starts_in_the_past(self) -> bool:
+        """Only true to its name on a first try: clearing a run moves ``started``."""
+        return self.backfill or self.started - self.due > PAST_AFTER
+
+    def clock_text(self, moment: datetime) -> str:
+        """``17:00 EST``."""
+        local = moment.astimezone(self.zone)
+        name = local.tzname() or ""
+        return f"{local:%H:%M} {'UTC' if name.startswith(('+', '-')) else ''}{name}"
+
+    def time_text(self, moment: datetime) -> str:
+        """``17:00 EST``, with the day where that is not the run date."""
+        local, clock = moment.astimezone(self.zone), self.clock_text(moment)
+        return clock if local.date() == self.date else f"{clock} on {local.day} {local:%B}"
+
+    def to_stored(self) -> dict[str, Any]:
+        zone = getattr(self.zone, "key", None) or (self.zone.utcoffset(None) or timedelta(0)).total_seconds()
+        moments = {"due": self.due.isoformat(), "started": self.started.isoformat()}
+        return stamp(vars(self) | moments | {"zone": zone})
+
+    @classmethod
+    def from_stored(cls, stored: Any) -> Run:
+        fields = unstamp(stored, "run")
+        zone = fields["zone"]
+        fields["zone"] = parse_zone(zone) if isinstance(zone, str) else timezone(timedelta(seconds=zone))
+        fields.update({name: datetime.fromisoformat(fields[name]) for name in ("due", "started")})
+        return cls(**fields)

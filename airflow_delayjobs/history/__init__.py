@@ -1,0 +1,1 @@
+"""What a DAG's past runs say."""

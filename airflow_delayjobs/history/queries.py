@@ -1,0 +1,71 @@
+"""JobScheduler's query names, and what each one asks."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Literal
+
+from airflow_delayjobs.history.entries import COMPLETED, FAILED, GOING, SUCCEEDED
+from airflow_delayjobs.history.times import When, require_clock
+
+Kind = Literal[
+    "started", "started_after", "ended", "ended_after", "ended_before", "last", "last_today", "due"
+]
+
+_CALL = re.compile(r"([^()]*)(?:\(([^()]*)\))?")
+
+
+def _names() -> dict[str, tuple[Kind, frozenset[str]]]:
+    names: dict[str, tuple[Kind, frozenset[str]]] = {
+        "isStartedToday": ("started", COMPLETED | GOING),
+        "isDueTodaySuccessful": ("due", SUCCEEDED),
+    }
+    for outcome, states in (("", COMPLETED), ("Successful", SUCCEEDED), ("WithError", FAILED)):
+        names[f"isStartedTodayCompleted{outcome}"] = ("started", states)
+        names[f"isCompletedToday{outcome}"] = ("ended", states)
+        names[f"isCompleted{outcome}Before"] = ("ended_before", states)
+        for verb in ("isStarted", "started"):
+            names[f"{verb}{outcome}After"] = ("started_after", states if states is FAILED else states | GOING)
+        for verb in ("isCompleted", "ended", "isEnded"):
+            names[f"{verb}{outcome}After"] = ("ended_after", states)
+        if outcome:
+            names[f"lastCompletedRunEnded{outcome}"] = ("last", states)
+            names[f"lastCompletedRunEndedToday{outcome}"] = ("last_today", states)
+    return names
+
+
+def _key(name: str) -> str:
+    return re.sub("(?:with)?successful(?:ly)?", "successful", name.strip().lower())
+
+
+NAMES = _names()
+_SPELLINGS = {_key(name): name for name in NAMES}
+
+
+@dataclass(frozen=True)
+class Query:
+    kind: Kind
+    states: frozenset[str]
+    time: When | None
+
+    @classmethod
+    def parse(cls, text: str) -> Query:
+        call = _CALL.fullmatch(text.strip()) if isinstance(text, str) else None
+        if not call:
+            raise ValueError(f"query={text!r} must be a name like 'isCompletedSuccessfulAfter(03:00)'.")
+        name = _SPELLINGS.get(_key(call[1]))
+        if name is None:
+            nearest = get_close_matches(_key(call[1])[:100], _SPELLINGS, n=1, cutoff=0)[0]
+            raise ValueError(f"query={text!r} is not a known query. Did you mean {_SPELLINGS[nearest]!r}?")
+        kind, states = NAMES[name]
+        argument = (call[2] or "").strip().strip("'\"")
+        if argument and not name.endswith(("After", "Before")):
+            raise ValueError(
+                f"query={text!r}: {name} takes no time. Use a name that ends in After or Before."
+            )
+        time = When.parse(argument, f"query={text!r}") if argument else None
+        if time and kind == "ended_before":
+            require_clock(time)
+        return cls(kind, states, time)

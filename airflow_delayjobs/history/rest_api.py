@@ -1,0 +1,132 @@
+"""An Airflow's REST API, reached through an HTTP connection."""
+
+from __future__ import annotations
+
+import ssl
+import threading
+import time
+import weakref
+from collections.abc import Iterator
+from concurrent.futures import Future
+from typing import Any
+
+import httpx
+from airflow.sdk import Connection
+from airflow.sdk.log import mask_secret
+
+from airflow_delayjobs.history.entries import HistoryError, HistoryUnavailableError
+
+REQUEST_SECONDS = 60.0
+PAGE = 100
+
+
+class RestApi:
+    """Logs in with the connection's login and password. With no login, the password is a bearer token.
+
+    :param deadline: A ``time.monotonic()`` by which every request must have ended.
+    """
+
+    def __init__(self, conn_id: str, deadline: float | None = None) -> None:
+        connection = Connection.get(conn_id)
+        self._deadline = deadline
+        self._name = f"connection {conn_id!r}"
+        self._login, self._password = connection.login, connection.password
+        self._client = httpx.Client(base_url=base_url(connection), verify=_verify(connection))
+        weakref.finalize(self, self._client.close)
+        self._log_in()
+
+    def get(self, path: str, **parameters: Any) -> Any:
+        """The JSON at this path under ``/api/v2``, or None for "not found"."""
+        response = self._send("GET", f"api/v2/{path}", params=parameters)
+        if response.status_code == 401 and self._login:  # the token has expired
+            self._log_in()
+            response = self._send("GET", f"api/v2/{path}", params=parameters)
+        return None if response.status_code == 404 else self._json(response)
+
+    def pages(self, path: str, key: str, size: int = PAGE, **parameters: Any) -> Iterator[dict[str, Any]]:
+        """The items of a collection. The server may make pages smaller than ``size``."""
+        offset = 0
+        while True:
+            page = self.get(path, limit=min(size, PAGE), offset=offset, **parameters)
+            if page is None or key not in page:
+                raise HistoryError(f"The Airflow of {self._name} has no {path}.")
+            yield from page[key]
+            offset += len(page[key])
+            if not page[key] or offset >= page["total_entries"]:
+                return
+            size = PAGE
+
+    def _log_in(self) -> None:
+        token = self._password
+        if self._login:
+            self._client.headers.pop("Authorization", None)
+            login = {"username": self._login, "password": self._password or ""}
+            token = self._json(self._send("POST", "auth/token", json=login)).get("access_token")
+            if not token:
+                raise HistoryError(f"The server of {self._name} gave no token. Is it an Airflow 3?")
+            mask_secret(token)
+        if token:
+            self._client.headers["Authorization"] = f"Bearer {token.strip()}"
+
+    def _send(self, method: str, path: str, **options: Any) -> httpx.Response:
+        seconds = REQUEST_SECONDS if self._deadline is None else self._deadline - time.monotonic()
+        result: Future[httpx.Response] = Future()
+
+        def request() -> None:
+            try:
+                result.set_result(self._client.request(method, path, timeout=seconds, **options))
+            except Exception as error:
+                result.set_exception(error)
+
+        try:
+            if seconds > 0:  # in a thread, as httpx limits neither a name look-up nor a trickling reply
+                threading.Thread(target=request, daemon=True).start()
+            response = result.result(max(seconds, 0))
+        except (TimeoutError, httpx.TimeoutException):
+            raise HistoryUnavailableError(f"the Airflow of {self._name} did not answer in time") from None
+        except httpx.RequestError as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise HistoryError(
+                    f"The certificate of {self._name} is not trusted: {error}. "
+                    'Name its authority\'s file in the extra, as {"verify": "/path/ca.pem"}.'
+                ) from None
+            raise HistoryUnavailableError(f"the Airflow of {self._name} is unreachable: {error}") from None
+        if response.is_server_error or response.status_code in (408, 429):
+            raise HistoryUnavailableError(f"the Airflow of {self._name} answered {_status(response)}")
+        return response
+
+    def _json(self, response: httpx.Response) -> dict[str, Any]:
+        answered = f"The server of {self._name} answered {_status(response)} to {response.url.path}."
+        if response.status_code in (401, 403):
+            raise HistoryError(f"{answered} Check the login, its password, and that it may read the DAG.")
+        if not response.is_success or "json" not in response.headers.get("content-type", ""):
+            raise HistoryError(f"{answered} The connection's host must be that Airflow's [api] base_url.")
+        return response.json()
+
+
+def base_url(connection: Connection) -> httpx.URL:
+    """The host may be a whole URL. ``schema`` is the scheme or, in a connection given as a URI, the path."""
+    host, schema = (connection.host or "").strip(), (connection.schema or "").strip("/")
+    scheme = "https" if connection.conn_type == "https" else "http"
+    if schema.lower() in ("http", "https"):
+        scheme, schema = schema.lower(), ""
+    try:
+        url = httpx.URL(host if "://" in host else f"{scheme}://{host}")
+    except httpx.InvalidURL:
+        url = httpx.URL()
+    if not url.host or url.scheme not in ("http", "https"):
+        raise HistoryError(
+            f"Connection {connection.conn_id!r} needs an Airflow's URL as its host, "
+            "like 'https://airflow.example.com'."
+        )
+    path = (url.path.rstrip("/") or f"/{schema}").removesuffix("/api/v2")
+    return url.copy_with(port=url.port or connection.port, path=path or "/")
+
+
+def _verify(connection: Connection) -> ssl.SSLContext | bool:
+    verify = connection.extra_dejson.get("verify", True)
+    return ssl.create_default_context(cafile=verify) if isinstance(verify, str) else verify is not False
+
+
+def _status(response: httpx.Response) -> str:
+    return f"{response.status_code} {response.reason_phrase}".strip()

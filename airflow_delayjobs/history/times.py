@@ -1,0 +1,152 @@
+"""The times and windows that a question about run history may name."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+
+from airflow_delayjobs.common.walltime import parse_clock, to_instant
+
+TICK = timedelta(microseconds=1)
+"""Airflow's clock resolution: it turns "strictly after" into a period with its ends included."""
+
+Time = str | time | date | datetime
+
+_DAYS_AND_CLOCK = re.compile(r"([+-]\d{1,4})[:\s](.+)|(\d{1,4}):(\d\d?:\d\d:\d\d)", re.ASCII)
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d{8}", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Period:
+    """Instants from ``first`` to ``last``, both included. None leaves that side open."""
+
+    first: datetime | None = None
+    last: datetime | None = None
+
+    @classmethod
+    def day(cls, day: date, zone: tzinfo) -> Period:
+        return cls(to_instant(day, time.min, zone), to_instant(day + timedelta(1), time.min, zone) - TICK)
+
+    def __contains__(self, moment: datetime | None) -> bool:
+        return moment is not None and (self.first or moment) <= moment <= (self.last or moment)
+
+    def __and__(self, other: Period | None) -> Period:
+        both = [self, other or self]
+        return Period(
+            max((period.first for period in both if period.first), default=None),
+            min((period.last for period in both if period.last), default=None),
+        )
+
+    @property
+    def empty(self) -> bool:
+        return bool(self.first and self.last and self.first > self.last)
+
+
+@dataclass(frozen=True)
+class When:
+    """A time as it was written: on a date, or some days from today; ``clock`` is None for a bare date."""
+
+    day: date | int
+    clock: time | None
+
+    @classmethod
+    def parse(cls, value: Time, argument: str) -> When:
+        try:
+            when = cls._read(value, argument)
+            if isinstance(when.day, int) or 1900 <= when.day.year < 9000:
+                return when
+        except ValueError:
+            pass
+        raise ValueError(
+            f"{argument}: {value!r} is not a time. Write '03:00' for today, '-1:03:00:00' for yesterday "
+            "at that time, or an ISO date or datetime such as '2026-03-15T03:00'."
+        )
+
+    @classmethod
+    def _read(cls, value: Time, argument: str) -> When:
+        if isinstance(value, str):
+            value = value.strip()
+            if found := _DAYS_AND_CLOCK.fullmatch(value):
+                return cls(int(found[1] or found[3]), parse_clock(found[2] or found[4], argument))
+            if _ISO_DATE.fullmatch(value):
+                value = date.fromisoformat(value)
+            elif _ISO_DATE.match(value):
+                value = datetime.fromisoformat(value.upper())
+        if isinstance(value, datetime):
+            moment = value.astimezone(UTC) if value.tzinfo else value
+            clock = time(moment.hour, moment.minute, moment.second, moment.microsecond, value.tzinfo and UTC)
+            return cls(date(moment.year, moment.month, moment.day), clock)
+        if isinstance(value, date):
+            return cls(value, None)
+        return cls(0, parse_clock(value, argument))
+
+    def wall(self, today: date, zone: tzinfo) -> datetime:
+        """What the clocks of ``zone`` show, as a naive datetime."""
+        day = today + timedelta(self.day) if isinstance(self.day, int) else self.day
+        moment = datetime.combine(day, self.clock or time.min)
+        return moment.astimezone(zone).replace(tzinfo=None) if moment.tzinfo else moment
+
+    def instant(self, today: date, zone: tzinfo) -> datetime:
+        wall = self.wall(today, zone)
+        if self.clock and self.clock.tzinfo:
+            return wall.replace(tzinfo=zone).astimezone(UTC)  # ``fold`` still tells a repeated hour apart
+        return to_instant(wall.date(), wall.time(), zone)
+
+    def whole_day(self, today: date, zone: tzinfo) -> Period:
+        return Period.day(self.wall(today, zone).date(), zone)
+
+
+def between(after: When | None, before: When | None, today: date, zone: tzinfo) -> Period:
+    """Strictly between two times. Without ``after`` it is on ``before``'s day; without ``before`` it
+    stops when today does, so that a later day's run cannot answer for this one."""
+    if after and before:
+        period = Period(after.instant(today, zone) + TICK, before.instant(today, zone) - TICK)
+        if period.empty and after.wall(today, zone) > before.wall(today, zone):
+            raise ValueError("after= is later than before=. For the next day, write it like '+1:06:00:00'.")
+        return period
+    if before:
+        require_clock(before)
+        return Period(before.whole_day(today, zone).first, before.instant(today, zone) - TICK)
+    if after:
+        last_day = max(today, after.wall(today, zone).date())
+        return Period(after.instant(today, zone) + TICK, Period.day(last_day, zone).last)
+    return Period.day(today, zone)
+
+
+def require_clock(before: When) -> None:
+    if before.clock is None:
+        raise ValueError(
+            f"'Before' looks at the earlier part of one day, and {before.day} names no time of day. "
+            "Add one, or say from when to look with after= or window=."
+        )
+
+
+@dataclass(frozen=True)
+class Window:
+    """``from..to``, over end times."""
+
+    start: When | None
+    end: When | None
+
+    @classmethod
+    def parse(cls, value: Time) -> Window:
+        parts = value.split("..") if isinstance(value, str) else [value]
+        times = [When.parse(part, "window") if str(part).strip() else None for part in parts]
+        if len(times) > 2 or not any(times):
+            raise ValueError(f"window={value!r} must be 'from..to', 'from' or '..to', like '03:00..09:00'.")
+        window = cls(*[*times, None][:2])
+        if all(when and isinstance(when.day, int) for when in times):
+            window.on(date(2000, 1, 1), UTC)  # a wrong order is wrong on every day, so say so now
+        return window
+
+    def on(self, today: date, zone: tzinfo) -> Period:
+        first = self.start.instant(today, zone) if self.start else None
+        if self.end is None:
+            return Period(first)  # nothing has ended later than now
+        day = self.end.whole_day(today, zone)
+        last = day.last if self.end.clock is None else self.end.instant(today, zone)
+        period = Period(first or day.first, last)
+        if period.empty and self.start and self.start.wall(today, zone) > self.end.wall(today, zone):
+            raise ValueError("window ends before it starts. For a night, write it like '-1:22:00:00..06:00'.")
+        return period

@@ -1,0 +1,1 @@
+"""Sets of holidays, and the files that list them."""

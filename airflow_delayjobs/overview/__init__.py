@@ -1,0 +1,1 @@
+"""The forecast, lateness and exports. Alone reads the metadata database."""

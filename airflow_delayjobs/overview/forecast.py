@@ -1,0 +1,141 @@
+"""The forecast, put together for the page and the CLI. The number of queries is the same for any size."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from typing import NamedTuple
+
+from airflow_delayjobs.overview import stored_runs
+from airflow_delayjobs.overview.future_runs import Future, futures
+from airflow_delayjobs.overview.jobs import (
+    MAX_RUNS,
+    Job,
+    RefusedError,
+    check_range,
+    day_span,
+    estimates,
+    expected_end,
+)
+from airflow_delayjobs.overview.sources import landings_by_run
+from airflow_delayjobs.overview.stored_dags import Outline, StoredDag, reading, stored_dags
+
+HOLIDAY_NOTICE = timedelta(days=60)
+
+
+@dataclass(frozen=True)
+class Access:
+    """What someone may read. The CLI, which has the database's password, may read all."""
+
+    dag_ids: Collection[str] | None = None
+    runs: bool = True
+    statuses: bool = True
+
+
+EVERYTHING = Access()
+
+
+def forecast(
+    start: float,
+    end: float,
+    now: datetime,
+    access: Access = EVERYTHING,
+    *,
+    paused: bool = False,
+    by_param: str | None = None,
+    past_from: float | None = None,
+) -> list[Job]:
+    """The DAGs, each with its real runs and then its forecast ones from ``start`` up to ``end``.
+
+    :param past_from: An earlier start for the real runs.
+    """
+    check_range(start, end)
+    moment = now.timestamp()
+    first = start if past_from is None else past_from
+    with reading() as session:
+        dags = stored_dags(session, access.dag_ids)
+        dags = {dag_id: dag for dag_id, dag in dags.items() if paused or not dag.model.is_paused}
+        jobs, total = [], 0
+        low = max(start, moment)
+        for dag, future in futures(session, dags.values(), low, end, moment):
+            jobs.append(_job(dag, future, by_param, first, end))
+            if (total := total + len(future.starts)) > MAX_RUNS:
+                raise RefusedError(f"That range has over {MAX_RUNS:,} runs. Ask for fewer days or DAGs.")
+        if not access.runs:
+            return jobs
+        asked = (session, dags, by_param, moment, access.statuses)
+        successes = stored_runs.recent_successes(*asked)
+        past = stored_runs.runs_between(*asked, (first, end))
+        landings = landings_by_run(session, dags, now) if access.statuses else {}
+    for job in jobs:
+        job.estimates = estimates(successes.get(job.dag_id, ()))
+        runs = past.get(job.dag_id, [])[::-1]
+        for run in runs:
+            if run.end is None:
+                awaited = landings.get((job.dag_id, run.run_id), [])
+                run.expected_end = expected_end(run, job.estimates.get(run.variant), awaited, moment)
+        job.past = [run for run in runs if (run.end or run.expected_end or max(moment, run.start)) >= first]
+    return jobs
+
+
+def _job(dag: StoredDag, future: Future, by_param: str | None, start: float, end: float) -> Job:
+    model = dag.model
+    job = Job(
+        dag_id=model.dag_id,
+        name=model.dag_display_name,
+        schedule=_schedule_text(dag),
+        tags=dag.outline.tags,
+        paused=model.is_paused,
+        starts=future.starts,
+        variant=stored_runs.variant(dag, by_param) if by_param else None,
+        note=future.note,
+        problem=future.problem,
+    )
+    try:
+        job.holidays = list(_holidays(dag.outline, start, end))
+    except Exception as error:
+        job.problem = job.problem or f"Its holidays cannot be read: {type(error).__name__}: {error}"
+    return job
+
+
+def _schedule_text(dag: StoredDag) -> str:
+    """Airflow's words for a cron schedule leave out the zone that its hours are in."""
+    text = dag.model.timetable_description or dag.model.timetable_summary or ""
+    zone = str(dag.outline.zone)
+    return f"{text} ({zone})" if re.search(r"\d\d:\d\d", text) and zone not in text else text
+
+
+def _holidays(outline: Outline, start: float, end: float) -> Iterator[tuple[float, float, str]]:
+    if hasattr(outline.clock, "holidays_between"):
+        first, last = (datetime.fromtimestamp(moment, outline.zone).date() for moment in (start, end - 1))
+        for day, name in outline.clock.holidays_between(first, last).items():
+            yield *day_span(day, outline.zone), name
+
+
+class EndingList(NamedTuple):
+    label: str
+    last_day: date
+    ended: bool
+    dag_ids: list[str]
+
+    def __str__(self) -> str:
+        ends = "ended" if self.ended else "ends"
+        return f"The holiday list {self.label} {ends} on {self.last_day}. Add the dates that follow."
+
+
+def ending_holiday_lists(dags: Iterable[StoredDag], now: datetime) -> list[EndingList]:
+    """The lists that end within 60 days, or have ended, and that some schedule outlives."""
+    users = defaultdict(list)
+    for model, outline in dags:
+        last_day = getattr(outline.clock, "holidays_end", None)
+        if not isinstance(last_day, date) or not getattr(outline.clock, "active", True):
+            continue
+        today, latest = now.astimezone(outline.zone).date(), outline.restriction.latest
+        outlives = latest is None or latest.astimezone(outline.zone).date() > last_day
+        if outlives and last_day <= today + HOLIDAY_NOTICE:
+            label = getattr(outline.clock, "holidays_label", None) or "without a name"
+            users[label, last_day, last_day < today].append(model.dag_id)
+    return sorted(EndingList(*key, dag_ids) for key, dag_ids in users.items())

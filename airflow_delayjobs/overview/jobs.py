@@ -1,0 +1,152 @@
+"""What has run, what will run, and how long that takes. Instants are seconds since 1970."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import date, time, timedelta, tzinfo
+from statistics import median
+from typing import NamedTuple
+
+from airflow_delayjobs.common.walltime import to_instant
+
+DAY = 86_400
+MAX_DAYS = 366
+MAX_RUNS = 2_000_000
+"""In one forecast, over all jobs."""
+SAMPLE_SIZE = 30
+"""How many of the latest successful runs an estimate rests on."""
+
+Span = tuple[float, float]
+
+
+class RefusedError(ValueError):
+    """A request that is wrong or past a limit. The message is for the user, and says what to do."""
+
+
+def check_range(start: float, end: float) -> None:
+    if not 0 < end - start <= MAX_DAYS * DAY + 3600:  # the hour is DST's
+        raise RefusedError(f"The range must end after it starts, and be {MAX_DAYS} days at most.")
+    if not 0 <= start < 130 * 365 * DAY:
+        raise RefusedError("The range must start between 1970 and 2099.")
+
+
+@dataclass(slots=True)
+class PastRun:
+    """A run that exists. One that has yet to start has its due time as ``start``.
+
+    :param end: When its work ended, which may be before the mails that followed it.
+    :param waits: When it waited for data, in order and without overlaps.
+    :param variant: Its value of the parameter that keeps runs apart.
+    """
+
+    run_id: str
+    state: str
+    start: float
+    end: float | None
+    waits: Sequence[Span] = ()
+    variant: str | None = None
+    expected_end: float | None = None
+
+    @property
+    def waited(self) -> float:
+        return sum(end - start for start, end in self.waits)
+
+
+class Estimate(NamedTuple):
+    """Seconds. Each median is taken by itself, so ``wait`` and ``work`` need not add up to ``median``."""
+
+    median: float
+    p90: float
+    wait: float
+    work: float
+    samples: int
+
+    @classmethod
+    def of(cls, durations: Sequence[float], waits: Sequence[float] = ()) -> Estimate | None:
+        if not durations:
+            return None
+        waits = waits or [0.0] * len(durations)
+        work = [whole - wait for whole, wait in zip(durations, waits, strict=True)]
+        return cls(median(durations), p90(durations), median(waits), median(work), len(durations))
+
+
+@dataclass
+class Job:
+    """A DAG or a Data Services job: one row of the timeline.
+
+    :param starts: The forecast, in order.
+    :param first_run_only: Those of ``starts`` that may be followed by repeats which we cannot place.
+    :param estimates: By variant. ``variant`` is the one that scheduled runs have.
+    :param note: Why it has no forecast, where that is as it should be.
+    :param problem: Why its forecast is missing or cut short.
+    """
+
+    dag_id: str
+    name: str
+    schedule: str
+    tags: Sequence[str] = ()
+    paused: bool = False
+    in_airflow: bool = True
+    starts: Sequence[float] = ()
+    first_run_only: frozenset[float] = frozenset()
+    past: Sequence[PastRun] = ()
+    estimates: dict[str | None, Estimate] = field(default_factory=dict)
+    variant: str | None = None
+    holidays: Sequence[tuple[float, float, str]] = ()
+    note: str | None = None
+    problem: str | None = None
+
+    @property
+    def estimate(self) -> Estimate | None:
+        return self.estimates.get(self.variant)
+
+
+def day_span(day: date, zone: tzinfo) -> Span:
+    begins, ends = (to_instant(each, time.min, zone) for each in (day, day + timedelta(days=1)))
+    return begins.timestamp(), ends.timestamp()
+
+
+def p90(values: Sequence[float]) -> float:
+    """By nearest rank, so it is a value that was really seen."""
+    return sorted(values)[math.ceil(len(values) * 9 / 10) - 1]
+
+
+def merge(spans: Iterable[Span], low: float, high: float) -> list[Span]:
+    """The time that the spans cover between two instants: sensors that wait side by side count once."""
+    merged: list[Span] = []
+    for start, end in sorted(spans):
+        start, end = max(start, low), min(end, high)
+        if merged and start <= merged[-1][1]:
+            merged[-1] = (merged[-1][0], max(merged[-1][1], end))
+        elif start < end:
+            merged.append((start, end))
+    return merged
+
+
+def estimates(successes: Iterable[PastRun]) -> dict[str | None, Estimate]:
+    """An estimate for each variant, from runs that are given newest first."""
+    groups: dict[str | None, tuple[list[float], list[float]]] = {}
+    for run in successes:
+        durations, waits = groups.setdefault(run.variant, ([], []))
+        if run.end is not None and len(durations) < SAMPLE_SIZE:
+            durations.append(run.end - run.start)
+            waits.append(run.waited if run.waits else 0.0)
+    return {variant: found for variant, group in groups.items() if (found := Estimate.of(*group))}
+
+
+def expected_end(
+    run: PastRun, estimate: Estimate | None, landings: Sequence[float | None], now: float
+) -> float | None:
+    """When an unfinished run should end; None if that is unknown, or has already passed.
+
+    :param landings: The usual landing of each source that it is waiting for now.
+    """
+    known = [landing for landing in landings if landing is not None]
+    if estimate is None or len(known) < len(landings):
+        return None
+    if run.state == "queued":
+        return max(run.start, now) + estimate.median
+    end = run.start + run.waited + (max(known, default=now) - now) + estimate.work
+    return end if end > now else None

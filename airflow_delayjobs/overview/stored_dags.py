@@ -1,0 +1,198 @@
+"""DAGs as the metadata database holds them.
+
+This reads Airflow's serialized form directly. Rebuilding every operator, to learn its name and what
+follows it, would take most of a forecast's time.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, tzinfo
+from functools import lru_cache
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import pendulum
+from airflow.models.dag import DagModel
+from airflow.models.dag_version import DagVersion
+from airflow.models.serialized_dag import SerializedDagModel
+from airflow.serialization.decoders import decode_timetable
+from airflow.timetables.base import TimeRestriction
+from airflow.utils.session import create_session
+from sqlalchemy import bindparam, func, select, text, true
+
+from airflow_delayjobs.common.run_context import dag_zone
+
+if TYPE_CHECKING:
+    from sqlalchemy.orm import Session
+
+DELAY_TASK = "DelayEmailOperator"
+MAIL_TASKS = (DELAY_TASK, "CompletionEmailOperator")
+
+
+class Task(NamedTuple):
+    """``conn_ids`` are those that one of our tasks names outright; ``conn_id`` is any task's own."""
+
+    task_id: str
+    name: str
+    kind: str
+    is_sensor: bool
+    is_teardown: bool
+    downstream: tuple[str, ...]
+    conn_id: str
+    conn_ids: tuple[str, ...]
+    bad_rows: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Outline:
+    """One version of a DAG. If its timetable could not be rebuilt, ``problem`` says why."""
+
+    timetable: Any
+    timetable_json: str
+    problem: str | None
+    zone: tzinfo
+    restriction: TimeRestriction
+    tags: list[str]
+    params: dict[str, Any]
+    tasks: dict[str, Task]
+
+    @property
+    def clock(self) -> Any:
+        """The timetable, or the one inside an ``AssetOrTimeSchedule``."""
+        return getattr(self.timetable, "timetable", self.timetable)
+
+    def downstream_of(self, task_id: str) -> Iterator[Task]:
+        """Every task that follows this one, nearest first."""
+        queue, seen = [task_id], {task_id}
+        for current in queue:
+            for follower in self.tasks[current].downstream if current in self.tasks else ():
+                if follower not in seen:
+                    seen.add(follower)
+                    queue.append(follower)
+                    yield self.tasks[follower]
+
+
+class StoredDag(NamedTuple):
+    model: DagModel
+    outline: Outline
+
+
+_outlines: dict[str, tuple[str, Outline]] = {}
+"""Each DAG's latest outline, with the hash of what it was read from."""
+
+
+@contextmanager
+def reading() -> Iterator[Session]:
+    """A session of our own on the metadata database."""
+    with create_session(scoped=False) as session:
+        if session.get_bind().dialect.name == "postgresql":
+            session.execute(text("SET LOCAL jit = off"))  # compiling takes longer than our queries do
+        yield session
+
+
+def among(column: Any, values: Collection[str] | None) -> Any:
+    """``IN``, for more values than a driver takes as parameters. None means any."""
+    if values is None:
+        return true()
+    return column.in_(bindparam(None, sorted(values), expanding=True, literal_execute=True))
+
+
+def stored_dags(session: Session, dag_ids: Collection[str] | None = None) -> dict[str, StoredDag]:
+    """The DAGs whose files are still there, in the order of their ids."""
+    newest = (
+        select(DagVersion.dag_id, func.max(DagVersion.version_number).label("number"))
+        .group_by(DagVersion.dag_id)
+        .subquery()
+    )
+    heads = session.execute(
+        select(DagModel, SerializedDagModel.dag_hash)
+        .join(newest, newest.c.dag_id == DagModel.dag_id)
+        .join(DagVersion, _is_newest(newest))
+        .join(SerializedDagModel, SerializedDagModel.dag_version_id == DagVersion.id)
+        .where(~DagModel.is_stale, among(DagModel.dag_id, dag_ids))
+    ).all()
+    if changed := [m.dag_id for m, digest in heads if _outlines.get(m.dag_id, ("",))[0] != digest]:
+        bodies = (
+            select(SerializedDagModel)
+            .join(DagVersion, SerializedDagModel.dag_version_id == DagVersion.id)
+            .join(newest, _is_newest(newest))
+            .where(among(DagVersion.dag_id, changed))
+        )
+        for body in session.scalars(bodies.execution_options(yield_per=100)):
+            _outlines[body.dag_id] = (body.dag_hash, outline(body.data))
+    models = sorted((model for model, _ in heads if model.dag_id in _outlines), key=lambda m: m.dag_id)
+    return {model.dag_id: StoredDag(model, _outlines[model.dag_id][1]) for model in models}
+
+
+def _is_newest(newest: Any) -> Any:
+    return (DagVersion.dag_id == newest.c.dag_id) & (DagVersion.version_number == newest.c.number)
+
+
+def outline(data: Any) -> Outline:
+    dag = (json.loads(data) if isinstance(data, str) else data)["dag"]
+    tasks = [task["__var"] | task["__var"].get("partial_kwargs", {}) for task in dag["tasks"]]
+    timetable_json = json.dumps(dag["timetable"], sort_keys=True)
+    timetable, problem = None, None
+    zone: tzinfo = UTC
+    try:
+        timetable = _timetable(timetable_json)
+        zone = dag_zone(SimpleNamespace(timetable=timetable, timezone=pendulum.timezone(dag["timezone"])))
+    except Exception as error:
+        problem = f"Its timetable cannot be loaded: {type(error).__name__}: {error}"
+    return Outline(
+        timetable=timetable,
+        timetable_json=timetable_json,
+        problem=problem,
+        zone=zone,
+        restriction=_restriction(dag, tasks),
+        tags=sorted(dag.get("tags") or ()),
+        params={name: _plain(param.get("default")) for name, param in dag.get("params") or ()},
+        tasks={task["task_id"]: _task(task) for task in tasks},
+    )
+
+
+@lru_cache(maxsize=4096)
+def _timetable(encoded: str) -> Any:
+    return decode_timetable(json.loads(encoded))
+
+
+def _restriction(dag: dict[str, Any], tasks: list[dict[str, Any]]) -> TimeRestriction:
+    """As the scheduler works it out: tasks' own dates can widen the DAG's."""
+    starts = [_plain(part.get("start_date")) or dag.get("start_date") for part in (dag, *tasks)]
+    ends = [_plain(task.get("end_date")) or dag.get("end_date") for task in tasks]
+    earliest = min(filter(None, starts), default=None)
+    latest = max(filter(None, [*ends, dag.get("end_date")]), default=None) if all(ends) else None
+    first, last = (pendulum.from_timestamp(moment) if moment else None for moment in (earliest, latest))
+    return TimeRestriction(first, last, bool(dag.get("catchup")))
+
+
+def _task(task: dict[str, Any]) -> Task:
+    named: list[Any] = []
+    if task.get("_task_module", "").startswith("airflow_delayjobs."):
+        for field in task.get("template_fields", ()):
+            if field.endswith(("conn_id", "conn_ids")):
+                value = _plain(task.get(field))
+                named += value if isinstance(value, list) else [value]
+    kind = task.get("task_type", "")
+    return Task(
+        task_id=task["task_id"],
+        name=task.get("_task_display_name") or task.get("task_display_name") or task["task_id"],
+        kind=kind,
+        is_sensor=bool(task.get("_is_sensor")),
+        is_teardown=bool(task.get("is_teardown")),
+        downstream=tuple(sorted(task.get("downstream_task_ids", ()))),
+        conn_id=conn_id if isinstance(conn_id := task.get("conn_id"), str) else "",
+        conn_ids=tuple(name for name in named if name and isinstance(name, str) and "{{" not in name),
+        bad_rows=tuple((task.get("doc") or "").splitlines()) if kind == "BadRowsOperator" else (),
+    )
+
+
+def _plain(value: Any) -> Any:
+    """A value without the type tags that Airflow wraps it in."""
+    if isinstance(value, dict):
+        return _plain(value["__var"]) if "__var" in value else {k: _plain(v) for k, v in value.items()}
+    return [_plain(item) for item in value] if isinstance(value, list) else value

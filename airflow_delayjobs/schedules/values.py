@@ -1,0 +1,136 @@
+"""The single values of a schedule, read as people type them. Each error names its argument."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from datetime import date, datetime, time, timedelta, tzinfo
+from typing import Any
+
+from airflow_delayjobs.common.walltime import parse_clock
+from airflow_delayjobs.schedules.schedule import DAY, day_of
+
+WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+POLICIES = ("skip", "run", "ignore", "only", "next", "previous")
+
+_WEEKDAY_GROUPS = {
+    **dict.fromkeys(("daily", "all", "*"), range(7)),
+    **dict.fromkeys(("weekday", "weekdays"), range(5)),
+    **dict.fromkeys(("weekend", "weekends"), range(5, 7)),
+}
+_SECONDS = {"second": 1, "sec": 1, "minute": 60, "min": 60, "hour": 3600, "hr": 3600, "h": 3600}
+_DAYS = {"day": 1, "week": 7, "month": 30, "year": 365}
+_LONGEST = 3660 * DAY
+
+
+def items(value: Any) -> list[Any]:
+    """A list, a text with commas or semicolons, or a single value, as a list."""
+    if isinstance(value, str):
+        return [part.strip() for part in re.split("[,;]", value) if part.strip()]
+    return list(value) if isinstance(value, Iterable) else [value]
+
+
+def parse_weekdays(value: str | Iterable[str], argument: str = "weekdays") -> tuple[int, ...]:
+    """Read "mon-fri", "Mon, Thu", "Sunday to Thursday" or a list of such, as sorted numbers; Monday is 0."""
+    days: set[int] = set()
+    try:
+        for item in items(value):
+            text = re.sub(r"\s*[-–—]\s*|\s+(?:to|through|thru)\s+", "-", item.lower())
+            text = re.sub(r"\bevery\s*day\b", "daily", text)
+            for word in re.sub(r"[,;/&+|.]|\band\b", " ", text.replace(".-", "-")).split():
+                days.update(_WEEKDAY_GROUPS.get(word) or _weekday_range(word))
+    except (AttributeError, TypeError, ValueError):
+        days.clear()
+    if not days:
+        raise ValueError(
+            f"{argument}={value!r} does not name days of the week. Write it like 'mon-fri' or 'Mon, Thu'."
+        )
+    return tuple(sorted(days))
+
+
+def _weekday_range(word: str) -> list[int]:
+    first, last = map(_weekday, word.split("-") if "-" in word else (word, word))
+    return [(first + ahead) % 7 for ahead in range((last - first) % 7 + 1)]
+
+
+def _weekday(word: str) -> int:
+    stem = word.removesuffix("s")
+    [number] = [number for number, name in enumerate(WEEKDAYS) if len(stem) > 1 and name.startswith(stem)]
+    return number
+
+
+def parse_on_holiday(value: str, argument: str = "on_holiday") -> str:
+    if isinstance(value, str) and (policy := value.strip().lower()) in POLICIES:
+        return policy
+    raise ValueError(f"{argument}={value!r} is not one of {', '.join(map(repr, POLICIES))}.")
+
+
+def parse_positions(value: Any, argument: str) -> tuple[int, ...]:
+    """Places in a month: 1 is the first, and -1 or "last" the last."""
+    words = [str(item).strip().lower() for item in items(value)]
+    words = [{"first": "1", "last": "-1"}.get(word, word) for word in words]
+    if not words or not all(re.fullmatch(r"-?(0?[1-9]|[12][0-9]|3[01])", word) for word in words):
+        raise ValueError(
+            f"{argument}={value!r} does not name days of a month. Write it like [1, 15, 'last']: "
+            "1 to 31, or -1 to -31 to count from the end."
+        )
+    return tuple(sorted(set(map(int, words)), key=lambda number: (number < 0, number)))
+
+
+def seconds_of(clock: time) -> int:
+    return clock.hour * 3600 + clock.minute * 60 + clock.second
+
+
+def parse_times(value: Any, argument: str) -> list[int]:
+    if not (times := [seconds_of(parse_clock(item, argument)) for item in items(value)]):
+        raise ValueError(f"{argument}={value!r} names no time. Write it like '09:00'.")
+    return times
+
+
+def parse_period(value: str | timedelta, argument: str) -> tuple[int, str]:
+    """A count and its unit: "second" for elapsed time, else "day", "week", "month" or "year"."""
+    count, unit = 0, "second"
+    if isinstance(value, timedelta) and not value % timedelta(seconds=1):
+        count = int(value.total_seconds())
+        if not count % DAY:
+            count, unit = (count // DAY, "day") if count % (7 * DAY) else (count // (7 * DAY), "week")
+    elif isinstance(value, str) and (found := re.fullmatch(r"\s*(\d{0,9})\s*([a-z]+?)s?\s*", value.lower())):
+        if found[2] in _SECONDS:
+            count = int(found[1] or 1) * _SECONDS[found[2]]
+        elif found[2] in _DAYS:
+            count, unit = int(found[1] or 1), found[2]
+    if not 0 < period_seconds(count, unit) <= _LONGEST:
+        raise ValueError(
+            f"{argument}={value!r} is not a period from 1 second to 10 years. "
+            "Write it like '45 minutes' or '2 weeks', or as a timedelta of whole seconds."
+        )
+    return count, unit
+
+
+def period_seconds(count: int, unit: str) -> int:
+    """A period's length, taking a month as 30 days."""
+    return count if unit == "second" else count * _DAYS[unit] * DAY
+
+
+def parse_moment(value: str | date, argument: str, zone: tzinfo) -> date:
+    """A date, or a naive datetime on the clocks of ``zone``."""
+    try:
+        moment = _read_moment(value.strip()) if isinstance(value, str) else value
+        if isinstance(moment, date) and 1900 <= moment.year < 3000:
+            if not isinstance(moment, datetime):
+                return day_of(moment)
+            local = datetime.fromtimestamp(moment.timestamp(), zone) if moment.tzinfo else moment
+            return datetime(*local.timetuple()[:6])
+    except ValueError:
+        pass
+    raise ValueError(f"{argument}={value!r} is not a date. Write it like '2027-03-01' or '2027-03-01 09:00'.")
+
+
+def _read_moment(text: str) -> date:
+    day, *clock = re.split(r"T|\s+", text, maxsplit=1)
+    if not clock:
+        return date.fromisoformat(day)
+    try:
+        return datetime.combine(date.fromisoformat(day), parse_clock(clock[0], "time"))
+    except ValueError:
+        return datetime.fromisoformat(text)

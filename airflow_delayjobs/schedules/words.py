@@ -1,0 +1,121 @@
+"""A schedule in plain words, for Airflow's UI."""
+
+from __future__ import annotations
+
+from calendar import month_name
+from collections.abc import Sequence
+from datetime import date, datetime
+from itertools import groupby
+
+from airflow_delayjobs.common.walltime import clock_text
+from airflow_delayjobs.schedules.run_times import clock_of
+from airflow_delayjobs.schedules.schedule import Schedule
+from airflow_delayjobs.schedules.values import WEEKDAYS
+
+_POLICIES = {
+    "skip": "skipping {}",
+    "run": "and on {}",
+    "ignore": "{} included",
+    "only": "only on {}",
+    "next": "moved to the next business day from {}",
+    "previous": "moved to the previous business day from {}",
+}
+_MOST_TIMES = 12
+_LONGEST_LABEL = 200
+
+
+def describe(schedule: Schedule) -> str:
+    """Such as "Mon–Fri 09:00 America/Toronto, skipping CA holidays", in under 1,000 characters."""
+    parts = [f"{_rule(schedule)} {schedule.timezone}"]
+    if not schedule.once:
+        bounds = (("from", schedule.start), ("through", schedule.end))
+        parts.append(" ".join(f"{word} {_moment(bound)}" for word, bound in bounds if bound))
+    text = ", ".join(filter(None, [*parts, _holidays(schedule)]))
+    return text[0].upper() + text[1:] if schedule.active else f"Inactive: {text}"
+
+
+def _rule(schedule: Schedule) -> str:
+    if schedule.cron:
+        return _cron(schedule.cron)
+    if schedule.once and schedule.start:
+        return f"once on {_moment(schedule.start)}"
+    days = _days(schedule)
+    if schedule.step:
+        window = "–".join(map(_clock, schedule.window))
+        return " ".join(filter(None, [days, _every_step(schedule.step), window]))
+    times = list(map(_clock, schedule.at))
+    if len(times) > _MOST_TIMES:
+        times = [f"{len(times)} times from {times[0]} to {times[-1]}"]
+    return f"{days or ('at' if schedule.on_holiday == 'only' else 'daily')} {', '.join(times)}"
+
+
+def _cron(expression: str) -> str:
+    import cron_descriptor as words  # type: ignore[import-untyped]
+
+    fields = expression.split()
+    # The describer takes a sixth field for something else, and two day fields as "and" where cron has "or".
+    if len(fields) == 5 and {fields[2], fields[4]} & {"*", "?"} and "l" not in fields[4].lower():
+        try:
+            return str(words.ExpressionDescriptor(expression, use_24hour_time_format=True))[:500] + ","
+        except (words.FormatException, words.MissingFieldException):
+            pass
+    return f"cron {expression[:500]}"
+
+
+def _days(schedule: Schedule) -> str:
+    days = _weekdays(schedule.weekdays)
+    period = _every(schedule.interval, schedule.unit) if schedule.unit else ""
+    if schedule.unit == "year" and schedule.start:
+        period += f" in {month_name[schedule.start.month]}"
+    if schedule.day_or_last:
+        days = f"the {_place(schedule.day_or_last)}" + (" (or last day)" if schedule.day_or_last > 28 else "")
+    elif places := schedule.monthdays or schedule.business_days:
+        kind = "day" if schedule.monthdays else "business day"
+        days = f"the {', '.join(map(_place, places))} {kind} of the month" + (f" if {days}" if days else "")
+    return " on ".join(filter(None, [period, days]))
+
+
+def _weekdays(days: Sequence[int]) -> str:
+    spans = []
+    for _, span in groupby(enumerate(days), lambda pair: pair[1] - pair[0]):
+        names = [WEEKDAYS[day][:3].title() for _, day in span]
+        spans += [f"{names[0]}–{names[-1]}"] if len(names) > 2 else names
+    return ", ".join(spans)
+
+
+def _holidays(schedule: Schedule) -> str:
+    kinds = []
+    if schedule.on_holiday in ("next", "previous") and schedule.weekend:
+        kinds.append("weekends" if schedule.weekend == (5, 6) else _weekdays(schedule.weekend))
+    if holidays := schedule.holidays:
+        kinds.append(f"{holidays.label[:_LONGEST_LABEL]} holidays")
+    if not kinds:
+        return ""
+    counted = schedule.business_days and schedule.on_holiday == "ignore"
+    text = ("not counting {}" if counted else _POLICIES[schedule.on_holiday]).format(" and ".join(kinds))
+    return f"{text} (through {holidays.end.year})" if holidays and holidays.end else text
+
+
+def _every_step(seconds: int) -> str:
+    size, unit = next(
+        pair for pair in ((3600, "hour"), (60, "minute"), (1, "second")) if not seconds % pair[0]
+    )
+    return _every(seconds // size, unit)
+
+
+def _every(count: int, unit: str) -> str:
+    return f"every {unit}" if count == 1 else f"every {count} {unit}s"
+
+
+def _place(number: int) -> str:
+    if number < 0:
+        return "last" if number == -1 else f"{_place(-number)}-last"
+    return f"{number}{'th' if 10 < number < 14 else {1: 'st', 2: 'nd', 3: 'rd'}.get(number % 10, 'th')}"
+
+
+def _clock(seconds: int) -> str:
+    return clock_text(clock_of(seconds))
+
+
+def _moment(moment: date) -> str:
+    return f"{moment.date()} {clock_text(moment.time())}" if isinstance(moment, datetime) else str(moment)

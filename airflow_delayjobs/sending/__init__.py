@@ -1,0 +1,1 @@
+"""Recipients, mail and the send loop."""

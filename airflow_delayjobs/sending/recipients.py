@@ -1,0 +1,118 @@
+"""Who a mail goes to: addresses that are typed, rendered from a template, or looked up in a database."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from airflow_delayjobs.sending.people import Person, distinct, parse_people, read_people
+from airflow_delayjobs.sql.query import (
+    DatabaseUnavailableError,
+    Parameters,
+    Query,
+    check_arguments,
+    sql_hook,
+)
+
+MAX_ROWS = 10_000
+_LOOKUP_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class SqlRecipients:
+    """Recipients that a query names, looked up when the mail is sent.
+
+    :param conn_id: Any common-sql connection.
+    :param sql: A query, or a ``.sql`` file, whose first column holds addresses (templated).
+    :param parameters: For the database driver (templated).
+    """
+
+    conn_id: str
+    sql: str
+    parameters: Parameters = None
+
+    def __post_init__(self) -> None:
+        check_arguments(self.conn_id, self.sql, self.parameters)
+
+
+Entry: TypeAlias = str | Person | SqlRecipients
+To: TypeAlias = Entry | Sequence[Entry]
+
+
+def parse_to(to: To, argument: str = "to") -> list[Entry]:
+    """Check ``to`` when the DAG is parsed. Texts that are left in the result are templates."""
+    entries: list[Entry] = []
+    for entry in to if isinstance(to, list | tuple | set | frozenset) else [to]:
+        if isinstance(entry, Person | SqlRecipients) or (isinstance(entry, str) and _is_template(entry)):
+            entries.append(entry)
+        elif isinstance(entry, str):
+            entries.extend(parse_people(entry, argument))
+        else:
+            raise ValueError(
+                f"{argument}={entry!r} must be addresses, SqlRecipients(...), or a list of these."
+            )
+    if not entries:
+        raise ValueError(f"{argument} names nobody. Give it an address, such as 'sales@example.com'.")
+    return entries
+
+
+def connections_of(entries: Sequence[Entry]) -> list[str]:
+    return sorted({entry.conn_id for entry in entries if isinstance(entry, SqlRecipients)})
+
+
+def _is_template(text: str) -> bool:
+    return "{{" in text or "{%" in text
+
+
+@dataclass
+class Directory:
+    """Looks people up for one round of mail. It never raises: one bad entry costs the others nothing.
+
+    :param render: Renders a template, or the templates in a list or a dict.
+    """
+
+    render: Callable[[Any], Any]
+    faults: list[str] = field(default_factory=list)
+    outages: dict[str, str] = field(default_factory=dict)
+    """By connection, the lookups that are worth trying again."""
+    _hooks: dict[str, Any] = field(default_factory=dict)
+
+    def people(self, entries: Sequence[Entry]) -> list[Person]:
+        found: list[Person] = []
+        for entry in entries:
+            if isinstance(entry, Person):
+                found.append(entry)
+                continue
+            try:
+                texts = self._query(entry) if isinstance(entry, SqlRecipients) else self._fill(entry)
+            except Exception as error:
+                self.faults.append(f"Could not look up {entry!r}: {error}")
+                continue
+            people, bad = read_people("\n".join(map(str, texts)))
+            found += people
+            self.faults += [f"{text!r} is not a mail address" for text in bad]
+        return distinct(found)
+
+    def _fill(self, template: str) -> list[Any]:
+        """A template may give a list, which most DAGs render as its text."""
+        value = self.render(template)
+        if isinstance(value, str) and value.startswith("[") and value.endswith("]"):
+            value = ast.literal_eval(value)
+        return list(value) if isinstance(value, list | tuple) else [value]
+
+    def _query(self, entry: SqlRecipients) -> list[Any]:
+        if entry.conn_id in self.outages:
+            return []
+        query = Query(entry.conn_id, self.render(entry.sql), self.render(entry.parameters))
+        if entry.conn_id not in self._hooks:
+            self._hooks[entry.conn_id] = sql_hook(entry.conn_id)
+        try:
+            rows = query.rows(MAX_ROWS + 1, _LOOKUP_SECONDS, self._hooks[entry.conn_id])
+        except DatabaseUnavailableError as error:
+            self.outages[entry.conn_id] = f"Could not look up recipients in {entry.conn_id!r}: {error}"
+            return []
+        if len(rows) > MAX_ROWS:
+            raise ValueError(f"it gives more than {MAX_ROWS:,} rows. Narrow it, or use a mailing list.")
+        return [row[0] for row in rows if row[0] is not None]

@@ -1,0 +1,1 @@
+"""Queries that end on time, and their errors."""

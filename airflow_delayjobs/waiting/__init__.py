@@ -1,0 +1,1 @@
+"""When to check, what counts as ready, and when to stop."""

@@ -1,0 +1,125 @@
+"""One query per interval for all the sensors in a triggerer that ask the same question."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+from collections.abc import Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from airflow_delayjobs.common.event_loop import sleep_until
+from airflow_delayjobs.common.run_context import now
+from airflow_delayjobs.sql.query import Parameters, Query, in_thread
+from airflow_delayjobs.waiting.wait import Answer, Wait
+
+_SLACK_SECONDS = 20  # for finding the connection and loading its driver, before the query's own clock starts
+_questions: dict[str, Question] = {}
+
+
+@dataclass
+class Check:
+    started: datetime
+    query: Query
+    task: asyncio.Task[None] | None = None
+    answer: Answer | None = None
+    error: Exception | None = None
+    ended: datetime | None = None
+
+    @property
+    def conclusive(self) -> bool:
+        return self.error is not None or (self.answer is not None and self.answer.ready)
+
+
+class Question:
+    def __init__(
+        self, conn_id: str, sql: str, parameters: Parameters, ready_when: str, query_timeout: float
+    ) -> None:
+        self._query = (conn_id, sql, parameters)
+        self._ready_when = ready_when
+        self._query_timeout = query_timeout
+        self._askers = 0
+        self._latest: Check | None = None
+        self._concluded = asyncio.Event()
+        self._hung: list[Future[Any]] = []
+        self._last_query = now()
+
+    @classmethod
+    @contextlib.contextmanager
+    def shared(cls, **arguments: Any) -> Iterator[Question]:
+        key = json.dumps(arguments, sort_keys=True, default=repr)
+        question = _questions.setdefault(key, cls(**arguments))
+        question._askers += 1
+        try:
+            yield question
+        finally:
+            question._askers -= 1
+            if not question._askers:
+                del _questions[key]
+                if question._latest and not question._latest.ended:
+                    question._latest.query.cancel()
+
+    async def ask(self, wait: Wait) -> tuple[Wait, bool]:
+        """The wait after its next check, and whether this asker was the one to run the query.
+
+        A check that someone else ran since this asker's previous one will do, except as its last: giving
+        up needs an answer from the deadline itself. Good news wakes every asker at once.
+        """
+        due, previous = wait.next_check, wait.checked_at or wait.started_at
+        while True:
+            check = self._latest
+            newer = check is not None and check.started > previous
+            if check and newer and check.conclusive:
+                return self._apply(wait, check), False
+            if now() < due:
+                await sleep_until(due, self._concluded)
+                continue
+            usable = check is not None and newer and (check.started >= due or not wait.is_last(due))
+            seconds = wait.time_for_check(now(), self._query_timeout)
+            mine = check is None or (check.ended is not None and not usable)
+            if check is None or mine:
+                check = self._latest = Check(now(), Query(*self._query))
+                check.task = asyncio.create_task(self._run(check, seconds))
+            if check.task and not check.task.done():
+                await asyncio.wait([check.task], timeout=None if mine else seconds)
+            if check.ended is None:
+                return wait.after(Answer(problem="the database has not answered yet"), due, now()), False
+            if mine or usable:
+                return self._apply(wait, check), mine
+
+    def _apply(self, wait: Wait, check: Check) -> Wait:
+        if check.error or not check.answer or not check.ended:
+            raise check.error or asyncio.CancelledError()
+        # Taking on another's rhythm would use up max_checks early.
+        keep_rhythm = wait.max_checks and not check.answer.ready
+        shift = max(wait.next_check - check.started, timedelta(0)) if keep_rhythm else timedelta(0)
+        return wait.after(check.answer, check.started + shift, check.ended + shift)
+
+    async def _run(self, check: Check, seconds: float) -> None:
+        try:
+            check.answer = await self._answer(check.query, seconds)
+        except Exception as error:
+            check.error = error
+        check.ended = now()
+        if check.conclusive:
+            self._concluded.set()
+            self._concluded = asyncio.Event()
+
+    async def _answer(self, query: Query, seconds: float) -> Answer:
+        # A thread that hangs in a driver cannot be ended, so each one doubles the pause before another.
+        self._hung = [thread for thread in self._hung if not thread.done()]
+        pause = self._query_timeout * 2 ** (len(self._hung) - 2)
+        if len(self._hung) > 2 and (now() - self._last_query).total_seconds() < pause:
+            return Answer(problem="the database driver still hangs in earlier checks")
+        self._last_query = now()
+        thread = in_thread(lambda: query.check(self._ready_when, seconds))
+        try:
+            return await asyncio.wait_for(asyncio.wrap_future(thread), seconds + _SLACK_SECONDS)
+        except TimeoutError:
+            query.cancel()
+            return Answer(problem="the connection could not be looked up in time")
+        finally:
+            self._hung.append(query.reading or thread)

@@ -1,0 +1,225 @@
+"""When to check, when to stop, and what a wait came to. The same rules serve the worker and the trigger."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, replace
+from datetime import datetime, time, timedelta
+from typing import Any, Literal
+
+from airflow_delayjobs.common.durations import duration_text, parse_seconds
+from airflow_delayjobs.common.runs import Run
+from airflow_delayjobs.common.stored import stamp, unstamp
+from airflow_delayjobs.common.walltime import DayClock
+
+STATUS_KEY = "delayjobs_status"
+"""The XCom under which a sensor publishes its :class:`Wait`."""
+
+SETTLE = timedelta(seconds=15)
+"""A task that is sent back to a worker sooner than this after leaving one may be failed by the scheduler,
+which takes the first worker's exit for the second's ("state mismatch")."""
+
+DEFAULT_TIMEOUT = 24 * 3600.0
+LAST_CHECK_SECONDS = 5.0
+_MOMENTS = ("started_at", "deadline", "checked_at", "late_since")
+
+Phase = Literal["new", "waiting", "ready", "gave_up"]
+
+
+class BrokenCheckError(Exception):
+    """The check itself is wrong, so it says nothing about the data."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What one check saw. ``problem`` says why there was no answer: an outage, a lock, a hang."""
+
+    ready: bool = False
+    value: Any = None
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class Limits:
+    """A sensor's deadline arguments, validated."""
+
+    interval: float
+    until: DayClock | None
+    timeout: float | None
+    max_checks: int | None
+    on_timeout: str
+
+    @classmethod
+    def parse(
+        cls,
+        poke_interval: float | timedelta,
+        until: str | time | None,
+        timeout: float | timedelta | None,
+        max_checks: int | None,
+        on_timeout: str,
+    ) -> Limits:
+        if on_timeout not in ("fail", "skip", "succeed"):
+            raise ValueError(f"on_timeout={on_timeout!r} must be 'fail', 'skip' or 'succeed'.")
+        if max_checks is not None and (type(max_checks) is not int or max_checks < 1):
+            raise ValueError(f"max_checks={max_checks!r} must be a whole number, 1 or more.")
+        if until is None and timeout is None and max_checks is None:
+            timeout = DEFAULT_TIMEOUT
+        return cls(
+            parse_seconds(poke_interval, "poke_interval"),
+            None if until is None else DayClock.parse(until, "until"),
+            None if timeout is None else parse_seconds(timeout, "timeout", zero=True),
+            max_checks,
+            on_timeout,
+        )
+
+    def begin(self, source: str, run: Run, now: datetime) -> Wait:
+        ends = [self.until.on(run.date, run.zone)] if self.until else []
+        if self.timeout is not None:
+            ends.append(now + timedelta(seconds=self.timeout))
+        return Wait(
+            source=source,
+            interval=self.interval,
+            started_at=now,
+            deadline=min(ends, default=None),
+            max_checks=1 if run.backfill else self.max_checks,
+            on_timeout="fail" if self.precedes(run) else self.on_timeout,
+        )
+
+    def precedes(self, run: Run) -> bool:
+        """Whether the schedule puts this run after its own ``until``: a mistake, and never a timeout."""
+        return self.until is not None and run.timetabled and self.until.on(run.date, run.zone) < run.due
+
+    def longest(self, earliest_due: time) -> float:
+        """The longest wait in seconds, by the wall clock, of a run due at this time of day."""
+        lengths = [] if self.timeout is None else [self.timeout]
+        if self.max_checks is not None:
+            lengths.append((self.max_checks - 1) * self.interval)
+        if self.until:
+            day = datetime.min.date()
+            span = datetime.combine(day, self.until.clock) - datetime.combine(day, earliest_due)
+            lengths.append(span.total_seconds() + self.until.days * 86400)
+        return min(lengths)
+
+
+@dataclass(frozen=True)
+class Wait:
+    """One sensor's wait so far.
+
+    ``checked_at`` is when the latest check started, so once the wait is over it is when it ended.
+    ``late_since`` is the run's first miss, and alone survives a clear. A sensor that an admin marked, or
+    whose check broke, keeps its last ``phase``: only the task's state says that it has ended.
+    """
+
+    source: str
+    interval: float
+    started_at: datetime
+    deadline: datetime | None
+    max_checks: int | None
+    on_timeout: str
+    phase: Phase = "new"
+    checks: int = 0
+    answered: bool = False
+    checked_at: datetime | None = None
+    check_seconds: float = 0.0
+    value: Any = None
+    problem: str | None = None
+    late_since: datetime | None = None
+
+    def after(self, answer: Answer, started: datetime, ended: datetime) -> Wait:
+        """The wait after one more check, which ran from ``started`` to ``ended``."""
+        answered = answer.problem is None
+        # An answer shows the data as it was at the start, so only a later start is the deadline's check.
+        last = self.is_last(started if answered else ended)
+        return replace(
+            self,
+            phase="ready" if answer.ready else "gave_up" if last else "waiting",
+            checks=self.checks + 1,
+            answered=self.answered or answered,
+            checked_at=started,
+            check_seconds=(ended - started).total_seconds() if answered else self.check_seconds,
+            value=answer.value if answered else self.value,
+            problem=answer.problem,
+            late_since=self.late_since or (None if answer.ready else started),
+        )
+
+    def is_last(self, moment: datetime) -> bool:
+        """Whether a check at ``moment`` would be the last."""
+        if self.max_checks is not None and self.checks + 1 >= self.max_checks:
+            return True
+        return self.deadline is not None and moment >= self.deadline
+
+    @property
+    def next_check(self) -> datetime:
+        if self.checked_at is None:
+            return self.started_at
+        regular = self.checked_at + timedelta(seconds=self.interval)
+        return min(regular, self.deadline) if self.deadline else regular
+
+    @property
+    def gives_up_at(self) -> datetime:
+        """The deadline, or the time that ``max_checks`` is expected to come to if that is sooner."""
+        ends = [self.deadline] if self.deadline else []
+        if self.max_checks is not None:
+            left = min((self.max_checks - max(self.checks, 1)) * self.interval, 1e9)
+            ends.append((self.checked_at or self.started_at) + timedelta(seconds=left))
+        return min(ends)
+
+    def time_for_check(self, now: datetime, query_timeout: float) -> float:
+        """Seconds that a check may take: a hung one must not carry the wait far past its deadline."""
+        if self.deadline is None or (self.deadline <= now and not self.checks):
+            return query_timeout
+        left = max((self.deadline - now).total_seconds(), 0)
+        return min(query_timeout, left + max(LAST_CHECK_SECONDS, 2 * self.check_seconds))
+
+    @property
+    def late(self) -> bool:
+        return self.checks > (1 if self.phase == "ready" else 0)
+
+    @property
+    def waited_seconds(self) -> float:
+        return round((self.checked_at - self.started_at).total_seconds(), 3) if self.checked_at else 0.0
+
+    @property
+    def outcome(self) -> str:
+        """For a wait that is over: "succeed", "skip" or "fail"."""
+        if self.phase == "ready":
+            return "succeed"
+        return self.on_timeout if self.answered else "fail"
+
+    def result(self) -> dict[str, Any]:
+        """The sensor's return value."""
+        return {
+            "ready": self.phase == "ready",
+            "late": self.late,
+            "checks": self.checks,
+            "waited_seconds": self.waited_seconds if self.late else 0.0,
+            "value": self.value,
+        }
+
+    def describe(self, run: Run) -> str:
+        """The latest check and what follows, for the log."""
+        seen = "no value" if self.value is None else repr(self.value)
+        saw = f"got no answer ({self.problem})" if self.problem else f"saw {seen}"
+        check = f"check {self.checks} {saw}"
+        if self.phase == "ready":
+            waited = f", after {duration_text(self.waited_seconds)}" if self.late else ""
+            return f"{self.source} is ready{waited}: {check}."
+        if self.phase == "waiting":
+            limit = f", after {self.max_checks} checks at most" if self.max_checks else ""
+            return (
+                f"{self.source} is not ready: {check}. Looking again at "
+                f"{self.next_check.astimezone(run.zone):%H:%M:%S} and every {duration_text(self.interval)}; "
+                f"giving up at {run.time_text(self.gives_up_at)}{limit}."
+            )
+        then = {"fail": "Failing", "skip": "Skipping", "succeed": "Going ahead without it"}[self.outcome]
+        why = "" if self.answered else ", because no check was ever answered"
+        return f"{self.source} was not ready when the wait ended: {check}. {then}{why}."
+
+    def to_stored(self) -> dict[str, Any]:
+        fields = asdict(self)
+        return stamp(fields | {name: fields[name] and fields[name].isoformat() for name in _MOMENTS})
+
+    @classmethod
+    def from_stored(cls, stored: Any) -> Wait:
+        fields = unstamp(stored, "sensor status")
+        fields.update({name: datetime.fromisoformat(fields[name]) for name in _MOMENTS if fields[name]})
+        return cls(**fields)

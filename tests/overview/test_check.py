@@ -1,0 +1,88 @@
+"""``airflow delayjobs check`` and ``holidays``."""
+
+from datetime import datetime
+
+import pytest
+import time_machine
+from airflow.models import Connection
+from airflow.sdk import DAG, Asset, AssetOrTimeSchedule
+from airflow.utils.session import create_session
+from sqlalchemy import delete
+
+from airflow_delayjobs import DataReadySensor, Holidays, HolidayTimetable, SqlRecipients
+from airflow_delayjobs.catalog.tasks import BadRowsOperator
+from dev.seed_history import carry_on, store_dags
+
+
+def found(result):
+    assert result.exit == (1 if result.rows else None)
+    return [(row["check"], *row["dag_ids"]) for row in result.rows]
+
+
+def test_a_holiday_list_is_named_from_60_days_before_its_end(shop, cli):
+    holidays = Holidays.dates(["2027-01-01", "2027-12-31"])
+    schedule = HolidayTimetable(at="09:00", timezone="UTC", holidays=holidays, on_holiday="skip")
+    shop.job("listed", schedule, paused=True)
+    shop.job("wrapped", AssetOrTimeSchedule(timetable=schedule, assets=[Asset("load")]))
+    shop.job("ends_first", schedule, end_date=datetime(2027, 12, 30))
+    with time_machine.travel("2027-10-31T12:00Z"):
+        assert found(cli("check")) == []
+    with time_machine.travel("2027-11-01T12:00Z"):
+        result = cli("check")
+    assert found(result) == [("holidays", "listed", "wrapped")]
+    assert "ends on 2027-12-31" in result.rows[0]["problem"]
+
+
+def test_a_schedule_with_no_next_run(shop, cli):
+    ended = {"start_date": datetime(2027, 1, 1), "end_date": datetime(2027, 2, 1)}
+    shop.job("expired", **ended)
+    shop.job("retired", paused=True, **ended)
+    shop.job("single", "@once", start_date=datetime(2027, 1, 1))
+    shop.job("by_hand", None)
+    shop.job("yearly", "@yearly")
+    for dag_id in ("expired", "retired", "single"):
+        shop.run(dag_id, shop.due(60), shop.due(60))
+    shop.save()
+    carry_on(["single"])
+    assert found(cli("check")) == [("schedule", "expired")]
+
+
+def test_bad_catalog_rows(shop, cli):
+    with DAG("catalog") as dag:
+        BadRowsOperator(task_id="bad_rows", problems=["Row 3 has no time.", "Row 9 names no source."])
+    store_dags([dag])
+    result = cli("check")
+    assert [row["problem"] for row in result.rows] == ["Row 3 has no time.", "Row 9 names no source."]
+    assert result.exit == 1
+
+
+def test_missing_connections(shop, cli, monkeypatch):
+    shop.report(
+        "sales", "in_the_database", to=SqlRecipients(conn_id="people", sql="SELECT email FROM readers")
+    )
+    shop.report("templated", "{{ params.conn }}")
+    with DAG("mapped") as dag:
+        DataReadySensor.partial(task_id="wait", conn_id="regions").expand(sql=["SELECT 1", "SELECT 2"])
+    store_dags([dag])
+    monkeypatch.setenv("AIRFLOW_CONN_SMTP_DEFAULT", "smtp://127.0.0.1")
+    with create_session() as session:
+        session.add(Connection(conn_id="in_the_database", conn_type="sqlite"))
+    result = cli("check")
+    with create_session() as session:
+        session.execute(delete(Connection).where(Connection.conn_id == "in_the_database"))
+    assert found(result) == [("connection", "sales"), ("connection", "mapped")]
+    assert "'people' is missing" in result.rows[0]["problem"]
+
+
+def test_holidays_are_listed_as_read(cli, tmp_path):
+    path = tmp_path / "days.csv"
+    path.write_text("date,name\n02/01/2027,[bold]Day off\n")
+    assert "date_order" in cli("holidays", path).exit
+    assert cli("holidays", path, "--date-order", "dmy").rows == [
+        {"date": "2027-01-02", "weekday": "Saturday", "name": "[bold]Day off"}
+    ]
+
+
+@pytest.mark.parametrize("name", ["missing.csv", "."])
+def test_a_holiday_file_that_cannot_be_read(cli, tmp_path, name):
+    assert str(tmp_path) in cli("holidays", tmp_path / name).exit

@@ -1,0 +1,163 @@
+"""What is late now, when it usually lands, and how late it has been."""
+
+import json
+from datetime import UTC, date, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from airflow_delayjobs.notices.records import NOTICES_KEY, Notices
+from airflow_delayjobs.overview.source_history import Landing, Spell, usual_landing
+from airflow_delayjobs.overview.sources import lateness
+from airflow_delayjobs.waiting.wait import STATUS_KEY
+from dev.seed_history import seed, store_dags
+
+MINUTE = timedelta(minutes=1)
+
+
+def told(*addresses, untold=0, sensor="wait"):
+    notices = Notices([sensor], told={address: {} for address in addresses}, untold=untold)
+    return {NOTICES_KEY: notices.to_stored()}
+
+
+def test_a_source_gathers_its_sensors(shop, cli):
+    shop.report("north")
+    shop.report("south")
+    north, _ = shop.waiting("north", checked=shop.now - 9 * MINUTE, value="stale")
+    south, _ = shop.waiting("south", value="newest")
+    shop.task(north, "warn", "deferred", xcoms=told("ann@example.com", "bob@example.com"))
+    shop.task(north, "done", None, xcoms=told("told.before.a.clear@example.com"))
+    shop.task(north, "other", "deferred", xcoms=told("cat@example.com", sensor="another"))
+    shop.task(south, "warn", "deferred", xcoms=told("ann@example.com", untold=1))
+    for days_ago, minutes in enumerate([0, 10, 20, 45, 60, 200], 1):
+        shop.landed("north", days_ago, minutes)
+    shop.save()
+    assert cli("waiting").rows == [
+        {
+            "source": "Sales",
+            "conn_id": "warehouse",
+            "since": "2027-03-10T14:00:00+00:00",
+            "last_check": "2027-03-10T14:30:00+00:00",
+            "value": "newest",
+            "problem": None,
+            "deadline": "2027-03-10T22:00:00+00:00",
+            "usual_landing": "2027-03-10T15:00:00+00:00",
+            "dag_ids": ["north", "south"],
+            "reports": ["Report of north", "Report of south"],
+            "told": 2,
+            "untold": 1,
+        }
+    ]
+
+
+def test_sources_that_only_share_a_name_stay_apart(shop, cli):
+    sensors = {"a": ("wait", "dw"), "b": ("wait", "dw"), "c": ("Sales", "dw"), "d": ("Sales", "test_dw")}
+    for dag_id, (source, conn_id) in sensors.items():
+        shop.report(dag_id, conn_id)
+        shop.waiting(dag_id, source)
+    shop.save()
+    assert sorted(row["dag_ids"] for row in cli("waiting").rows) == [["a"], ["b"], ["c"], ["d"]]
+
+
+def test_only_a_sensor_in_mid_wait_is_late(shop, cli):
+    late = ["deferred", "running", "up_for_reschedule", "up_for_retry"]
+    for state in [*late, None, "scheduled", "queued", "success", "failed"]:
+        shop.report(f"is_{state}")
+        shop.waiting(f"is_{state}", state=state)
+    for dag_id in ("resuming", "rescheduled", "run_failed"):
+        shop.report(dag_id)
+    shop.waiting("resuming", state="queued", next_method="execute")
+    shop.reschedule(shop.waiting("rescheduled", state="scheduled")[1], shop.now, shop.now)
+    shop.waiting("run_failed")[0]["state"] = "failed"
+    shop.save()
+    [row] = cli("waiting").rows
+    assert row["dag_ids"] == [*(f"is_{state}" for state in late), "rescheduled", "resuming"]
+
+
+def test_a_status_may_be_text_and_an_unreadable_one_is_passed_over(shop, cli):
+    status = shop.status("[red]Sales[/b]", shop.due(0), shop.now)[STATUS_KEY]
+    for dag_id, value in {"text": json.dumps(status), "newer": status | {"version": 9}, "junk": [1]}.items():
+        shop.report(dag_id)
+        shop.task(
+            shop.run(dag_id, shop.due(0), None, "running"), "wait", "deferred", xcoms={STATUS_KEY: value}
+        )
+    shop.save()
+    assert [row["dag_ids"] for row in cli("waiting").rows] == [["text"]]
+    assert "[red]Sales[/b]" in cli("waiting", output="table").out
+
+
+@pytest.mark.parametrize(
+    ("endings", "expected"),
+    [
+        ([(10, "landed"), (11, "landed"), (12, "landed")], (11, 3, 3)),
+        ([(10, "landed"), (11, "landed"), (17, "gave_up")], (11, 3, 2)),
+        ([(10, "landed"), (17, "gave_up"), (17, "gave_up")], (None, 3, 1)),
+        ([(9, "landed"), (11, "landed"), (12, "landed")], None),
+    ],
+)
+def test_the_usual_landing_goes_by_the_wall_clock(endings, expected):
+    zone = ZoneInfo("America/New_York")
+
+    def at(day, hour, minute=0):
+        return datetime(2027, 3, day, hour, minute, tzinfo=zone).astimezone(UTC)
+
+    history = [
+        Spell(date(2027, 3, d), at(d, 8), at(d, hour), how) for d, (hour, how) in enumerate(endings, 8)
+    ]
+    history.append(Spell(date(2027, 3, 1), at(1, 20), at(1, 22), "landed"))  # an evening run's
+    found = usual_landing(history, date(2027, 3, 15), zone, at(15, 9, 30))
+    assert found == (expected and Landing(expected[0] and at(15, expected[0]), *expected[1:]))
+
+
+def test_lateness_counts_days_and_not_sensors(shop):
+    for dag_id in ("north", "south"):
+        shop.report(dag_id)
+        for days_ago, minutes in {1: 0, 2: 20, 3: 60, 7: 300}.items():
+            shop.landed(dag_id, days_ago, minutes)
+    shop.landed("north", 4, 500, run_type="backfill")
+    due = shop.due(5)
+    marked = shop.run("north", due, due + 90 * MINUTE, "failed")
+    shop.task(marked, "wait", "failed", due, due + 90 * MINUTE, xcoms=shop.status("Sales", due, due + MINUTE))
+    shop.save()
+    [source] = lateness(None, 7, shop.now)
+    assert [(day.day.day, day.seconds / 60, day.ending) for day in source["days"]] == [
+        (5, 90, "gave_up"),
+        (7, 60, "landed"),
+        (8, 20, "landed"),
+        (9, 0, "on_time"),
+    ]
+    assert [source[name] for name in ("checked", "late", "gave_up", "median", "dags")] == [4, 3, 1, 3600, 2]
+
+
+def test_the_seeded_history_fills_every_view(shop, cli):
+    from airflow.sdk import DAG
+
+    from airflow_delayjobs import DataReadySensor
+
+    with DAG("demo", schedule="0 14 * * *") as dag:
+        DataReadySensor(task_id="wait", source="Sales", conn_id="dw", sql="SELECT 1", until="17:00")
+    store_dags([dag])
+    assert seed({"demo": dag}, shop.now) == ["demo"]
+    assert seed({"demo": dag}, shop.now) == []
+    assert [row["source"] for row in cli("waiting").rows] == ["Sales"]
+    assert cli("forecast").rows[0]["samples"] == 30
+    [source] = lateness(None, 30, shop.now)
+    assert 1 < source["late"] < source["checked"] == 30
+
+
+def test_a_closed_gate_is_no_late_source(shop):
+    for dag_id, max_checks in (("gate", 1), ("patient", 2)):
+        shop.report(dag_id)
+        status = shop.status(dag_id, shop.due(0), shop.now)
+        status[STATUS_KEY] |= {"phase": "gave_up", "max_checks": max_checks, "on_timeout": "skip"}
+        shop.task(shop.run(dag_id, shop.due(0), shop.now), "wait", "skipped", shop.due(0), xcoms=status)
+    shop.save()
+    assert [source["source"] for source in lateness(None, 7, shop.now)] == ["patient"]
+
+
+def test_the_table_counts_reports_and_shortens_times(shop, cli):
+    shop.report("north")
+    shop.waiting("north")
+    shop.save()
+    table = cli("waiting", output="table").out
+    assert "22:00" in table and "2027" not in table and "Report of north" not in table
