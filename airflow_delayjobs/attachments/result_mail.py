@@ -9,8 +9,8 @@ from markupsafe import Markup
 
 from airflow_delayjobs.attachments.cells import cell_text, is_number
 from airflow_delayjobs.attachments.results import SHORT_ROWS, Result
+from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.sending.message import html_from_text
-from airflow_delayjobs.sending.people import one_line
 
 _SHORT_COLUMNS = 12
 _SHORT_CELL = 200

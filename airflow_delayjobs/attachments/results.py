@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from airflow_delayjobs.attachments.cells import EXCEL_DIGITS, csv_text, in_zone
-from airflow_delayjobs.sending.people import one_line
+from airflow_delayjobs.common.text import one_line
 
 SHORT_ROWS = 25
 MEGABYTE = 1_000_000

@@ -15,7 +15,7 @@ from airflow.sdk import DAG, BaseOperator, get_parsing_context
 
 from airflow_delayjobs.catalog.reports import Entry, Report, Timing, check_reports
 from airflow_delayjobs.catalog.tasks import BadRowsOperator, ReportOperator
-from airflow_delayjobs.sending.people import one_line
+from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.sending.recipients import Entry as Recipient
 from airflow_delayjobs.sending.recipients import SqlRecipients
 from airflow_delayjobs.timetables.holiday import HolidayTimetable

@@ -7,9 +7,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import time
 
+from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.common.walltime import parse_clock
 from airflow_delayjobs.schedules.values import parse_on_holiday, parse_weekdays
-from airflow_delayjobs.sending.people import Person, one_line, parse_people
+from airflow_delayjobs.sending.people import Person, parse_people
 
 MAX_REPORTS = 10_000
 OWN_TASKS = ("wait__", "delay__", "ending__", "owner_delay__", "owner_ending__")

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from airflow_delayjobs.common.run_context import now
-from airflow_delayjobs.sql.query import in_thread
+from airflow_delayjobs.common.threads import in_thread
 
 T = TypeVar("T")
 

@@ -18,8 +18,9 @@ from airflow_delayjobs.attachments.log_text import log_text, masked
 from airflow_delayjobs.attachments.results import MEGABYTE
 from airflow_delayjobs.attachments.task_log import TaskLog, failed_tasks, redact, run_link
 from airflow_delayjobs.common.run_context import RunDateInTemplates
+from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.sending.message import html_from_text
-from airflow_delayjobs.sending.people import Person, one_line, parse_people
+from airflow_delayjobs.sending.people import Person, parse_people
 from airflow_delayjobs.sending.recipients import Directory, To, connections_of, parse_to
 from airflow_delayjobs.sending.smtp import MailError
 

@@ -16,12 +16,13 @@ from airflow_delayjobs.common import task_sdk
 from airflow_delayjobs.common.durations import duration_text
 from airflow_delayjobs.common.run_context import current_run, now
 from airflow_delayjobs.common.stored import stamp, unstamp
+from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.notices import wiring
 from airflow_delayjobs.notices.lateness import Sighting, Watch, parse_after
 from airflow_delayjobs.notices.records import NOTICES_KEY, THE_REPORT, Notices
 from airflow_delayjobs.notices.wording import Item, Notice
 from airflow_delayjobs.operators.mail_task import Letter, MailTask, Round, check_template
-from airflow_delayjobs.sending.people import Person, one_line, parse_people
+from airflow_delayjobs.sending.people import Person, parse_people
 from airflow_delayjobs.sending.recipients import Directory, Entry, To, connections_of, parse_to
 from airflow_delayjobs.sending.sent import Ledger
 from airflow_delayjobs.sensors.waiting import WaitingSensor

@@ -14,7 +14,8 @@ from functools import cache
 
 from jinja2 import Environment, Template
 
-from airflow_delayjobs.sending.people import Person, one_line
+from airflow_delayjobs.common.text import one_line
+from airflow_delayjobs.sending.people import Person
 
 _POLICY = SMTP.clone(cte_type="7bit")
 _HTML = """\

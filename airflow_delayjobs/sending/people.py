@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from airflow_delayjobs.common.text import one_line
+
 _LOCAL = r"[\w!#$%&'*+/=?^`|~-]+"
 _LABEL = r"[^\W_](?:[\w-]{0,61}[^\W_])?"
 _ADDRESS = re.compile(rf"{_LOCAL}(?:\.{_LOCAL})*@{_LABEL}(?:\.{_LABEL})*")
@@ -23,11 +25,6 @@ class Person:
     def key(self) -> str:
         """Two spellings of one address are one person."""
         return self.address.lower()
-
-
-def one_line(text: object) -> str:
-    """Text that is safe in a header or a list: no line breaks and no control characters."""
-    return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", " ", str(text)).split())
 
 
 def read_people(text: str) -> tuple[list[Person], list[str]]:

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-import contextvars
 import itertools
 import math
-import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from airflow_delayjobs.common.durations import duration_text
+from airflow_delayjobs.common.threads import in_thread
 from airflow_delayjobs.sql.errors import is_outage
 from airflow_delayjobs.waiting.readiness import judge
 from airflow_delayjobs.waiting.wait import Answer, BrokenCheckError
@@ -20,7 +19,6 @@ from airflow_delayjobs.waiting.wait import Answer, BrokenCheckError
 if TYPE_CHECKING:
     from airflow.providers.common.sql.hooks.sql import DbApiHook
 
-T = TypeVar("T")
 Parameters = Mapping[str, Any] | Sequence[Any] | None
 _CANCEL_SECONDS = 2
 
@@ -46,23 +44,6 @@ def check_arguments(conn_id: Any, sql: Any, parameters: Any) -> None:
             raise ValueError(f"{name}={value!r} must be one text that is not empty.")
     if not (isinstance(parameters, Mapping | list | tuple | None) or hasattr(parameters, "operator")):
         raise ValueError(f"parameters={parameters!r} must be a dict or a list, as the database driver takes.")
-
-
-def in_thread(work: Callable[[], T]) -> Future[T]:
-    """Run ``work`` in a thread of its own. Unlike a pool's, a hung one holds up no other, nor the exit."""
-    future: Future[T] = Future()
-    future.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(
-        target=contextvars.copy_context().run, args=(run,), name="delayjobs", daemon=True
-    ).start()
-    return future
 
 
 class Query:

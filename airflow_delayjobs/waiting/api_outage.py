@@ -8,7 +8,7 @@ from __future__ import annotations
 import asyncio
 import time
 
-from airflow_delayjobs.sql.query import in_thread
+from airflow_delayjobs.common.threads import in_thread
 from airflow_delayjobs.waiting import execution_api
 
 _FRESH_SECONDS = 2

@@ -13,7 +13,8 @@ from typing import Any
 
 from airflow_delayjobs.common.event_loop import sleep_until
 from airflow_delayjobs.common.run_context import now
-from airflow_delayjobs.sql.query import Parameters, Query, in_thread
+from airflow_delayjobs.common.threads import in_thread
+from airflow_delayjobs.sql.query import Parameters, Query
 from airflow_delayjobs.waiting.wait import Answer, Wait
 
 _SLACK_SECONDS = 20  # for finding the connection and loading its driver, before the query's own clock starts

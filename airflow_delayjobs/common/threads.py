@@ -1,0 +1,28 @@
+"""Work that may hang."""
+
+from __future__ import annotations
+
+import contextvars
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def in_thread(work: Callable[[], T]) -> Future[T]:
+    """Run ``work`` in a thread of its own. Unlike a pool's, a hung one holds up no other, nor the exit."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(
+        target=contextvars.copy_context().run, args=(run,), name="delayjobs", daemon=True
+    ).start()
+    return future
