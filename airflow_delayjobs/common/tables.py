@@ -8,11 +8,10 @@ import re
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import date, time, timedelta
-from functools import partial
-from os import PathLike
+from inspect import signature
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,8 +22,6 @@ MAX_CELLS = 2_000_000
 MAX_UNPACKED_BYTES = 50_000_000
 
 _SEPARATORS = "\t;|,"
-_WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-
 _UNCALCULATED = re.compile(rb'<c r="(\w+)"(?![^<>]*t="str")[^<>]*><f[^<>]*>[^<>]*</f>(?:<v ?/>|<v></v>)?</c>')
 
 Cell = str | int | float | bool | date | time | timedelta
@@ -42,9 +39,7 @@ class Row(NamedTuple):
         return f"sheet {self.sheet!r}, line {self.line}" if self.sheet else f"line {self.line}"
 
 
-def read_table(
-    path: str | PathLike[str], encoding: str | None = None, faults: dict[int, str] | None = None
-) -> list[Row]:
+def read_table(path: Path, encoding: str | None = None, faults: dict[int, str] | None = None) -> list[Row]:
     """The rows that are not empty, of a text file or of a workbook's first visible sheet that has any.
 
     :param faults: If given, it collects the lines with bad quotes, and the rest are still read.
@@ -55,9 +50,9 @@ def read_table(
     return text_rows(decode(content, encoding, path), path, faults)
 
 
-def read_bytes(path: str | PathLike[str]) -> bytes:
+def read_bytes(path: Path) -> bytes:
     try:
-        with Path(path).open("rb") as file:
+        with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise ValueError(f"{path} cannot be read: {error.strerror}.") from None
@@ -67,10 +62,10 @@ def read_bytes(path: str | PathLike[str]) -> bytes:
 
 
 def is_workbook(content: bytes) -> bool:
-    return content.startswith(_WORKBOOK_MARKS)
+    return content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
 
 
-def decode(content: bytes, encoding: str | None, path: str | PathLike[str]) -> str:
+def decode(content: bytes, encoding: str | None, path: Path) -> str:
     if not encoding:
         import chardet
 
@@ -83,7 +78,7 @@ def decode(content: bytes, encoding: str | None, path: str | PathLike[str]) -> s
         ) from None
 
 
-def text_lines(text: str, path: str | PathLike[str]) -> list[str]:
+def text_lines(text: str, path: Path) -> list[str]:
     """The lines with their ends, each of which is a line feed. DOS's end-of-file mark is dropped."""
     lines = io.StringIO(text.rstrip("\x1a"), newline=None).readlines()
     if sum(1 for line in lines if line.strip(_SEPARATORS + " \n")) > MAX_ROWS:
@@ -91,14 +86,15 @@ def text_lines(text: str, path: str | PathLike[str]) -> list[str]:
     return lines
 
 
-def text_rows(text: str, path: str | PathLike[str], faults: dict[int, str] | None = None) -> list[Row]:
+def text_rows(text: str, path: Path, faults: dict[int, str] | None = None) -> list[Row]:
     lines = text_lines(text, path)
     if declared := lines and re.match(r'"?sep=(.)"?\W*$', lines[0], re.IGNORECASE):
         separator, lines[0] = declared[1], "\n"
     else:
         sample = [line for line in lines if line.strip()][:500]
         separator = max(_SEPARATORS, key=lambda candidate: _fit(sample, candidate))
-    lines = list(map(_unpadded(separator), lines))
+    # A strict reader refuses spaces after a closing quote.
+    lines = [re.sub(f'" +(?={re.escape(separator)}|$)', '"', line) for line in lines]
     rows, line = [], 1
     while line <= len(lines):
         first = line
@@ -119,11 +115,6 @@ def text_rows(text: str, path: str | PathLike[str], faults: dict[int, str] | Non
     return rows
 
 
-def _unpadded(separator: str) -> Callable[[str], str]:
-    """Drop spaces after a closing quote, which a strict reader refuses."""
-    return partial(re.compile(f'" +(?={re.escape(separator)}|$)').sub, '"')
-
-
 def _fit(lines: list[str], separator: str) -> tuple[int, int]:
     """How many rows ``separator`` splits, and how many of them into the same number of cells."""
     widths: Counter[int] = Counter()
@@ -133,49 +124,60 @@ def _fit(lines: list[str], separator: str) -> tuple[int, int]:
     return widths.total(), max(widths.values(), default=0)
 
 
-def workbook_sheets(content: bytes, path: str | PathLike[str]) -> Iterator[list[Row]]:
+def workbook_sheets(content: bytes, path: Path) -> Iterator[list[Row]]:
     """The rows of each visible sheet that has any."""
-    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+    import python_calamine as calamine
 
+    wanted = calamine.SheetVisibleEnum.Visible, calamine.SheetTypeEnum.WorkSheet
     try:
-        if content.startswith(b"PK"):
-            _check_sheets(content, path)
-        with CalamineWorkbook.from_filelike(io.BytesIO(content)) as workbook:
+        file = _checked_zip(content, path) if content.startswith(b"PK") else io.BytesIO(content)
+        with calamine.CalamineWorkbook.from_filelike(file) as workbook:
             for about in workbook.sheets_metadata:
-                if about.visible != SheetVisibleEnum.Visible or about.typ != SheetTypeEnum.WorkSheet:
-                    continue
-                sheet = workbook.get_sheet_by_name(about.name, load_merged_cells=False)
-                _check_extent(*(sheet.end or (0, 0)), path)
-                grid = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-                tidied = enumerate(map(_tidy, grid), 1)
-                if rows := [Row(line, cells, about.name) for line, cells in tidied if cells]:
-                    yield rows
-    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
+                if (about.visible, about.typ) == wanted:
+                    sheet = _call(workbook.get_sheet_by_name, name=about.name, load_merged_cells=False)
+                    _check_extent(*(sheet.end or (0, 0)), path)
+                    grid = _call(sheet.to_python, skip_empty_area=False, preserve_errors=True)
+                    tidied = enumerate(map(_tidy, grid), 1)
+                    if rows := [Row(line, cells, about.name) for line, cells in tidied if cells]:
+                        yield rows
+    except (calamine.CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise ValueError(f"{path} cannot be read as a workbook ({error}). Save it again as XLSX.") from None
 
 
-def _check_sheets(content: bytes, path: str | PathLike[str]) -> None:
-    """What the reader cannot be trusted with: it allocates a sheet's whole rectangle, and runs no formula."""
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+def _call(method: Any, **options: Any) -> Any:
+    """Leave out the options that an older python-calamine lacks."""
+    return method(**{name: options[name] for name in options.keys() & signature(method).parameters})
+
+
+def _checked_zip(content: bytes, path: Path) -> io.BytesIO:
+    """A copy in which errors such as #REF! are text: older readers take them for empty cells."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive, zipfile.ZipFile(file := io.BytesIO(), "w") as copy:
         if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
             raise ValueError(f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES // 10**6} MB.")
         for name in archive.namelist():
+            part = archive.read(name)
             if re.fullmatch(r"xl/worksheets/[^/]+\.xml", name):
-                sheet = archive.read(name)
-                if formula := _UNCALCULATED.search(sheet):
-                    raise ValueError(
-                        f"{path}, cell {formula[1].decode()}: the formula has no stored result. "
-                        "It would read as empty. Open the file in Excel and save it, or write values."
-                    )
-                used = re.findall(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d{1,7})"[^<>/]*>', sheet)
-                letters = max(
-                    (column for column, _ in used), key=lambda text: (len(text), text), default=b"A"
-                )
-                width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
-                _check_extent(max((int(row) for _, row in used), default=1) - 1, width - 1, path)
+                _check_sheet(part, path)
+                part = re.sub(rb'(<(?:\w+:)?c [^<>]*)t="e"', rb'\1t="str"', part)
+            copy.writestr(name, part)
+    file.seek(0)
+    return file
 
 
-def _check_extent(last_row: int, last_column: int, path: str | PathLike[str]) -> None:
+def _check_sheet(xml: bytes, path: Path) -> None:
+    """What the reader cannot be trusted with: it allocates a sheet's whole rectangle, and runs no formula."""
+    if formula := _UNCALCULATED.search(xml):
+        raise ValueError(
+            f"{path}, cell {formula[1].decode()}: the formula has no stored result. "
+            "It would read as empty. Open the file in Excel and save it, or write values."
+        )
+    used = re.findall(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d{1,7})"[^<>/]*>', xml)
+    letters = max((column for column, _ in used), key=lambda text: (len(text), text), default=b"A")
+    width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
+    _check_extent(max((int(row) for _, row in used), default=1) - 1, width - 1, path)
+
+
+def _check_extent(last_row: int, last_column: int, path: Path) -> None:
     if last_row >= MAX_ROWS or (last_row + 1) * (last_column + 1) > MAX_CELLS:
         raise ValueError(
             f"{path} has a sheet of {last_row + 1:,} rows by {last_column + 1:,} columns; the limits are "

@@ -7,12 +7,19 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from zoneinfo import ZoneInfo
 
+WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+
 _CLOCK = re.compile(
     r"(?P<hour>\d{1,2})(?:[:h](?P<minute>\d\d)(?::(?P<second>\d\d))?)?\s*(?:(?P<half>[ap])\.?m\.?)?"
     r"|(?P<digits>\d{4}|\d{6})",
     re.ASCII,
 )
 _DAYS_AHEAD = re.compile(r"\+(\d{1,3})\s+(.+)", re.ASCII)
+
+
+def day_of(moment: date) -> date:
+    """The plain date of a date or a datetime, pendulum's included."""
+    return date(moment.year, moment.month, moment.day)
 
 
 def to_instant(day: date, clock: time, zone: tzinfo) -> datetime:

@@ -6,20 +6,20 @@ import re
 from calendar import monthrange
 from collections.abc import Iterator
 from datetime import date, datetime, timedelta
-from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from airflow_delayjobs.common.tables import MAX_ROWS, text_lines
+from airflow_delayjobs.common.walltime import day_of
 from airflow_delayjobs.holidays.date_spellings import FIRST_YEAR
 from airflow_delayjobs.holidays.sets import LAST_YEAR
-from airflow_delayjobs.schedules.schedule import day_of
 
 _DATED = re.compile(
     r'(DTSTART|DTEND|EXDATE|RDATE|RECURRENCE-ID|DURATION|RRULE)(?:;(?:[^:"]|"[^"]*")*)?:(.*)', re.I
 )
 
 
-def calendar_days(text: str, path: str | PathLike[str]) -> list[tuple[date, str]]:
+def calendar_days(text: str, path: Path) -> list[tuple[date, str]]:
     """Each day with its event's summary. Endless rules are followed through ``LAST_YEAR``."""
     try:
         import icalendar
@@ -59,7 +59,7 @@ def _covered(event: Any) -> list[date]:
     return [first + timedelta(days=ahead) for ahead in range(min(max((last - first).days, 0), MAX_ROWS) + 1)]
 
 
-def _unfolded(text: str, path: str | PathLike[str]) -> dict[int, str]:
+def _unfolded(text: str, path: Path) -> dict[int, str]:
     """Whole content lines, by the number of the line on which each begins."""
     pieces: dict[int, list[str]] = {}
     for number, line in enumerate(text_lines(text, path), 1):
@@ -70,7 +70,7 @@ def _unfolded(text: str, path: str | PathLike[str]) -> dict[int, str]:
     return {number: "".join(parts).rstrip() for number, parts in pieces.items()}
 
 
-def _check_lines(lines: dict[int, str], path: str | PathLike[str]) -> None:
+def _check_lines(lines: dict[int, str], path: Path) -> None:
     """The parser passes over an event's faults, and knows no line numbers."""
     event: dict[str, tuple[int, str]] | None = None
     for number, line in lines.items():
@@ -87,7 +87,7 @@ def _check_lines(lines: dict[int, str], path: str | PathLike[str]) -> None:
         raise ValueError(f"{path} does not end with END:VCALENDAR, so it may be cut short. Export it again.")
 
 
-def _check_event(event: dict[str, tuple[int, str]], path: str | PathLike[str]) -> None:
+def _check_event(event: dict[str, tuple[int, str]], path: Path) -> None:
     if "DTSTART" not in event:
         raise ValueError(f"{path}, line {event['BEGIN'][0]}: this event has no DTSTART. Give it a date.")
     if "DTEND" in event and event["DTEND"][1][:8] < event["DTSTART"][1][:8]:

@@ -47,39 +47,40 @@ _PLAIN = {
 }
 
 
-class Spelled(NamedTuple):
-    """A date's numbers, not yet checked. If ``open``, ``month`` and ``day`` may be the other way round."""
+class DateParts(NamedTuple):
+    """A date's numbers, not yet checked. If ``either_order``, ``month`` and ``day`` may be swapped."""
 
     year: int
     month: int
     day: int
-    open: bool = False
+    either_order: bool = False
     short_year: bool = False
     rest: str = ""
     """The text after the date."""
 
     def as_date(self, order: str) -> date | None:
-        month, day = (self.day, self.month) if self.open and order == "dmy" else (self.month, self.day)
+        swapped = self.either_order and order == "dmy"
+        month, day = (self.day, self.month) if swapped else (self.month, self.day)
         try:
             return date(self.year, month, day) if FIRST_YEAR <= self.year <= LAST_YEAR else None
         except ValueError:
             return None
 
 
-def leading_date(cell: Cell) -> Spelled | None:
+def leading_date(cell: Cell) -> DateParts | None:
     """The date that a cell is, or begins with. A weekday before it and a time after it are passed over."""
     if isinstance(cell, date):
-        return Spelled(cell.year, cell.month, cell.day)
+        return DateParts(cell.year, cell.month, cell.day)
     text = _normal(cell)
     if not re.search(r"\d", text):
         return None
-    if spelled := _match(text):
-        return spelled
+    if found := _match(text):
+        return found
     word = _LEADING_WORD.match(text)
-    return spelled if word and (spelled := _match(text[word.end() :])) and is_weekday(word[1]) else None
+    return found if word and (found := _match(text[word.end() :])) and is_weekday(word[1]) else None
 
 
-def _match(text: str) -> Spelled | None:
+def _match(text: str) -> DateParts | None:
     for spelling in _SPELLINGS:
         if not (found := spelling.match(text)):
             continue
@@ -89,7 +90,7 @@ def _match(text: str) -> Spelled | None:
             year, short = int(parts["year"]), len(parts["year"]) == 2
             year += (2000 if year < 69 else 1900) if short else 0
             rest = text[found.end() :].strip().lstrip(".,;:|- ")
-            return Spelled(
+            return DateParts(
                 year, month, int(parts.get("day") or parts["second"]), "first" in parts, short, rest
             )
     return None

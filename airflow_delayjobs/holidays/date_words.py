@@ -6,7 +6,7 @@ import unicodedata
 from difflib import get_close_matches
 from functools import cache
 
-from airflow_delayjobs.schedules.values import WEEKDAYS
+from airflow_delayjobs.common.walltime import WEEKDAYS
 
 LANGUAGES = "fr de de_AT es pt it nl ca sv da nb fi pl cs sk hu ro tr el ru uk id ms"
 _MONTHS = "january february march april may june july august september october november december"

@@ -6,15 +6,16 @@ import re
 from collections.abc import Iterable
 from datetime import date
 from itertools import pairwise
-from os import PathLike
+from pathlib import Path
 
 from airflow_delayjobs.common import tables
 from airflow_delayjobs.common.tables import Row
-from airflow_delayjobs.holidays.lists import list_entries, resolve
+from airflow_delayjobs.holidays.calendars import calendar_days
+from airflow_delayjobs.holidays.lists import dated_rows, to_dates
 
 
 def read_holiday_file(
-    path: str | PathLike[str], encoding: str | None = None, date_order: str | None = None
+    path: Path, encoding: str | None = None, date_order: str | None = None
 ) -> dict[date, str]:
     """The file's dates, in order, with their names. Any fault is a ValueError that names the file."""
     order = date_order if date_order is None else str(date_order).strip().lower()
@@ -24,8 +25,6 @@ def read_holiday_file(
     if tables.is_workbook(content):
         named = _listed(tables.workbook_sheets(content, path), order, path)
     elif re.search(r"(?im)^BEGIN:V(CALENDAR|EVENT)", text := tables.decode(content, encoding, path)):
-        from airflow_delayjobs.holidays.calendars import calendar_days
-
         named = calendar_days(text, path)
     else:
         named = _listed([_webfocus_rows(text, path) or tables.text_rows(text, path)], order, path)
@@ -37,7 +36,7 @@ def read_holiday_file(
     return dict(sorted(holidays.items()))
 
 
-def _webfocus_rows(text: str, path: str | PathLike[str]) -> list[Row]:
+def _webfocus_rows(text: str, path: Path) -> list[Row]:
     """Whole lines, if most are ``YYYYMMDD description``: commas and quotes there are only text."""
     lines = enumerate(map(str.strip, tables.text_lines(text, path)), 1)
     rows = [Row(number, [line]) for number, line in lines if line]
@@ -45,11 +44,9 @@ def _webfocus_rows(text: str, path: str | PathLike[str]) -> list[Row]:
     return rows if 2 * fitting > len(rows) else []
 
 
-def _listed(
-    sheets: Iterable[list[Row]], order: str | None, path: str | PathLike[str]
-) -> list[tuple[date, str]]:
-    entries = [entry for rows in sheets for entry in list_entries(rows, path)]
-    days = resolve(entries, order, path)
+def _listed(sheets: Iterable[list[Row]], order: str | None, path: Path) -> list[tuple[date, str]]:
+    entries = [entry for rows in sheets for entry in dated_rows(rows, path)]
+    days = to_dates(entries, order, path)
     by_sheet: dict[str, list[date]] = {}
     for entry, day in zip(entries, days, strict=True):
         by_sheet.setdefault(entry.row.sheet, []).append(day)

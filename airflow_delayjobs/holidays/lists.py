@@ -10,14 +10,14 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from datetime import date
-from os import PathLike
+from pathlib import Path
 from typing import NamedTuple
 
 from airflow_delayjobs.common.tables import Cell, Row
 from airflow_delayjobs.holidays.date_spellings import (
     FIRST_YEAR,
     LAST_YEAR,
-    Spelled,
+    DateParts,
     leading_date,
     resembles_date,
 )
@@ -33,14 +33,14 @@ _UP_TO = r"(?i)^(?:(?:to|until|through|thru|au|bis|al?)\b|[&~/])\s*"
 MAX_UNDATED_ROWS = 1000
 
 
-class Entry(NamedTuple):
+class DatedRow(NamedTuple):
     row: Row
     text: str
-    spelled: Spelled
+    parts: DateParts
     name: str
 
 
-def list_entries(rows: list[Row], path: str | PathLike[str]) -> list[Entry]:
+def dated_rows(rows: list[Row], path: Path) -> list[DatedRow]:
     """The rows of one table that name a holiday."""
     rows = _without_labelled_notes([_rejoined(row) for row in rows if not _is_comment(row)], path)
     dates = [_dates_in(row) for row in rows]
@@ -48,7 +48,7 @@ def list_entries(rows: list[Row], path: str | PathLike[str]) -> list[Entry]:
     if sum(not found for found in dates) > MAX_UNDATED_ROWS:
         raise ValueError(f"{path} is not a list of holidays: over {MAX_UNDATED_ROWS:,} rows have no date.")
     if len(years := _year_columns(rows, counts)) > 1:
-        return [entry for year in years for entry in list_entries(_blanked(rows, years - {year}), path)]
+        return [entry for year in years for entry in dated_rows(_blanked(rows, years - {year}), path)]
     if not counts:
         for row in rows:
             for cell in filter(resembles_date, row.cells):
@@ -67,23 +67,23 @@ def list_entries(rows: list[Row], path: str | PathLike[str]) -> list[Entry]:
     names = _name_column([rows[index] for index in body], column)
     entries = []
     for index in body:
-        row, spelled = rows[index], dates[index][column]
-        if tabular and len(_filled(row)) == 1 and any(map(str.isalpha, spelled.rest)):
+        row, parts = rows[index], dates[index][column]
+        if tabular and len(_filled(row)) == 1 and any(map(str.isalpha, parts.rest)):
             raise _holiday_or_note(row, path)
         name = str(_cell(row, names)) if names is not None else ""
-        if len(spelled.rest) > 3 or not name:  # A plain list's name, which a comma may have split.
-            name = ", ".join(filter(None, [spelled.rest, name]))
-        entries.append(Entry(row, str(row.cells[column]), spelled, name))
+        if len(parts.rest) > 3 or not name:  # A plain list's name, which a comma may have split.
+            name = ", ".join(filter(None, [parts.rest, name]))
+        entries.append(DatedRow(row, str(row.cells[column]), parts, name))
     return entries
 
 
-def resolve(entries: list[Entry], date_order: str | None, path: str | PathLike[str]) -> list[date]:
+def to_dates(entries: list[DatedRow], date_order: str | None, path: Path) -> list[date]:
     """Each entry's date, with day and month in the order that the whole file shows."""
-    order = date_order or _order([entry for entry in entries if entry.spelled.open], path)
+    order = date_order or _order([entry for entry in entries if entry.parts.either_order], path)
     days = []
     for entry in entries:
-        if not (day := entry.spelled.as_date(order)):
-            read_as = f", read as {order!r}," if entry.spelled.open else ""
+        if not (day := entry.parts.as_date(order)):
+            read_as = f", read as {order!r}," if entry.parts.either_order else ""
             raise ValueError(
                 f"{path}, {entry.row.place}: {entry.text[:60]!r}{read_as} is not a date "
                 f"from {FIRST_YEAR} to {LAST_YEAR}. Correct it."
@@ -92,22 +92,22 @@ def resolve(entries: list[Entry], date_order: str | None, path: str | PathLike[s
     return days
 
 
-def _order(entries: list[Entry], path: str | PathLike[str]) -> str:
-    short = [entry for entry in entries if entry.spelled.short_year]
-    if len({entry.spelled.month for entry in short}) < len({entry.spelled.year for entry in short}):
+def _order(entries: list[DatedRow], path: Path) -> str:
+    short = [entry for entry in entries if entry.parts.short_year]
+    if len({entry.parts.month for entry in short}) < len({entry.parts.year for entry in short}):
         raise ValueError(
             f"{path}, {short[0].row.place}: the year in {short[0].text!r} may come first or last. "
             "Write years with four digits, or if it comes last, give date_order='dmy' or 'mdy'."
         )
-    dmy = [entry for entry in entries if entry.spelled.month > 12 >= entry.spelled.day]
-    mdy = [entry for entry in entries if entry.spelled.day > 12 >= entry.spelled.month]
+    dmy = [entry for entry in entries if entry.parts.month > 12 >= entry.parts.day]
+    mdy = [entry for entry in entries if entry.parts.day > 12 >= entry.parts.month]
     if dmy and mdy:
         raise ValueError(
             f"{path}, {dmy[0].row.place}: {dmy[0].text!r} has the day first, but {mdy[0].text!r} on "
             f"{mdy[0].row.place} has the month first. Correct the one that is wrong."
         )
     for entry in [] if dmy or mdy else entries:
-        if entry.spelled.as_date("dmy") != entry.spelled.as_date("mdy"):
+        if entry.parts.as_date("dmy") != entry.parts.as_date("mdy"):
             raise ValueError(
                 f"{path}, {entry.row.place}: {entry.text!r} can be read with the day or the month first, "
                 "and no other line settles it. Give date_order='dmy' or date_order='mdy'."
@@ -127,7 +127,7 @@ def _is_comment(row: Row) -> bool:
     return bool(_COMMENT.match(str(_filled(row)[0])))
 
 
-def _without_labelled_notes(rows: list[Row], path: str | PathLike[str]) -> list[Row]:
+def _without_labelled_notes(rows: list[Row], path: Path) -> list[Row]:
     """Drop rows like "Updated" or "Stand:" beside a date, unless the whole list is written with colons."""
     rows = [row for row in rows if not _STAMP.fullmatch(str(_filled(row)[0]))]
     labels = {row.line: str(_filled(row)[0]) for row in rows if len(_filled(row)) > 1}
@@ -155,9 +155,9 @@ def _rejoined(row: Row) -> Row:
     return row._replace(cells=cells)
 
 
-def _dates_in(row: Row) -> dict[int, Spelled]:
+def _dates_in(row: Row) -> dict[int, DateParts]:
     found = ((column, leading_date(cell)) for column, cell in enumerate(row.cells) if cell != "")
-    return {column: spelled for column, spelled in found if spelled}
+    return {column: parts for column, parts in found if parts}
 
 
 def _year_columns(rows: list[Row], date_columns: Collection[int]) -> set[int]:
@@ -186,7 +186,7 @@ def _is_dated_title(rows: list[Row], body: list[int], column: int) -> bool:
 
 
 def _check_other_row(
-    rows: list[Row], index: int, body: list[int], column: int, has_date: bool, path: str | PathLike[str]
+    rows: list[Row], index: int, body: list[int], column: int, has_date: bool, path: Path
 ) -> None:
     row = rows[index]
     cell, filled = _cell(row, column), _filled(row)
@@ -211,9 +211,9 @@ def _check_other_row(
         raise _not_a_date(row, cell, path)
 
 
-def _check_one_date(row: Row, found: dict[int, Spelled], column: int, path: str | PathLike[str]) -> None:
+def _check_one_date(row: Row, found: dict[int, DateParts], column: int, path: Path) -> None:
     own = found[column]
-    others = [spelled for spelled in found.values() if not spelled.rest]
+    others = [parts for parts in found.values() if not parts.rest]
     end = re.sub(_UP_TO, "", own.rest)
     others += filter(None, [leading_date(end)])
     if any(other[:3] != own[:3] for other in others) or _is_short_end(end, own, joined=end != own.rest):
@@ -223,7 +223,7 @@ def _check_one_date(row: Row, found: dict[int, Spelled], column: int, path: str 
         )
 
 
-def _is_short_end(text: str, start: Spelled, joined: bool) -> bool:
+def _is_short_end(text: str, start: DateParts, joined: bool) -> bool:
     """Whether the text after a date is a range's end without its year: "to 31", "- 31/12", "to Dec 31"."""
     numbers = {int(number) for number in re.findall(r"\b\d\d?(?!\d)", text)}
     if not numbers - {start.day, start.month}:  # a name such as "July 4th" repeats the date
@@ -244,14 +244,14 @@ def _name_column(rows: list[Row], dates: int) -> int | None:
     return min(words, key=lambda column: (-len(words[column]), column), default=None)
 
 
-def _holiday_or_note(row: Row, path: str | PathLike[str]) -> ValueError:
+def _holiday_or_note(row: Row, path: Path) -> ValueError:
     return ValueError(
         f"{path}, {row.place} may be a holiday or a note. "
         "Write it like the other lines, or if it is a note, begin it with '#'."
     )
 
 
-def _not_a_date(row: Row, cell: Cell, path: str | PathLike[str]) -> ValueError:
+def _not_a_date(row: Row, cell: Cell, path: Path) -> ValueError:
     if re.fullmatch(r"[3-6]\d{4}", str(cell)):
         return ValueError(
             f"{path}, {row.place}: {cell} looks like Excel's number for a date. "

@@ -8,6 +8,8 @@ from datetime import date
 from functools import cached_property, lru_cache
 from typing import Any
 
+from airflow_delayjobs.common.text import one_line
+
 LAST_YEAR = 2100
 """Published calendars stop here, and so do the endless rules of an iCalendar file."""
 
@@ -49,8 +51,7 @@ class Listed(HolidaySet):
     @classmethod
     def of(cls, names: Mapping[date, str], label: str) -> Listed:
         # PostgreSQL refuses a NUL in JSON.
-        tidy = {day.isoformat(): " ".join(names[day].replace("\0", " ").split()) for day in sorted(names)}
-        return cls(tidy, label)
+        return cls({day.isoformat(): one_line(names[day]) for day in sorted(names)}, label)
 
     def name(self, day: date) -> str | None:
         return self._names.get(day.isoformat())
@@ -74,9 +75,12 @@ class Published(HolidaySet):
         self._key = kind, code, subdiv
         self.label = f"{code}-{subdiv}" if subdiv else code
 
-    def check(self) -> None:
-        """Raise NotImplementedError, as the package does, unless it knows this calendar."""
-        _published_year(*self._key, None)
+    def exists(self) -> bool:
+        try:
+            _published_year(*self._key, None)
+        except NotImplementedError:
+            return False
+        return True
 
     def name(self, day: date) -> str | None:
         return _published_year(*self._key, day.year).get(day)

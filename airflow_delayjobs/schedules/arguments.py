@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from datetime import UTC, date, datetime, tzinfo
+from datetime import UTC, date, datetime
 from typing import Any
 
-from airflow_delayjobs.common.walltime import parse_zone
+from airflow_delayjobs.common.walltime import day_of, parse_zone
 from airflow_delayjobs.schedules import values
 from airflow_delayjobs.schedules.cron import parse_cron
 from airflow_delayjobs.schedules.recurrence import Recurrence
-from airflow_delayjobs.schedules.schedule import DAY, Schedule, day_of
+from airflow_delayjobs.schedules.schedule import DAY, Schedule
 
 _RULES = ("at", "every", "weekdays", "monthdays", "business_days", "between")
 _EXCLUDES = {
@@ -30,7 +30,8 @@ def build_schedule(arguments: Mapping[str, Any]) -> Schedule:
                 raise ValueError(f"{name}= and {other}= cannot be used together. Leave one of them out.")
     if not isinstance(arguments["active"], bool):
         raise ValueError(f"active={arguments['active']!r} must be True or False.")
-    schedule = Schedule(_zone_name(arguments["timezone"]), active=arguments["active"])
+    zone = "UTC" if arguments["timezone"] is UTC else arguments["timezone"]
+    schedule = Schedule(parse_zone(getattr(zone, "key", zone)).key, active=arguments["active"])
     for read in (_bounds, _days, _period, _times, _holidays, _grace):
         schedule = schedule._replace(**read(given, schedule))
     if not _can_fire(schedule):
@@ -45,11 +46,6 @@ def build_schedule(arguments: Mapping[str, Any]) -> Schedule:
                 "Choose another day, or on_holiday='ignore'."
             )
     return schedule
-
-
-def _zone_name(zone: str | tzinfo) -> str:
-    name: Any = "UTC" if zone is UTC else getattr(zone, "key", zone)
-    return parse_zone(name).key
 
 
 def _bounds(given: Mapping[str, Any], schedule: Schedule) -> dict[str, Any]:

@@ -12,29 +12,22 @@ from datetime import date
 from functools import lru_cache
 from typing import Any
 
-_PRESETS = {
-    "@hourly": "0 * * * *",
-    "@daily": "0 0 * * *",
-    "@midnight": "0 0 * * *",
-    "@weekly": "0 0 * * 0",
-    "@monthly": "0 0 1 * *",
-    "@quarterly": "0 0 1 */3 *",
-    "@yearly": "0 0 1 1 *",
-    "@annually": "0 0 1 1 *",
-}
+from croniter import croniter
+
+_RANGE = re.compile(r"(\*|\d+|[a-z]{3})(?:-(\w+))?(?:/0*([1-9]\d*))?(#\d)?")
+_WEEKDAYS, _YEARS = 4, 6
 
 
 class Cron:
     """Five fields, then optionally seconds and years, as Airflow's cron takes them."""
 
     def __init__(self, expression: str) -> None:
-        from croniter import croniter
-
-        self.expression = _PRESETS.get(expression.lower(), expression)
-        if re.search(r"(?i)(?<![a-z])r(?![a-z])", self.expression):
+        if re.search(r"(?i)(?<![a-z])r(?![a-z])", expression):
             raise ValueError("R picks another time whenever it is read")
-        parsed: Any = croniter(self.expression)
-        fields = [None if field == ["*"] else frozenset(field) for field in parsed.expanded]
+        items = enumerate(field.split(",") for field in expression.lower().split())
+        parsed: Any = croniter(" ".join(",".join(_as_list(one, place) for one in of) for place, of in items))
+        self.expression = " ".join(parsed.expressions) if expression.startswith("@") else expression
+        fields = [None if "*" in field else frozenset(field) for field in parsed.expanded]
         fields += [frozenset([0]), None][len(fields) - 5 :]
         minutes, hours, self._monthdays, self._months, self._weekdays, seconds, self.years = fields
         self._nth = parsed.nth_weekday_of_month
@@ -69,6 +62,22 @@ class Cron:
         wanted = self._nth.get(weekday, ())
         is_last = day.day + 7 > monthrange(day.year, day.month)[1]
         return (day.day + 6) // 7 in wanted or (is_last and "l" in wanted)
+
+
+def _as_list(item: str, place: int) -> str:
+    """A range or step, spelled out: croniter's releases disagree on "23/2", "22-4/3" and "1-5#1"."""
+    if place > _YEARS or not (found := _RANGE.fullmatch(item)) or not (found[2] or found[3]):
+        return item
+    low, high = croniter.RANGES[place]
+    names: dict[str, Any] = {str(number): number for number in range(low, high + 1)}
+    names |= croniter.ALPHACONV[place] | {"*": low, "l": high} | ({"7": 0} if place == _WEEKDAYS else {})
+    first, last = (names.get(re.sub(r"^0+\B", "", word)) for word in (found[1], found[2] or "l"))
+    if first is None or last is None or (first > last and place == _YEARS):
+        raise ValueError(f"{item} is out of range")
+    if first == last and found[2] not in (None, "l") and place != _YEARS:  # "jan-jan" is the whole year
+        first, last = low, high
+    span = range(first, last + 1) if first <= last else [*range(first, high + 1), *range(low, last + 1)]
+    return ",".join(f"{number}{found[4] or ''}" for number in span[:: int(found[3] or 1)])
 
 
 def _nearest_weekday(month: date, number: int, length: int) -> int:

@@ -12,9 +12,10 @@ from datetime import date, datetime
 from math import inf
 from zoneinfo import ZoneInfo
 
+from airflow_delayjobs.common.walltime import day_of
 from airflow_delayjobs.schedules.run_days import ONE_DAY, RunDays
 from airflow_delayjobs.schedules.run_times import RunTimes, instant_of
-from airflow_delayjobs.schedules.schedule import Schedule, day_of
+from airflow_delayjobs.schedules.schedule import Schedule
 
 HORIZON_DAYS = 60 * 366
 """How far a search looks. The longest real gap, a 29 February on a given weekday, is 40 years."""

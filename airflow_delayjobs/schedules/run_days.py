@@ -6,8 +6,9 @@ from calendar import monthrange
 from collections.abc import Sequence
 from datetime import date, timedelta
 
+from airflow_delayjobs.common.walltime import day_of
 from airflow_delayjobs.schedules.cron import parse_cron
-from airflow_delayjobs.schedules.schedule import Schedule, day_of
+from airflow_delayjobs.schedules.schedule import Schedule
 
 ONE_DAY = timedelta(days=1)
 
@@ -22,16 +23,13 @@ class RunDays:
     def origins(self, day: date) -> Sequence[date]:
         """The days whose runs take place on ``day``: none, itself, or days that were moved to it."""
         policy = self._schedule.on_holiday
-        if policy == "skip":
-            runs = self._is_regular(day) and not self._is_holiday(day)
-        elif policy == "ignore":
-            runs = self._is_regular(day)
-        elif policy == "run":
-            runs = self._is_regular(day) or self._is_holiday(day)
-        elif policy == "only":
-            runs = self._is_regular(day) and self._is_holiday(day)
-        else:
-            return self._gathered(day, -ONE_DAY if policy == "next" else ONE_DAY)
+        if policy in ("next", "previous"):
+            return self._moved_to(day, -ONE_DAY if policy == "next" else ONE_DAY)
+        runs = self._is_regular(day)
+        if policy == "run":
+            runs = runs or self._is_holiday(day)
+        elif runs and policy != "ignore":
+            runs = self._is_holiday(day) == (policy == "only")
         return (day,) if runs else ()
 
     def business_day(self, day: date, step: timedelta) -> date:
@@ -40,7 +38,7 @@ class RunDays:
             day += step
         return day
 
-    def _gathered(self, day: date, step: timedelta) -> list[date]:
+    def _moved_to(self, day: date, step: timedelta) -> list[date]:
         if not self._is_business_day(day):
             return []
         reach = abs((self.business_day(day + step, step) - day).days)

@@ -22,9 +22,8 @@ def instant(day: date, seconds: int, zone: tzinfo) -> int:
 
 def instant_of(moment: date, zone: tzinfo) -> int:
     """The instant of a local datetime, or of a date's beginning."""
-    return int(
-        to_instant(moment, moment.time() if isinstance(moment, datetime) else time(), zone).timestamp()
-    )
+    clock = moment.time() if isinstance(moment, datetime) else time()
+    return int(to_instant(moment, clock, zone).timestamp())
 
 
 class RunTimes:

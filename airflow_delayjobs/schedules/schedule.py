@@ -71,8 +71,3 @@ class Schedule(NamedTuple):
         if "holidays" in fields:
             fields["holidays"] = holidays_from_json(fields["holidays"])
         return cls(**fields)
-
-
-def day_of(moment: date) -> date:
-    """The plain date of a date or a datetime, pendulum's included."""
-    return date(moment.year, moment.month, moment.day)

@@ -7,10 +7,9 @@ from collections.abc import Iterable
 from datetime import date, datetime, time, timedelta, tzinfo
 from typing import Any
 
-from airflow_delayjobs.common.walltime import parse_clock
-from airflow_delayjobs.schedules.schedule import DAY, day_of
+from airflow_delayjobs.common.walltime import WEEKDAYS, day_of, parse_clock
+from airflow_delayjobs.schedules.schedule import DAY
 
-WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 POLICIES = ("skip", "run", "ignore", "only", "next", "previous")
 
 _WEEKDAY_GROUPS = {

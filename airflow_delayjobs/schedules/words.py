@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from datetime import date, datetime
 from itertools import groupby
 
-from airflow_delayjobs.common.walltime import clock_text
+from airflow_delayjobs.common.walltime import WEEKDAYS, clock_text
 from airflow_delayjobs.schedules.run_times import clock_of
 from airflow_delayjobs.schedules.schedule import Schedule
-from airflow_delayjobs.schedules.values import WEEKDAYS
 
 _POLICIES = {
     "skip": "skipping {}",
@@ -97,9 +96,7 @@ def _holidays(schedule: Schedule) -> str:
 
 
 def _every_step(seconds: int) -> str:
-    size, unit = next(
-        pair for pair in ((3600, "hour"), (60, "minute"), (1, "second")) if not seconds % pair[0]
-    )
+    size, unit = (1, "second") if seconds % 60 else (60, "minute") if seconds % 3600 else (3600, "hour")
     return _every(seconds // size, unit)
 
 

@@ -12,10 +12,12 @@ from zoneinfo import ZoneInfo
 
 import pendulum
 from airflow.timetables.base import DagRunInfo, DataInterval, TimeRestriction, Timetable
+from airflow.utils.dates import cron_presets
 
+from airflow_delayjobs.common.walltime import day_of
 from airflow_delayjobs.schedules.arguments import build_schedule
 from airflow_delayjobs.schedules.recurrence import Recurrence
-from airflow_delayjobs.schedules.schedule import Schedule, day_of
+from airflow_delayjobs.schedules.schedule import Schedule
 from airflow_delayjobs.schedules.words import describe
 from airflow_delayjobs.timetables.holidays import Holidays
 
@@ -75,7 +77,7 @@ class HolidayTimetable(Timetable):
                 "Use Holidays.country, Holidays.market, Holidays.dates or Holidays.file."
             )
         arguments = {
-            "cron": cron,
+            "cron": cron and cron_presets.get(str(cron).strip().lower(), cron),
             "timezone": timezone,
             "at": at,
             "every": every,
@@ -178,9 +180,7 @@ class HolidayTimetable(Timetable):
         return info
 
     def __eq__(self, other: object) -> bool:
-        return (
-            self.serialize() == other.serialize() if isinstance(other, HolidayTimetable) else NotImplemented
-        )
+        return isinstance(other, HolidayTimetable) and self.serialize() == other.serialize()
 
     def __hash__(self) -> int:
         return hash(self._schedule._replace(holidays=None))

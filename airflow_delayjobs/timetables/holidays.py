@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from datetime import date
 from os import PathLike
 
+from airflow_delayjobs.common.walltime import day_of
 from airflow_delayjobs.holidays.sets import Difference, HolidaySet, Listed, Published, Union
-from airflow_delayjobs.schedules.schedule import day_of
 
 
 class Holidays:
@@ -31,12 +31,12 @@ class Holidays:
         import holidays
 
         code = str(code).strip().upper()
-        if not _is_published(Published("country", code, None)):
+        if not Published("country", code, None).exists():
             raise ValueError(
                 f"Holidays.country does not know {code!r}. Use an ISO code such as 'CA' or 'GB'."
             )
         for spelling in [None] if subdiv is None else [str(subdiv), str(subdiv).strip().upper()]:
-            if _is_published(days := Published("country", code, spelling)):
+            if (days := Published("country", code, spelling)).exists():
                 return cls(days)
         known = ", ".join(holidays.country_holidays(code).subdivisions)
         mend = f"Use one of {known}." if known else "It has none: leave subdiv out."
@@ -47,7 +47,7 @@ class Holidays:
         """The days on which a financial market, such as "NYSE", is closed."""
         import holidays
 
-        if _is_published(days := Published("market", str(code).strip().upper(), None)):
+        if (days := Published("market", str(code).strip().upper(), None)).exists():
             return cls(days)
         known = ", ".join(sorted(holidays.list_supported_financial()))
         raise ValueError(f"Holidays.market does not know {code!r}. Use one of {known}.")
@@ -91,14 +91,6 @@ class Holidays:
 
     def __repr__(self) -> str:
         return f"<Holidays: {self.days.label}>"
-
-
-def _is_published(days: Published) -> bool:
-    try:
-        days.check()
-    except NotImplementedError:
-        return False
-    return True
 
 
 def _day(value: date | str) -> date:

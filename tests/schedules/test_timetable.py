@@ -104,6 +104,16 @@ KINDS = [
     ({"cron": "0 9 L * *"}, "01-31, 02-28, 03-31"),
     ({"cron": "0 9 * * fri#2"}, "01-08, 02-12"),
     ({"cron": "@quarterly"}, "01-01 00:00, 04-01"),
+    ({"cron": "@Annually"}, "01-01 00:00, 01-01 00:00"),
+    ({"cron": "0 9 1,* * *"}, "01-01, 01-02"),
+    # croniter's releases disagree on these.
+    ({"cron": "0 9 8-12 * mon#2"}, "01-11, 02-08, 03-08, 04-12, 05-10, 07-12"),
+    ({"cron": "0 9 * * 1-5#1"}, "01-01, 01-04, 01-05, 01-06, 01-07, 02-01"),
+    ({"cron": "0 23/2 * * *"}, "01-01 23:00, 01-02 23:00"),
+    ({"cron": "0 22-4/3 * * *"}, "01-01 01:00, 01-01 04:00, 01-01 22:00"),
+    ({"cron": "0 9 31-L * *"}, "01-31, 03-31"),
+    ({"cron": "0 9 */2 * 0-6"}, "01-01, 01-02"),
+    ({"cron": "0 9 1 7 * 0 2027-2027"}, "07-01, None"),
     ({"cron": "0 9 * * mon-fri", "holidays": US, "on_holiday": "skip"}, "01-04"),
     ({"once": "2027-03-01 9:30 PM"}, "03-01 21:30, None"),
     ({"once": "2027-01-01 09:00", "holidays": US, "on_holiday": "next"}, "01-04 09:00, None"),
@@ -273,6 +283,8 @@ def test_runs_go_on_after_the_list_ends_and_rare_days_are_found():
         ({"at": []}, "names no time"),
         ({**NINE, "cron": "0 9 * * *"}, "cron= and at="),
         ({"cron": "0 9 * *"}, "not a cron expression"),
+        ({"cron": "0 9 L-2 * *"}, "not a cron expression"),
+        ({"cron": "0 9-24 * * *"}, "9-24 is out of range"),
         ({"cron": "R 9 * * *"}, "R picks another time"),
         ({"cron": "0 9 30 2 *"}, "never run"),
         ({**NINE, "every": "1 year", "start": "2027-02-01", "monthdays": 30}, "never run"),
@@ -343,6 +355,7 @@ def test_a_zone_may_be_an_object(zone):
         ({"every": "45 minutes", "between": ("08:00", "17:00")}, "Every 45 minutes 08:00–17:00 UTC"),
         ({"every": "2 weeks", "start": "2027-01-04"}, "Every 2 weeks on Mon 00:00 UTC, from 2027-01-04"),
         ({"cron": "0 9 * * 1-5"}, "At 09:00, Monday through Friday, UTC"),
+        ({"cron": "@midnight"}, "At 00:00, UTC"),
         ({"cron": "0 9 1 * mon"}, "Cron 0 9 1 * mon UTC"),
         ({**NINE, "active": False}, "Inactive: daily 09:00 UTC"),
     ],
@@ -436,7 +449,7 @@ def test_steps_from_a_start_never_drift(zone, start, minutes):
 @given(
     st.sampled_from(["0 9", "*/20 0,23", "5 8-10"]),
     st.sampled_from(["* * *", "L * *", "1,L 2-4 *", "15W * *", "1W * *", "31W * *", "*/9 * 7", "13 * fri"])
-    | st.sampled_from(["* * 1-5", "? * sun#1,sun#5", "* */5 L5", "8-12 * mon#2", "29 2 *", "* * 6 15,45"]),
+    | st.sampled_from(["* * 1-5", "? * sun#1,sun#5", "* */5 L5", "29 2 *", "* * 6 15,45"]),
     STARTS,
 )
 def test_cron_agrees_with_croniter(times, days, start):
