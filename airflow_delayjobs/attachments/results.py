@@ -11,15 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from airflow_delayjobs.attachments.cells import EXCEL_DIGITS, csv_text, in_zone
+from airflow_delayjobs.attachments.workbook import TooLargeError, Workbook
 from airflow_delayjobs.common.text import one_line
 
 SHORT_ROWS = 25
 MEGABYTE = 1_000_000
 _EXCEL_ALTERS = re.compile(rf"0[0-9]+|-?[1-9][0-9]{{{EXCEL_DIGITS},}}(\.[0-9]+)?")
-
-
-class TooLargeError(Exception):
-    """The result does not fit, and no part of it is to be sent."""
 
 
 @dataclass
@@ -92,8 +89,6 @@ def write_results(
 
     written = []
     if name.lower().endswith(".xlsx"):
-        from airflow_delayjobs.attachments.workbook import Workbook
-
         with Workbook(path) as workbook:
             for result in results:
                 workbook.add_sheet(result.name, result.columns, result.rows(max_rows, zone))

@@ -8,13 +8,11 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
-import xlsxwriter
-
 from airflow_delayjobs.attachments.cells import EXCEL_DIGITS, cell_text, is_number
-from airflow_delayjobs.attachments.results import TooLargeError
 
 EXCEL_ROWS = 1_048_576
 _FIRST_DAY = date(1900, 3, 1)  # before it, spreadsheets disagree on what a day's number means
@@ -23,14 +21,20 @@ _NARROWEST, _WIDEST = 8, 60
 _FILTER_BUTTON = 2
 
 
+class TooLargeError(Exception):
+    """The result does not fit, and no part of it is to be sent."""
+
+
 class Workbook:
     def __init__(self, path: Path) -> None:
+        import xlsxwriter
+
         self._scratch = tempfile.TemporaryDirectory(dir=path.parent)
         options = {"constant_memory": True, "tmpdir": self._scratch.name, "use_zip64": True}
         self._book = xlsxwriter.Workbook(path, options)
         self._header = self._book.add_format({"bold": True, "bg_color": "#E2E8F0", "bottom": 1})
         self._long_number = self._book.add_format({"num_format": "@", "align": "right"})
-        self._formats: dict[str, Any] = {}
+        self._format = cache(lambda pattern: self._book.add_format({"num_format": pattern}))
 
     def __enter__(self) -> Self:
         return self
@@ -83,11 +87,6 @@ class Workbook:
             naive = value.replace(tzinfo=None) if isinstance(value, datetime) else value
             return sheet.write_datetime(row, column, naive, self._format(pattern))
         return sheet.write_string(row, column, text)
-
-    def _format(self, pattern: str) -> Any:
-        if pattern not in self._formats:
-            self._formats[pattern] = self._book.add_format({"num_format": pattern})
-        return self._formats[pattern]
 
 
 def _number_pattern(value: int | float | Decimal, text: str) -> str | None:

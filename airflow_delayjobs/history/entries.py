@@ -40,7 +40,7 @@ class HistoryUnavailableError(Exception):
 
 
 @dataclass(frozen=True)
-class Entry:
+class HistoryEntry:
     """A DAG run, or one task in it. Times are in UTC.
 
     ``position`` is 0 for the newest run fetched, and None for a run that was found beyond ``limit``.
@@ -77,10 +77,8 @@ class Entry:
         """``hh:mm:ss``, or ``d:hh:mm:ss`` from one day up."""
         if self.duration is None:
             return None
-        minutes, seconds = divmod(max(int(self.duration.total_seconds()), 0), 60)
-        hours, minutes = divmod(minutes, 60)
-        days, hours = divmod(hours, 24)
-        return f"{f'{days}:' if days else ''}{hours:02}:{minutes:02}:{seconds:02}"
+        span = max(self.duration, timedelta(0))
+        return f"{f'{span.days}:' if span.days else ''}{datetime.min + span:%H:%M:%S}"
 
     def started_in(self, period: Period) -> bool:
         return self.state in STARTED and self._falls_in(period, 0)
@@ -96,7 +94,7 @@ class Entry:
         return self.read_times()[which] in period
 
 
-def last_to_end(entries: Collection[Entry]) -> Entry:
+def last_to_end(entries: Collection[HistoryEntry]) -> HistoryEntry:
     """Of entries that have ended, the last to do so. Reads exact times only where periods overlap."""
     spans = [(entry.within or Period(entry.end, entry.end), entry) for entry in entries]
     floor = max((span.first for span, _ in spans if span.first), default=None)
@@ -153,7 +151,7 @@ class Wanted:
     end: Period | None = None
     latest: bool = False
 
-    def matches(self, entry: Entry) -> bool:
+    def matches(self, entry: HistoryEntry) -> bool:
         return (
             entry.state in self.states
             and (self.due is None or entry.due in self.due)
@@ -165,10 +163,10 @@ class Wanted:
 class Runs(Protocol):
     """A place that keeps a subject's runs."""
 
-    def newest(self) -> list[Entry]:
+    def newest(self) -> list[HistoryEntry]:
         """The ``limit`` newest, newest first."""
 
-    def candidates(self, wanted: Wanted) -> Iterable[Iterable[Entry]]:
+    def candidates(self, wanted: Wanted) -> Iterable[Iterable[HistoryEntry]]:
         """Runs that may be wanted, whatever the limit, read as they are needed.
 
         They come in groups. For ``wanted.latest``, the first group with a match holds the last to end.

@@ -14,7 +14,7 @@ from airflow_delayjobs.history.entries import (
     GOING,
     STARTED,
     SUCCEEDED,
-    Entry,
+    HistoryEntry,
     NeedsApiError,
     Runs,
     Wanted,
@@ -50,11 +50,11 @@ class RunHistory:
         self._window = window.on(today, zone) if window else None
 
     @cached_property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[HistoryEntry]:
         """Those of the ``limit`` newest runs that ended in the window, newest first."""
         return [entry for entry in self._fetched.values() if not self._window or entry.ended_in(self._window)]
 
-    def __iter__(self) -> Iterator[Entry]:
+    def __iter__(self) -> Iterator[HistoryEntry]:
         return iter(self.entries)
 
     def __len__(self) -> int:
@@ -68,26 +68,26 @@ class RunHistory:
         return Counts(entries=len(self), **found)
 
     @property
-    def last(self) -> Entry | None:
+    def last(self) -> HistoryEntry | None:
         """The newest entry, in whatever state."""
         return next(iter(self), None)
 
     @cached_property
-    def running(self) -> Entry | None:
+    def running(self) -> HistoryEntry | None:
         """The newest run that is still going. It has no end time, so the window does not apply."""
         return self._placed(self._find(Wanted(GOING)))
 
     @cached_property
-    def last_completed(self) -> Entry | None:
+    def last_completed(self) -> HistoryEntry | None:
         """The last run to succeed or fail, by its end time."""
         return self._placed(self._last_to_end(COMPLETED))
 
     @cached_property
-    def last_succeeded(self) -> Entry | None:
+    def last_succeeded(self) -> HistoryEntry | None:
         return self._placed(self._last_to_end(SUCCEEDED))
 
     @cached_property
-    def last_failed(self) -> Entry | None:
+    def last_failed(self) -> HistoryEntry | None:
         return self._placed(self._last_to_end(FAILED))
 
     def started(
@@ -140,7 +140,7 @@ class RunHistory:
     def _ended(self, states: frozenset[str], period: Period | None) -> bool:
         return bool(self._find(Wanted(states, end=period & self._window if period else self._window)))
 
-    def _find(self, *alternatives: Wanted) -> Entry | None:
+    def _find(self, *alternatives: Wanted) -> HistoryEntry | None:
         """Any wanted run. One whose times cannot be read is an error only if no other settles it."""
         doubt = None
         for wanted in alternatives:
@@ -156,7 +156,7 @@ class RunHistory:
             raise doubt
         return None
 
-    def _last_to_end(self, states: frozenset[str]) -> Entry | None:
+    def _last_to_end(self, states: frozenset[str]) -> HistoryEntry | None:
         wanted = Wanted(states, end=self._window, latest=True)
         for group in self._runs.candidates(wanted):
             if found := [entry for entry in group if wanted.matches(entry)]:
@@ -164,10 +164,10 @@ class RunHistory:
         return None
 
     @cached_property
-    def _fetched(self) -> dict[str, Entry]:
+    def _fetched(self) -> dict[str, HistoryEntry]:
         return {entry.run_id: replace(entry, position=at) for at, entry in enumerate(self._runs.newest())}
 
-    def _placed(self, entry: Entry | None) -> Entry | None:
+    def _placed(self, entry: HistoryEntry | None) -> HistoryEntry | None:
         if entry and entry.run_id in self._fetched:
             return replace(entry, position=self._fetched[entry.run_id].position)
         return entry

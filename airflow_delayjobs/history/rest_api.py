@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import ssl
-import threading
 import time
 import weakref
 from collections.abc import Iterator
-from concurrent.futures import Future
 from typing import Any
 
 import httpx
 from airflow.sdk import Connection
 from airflow.sdk.log import mask_secret
 
+from airflow_delayjobs.common.threads import in_thread
 from airflow_delayjobs.history.entries import HistoryError, HistoryUnavailableError
 
 REQUEST_SECONDS = 60.0
@@ -70,18 +69,12 @@ class RestApi:
 
     def _send(self, method: str, path: str, **options: Any) -> httpx.Response:
         seconds = REQUEST_SECONDS if self._deadline is None else self._deadline - time.monotonic()
-        result: Future[httpx.Response] = Future()
-
-        def request() -> None:
-            try:
-                result.set_result(self._client.request(method, path, timeout=seconds, **options))
-            except Exception as error:
-                result.set_exception(error)
-
         try:
-            if seconds > 0:  # in a thread, as httpx limits neither a name look-up nor a trickling reply
-                threading.Thread(target=request, daemon=True).start()
-            response = result.result(max(seconds, 0))
+            if seconds <= 0:
+                raise TimeoutError
+            # In a thread, as httpx limits neither a name look-up nor a trickling reply.
+            request = in_thread(lambda: self._client.request(method, path, timeout=seconds, **options))
+            response = request.result(seconds)
         except (TimeoutError, httpx.TimeoutException):
             raise HistoryUnavailableError(f"the Airflow of {self._name} did not answer in time") from None
         except httpx.RequestError as error:

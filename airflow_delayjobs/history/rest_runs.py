@@ -12,7 +12,7 @@ from urllib.parse import quote
 from airflow_delayjobs.common.runs import Run, due_time
 from airflow_delayjobs.history.entries import (
     GOING,
-    Entry,
+    HistoryEntry,
     HistoryError,
     Subject,
     Times,
@@ -45,11 +45,11 @@ class RestRuns:
         if leave_out and run and _moment(run["start_date"]) == leave_out.started:
             self._leave_out = leave_out.run_id
 
-    def newest(self) -> list[Entry]:
+    def newest(self) -> list[HistoryEntry]:
         limit = self._subject.limit
         return list(islice(self._list(limit + bool(self._leave_out), order_by="-run_after"), limit))
 
-    def candidates(self, wanted: Wanted) -> Iterator[Iterable[Entry]]:
+    def candidates(self, wanted: Wanted) -> Iterator[Iterable[HistoryEntry]]:
         filters: dict[str, Any] = {"order_by": "-end_date" if wanted.latest else "-run_after"}
         filters |= _range("start_date", wanted.start) | _range("end_date", wanted.end)
         if not self._subject.task_id:
@@ -63,7 +63,7 @@ class RestRuns:
             for entry in self._list(10, **filters, **_range(field, wanted.due)):
                 yield [entry]
 
-    def _list(self, first_page: int, **filters: Any) -> Iterator[Entry]:
+    def _list(self, first_page: int, **filters: Any) -> Iterator[HistoryEntry]:
         subject = self._subject
         if subject.pattern and (literals := re.findall(r"[\w:.+-]+", subject.pattern.partition("[")[0])):
             filters["run_id_pattern"] = max(literals, key=len)  # the server looks for it within the id
@@ -78,13 +78,13 @@ class RestRuns:
                 seen.add(run_id)
                 yield self._entry(item)
 
-    def _entry(self, item: dict[str, Any]) -> Entry:
+    def _entry(self, item: dict[str, Any]) -> HistoryEntry:
         copies = [item]
         if item.get("map_index", -1) >= 0:
             copies = list(self._tasks(item["dag_run_id"], PAGE)) or copies
         times = times_of_copies([_times(copy) for copy in copies])
         state = state_of_copies(copy["state"] for copy in copies)
-        return Entry(self._subject.dag_id, item["dag_run_id"], self._due(item), state, lambda: times)
+        return HistoryEntry(self._subject.dag_id, item["dag_run_id"], self._due(item), state, lambda: times)
 
     def _due(self, item: dict[str, Any]) -> datetime:
         run_after, logical_date = datetime.fromisoformat(item["run_after"]), _moment(item["logical_date"])

@@ -11,7 +11,6 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cache, cached_property
-from itertools import chain
 from typing import Any
 
 from airflow_delayjobs.common.run_context import now, utc
@@ -19,7 +18,7 @@ from airflow_delayjobs.common.runs import due_time
 from airflow_delayjobs.history import supervisor
 from airflow_delayjobs.history.entries import (
     GOING,
-    Entry,
+    HistoryEntry,
     HistoryError,
     HistoryUnavailableError,
     NeedsApiError,
@@ -61,7 +60,7 @@ class SdkRuns:
         self._deadline = deadline
         self._replies: dict[str, Any] = {}
         self._runs: dict[str, Any] = {}
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, HistoryEntry] = {}
         if not known_tasks and self._ask("GetDag") is None:
             raise HistoryError(f"There is no DAG {subject.dag_id!r} in this Airflow.")
         if subject.task_id and subject.task_id not in known_tasks:
@@ -73,11 +72,11 @@ class SdkRuns:
                     "its group's prefix. A task added since the DAG last ran is seen only with api_conn_id=."
                 )
 
-    def newest(self) -> list[Entry]:
+    def newest(self) -> list[HistoryEntry]:
         entries = list(self._read(list(self._order)[: self._subject.limit]))
         return sorted(entries, key=lambda entry: self._runs[entry.run_id].run_after, reverse=True)
 
-    def candidates(self, wanted: Wanted) -> Iterator[Iterable[Entry]]:
+    def candidates(self, wanted: Wanted) -> Iterator[Iterable[HistoryEntry]]:
         period = wanted.due or wanted.start or wanted.end or Period()
         if wanted.states <= GOING:
             period = Period()  # they are few, and found by their state however old they are
@@ -127,9 +126,8 @@ class SdkRuns:
         if found == len(ids):
             yield from ids
         elif found:
-            yield from chain(
-                *(self._halve(half, states) for half in (ids[: len(ids) // 2], ids[len(ids) // 2 :]))
-            )
+            yield from self._halve(ids[: len(ids) // 2], states)
+            yield from self._halve(ids[len(ids) // 2 :], states)
 
     @cached_property
     def _order(self) -> dict[str, datetime]:
@@ -174,25 +172,25 @@ class SdkRuns:
         has_task = not self._subject.task_id or run_id in self._copies
         return has_task and run_id != self._leave_out and self._subject.covers(run_id)
 
-    def _read(self, ids: Iterable[str]) -> Iterator[Entry]:
+    def _read(self, ids: Iterable[str]) -> Iterator[HistoryEntry]:
         for run_id in ids:
             if run_id not in self._entries and (run := self._run(run_id)):
                 self._entries[run_id] = self._entry(run)
             if run_id in self._entries:
                 yield self._entries[run_id]
 
-    def _entry(self, run: Any) -> Entry:
+    def _entry(self, run: Any) -> HistoryEntry:
         due = utc(due_time(run.run_type.value, run.run_after, run.logical_date))
         start, end = _times(run)
         if not self._subject.task_id:
-            return Entry(run.dag_id, run.run_id, due, run.state.value, lambda: (start, end))
+            return HistoryEntry(run.dag_id, run.run_id, due, run.state.value, lambda: (start, end))
         copies = self._copies[run.run_id]
         within = None
         if run.logical_date is None or len(copies) > 1:
             # Not from the run's start: clearing one task moves that past the others' times.
             within = Period(min(utc(run.run_after), start or _END_OF_TIME), end or now())
         times = cache(lambda: times_of_copies([self._task_times(run, index) for index in copies]))
-        return Entry(run.dag_id, run.run_id, due, state_of_copies(copies.values()), times, within)
+        return HistoryEntry(run.dag_id, run.run_id, due, state_of_copies(copies.values()), times, within)
 
     def _task_times(self, run: Any, map_index: int) -> Times:
         if run.logical_date:

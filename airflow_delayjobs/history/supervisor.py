@@ -33,14 +33,11 @@ def ask(request: str, **fields: Any) -> Any:
 
 def reads_runs() -> bool:
     """Whether this process may ask for a run by its id. Where it may not, asking hangs for ever."""
-    from airflow.sdk.execution_time import task_runner
+    from airflow.sdk.execution_time import comms, task_runner
 
     channel = getattr(task_runner, "SUPERVISOR_COMMS", None)
-    if decoder := getattr(channel, "body_decoder", None):
-        try:
-            decoder.validate_python({"type": "DagRunResult"})
-        except ValueError as error:  # either the type is unknown here, or only its fields are missing
-            return "union_tag_invalid" not in str(error)
+    if decoder := getattr(channel, "body_decoder", None):  # it takes only the replies that can come here
+        return decoder.validator.isinstance_python(comms.DagRunResult.model_construct())
     return channel is not None
 
 

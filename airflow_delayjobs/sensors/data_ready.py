@@ -9,6 +9,7 @@ from airflow_delayjobs.common.stored import stamp
 from airflow_delayjobs.sensors.waiting import WaitingSensor, map_index
 from airflow_delayjobs.sql.query import Parameters, Query, check_arguments
 from airflow_delayjobs.waiting.readiness import READY_WHEN
+from airflow_delayjobs.waiting.shared_checks import check_query
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -64,7 +65,7 @@ class DataReadySensor(WaitingSensor):
             )
 
     def check(self, context: Context, seconds: float) -> Answer:
-        return Query(self.conn_id, self.sql, self.parameters).check(self.ready_when, seconds)
+        return check_query(Query(self.conn_id, self.sql, self.parameters), self.ready_when, seconds)
 
     def make_trigger(self, context: Context, run: Run, wait: Wait) -> BaseTrigger:
         from airflow_delayjobs.triggers.data_ready import DataReadyTrigger

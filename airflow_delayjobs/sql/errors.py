@@ -37,7 +37,8 @@ def is_outage(error: BaseException) -> bool:
         return getattr(error, "sqlite_errorcode", 0) & 0xFF in _SQLITE
     driver = type(error).__module__.lower()
     code = error.args[0] if error.args else None
-    code = code[0] if isinstance(code, tuple) else code  # pymssql nests the errors of a login
+    if isinstance(code, tuple):  # pymssql's login, which before 2.4.8 may bear an earlier one's number
+        code = int(own[1]) if (own := re.match(rb"DB-Lib error message (\d+)", code[1])) else code[0]
     if sqlstate := getattr(error, "sqlstate", None) or getattr(error, "pgcode", None):
         return sqlstate.startswith(_SQLSTATES) and sqlstate != "08P01"  # that one is bad parameters
     if "odbc" in driver and isinstance(code, str):

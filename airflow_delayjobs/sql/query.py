@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import math
-from collections.abc import Mapping, Sequence
-from concurrent.futures import Future
+import os
+import socket
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, wait
 from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from airflow_delayjobs.common.durations import duration_text
 from airflow_delayjobs.common.threads import in_thread
 from airflow_delayjobs.sql.errors import is_outage
-from airflow_delayjobs.waiting.readiness import judge
-from airflow_delayjobs.waiting.wait import Answer, BrokenCheckError
 
 if TYPE_CHECKING:
     from airflow.providers.common.sql.hooks.sql import DbApiHook
 
 Parameters = Mapping[str, Any] | Sequence[Any] | None
 _CANCEL_SECONDS = 2
+_BATCH = 1000
+_pymssql = threading.local()
 
 
 class DatabaseUnavailableError(Exception):
@@ -51,62 +54,98 @@ class Query:
 
     def __init__(self, conn_id: str, sql: str, parameters: Parameters) -> None:
         self.conn_id = conn_id
-        self.sql = sql
-        self.parameters = tuple(parameters) if isinstance(parameters, list) else parameters
-        self.reading: Future[list[tuple[Any, ...]]] | None = None
-        self._handles: list[Any] = []
+        values = tuple(parameters) if isinstance(parameters, list) else parameters
+        self._statement = (sql, values) if values else (sql,)
+        self.reading: Future[list[Sequence[Any]]] | None = None
+        self._stop: Any = None
         self._cancelled = False
 
-    def check(self, ready_when: str, seconds: float) -> Answer:
-        try:
-            rows = self.rows(1, seconds)
-        except DatabaseUnavailableError as error:
-            return Answer(problem=str(error))
-        return judge(rows[0] if rows else None, ready_when)
-
-    def rows(self, most: int, seconds: float, hook: DbApiHook | None = None) -> list[tuple[Any, ...]]:
+    def rows(self, most: int, seconds: float, hook: DbApiHook | None = None) -> list[Sequence[Any]]:
         """The first ``most`` rows. Returns or raises after ``seconds`` even if the driver hangs."""
-        self.reading = in_thread(partial(self._read, hook or sql_hook(self.conn_id), most, seconds))
+        self.reading = in_thread(partial(self._read, hook or sql_hook(self.conn_id), most))
         try:
             error = self.reading.exception(seconds)
         except TimeoutError:
-            with contextlib.suppress(TimeoutError):
-                self.cancel().exception(_CANCEL_SECONDS)
+            wait([self.cancel()], _CANCEL_SECONDS)
             raise DatabaseUnavailableError(f"the database took over {duration_text(seconds)}") from None
         if error and is_outage(error):
             raise DatabaseUnavailableError(" ".join(str(error).split())[:300] or repr(error)) from error
         return self.reading.result()
 
+    @contextlib.contextmanager
+    def stream(self) -> Iterator[tuple[list[str], Iterator[Sequence[Any]]]]:
+        """The column names, and all the rows."""
+        with self._cursor(sql_hook(self.conn_id), whole=True) as (driver, cursor):
+            first = self._execute(driver, cursor, _BATCH)
+            yield [column[0] or "" for column in cursor.description], _all_rows(driver, cursor, first)
+
     def cancel(self) -> Future[None]:
-        """Tell the server to stop, without blocking."""
+        """Tell the server to stop, if the driver can, without blocking."""
         self._cancelled = True
-        return in_thread(self._interrupt)
+        return in_thread(self._stop or (lambda: None))
 
-    def _interrupt(self) -> None:
-        for handle, name in itertools.product(self._handles, ("cancel_safe", "cancel", "interrupt")):
-            if stop := getattr(handle, name, None):
-                stop()
-                return
-
-    def _read(self, hook: DbApiHook, most: int, seconds: float) -> list[tuple[Any, ...]]:
-        with contextlib.closing(hook.get_conn()) as connection:
-            driver = type(connection).__module__.partition(".")[0]
-            if driver == "pymssql":
-                # It cannot be cancelled from another thread, but at its own timeout it drops the connection.
-                connection._conn.query_timeout = math.ceil(seconds)
-                cursor = connection.cursor(as_dict=False)
-            else:
-                cursor = connection.cursor("delayjobs") if driver == "psycopg2" else connection.cursor()
-            self._handles = [connection, cursor]
+    def _read(self, hook: DbApiHook, most: int) -> list[Sequence[Any]]:
+        with self._cursor(hook, whole=False) as (driver, cursor):
             if self._cancelled:
                 return []
-            arguments = (self.sql, self.parameters) if self.parameters else (self.sql,)
-            if driver == "psycopg":  # its execute() would bring the whole result over
-                with contextlib.closing(cursor.stream(*arguments)) as stream:
-                    rows = list(itertools.islice(stream, most))
-            else:
-                cursor.execute(*arguments)
-                if cursor.description is None and driver != "psycopg2":
-                    raise BrokenCheckError("The SQL gives no result. It must be a query, such as a SELECT.")
-                rows = cursor.fetchmany(most)
-            return [tuple(row.values() if isinstance(row, Mapping) else row) for row in rows]
+            if driver != "psycopg":
+                return self._execute(driver, cursor, most)
+            with contextlib.closing(cursor.stream(*self._statement)) as rows:  # this takes a SHOW or a CALL
+                return list(itertools.islice(rows, most))
+
+    def _execute(self, driver: str, cursor: Any, count: int) -> list[Sequence[Any]]:
+        cursor.execute(*self._statement)
+        if not cursor.description and driver != "psycopg2":  # which has the columns only after a fetch
+            raise ValueError("The SQL gives no result. It must be a query, such as a SELECT.")
+        return _fetch(cursor, count)
+
+    @contextlib.contextmanager
+    def _cursor(self, hook: DbApiHook, whole: bool) -> Iterator[tuple[str, Any]]:
+        with contextlib.closing(hook.get_conn()) as connection, contextlib.ExitStack() as stack:
+            driver = type(connection).__module__.partition(".")[0]
+            cursor = _new_cursor(connection, driver, whole)
+            ways = itertools.product((connection, cursor), ("cancel_safe", "cancel", "interrupt"))
+            self._stop = next((getattr(handle, name) for handle, name in ways if hasattr(handle, name)), None)
+            if driver == "pymssql":
+                # No other thread may cancel its query, and before 2.4.8 its time limit is the process's.
+                # So the socket is shut, which the driver shows only to a callback, as it awaits an answer.
+                import_module(driver).set_wait_callback(partial(setattr, _pymssql, "fileno"))
+                cursor.execute("SET NOEXEC OFF")  # changes nothing
+                line = stack.enter_context(socket.socket(fileno=os.dup(_pymssql.fileno)))
+                self._stop = partial(line.shutdown, socket.SHUT_RDWR)
+            try:
+                yield driver, cursor
+            except BaseException:
+                wait([self.cancel()], _CANCEL_SECONDS)
+                raise
+            finally:
+                with contextlib.suppress(Exception):
+                    cursor.close()
+
+
+def _new_cursor(connection: Any, driver: str, whole: bool) -> Any:
+    """One that leaves the result on the server and gives tuples, as two columns may have one name."""
+    if driver == "psycopg":
+        tuples = import_module("psycopg.rows").tuple_row
+        return connection.cursor("delayjobs" if whole else "", row_factory=tuples)
+    if driver == "psycopg2":
+        return connection.cursor("delayjobs", cursor_factory=import_module("psycopg2.extensions").cursor)
+    if driver in ("MySQLdb", "pymysql"):
+        return connection.cursor(import_module(f"{driver}.cursors").SSCursor)
+    return connection.cursor(as_dict=False) if driver == "pymssql" else connection.cursor()
+
+
+def _fetch(cursor: Any, count: int) -> list[Sequence[Any]]:
+    return [tuple(row.values() if isinstance(row, dict) else row) for row in cursor.fetchmany(count)]
+
+
+def _all_rows(driver: str, cursor: Any, batch: list[Sequence[Any]]) -> Iterator[Sequence[Any]]:
+    while batch:
+        yield from batch
+        if driver == "pymssql" and len(batch) < _BATCH:
+            break  # one more fetch would run on into the next result, under this one's header
+        batch = _fetch(cursor, _BATCH)
+    # Reading to the end also raises an error that a procedure gives after its rows.
+    while driver in ("pymssql", "pyodbc") and cursor.nextset():
+        if cursor.description:
+            raise ValueError("The SQL gives several results. Give sql a dict of sheet names and queries.")

@@ -9,11 +9,21 @@ import asyncio
 import time
 
 from airflow_delayjobs.common.threads import in_thread
-from airflow_delayjobs.waiting import execution_api
 
 _FRESH_SECONDS = 2
 _UNSEEN_SECONDS = 60
 _LONGEST_HOLD_SECONDS = 900
+
+
+def is_up() -> bool:
+    """Whether workers could reach the API server now."""
+    import httpx
+    from airflow.executors.base_executor import get_execution_api_server_url
+
+    try:
+        return httpx.get(f"{get_execution_api_server_url().rstrip('/')}/health", timeout=5).is_success
+    except (httpx.HTTPError, httpx.InvalidURL):
+        return False
 
 
 class ApiServer:
@@ -35,7 +45,7 @@ class ApiServer:
 
     async def _is_up(self, fresh_seconds: float) -> bool:
         if self._answer is None or (self._answer.done() and time.monotonic() - self._asked > fresh_seconds):
-            self._asked, self._answer = time.monotonic(), asyncio.wrap_future(in_thread(execution_api.is_up))
+            self._asked, self._answer = time.monotonic(), asyncio.wrap_future(in_thread(is_up))
         up = await asyncio.shield(self._answer)
         self._seen_up |= up
         return up

@@ -27,8 +27,6 @@ def _truth(cell: Any) -> bool | None:
         return None
     if isinstance(cell, bytes | bytearray | memoryview) and bytes(cell) in (b"\x00", b"\x01"):  # a BIT
         return bytes(cell) == b"\x01"
-    if isinstance(cell, bool):
-        return cell
     if isinstance(cell, str | int | float | Decimal):
         text = str(cell).strip().lower()
         if not text or text in _WORDS:

@@ -1,4 +1,4 @@
-"""One query per interval for all the sensors in a triggerer that ask the same question."""
+"""A query as a check, run once an interval for all the sensors in a triggerer that ask the same question."""
 
 from __future__ import annotations
 
@@ -14,11 +14,20 @@ from typing import Any
 from airflow_delayjobs.common.event_loop import sleep_until
 from airflow_delayjobs.common.run_context import now
 from airflow_delayjobs.common.threads import in_thread
-from airflow_delayjobs.sql.query import Parameters, Query
+from airflow_delayjobs.sql.query import DatabaseUnavailableError, Parameters, Query
+from airflow_delayjobs.waiting.readiness import judge
 from airflow_delayjobs.waiting.wait import Answer, Wait
 
 _SLACK_SECONDS = 20  # for finding the connection and loading its driver, before the query's own clock starts
 _questions: dict[str, Question] = {}
+
+
+def check_query(query: Query, ready_when: str, seconds: float) -> Answer:
+    try:
+        rows = query.rows(1, seconds)
+    except DatabaseUnavailableError as error:
+        return Answer(problem=str(error))
+    return judge(rows[0] if rows else None, ready_when)
 
 
 @dataclass
@@ -116,7 +125,7 @@ class Question:
         if len(self._hung) > 2 and (now() - self._last_query).total_seconds() < pause:
             return Answer(problem="the database driver still hangs in earlier checks")
         self._last_query = now()
-        thread = in_thread(lambda: query.check(self._ready_when, seconds))
+        thread = in_thread(lambda: check_query(query, self._ready_when, seconds))
         try:
             return await asyncio.wait_for(asyncio.wrap_future(thread), seconds + _SLACK_SECONDS)
         except TimeoutError:

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from airflow_delayjobs import RunHistory
-from airflow_delayjobs.history.entries import Entry, NeedsApiError, state_of_copies
+from airflow_delayjobs.history.entries import HistoryEntry, NeedsApiError, state_of_copies
 from airflow_delayjobs.history.queries import NAMES
 from airflow_delayjobs.history.times import Period, Window
 
@@ -23,7 +23,7 @@ def at(text):
 
 def run(start, end=None, state="success", due=None):
     times = at(start), end and at(end)
-    return Entry("load", start, at(due or start), state, lambda: times)
+    return HistoryEntry("load", start, at(due or start), state, lambda: times)
 
 
 class Listed:
@@ -172,7 +172,7 @@ def test_days_back_keep_the_clock_time_across_dst(zone, today, days, clock):
     end = datetime.combine(date.fromisoformat(today) + timedelta(days), clock, ZoneInfo(zone)).astimezone(UTC)
     for seconds, expected in ((0, False), (1, True)):
         times = end, end + timedelta(seconds=seconds)
-        entry = Entry("load", "run", end, "success", lambda times=times: times)
+        entry = HistoryEntry("load", "run", end, "success", lambda times=times: times)
         assert history(entry, today=today, zone=ZoneInfo(zone)).completed(after=f"{days}:{clock}") is expected
 
 
@@ -183,14 +183,23 @@ def test_an_offset_tells_the_repeated_hour_apart():
     assert not asked.completed(after=second)
 
 
-@given(st.text("0123456789:-+. Tz", max_size=24))
+CLOCKS = st.from_regex(r"([-+][0-2]:)?[0-2][0-9]:[0-5]0:00", fullmatch=True) | st.just("")
+
+
+@given(st.text("0123456789:-+. Tz", max_size=24) | st.builds("{}..{}".format, CLOCKS, CLOCKS))
 def test_any_window_is_read_or_refused_clearly(text):
+    runs = [
+        run(f"2026-01-{day} {hour:02}:00", f"2026-01-{day} {hour:02}:10")
+        for day in (13, 14, 15, 16)
+        for hour in (3, 12, 21)
+    ]
     try:
-        entries = history(run("03:00", "03:10"), window=text).entries
+        asked = history(*runs, window=text)
     except ValueError as error:
         assert "window" in str(error)
     else:
-        assert len(entries) <= 1
+        period = Window.parse(text).on(date(2026, 1, 15), TORONTO)
+        assert {entry.run_id for entry in asked} == {entry.run_id for entry in runs if entry.end in period}
 
 
 @pytest.mark.parametrize(
@@ -246,7 +255,9 @@ def test_times_that_cannot_be_read_are_an_error_only_where_they_matter():
     def unreadable():
         raise NeedsApiError("No times.")
 
-    vague = Entry("load", "vague", at("03:00"), "success", unreadable, Period(at("03:00"), at("04:00")))
+    vague = HistoryEntry(
+        "load", "vague", at("03:00"), "success", unreadable, Period(at("03:00"), at("04:00"))
+    )
     assert history(vague).completed(after="02:00")
     assert not history(vague).completed(after="04:00")
     assert history(vague, run("01:00", "02:00", "failed")).query("lastCompletedRunEndedTodaySuccessful")

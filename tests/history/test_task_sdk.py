@@ -12,7 +12,12 @@ from pydantic import TypeAdapter
 from airflow_delayjobs import RunHistory, is_rerun, run_history
 from airflow_delayjobs.history import sdk_runs as history_sdk
 from airflow_delayjobs.history import supervisor
-from airflow_delayjobs.history.entries import Entry, HistoryError, HistoryUnavailableError, NeedsApiError
+from airflow_delayjobs.history.entries import (
+    HistoryEntry,
+    HistoryError,
+    HistoryUnavailableError,
+    NeedsApiError,
+)
 from airflow_delayjobs.history.queries import NAMES
 from airflow_delayjobs.history.times import Window
 from dev.bench.past_runs import PastRun
@@ -42,7 +47,7 @@ def test_answers_are_those_of_the_whole_history_whatever_the_limit(seed, with_pa
     past = list(random_past(random.Random(seed)))
     dag_id = with_past(past)
     everything = [
-        Entry(
+        HistoryEntry(
             dag_id, run.run_id, run.logical_date or run.run_after, run.state, lambda r=run: (r.start, r.end)
         )
         for run in past

@@ -3,8 +3,10 @@
 Set DELAYJOBS_TEST_MSSQL to an Airflow connection (URI or JSON) to run these against a real SQL Server too.
 """
 
+import dataclasses
 import json
 import os
+import re
 import threading
 
 import pytest
@@ -14,6 +16,8 @@ from pysqlbridge.logins import Login, LoginStore
 from pysqlbridge.server import BridgeServer
 
 from airflow_delayjobs import DataReadySensor
+from airflow_delayjobs.sql.query import sql_hook
+from airflow_delayjobs.sql.rows import stream_rows
 from dev.support import HOST, free_port, wait_for
 
 SERVERS = ["postgres", "psycopg2", "emulated_mssql", "real_mssql"]
@@ -25,8 +29,9 @@ def bridge():
     catalog, release = Catalog(), threading.Event()
 
     def answer(query):
-        if "WAITFOR" in query.sql:
-            release.wait(30)
+        if delay := re.match(r"WAITFOR DELAY '00:00:(\d+)'; (.*)", query.sql):
+            release.wait(int(delay[1]))
+            query = dataclasses.replace(query, sql=delay[2])
         return catalog.answer(query)
 
     with BridgeServer(HOST, 0, query_handler=answer, logins=logins) as server:
@@ -140,12 +145,18 @@ def test_a_slow_query_is_given_up(database):
     endless = "WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c) SELECT COUNT(*) FROM c"
     answer = check("WAITFOR DELAY '00:00:30'; SELECT 1" if "mssql" in database.kind else endless, seconds=1)
     assert not answer.ready and answer.problem
-    if database.kind != "emulated_mssql":  # which does not hear a cancel while it answers
-        wait_for(
-            lambda: "delayjobs" not in [thread.name for thread in threading.enumerate()],
-            "the query to end",
-            10,
-        )
+    wait_for(lambda: "delayjobs" not in [thread.name for thread in threading.enumerate()], "its end", 10)
+
+
+@pytest.mark.parametrize("database", ["emulated_mssql", "real_mssql"], indirect=True)
+def test_a_time_limit_is_one_querys_own(database):
+    slow = "WAITFOR DELAY '00:00:03'; SELECT 1"
+    others = sql_hook("dw").get_conn().cursor()
+    assert check(slow, seconds=1).problem
+    others.execute(slow)
+    assert others.fetchall() == [(1,)]
+    with pytest.raises(Exception, match=r"(?i)EOF|dead|read from"), stream_rows("dw", slow, None, 1):
+        pass
 
 
 @pytest.mark.parametrize("database", ["postgres", "psycopg2"], indirect=True)
