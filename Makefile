@@ -2,8 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
+# The day of Airflow 3.3.0. The SQL Server emulator that the tests use is younger.
+AS_OF := --exclude-newer 2026-07-08 --exclude-newer-package pysqlbridge=false --exclude-newer-package pyopenvba=false
 
-.PHONY: demo ui test test-fast test-faults test-lowest lint bench bench-morning constraints
+.PHONY: demo ui test test-fast test-faults test-lowest test-next lint bench bench-morning constraints
 
 demo: $(READY)  ## One late load on a throw-away Airflow
 	@$(BIN)/python -m dev.demo
@@ -20,10 +22,19 @@ test-fast: $(READY)  ## Those that need no running Airflow
 test-faults: $(READY)  ## Outages and kills on a real deployment; needs PostgreSQL
 	$(BIN)/pytest tests/faults
 
-test-lowest: $(READY)  ## The fast tests on the lowest declared versions
+test-lowest: $(READY)  ## The fast tests on the lowest declared versions, in an Airflow of their day
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)-lowest
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(VENV)-lowest --resolution lowest-direct -e '.[dev,ics]'
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(VENV)-lowest --resolution lowest-direct $(AS_OF) \
+		-e '.[dev,ics]'
 	$(VENV)-lowest/bin/pytest --ignore tests/faults --ignore tests/e2e
+
+test-next: $(READY)  ## All tests but the faults, on Airflow's newest release or pre-release
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)-next
+	@# Naming a pre-release in a bound allows them for that package alone.
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(VENV)-next -e '.[dev,ics]' \
+		'apache-airflow>=3a0' 'apache-airflow-core>=3a0' 'apache-airflow-task-sdk>=1a0'
+	$(BIN)/uv pip show --python $(VENV)-next apache-airflow | grep Version
+	$(VENV)-next/bin/pytest --ignore tests/faults
 
 lint: $(READY)
 	$(BIN)/ruff check .

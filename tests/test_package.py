@@ -35,6 +35,26 @@ def test_a_wheel_works_outside_the_checkout(tmp_path):
     assert "py.typed" in map(str, files) and all((package / file).exists() for file in files)
 
 
+def test_installing_changes_no_package_of_the_oldest_airflow(tmp_path):
+    """The pins stand for Airflow's constraints file: they are what it and its providers got on its day."""
+    pins = tmp_path / "pins.txt"
+
+    def resolve(requirements):
+        """Like an installation, this keeps what is in ``pins`` unless it has to change it."""
+        command = [sys.executable, "-m", "uv", "pip", "compile", "-", "-o", pins]
+        command += ["--exclude-newer", "2026-07-08", "--no-header", "--no-annotate"]
+        return subprocess.run(command, input=requirements, cwd=tmp_path, capture_output=True, text=True)
+
+    airflow = "apache-airflow[microsoft-mssql]==3.3.0\nchardet\nholidays\npython-calamine\nxlsxwriter\n"
+    if (alone := resolve(airflow)).returncode:
+        pytest.skip(f"No package index answers for Airflow alone: {alone.stderr}")
+    before = set(pins.read_text().splitlines())
+    assert "croniter==6.2.3" in before
+    with_us = resolve(f"{airflow}airflow-provider-delayjobs[ics] @ {wheel.build(tmp_path / 'dist').as_uri()}")
+    assert with_us.returncode == 0, with_us.stderr
+    assert before < set(pins.read_text().splitlines())
+
+
 def test_names_are_imported_lazily():
     code = "import sys, airflow_delayjobs; print([m for m in sys.modules if m.startswith('airflow')])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "['airflow_delayjobs']\n"
