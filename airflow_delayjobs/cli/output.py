@@ -7,14 +7,17 @@ short, and takes many seconds over a week of runs.
 from __future__ import annotations
 
 import json
-import re
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from airflow.utils import yaml
+from tabulate import DataRow, Line, TableFormat, tabulate
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]+")
+from airflow_delayjobs.common.text import one_line
+
+_ROW = DataRow("", " | ", "")
+_LIKE_AIRFLOWS = TableFormat(None, Line("", "=", "=+=", ""), None, None, _ROW, _ROW, 0, None)
 
 
 def show(rows: Sequence[Mapping[str, Any]], output: str, empty: str) -> None:
@@ -25,13 +28,9 @@ def show(rows: Sequence[Mapping[str, Any]], output: str, empty: str) -> None:
     elif not rows:
         print(empty)
     else:
-        lines = [list(rows[0]), *([_cell(value) for value in row.values()] for row in rows)]
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        gap = " | " if output == "table" else "  "
-        text = [gap.join(map(str.ljust, line, widths)).rstrip() for line in lines]
-        if output == "table":
-            text.insert(1, "=+=".join("=" * width for width in widths))
-        print("\n".join(text))
+        cells = [[_cell(value) for value in row.values()] for row in rows]
+        style = _LIKE_AIRFLOWS if output == "table" else "plain"
+        print(tabulate(cells, list(rows[0]), style, disable_numparse=True))
 
 
 def remark(text: str) -> None:
@@ -40,5 +39,4 @@ def remark(text: str) -> None:
 
 
 def _cell(value: Any) -> str:
-    text = ", ".join(map(str, value)) if isinstance(value, list) else "-" if value is None else str(value)
-    return _CONTROL.sub(" ", text)
+    return one_line(", ".join(value) if isinstance(value, list) else "-" if value is None else value)
