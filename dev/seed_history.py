@@ -14,11 +14,10 @@ from uuid import uuid4
 
 import pendulum
 from airflow.dag_processing.dagbag import DagBag
-from airflow.models import DagModel, DagRun, TaskInstance, TaskReschedule
+from airflow.models import DagModel, DagRun, TaskInstance, TaskReschedule, xcom
 from airflow.models.dag_version import DagVersion
 from airflow.models.dagbundle import DagBundleModel
 from airflow.models.serialized_dag import SerializedDagModel
-from airflow.models.xcom import XComModel
 from airflow.serialization.definitions.dag import SerializedDAG
 from airflow.serialization.serialized_objects import LazyDeserializedDAG
 from airflow.timetables.base import TimeRestriction
@@ -35,6 +34,9 @@ HISTORY = timedelta(weeks=6)
 MOST_RUNS = 1500
 LATE_NOW = 3
 LATELY = timedelta(hours=5)
+RUN, TASK, RESCHEDULE = (model.__table__ for model in (DagRun, TaskInstance, TaskReschedule))
+_TABLES = xcom.XComModel.metadata.tables
+XCOM = _TABLES["xcom_v2" if "xcom_v2" in _TABLES else "xcom"]  # from Airflow 3.4 on, the model is read-only
 SECOND, MINUTE = timedelta(seconds=1), timedelta(minutes=1)
 
 
@@ -71,11 +73,11 @@ class Rows:
             "start_date": None if state == "queued" else due,
             "end_date": end,
         }
-        self._rows[DagRun].append(run)
+        self._rows[RUN].append(run)
         return run
 
     def task(self, run, task_id, state, start=None, end=None, operator=None, xcoms=None, **columns):
-        key = {"dag_id": run["dag_id"], "run_id": run["run_id"], "task_id": task_id, "map_index": -1}
+        key = {"dag_id": run["dag_id"], "run_id": run["run_id"], "task_id": task_id}
         task = {
             **key,
             "id": uuid4(),
@@ -95,31 +97,30 @@ class Rows:
             "task_display_name": task_id,
             **columns,
         }
-        self._rows[TaskInstance].append(task)
-        self._rows[XComModel] += [
-            {**key, "key": name, "value": value} for name, value in (xcoms or {}).items()
-        ]
+        self._rows[TASK].append(task)
+        key |= {"map_index": -1, "task_instance_id": task["id"]}
+        self._rows[XCOM] += [{**key, "key": name, "value": value} for name, value in (xcoms or {}).items()]
         return task
 
     def reschedule(self, task, checked, again):
         times = {"start_date": checked, "end_date": checked, "duration": 0, "reschedule_date": again}
-        self._rows[TaskReschedule].append({"ti_id": task["id"], **times})
+        self._rows[RESCHEDULE].append({"ti_id": task["id"], **times})
 
     def save(self):
         with create_session() as session:
             versions = select(DagVersion.dag_id, DagVersion.id).order_by(DagVersion.version_number)
             version = dict(session.execute(versions).all())
 
-            def write(model, more):
-                if rows := self._rows.pop(model, None):
-                    session.execute(insert(model.__table__), [row | more(row) for row in rows])
+            def write(table, more):
+                if rows := self._rows.pop(table, None):
+                    session.execute(insert(table), [row | more(row) for row in rows])
 
-            write(DagRun, lambda row: {"created_dag_version_id": version[row["dag_id"]]})
-            write(TaskInstance, lambda row: {"dag_version_id": version[row["dag_id"]]})
+            write(RUN, lambda row: {"created_dag_version_id": version[row["dag_id"]]})
+            write(TASK, lambda row: {"dag_version_id": version[row["dag_id"]]})
             runs = session.execute(select(DagRun.dag_id, DagRun.run_id, DagRun.id))
             ids = {(dag_id, run_id): key for dag_id, run_id, key in runs}
-            write(XComModel, lambda row: {"dag_run_id": ids[row["dag_id"], row["run_id"]]})
-            write(TaskReschedule, lambda row: {})
+            write(XCOM, lambda row: {"dag_run_id": ids[row["dag_id"], row["run_id"]]})
+            write(RESCHEDULE, lambda row: {})
 
 
 def past_schedule(outline, now):

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from datetime import datetime, timedelta, tzinfo
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from airflow.models.dagrun import DagRun
 from airflow.timetables.base import DagRunInfo, DataInterval
 from airflow.timetables.simple import AssetTriggeredTimetable, ContinuousTimetable
 from airflow.timetables.trigger import CronTriggerTimetable
-from sqlalchemy import func, select
 
 from airflow_delayjobs.overview.jobs import DAY, Span, day_span
-from airflow_delayjobs.overview.stored_dags import Outline, StoredDag, among
-from airflow_delayjobs.overview.time_limit import in_turn
+from airflow_delayjobs.overview.stored_dags import Outline, StoredDag
+from airflow_delayjobs.overview.stored_runs import last_automated_runs
+from airflow_delayjobs.overview.time_limit import in_child_process
 
 if TYPE_CHECKING:
+    from airflow.models.dagrun import DagRun
     from sqlalchemy.orm import Session
 
 MAX_RUNS_PER_DAG = 50_000
@@ -26,8 +27,7 @@ PATIENCE_SECONDS = 5.0
 _SECONDS_PER_RUN = 0.002
 _STEPS_BEFORE_A_JUMP = 1000
 _STALLED_FOR = 600
-_BATCH = 100
-"""DAGs walked before the caller gets a chance to refuse the range."""
+_KNOWN_TO_ANSWER = ("airflow.timetables.", "airflow_delayjobs.")
 
 _stalled: dict[tuple[Any, ...], float] = {}
 """When each walk that hung may be tried again, so that it does not hold up every refresh of the page."""
@@ -52,28 +52,36 @@ def futures(
     """Each DAG's runs from ``low`` up to ``high``. DAGs that are scheduled alike share one walk."""
     stored = [(dag, _stored_next(dag)) for dag in dags]
     unknown = [dag.model.dag_id for dag, first in stored if not first and not _without_clock(dag)]
-    last_runs = _last_automated_runs(session, unknown)
+    last_runs = last_automated_runs(session, unknown)
     walks: dict[tuple[Any, ...], _Walk] = {}
-    for offset in range(0, len(stored), _BATCH):
-        batch, known = [], len(walks)
-        for dag, first in stored[offset : offset + _BATCH]:
-            outline, last_run = dag.outline, last_runs.get(dag.model.dag_id)
-            if not (source := _without_walk(dag)):
-                key = (outline.timetable_json, outline.restriction, first, last_run and last_run.id)
-                walk = walks.setdefault(key, _Walk(outline, first, last_run, (low, high), now))
-            batch.append((dag, source or walk))
-        new = list(walks.values())[known:]
-        for walk, outcome in zip(new, in_turn(new), strict=True):
-            walk.conclude(outcome)
-        for dag, found in batch:
-            yield dag, found.future if isinstance(found, _Walk) else found
+    sources: list[Future | _Walk] = []
+    for dag, first in stored:
+        outline, last_run = dag.outline, last_runs.get(dag.model.dag_id)
+        key = (outline.timetable_json, outline.restriction, first, last_run and last_run.id)
+        walk = _Walk(outline, first, last_run, (low, high), now)
+        sources.append(_without_walk(dag, high) or walks.setdefault(key, walk))
+    third_party = in_child_process(walk for walk in walks.values() if walk.third_party)
+    found: dict[_Walk, Future] = {}
+    with closing(third_party):
+        for (dag, _), source in zip(stored, sources, strict=True):
+            if isinstance(source, _Walk) and source not in found:
+                found[source] = (next(third_party) if source.third_party else source()) or _HUNG
+                if found[source] == _HUNG:
+                    _stalled[_stall_key(dag, high)] = time.monotonic() + _STALLED_FOR
+            yield dag, found[source] if isinstance(source, _Walk) else source
 
 
-def _without_walk(dag: StoredDag) -> Future | None:
+def _stall_key(dag: StoredDag, high: float) -> tuple[Any, ...]:
+    return dag.outline.timetable_json, dag.outline.restriction, high // DAY
+
+
+def _without_walk(dag: StoredDag, high: float) -> Future | None:
     if dag.outline.problem:
         return Future([], problem=dag.outline.problem)
     if dag.model.has_import_errors:
         return Future([], problem="Its file has an import error, so the scheduler creates no runs.")
+    if _stalled.get(_stall_key(dag, high), 0) > time.monotonic():
+        return _HUNG
     return Future([], note) if (note := _without_clock(dag)) else None
 
 
@@ -96,21 +104,7 @@ def _stored_next(dag: StoredDag) -> DagRunInfo | None:
         return None  # The walk then asks the timetable itself, and reports what goes wrong.
 
 
-def _last_automated_runs(session: Session, dag_ids: list[str]) -> dict[str, DagRun]:
-    automated = DagRun.run_type.in_(("scheduled", "backfill"))
-    last = (
-        select(DagRun.dag_id, func.max(DagRun.run_after).label("due"))
-        .where(automated, among(DagRun.dag_id, dag_ids))
-        .group_by(DagRun.dag_id)
-        .subquery()
-    )
-    query = select(DagRun).join(last, (DagRun.dag_id == last.c.dag_id) & (DagRun.run_after == last.c.due))
-    return {run.dag_id: run for run in session.scalars(query.where(automated))}
-
-
 class _Walk:
-    future: Future
-
     def __init__(
         self, outline: Outline, first: DagRunInfo | None, last_run: DagRun | None, span: Span, now: float
     ) -> None:
@@ -123,24 +117,19 @@ class _Walk:
         stop = min(self.high, latest.timestamp()) if latest else self.high
         is_cron = type(outline.clock) is CronTriggerTimetable
         self.cron_days = _CronDays(outline.zone, stop) if is_cron else None
-        self.stall_key = (outline.timetable_json, self.restriction, self.high // DAY)
+        parts = (outline.timetable, outline.clock)
+        self.third_party = not all(type(part).__module__.startswith(_KNOWN_TO_ANSWER) for part in parts)
 
-    def seconds_allowed(self) -> float:
-        return PATIENCE_SECONDS + self.steps * _SECONDS_PER_RUN
+    def __call__(self, allow: Callable[[float], Any] = lambda seconds: None) -> Future:
+        """``allow`` is told, before each question to the timetable, how many seconds the answer may take."""
+        try:
+            return self._follow(allow)
+        except Exception as error:
+            return Future(self.starts, problem=f"Its timetable failed: {type(error).__name__}: {error}")
 
-    def conclude(self, outcome: Future | BaseException) -> None:
-        if isinstance(outcome, TimeoutError):
-            _stalled[self.stall_key] = time.monotonic() + _STALLED_FOR
-            outcome = _HUNG
-        elif isinstance(outcome, BaseException):
-            outcome = Future(
-                self.starts, problem=f"Its timetable failed: {type(outcome).__name__}: {outcome}"
-            )
-        self.future = outcome
-
-    def __call__(self) -> Future:
-        if _stalled.get(self.stall_key, 0) > time.monotonic():
-            return _HUNG
+    def _follow(self, allow: Callable[[float], Any]) -> Future:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        allow(PATIENCE_SECONDS)
         info, last_run = self.first, self.last_run
         ask, restriction = self.timetable.next_dagrun_info_v2, self.restriction
         if info is None:
@@ -168,6 +157,9 @@ class _Walk:
                     info = _moved(info, timedelta(seconds=self.starts[-1] - due))
             elif self.steps == _STEPS_BEFORE_A_JUMP and gap:
                 info = _moved(info, timedelta(seconds=max((self.low - due) // gap - 1, 0) * gap))
+            if (left := deadline + self.steps * _SECONDS_PER_RUN - time.monotonic()) <= 0:
+                return _HUNG
+            allow(left)
             info = ask(last_dagrun_info=info, restriction=on_time if due > self.now else restriction)
         return Future(self.starts)
 

@@ -26,7 +26,7 @@ class SourceKey(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class SeenWait:
+class SensorWait:
     """One sensor's wait in one run.
 
     :param day: The run date.
@@ -46,7 +46,7 @@ class SeenWait:
     until: datetime
 
 
-class Spell(NamedTuple):
+class LatePeriod(NamedTuple):
     """A stretch in which a source was missing. It ended as "landed" or "gave_up", or is "waiting"."""
 
     day: date
@@ -64,14 +64,14 @@ class Landing(NamedTuple):
 
 
 class LateDay(NamedTuple):
-    """``ending`` is a spell's, or "on_time"."""
+    """``ending`` is a period's, or "on_time"."""
 
     day: date
     seconds: float
     ending: str
 
 
-def by_source(waits: Iterable[SeenWait]) -> dict[SourceKey, list[SeenWait]]:
+def by_source(waits: Iterable[SensorWait]) -> dict[SourceKey, list[SensorWait]]:
     """Gates are left out: a closed one is a decision, not a late source."""
     groups = defaultdict(list)
     for seen in waits:
@@ -80,24 +80,26 @@ def by_source(waits: Iterable[SeenWait]) -> dict[SourceKey, list[SeenWait]]:
     return groups
 
 
-def spells(waits: Iterable[SeenWait]) -> list[Spell]:
-    """One source's late spells, in order. Thirty reports that wait for one load are one spell."""
-    seen = sorted(Spell(s.day, s.wait.late_since, s.until, _ending(s)) for s in waits if s.wait.late_since)
-    merged: list[Spell] = []
-    for spell in seen:
+def late_periods(waits: Iterable[SensorWait]) -> list[LatePeriod]:
+    """One source's late periods, in order. Thirty reports that wait for one load are one period."""
+    seen = sorted(
+        LatePeriod(s.day, s.wait.late_since, s.until, _ending(s)) for s in waits if s.wait.late_since
+    )
+    merged: list[LatePeriod] = []
+    for period in seen:
         last = merged[-1] if merged else None
-        if not last or last.day != spell.day or (last.ending == "landed" and last.until < spell.since):
-            merged.append(spell)
-        elif spell.until >= last.until:
-            merged[-1] = spell._replace(since=last.since)
+        if not last or last.day != period.day or (last.ending == "landed" and last.until < period.since):
+            merged.append(period)
+        elif period.until >= last.until:
+            merged[-1] = period._replace(since=last.since)
     return merged
 
 
-def _ending(seen: SeenWait) -> str:
+def _ending(seen: SensorWait) -> str:
     return "waiting" if seen.live else "landed" if seen.wait.phase == "ready" else "gave_up"
 
 
-def usual_landing(history: Iterable[Spell], day: date, zone: tzinfo, now: datetime) -> Landing | None:
+def usual_landing(history: Iterable[LatePeriod], day: date, zone: tzinfo, now: datetime) -> Landing | None:
     """The median landing, by the wall clock, of earlier days on which the source was missing at this hour.
 
     A day on which the sensors gave up counts as later than any landing: leaving it out would flatter.
@@ -108,11 +110,11 @@ def usual_landing(history: Iterable[Spell], day: date, zone: tzinfo, now: dateti
 
     hour = clock(now, day)
     alike = {
-        spell.day: spell
-        for spell in history
-        if spell.day < day
-        and spell.ending != "waiting"
-        and clock(spell.since, spell.day) - _START_JITTER <= hour < clock(spell.until, spell.day)
+        period.day: period
+        for period in history
+        if period.day < day
+        and period.ending != "waiting"
+        and clock(period.since, period.day) - _START_JITTER <= hour < clock(period.until, period.day)
     }
     if len(alike) < FEWEST_DAYS:
         return None
@@ -124,11 +126,11 @@ def usual_landing(history: Iterable[Spell], day: date, zone: tzinfo, now: dateti
     return Landing(max(to_instant(local.date(), local.time(), zone), now), len(alike), len(landings))
 
 
-def late_days(waits: Sequence[SeenWait]) -> list[LateDay]:
+def late_days(waits: Sequence[SensorWait]) -> list[LateDay]:
     """Each run date on which one source was checked, with the time from its first miss to the wait's end."""
     days = {s.day: LateDay(s.day, 0.0, "on_time") for s in waits if s.wait.phase == "ready"}
-    for spell in spells(waits):
-        earlier = days[spell.day].seconds if spell.day in days else 0.0
-        seconds = earlier + (spell.until - spell.since).total_seconds()
-        days[spell.day] = LateDay(spell.day, seconds, spell.ending)
+    for period in late_periods(waits):
+        earlier = days[period.day].seconds if period.day in days else 0.0
+        seconds = earlier + (period.until - period.since).total_seconds()
+        days[period.day] = LateDay(period.day, seconds, period.ending)
     return sorted(days.values())

@@ -13,11 +13,11 @@ from airflow_delayjobs.overview.jobs import MAX_DAYS, RefusedError
 from airflow_delayjobs.overview.source_history import (
     LANDING_HISTORY,
     Landing,
-    SeenWait,
+    SensorWait,
     SourceKey,
     by_source,
     late_days,
-    spells,
+    late_periods,
     usual_landing,
 )
 from airflow_delayjobs.overview.stored_dags import DELAY_TASK, MAIL_TASKS, reading, stored_dags
@@ -56,7 +56,7 @@ def landings_by_run(session: Session, dags: Dags, now: datetime) -> dict[tuple[s
 
 
 def _landings(
-    session: Session, dags: Dags, live: Mapping[SourceKey, Sequence[SeenWait]], now: datetime
+    session: Session, dags: Dags, live: Mapping[SourceKey, Sequence[SensorWait]], now: datetime
 ) -> dict[tuple[SourceKey, Any], Any]:
     """By source and run date."""
     if not live:
@@ -64,14 +64,14 @@ def _landings(
     history = by_source(stored_runs.waits_since(session, dags, now - LANDING_HISTORY, now, late_only=True))
     found: dict[tuple[SourceKey, Any], Landing | None] = {}
     for key, waits in live.items():
-        earlier = spells(history.get(key, ()))
+        earlier = late_periods(history.get(key, ()))
         for day, zone in {seen.day: seen.zone for seen in waits}.items():
             found[key, day] = usual_landing(earlier, day, zone, now)
     return found
 
 
 def _late_source(
-    key: SourceKey, waits: list[SeenWait], landings: Mapping[Any, Any], dags: Dags, notices: NoticesByRun
+    key: SourceKey, waits: list[SensorWait], landings: Mapping[Any, Any], dags: Dags, notices: NoticesByRun
 ) -> dict[str, Any]:
     waits.sort(key=lambda s: (s.wait.gives_up_at, s.dag_id, s.run_id, s.task_id, s.map_index))
     newest = max((s.wait for s in waits), key=lambda wait: wait.checked_at or wait.started_at)
@@ -98,7 +98,7 @@ def _late_source(
     }
 
 
-def _sensor(seen: SeenWait, dags: Dags, records: list[Notices]) -> dict[str, Any]:
+def _sensor(seen: SensorWait, dags: Dags, records: list[Notices]) -> dict[str, Any]:
     model, outline = dags[seen.dag_id]
     held = outline.downstream_of(seen.task_id)
     return {

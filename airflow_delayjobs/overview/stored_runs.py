@@ -1,4 +1,7 @@
-"""Runs, sensors' statuses and mail tasks' notices, from the metadata database: one query for each ask."""
+"""Runs, sensors' statuses and mail tasks' notices, from the metadata database: one query for each ask.
+
+Queries name models, not tables, and run in the session. From Airflow 3.4 on, only that hides archived tries.
+"""
 
 from __future__ import annotations
 
@@ -7,44 +10,41 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from airflow.models.dagrun import DagRun
 from airflow.models.taskinstance import TaskInstance
 from airflow.models.taskreschedule import TaskReschedule
 from airflow.models.xcom import XComModel
 from sqlalchemy import and_, case, exists, func, null, or_, select
+from sqlalchemy.orm import Session, aliased
 
 from airflow_delayjobs.common.runs import PAST_AFTER, due_time
 from airflow_delayjobs.notices.records import NOTICES_KEY, Notices
 from airflow_delayjobs.overview.jobs import SAMPLE_SIZE, PastRun, RefusedError, Span, merge
-from airflow_delayjobs.overview.source_history import SeenWait, SourceKey
+from airflow_delayjobs.overview.source_history import SensorWait, SourceKey
 from airflow_delayjobs.overview.stored_dags import MAIL_TASKS, StoredDag, among
 from airflow_delayjobs.waiting.wait import STATUS_KEY, Wait
-
-if TYPE_CHECKING:
-    from sqlalchemy.orm import Session
 
 MAX_PAST_RUNS = 500_000
 log = logging.getLogger(__name__)
 
 Dags = Mapping[str, StoredDag]
-RUN: Any = DagRun.__table__
-TASK: Any = TaskInstance.__table__
-XCOM: Any = XComModel.__table__
+RUN: Any = DagRun
+TASK: Any = TaskInstance
+XCOM: Any = XComModel
 
-_ITS_TASK = and_(*(TASK.c[name] == XCOM.c[name] for name in ("dag_id", "run_id", "task_id", "map_index")))
 _MAY_BE_LATE = or_(
-    XCOM.c.value["late_since"].as_string().is_not(None),
-    XCOM.c.value["phase"].as_string().is_(None),  # JSON text, which SQL cannot look into
+    XCOM.value["late_since"].as_string().is_not(None),
+    XCOM.value["phase"].as_string().is_(None),  # JSON text, which SQL cannot look into
 )
 # A cleared task keeps its old status until it runs. One that is on its way back to a worker in mid-wait
 # is told from it by its deferral or its reschedules.
 _MID_WAIT = case(
-    (TASK.c.state.in_(("running", "deferred", "up_for_reschedule", "up_for_retry")), 1),
-    (or_(TASK.c.state.is_(None), TASK.c.state.not_in(("scheduled", "queued"))), 0),
-    (TASK.c.next_method.is_not(None), 1),
-    (exists().where(TaskReschedule.ti_id == TASK.c.id).correlate(TASK), 1),
+    (TASK.state.in_(("running", "deferred", "up_for_reschedule", "up_for_retry")), 1),
+    (or_(TASK.state.is_(None), TASK.state.not_in(("scheduled", "queued"))), 0),
+    (TASK.next_method.is_not(None), 1),
+    (exists().where(TaskReschedule.ti_id == TASK.id).correlate(TASK), 1),
     else_=0,
 )
 
@@ -53,12 +53,12 @@ def recent_successes(
     session: Session, dags: Dags, by_param: str | None, now: float, with_waits: bool
 ) -> dict[str, list[PastRun]]:
     """Each DAG's latest successful runs for each value of ``by_param``, newest first."""
-    groups = [RUN.c.dag_id, RUN.c.conf[by_param].as_string()] if by_param else [RUN.c.dag_id]
-    place = func.row_number().over(partition_by=groups, order_by=(RUN.c.run_after.desc(), RUN.c.id.desc()))
+    groups = [RUN.dag_id, RUN.conf[by_param].as_string()] if by_param else [RUN.dag_id]
+    place = func.row_number().over(partition_by=groups, order_by=(RUN.run_after.desc(), RUN.id.desc()))
     ranked = (
         _runs(dags, by_param)
         .add_columns(place.label("place"))
-        .where(RUN.c.state == "success", RUN.c.end_date >= RUN.c.start_date)
+        .where(RUN.state == "success", RUN.end_date >= RUN.start_date)
         .subquery()
     )
     latest = select(ranked).where(ranked.c.place <= SAMPLE_SIZE)
@@ -70,10 +70,10 @@ def runs_between(
 ) -> dict[str, list[PastRun]]:
     """The runs that touch a span of time, newest first."""
     low, high = (datetime.fromtimestamp(moment, UTC) for moment in span)
-    start = func.coalesce(RUN.c.start_date, RUN.c.run_after)
-    unfinished = RUN.c.state.in_(("queued", "running"))
+    start = func.coalesce(RUN.start_date, RUN.run_after)
+    unfinished = RUN.state.in_(("queued", "running"))
     touching = _runs(dags, by_param).where(
-        start < high, or_(unfinished, func.coalesce(RUN.c.end_date, start) >= low)
+        start < high, or_(unfinished, func.coalesce(RUN.end_date, start) >= low)
     )
     if (session.scalar(select(func.count()).select_from(touching.subquery())) or 0) > MAX_PAST_RUNS:
         raise RefusedError(f"That range has over {MAX_PAST_RUNS:,} past runs. Ask for fewer days or DAGs.")
@@ -81,10 +81,10 @@ def runs_between(
 
 
 def _runs(dags: Dags, by_param: str | None) -> Any:
-    start = func.coalesce(RUN.c.start_date, RUN.c.run_after).label("start")
-    columns = (RUN.c[name] for name in ("id", "dag_id", "run_id", "state", "end_date"))
-    conf = RUN.c.conf if by_param else null()
-    return select(*columns, start, conf.label("conf")).where(among(RUN.c.dag_id, dags))
+    start = func.coalesce(RUN.start_date, RUN.run_after).label("start")
+    columns = (RUN.id, RUN.dag_id, RUN.run_id, RUN.state, RUN.end_date)
+    conf = RUN.conf if by_param else null()
+    return select(*columns, start, conf.label("conf")).where(among(RUN.dag_id, dags))
 
 
 def _read(
@@ -94,13 +94,12 @@ def _read(
         *(runs.c[name] for name in ("id", "dag_id", "run_id", "state", "start", "end_date", "conf"))
     )
     if with_waits:
-        late = and_(XCOM.c.dag_run_id == runs.c.id, XCOM.c.key == STATUS_KEY, _MAY_BE_LATE)
-        work_end = case((XCOM.c.key.is_not(None), _work_end(runs)))
-        query = query.add_columns(XCOM.c.value, _MID_WAIT, TASK.c.end_date, work_end).select_from(
-            runs.outerjoin(XCOM, late).outerjoin(TASK, _ITS_TASK)
-        )
+        late = and_(XCOM.dag_run_id == runs.c.id, XCOM.key == STATUS_KEY, _MAY_BE_LATE)
+        work_end = case((XCOM.key.is_not(None), _work_end(runs)))
+        query = query.add_columns(XCOM.value, _MID_WAIT, TASK.end_date, work_end)
+        query = query.select_from(runs).outerjoin(XCOM, late).outerjoin(XCOM.task)
     found: dict[str, dict[int, PastRun]] = defaultdict(dict)
-    for key, dag_id, run_id, state, start, end, conf, *status in session.connection().execute(query):
+    for key, dag_id, run_id, state, start, end, conf, *status in session.execute(query):
         if (run := found[dag_id].get(key)) is None:
             ended = None if state in ("queued", "running") else (end or start).timestamp()
             run = found[dag_id][key] = PastRun(run_id, state, start.timestamp(), ended)
@@ -111,24 +110,36 @@ def _read(
             if run.end is not None and work_ended and run.start <= work_ended.timestamp() < run.end:
                 run.end = work_ended.timestamp()
             live = bool(mid_wait) and wait.phase == "waiting" and state == "running"
-            spell = (wait.late_since.timestamp(), now if live else _stopped(wait, task_end).timestamp())
-            run.waits = merge([*run.waits, spell], run.start, run.end or now)
+            period = (wait.late_since.timestamp(), now if live else _stopped(wait, task_end).timestamp())
+            run.waits = merge([*run.waits, period], run.start, run.end or now)
     return {name: sorted(each.values(), key=lambda run: -run.start) for name, each in found.items()}
 
 
 def _work_end(runs: Any) -> Any:
     """When the last task ended, other than the mail tasks. Subclasses are known by their notices."""
-    task, xcom = TASK.alias(), XCOM.alias()
+    task, xcom = aliased(TASK), aliased(XCOM)
     mailed = exists().where(
-        xcom.c.dag_run_id == runs.c.id, xcom.c.task_id == task.c.task_id, xcom.c.key == NOTICES_KEY
+        xcom.dag_run_id == runs.c.id, xcom.task_id == task.task_id, xcom.key == NOTICES_KEY
     )
     return (
-        select(func.max(task.c.end_date))
-        .where(task.c.dag_id == runs.c.dag_id, task.c.run_id == runs.c.run_id)
-        .where(func.coalesce(task.c.operator, "").not_in(MAIL_TASKS), ~mailed.correlate(runs, task))
+        select(func.max(task.end_date))
+        .where(task.dag_id == runs.c.dag_id, task.run_id == runs.c.run_id)
+        .where(func.coalesce(task.operator, "").not_in(MAIL_TASKS), ~mailed.correlate(runs, task))
         .correlate(runs)
         .scalar_subquery()
     )
+
+
+def last_automated_runs(session: Session, dag_ids: list[str]) -> dict[str, DagRun]:
+    automated = RUN.run_type.in_(("scheduled", "backfill"))
+    last = (
+        select(RUN.dag_id, func.max(RUN.run_after).label("due"))
+        .where(automated, among(RUN.dag_id, dag_ids))
+        .group_by(RUN.dag_id)
+        .subquery()
+    )
+    query = select(RUN).join(last, (RUN.dag_id == last.c.dag_id) & (RUN.run_after == last.c.due))
+    return {run.dag_id: run for run in session.scalars(query.where(automated))}
 
 
 def variant(dag: StoredDag, name: str, conf: Mapping[str, Any] | None = None) -> str | None:
@@ -137,19 +148,19 @@ def variant(dag: StoredDag, name: str, conf: Mapping[str, Any] | None = None) ->
     return value if value is None or isinstance(value, str) else json.dumps(value, sort_keys=True)
 
 
-def waiting_now(session: Session, dags: Dags, now: datetime) -> list[SeenWait]:
-    query = _statuses(dags).where(RUN.c.state == "running", _MAY_BE_LATE, _MID_WAIT == 1)
-    return [seen for seen, _ in _seen_waits(session, query, dags, now) if seen.live]
+def waiting_now(session: Session, dags: Dags, now: datetime) -> list[SensorWait]:
+    query = _statuses(dags).where(RUN.state == "running", _MAY_BE_LATE, _MID_WAIT == 1)
+    return [seen for seen, _ in _sensor_waits(session, query, dags, now) if seen.live]
 
 
 def waits_since(
     session: Session, dags: Dags, since: datetime, now: datetime, *, late_only: bool = False
-) -> list[SeenWait]:
+) -> list[SensorWait]:
     """Waits since then, without those of past runs, which say nothing about when a load lands."""
-    query = _statuses(dags).where(RUN.c.run_after >= since, RUN.c.run_type != "backfill")
+    query = _statuses(dags).where(RUN.run_after >= since, RUN.run_type != "backfill")
     return [
         seen
-        for seen, due in _seen_waits(session, query.where(_MAY_BE_LATE) if late_only else query, dags, now)
+        for seen, due in _sensor_waits(session, query.where(_MAY_BE_LATE) if late_only else query, dags, now)
         if (seen.wait.late_since or seen.wait.started_at) - due <= PAST_AFTER
     ]
 
@@ -157,19 +168,20 @@ def waits_since(
 def _statuses(dags: Dags) -> Any:
     return (
         select(
-            *(TASK.c[name] for name in ("dag_id", "run_id", "task_id", "map_index", "task_display_name")),
-            *(RUN.c[name] for name in ("state", "run_type", "run_after", "logical_date")),
-            *(XCOM.c.value, TASK.c.end_date, _MID_WAIT),
+            *(TASK.dag_id, TASK.run_id, TASK.task_id, TASK.map_index, TASK.task_display_name),
+            *(RUN.state, RUN.run_type, RUN.run_after, RUN.logical_date),
+            *(XCOM.value, TASK.end_date, _MID_WAIT),
         )
-        .select_from(RUN.join(XCOM, XCOM.c.dag_run_id == RUN.c.id).join(TASK, _ITS_TASK))
-        .where(XCOM.c.key == STATUS_KEY, among(RUN.c.dag_id, dags))
+        .join_from(RUN, XCOM, XCOM.dag_run_id == RUN.id)
+        .join(XCOM.task)
+        .where(XCOM.key == STATUS_KEY, among(RUN.dag_id, dags))
     )
 
 
-def _seen_waits(
+def _sensor_waits(
     session: Session, query: Any, dags: Dags, now: datetime
-) -> Iterator[tuple[SeenWait, datetime]]:
-    for row in session.connection().execute(query):
+) -> Iterator[tuple[SensorWait, datetime]]:
+    for row in session.execute(query):
         dag_id, run_id, task_id, map_index, name, state, *timing, value, task_end, mid_wait = row
         if not (wait := _parsed(Wait, value)):
             continue
@@ -180,7 +192,10 @@ def _seen_waits(
         live = bool(mid_wait) and wait.phase == "waiting" and state == "running"
         until = now if live else _stopped(wait, task_end)
         day = due.astimezone(outline.zone).date()
-        yield SeenWait(source, dag_id, run_id, task_id, map_index, day, outline.zone, wait, live, until), due
+        yield (
+            SensorWait(source, dag_id, run_id, task_id, map_index, day, outline.zone, wait, live, until),
+            due,
+        )
 
 
 def _stopped(wait: Wait, task_end: datetime | None) -> datetime:
@@ -192,9 +207,10 @@ def _stopped(wait: Wait, task_end: datetime | None) -> datetime:
 def notices_now(session: Session, dags: Dags) -> dict[tuple[str, str], list[Notices]]:
     """What the delay tasks of running runs have done, by DAG id and run id."""
     query = (
-        select(XCOM.c.dag_id, XCOM.c.run_id, XCOM.c.task_id, XCOM.c.value)
-        .join(RUN, XCOM.c.dag_run_id == RUN.c.id)
-        .where(XCOM.c.key == NOTICES_KEY, RUN.c.state == "running", among(RUN.c.dag_id, dags))
+        select(XCOM.dag_id, XCOM.run_id, XCOM.task_id, XCOM.value)
+        .join(RUN, XCOM.dag_run_id == RUN.id)
+        .join(XCOM.task)
+        .where(XCOM.key == NOTICES_KEY, RUN.state == "running", among(RUN.dag_id, dags))
     )
     found = defaultdict(list)
     for dag_id, run_id, task_id, value in session.execute(query):

@@ -1,56 +1,44 @@
-"""Running other people's code, which may never return."""
+"""Running other people's code, which may never return.
+
+Python can stop a process, but not a thread. The process is forked, because a new one would take seconds to
+load Airflow and its plugins.
+"""
 
 from __future__ import annotations
 
-import ctypes
-import threading
-import time
-from collections.abc import Sequence
-from typing import Any, Protocol
+import multiprocessing
+import signal
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from typing import Any
 
-_WATCH_SECONDS = 0.1
-
-
-class Work(Protocol):
-    def __call__(self) -> Any: ...
-
-    def seconds_allowed(self) -> float:
-        """This may grow as the work gets on."""
+Work = Callable[[Callable[[float], Any]], Any]
+"""Its argument sets how many more seconds it may take."""
 
 
-def in_turn(works: Sequence[Work]) -> list[Any]:
-    """What each one returns or raises, or a TimeoutError. They share a thread until one of them hangs."""
-    outcomes: list[Any] = []
-    while len(outcomes) < len(works):
-        outcomes += _until_one_hangs(works[len(outcomes) :])
-    return outcomes
+def in_child_process(works: Iterable[Work]) -> Generator[Any, None, None]:
+    """What each one returns, or None if it ran out of time. They share a process until one of them does."""
+    left, fork = deque(works), multiprocessing.get_context("fork")
+    while left:
+        results, sender = fork.Pipe(duplex=False)
+        child = fork.Process(target=_run, args=(left, sender.send))
+        child.start()
+        sender.close()
+        try:
+            while left:
+                left.popleft()
+                yield results.recv()
+        except EOFError:
+            yield None
+        finally:
+            child.kill()
+            child.join()
+            results.close()
 
 
-def _until_one_hangs(works: Sequence[Work]) -> list[Any]:
-    outcomes: list[Any] = []
-    abandoned = threading.Event()
-
-    def run() -> None:
-        for work in works:
-            try:
-                outcomes.append(work())
-            except BaseException as error:
-                outcomes.append(error)
-            if abandoned.is_set():
-                return
-
-    thread = threading.Thread(target=run, name="delayjobs-forecast", daemon=True)
-    thread.start()
-    done, since = 0, time.monotonic()
-    while done < len(works):
-        thread.join(_WATCH_SECONDS)
-        if len(outcomes) > done:
-            done, since = len(outcomes), time.monotonic()
-        elif time.monotonic() - since > works[done].seconds_allowed():
-            abandoned.set()
-            # A loop that was left running would take a core from the API server until it restarts.
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(
-                ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit)
-            )
-            return [*outcomes[:done], TimeoutError()]
-    return outcomes
+def _run(works: Iterable[Work], send: Callable[[Any], None]) -> None:
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)  # which ends the process, even if its parent has gone
+    for work in works:
+        result = work(lambda seconds: signal.setitimer(signal.ITIMER_REAL, seconds))
+        signal.alarm(0)
+        send(result)

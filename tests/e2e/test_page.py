@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,6 +15,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 DAG_FILES = ["page.py"]
+AIRFLOW_ENV = {"AIRFLOW__CORE__PLUGINS_FOLDER": str(Path(__file__).parent / "page_plugins")}
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 SOURCE, HOLIDAY = "<i>Page</i> load", "</script><img src=x> Day"
 
@@ -86,6 +88,21 @@ def row(frame, name):
 def test_the_login_is_needed(airflow):
     for path in ("", "api/now", "api/export.csv"):
         assert httpx.get(f"{airflow.url}/delayjobs/{path}", trust_env=False).status_code == 401
+
+
+def test_a_timetable_that_hangs_is_stopped(airflow):
+    airflow.wait_for_dags("third_party")
+    login = {"Authorization": f"Bearer {airflow.token()}"}
+
+    def forecast(first_day):
+        start = time.time() + first_day * 86_400
+        query = {"start": start, "end": start + 7 * 86_400, "paused": True}
+        url = f"{airflow.url}/delayjobs/api/timeline"
+        jobs = httpx.get(url, params=query, headers=login, timeout=60, trust_env=False).json()["jobs"]
+        return next(job for job in jobs if job["dag_id"] == "third_party")
+
+    assert "too long" in forecast(70)["problem"]
+    assert [series[1:] for series in forecast(2)["series"]] == [[86_400, 7]]
 
 
 def test_now_shows_the_late_source_and_links_to_its_task(ui, late_run):
@@ -175,4 +192,6 @@ def test_now_empties_by_itself_when_the_data_lands(ui, airflow, late_run, wareho
     warehouse.load("page")
     expect(card).to_have_count(0)
     assert late_run.wait() == "success"
-    assert re.fullmatch(rf"{late_run.details()['run_after'][:10]} (True|False)", late_run.xcom("report"))
+    *_, previous, last = airflow.runs("page_sales")
+    assert last.run_id == late_run.run_id
+    assert late_run.xcom("report") == f"{late_run.details()['run_after'][:10]} {previous.state() == 'failed'}"

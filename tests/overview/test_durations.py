@@ -91,7 +91,8 @@ def test_output_formats_hold_the_same_runs(shop, cli):
     shop.job("load")
     took(shop, "load", 10)
     assert yaml.safe_load(cli("forecast", output="yaml").out) == cli("forecast").rows
-    assert len(cli("forecast", output="table").out.splitlines()) == 9
+    head, rule, *lines = cli("forecast", output="table").out.splitlines()
+    assert (head.split()[:3], set(rule), len(lines)) == (["dag_id", "|", "start"], set("=+"), 7)
     first = cli("forecast", output="plain").out.splitlines()[1].split()
     assert first[:3] == ["load", "2027-03-11T09:00:00+00:00", "2027-03-11T09:10:00+00:00"]
 

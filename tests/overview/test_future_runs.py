@@ -1,6 +1,8 @@
 """The forecast agrees with the scheduler, whoever wrote the timetable."""
 
-import threading
+import multiprocessing
+import re
+import time
 from datetime import datetime, timedelta
 
 import pendulum
@@ -18,7 +20,6 @@ from airflow_delayjobs import Holidays, HolidayTimetable, on_server_start
 from airflow_delayjobs.overview import forecast as forecasting
 from airflow_delayjobs.overview import future_runs
 from airflow_delayjobs.overview.stored_dags import outline
-from dev.support import wait_for
 
 NY = "America/New_York"
 OLD = pendulum.datetime(2027, 3, 1, 0, 7, tz=NY)
@@ -47,6 +48,10 @@ class ThirdParty(Timetable):
             raise KeyError("calendar")
         while self.fault == "hangs":
             pass
+        if self.fault == "blocks":
+            time.sleep(3600)
+        if self.fault == "holds the interpreter":
+            re.match("(a*)*b", "a" * 99)
         step = {"": timedelta(days=1), "stuck": timedelta(0), "endless": timedelta(microseconds=1)}
         return DagRunInfo.exact(last.end + step[self.fault])
 
@@ -178,20 +183,26 @@ def test_dags_without_a_clock_are_named(shop, cli):
 
 @pytest.mark.parametrize(
     ("fault", "words"),
-    [("raises", "KeyError"), ("stuck", "does not get past"), ("endless", "over 200"), ("hangs", "too long")],
+    [
+        ("raises", "KeyError"),
+        ("stuck", "does not get past"),
+        ("endless", "over 200"),
+        *((fault, "too long") for fault in ("hangs", "blocks", "holds the interpreter")),
+    ],
 )
 def test_a_bad_timetable_spoils_nothing_else(shop, cli, third_party, monkeypatch, fault, words):
     monkeypatch.setattr(future_runs, "MAX_RUNS_PER_DAG", 200)
     monkeypatch.setattr(future_runs, "PATIENCE_SECONDS", 2)
     shop.job("bad", ThirdParty(fault))
     shop.job("good")
+    shop.job("other", ThirdParty())
     result = cli("forecast")
     assert len(starts(result, "good")) == 7
     assert result.err.startswith("bad: ")
     assert words in result.err
-    wait_for(
-        lambda: all(t.name != "delayjobs-forecast" for t in threading.enumerate()), "the walk to end", 10
-    )
+    assert len(starts(result, "other")) == 7
+    assert multiprocessing.active_children() == []
+    assert cli("forecast").err == result.err
 
 
 def test_a_timetable_whose_plugin_is_gone_is_reported(shop, cli, third_party, monkeypatch):

@@ -5,10 +5,13 @@ from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
+from airflow.models import TaskInstance
+from airflow.models.xcom import XComModel
+from airflow.utils.session import create_session
 
 from airflow_delayjobs.notices.records import NOTICES_KEY, Notices
-from airflow_delayjobs.overview.source_history import Landing, Spell, usual_landing
-from airflow_delayjobs.overview.sources import lateness
+from airflow_delayjobs.overview.source_history import Landing, LatePeriod, usual_landing
+from airflow_delayjobs.overview.sources import late_sources, lateness
 from airflow_delayjobs.waiting.wait import STATUS_KEY
 from dev.seed_history import seed, store_dags
 
@@ -74,6 +77,19 @@ def test_only_a_sensor_in_mid_wait_is_late(shop, cli):
     assert row["dag_ids"] == [*(f"is_{state}" for state in late), "rescheduled", "resuming"]
 
 
+def test_only_a_sensors_latest_try_counts(shop, cli):
+    shop.report("retried")
+    run, task = shop.waiting("retried", value="first try")
+    shop.save()
+    with create_session() as session:
+        session.get(TaskInstance, task["id"]).prepare_db_for_next_try(session)
+    status = shop.status("Sales", shop.due(0), shop.now, value="second try")[STATUS_KEY]
+    XComModel.set(STATUS_KEY, status, dag_id="retried", run_id=run["run_id"], task_id="wait", serialize=False)
+    [source] = late_sources(None, shop.now)
+    assert (source["value"], len(source["sensors"])) == ("second try", 1)
+    assert cli("forecast", "--start", "2027-03-10").rows[0]["wait_seconds"] == 1800
+
+
 def test_a_status_may_be_text_and_an_unreadable_one_is_passed_over(shop, cli):
     status = shop.status("[red]Sales[/b]", shop.due(0), shop.now)[STATUS_KEY]
     for dag_id, value in {"text": json.dumps(status), "newer": status | {"version": 9}, "junk": [1]}.items():
@@ -102,9 +118,9 @@ def test_the_usual_landing_goes_by_the_wall_clock(endings, expected):
         return datetime(2027, 3, day, hour, minute, tzinfo=zone).astimezone(UTC)
 
     history = [
-        Spell(date(2027, 3, d), at(d, 8), at(d, hour), how) for d, (hour, how) in enumerate(endings, 8)
+        LatePeriod(date(2027, 3, d), at(d, 8), at(d, hour), how) for d, (hour, how) in enumerate(endings, 8)
     ]
-    history.append(Spell(date(2027, 3, 1), at(1, 20), at(1, 22), "landed"))  # an evening run's
+    history.append(LatePeriod(date(2027, 3, 1), at(1, 20), at(1, 22), "landed"))  # an evening run's
     found = usual_landing(history, date(2027, 3, 15), zone, at(15, 9, 30))
     assert found == (expected and Landing(expected[0] and at(15, expected[0]), *expected[1:]))
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from airflow.providers.standard.operators.bash import BashOperator
 from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG
+from hanging import Hanging
 
 from airflow_delayjobs import (
     CompletionEmailOperator,
@@ -45,3 +46,6 @@ outdated = HolidayTimetable(at="12:00", timezone="UTC", holidays=last_year, on_h
 for dag_id, schedule in {"page_noon": noon, "page_outdated": outdated, "page_minutely": "* * * * *"}.items():
     with DAG(dag_id, schedule=schedule, tags=["page"]):
         EmptyOperator(task_id="work")
+
+with DAG("third_party", schedule=Hanging()):
+    EmptyOperator(task_id="work")
