@@ -21,7 +21,7 @@ _EXPORTS = {
     "Report": "catalog.reports",
     "RunHistory": "history.questions",
     "RunHistorySensor": "sensors.run_history",
-    "Source": "catalog.report_dags",
+    "Source": "catalog.sources",
     "SqlRecipients": "sending.recipients",
     "is_rerun": "history.run_history",
     "on_server_start": "timetables.server_start",
@@ -32,9 +32,9 @@ _EXPORTS = {
 __all__ = list(_EXPORTS)
 
 if TYPE_CHECKING:
-    from airflow_delayjobs.catalog.report_dags import Source as Source
     from airflow_delayjobs.catalog.report_dags import report_dags as report_dags
     from airflow_delayjobs.catalog.reports import Report as Report
+    from airflow_delayjobs.catalog.sources import Source as Source
     from airflow_delayjobs.common.run_context import run_date as run_date
     from airflow_delayjobs.history.questions import RunHistory as RunHistory
     from airflow_delayjobs.history.run_history import is_rerun as is_rerun

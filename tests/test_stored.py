@@ -8,9 +8,9 @@ import pytest
 
 from airflow_delayjobs.common.runs import Run
 from airflow_delayjobs.notices.lateness import Watch
-from airflow_delayjobs.notices.records import Notices
-from airflow_delayjobs.sending.sent import Ledger
-from airflow_delayjobs.waiting.wait import Wait
+from airflow_delayjobs.notices.records import MailState, Notices, SeenLate
+from airflow_delayjobs.sending.sent import Sent, SentLog
+from airflow_delayjobs.waiting.wait import SavedWait, Wait
 
 STATUS = """{"version": 1, "source": "Sales", "interval": 60.0, "started_at": "2026-12-30T14:00:00+00:00",
 "deadline": "2026-12-30T22:00:00+00:00", "max_checks": null, "on_timeout": "fail", "phase": "waiting",
@@ -32,22 +32,44 @@ TRIGGERS = {
 }
 
 
-@pytest.mark.parametrize(("kind", "text"), [(Wait, STATUS), (Run, RUN), (Watch, WATCH), (Notices, NOTICES)])
+ENDINGS = """{"version": 1, "sensors": ["wait"], "late_reports": [""], "untold": 1,
+"told": {"a@example.com": {"reports": {"": "ready"}}}}"""
+SENT_DELAY = """{"version": 1, "entries": [{"to": "A@example.com", "name": "Ann", "reports": ["r"]}]}"""
+RECORDS = [
+    (Wait, STATUS),
+    (Run, RUN),
+    (Watch, WATCH),
+    (SeenLate, '{"version": 1, "seen_late": ["wait"]}'),
+    (MailState, '{"version": 1, "outage_since": "2026-12-30T14:00:00+00:00", "outage_max_tries": 5}'),
+]
+
+
+@pytest.mark.parametrize(("kind", "text"), RECORDS)
 def test_records_open_whole(kind, text):
-    assert (
-        kind.from_stored(text).to_stored()
-        == kind.from_stored(json.loads(text)).to_stored()
-        == json.loads(text)
-    )
-    with pytest.raises(ValueError, match="format version 2"):
-        kind.from_stored(text.replace('"version": 1', '"version": 2'))
+    assert kind.from_stored(text) == kind.from_stored(json.loads(text))
+    assert kind.from_stored(text).to_stored().items() >= json.loads(text).items()
+
+
+@pytest.mark.parametrize(("kind", "text"), [*RECORDS, (Notices, NOTICES)])
+def test_a_later_release_may_add_fields_but_not_change_their_meaning(kind, text):
+    assert kind.from_stored(json.loads(text) | {"added": [1]}) == kind.from_stored(text)
+    with pytest.raises(ValueError, match=f"{kind.__name__} has format version 9"):
+        kind.from_stored(json.loads(text) | {"version": 9})
 
 
 def test_they_mean_what_they_did():
-    assert Wait.from_stored(STATUS).next_check == datetime(2026, 12, 30, 14, 3, tzinfo=UTC)
+    saved = SavedWait.from_stored(f'{{"version": 1, "wait": {STATUS}, "max_tries": 2, "crashes": 0}}')
+    assert saved.wait.next_check == datetime(2026, 12, 30, 14, 3, tzinfo=UTC)
     assert Run.from_stored(RUN).date == date(2026, 12, 30)
-    ledger = Ledger({"task_state_store": {"delayjobs_sent_0": json.loads(SENT)}})
-    assert ledger.entries == json.loads(SENT)["entries"]
+    assert Notices.from_stored(NOTICES) == Notices(
+        ["wait"], [""], {"a@example.com": Sent("A@example.com", "", {"": "delayed"})}
+    )
+    assert Notices.from_stored(ENDINGS).told == {"a@example.com": Sent("a@example.com", "", {"": "ready"})}
+    for text, sent in [
+        (SENT, Sent("a@example.com", "", {"": "ready"})),
+        (SENT_DELAY, Sent("A@example.com", "Ann", {"r": "delayed"})),
+    ]:
+        assert SentLog({"task_state_store": {"delayjobs_sent_0": json.loads(text)}}).entries == [sent]
 
 
 @pytest.mark.parametrize("path", TRIGGERS)

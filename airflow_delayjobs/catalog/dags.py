@@ -13,15 +13,14 @@ from typing import TYPE_CHECKING, Any, cast
 
 from airflow.sdk import DAG, BaseOperator, get_parsing_context
 
-from airflow_delayjobs.catalog.reports import Entry, Report, Timing, check_reports
+from airflow_delayjobs.catalog.reports import GoodRow, Report, Timing, check_reports
 from airflow_delayjobs.catalog.tasks import BadRowsOperator, ReportOperator
 from airflow_delayjobs.common.text import one_line
-from airflow_delayjobs.sending.recipients import Entry as Recipient
-from airflow_delayjobs.sending.recipients import SqlRecipients
+from airflow_delayjobs.sending.recipients import SqlRecipients, ToItem
 from airflow_delayjobs.timetables.holiday import HolidayTimetable
 
 if TYPE_CHECKING:
-    from airflow_delayjobs.catalog.report_dags import Source
+    from airflow_delayjobs.catalog.sources import Source
     from airflow_delayjobs.sensors.data_ready import DataReadySensor
 
 _DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
@@ -50,7 +49,7 @@ class CatalogDags:
     run: Any
     operator: Any
     task_args: Mapping[str, Any] | Callable[[Report], Mapping[str, Any]]
-    recipients: list[Recipient]
+    recipients: list[ToItem]
     after: timedelta | str | None
     mail: dict[str, Any]
     _dags: dict[Timing, DAG] = field(default_factory=dict)
@@ -74,7 +73,7 @@ class CatalogDags:
 
     def _build_all(self) -> list[DAG]:
         entries, problems = check_reports(self.rows, self.sources, self.calendar["on_holiday"])
-        by_timing: dict[Timing, list[Entry]] = defaultdict(list)
+        by_timing: dict[Timing, list[GoodRow]] = defaultdict(list)
         for entry in sorted(entries, key=lambda entry: entry.report.code):
             by_timing[entry.timing].append(entry)
         dags = []
@@ -109,7 +108,7 @@ class CatalogDags:
             BadRowsOperator(task_id="bad_rows", problems=problems)
         return dag
 
-    def _fill(self, entries: Sequence[Entry]) -> None:
+    def _fill(self, entries: Sequence[GoodRow]) -> None:
         from airflow_delayjobs.operators.completion_email import CompletionEmailOperator
         from airflow_delayjobs.operators.delay_email import DelayEmailOperator
         from airflow_delayjobs.sensors.data_ready import DataReadySensor
@@ -119,7 +118,7 @@ class CatalogDags:
             for key, source in sorted(self.sources.items())
             if any(key in entry.sources for entry in entries)
         }
-        by_sources: dict[tuple[str, ...], list[Entry]] = defaultdict(list)
+        by_sources: dict[tuple[str, ...], list[GoodRow]] = defaultdict(list)
         for entry in entries:
             by_sources[entry.sources].append(entry)
         for keys, group in sorted(by_sources.items()):
@@ -158,7 +157,7 @@ class CatalogDags:
             )
         return task
 
-    def _readers(self, entry: Entry) -> list[Recipient]:
+    def _readers(self, entry: GoodRow) -> list[ToItem]:
         code = {"code": entry.report.code}
         shared = [
             replace(one, parameters=dict(one.parameters or {}) | code)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from datetime import date, time, timedelta
+from datetime import date, timedelta
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,37 +14,12 @@ from airflow.sdk.configuration import conf
 from airflow_delayjobs.catalog.dags import CatalogDags, slug
 from airflow_delayjobs.catalog.files import read_catalog
 from airflow_delayjobs.catalog.reports import MAX_REPORTS, Report
+from airflow_delayjobs.catalog.sources import Source
 from airflow_delayjobs.common.dag_folder import dag_file, from_dag_folder
-from airflow_delayjobs.notices.lateness import parse_after
 from airflow_delayjobs.schedules.values import parse_on_holiday
 from airflow_delayjobs.sending.recipients import SqlRecipients, To, parse_to
 from airflow_delayjobs.timetables.holiday import HolidayTimetable
 from airflow_delayjobs.timetables.holidays import Holidays
-
-
-class Source:
-    """Something that reports wait for.
-
-    :param conn_id: As for ``DataReadySensor``, like ``sql`` and all other keyword arguments.
-    :param owner: Who is told that it holds reports, and how that ended.
-    :param escalate_at: When the owner is told: a time on the run date, or a timedelta. At once by default.
-    """
-
-    def __init__(
-        self,
-        conn_id: str,
-        sql: str,
-        *,
-        owner: To | None = None,
-        escalate_at: str | time | timedelta | None = None,
-        **sensor_arguments: Any,
-    ) -> None:
-        if escalate_at is not None and owner is None:
-            raise ValueError("escalate_at needs an owner to tell. Add owner='etl@example.com'.")
-        parse_after(escalate_at, "escalate_at")
-        self.owner = None if owner is None else parse_to(owner, "owner")
-        self.escalate_at = escalate_at
-        self.sensor_arguments = {"conn_id": conn_id, "sql": sql, **sensor_arguments}
 
 
 def report_dags(

@@ -61,7 +61,7 @@ class Timing:
 
 
 @dataclass(frozen=True)
-class Entry:
+class GoodRow:
     """A good row."""
 
     place: str
@@ -77,13 +77,13 @@ class Entry:
 
 def check_reports(
     rows: Iterable[tuple[str, Report | str]], sources: Collection[str], on_holiday: str | None
-) -> tuple[list[Entry], list[str]]:
+) -> tuple[list[GoodRow], list[str]]:
     """The good rows that are active, and a line for each bad one.
 
     :param rows: Each row's place, and its report or what is wrong with it.
     """
     spelling = {source.casefold(): source for source in sources}
-    entries: dict[str, Entry] = {}
+    entries: dict[str, GoodRow] = {}
     problems = []
     for place, report in rows:
         try:
@@ -105,7 +105,7 @@ def _is_active(report: Report) -> bool:
     return active
 
 
-def _check(place: str, report: Report, spelling: Mapping[str, str], on_holiday: str | None) -> Entry:
+def _check(place: str, report: Report, spelling: Mapping[str, str], on_holiday: str | None) -> GoodRow:
     if not (isinstance(report.code, str) and _CODE.fullmatch(report.code)):
         raise ValueError(f"code={report.code!r} must be text of letters, digits, '-', '_' and '.' alone.")
     if report.code.startswith(OWN_TASKS):
@@ -126,7 +126,7 @@ def _check(place: str, report: Report, spelling: Mapping[str, str], on_holiday: 
         "" if policy == on_holiday else policy,
     )
     people = parse_people("\n".join(_items(report.recipients or "", r"\n")), "recipients")
-    return Entry(place, replace(report, active=True), timing, tuple(sorted(sources)), tuple(people))
+    return GoodRow(place, replace(report, active=True), timing, tuple(sorted(sources)), tuple(people))
 
 
 def _items(value: object, separators: str, whole: Collection[str] = ()) -> list[str]:

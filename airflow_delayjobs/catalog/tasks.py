@@ -34,6 +34,9 @@ class ReportOperator(BaseOperator):
 class BadRowsOperator(BaseOperator):
     """Fails, listing a catalog's bad rows. ``airflow delayjobs check`` reads them from its ``doc``."""
 
+    template_fields: Sequence[str] = ("delayjobs_role",)
+    delayjobs_role = "bad_rows"
+
     def __init__(self, *, problems: Sequence[str], **kwargs: Any) -> None:
         super().__init__(doc="\n".join(problems), **kwargs)
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta, timezone, tzinfo
-from typing import Any
+from typing import Annotated
 
-from airflow_delayjobs.common.stored import stamp, unstamp
+from pydantic import PlainSerializer, PlainValidator
+
+from airflow_delayjobs.common.stored import Moment, Record, format_version
 from airflow_delayjobs.common.walltime import parse_zone
 
 PAST_AFTER = timedelta(hours=24)
@@ -18,14 +20,23 @@ def due_time(run_type: str, run_after: datetime, logical_date: datetime | None) 
     return run_after if run_type in _TIMETABLED or logical_date is None else logical_date
 
 
+def _read_zone(stored: str | float) -> tzinfo:
+    return parse_zone(stored) if isinstance(stored, str) else timezone(timedelta(seconds=stored))
+
+
+def _write_zone(zone: tzinfo) -> str | float:
+    return getattr(zone, "key", None) or (zone.utcoffset(None) or timedelta(0)).total_seconds()
+
+
 @dataclass(frozen=True)
-class Run:
+class Run(Record):
     dag_id: str
     run_id: str
     run_type: str
-    due: datetime
-    started: datetime
-    zone: tzinfo
+    due: Moment
+    started: Moment
+    zone: Annotated[tzinfo, PlainValidator(_read_zone), PlainSerializer(_write_zone)]
+    version: int = format_version(1)
 
     @property
     def date(self) -> date:
@@ -55,16 +66,3 @@ class Run:
         """``17:00 EST``, with the day where that is not the run date."""
         local, clock = moment.astimezone(self.zone), self.clock_text(moment)
         return clock if local.date() == self.date else f"{clock} on {local.day} {local:%B}"
-
-    def to_stored(self) -> dict[str, Any]:
-        zone = getattr(self.zone, "key", None) or (self.zone.utcoffset(None) or timedelta(0)).total_seconds()
-        moments = {"due": self.due.isoformat(), "started": self.started.isoformat()}
-        return stamp(vars(self) | moments | {"zone": zone})
-
-    @classmethod
-    def from_stored(cls, stored: Any) -> Run:
-        fields = unstamp(stored, "run")
-        zone = fields["zone"]
-        fields["zone"] = parse_zone(zone) if isinstance(zone, str) else timezone(timedelta(seconds=zone))
-        fields.update({name: datetime.fromisoformat(fields[name]) for name in ("due", "started")})
-        return cls(**fields)

@@ -1,24 +1,54 @@
-"""The version number on everything that is stored in a user's database."""
+"""What is stored in a user's database: typed records, each kind with a version of its own."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from functools import cache
+from typing import Annotated, Any, Self
 
-VERSION = 1
+from pydantic import PlainSerializer, PlainValidator, TypeAdapter
+
+Moment = Annotated[datetime, PlainValidator(datetime.fromisoformat), PlainSerializer(datetime.isoformat)]
+Day = Annotated[date, PlainSerializer(date.isoformat)]
 
 
-def stamp(fields: Mapping[str, Any]) -> dict[str, Any]:
-    return {"version": VERSION, **fields}
+def format_version(number: int) -> Any:
+    return field(default=number, kw_only=True, repr=False)
 
 
-def unstamp(stored: Any, what: str) -> dict[str, Any]:
-    """The fields of a stored record. Airflow keeps an XCom that came with a trigger's event as JSON text."""
-    fields = dict(json.loads(stored) if isinstance(stored, str) else stored)
-    if (version := fields.pop("version", None)) != VERSION:
-        raise ValueError(
-            f"This {what} has format version {version}, and this release reads version {VERSION}. "
-            "Install the same, newest release of airflow-provider-delayjobs on every Airflow component."
-        )
-    return fields
+@dataclass(frozen=True)
+class Record:
+    """Unknown fields are passed over, so a new field with a default needs no new version.
+
+    Raise a record's version only where an older release would misread it, and give it a ``migrate``.
+    """
+
+    version: int = format_version(1)
+
+    def to_stored(self) -> dict[str, Any]:
+        return _adapter(type(self)).dump_python(self, warnings=False)
+
+    @classmethod
+    def from_stored(cls, stored: Any) -> Self:
+        """Airflow keeps an XCom that came with a trigger's event as JSON text, and any other as it is."""
+        fields = dict(json.loads(stored) if isinstance(stored, str) else stored)
+        if (version := fields.get("version")) not in range(1, cls.version + 1):
+            raise ValueError(
+                f"This {cls.__name__} has format version {version}, and this release reads up to "
+                f"{cls.version}. Install the newest airflow-provider-delayjobs on every Airflow component."
+            )
+        if version < cls.version:
+            fields = cls.migrate(fields) | {"version": cls.version}
+        return _adapter(cls).validate_python(fields)
+
+    @classmethod
+    def migrate(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        """The fields of an older version, as this one has them."""
+        raise NotImplementedError
+
+
+@cache
+def _adapter(record: type) -> TypeAdapter[Any]:
+    return TypeAdapter(record)

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any
 
 from airflow.sdk.bases.xcom import BaseXCom
 
 from airflow_delayjobs.common.runs import Run
-from airflow_delayjobs.notices.lateness import Sighting
-from airflow_delayjobs.waiting.wait import STATUS_KEY, Wait
 
 
 def publish(run: Run, task_id: str, key: str, value: Any, map_index: int = -1) -> None:
@@ -58,13 +56,3 @@ def has_listeners() -> bool:
 def has_post_execute(operator: Any) -> bool:
     """Whether the operator was given a ``post_execute=`` function."""
     return operator._post_execute_hook is not None
-
-
-def sight(run: Run, ours: Mapping[str, bool]) -> dict[str, Sighting]:
-    """Look at sensors. The state is read first, so an ended sensor's status is its last."""
-    seen = {}
-    for sensor, states in task_states(run, ours).items():
-        state = states[0] if states else "removed"
-        status = published(run, sensor, STATUS_KEY) if ours[sensor] and state else None
-        seen[sensor] = Sighting(state, Wait.from_stored(status) if status else None)
-    return seen

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import datetime, time, timedelta
-from typing import Any, Literal
+from typing import Literal
 
 from airflow_delayjobs.common.runs import Run
-from airflow_delayjobs.common.stored import stamp, unstamp
+from airflow_delayjobs.common.stored import Record, format_version
 from airflow_delayjobs.common.walltime import DayClock
 from airflow_delayjobs.waiting.wait import Wait
 
@@ -23,7 +23,7 @@ Verdict = Literal["pending", "on_time", "late", "was_late"]
 
 
 @dataclass(frozen=True)
-class Sighting:
+class SensorState:
     """One sensor, as last seen. Only ours have a ``wait``, and a cleared one's is stale until it runs."""
 
     state: str | None
@@ -38,7 +38,7 @@ class Sighting:
 
 
 @dataclass(frozen=True)
-class Watch:
+class Watch(Record):
     """What a delay task looks at.
 
     :param ours: By task id, whether each sensor is one of ours, and so publishes its status.
@@ -49,44 +49,47 @@ class Watch:
     ours: dict[str, bool]
     groups: list[list[str]]
     after: float | str = 0.0
+    version: int = format_version(1)
 
-    def verdict(self, group: Iterable[str], seen: Mapping[str, Sighting], run: Run, now: datetime) -> Verdict:
+    def verdict(
+        self, group: Iterable[str], seen: Mapping[str, SensorState], run: Run, now: datetime
+    ) -> Verdict:
         sensors = {sensor: seen[sensor] for sensor in group}
-        if any(sighting.ended and sighting.state != "success" for sighting in sensors.values()):
+        if any(look.ended and look.state != "success" for look in sensors.values()):
             return "was_late"
-        if any(self.is_late(sensor, sighting, run, now) for sensor, sighting in sensors.items()):
+        if any(self.is_late(sensor, look, run, now) for sensor, look in sensors.items()):
             return "late"
-        if not all(sighting.ended for sighting in sensors.values()):
+        if not all(look.ended for look in sensors.values()):
             return "pending"
         return "was_late" if any(self._came_late(*item, run) for item in sensors.items()) else "on_time"
 
-    def is_late(self, sensor: str, sighting: Sighting, run: Run, now: datetime) -> bool:
-        if sighting.seen_late and not sighting.ended:
-            return sighting.wait is None or sighting.wait.phase == "waiting"
-        moment = self.late_from(sensor, sighting, run)
+    def is_late(self, sensor: str, look: SensorState, run: Run, now: datetime) -> bool:
+        if look.seen_late and not look.ended:
+            return look.wait is None or look.wait.phase == "waiting"
+        moment = self.late_from(sensor, look, run)
         return moment is not None and moment <= now
 
-    def late_from(self, sensor: str, sighting: Sighting, run: Run) -> datetime | None:
+    def late_from(self, sensor: str, look: SensorState, run: Run) -> datetime | None:
         """For a sensor that is waiting, the moment from which that is worth a notice."""
         if self.ours[sensor]:
-            wait = sighting.wait
-            if wait and wait.phase == "waiting" and not sighting.ended:
+            wait = look.wait
+            if wait and wait.phase == "waiting" and not look.ended:
                 return self._grace_ends(run, wait.started_at)
-        elif sighting.state in _BETWEEN_CHECKS:
+        elif look.state in _BETWEEN_CHECKS:
             return self._grace_ends(run, run.started)
-        elif sighting.state == "running" and sighting.running_since:
-            return max(self._grace_ends(run, run.started), sighting.running_since + FIRST_POKE)
+        elif look.state == "running" and look.running_since:
+            return max(self._grace_ends(run, run.started), look.running_since + FIRST_POKE)
         return None
 
-    def has_data(self, sensor: str, sighting: Sighting) -> bool:
+    def has_data(self, sensor: str, look: SensorState) -> bool:
         """A success is not enough: ours also succeeds after ``on_timeout``, or by an admin's hand."""
-        confirmed = not self.ours[sensor] or (sighting.wait is not None and sighting.wait.phase == "ready")
-        return sighting.state == "success" and confirmed
+        confirmed = not self.ours[sensor] or (look.wait is not None and look.wait.phase == "ready")
+        return look.state == "success" and confirmed
 
-    def _came_late(self, sensor: str, sighting: Sighting, run: Run) -> bool:
-        if sighting.seen_late or not self.has_data(sensor, sighting):
+    def _came_late(self, sensor: str, look: SensorState, run: Run) -> bool:
+        if look.seen_late or not self.has_data(sensor, look):
             return True
-        wait = sighting.wait
+        wait = look.wait
         if not (wait and wait.late and wait.checked_at):
             return False
         return wait.checked_at >= self._grace_ends(run, wait.started_at)
@@ -95,13 +98,6 @@ class Watch:
         if isinstance(self.after, str):
             return DayClock.parse(self.after, "after").on(run.date, run.zone)
         return began + timedelta(seconds=self.after)
-
-    def to_stored(self) -> dict[str, Any]:
-        return stamp(asdict(self))
-
-    @classmethod
-    def from_stored(cls, stored: Any) -> Watch:
-        return cls(**unstamp(stored, "delay trigger"))
 
 
 def parse_after(after: timedelta | str | time | None, argument: str = "after") -> float | str:

@@ -1,12 +1,13 @@
-"""Who has been told what about a run, and what they still need to hear."""
+"""What the delay and completion tasks store."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
-from airflow_delayjobs.common.stored import stamp, unstamp
+from airflow_delayjobs.common.runs import Run
+from airflow_delayjobs.common.stored import Moment, Record, format_version
+from airflow_delayjobs.sending.sent import Sent, sent_from_version_1
 
 NOTICES_KEY = "delayjobs_notices"
 """The XCom under which a mail task publishes its :class:`Notices`."""
@@ -14,45 +15,55 @@ NOTICES_KEY = "delayjobs_notices"
 THE_REPORT = ""
 """Stands for a report's task id where ``to`` is not a mapping."""
 
-ENDINGS = ("not_coming", "incomplete", "ready")
-"""From worst to best."""
 
-
-@dataclass
-class Notices:
+@dataclass(frozen=True)
+class Notices(Record):
     """What a delay or completion task has done.
 
     :param sensors: The task ids of the sensors that it speaks for.
     :param late_reports: The reports that were seen to be late, and so need an ending.
-    :param told: By address, the person's ``name`` and the ``reports`` that the notice named.
-    :param untold: How many people it has not reached.
+    :param told: By recipient, what they were last told of each report.
+    :param untold: How many it has not reached.
     """
 
     sensors: list[str] = field(default_factory=list)
     late_reports: list[str] = field(default_factory=list)
-    told: dict[str, dict[str, Any]] = field(default_factory=dict)
+    told: dict[str, Sent] = field(default_factory=dict)
     untold: int = 0
-
-    def to_stored(self) -> dict[str, Any]:
-        return stamp(asdict(self))
+    version: int = format_version(2)
 
     @classmethod
-    def from_stored(cls, stored: Any) -> Notices:
-        return cls(**unstamp(stored, "record of notices")) if stored else cls()
+    def migrate(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        told = {key: {"to": one.get("address", key), **one} for key, one in fields["told"].items()}
+        return fields | {"told": {key: sent_from_version_1(one) for key, one in told.items()}}
 
 
-def news(outcomes: Mapping[str, str], heard: Mapping[str, str]) -> dict[str, str]:
-    """The endings that a person has yet to hear, by report.
+@dataclass(frozen=True)
+class MailState(Record):
+    """What a task that sends keeps in its state store, besides what it has sent."""
 
-    News only ever gets better: someone who has a report is not told, after a rerun, that it is not coming.
-    """
-    return {
-        report: outcome
-        for report, outcome in outcomes.items()
-        if report not in heard or ENDINGS.index(outcome) > ENDINGS.index(heard[report])
-    }
+    past: bool = False
+    late_reports: list[str] = field(default_factory=list)
+    crashes: int = 0
+    outage_since: Moment | None = None
+    outage_max_tries: int | None = None
+    version: int = format_version(1)
 
 
-def kind_of(outcomes: Mapping[str, str]) -> str:
-    """The kind of an ending that covers several reports: that of the worst."""
-    return min(outcomes.values(), key=ENDINGS.index)
+@dataclass(frozen=True)
+class WatchAgain(Record):
+    """What a delay task hands back to its trigger. Mail about ``retry_groups`` has yet to go."""
+
+    run: Run
+    seen_late: list[str]
+    retry_at: Moment | None
+    retry_groups: list[list[str]]
+    version: int = format_version(1)
+
+
+@dataclass(frozen=True)
+class SeenLate(Record):
+    """The delay trigger's event."""
+
+    seen_late: list[str]
+    version: int = format_version(1)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
-from airflow_delayjobs.notices.records import ENDINGS
+from airflow_delayjobs.notices.news import ENDINGS
 
 _STATE = {"delayed": "delayed", "ready": "ready", "incomplete": "incomplete", "not_coming": "not coming"}
 _REASONS = {

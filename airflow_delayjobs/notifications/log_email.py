@@ -6,23 +6,23 @@ import copy
 import tempfile
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseNotifier
 from markupsafe import Markup
 
-from airflow_delayjobs.attachments.file_mail import FileMail, failures_text
 from airflow_delayjobs.attachments.log_text import log_text, masked
 from airflow_delayjobs.attachments.results import MEGABYTE
 from airflow_delayjobs.attachments.task_log import TaskLog, failed_tasks, redact, run_link
-from airflow_delayjobs.common.run_context import RunDateInTemplates
+from airflow_delayjobs.common.run_context import RunDateInTemplates, now
 from airflow_delayjobs.common.text import one_line
-from airflow_delayjobs.sending.message import html_from_text
+from airflow_delayjobs.sending.loop import Round, retry_at, send_each
+from airflow_delayjobs.sending.message import Letter, html_from_text, message_id
 from airflow_delayjobs.sending.people import Person, parse_people
 from airflow_delayjobs.sending.recipients import Directory, To, connections_of, parse_to
-from airflow_delayjobs.sending.smtp import MailError
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _MOST_LOGS = 5
 _MOST_MB = 10
 _ERROR_CHARACTERS = 500
-_PAUSES = (0, 1, 3)  # Airflow never runs a callback again, and a worker gives it 20 seconds
+_PATIENCE = timedelta(seconds=4)  # Airflow never runs a callback again, and a worker gives it 20 seconds
 _OUTCOMES = {
     "success": "succeeded",
     "failed": "failed",
@@ -89,32 +89,28 @@ class LogEmailNotifier(RunDateInTemplates, BaseNotifier):
         environment = self.get_template_env(context["dag"])
         directory = Directory(lambda value: self.render_template(value, context, environment))
         people = directory.people(self.to)
-        faults = [*directory.faults, *directory.outages.values()]
+        faults = Round(failed=directory.failed).problems()
         subject = None
         try:
             subject = self.subject and str(directory.render(self.subject))
         except Exception as error:  # the alert matters more than its subject
             faults.append(f"Could not render subject={self.subject!r}: {error}")
         with tempfile.TemporaryDirectory(prefix="delayjobs-") as folder:
-            faults += failures_text(self._send(self._mail(context, subject, Path(folder)), people))
+            faults += self._send(list(map(self._prepare(context, subject, Path(folder)), people))).problems()
         if faults or not people:
             raise RuntimeError("\n".join(faults) or "There is nobody to mail: to gave no address.")
 
-    def _send(self, mail: FileMail, people: list[Person]) -> dict[Person, MailError]:
-        failed: dict[Person, MailError] = {}
+    def _send(self, letters: list[Letter]) -> Round:
+        began, refused = now(), {}
+        while True:
+            result = send_each(letters, lambda _: None, self.smtp_conn_id, self.from_email)
+            refused |= {to: error for to, error in result.failed.items() if not error.temporary}
+            letters = [one for one in letters if one.to.address in result.failed.keys() - refused]
+            if not (letters and (moment := retry_at(began, now(), _PATIENCE))):
+                return Round(failed=refused | result.failed)
+            time.sleep(max((moment - now()).total_seconds(), 0))
 
-        def sent(person: Person) -> None:
-            failed.pop(person, None)
-            self.log.info("Mailed the log to %s.", person.address)
-
-        for pause in _PAUSES:
-            time.sleep(pause)
-            failed.update(mail.send(people, self.smtp_conn_id, self.from_email, sent))
-            if not (people := [person for person, error in failed.items() if error.temporary]):
-                break
-        return failed
-
-    def _mail(self, context: Context, subject: str | None, folder: Path) -> FileMail:
+    def _prepare(self, context: Context, subject: str | None, folder: Path) -> Callable[[Person], Letter]:
         dag = context["dag"]
         what, outcome, logs = _event(context)
         title = f"{dag.dag_display_name}: {what} {_OUTCOMES.get(outcome, 'ended')}"
@@ -139,7 +135,8 @@ class LogEmailNotifier(RunDateInTemplates, BaseNotifier):
         text = words + "".join(f"\n\n{label}:\n{url}" for label, url in links)
         anchors = Markup().join(_LINK.format(url, f"{label} in Airflow") for label, url in links)
         html = html_from_text(words, {"success": "ready", "failed": "not_coming"}.get(outcome, ""), anchors)
-        return FileMail(masked(subject or title, redact), text, html, files, [uuid.uuid4().hex])
+        title = masked(subject or title, redact)
+        return lambda to: Letter(to, message_id(uuid.uuid4().hex), title, text, html, files=files)
 
     def _write(self, log: TaskLog, path: Path, most: int) -> str:
         """Write the attachment, and return what its reader must know."""

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from airflow_delayjobs.common import task_sdk
 from airflow_delayjobs.common.run_context import current_run, now
-from airflow_delayjobs.notices import wiring
-from airflow_delayjobs.notices.lateness import FAILED, Sighting, outcome
-from airflow_delayjobs.notices.records import ENDINGS, NOTICES_KEY, Notices, kind_of, news
+from airflow_delayjobs.notices.lateness import FAILED, SensorState, outcome
+from airflow_delayjobs.notices.letters import Templates, check_template
+from airflow_delayjobs.notices.news import ENDINGS, Fact, News, who_must_hear
+from airflow_delayjobs.notices.sensor_feed import look_at
 from airflow_delayjobs.notices.wording import Item, Notice, reason_for
 from airflow_delayjobs.operators.delay_email import DelayEmailOperator
-from airflow_delayjobs.operators.mail_task import Letter, MailTask, check_template
+from airflow_delayjobs.operators.mail_task import MailTask, last_told, next_try, notice_id, notices_of
+from airflow_delayjobs.sending.message import Letter
 from airflow_delayjobs.sending.people import Person
-from airflow_delayjobs.sending.sent import Ledger
+from airflow_delayjobs.sending.sent import SentLog
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -38,6 +40,7 @@ class CompletionEmailOperator(MailTask):
     :param body: The same, for the text.
     """
 
+    delayjobs_role = "completion"
     about_source = False
     """Set for a source's owner, whose ending is that of the wait and not of the reports."""
 
@@ -71,8 +74,7 @@ class CompletionEmailOperator(MailTask):
         super().__init__(**kwargs)
         self.delay_id = delay_email.task_id
         self.notify_ready = notify_ready if isinstance(notify_ready, bool) else frozenset(notify_ready)
-        self.subject = dict(subject or {})
-        self.body = dict(body or {})
+        self.templates = Templates(dict(subject or {}), dict(body or {}))
         self.as_teardown(setups=delay_email)
         delay_email.completion_ids.append(self.task_id)
 
@@ -82,8 +84,8 @@ class CompletionEmailOperator(MailTask):
 
     def prepare_template(self) -> None:
         """Airflow calls this once the whole DAG is known."""
-        wiring.check_completion(self)
-        wiring.follow_reports(self)
+        self.delay.wiring.check_completion(self)
+        self.delay.wiring.follow_reports(self)
 
     def resume_execution(
         self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context
@@ -91,13 +93,13 @@ class CompletionEmailOperator(MailTask):
         self.execute(context)
 
     def execute(self, context: Context) -> None:
-        run, delay, ledger = current_run(context), self.delay, Ledger(context)
-        delayed = Notices.from_stored(task_sdk.published(run, delay.task_id, NOTICES_KEY))
-        seen = task_sdk.sight(run, delay.watch.ours)
-        known = {*delayed.late_reports, *(report for entry in ledger.entries for report in entry["reports"])}
+        run, delay, sent = current_run(context), self.delay, SentLog(context)
+        delayed = notices_of(run, delay.task_id)
+        seen = look_at(run, delay.watch.ours)
+        known = {*delayed.late_reports, *(report for one in sent.entries for report in one.reports)}
         sensors = {
             report: group
-            for report, group in wiring.sensors_by_report(delay).items()
+            for report, group in delay.wiring.sensors_by_report().items()
             if report in known or delay.watch.verdict(group, seen, run, now()) != "on_time"
         }
         if not sensors:
@@ -105,22 +107,26 @@ class CompletionEmailOperator(MailTask):
         endings, failures = self._endings(run, sensors, seen)
 
         directory = delay._directory(context)
-        readers = delay.readers(list(sensors), directory)
-        for key, told in delayed.told.items():  # whoever was told "delayed", whatever the lookup says now
-            reports = readers.setdefault(key, (Person(told["address"], told["name"]), []))[1]
-            reports += [report for report in told["reports"] if report in sensors and report not in reports]
-        letters = self._letters(run, readers, endings, sensors, ledger, delayed)
-        smtp_conn_id = directory.render(delay.smtp_conn_id)
-        result = self._deliver(context, letters, ledger, directory, smtp_conn_id, delay.from_email)
-        told = {entry["to"].lower(): {"reports": entry["reports"]} for entry in ledger.entries}
-        notices = Notices(delay.sensor_ids, list(sensors), told, len(result.failed + result.to_retry))
-        task_sdk.publish(run, self.task_id, NOTICES_KEY, notices.to_stored())
+        people, readers = delay.readers(list(sensors), directory)
+        ended, told = last_told(sent.entries), last_told([*delayed.told.values(), *sent.entries])
 
-        if result.to_retry and (retry_at := self._retry_at(context, self._state(context), result)):
+        def letter(news: News) -> Letter:
+            key = news.recipient
+            # A digest's later news about other reports is a mail of its own, not a repeat.
+            id = notice_id(run, self.task_id, key, news.kind, news.facts if key in ended else ())
+            thread = notice_id(run, self.delay_id, key, "delayed") if key in delayed.told else None
+            to = people.get(key) or Person(told[key].to, told[key].name)
+            return self.templates.letter(context, to, news, self._notice(run, news, sensors), id, thread)
+
+        letters = map(letter, who_must_hear(endings, readers, {key: told[key].reports for key in told}))
+        result = self._send(letters, sent, directory, directory.render(delay.smtp_conn_id), delay.from_email)
+        self._publish(run, delay.sensor_ids, list(sensors), sent, result)
+
+        if retry_at := next_try(context, result):
             from airflow.providers.standard.triggers.temporal import DateTimeTrigger
 
             self.defer(trigger=DateTimeTrigger(retry_at), method_name="execute")
-        if undelivered := result.failed + result.to_retry:
+        if undelivered := result.problems():
             raise AirflowFailException(
                 "Some readers did not get the ending. Mend the cause, then clear this task to write to them "
                 "alone.\n" + "\n".join(undelivered[:50])
@@ -133,10 +139,10 @@ class CompletionEmailOperator(MailTask):
             )
 
     def _endings(
-        self, run: Run, sensors: dict[str, list[str]], seen: dict[str, Sighting]
-    ) -> tuple[dict[str, tuple[str, str]], list[str]]:
-        """Each report's kind of ending and its reason, and the tasks that failed."""
-        deciding = {report: wiring.deciding_tasks(self, report) for report in sensors}
+        self, run: Run, sensors: dict[str, list[str]], seen: dict[str, SensorState]
+    ) -> tuple[dict[str, Fact], list[str]]:
+        """Each report's ending, and the tasks that failed."""
+        deciding = {report: self.delay.wiring.deciding_tasks(self, report) for report in sensors}
         task_ids = {task_id for sides in deciding.values() for side in sides for task_id in side}
         states = task_sdk.task_states(run, task_ids.union(*sensors.values()))
         endings = {}
@@ -149,52 +155,23 @@ class CompletionEmailOperator(MailTask):
             gave_up = any(one.wait and one.wait.phase == "gave_up" and one.wait.answered for one in missing)
             delivering, others = ([state for task_id in side for state in states[task_id]] for side in sides)
             kind = outcome(delivering, others, has_data=not missing)
-            endings[report] = kind, reason_for(kind, not missing, gave_up)
+            worth_it = kind != "ready" or self._announces(report)
+            endings[report] = Fact(kind, reason_for(kind, not missing, gave_up), worth_it)
         return endings, sorted(task_id for task_id in states if FAILED.intersection(states[task_id]))
 
-    def _letters(
-        self,
-        run: Run,
-        readers: dict[str, tuple[Person, list[str]]],
-        endings: dict[str, tuple[str, str]],
-        sensors: dict[str, list[str]],
-        ledger: Ledger,
-        delayed: Notices,
-    ) -> Iterator[Letter]:
-        heard: dict[str, dict[str, str]] = {}
-        for entry in ledger.entries:
-            heard.setdefault(entry["to"].lower(), {}).update(entry["reports"])
-        for key, (person, reports) in readers.items():
-            outcomes = news({report: endings[report][0] for report in reports}, heard.get(key, {}))
-            if not any(kind != "ready" or self._announces(report) for report, kind in outcomes.items()):
-                continue
-            kind = kind_of(outcomes)
-            notice = Notice(
-                kind=kind,
-                items=[
-                    Item(name, *endings[report])
-                    for report in outcomes
-                    for name in self.delay.names_of(report)
-                ],
-                sources=self.delay.sources_of(
-                    sorted({sensor for report in outcomes for sensor in sensors[report]})
-                ),
-                run_date=run.date,
-                due=run.clock_text(run.due),
-                now=run.time_text(now()),
-            )
-            yield Letter(
-                person,
-                notice,
-                # A digest's later news about other reports is a mail of its own, not a repeat.
-                id=self._message_id(run, self.task_id, person, kind, list(outcomes) if key in heard else ()),
-                record={"reports": outcomes},
-                subject=self.subject.get(kind),
-                body=self.body.get(kind),
-                reply_to_id=self._message_id(run, self.delay_id, person, "delayed")
-                if key in delayed.told
-                else None,
-            )
+    def _notice(self, run: Run, news: News, sensors: dict[str, list[str]]) -> Notice:
+        return Notice(
+            kind=news.kind,
+            items=[
+                Item(name, fact.kind, fact.reason)
+                for report, fact in news.facts.items()
+                for name in self.delay.names_of(report)
+            ],
+            sources=self.delay.sources_of([sensor for report in news.facts for sensor in sensors[report]]),
+            run_date=run.date,
+            due=run.clock_text(run.due),
+            now=run.time_text(now()),
+        )
 
     def _announces(self, report: str) -> bool:
         return self.notify_ready if isinstance(self.notify_ready, bool) else report in self.notify_ready

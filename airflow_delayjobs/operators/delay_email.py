@@ -12,19 +12,22 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseOperator
 from airflow.sdk.exceptions import AirflowRescheduleException, AirflowSkipException
 
-from airflow_delayjobs.common import task_sdk
 from airflow_delayjobs.common.durations import duration_text
 from airflow_delayjobs.common.run_context import current_run, now
-from airflow_delayjobs.common.stored import stamp, unstamp
 from airflow_delayjobs.common.text import one_line
-from airflow_delayjobs.notices import wiring
-from airflow_delayjobs.notices.lateness import Sighting, Watch, parse_after
-from airflow_delayjobs.notices.records import NOTICES_KEY, THE_REPORT, Notices
+from airflow_delayjobs.notices.lateness import SensorState, Watch, parse_after
+from airflow_delayjobs.notices.letters import Templates, check_template
+from airflow_delayjobs.notices.news import Fact, News, who_must_hear
+from airflow_delayjobs.notices.records import THE_REPORT, SeenLate, WatchAgain
+from airflow_delayjobs.notices.sensor_feed import look_at
+from airflow_delayjobs.notices.wiring import Wiring
 from airflow_delayjobs.notices.wording import Item, Notice
-from airflow_delayjobs.operators.mail_task import Letter, MailTask, Round, check_template
+from airflow_delayjobs.operators.mail_task import MailTask, mail_state, next_try, notice_id, notices_of
+from airflow_delayjobs.sending.loop import Round
+from airflow_delayjobs.sending.message import Letter
 from airflow_delayjobs.sending.people import Person, parse_people
-from airflow_delayjobs.sending.recipients import Directory, Entry, To, connections_of, parse_to
-from airflow_delayjobs.sending.sent import Ledger
+from airflow_delayjobs.sending.recipients import Directory, To, ToItem, connections_of, parse_to
+from airflow_delayjobs.sending.sent import SentLog
 from airflow_delayjobs.sensors.waiting import WaitingSensor
 
 if TYPE_CHECKING:
@@ -52,7 +55,8 @@ class DelayEmailOperator(MailTask):
     :param from_email: The sender. By default the connection's.
     """
 
-    template_fields: Sequence[str] = ("smtp_conn_id", "recipient_conn_ids")
+    template_fields: Sequence[str] = ("smtp_conn_id", "recipient_conn_ids", "delayjobs_role")
+    delayjobs_role = "delay"
     start_from_trigger = True
 
     def __init__(
@@ -96,7 +100,7 @@ class DelayEmailOperator(MailTask):
         for argument, template in (("subject", subject), ("body", body)):
             if template is not None:
                 check_template(template, argument)
-        self.audience: dict[str, list[Entry]] = (
+        self.audience: dict[str, list[ToItem]] = (
             {key: parse_to(people, f"to[{key!r}]") for key, people in to.items()}
             if isinstance(to, Mapping)
             else {THE_REPORT: parse_to(to)}
@@ -108,17 +112,20 @@ class DelayEmailOperator(MailTask):
         if any(one.get_dag() is not self.get_dag() for one in sensors):
             raise ValueError("sensor belongs to another DAG. Use RunHistorySensor to wait for another DAG.")
         self.report = names
-        self.subject = subject
-        self.body = body
+        self.templates = Templates({"delayed": subject}, {"delayed": body})
         self.smtp_conn_id = smtp_conn_id
         self.from_email = from_email
         self.recipient_conn_ids = connections_of([entry for some in self.audience.values() for entry in some])
         self._arm()
 
+    @property
+    def wiring(self) -> Wiring:
+        return Wiring(self.dag, self.sensor_ids, list(self.audience))
+
     def prepare_template(self) -> None:
         """Airflow calls this once the whole DAG is known."""
-        wiring.check_delay(self)
-        self.watch = replace(self.watch, groups=_distinct(list(wiring.sensors_by_report(self).values())))
+        self.wiring.check_delay(self)
+        self.watch = replace(self.watch, groups=_distinct(list(self.wiring.sensors_by_report().values())))
         self._arm()
 
     def _arm(self) -> None:
@@ -138,7 +145,7 @@ class DelayEmailOperator(MailTask):
         try:
             if event is None:
                 self.log.error("The trigger crashed: %s", next_kwargs)
-            self._settle(context, event and unstamp(event, "delay event")["seen_late"], can_watch=True)
+            self._settle(context, event and SeenLate.from_stored(event).seen_late, can_watch=True)
         except AirflowSkipException:
             raise
         except Exception:
@@ -147,22 +154,22 @@ class DelayEmailOperator(MailTask):
             self.log.exception("Giving up on the notice. Succeeding, so that the ending still goes.")
 
     def _settle(self, context: Context, seen_late: list[str] | None, can_watch: bool) -> None:
-        run, state = current_run(context), self._state(context)
+        run, state = current_run(context), mail_state(context)
         if not can_watch:  # a test run's start is its logical date, however long ago
             run = replace(run, started=now())
         never_cleared = context["ti"].try_number == 1 or not context["dag_run"].clear_number
-        if state.get("past") or run.backfill or (never_cleared and run.starts_in_the_past):
-            self._save(context, state, past=True)
+        if state.past or run.backfill or (never_cleared and run.starts_in_the_past):
+            mail_state(context, past=True)
             raise AirflowSkipException("A past run sends no mail.")
-        sensors = wiring.sensors_by_report(self)
+        sensors = self.wiring.sensors_by_report()
         seen = self._look(run, seen_late or [])
         verdicts = {report: self.watch.verdict(group, seen, run, now()) for report, group in sensors.items()}
         late = {report for report, verdict in verdicts.items() if verdict in ("late", "was_late")}
-        if late_reports := sorted(late.union(state.get("late_reports", ()))):
-            self._save(context, state, late_reports=late_reports)
+        if late_reports := sorted(late.union(state.late_reports)):
+            mail_state(context, late_reports=late_reports)
         held = {report: sensors[report] for report, verdict in verdicts.items() if verdict == "late"}
         result = self._notify(context, run, held, seen, late_reports) if late_reports else Round()
-        retry_at = self._retry_at(context, state, result)
+        retry_at = next_try(context, result)
         pending = [sensors[report] for report, verdict in verdicts.items() if verdict == "pending"]
         if not (pending or retry_at):
             if not late_reports:
@@ -170,86 +177,69 @@ class DelayEmailOperator(MailTask):
             return
         if not can_watch:
             raise AirflowRescheduleException(retry_at or now() + timedelta(seconds=1))
-        if seen_late is None:
-            self._save(context, state, crashes=state.get("crashes", 0) + 1)
-            if state["crashes"] > _TRIGGER_CRASHES:
-                self.log.error("The trigger keeps crashing. Leaving it to the completion task.")
-                return
+        if seen_late is None and mail_state(context, crashes=state.crashes + 1).crashes > _TRIGGER_CRASHES:
+            self.log.error("The trigger keeps crashing. Leaving it to the completion task.")
+            return
         from airflow_delayjobs.triggers.delay_watch import DelayWatchTrigger
 
-        again = {
-            "run": run.to_stored(),
-            "seen_late": [sensor for sensor in seen if self.watch.is_late(sensor, seen[sensor], run, now())],
-            "retry_at": retry_at and retry_at.isoformat(),
-            "retry_groups": _distinct(list(held.values())) if retry_at else [],
-        }
+        retried = _distinct(list(held.values())) if retry_at else []
+        again = WatchAgain(run, self._late(run, seen), retry_at, retried)
         watch = json.dumps(replace(self.watch, groups=_distinct(pending)).to_stored())
-        self.defer(trigger=DelayWatchTrigger(watch, stamp(again)), method_name="execute")
+        self.defer(trigger=DelayWatchTrigger(watch, again.to_stored()), method_name="execute")
 
-    def _look(self, run: Run, seen_late: Sequence[str]) -> dict[str, Sighting]:
-        seen = task_sdk.sight(run, self.watch.ours)
-        return {sensor: replace(sighting, seen_late=sensor in seen_late) for sensor, sighting in seen.items()}
+    def _look(self, run: Run, seen_late: Sequence[str]) -> dict[str, SensorState]:
+        seen = look_at(run, self.watch.ours)
+        return {sensor: replace(look, seen_late=sensor in seen_late) for sensor, look in seen.items()}
+
+    def _late(self, run: Run, seen: dict[str, SensorState]) -> list[str]:
+        return [sensor for sensor in seen if self.watch.is_late(sensor, seen[sensor], run, now())]
 
     def _notify(
         self,
         context: Context,
         run: Run,
         held: dict[str, list[str]],
-        seen: dict[str, Sighting],
+        seen: dict[str, SensorState],
         late: list[str],
     ) -> Round:
-        ledger, directory = Ledger(context), self._directory(context)
-        done_with = {entry["to"].lower() for entry in ledger.entries}
+        sent, directory = SentLog(context), self._directory(context)
+        done_with = {one.key for one in sent.entries}  # one "delayed" a person and run
         if held and context["ti"].try_number > 1:
             # An ending is not repeated, so "delayed" after one could stay unanswered.
             for completion in self.completion_ids:
-                done_with.update(Notices.from_stored(task_sdk.published(run, completion, NOTICES_KEY)).told)
-        readers = [
-            reader for key, reader in self.readers(list(held), directory).items() if key not in done_with
-        ]
-        letters = self._letters(run, readers, held, seen)
-        result = self._deliver(context, letters, ledger, directory, self.smtp_conn_id, self.from_email)
-        told = {
-            entry["to"].lower(): {"address": entry["to"], "name": entry["name"], "reports": entry["reports"]}
-            for entry in ledger.entries
-        }
-        notices = Notices(self.sensor_ids, late, told, len(result.failed + result.to_retry))
-        task_sdk.publish(run, self.task_id, NOTICES_KEY, notices.to_stored())
+                done_with.update(notices_of(run, completion).told)
+        people, readers = self.readers(list(held), directory)
+
+        def letters(seen: dict[str, SensorState]) -> Iterator[Letter]:
+            """Decided one by one, so that a slow mail server does not make the later ones untrue."""
+            looked = clock.monotonic()
+            for key in (key for key in readers if key not in done_with):
+                if clock.monotonic() - looked > _LOOK_AGAIN_SECONDS:
+                    seen, looked = self._look(run, self._late(run, seen)), clock.monotonic()
+                facts = {
+                    report: Fact("delayed")
+                    for report in readers[key]
+                    if self.watch.verdict(held[report], seen, run, now()) == "late"
+                }
+                for news in who_must_hear(facts, {key: readers[key]}, {}):
+                    awaited = {sensor: seen[sensor] for report in news.facts for sensor in held[report]}
+                    notice = self._notice(run, news, {one: seen[one] for one in self._late(run, awaited)})
+                    id = notice_id(run, self.task_id, key, "delayed")
+                    yield self.templates.letter(context, people[key], news, notice, id)
+
+        result = self._send(letters(seen), sent, directory, self.smtp_conn_id, self.from_email)
+        self._publish(run, self.sensor_ids, late, sent, result)
         return result
 
-    def _letters(
-        self,
-        run: Run,
-        readers: list[tuple[Person, list[str]]],
-        held: dict[str, list[str]],
-        seen: dict[str, Sighting],
-    ) -> Iterator[Letter]:
-        """One by one, so that a slow mail server does not make the later ones untrue."""
-        looked = clock.monotonic()
-        for person, reports in readers:
-            if clock.monotonic() - looked > _LOOK_AGAIN_SECONDS:
-                late = [sensor for sensor in seen if self.watch.is_late(sensor, seen[sensor], run, now())]
-                seen, looked = self._look(run, late), clock.monotonic()
-            reports = [
-                report for report in reports if self.watch.verdict(held[report], seen, run, now()) == "late"
-            ]
-            awaited = sorted({sensor for report in reports for sensor in held[report]})
-            if awaited := [
-                sensor for sensor in awaited if self.watch.is_late(sensor, seen[sensor], run, now())
-            ]:
-                notice = self._notice(run, reports, {sensor: seen[sensor] for sensor in awaited})
-                id = self._message_id(run, self.task_id, person, "delayed")
-                yield Letter(person, notice, id, {"reports": reports}, self.subject, self.body)
-
-    def _notice(self, run: Run, reports: list[str], awaited: dict[str, Sighting]) -> Notice:
-        waits = [sighting.wait for sighting in awaited.values() if sighting.wait]
+    def _notice(self, run: Run, news: News, awaited: dict[str, SensorState]) -> Notice:
+        waits = [look.wait for look in awaited.values() if look.wait]
         intervals = [getattr(self.dag.get_task(sensor), "poke_interval", 0) for sensor in awaited]
         # The first sensor to give up for good ends the wait; otherwise the last to go ahead does.
         strict = [wait.gives_up_at for wait in waits if wait.on_timeout != "succeed"]
         ends = min(strict) if strict else max((wait.gives_up_at for wait in waits), default=None)
         return Notice(
             kind="delayed",
-            items=[Item(name, "delayed") for report in reports for name in self.names_of(report)],
+            items=[Item(name, "delayed") for report in news.facts for name in self.names_of(report)],
             sources=self.sources_of(list(awaited)),
             run_date=run.date,
             due=run.clock_text(run.due),
@@ -260,13 +250,17 @@ class DelayEmailOperator(MailTask):
             ending_follows=bool(self.completion_ids),
         )
 
-    def readers(self, reports: Sequence[str], directory: Directory) -> dict[str, tuple[Person, list[str]]]:
-        """By address, each reader of these reports, and which of them are theirs."""
-        readers: dict[str, tuple[Person, list[str]]] = {}
+    def readers(
+        self, reports: Sequence[str], directory: Directory
+    ) -> tuple[dict[str, Person], dict[str, list[str]]]:
+        """The readers of these reports, and which are theirs."""
+        people: dict[str, Person] = {}
+        readers: dict[str, list[str]] = {}
         for report in reports:
             for person in directory.people(self.audience[report]):
-                readers.setdefault(person.key, (person, []))[1].append(report)
-        return readers
+                people.setdefault(person.key, person)
+                readers.setdefault(person.key, []).append(report)
+        return people, readers
 
     def names_of(self, report: str) -> list[str]:
         if report == THE_REPORT:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import tempfile
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseOperator
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
-from airflow_delayjobs.attachments.file_mail import FileMail, failures_text
 from airflow_delayjobs.attachments.result_mail import result_body
 from airflow_delayjobs.attachments.results import (
     Result,
@@ -21,9 +20,12 @@ from airflow_delayjobs.attachments.results import (
     write_results,
 )
 from airflow_delayjobs.common.run_context import RunDateInTemplates, current_run
+from airflow_delayjobs.sending.loop import Round, send_each
+from airflow_delayjobs.sending.message import Letter, message_id
 from airflow_delayjobs.sending.people import Person, parse_people
 from airflow_delayjobs.sending.recipients import Directory, To, connections_of, parse_to
-from airflow_delayjobs.sending.sent import Ledger
+from airflow_delayjobs.sending.sent import Sent, SentLog
+from airflow_delayjobs.sending.smtp import deployment
 from airflow_delayjobs.sql.query import Parameters, check_arguments
 from airflow_delayjobs.sql.rows import stream_rows
 
@@ -115,28 +117,28 @@ class QueryEmailOperator(RunDateInTemplates, BaseOperator):
     def execute(self, context: Context) -> None:
         directory = Directory(lambda value: self.render_template(value, context))
         people = directory.people(self.to)
-        faults = [*directory.faults, *directory.outages.values()]
         if not people:
-            raise RuntimeError("\n".join(["There is nobody to mail: to gave no address.", *faults]))
-        ledger = Ledger(context)
+            problems = Round(failed=directory.failed).problems()
+            raise RuntimeError("\n".join(["There is nobody to mail: to gave no address.", *problems]))
+        sent, result = SentLog(context), Round()
         max_tries = context["ti"].max_tries  # a clear raises it, and a retry does not
-        served = {entry["to"] for entry in ledger.entries if entry["max_tries"] == max_tries}
+        served = {one.key for one in sent.entries if one.max_tries == max_tries}
         if served:
             self.log.info("An earlier try has mailed %s.", ", ".join(sorted(served)))
 
-        def record(person: Person) -> None:
-            ledger.add(to=person.key, max_tries=max_tries)
-            self.log.info("Mailed %s.", person.address)
+        def record(letter: Letter) -> None:
+            sent.add(Sent(letter.to.key, max_tries=max_tries))
 
         if waiting := [person for person in people if person.key not in served]:
             with tempfile.TemporaryDirectory(prefix="delayjobs-") as folder:
                 # Once some have a mail, the others get one too, even if the rows have gone since.
-                mail = self._mail(context, Path(folder) / "result", may_skip=not served)
-                faults += failures_text(mail.send(waiting, self.smtp_conn_id, self.from_email, record))
-        if faults:
-            raise RuntimeError("\n".join(["Not everyone has the mail.", *faults]))
+                letter_to = self._prepare(context, Path(folder) / "result", may_skip=not served)
+                result = send_each(map(letter_to, waiting), record, self.smtp_conn_id, self.from_email)
+        result.failed |= directory.failed
+        if result.failed:
+            raise RuntimeError("\n".join(["Not everyone has the mail.", *result.problems()]))
 
-    def _mail(self, context: Context, path: Path, may_skip: bool) -> FileMail:
+    def _prepare(self, context: Context, path: Path, may_skip: bool) -> Callable[[Person], Letter]:
         run, ti = current_run(context), context["ti"]
         sheets = _sheets(self.sql)
         name = file_name(self.attachment, len(sheets))
@@ -153,8 +155,10 @@ class QueryEmailOperator(RunDateInTemplates, BaseOperator):
         self.log.info("%s has %d rows in %d bytes.", name, rows, path.stat().st_size)
         text, html = result_body("" if self.body is None else str(self.body), name, results)
         # With the run's start, since a run that is deleted and made again has the same id.
-        identity = (run.dag_id, run.run_id, run.started, self.task_id, ti.map_index, ti.max_tries)
-        return FileMail(str(self.subject), text, html, [(name, path)], [str(part) for part in identity])
+        mail = [*map(str, (run.dag_id, run.run_id, run.started, self.task_id, ti.map_index, ti.max_tries))]
+        return lambda to: Letter(
+            to, message_id(deployment(), mail, to.key), str(self.subject), text, html, files=[(name, path)]
+        )
 
     def _query(self, sheets: Mapping[str, str]) -> Generator[Result, None, None]:
         seconds = self.execution_timeout.total_seconds() if self.execution_timeout else None

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import base64
 import hashlib
 import itertools
 import json
-from collections.abc import Sequence
+import re
+import secrets
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from email.headerregistry import Address
-from email.message import EmailMessage
+from email.message import EmailMessage, MIMEPart
 from email.policy import SMTP
 from email.utils import formatdate
 from functools import cache
-
-from jinja2 import Environment, Template
+from pathlib import Path
+from typing import Any
 
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.sending.people import Person
@@ -35,10 +39,37 @@ _HTML = """\
 </div>{{ appendix }}</body></html>
 """
 _COLOURS = {"delayed": "#d97706", "ready": "#15803d", "incomplete": "#d97706", "not_coming": "#b91c1c"}
+_PIECE = 57 * 16_384  # whole lines of base64
+_TYPES = {
+    "csv": 'text/csv; charset="utf-8"',
+    "log": 'text/plain; charset="utf-8"',
+    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+}
+
+
+@dataclass(frozen=True)
+class Letter:
+    """One message to one recipient.
+
+    :param id: The same for a repeat, and different for every other letter.
+    :param files: Each attachment's name, and where it is.
+    :param reports: For a notice, what it says of each report.
+    """
+
+    to: Person
+    id: str
+    subject: str
+    text: str
+    html: str
+    reply_to_id: str | None = None
+    files: Sequence[tuple[str, Path]] = ()
+    reports: dict[str, str] = field(default_factory=dict)
 
 
 @cache
-def _layout() -> Template:
+def _layout() -> Any:
+    from jinja2 import Environment
+
     return Environment(autoescape=True).from_string(_HTML)
 
 
@@ -58,26 +89,44 @@ def message_id(*parts: str | Sequence[str]) -> str:
     return f"<{hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:40]}@delayjobs.invalid>"
 
 
-def build_message(
-    *, sender: Person, to: Person, subject: str, text: str, html: str, id: str, reply_to_id: str | None = None
-) -> EmailMessage:
-    message = EmailMessage(_POLICY)
-    message["From"] = _address(sender)
-    message["To"] = _address(to)
-    message["Subject"] = _header_text(subject)
-    message["Date"] = formatdate(usegmt=True)
-    message["Message-ID"] = id
-    message["Auto-Submitted"] = "auto-generated"
-    if reply_to_id:
-        message["In-Reply-To"] = message["References"] = reply_to_id
-    message.set_content(text)
-    message.add_alternative(html, subtype="html")
-    return message
-
-
-def _address(person: Person) -> Address:
+def envelope(person: Person) -> Address:
     user, _, domain = person.address.rpartition("@")
     return Address(_header_text(person.name), user, domain.encode("idna").decode())
+
+
+def wire_form(letter: Letter, sender: Person, utf8: bool) -> Iterator[bytes]:
+    """What follows SMTP's DATA, in pieces: ``email`` would hold each file in memory several times over."""
+    message = EmailMessage(_POLICY.clone(utf8=utf8))
+    message["From"] = envelope(sender)
+    message["To"] = envelope(letter.to)
+    message["Subject"] = _header_text(letter.subject)
+    message["Date"] = formatdate(usegmt=True)
+    message["Message-ID"] = letter.id
+    message["Auto-Submitted"] = "auto-generated"
+    if letter.reply_to_id:
+        message["In-Reply-To"] = message["References"] = letter.reply_to_id
+    message.set_content(letter.text)
+    message.add_alternative(letter.html, subtype="html")
+    if letter.files:
+        message.make_mixed()
+    message.set_boundary(boundary := secrets.token_hex(16))
+    end = f"--{boundary}--\r\n".encode()
+    words = re.sub(rb"(?m)^\.", b"..", message.as_bytes()).removesuffix(end)
+    files = (_file_part(boundary, name, path) for name, path in letter.files)
+    return (
+        itertools.chain([words], *files, [end + b".\r\n"]) if letter.files else iter([words + end + b".\r\n"])
+    )
+
+
+def _file_part(boundary: str, name: str, path: Path) -> Iterator[bytes]:
+    part = MIMEPart(_POLICY.clone(refold_source="none"))  # it would break the workbook's type in mid-word
+    part.set_raw("Content-Type", _TYPES[name.rpartition(".")[2].lower()])
+    part.add_header("Content-Disposition", "attachment", filename=name)
+    part["Content-Transfer-Encoding"] = "base64"
+    yield f"--{boundary}\r\n".encode() + part.as_bytes()
+    with path.open("rb") as file:
+        while piece := file.read(_PIECE):
+            yield base64.encodebytes(piece).replace(b"\n", b"\r\n")
 
 
 def _header_text(text: str) -> str:

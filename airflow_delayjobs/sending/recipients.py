@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from airflow_delayjobs.sending.people import Person, distinct, parse_people, read_people
+from airflow_delayjobs.sending.smtp import SendError
 from airflow_delayjobs.sql.query import (
     DatabaseUnavailableError,
     Parameters,
@@ -37,13 +38,13 @@ class SqlRecipients:
         check_arguments(self.conn_id, self.sql, self.parameters)
 
 
-Entry: TypeAlias = str | Person | SqlRecipients
-To: TypeAlias = Entry | Sequence[Entry]
+ToItem: TypeAlias = str | Person | SqlRecipients
+To: TypeAlias = ToItem | Sequence[ToItem]
 
 
-def parse_to(to: To, argument: str = "to") -> list[Entry]:
+def parse_to(to: To, argument: str = "to") -> list[ToItem]:
     """Check ``to`` when the DAG is parsed. Texts that are left in the result are templates."""
-    entries: list[Entry] = []
+    entries: list[ToItem] = []
     for entry in to if isinstance(to, list | tuple | set | frozenset) else [to]:
         if isinstance(entry, Person | SqlRecipients) or (isinstance(entry, str) and _is_template(entry)):
             entries.append(entry)
@@ -58,7 +59,7 @@ def parse_to(to: To, argument: str = "to") -> list[Entry]:
     return entries
 
 
-def connections_of(entries: Sequence[Entry]) -> list[str]:
+def connections_of(entries: Sequence[ToItem]) -> list[str]:
     return sorted({entry.conn_id for entry in entries if isinstance(entry, SqlRecipients)})
 
 
@@ -74,12 +75,12 @@ class Directory:
     """
 
     render: Callable[[Any], Any]
-    faults: list[str] = field(default_factory=list)
-    outages: dict[str, str] = field(default_factory=dict)
-    """By connection, the lookups that are worth trying again."""
+    failed: dict[str, SendError] = field(default_factory=dict)
+    """The entries that gave no recipient, and why."""
+    _outages: dict[str, Exception] = field(default_factory=dict)
     _hooks: dict[str, Any] = field(default_factory=dict)
 
-    def people(self, entries: Sequence[Entry]) -> list[Person]:
+    def people(self, entries: Sequence[ToItem]) -> list[Person]:
         found: list[Person] = []
         for entry in entries:
             if isinstance(entry, Person):
@@ -88,11 +89,14 @@ class Directory:
             try:
                 texts = self._query(entry) if isinstance(entry, SqlRecipients) else self._fill(entry)
             except Exception as error:
-                self.faults.append(f"Could not look up {entry!r}: {error}")
+                outage = isinstance(error, DatabaseUnavailableError)
+                self.failed[str(entry)] = SendError(f"Could not look it up: {error}", temporary=outage)
                 continue
             people, bad = read_people("\n".join(map(str, texts)))
             found += people
-            self.faults += [f"{text!r} is not a mail address" for text in bad]
+            self.failed |= {
+                text: SendError(f"{text!r} is not a mail address", temporary=False) for text in bad
+            }
         return distinct(found)
 
     def _fill(self, template: str) -> list[Any]:
@@ -103,16 +107,16 @@ class Directory:
         return list(value) if isinstance(value, list | tuple) else [value]
 
     def _query(self, entry: SqlRecipients) -> list[Any]:
-        if entry.conn_id in self.outages:
-            return []
+        if entry.conn_id in self._outages:
+            raise self._outages[entry.conn_id]
         query = Query(entry.conn_id, self.render(entry.sql), self.render(entry.parameters))
         if entry.conn_id not in self._hooks:
             self._hooks[entry.conn_id] = sql_hook(entry.conn_id)
         try:
             rows = query.rows(MAX_ROWS + 1, _LOOKUP_SECONDS, self._hooks[entry.conn_id])
         except DatabaseUnavailableError as error:
-            self.outages[entry.conn_id] = f"Could not look up recipients in {entry.conn_id!r}: {error}"
-            return []
+            self._outages[entry.conn_id] = error
+            raise
         if len(rows) > MAX_ROWS:
             raise ValueError(f"it gives more than {MAX_ROWS:,} rows. Narrow it, or use a mailing list.")
         return [row[0] for row in rows if row[0] is not None]

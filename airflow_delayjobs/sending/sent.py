@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from airflow.sdk.execution_time.context import NEVER_EXPIRE
-
-from airflow_delayjobs.common.stored import stamp, unstamp
+from airflow_delayjobs.common.stored import Record, format_version
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -14,24 +13,58 @@ if TYPE_CHECKING:
 _PAGE = 20
 
 
-class Ledger:
-    """A list of JSON entries that only grows. It is kept in pages, so one more entry is one small write.
+@dataclass(frozen=True)
+class Sent:
+    """One message that went.
 
-    The records never expire: they are deleted with their run.
+    :param to: The recipient: a mail address, or whatever else names it.
+    :param reports: For a notice, what it said of each report.
+    :param max_tries: For a mail that goes again after a clear, the task's ``max_tries`` then.
     """
+
+    to: str
+    name: str = ""
+    reports: dict[str, str] = field(default_factory=dict)
+    max_tries: int | None = None
+
+    @property
+    def key(self) -> str:
+        return self.to.lower()
+
+
+@dataclass(frozen=True)
+class SentPage(Record):
+    entries: list[Sent]
+    version: int = format_version(2)
+
+    @classmethod
+    def migrate(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        return {"entries": [sent_from_version_1(entry) for entry in fields["entries"]]}
+
+
+def sent_from_version_1(entry: dict[str, Any]) -> dict[str, Any]:
+    """There, a delay notice only listed its reports."""
+    reports = entry.get("reports", {})
+    return entry | {"reports": dict.fromkeys(reports, "delayed") if isinstance(reports, list) else reports}
+
+
+class SentLog:
+    """It is kept in pages, so one more entry is one small write. They are deleted with their run."""
 
     def __init__(self, context: Context) -> None:
         self._store = context["task_state_store"]
-        self.entries: list[dict[str, Any]] = []
+        self.entries: list[Sent] = []
         while page := self._store.get(self._key()):
-            self.entries += unstamp(page, "record of sent mail")["entries"]
+            self.entries += SentPage.from_stored(page).entries
             if len(self.entries) % _PAGE:
                 break
 
-    def add(self, **entry: Any) -> None:
-        page = [*self.entries[len(self.entries) // _PAGE * _PAGE :], entry]
-        self._store.set(self._key(), stamp({"entries": page}), retention=NEVER_EXPIRE)
-        self.entries.append(entry)
+    def add(self, sent: Sent) -> None:
+        from airflow.sdk.execution_time.context import NEVER_EXPIRE
+
+        page = SentPage([*self.entries[len(self.entries) // _PAGE * _PAGE :], sent])
+        self._store.set(self._key(), page.to_stored(), retention=NEVER_EXPIRE)
+        self.entries.append(sent)
 
     def _key(self) -> str:
         return f"delayjobs_sent_{len(self.entries) // _PAGE}"

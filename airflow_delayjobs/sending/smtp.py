@@ -8,16 +8,16 @@ from __future__ import annotations
 import contextlib
 import smtplib
 import ssl
-from email.message import EmailMessage
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
+from airflow_delayjobs.sending.message import Letter, envelope, wire_form
 from airflow_delayjobs.sending.people import Person, parse_people
 
 _REPLY_SECONDS = 600  # RFC 5321: giving up sooner on a slow server's "accepted" sends the mail twice
 
 
-class MailError(Exception):
+class SendError(Exception):
     """:param temporary: Worth trying again later.
     :param personal: About this message alone: the next person's may well go.
     """
@@ -36,7 +36,7 @@ def deployment() -> str:
 
 
 class SmtpSession:
-    """Connects on first use. ``sender`` and ``send`` raise only :class:`MailError`."""
+    """Connects on first use. ``send`` raises only :class:`SendError`."""
 
     def __init__(self, conn_id: str, from_email: str | None = None) -> None:
         self._conn_id = conn_id
@@ -70,30 +70,40 @@ class SmtpSession:
         except Exception as error:
             raise self._fault(error) from error
 
-    def send(self, message: EmailMessage) -> None:
-        if self._client and self._send(message, may_be_stale=True):
-            return
-        self._send(message, may_be_stale=False)
-
-    def _send(self, message: EmailMessage, *, may_be_stale: bool) -> bool:
-        """False where the server wants a new connection: many allow only so many messages on one."""
+    def send(self, letter: Letter) -> None:
         try:
-            client = self._client or self._connect()
-        except Exception as error:
-            raise self._fault(error) from error
+            sender, to = envelope(self.sender).addr_spec, envelope(letter.to).addr_spec
+            utf8 = not (sender + to).isascii()
+            pieces = wire_form(letter, self.sender, utf8)
+        except ValueError as error:  # such as a domain that has no IDNA form
+            raise SendError(str(error), temporary=False, personal=True) from error
         try:
-            if may_be_stale and not _is_alive(client):
-                self._drop()
-                return False
-            client.send_message(message)
+            client = self._begin(sender, to, ["SMTPUTF8", "BODY=8BITMIME"] * utf8)
+            for piece in pieces:
+                client.send(piece)
+            _expect(client.getreply(), smtplib.SMTPDataError)
         except Exception as error:
-            fault = self._fault(error)
-            if not (fault.personal and client.sock):
+            if not (fault := self._fault(error)).personal:
                 self._drop()
-            if may_be_stale and (isinstance(error, smtplib.SMTPSenderRefused) or _code(error) == 421):
-                return False
             raise fault from error
-        return True
+
+    def _begin(self, sender: str, to: str, options: list[str]) -> smtplib.SMTP:
+        """Get as far as DATA. Many servers allow only so many messages on one connection."""
+        used = self._client is not None
+        client = self._client or self._connect()
+        try:
+            if used:
+                _expect(client.rset())
+            client.ehlo_or_helo_if_needed()
+            _expect(client.mail(sender, options))
+            _expect(client.rcpt(to), smtplib.SMTPDataError)
+            _expect(client.docmd("DATA"), smtplib.SMTPDataError)
+        except OSError as error:
+            if not used or self._fault(error).personal:
+                raise
+            self._drop()
+            return self._begin(sender, to, options)
+        return client
 
     def _connect(self) -> smtplib.SMTP:
         from airflow.providers.smtp.hooks.smtp import SmtpHook
@@ -110,34 +120,26 @@ class SmtpSession:
             self._client.close()
         self._client = None
 
-    def _fault(self, error: Exception) -> MailError:
+    def _fault(self, error: Exception) -> SendError:
         reason = f"SMTP connection {self._conn_id!r}: {type(error).__name__}: {error}"
-        if code := _code(error):
-            personal = isinstance(error, smtplib.SMTPRecipientsRefused | smtplib.SMTPDataError)
-            return MailError(reason, temporary=code < 500, personal=personal and code != 421)
+        if code := getattr(error, "smtp_code", None):
+            personal = isinstance(error, smtplib.SMTPDataError)
+            return SendError(reason, temporary=code < 500, personal=personal and code != 421)
         if isinstance(error, smtplib.SMTPNotSupportedError) and self._client:  # an address needs SMTPUTF8
-            return MailError(reason, temporary=False, personal=True)
+            return SendError(reason, temporary=False, personal=True)
         if isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError):
             hint = "For STARTTLS set the extra disable_ssl; for a plain server, disable_tls too."
-            return MailError(f"{reason}. {hint}", temporary=False)
+            return SendError(f"{reason}. {hint}", temporary=False)
         if isinstance(error, smtplib.SMTPNotSupportedError):
-            return MailError(
+            return SendError(
                 f"{reason} For an SSL or a plain server, set the extra disable_tls.", temporary=False
             )
         # The hook turns a server that hangs up into an AirflowException.
-        return MailError(
+        return SendError(
             reason, temporary=isinstance(error.__context__ or error, OSError) or isinstance(error, OSError)
         )
 
 
-def _is_alive(client: smtplib.SMTP) -> bool:
-    try:
-        return client.noop()[0] == 250
-    except OSError:
-        return False
-
-
-def _code(error: Exception) -> int | None:
-    if isinstance(error, smtplib.SMTPRecipientsRefused):
-        return next(iter(error.recipients.values()))[0]
-    return getattr(error, "smtp_code", None)
+def _expect(reply: tuple[int, bytes], refusal: Any = smtplib.SMTPResponseException) -> None:
+    if not 200 <= reply[0] < 400:
+        raise refusal(*reply)

@@ -18,8 +18,7 @@ from airflow.sdk.exceptions import (
 from airflow_delayjobs.common import task_sdk
 from airflow_delayjobs.common.durations import parse_seconds
 from airflow_delayjobs.common.run_context import RunDateInTemplates, current_run, now
-from airflow_delayjobs.common.stored import stamp, unstamp
-from airflow_delayjobs.waiting.wait import SETTLE, STATUS_KEY, Answer, Limits, Wait
+from airflow_delayjobs.waiting.wait import SETTLE, STATUS_KEY, Answer, Limits, SavedWait, Wait
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -108,9 +107,10 @@ class WaitingSensor(RunDateInTemplates, BaseSensorOperator):
     def execute(self, context: Context) -> dict[str, Any]:
         run = current_run(context)
         wait = self.limits.begin(self.source or self.task_display_name, run, now())
+        wait = replace(wait, named=bool(self.source))
         if saved := self._saved(context):
-            earlier = Wait.from_stored(saved["wait"])
-            if saved["max_tries"] != context["ti"].max_tries:  # a clear raises it, and a retry does not
+            earlier = saved.wait
+            if saved.max_tries != context["ti"].max_tries:  # a clear raises it, and a retry does not
                 wait = replace(wait, late_since=earlier.late_since)
             else:
                 wait = replace(earlier, phase="waiting" if earlier.late else "new")
@@ -123,7 +123,7 @@ class WaitingSensor(RunDateInTemplates, BaseSensorOperator):
         event = (next_kwargs or {}).get("event")
         crashes = 0
         if event is None:
-            crashes = self._saved(context).get("crashes", 0) + 1
+            crashes = (saved.crashes if (saved := self._saved(context)) else 0) + 1
             self.log.error("The trigger crashed: %s", next_kwargs)
             event = task_sdk.published(run, self.task_id, STATUS_KEY, map_index(context))
         wait = Wait.from_stored(event)
@@ -192,13 +192,13 @@ class WaitingSensor(RunDateInTemplates, BaseSensorOperator):
     def _publish(self, context: Context, run: Run, wait: Wait) -> None:
         task_sdk.publish(run, self.task_id, STATUS_KEY, wait.to_stored(), map_index(context))
 
-    def _saved(self, context: Context) -> dict[str, Any]:
+    def _saved(self, context: Context) -> SavedWait | None:
         stored = context["task_state_store"].get(_STORE_KEY)
-        return unstamp(stored, "sensor state") if stored else {}
+        return SavedWait.from_stored(stored) if stored else None
 
     def _save(self, context: Context, wait: Wait, crashes: int = 0) -> None:
-        state = {"wait": wait.to_stored(), "max_tries": context["ti"].max_tries, "crashes": crashes}
-        context["task_state_store"].set(_STORE_KEY, stamp(state))
+        state = SavedWait(wait, context["ti"].max_tries, crashes)
+        context["task_state_store"].set(_STORE_KEY, state.to_stored())
 
 
 def map_index(context: Context) -> int:

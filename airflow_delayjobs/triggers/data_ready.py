@@ -11,13 +11,11 @@ from airflow.triggers.base import BaseTrigger, TaskSuccessEvent, TriggerEvent
 from airflow_delayjobs.common import task_sdk
 from airflow_delayjobs.common.event_loop import after_other_calls, call_airflow, sleep_until
 from airflow_delayjobs.common.run_context import now
-from airflow_delayjobs.common.runs import Run
-from airflow_delayjobs.common.stored import unstamp
-from airflow_delayjobs.notices.lateness import Sighting
-from airflow_delayjobs.notices.sensor_feed import Lookout
+from airflow_delayjobs.notices.lateness import SensorState
+from airflow_delayjobs.notices.sensor_feed import SensorFeed
 from airflow_delayjobs.waiting.api_outage import api_server
 from airflow_delayjobs.waiting.shared_checks import Question
-from airflow_delayjobs.waiting.wait import SETTLE, STATUS_KEY, Wait
+from airflow_delayjobs.waiting.wait import SETTLE, STATUS_KEY, DeferredWait, Wait
 
 _REFRESH = timedelta(minutes=10)
 
@@ -25,17 +23,14 @@ _REFRESH = timedelta(minutes=10)
 class DataReadyTrigger(BaseTrigger):
     """Goes on with a wait until it is over, or a check breaks. The event is the wait so far.
 
-    :param spec: A stamped record of ``run``, ``wait``, ``question``, ``task_id``, ``map_index``,
-        ``ends_task`` (success needs no worker) and ``push_result``.
+    :param spec: A stored ``DeferredWait``.
     """
 
     def __init__(self, spec: dict[str, Any]) -> None:
         super().__init__()
         self.spec = spec
-        fields = unstamp(spec, "sensor trigger")
-        self._run = Run.from_stored(fields["run"])
-        self._wait = Wait.from_stored(fields["wait"])
-        self._task_id, self._map_index = fields["task_id"], fields["map_index"]
+        self._task = DeferredWait.from_stored(spec)
+        self._run, self._wait, self._task_id = self._task.run, self._task.wait, self._task.task_id
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
         return "airflow_delayjobs.triggers.data_ready.DataReadyTrigger", {"spec": self.spec}
@@ -43,23 +38,24 @@ class DataReadyTrigger(BaseTrigger):
     async def run(self) -> AsyncIterator[TriggerEvent]:
         settled = now() + SETTLE
         scheduled = self.task_instance is not None  # under dag.test() there is none
-        with Lookout.reporting(self._run, self._task_id) as lookout:
+        with SensorFeed.reporting(self._run, self._task_id) as feed:
             try:
                 if scheduled:
                     await api_server.get_acquainted()
-                await self._keep_checking(lookout)
+                await self._keep_checking(feed)
                 wait = self._wait
-                if scheduled and self.spec["ends_task"] and wait.outcome == "succeed":
-                    if self.spec["push_result"]:
+                if scheduled and self._task.ends_task and wait.outcome == "succeed":
+                    if self._task.push_result:
                         await self._call(task_sdk.publish_result, wait.result())
                     # Airflow parses the DAG file for each batch of such events, so let them go in one.
                     await after_other_calls()
                     await api_server.wait_until_up()
                     self.log.info("%s", wait.describe(self._run))
+                    # Airflow stores it as JSON text. A call of our own would not, but costs one a sensor.
                     yield TaskSuccessEvent(xcoms={STATUS_KEY: wait.to_stored()})
-                    lookout.report(Sighting("success", wait))
+                    feed.report(SensorState("success", wait))
                     return
-                lookout.report(Sighting("deferred", wait))
+                feed.report(SensorState("deferred", wait))
                 await self._publish()
             except Exception as error:
                 self.log.warning("Handing over to a worker, after %s: %s", type(error).__name__, error)
@@ -68,12 +64,12 @@ class DataReadyTrigger(BaseTrigger):
                 await api_server.wait_until_up()
             yield TriggerEvent(self._wait.to_stored())
 
-    async def _keep_checking(self, lookout: Lookout) -> None:
+    async def _keep_checking(self, feed: SensorFeed) -> None:
         if now() > self._wait.next_check:  # another triggerer may have checked since the task deferred
             self._wait = await self._latest_status()
-        lookout.report(Sighting("deferred", self._wait))
+        feed.report(SensorState("deferred", self._wait))
         refreshed = now()
-        with Question.shared(**self.spec["question"]) as question:
+        with Question.shared(**self._task.question) as question:
             while self._wait.phase == "waiting":
                 before = self._wait
                 self._wait, ran_query = await question.ask(before)
@@ -97,4 +93,4 @@ class DataReadyTrigger(BaseTrigger):
             self.log.warning("Could not publish the status: %r", error)
 
     async def _call(self, function: Any, *arguments: Any) -> Any:
-        return await call_airflow(function, self._run, self._task_id, *arguments, self._map_index)
+        return await call_airflow(function, self._run, self._task_id, *arguments, self._task.map_index)

@@ -14,9 +14,9 @@ from airflow.triggers.base import BaseTrigger, TaskSkippedEvent, TriggerEvent
 from airflow_delayjobs.common.event_loop import sleep_until
 from airflow_delayjobs.common.run_context import current_run, now
 from airflow_delayjobs.common.runs import Run
-from airflow_delayjobs.common.stored import stamp, unstamp
 from airflow_delayjobs.notices.lateness import Watch
-from airflow_delayjobs.notices.sensor_feed import Lookout
+from airflow_delayjobs.notices.records import SeenLate, WatchAgain
+from airflow_delayjobs.notices.sensor_feed import SensorFeed
 from airflow_delayjobs.waiting.api_outage import api_server
 from airflow_delayjobs.waiting.wait import SETTLE
 
@@ -28,8 +28,7 @@ class DelayWatchTrigger(BaseTrigger):
     """Watches sensors until there is something for a worker to do. The event names those seen late.
 
     :param watch: A stored ``Watch``. Its groups are those still undecided.
-    :param again: Absent when the task starts here. After a worker's turn, a stamped record of ``run``,
-        ``seen_late``, and for mail that has yet to go, ``retry_at`` and the ``retry_groups`` it is about.
+    :param again: Absent when the task starts here. After a worker's turn, a stored ``WatchAgain``.
     """
 
     def __init__(self, watch: str, again: dict[str, Any] | None = None) -> None:
@@ -44,10 +43,9 @@ class DelayWatchTrigger(BaseTrigger):
         seen_late: set[str] = set()
         if self.again:
             settled = now() + SETTLE
-            again = unstamp(self.again, "delay trigger")
-            seen_late.update(again["seen_late"])
-            retry_at = again["retry_at"] and datetime.fromisoformat(again["retry_at"])
-            await self._watch(Run.from_stored(again["run"]), seen_late, retry_at, again["retry_groups"])
+            again = WatchAgain.from_stored(self.again)
+            seen_late.update(again.seen_late)
+            await self._watch(again.run, seen_late, again.retry_at, again.retry_groups)
             await sleep_until(settled)
         else:
             instance: Any = self.task_instance
@@ -65,7 +63,7 @@ class DelayWatchTrigger(BaseTrigger):
                     yield TaskSkippedEvent()
                     return
         await api_server.wait_until_up()
-        yield TriggerEvent(stamp({"seen_late": sorted(seen_late)}))
+        yield TriggerEvent(SeenLate(sorted(seen_late)).to_stored())
 
     async def _watch(
         self,
@@ -79,14 +77,14 @@ class DelayWatchTrigger(BaseTrigger):
         changed = asyncio.Event()
         gathered: datetime | None = None
         with contextlib.ExitStack() as stack:
-            lookouts = {
-                sensor: stack.enter_context(Lookout.watching(run, sensor, ours, changed))
+            feeds = {
+                sensor: stack.enter_context(SensorFeed.watching(run, sensor, ours, changed))
                 for sensor, ours in watch.ours.items()
             }
             while True:
                 changed.clear()
                 moment = now()
-                seen = {sensor: lookout.sighting for sensor, lookout in lookouts.items()}
+                seen = {sensor: feed.latest for sensor, feed in feeds.items()}
                 seen_late.update(
                     sensor for sensor in seen if watch.is_late(sensor, seen[sensor], run, moment)
                 )

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from datetime import datetime, time, timedelta
 from typing import Any, Literal
 
 from airflow_delayjobs.common.durations import duration_text, parse_seconds
 from airflow_delayjobs.common.runs import Run
-from airflow_delayjobs.common.stored import stamp, unstamp
+from airflow_delayjobs.common.stored import Moment, Record, format_version
 from airflow_delayjobs.common.walltime import DayClock
 
 STATUS_KEY = "delayjobs_status"
@@ -20,7 +20,6 @@ which takes the first worker's exit for the second's ("state mismatch")."""
 
 DEFAULT_TIMEOUT = 24 * 3600.0
 LAST_CHECK_SECONDS = 5.0
-_MOMENTS = ("started_at", "deadline", "checked_at", "late_since")
 
 Phase = Literal["new", "waiting", "ready", "gave_up"]
 
@@ -101,7 +100,7 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Wait:
+class Wait(Record):
     """One sensor's wait so far.
 
     ``checked_at`` is when the latest check started, so once the wait is over it is when it ended.
@@ -111,18 +110,21 @@ class Wait:
 
     source: str
     interval: float
-    started_at: datetime
-    deadline: datetime | None
+    started_at: Moment
+    deadline: Moment | None
     max_checks: int | None
     on_timeout: str
     phase: Phase = "new"
     checks: int = 0
     answered: bool = False
-    checked_at: datetime | None = None
+    checked_at: Moment | None = None
     check_seconds: float = 0.0
     value: Any = None
     problem: str | None = None
-    late_since: datetime | None = None
+    late_since: Moment | None = None
+    named: bool | None = None
+    """Whether the author gave ``source``, or it is the task's name. Older records do not say."""
+    version: int = format_version(1)
 
     def after(self, answer: Answer, started: datetime, ended: datetime) -> Wait:
         """The wait after one more check, which ran from ``started`` to ``ended``."""
@@ -214,12 +216,26 @@ class Wait:
         why = "" if self.answered else ", because no check was ever answered"
         return f"{self.source} was not ready when the wait ended: {check}. {then}{why}."
 
-    def to_stored(self) -> dict[str, Any]:
-        fields = asdict(self)
-        return stamp(fields | {name: fields[name] and fields[name].isoformat() for name in _MOMENTS})
 
-    @classmethod
-    def from_stored(cls, stored: Any) -> Wait:
-        fields = unstamp(stored, "sensor status")
-        fields.update({name: datetime.fromisoformat(fields[name]) for name in _MOMENTS if fields[name]})
-        return cls(**fields)
+@dataclass(frozen=True)
+class SavedWait(Record):
+    """What a sensor keeps in its state store."""
+
+    wait: Wait
+    max_tries: int
+    crashes: int = 0
+    version: int = format_version(1)
+
+
+@dataclass(frozen=True)
+class DeferredWait(Record):
+    """What a sensor hands to its trigger. With ``ends_task``, its success needs no worker."""
+
+    run: Run
+    wait: Wait
+    question: dict[str, Any]
+    task_id: str
+    map_index: int
+    ends_task: bool
+    push_result: bool
+    version: int = format_version(1)

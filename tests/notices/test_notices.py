@@ -97,19 +97,20 @@ def test_a_test_of_an_old_date_sends_nothing(run_dag, mailbox):
 
 
 def test_a_451_gives_exactly_one_message(run_dag, mailbox, monkeypatch):
-    monkeypatch.setattr("airflow_delayjobs.operators.mail_task._PAUSES", (timedelta(seconds=1),) * 2)
+    monkeypatch.setattr("airflow_delayjobs.sending.loop.PAUSES", (timedelta(seconds=1),) * 2)
     mailbox.data_replies.append("451 Try again later")
     run = run_dag(
         body(warn=f"to='{ANN}, {BOB}'"),
         "default_args={'retries': 0, 'execution_timeout': timedelta(0, 0.001)}",
     )
     assert run.states["done"] == "success"
-    assert kinds(mailbox, ANN) == kinds(mailbox, BOB) != []
+    assert kinds(mailbox, ANN) == kinds(mailbox, BOB) == ["incomplete"]
+    assert mailbox.data_replies == []
 
 
 def test_a_long_outage_fails_the_completion_alone(run_dag, mailbox, monkeypatch):
-    monkeypatch.setattr("airflow_delayjobs.operators.mail_task._PAUSES", (timedelta(seconds=0.2),) * 2)
-    monkeypatch.setattr("airflow_delayjobs.operators.mail_task._OUTAGE", timedelta(seconds=1))
+    monkeypatch.setattr("airflow_delayjobs.sending.loop.PAUSES", (timedelta(seconds=0.2),) * 2)
+    monkeypatch.setattr("airflow_delayjobs.sending.loop.PATIENCE", timedelta(seconds=1))
     mailbox.stop()
     run = run_dag(body("'SELECT 0', mode='reschedule', poke_interval=1, max_checks=4, on_timeout='succeed'"))
     assert run.state == "success"

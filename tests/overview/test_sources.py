@@ -12,6 +12,7 @@ from airflow.utils.session import create_session
 from airflow_delayjobs.notices.records import NOTICES_KEY, Notices
 from airflow_delayjobs.overview.source_history import Landing, LatePeriod, usual_landing
 from airflow_delayjobs.overview.sources import late_sources, lateness
+from airflow_delayjobs.sending.sent import Sent
 from airflow_delayjobs.waiting.wait import STATUS_KEY
 from dev.seed_history import seed, store_dags
 
@@ -19,7 +20,7 @@ MINUTE = timedelta(minutes=1)
 
 
 def told(*addresses, untold=0, sensor="wait"):
-    notices = Notices([sensor], told={address: {} for address in addresses}, untold=untold)
+    notices = Notices([sensor], told={address: Sent(address) for address in addresses}, untold=untold)
     return {NOTICES_KEY: notices.to_stored()}
 
 

@@ -1,0 +1,62 @@
+"""From a notice to a letter, in the standard wording or the author's."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from airflow_delayjobs.notices.news import News
+from airflow_delayjobs.notices.wording import Notice
+from airflow_delayjobs.sending.message import Letter, html_from_text
+from airflow_delayjobs.sending.people import Person
+
+log = logging.getLogger("airflow.task")
+
+
+@dataclass(frozen=True)
+class Templates:
+    """The author's own subjects and bodies, by kind of notice."""
+
+    subjects: Mapping[str, str | None]
+    bodies: Mapping[str, str | None]
+
+    def letter(
+        self, context: Any, to: Person, news: News, notice: Notice, id: str, reply_to_id: str | None = None
+    ) -> Letter:
+        variables = {**context, **notice.variables(), "name": to.name}
+        subject = _fill(self.subjects.get(notice.kind), variables) or notice.subject()
+        text = _fill(self.bodies.get(notice.kind), variables) or notice.body()
+        return Letter(
+            to, id, subject, text, html_from_text(text, notice.kind), reply_to_id, reports=news.kinds
+        )
+
+
+def _fill(template: str | None, variables: dict[str, Any]) -> str | None:
+    if not template:
+        return None
+    try:
+        return variables["dag"].get_template_env(force_sandboxed=True).from_string(template).render(variables)
+    except Exception as error:
+        log.error("Using the standard wording, as the template %r failed: %s", template, error)
+        return None
+
+
+def check_template(template: Any, argument: str) -> None:
+    if not isinstance(template, str):
+        raise ValueError(f"{argument}={template!r} must be a text, which may be a Jinja template.")
+    if error := _syntax_error(template):
+        raise ValueError(f"{argument}={template!r} is not a valid Jinja template: {error}")
+
+
+@cache
+def _syntax_error(template: str) -> str | None:
+    from jinja2 import Environment, TemplateSyntaxError
+
+    try:
+        Environment(extensions=["jinja2.ext.do"]).parse(template)
+    except TemplateSyntaxError as error:
+        return str(error)
+    return None

@@ -1,0 +1,68 @@
+"""Who must hear what, given what is so and what they were told."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+KINDS = ("delayed", "not_coming", "incomplete", "ready")
+"""From worst to best. News only gets better: who has a report never hears that it is not coming."""
+ENDINGS = KINDS[1:]
+
+
+@dataclass(frozen=True)
+class Fact:
+    """What is so about one report.
+
+    :param reason: Why it ended so: a key of the wording's reasons.
+    :param worth_a_notice: False for a "ready" that only goes along with other news.
+    """
+
+    kind: str
+    reason: str = ""
+    worth_a_notice: bool = True
+
+
+@dataclass(frozen=True)
+class News:
+    """One notice to send. It is all delays, or all endings."""
+
+    recipient: str
+    facts: dict[str, Fact]
+
+    @property
+    def kind(self) -> str:
+        return min((fact.kind for fact in self.facts.values()), key=KINDS.index)
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        return {report: fact.kind for report, fact in self.facts.items()}
+
+
+def who_must_hear(
+    facts: Mapping[str, Fact], readers: Mapping[str, Collection[str]], told: Mapping[str, Mapping[str, str]]
+) -> list[News]:
+    """Whoever was told of a report hears how it ends, even if they are no longer its reader.
+
+    :param facts: By report. A report of which there is nothing to say has none.
+    :param readers: Each recipient's reports.
+    :param told: By recipient and report, the kind of notice that they had last.
+    """
+    order = {report: place for place, report in enumerate(facts)}
+    found = []
+    for recipient in {**readers, **told}:
+        heard = told.get(recipient, {})
+        theirs = sorted(order.keys() & {*readers.get(recipient, ()), *heard}, key=order.__getitem__)
+        new = {report: facts[report] for report in theirs if _is_news(facts[report].kind, heard.get(report))}
+        endings = {report: fact for report, fact in new.items() if fact.kind != "delayed"}
+        delays = {report: fact for report, fact in new.items() if fact.kind == "delayed"}
+        found += [
+            News(recipient, some)
+            for some in (endings, delays)
+            if any(f.worth_a_notice for f in some.values())
+        ]
+    return found
+
+
+def _is_news(kind: str, heard: str | None) -> bool:
+    return heard is None or KINDS.index(kind) > KINDS.index(heard)

@@ -1,0 +1,64 @@
+"""The one send loop, and when to go round it again."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from airflow_delayjobs.sending.message import Letter
+from airflow_delayjobs.sending.smtp import SendError, SmtpSession
+
+PATIENCE = timedelta(hours=1)
+PAUSES = (timedelta(seconds=15), timedelta(minutes=5))
+log = logging.getLogger("airflow.task")
+
+
+@dataclass
+class Round:
+    """How many letters went, and by recipient why the others did not."""
+
+    sent: int = 0
+    failed: dict[str, SendError] = field(default_factory=dict)
+
+    @property
+    def worth_retrying(self) -> bool:
+        return any(error.temporary for error in self.failed.values())
+
+    def problems(self) -> list[str]:
+        by_reason: dict[str, list[str]] = {}
+        for recipient, error in self.failed.items():
+            by_reason.setdefault(str(error), []).append(recipient)
+        return [f"Not sent to {', '.join(recipients)}: {reason}" for reason, recipients in by_reason.items()]
+
+
+def send_each(
+    letters: Iterable[Letter], record: Callable[[Letter], None], smtp_conn_id: str, from_email: str | None
+) -> Round:
+    """Send, then record, letter by letter. After a fault of the server's, the rest are not tried."""
+    result = Round()
+    outage: SendError | None = None
+    with SmtpSession(smtp_conn_id, from_email) as smtp:
+        for letter in letters:
+            if outage:
+                result.failed[letter.to.address] = outage
+                continue
+            try:
+                smtp.send(letter)
+            except SendError as error:
+                result.failed[letter.to.address], outage = error, None if error.personal else error
+                log.warning("Could not write to %s. %s", letter.to.address, error)
+            else:
+                record(letter)
+                result.sent += 1
+                log.info("Told %s: %s", letter.to.address, letter.subject)
+    return result
+
+
+def retry_at(stuck_since: datetime, now: datetime, patience: timedelta | None = None) -> datetime | None:
+    """When to try again, or None to give up. Progress is no outage, so count from the last letter sent."""
+    patience, lasted = patience or PATIENCE, now - stuck_since
+    if lasted >= patience:
+        return None
+    return now + min(max(lasted / 3, min(PAUSES[0], patience / 3)), PAUSES[1])

@@ -1,0 +1,64 @@
+"""Who must hear what."""
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from airflow_delayjobs.notices.news import KINDS, Fact, who_must_hear
+
+LATE, READY, LOST = Fact("delayed"), Fact("ready"), Fact("not_coming")
+BY_MAIL = Fact("ready", worth_a_notice=False)
+
+
+def heard(facts, readers, told=None):
+    return [(news.recipient, news.kind, news.kinds) for news in who_must_hear(facts, readers, told or {})]
+
+
+def test_each_hears_once_and_of_their_own_reports():
+    facts, readers = {"a": LATE, "b": LATE}, {"ann": ["b", "a", "c"], "#chat": ["b"], "cy": ["c"]}
+    assert heard(facts, readers) == [
+        ("ann", "delayed", {"a": "delayed", "b": "delayed"}),
+        ("#chat", "delayed", {"b": "delayed"}),
+    ]
+    assert heard(facts, readers, {"ann": {"a": "delayed"}, "#chat": {"b": "delayed"}}) == [
+        ("ann", "delayed", {"b": "delayed"})
+    ]
+
+
+def test_an_ending_is_of_its_worst_kind_and_apart_from_delays():
+    assert heard({"a": READY, "b": LOST, "c": LATE}, {"ann": ["a", "b", "c"]}) == [
+        ("ann", "not_coming", {"a": "ready", "b": "not_coming"}),
+        ("ann", "delayed", {"c": "delayed"}),
+    ]
+
+
+def test_who_was_told_gets_the_ending_though_no_longer_a_reader():
+    assert heard({"a": READY}, {}, {"ann": {"a": "delayed"}}) == [("ann", "ready", {"a": "ready"})]
+
+
+def test_news_only_gets_better():
+    assert (
+        heard({"a": LOST, "b": LATE}, {"ann": ["a", "b"]}, {"ann": {"a": "ready", "b": "not_coming"}}) == []
+    )
+    assert heard({"a": READY}, {}, {"ann": {"a": "not_coming"}}) == [("ann", "ready", {"a": "ready"})]
+
+
+def test_a_report_that_came_by_mail_only_goes_along_with_other_news():
+    assert heard({"a": BY_MAIL, "b": READY}, {"ann": ["a"], "bob": ["a", "b"]}) == [
+        ("bob", "ready", {"a": "ready", "b": "ready"})
+    ]
+
+
+REPORTS, PEOPLE, KIND = st.sampled_from("abcd"), st.sampled_from("xyz"), st.sampled_from(KINDS)
+
+
+@given(
+    st.dictionaries(REPORTS, st.builds(Fact, KIND)),
+    st.dictionaries(PEOPLE, st.sets(REPORTS)),
+    st.dictionaries(PEOPLE, st.dictionaries(REPORTS, KIND)),
+)
+def test_once_told_there_is_no_more_to_tell(facts, readers, told):
+    for news in who_must_hear(facts, readers, told):
+        assert set(news.facts) <= {*readers.get(news.recipient, ()), *told.get(news.recipient, ())}
+        told.setdefault(news.recipient, {}).update(news.kinds)
+    assert who_must_hear(facts, readers, told) == []
+    assert all(report in told[who] for who in readers for report in readers[who] & facts.keys())
