@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta, timezone, tzinfo
 from typing import Annotated
 
 from pydantic import PlainSerializer, PlainValidator
 
-from airflow_delayjobs.common.stored import Moment, Record, format_version
+from airflow_delayjobs.common.stored import Moment, Record
 from airflow_delayjobs.common.walltime import parse_zone
 
 PAST_AFTER = timedelta(hours=24)
@@ -36,7 +36,7 @@ class Run(Record):
     due: Moment
     started: Moment
     zone: Annotated[tzinfo, PlainValidator(_read_zone), PlainSerializer(_write_zone)]
-    version: int = format_version(1)
+    version: int = field(default=1, kw_only=True)
 
     @property
     def date(self) -> date:

@@ -14,10 +14,6 @@ Moment = Annotated[datetime, PlainValidator(datetime.fromisoformat), PlainSerial
 Day = Annotated[date, PlainSerializer(date.isoformat)]
 
 
-def format_version(number: int) -> Any:
-    return field(default=number, kw_only=True, repr=False)
-
-
 @dataclass(frozen=True)
 class Record:
     """Unknown fields are passed over, so a new field with a default needs no new version.
@@ -25,7 +21,7 @@ class Record:
     Raise a record's version only where an older release would misread it, and give it a ``migrate``.
     """
 
-    version: int = format_version(1)
+    version: int = field(default=1, kw_only=True)
 
     def to_stored(self) -> dict[str, Any]:
         return _adapter(type(self)).dump_python(self, warnings=False)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, time, timedelta
 from typing import Literal
 
 from airflow_delayjobs.common.runs import Run
-from airflow_delayjobs.common.stored import Record, format_version
+from airflow_delayjobs.common.stored import Record
 from airflow_delayjobs.common.walltime import DayClock
 from airflow_delayjobs.waiting.wait import Wait
 
@@ -49,7 +49,7 @@ class Watch(Record):
     ours: dict[str, bool]
     groups: list[list[str]]
     after: float | str = 0.0
-    version: int = format_version(1)
+    version: int = field(default=1, kw_only=True)
 
     def verdict(
         self, group: Iterable[str], seen: Mapping[str, SensorState], run: Run, now: datetime

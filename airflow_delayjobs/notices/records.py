@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from airflow_delayjobs.common.runs import Run
-from airflow_delayjobs.common.stored import Moment, Record, format_version
+from airflow_delayjobs.common.stored import Moment, Record
 from airflow_delayjobs.sending.sent import Sent, sent_from_version_1
 
 NOTICES_KEY = "delayjobs_notices"
@@ -30,7 +30,7 @@ class Notices(Record):
     late_reports: list[str] = field(default_factory=list)
     told: dict[str, Sent] = field(default_factory=dict)
     untold: int = 0
-    version: int = format_version(2)
+    version: int = field(default=2, kw_only=True)
 
     @classmethod
     def migrate(cls, fields: dict[str, Any]) -> dict[str, Any]:
@@ -47,7 +47,7 @@ class MailState(Record):
     crashes: int = 0
     outage_since: Moment | None = None
     outage_max_tries: int | None = None
-    version: int = format_version(1)
+    version: int = field(default=1, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class WatchAgain(Record):
     seen_late: list[str]
     retry_at: Moment | None
     retry_groups: list[list[str]]
-    version: int = format_version(1)
+    version: int = field(default=1, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -66,4 +66,4 @@ class SeenLate(Record):
     """The delay trigger's event."""
 
     seen_late: list[str]
-    version: int = format_version(1)
+    version: int = field(default=1, kw_only=True)

@@ -23,6 +23,7 @@ from airflow_delayjobs.sending.loop import Round, retry_at, send_each
 from airflow_delayjobs.sending.message import Letter, html_from_text, message_id
 from airflow_delayjobs.sending.people import Person, parse_people
 from airflow_delayjobs.sending.recipients import Directory, To, connections_of, parse_to
+from airflow_delayjobs.sending.smtp import SendError
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -101,7 +102,8 @@ class LogEmailNotifier(RunDateInTemplates, BaseNotifier):
             raise RuntimeError("\n".join(faults) or "There is nobody to mail: to gave no address.")
 
     def _send(self, letters: list[Letter]) -> Round:
-        began, refused = now(), {}
+        began = now()
+        refused: dict[str, SendError] = {}
         while True:
             result = send_each(letters, lambda _: None, self.smtp_conn_id, self.from_email)
             refused |= {to: error for to, error in result.failed.items() if not error.temporary}

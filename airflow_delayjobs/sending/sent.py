@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from airflow_delayjobs.common.stored import Record, format_version
+from airflow_delayjobs.common.stored import Record
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -35,7 +35,7 @@ class Sent:
 @dataclass(frozen=True)
 class SentPage(Record):
     entries: list[Sent]
-    version: int = format_version(2)
+    version: int = field(default=2, kw_only=True)
 
     @classmethod
     def migrate(cls, fields: dict[str, Any]) -> dict[str, Any]:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, time, timedelta
 from typing import Any, Literal
 
 from airflow_delayjobs.common.durations import duration_text, parse_seconds
 from airflow_delayjobs.common.runs import Run
-from airflow_delayjobs.common.stored import Moment, Record, format_version
+from airflow_delayjobs.common.stored import Moment, Record
 from airflow_delayjobs.common.walltime import DayClock
 
 STATUS_KEY = "delayjobs_status"
@@ -124,7 +124,7 @@ class Wait(Record):
     late_since: Moment | None = None
     named: bool | None = None
     """Whether the author gave ``source``, or it is the task's name. Older records do not say."""
-    version: int = format_version(1)
+    version: int = field(default=1, kw_only=True)
 
     def after(self, answer: Answer, started: datetime, ended: datetime) -> Wait:
         """The wait after one more check, which ran from ``started`` to ``ended``."""
@@ -224,7 +224,7 @@ class SavedWait(Record):
     wait: Wait
     max_tries: int
     crashes: int = 0
-    version: int = format_version(1)
+    version: int = field(default=1, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -238,4 +238,4 @@ class DeferredWait(Record):
     map_index: int
     ends_task: bool
     push_result: bool
-    version: int = format_version(1)
+    version: int = field(default=1, kw_only=True)
