@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 KINDS = ("delayed", "not_coming", "incomplete", "ready")
 """From worst to best. News only gets better: who has a report never hears that it is not coming."""
@@ -14,13 +14,18 @@ ENDINGS = KINDS[1:]
 class Fact:
     """What is so about one report.
 
-    :param reason: Why it ended so: a key of the wording's reasons.
+    :param reason: Why it is so: a key of the wording's reasons.
     :param worth_a_notice: False for a "ready" that only goes along with other news.
+    :param instead: By recipient, what is so for them, such as one whom the report did not reach.
     """
 
     kind: str
     reason: str = ""
     worth_a_notice: bool = True
+    instead: Mapping[str, Fact] = field(default_factory=dict)
+
+    def as_for(self, recipient: str) -> Fact:
+        return self.instead.get(recipient, self)
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,8 @@ def who_must_hear(
     for recipient in {**readers, **told}:
         heard = told.get(recipient, {})
         theirs = sorted(order.keys() & {*readers.get(recipient, ()), *heard}, key=order.__getitem__)
-        new = {report: facts[report] for report in theirs if _is_news(facts[report].kind, heard.get(report))}
+        true = {report: facts[report].as_for(recipient) for report in theirs}
+        new = {report: fact for report, fact in true.items() if _is_news(fact.kind, heard.get(report))}
         endings = {report: fact for report, fact in new.items() if fact.kind != "delayed"}
         delays = {report: fact for report, fact in new.items() if fact.kind == "delayed"}
         found += [

@@ -11,19 +11,54 @@ from typing import Any
 from airflow_delayjobs.notices.news import ENDINGS
 
 _STATE = {"delayed": "delayed", "ready": "ready", "incomplete": "incomplete", "not_coming": "not coming"}
+NOT_STARTED = "not_started"
+"""The reason of a delay that is not the data's fault."""
 _REASONS = {
-    "arrived": "The data has arrived, and the report is complete.",
-    "went_ahead": "The data had not all arrived when we had to stop waiting, so figures may be missing.",
-    "by_hand": "It was released before its data was confirmed, so figures may be missing.",
-    "no_data": "The data did not arrive in time, and we have stopped waiting.",
-    "unconfirmed": "We could not confirm that the data had arrived, so the report was not produced.",
-    "not_made": "The data arrived, but the report could not be produced.",
+    "arrived": ("The data has arrived, and the report is complete.", ""),
+    "started_late": ("It started late, and is now complete.", ""),
+    "not_to_all": (
+        "The report is complete and has gone out, but it could not be delivered to all of its readers.",
+        "it could not be delivered to all of its readers",
+    ),
+    "went_ahead": (
+        "The data had not all arrived when we had to stop waiting, so figures may be missing.",
+        "it went out before all the data had arrived",
+    ),
+    "by_hand": (
+        "It was released before its data was confirmed, so figures may be missing.",
+        "it was released before the data was confirmed",
+    ),
+    "in_part": ("Part of it went out. The rest could not be produced.", "only part of it went out"),
+    "in_part_without_data": (
+        "Only part of it went out, and before its data was confirmed, so figures may be missing there too.",
+        "only part of it went out, before the data was confirmed",
+    ),
+    "no_data": (
+        "The data did not arrive in time, and we have stopped waiting.",
+        "the data did not arrive in time",
+    ),
+    "unconfirmed": (
+        "We could not confirm that the data had arrived, so the report was not produced.",
+        "we could not confirm that the data had arrived",
+    ),
+    "not_made": ("The data arrived, but the report could not be produced.", "it could not be produced"),
+    "undelivered": (
+        "The report was produced, but it could not be delivered to your address.",
+        "it could not be delivered to your address",
+    ),
+    "empty": ("The data has arrived, and there was nothing to report.", "there was nothing to report"),
+    "empty_without_data": (
+        "There was nothing to report, but the data had not been confirmed, so something may be missing.",
+        "there was nothing to report, but the data had not been confirmed",
+    ),
+    "called_off": ("It was called off before it could go out.", "it was called off"),
 }
+"""Why a report ended as it did: as a paragraph, and as a remark in a list."""
 
 
 @dataclass(frozen=True)
 class Item:
-    """One report in a notice. ``reason`` is a key of ``_REASONS``; a delayed report has none."""
+    """One report in a notice. ``reason`` is a key of ``_REASONS``; for a delay, none or NOT_STARTED."""
 
     name: str
     kind: str
@@ -53,6 +88,7 @@ class Notice:
         """What ``subject`` and ``body`` templates can use."""
         return {
             "kind": self.kind,
+            "reason": next((item.reason for item in self.items if item.kind == self.kind), ""),
             "report": self.items[0].name if len(self.items) == 1 else f"{len(self.items)} reports",
             "reports": [item.name for item in self.items],
             "outcomes": [(item.name, _STATE[item.kind]) for item in self.items],
@@ -61,7 +97,8 @@ class Notice:
         }
 
     def subject(self) -> str:
-        return f"{self._headline()} ({self.day})"
+        empty = all(item.reason == "empty" for item in self.items if item.kind == self.kind)
+        return f"{self._headline()}{': nothing to report' * empty} ({self.day})"
 
     def body(self) -> str:
         paragraphs = self._delayed() if self.kind == "delayed" else self._ending()
@@ -78,25 +115,39 @@ class Notice:
 
     def _delayed(self) -> list[str]:
         one = len(self.items) == 1
-        it, was, needs = ("it", "was", "needs") if one else ("they", "were", "need")
+        stuck = [item for item in self.items if item.reason == NOT_STARTED]
+        held = [item for item in self.items if item.reason != NOT_STARTED]
+        it, was = ("it", "was") if one else ("they", "were")
+        due = f"{it.capitalize()} {was} due at {self.due} on {self.run_date:%A} {self.day}."
+        lines = [f"- {item.name}" for item in held]
+        lines += [f"- {item.name}{' (it has not started)' * bool(held)}" for item in stuck]
+        if not held:
+            why = [f"{due} At {self.now} {it} had not started.", f"{it.capitalize()} may still go out."]
+        else:
+            who = it if not stuck else "the other" if len(held) == 1 else "the others"
+            why = [f"{due} {self._missing(who, len(held))}", self._plan("it" if len(held) == 1 else "they")]
+        return [
+            *([] if one else ["\n".join(lines)]),
+            *why,
+            *(["We will write again if something goes wrong."] * self.ending_follows),
+        ]
+
+    def _missing(self, who: str, count: int) -> str:
         named = f" ({_listed(self.sources)})" if self.sources else ""
+        return f"At {self.now} the data that {who} need{'s' * (count == 1)}{named} had not arrived."
+
+    def _plan(self, it: str) -> str:
         every = f" every {self.interval}" if self.interval else ""
         until = f" until {self.until}" if self.until else ""
         plan = f"We will keep checking{every}{until}, and {it} will go out as soon as the data is there."
         if self.goes_anyway:
             plan += f" If the data is still missing then, {it} will go out with what there is."
-        return [
-            *([] if one else ["\n".join(f"- {item.name}" for item in self.items)]),
-            f"{it.capitalize()} {was} due at {self.due} on {self.run_date:%A} {self.day}. "
-            f"At {self.now} the data that {it} {needs}{named} had not arrived.",
-            plan,
-            *(["We will write again if something goes wrong."] * self.ending_follows),
-        ]
+        return plan
 
     def _ending(self) -> list[str]:
         ordered = sorted(self.items, key=lambda item: ENDINGS.index(item.kind))
         if len(ordered) == 1:
-            paragraphs = [_REASONS[ordered[0].reason]]
+            paragraphs = [_REASONS[ordered[0].reason][0]]
         else:
             paragraphs = [
                 "\n".join(f"- {item.name}: {_STATE[item.kind]}{_short(item.reason)}" for item in ordered)
@@ -109,14 +160,8 @@ class Notice:
 
 
 def _short(reason: str) -> str:
-    return {
-        "arrived": "",
-        "went_ahead": " (it went out before all the data had arrived)",
-        "by_hand": " (it was released before the data was confirmed)",
-        "no_data": " (the data did not arrive in time)",
-        "unconfirmed": " (we could not confirm that the data had arrived)",
-        "not_made": " (it could not be produced)",
-    }[reason]
+    remark = _REASONS[reason][1]
+    return remark and f" ({remark})"
 
 
 def reason_for(kind: str, has_data: bool, gave_up: bool) -> str:

@@ -48,6 +48,14 @@ def test_a_report_that_came_by_mail_only_goes_along_with_other_news():
     ]
 
 
+def test_what_is_so_may_differ_by_recipient():
+    facts = {"a": Fact("ready", instead={"bob": LOST})}
+    assert heard(facts, {"ann": ["a"], "bob": ["a"]}) == [
+        ("ann", "ready", {"a": "ready"}),
+        ("bob", "not_coming", {"a": "not_coming"}),
+    ]
+
+
 REPORTS, PEOPLE, KIND = st.sampled_from("abcd"), st.sampled_from("xyz"), st.sampled_from(KINDS)
 
 
