@@ -11,15 +11,7 @@ from typing import NamedTuple
 
 from airflow_delayjobs.overview import stored_runs
 from airflow_delayjobs.overview.future_runs import Future, futures
-from airflow_delayjobs.overview.jobs import (
-    MAX_RUNS,
-    Job,
-    RefusedError,
-    check_range,
-    day_span,
-    estimates,
-    expected_end,
-)
+from airflow_delayjobs.overview.jobs import Job, check_range, day_span, estimates, expected_end
 from airflow_delayjobs.overview.sources import landings_by_run
 from airflow_delayjobs.overview.stored_dags import Outline, StoredDag, reading, stored_dags
 
@@ -58,12 +50,8 @@ def forecast(
     with reading() as session:
         dags = stored_dags(session, access.dag_ids)
         dags = {dag_id: dag for dag_id, dag in dags.items() if paused or not dag.model.is_paused}
-        jobs, total = [], 0
-        low = max(start, moment)
-        for dag, future in futures(session, dags.values(), low, end, moment):
-            jobs.append(_job(dag, future, by_param, first, end))
-            if (total := total + len(future.starts)) > MAX_RUNS:
-                raise RefusedError(f"That range has over {MAX_RUNS:,} runs. Ask for fewer days or DAGs.")
+        ahead = futures(session, dags.values(), max(start, moment), end, moment)
+        jobs = [_job(dag, future, by_param, first, end) for dag, future in ahead]
         if not access.runs:
             return jobs
         asked = (session, dags, by_param, moment, access.statuses)

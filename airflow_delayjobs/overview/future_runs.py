@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import datetime, timedelta, tzinfo
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,7 +13,8 @@ from airflow.timetables.base import DagRunInfo, DataInterval
 from airflow.timetables.simple import AssetTriggeredTimetable, ContinuousTimetable
 from airflow.timetables.trigger import CronTriggerTimetable
 
-from airflow_delayjobs.overview.jobs import DAY, Span, day_span
+from airflow_delayjobs.overview.jobs import DAY, RefusedError, Span, day_span
+from airflow_delayjobs.overview.run_counts import runs_at_least
 from airflow_delayjobs.overview.stored_dags import Outline, StoredDag
 from airflow_delayjobs.overview.stored_runs import last_automated_runs
 from airflow_delayjobs.overview.time_limit import in_child_process
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
     from airflow.models.dagrun import DagRun
     from sqlalchemy.orm import Session
 
+MAX_RUNS = 2_000_000
+"""In one forecast, over all DAGs."""
 MAX_RUNS_PER_DAG = 50_000
 """More than a month of a run a minute."""
 PATIENCE_SECONDS = 5.0
@@ -60,15 +64,26 @@ def futures(
         key = (outline.timetable_json, outline.restriction, first, last_run and last_run.id)
         walk = _Walk(outline, first, last_run, (low, high), now)
         sources.append(_without_walk(dag, high) or walks.setdefault(key, walk))
+    shared = Counter(source for source in sources if isinstance(source, _Walk))
+    _check_total(sum(walk.runs_at_least() * users for walk, users in shared.items()))
     third_party = in_child_process(walk for walk in walks.values() if walk.third_party)
     found: dict[_Walk, Future] = {}
+    total = 0
     with closing(third_party):
         for (dag, _), source in zip(stored, sources, strict=True):
             if isinstance(source, _Walk) and source not in found:
                 found[source] = (next(third_party) if source.third_party else source()) or _HUNG
                 if found[source] == _HUNG:
                     _stalled[_stall_key(dag, high)] = time.monotonic() + _STALLED_FOR
-            yield dag, found[source] if isinstance(source, _Walk) else source
+            future = found[source] if isinstance(source, _Walk) else source
+            total += len(future.starts)
+            _check_total(total)
+            yield dag, future
+
+
+def _check_total(runs: int) -> None:
+    if runs > MAX_RUNS:
+        raise RefusedError(f"That range has over {MAX_RUNS:,} runs. Ask for fewer days or DAGs.")
 
 
 def _stall_key(dag: StoredDag, high: float) -> tuple[Any, ...]:
@@ -108,17 +123,27 @@ class _Walk:
     def __init__(
         self, outline: Outline, first: DagRunInfo | None, last_run: DagRun | None, span: Span, now: float
     ) -> None:
-        self.timetable, self.restriction = outline.timetable, outline.restriction
+        self.outline, self.timetable, self.restriction = outline, outline.timetable, outline.restriction
         self.first, self.last_run, self.now = first, last_run, now
         self.low, self.high = span
         self.starts: list[float] = []
         self.steps = 0
         latest = self.restriction.latest
-        stop = min(self.high, latest.timestamp()) if latest else self.high
+        self.stop = min(self.high, latest.timestamp()) if latest else self.high
         is_cron = type(outline.clock) is CronTriggerTimetable
-        self.cron_days = _CronDays(outline.zone, stop) if is_cron else None
+        self.cron_days = _CronDays(outline.zone, self.stop) if is_cron else None
         parts = (outline.timetable, outline.clock)
         self.third_party = not all(type(part).__module__.startswith(_KNOWN_TO_ANSWER) for part in parts)
+
+    def runs_at_least(self) -> int:
+        begins = self.first.run_after if self.first else self.restriction.earliest
+        span = (max(self.low, begins.timestamp() if begins else 0), self.stop)
+        if not self.third_party:
+            with suppress(ValueError):  # a cron expression that only Airflow takes
+                return runs_at_least(
+                    self.outline.clock.serialize(), self.outline.zone, span, MAX_RUNS_PER_DAG
+                )
+        return 0
 
     def __call__(self, allow: Callable[[float], Any] = lambda seconds: None) -> Future:
         """``allow`` is told, before each question to the timetable, how many seconds the answer may take."""

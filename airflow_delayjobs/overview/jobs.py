@@ -13,8 +13,6 @@ from airflow_delayjobs.common.walltime import to_instant
 
 DAY = 86_400
 MAX_DAYS = 366
-MAX_RUNS = 2_000_000
-"""In one forecast, over all jobs."""
 SAMPLE_SIZE = 30
 """How many of the latest successful runs an estimate rests on."""
 

@@ -17,7 +17,6 @@ from airflow.timetables.events import EventsTimetable
 from sqlalchemy import event
 
 from airflow_delayjobs import Holidays, HolidayTimetable, on_server_start
-from airflow_delayjobs.overview import forecast as forecasting
 from airflow_delayjobs.overview import future_runs
 from airflow_delayjobs.overview.stored_dags import outline
 
@@ -233,10 +232,47 @@ def test_bad_arguments_are_refused(shop, cli, arguments, words):
     assert words in cli("forecast", *arguments).exit
 
 
-def test_too_many_runs_are_refused(shop, cli, monkeypatch):
-    monkeypatch.setattr(forecasting, "MAX_RUNS", 6)
-    shop.job("daily")
+def test_too_many_runs_of_a_third_party_are_refused(shop, cli, third_party, monkeypatch):
+    monkeypatch.setattr(future_runs, "MAX_RUNS", 6)
+    shop.job("daily", ThirdParty())
     assert "fewer days" in cli("forecast").exit
+    assert multiprocessing.active_children() == []
+
+
+FREQUENT = {
+    "ours": HolidayTimetable(every="20 minutes", timezone=NY),
+    "ours_bounded": HolidayTimetable("*/20 * * * *", timezone=NY, start="2027-03-12 22:00", end="2027-03-30"),
+    "ours_moved": HolidayTimetable(
+        every="20 minutes",
+        between=("22:00", "06:00"),
+        timezone=NY,
+        holidays=Holidays.dates(["2027-03-12"]),
+        on_holiday="next",
+    ),
+    "cron": "*/20 9-16 * * 1-5",
+    "delta": timedelta(minutes=21),
+    "interval": sdk.CronDataIntervalTimetable("*/20 * * * *", NY),
+    "delta_interval": sdk.DeltaDataIntervalTimetable(timedelta(minutes=21)),
+    "several": sdk.MultipleCronTriggerTimetable("*/20 * * * *", "0 9 * * *", timezone=NY),
+    "partitions": sdk.CronPartitionTimetable("*/20 * * * *", timezone=NY),
+    "asset_or_time": sdk.AssetOrTimeSchedule(
+        timetable=sdk.CronTriggerTimetable("@hourly", timezone=NY), assets=[sdk.Asset("load")]
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", FREQUENT)
+def test_too_many_runs_are_refused_by_counting_and_the_limit_itself_is_not(shop, cli, monkeypatch, kind):
+    shop.job("frequent", FREQUENT[kind], start_date=OLD.add(days=10), end_date=OLD.add(days=35))
+    runs = len(cli("forecast", "--days", 30).rows)
+    monkeypatch.setattr(future_runs, "MAX_RUNS", runs)
+    assert cli("forecast", "--days", 30).exit is None
+
+    walked = []
+    monkeypatch.setattr(future_runs._Walk, "_follow", lambda *_: walked.append(1))
+    monkeypatch.setattr(future_runs, "MAX_RUNS", int(runs * 0.9))
+    assert "fewer days" in cli("forecast", "--days", 30).exit
+    assert not walked
 
 
 def test_queries_do_not_grow_with_the_dags(shop, cli):
