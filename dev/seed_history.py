@@ -27,7 +27,7 @@ from sqlalchemy import func, insert, select, update
 
 from airflow_delayjobs.common.run_context import utc
 from airflow_delayjobs.common.runs import Run
-from airflow_delayjobs.overview.stored_dags import MAIL_TASKS, stored_dags
+from airflow_delayjobs.overview.stored_dags import MAIL_ROLES, stored_dags
 from airflow_delayjobs.waiting.wait import STATUS_KEY, Answer
 
 HISTORY = timedelta(weeks=6)
@@ -167,7 +167,7 @@ def add_run(rows, dag, zone, info, room, now):
         before = [ended[name] for name in task.upstream_task_ids]
         start = max((end for _, end in before), default=due) + SECOND
         states, xcoms = {state for state, _ in before}, {}
-        if task.task_type in MAIL_TASKS:
+        if getattr(task, "delayjobs_role", None) in MAIL_ROLES:
             state, end = "mail", start
         elif states - {"success", "mail"}:
             state, end = "skipped" if "skipped" in states else "upstream_failed", start

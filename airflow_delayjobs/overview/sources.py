@@ -20,7 +20,7 @@ from airflow_delayjobs.overview.source_history import (
     late_periods,
     usual_landing,
 )
-from airflow_delayjobs.overview.stored_dags import DELAY_TASK, MAIL_TASKS, reading, stored_dags
+from airflow_delayjobs.overview.stored_dags import MAIL_ROLES, reading, stored_dags
 
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session
@@ -110,8 +110,8 @@ def _sensor(seen: SensorWait, dags: Dags, records: list[Notices]) -> dict[str, A
         "run_date": seen.day,
         "deadline": seen.wait.gives_up_at,
         "on_timeout": seen.wait.outcome,
-        "reports": [task.name for task in held if task.kind not in MAIL_TASKS and not task.is_sensor],
-        **_readers(records, any(task.kind == DELAY_TASK for task in outline.tasks.values())),
+        "reports": [task.name for task in held if task.role not in MAIL_ROLES and not task.is_sensor],
+        **_readers(records, any(task.role == "delay" for task in outline.tasks.values())),
     }
 
 

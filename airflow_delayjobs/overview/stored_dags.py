@@ -29,18 +29,19 @@ from airflow_delayjobs.common.run_context import dag_zone
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session
 
-DELAY_TASK = "DelayEmailOperator"
-MAIL_TASKS = (DELAY_TASK, "CompletionEmailOperator")
+MAIL_ROLES = ("delay", "completion")
 
 
 class Task(NamedTuple):
-    """``conn_ids`` are those that one of our tasks names outright; ``conn_id`` is any task's own."""
+    """``conn_ids`` are those that one of our tasks names outright; ``conn_id`` is any task's own.
+
+    ``role`` is its operator's ``delayjobs_role``, if it has one.
+    """
 
     task_id: str
     name: str
-    kind: str
+    role: str
     is_sensor: bool
-    is_teardown: bool
     downstream: tuple[str, ...]
     conn_id: str
     conn_ids: tuple[str, ...]
@@ -172,22 +173,21 @@ def _restriction(dag: dict[str, Any], tasks: list[dict[str, Any]]) -> TimeRestri
 
 def _task(task: dict[str, Any]) -> Task:
     named: list[Any] = []
-    if task.get("_task_module", "").startswith("airflow_delayjobs."):
+    role = task.get("delayjobs_role", "")
+    if role or task.get("_task_module", "").startswith("airflow_delayjobs."):
         for field in task.get("template_fields", ()):
             if field.endswith(("conn_id", "conn_ids")):
                 value = _plain(task.get(field))
                 named += value if isinstance(value, list) else [value]
-    kind = task.get("task_type", "")
     return Task(
         task_id=task["task_id"],
         name=task.get("_task_display_name") or task.get("task_display_name") or task["task_id"],
-        kind=kind,
+        role=role,
         is_sensor=bool(task.get("_is_sensor")),
-        is_teardown=bool(task.get("is_teardown")),
         downstream=tuple(sorted(task.get("downstream_task_ids", ()))),
         conn_id=conn_id if isinstance(conn_id := task.get("conn_id"), str) else "",
         conn_ids=tuple(name for name in named if name and isinstance(name, str) and "{{" not in name),
-        bad_rows=tuple((task.get("doc") or "").splitlines()) if kind == "BadRowsOperator" else (),
+        bad_rows=tuple((task.get("doc") or "").splitlines()) if role == "bad_rows" else (),
     )
 
 

@@ -23,7 +23,7 @@ from airflow_delayjobs.common.runs import PAST_AFTER, due_time
 from airflow_delayjobs.notices.records import NOTICES_KEY, Notices
 from airflow_delayjobs.overview.jobs import SAMPLE_SIZE, PastRun, RefusedError, Span, merge
 from airflow_delayjobs.overview.source_history import SensorWait, SourceKey
-from airflow_delayjobs.overview.stored_dags import MAIL_TASKS, StoredDag, among
+from airflow_delayjobs.overview.stored_dags import MAIL_ROLES, StoredDag, among
 from airflow_delayjobs.waiting.wait import STATUS_KEY, Wait
 
 MAX_PAST_RUNS = 500_000
@@ -95,7 +95,7 @@ def _read(
     )
     if with_waits:
         late = and_(XCOM.dag_run_id == runs.c.id, XCOM.key == STATUS_KEY, _MAY_BE_LATE)
-        work_end = case((XCOM.key.is_not(None), _work_end(runs)))
+        work_end = case((XCOM.key.is_not(None), _work_end(runs, dags)))
         query = query.add_columns(XCOM.value, _MID_WAIT, TASK.end_date, work_end)
         query = query.select_from(runs).outerjoin(XCOM, late).outerjoin(XCOM.task)
     found: dict[str, dict[int, PastRun]] = defaultdict(dict)
@@ -115,8 +115,14 @@ def _read(
     return {name: sorted(each.values(), key=lambda run: -run.start) for name, each in found.items()}
 
 
-def _work_end(runs: Any) -> Any:
-    """When the last task ended, other than the mail tasks. Subclasses are known by their notices."""
+def _work_end(runs: Any, dags: Dags) -> Any:
+    """When the last task ended, other than the mail tasks. A renamed one is known by its notices."""
+    mail_tasks = [
+        f"{dag_id} {task.task_id}"
+        for dag_id, dag in dags.items()
+        for task in dag.outline.tasks.values()
+        if task.role in MAIL_ROLES
+    ]
     task, xcom = aliased(TASK), aliased(XCOM)
     mailed = exists().where(
         xcom.dag_run_id == runs.c.id, xcom.task_id == task.task_id, xcom.key == NOTICES_KEY
@@ -124,7 +130,7 @@ def _work_end(runs: Any) -> Any:
     return (
         select(func.max(task.end_date))
         .where(task.dag_id == runs.c.dag_id, task.run_id == runs.c.run_id)
-        .where(func.coalesce(task.operator, "").not_in(MAIL_TASKS), ~mailed.correlate(runs, task))
+        .where(~among(task.dag_id + " " + task.task_id, mail_tasks), ~mailed.correlate(runs, task))
         .correlate(runs)
         .scalar_subquery()
     )
@@ -215,7 +221,7 @@ def notices_now(session: Session, dags: Dags) -> dict[tuple[str, str], list[Noti
     found = defaultdict(list)
     for dag_id, run_id, task_id, value in session.execute(query):
         task = dags[dag_id].outline.tasks.get(task_id)
-        if not (task and task.is_teardown) and (notices := _parsed(Notices, value)):
+        if not (task and task.role == "completion") and (notices := _parsed(Notices, value)):
             found[dag_id, run_id].append(notices)
     return found
 

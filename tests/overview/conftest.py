@@ -17,6 +17,14 @@ from airflow_delayjobs.waiting.wait import STATUS_KEY, Answer, Wait
 from dev.seed_history import Rows, store_dags
 
 
+class OwnDelayMail(DelayEmailOperator):
+    """Shops subclass the mail tasks, and the page must still know them."""
+
+
+class OwnCompletionMail(CompletionEmailOperator):
+    pass
+
+
 class Shop(Rows):
     now = datetime(2027, 3, 10, 14, 30, tzinfo=UTC)
     """A Wednesday, 09:30 in New York, four days before its clocks go forward."""
@@ -29,9 +37,9 @@ class Shop(Rows):
     def report(self, dag_id, conn_id="warehouse", to="ann@example.com", schedule="0 14 * * *"):
         with DAG(dag_id, schedule=schedule) as dag:
             wait = DataReadySensor(task_id="wait", conn_id=conn_id, sql="SELECT 1")
-            warn = DelayEmailOperator(task_id="warn", sensor=wait, to=to)
+            warn = OwnDelayMail(task_id="warn", sensor=wait, to=to)
             work = EmptyOperator(task_id="work", task_display_name=f"Report of {dag_id}")
-            wait >> work >> CompletionEmailOperator(task_id="done", delay_email=warn)
+            wait >> work >> OwnCompletionMail(task_id="done", delay_email=warn)
         store_dags([dag])
 
     def due(self, days_ago):

@@ -58,10 +58,8 @@ def test_waiting_and_mailing_are_not_work(shop, cli):
     worked, due = run["end_date"], shop.due(1)
     run["end_date"] += 30 * MINUTE
     shop.task(run, "beside", "success", due, due, xcoms=shop.status("Stock", due, due + 20 * MINUTE, True))
-    shop.task(
-        run, "warn", "success", due, worked + 9 * MINUTE, "Subclass", {NOTICES_KEY: Notices().to_stored()}
-    )
-    shop.task(run, "done", "success", worked, run["end_date"], "CompletionEmailOperator")
+    shop.task(run, "renamed", "success", due, worked + 9 * MINUTE, xcoms={NOTICES_KEY: Notices().to_stored()})
+    shop.task(run, "done", "success", worked, run["end_date"])
     shop.save()
     row = cli("forecast").rows[0]
     assert (row["wait_seconds"], row["work_seconds"]) == (3000, 600)

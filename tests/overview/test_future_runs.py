@@ -303,12 +303,12 @@ def test_the_serialized_form_is_read_as_airflow_reads_it(dag_dates, other_dates)
             task_id="one", task_display_name="One", start_date=OLD, end_date=OLD.add(days=3)
         )
         mapped = sdk.task(task_id="many", task_display_name="Many", **other_dates)(lambda item: item)
-        first >> mapped.expand(item=[1, 2]) >> EmptyOperator(task_id="last", **other_dates).as_teardown()
+        first >> mapped.expand(item=[1, 2]) >> sdk.BaseSensorOperator(task_id="last", **other_dates)
     data = DagSerialization.to_dict(dag)
     ours, airflows = outline(data), DagSerialization.from_dict(DagSerialization.to_dict(dag))
     assert ours.restriction == airflows._time_restriction
     assert (ours.params, ours.tags, str(ours.zone)) == ({"mode": "full"}, ["a", "b"], NY)
-    assert [(task.name, task.is_teardown) for task in ours.downstream_of("one")] == [
+    assert [(task.name, task.is_sensor) for task in ours.downstream_of("one")] == [
         ("Many", False),
         ("last", True),
     ]
