@@ -187,13 +187,15 @@ def _statuses(dags: Dags) -> Any:
 def _sensor_waits(
     session: Session, query: Any, dags: Dags, now: datetime
 ) -> Iterator[tuple[SensorWait, datetime]]:
-    for row in session.execute(query):
-        dag_id, run_id, task_id, map_index, name, state, *timing, value, task_end, mid_wait = row
-        if not (wait := _parsed(Wait, value)):
-            continue
+    found = [(row, wait) for row in session.execute(query) if (wait := _parsed(Wait, row.value))]
+    named = {(row.dag_id, row.task_id, wait.source) for row, wait in found if wait.named}
+    for row, wait in found:
+        dag_id, run_id, task_id, map_index, name, state, *timing, _, task_end, mid_wait = row
         outline, due = dags[dag_id].outline, due_time(*timing)
         task = outline.tasks.get(task_id)
-        unnamed = wait.source in (name or task_id, task and task.name)
+        unnamed = wait.named is False
+        if wait.named is None and (dag_id, task_id, wait.source) not in named:  # an older release's record
+            unnamed = wait.source in (name or task_id, task and task.name)
         source = SourceKey(wait.source, task.conn_id if task else "", dag_id if unnamed else "")
         live = bool(mid_wait) and wait.phase == "waiting" and state == "running"
         until = now if live else _stopped(wait, task_end)

@@ -63,6 +63,21 @@ def test_sources_that_only_share_a_name_stay_apart(shop, cli):
     assert sorted(row["dag_ids"] for row in cli("waiting").rows) == [["a"], ["b"], ["c"], ["d"]]
 
 
+@pytest.mark.parametrize(("named", "groups"), [(True, [["a", "b"]]), (False, [["a"], ["b"]])])
+def test_a_source_may_have_its_sensors_name(shop, cli, named, groups):
+    for dag_id in ("a", "b"):
+        shop.report(dag_id)
+        shop.landed(dag_id, 1, 20, source="wait")  # as an older release wrote it, without "named"
+        status = shop.status("wait", shop.due(0), shop.now)
+        status[STATUS_KEY]["named"] = named
+        shop.task(shop.run(dag_id, shop.due(0), None, "running"), "wait", "deferred", xcoms=status)
+    shop.save()
+    assert sorted(row["dag_ids"] for row in cli("waiting").rows) == groups
+    assert [(source["dags"], source["late"]) for source in lateness(None, 7, shop.now)] == [
+        (len(group), 2) for group in groups
+    ]
+
+
 def test_only_a_sensor_in_mid_wait_is_late(shop, cli):
     late = ["deferred", "running", "up_for_reschedule", "up_for_retry"]
     for state in [*late, None, "scheduled", "queued", "success", "failed"]:
