@@ -14,17 +14,30 @@ Redact = Callable[[Any], Any]
 _PLUMBING = {"timestamp", "level", "event", "logger", "error_detail", "filename", "lineno"}
 _CONTEXT = {"dag_id", "task_id", "run_id", "map_index", "try_number", "ti_id"}
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_PASSWORDS = re.compile(
-    r"(?P<before>://[^\s/:@]*:)[^\s/]+(?=@)"
-    r"|(?P<name>(?:password|passwd|pwd)(?: ?= ?|['\"]: ?))(?:'[^'\n]*'|\"[^\"\n]*\"|\{[^}\n]*\}|[^\s;&]+)",
+_NAME = (
+    r"(?:password|passwd|pwd|passphrase|secret|token|credentials?|signature|\bsig|\bpass|_pass"
+    r"|(?:api|access|account|private|secret|encryption|subscription)[_-]?key)"
+)
+_QUOTE = r"""\\?['"]"""  # escaped where JSON is logged inside a text
+_IS = rf"(?:{_QUOTE})?[ \t]*(?:=>|[:=])[ \t]*"
+_VALUE = (
+    r"b?'(?:[^'\\\n]|\\.|'')*'"
+    r'|b?"(?:[^"\\\n]|\\.)*"|\\".*?\\"'
+    r"|\{(?:[^}\n]|\}\})*\}"  # ODBC's quotes
+    r"|(?:bearer +)?[^\s;&]+"
+)
+_SECRETS = re.compile(
+    r"(?P<user>://[^\s/:@]*:)[^\s/]+(?=@)"
+    rf"""|(?P<header>(?:authorization|cookie){_IS})[^\s'"\\][^\n]*"""
+    rf"|(?P<name>(?:{_NAME}|authorization|cookie){_IS}|--[\w-]{{0,40}}{_NAME} +)(?:{_VALUE})",
     re.IGNORECASE,
 )
 
 
 def masked(text: str, redact: Redact) -> str:
-    """Without the secrets that ``redact`` knows, nor what reads as a password in a URL or a setting."""
+    """Without the secrets that ``redact`` knows, nor what reads as one in a URL, a header or a setting."""
     text = redact(_COLOUR.sub("", text))
-    return _PASSWORDS.sub(lambda found: f"{found['before'] or found['name']}***", text)
+    return _SECRETS.sub(lambda found: f"{found['user'] or found['header'] or found['name']}***", text)
 
 
 def tail(path: Path, most: int) -> tuple[bytes, int]:
