@@ -89,7 +89,7 @@ def write_results(
 
     written = []
     if name.lower().endswith(".xlsx"):
-        with Workbook(path) as workbook:
+        with Workbook(path, check_size) as workbook:
             for result in results:
                 workbook.add_sheet(result.name, result.columns, result.rows(max_rows, zone))
                 written.append(result)

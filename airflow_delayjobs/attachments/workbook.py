@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import tempfile
 import unicodedata
-from collections.abc import Iterable, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import cache
@@ -19,6 +20,7 @@ _FIRST_DAY = date(1900, 3, 1)  # before it, spreadsheets disagree on what a day'
 _LAST_MOMENT = datetime(9999, 12, 31, 23, 59, 59, 999_000)
 _NARROWEST, _WIDEST = 8, 60
 _FILTER_BUTTON = 2
+_ROWS_BETWEEN_SIZES = 100
 
 
 class TooLargeError(Exception):
@@ -26,9 +28,15 @@ class TooLargeError(Exception):
 
 
 class Workbook:
-    def __init__(self, path: Path) -> None:
+    """:param check_size: Is told, as rows are added, how many bytes the file will have at least."""
+
+    def __init__(self, path: Path, check_size: Callable[[int], None]) -> None:
         import xlsxwriter
 
+        self._check_size = check_size
+        self._packer = zlib.compressobj()
+        self._packed = 0
+        self._measured: dict[Path, int] = {}
         self._scratch = tempfile.TemporaryDirectory(dir=path.parent)
         options = {"constant_memory": True, "tmpdir": self._scratch.name, "use_zip64": True}
         self._book = xlsxwriter.Workbook(path, options)
@@ -68,10 +76,21 @@ class Workbook:
                     )
                 if 2 * len(text) > widths[index] < _WIDEST:
                     widths[index] = max(widths[index], _width(text))
+            if number % _ROWS_BETWEEN_SIZES == 0:
+                self._measure()
         for index, width in enumerate(widths):
             sheet.set_column(index, index, min(max(width * 1.1 + 1, _NARROWEST), _WIDEST))
         sheet.freeze_panes(1, 0)
         sheet.autofilter(0, 0, number, len(columns) - 1)
+
+    def _measure(self) -> None:
+        """XlsxWriter keeps the rows in scratch files until the end. Pack them as it will then."""
+        for path in Path(self._scratch.name).iterdir():
+            with path.open("rb") as file:
+                file.seek(self._measured.get(path, 0))
+                self._packed += len(self._packer.compress(file.read()))
+                self._measured[path] = file.tell()
+        self._check_size(int(self._packed * 0.98))  # no two packings are quite alike
 
     def _write(self, sheet: Any, row: int, column: int, value: Any, text: str) -> int:
         """XlsxWriter's answer, which is not 0 where it cut the value."""
