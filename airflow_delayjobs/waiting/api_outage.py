@@ -19,10 +19,13 @@ def is_up() -> bool:
     """Whether workers could reach the API server now."""
     import httpx
     from airflow.executors.base_executor import get_execution_api_server_url
+    from airflow.sdk.api.client import Client
 
     try:
-        return httpx.get(f"{get_execution_api_server_url().rstrip('/')}/health", timeout=5).is_success
-    except (httpx.HTTPError, httpx.InvalidURL):
+        # The workers' own client has their TLS settings. Its request() would retry; send() does not.
+        with Client(base_url=get_execution_api_server_url(), token="", timeout=5) as client:
+            return client.send(client.build_request("GET", "health")).is_success
+    except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError):  # the last two: a bad certificate file
         return False
 
 
