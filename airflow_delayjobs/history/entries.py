@@ -54,6 +54,7 @@ class HistoryEntry:
     within: Period | None = field(default=None, repr=False, compare=False)
     """Where the times are costly or impossible to read: a period known to hold them both."""
     position: int | None = None
+    any_task_succeeded: Callable[[], bool] = field(default=lambda: True, repr=False, compare=False)
 
     # Airflow leaves the times of an earlier try on a task that is cleared or about to be retried.
     @property
@@ -143,13 +144,18 @@ class Subject:
 
 @dataclass(frozen=True)
 class Wanted:
-    """The runs that a question is about. ``latest`` says that only the last of them to end matters."""
+    """The runs that a question is about.
+
+    ``latest`` says that only the last of them to end matters. ``worked`` leaves out a run in which no task
+    succeeded: one whose tasks were all skipped is green too.
+    """
 
     states: frozenset[str]
     due: Period | None = None
     start: Period | None = None
     end: Period | None = None
     latest: bool = False
+    worked: bool = False
 
     def matches(self, entry: HistoryEntry) -> bool:
         return (
@@ -157,6 +163,7 @@ class Wanted:
             and (self.due is None or entry.due in self.due)
             and (self.start is None or entry.started_in(self.start))
             and (self.end is None or entry.ended_in(self.end))
+            and (not self.worked or entry.any_task_succeeded())
         )
 
 

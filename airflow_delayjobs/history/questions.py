@@ -120,7 +120,7 @@ class RunHistory:
             period = None
 
         if query.kind == "due":
-            return bool(self._find(Wanted(query.states, due=period, end=self._window)))
+            return bool(self._find(Wanted(query.states, due=period, end=self._window, worked=True)))
         if query.kind in ("started", "started_after"):
             return self._started(query.states, period)
         if query.kind in ("last", "last_today"):

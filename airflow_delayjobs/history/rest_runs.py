@@ -84,7 +84,21 @@ class RestRuns:
             copies = list(self._tasks(item["dag_run_id"], PAGE)) or copies
         times = times_of_copies([_times(copy) for copy in copies])
         state = state_of_copies(copy["state"] for copy in copies)
-        return HistoryEntry(self._subject.dag_id, item["dag_run_id"], self._due(item), state, lambda: times)
+        return HistoryEntry(
+            self._subject.dag_id,
+            item["dag_run_id"],
+            self._due(item),
+            state,
+            lambda: times,
+            any_task_succeeded=lambda: bool(self._subject.task_id) or self._any_task_succeeded(item),
+        )
+
+    def _any_task_succeeded(self, run: dict[str, Any]) -> bool:
+        """Found by the run's time, since not every run id fits in a URL's path."""
+        moment = _moment(run["run_after"])
+        filters = {"state": "success", **_range("run_after", Period(moment, moment))}
+        tasks = self._api.pages(f"{self._run_path('~')}/taskInstances", "task_instances", size=1, **filters)
+        return any(task["dag_run_id"] == run["dag_run_id"] for task in tasks)
 
     def _due(self, item: dict[str, Any]) -> datetime:
         run_after, logical_date = datetime.fromisoformat(item["run_after"]), _moment(item["logical_date"])

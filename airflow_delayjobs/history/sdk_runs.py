@@ -10,7 +10,7 @@ import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 from airflow_delayjobs.common.run_context import now, utc
@@ -183,7 +183,10 @@ class SdkRuns:
         due = utc(due_time(run.run_type.value, run.run_after, run.logical_date))
         start, end = _times(run)
         if not self._subject.task_id:
-            return HistoryEntry(run.dag_id, run.run_id, due, run.state.value, lambda: (start, end))
+            worked = partial(self._any_task_succeeded, run.run_id)
+            return HistoryEntry(
+                run.dag_id, run.run_id, due, run.state.value, lambda: (start, end), any_task_succeeded=worked
+            )
         copies = self._copies[run.run_id]
         within = None
         if run.logical_date is None or len(copies) > 1:
@@ -191,6 +194,9 @@ class SdkRuns:
             within = Period(min(utc(run.run_after), start or _END_OF_TIME), end or now())
         times = cache(lambda: times_of_copies([self._task_times(run, index) for index in copies]))
         return HistoryEntry(run.dag_id, run.run_id, due, state_of_copies(copies.values()), times, within)
+
+    def _any_task_succeeded(self, run_id: str) -> bool:
+        return self._ask("GetTICount", run_ids=[run_id], states=["success"]).count > 0
 
     def _task_times(self, run: Any, map_index: int) -> Times:
         if run.logical_date:

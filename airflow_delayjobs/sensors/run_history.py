@@ -26,7 +26,7 @@ class RunHistorySensor(WaitingSensor):
     query's answer, before ``negate``. ``max_checks=1, on_timeout="skip"`` makes it a gate.
 
     :param external_dag_id: The DAG to look at. If it is this one, the asking run does not count.
-    :param external_task_id: Look at this task. A run is green even if its work was skipped.
+    :param external_task_id: Look at this task. A run is green even if this one was skipped.
     :param query: One of JobScheduler's query names, or a function of the :class:`RunHistory`.
     :param negate: Wait for a no.
     :param api_conn_id: An HTTP connection to the REST API of this Airflow or another.

@@ -40,6 +40,7 @@ PAST = {
     "history_mapped": [
         PastRun(toronto("2026-01-14 03:00"), task=["success", "success"]),
         PastRun(toronto("2026-01-15 03:00"), "failed", task=["success", "failed", "success"]),
+        PastRun(toronto("2026-01-16 03:00"), task=["skipped", "skipped"]),
         PastRun(toronto("2026-03-08 04:00"), "running", task=["success", "scheduled"]),
     ],
 }
@@ -56,6 +57,8 @@ BOTH_WAYS = [
     ("2026-01-15", "mapped", "isDueTodaySuccessful", False),
     ("2026-01-15", "mapped", "isStartedTodayCompletedWithError", True),
     ("2026-01-15", "mapped", "isCompletedSuccessfulBefore(-1:04:00:00)", True),
+    # A green run in which every task was skipped.
+    ("2026-01-16", "mapped", "isDueTodaySuccessful", False),
     # One copy has succeeded, and the other has yet to start.
     ("2026-03-08", "mapped", "isDueTodaySuccessful", False),
     ("2026-03-08", "mapped", "isStartedToday", True),
@@ -210,7 +213,7 @@ def test_a_window_keeps_positions(past):
 
 def test_a_mapped_task_is_one_entry_for_each_run(past):
     states = [entry[2] for entry in agreed(past["2026-01-15"]["mapped",])["entries"]]
-    assert states == ["running", "failed", "success"]
+    assert states == ["running", "skipped", "failed", "success"]
 
 
 @pytest.mark.parametrize("way", ["sdk", "rest"])

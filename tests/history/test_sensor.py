@@ -89,6 +89,12 @@ def test_a_gate(arguments, state, sense, with_past):
     assert sense(external_dag_id=with_past(LOADED), **GATE, **arguments)[0] == state
 
 
+@pytest.mark.parametrize(("tasks", "state"), [("skipped", "skipped"), (["skipped", "success"], "success")])
+def test_a_green_run_counts_only_if_a_task_succeeded(tasks, state, sense, with_past):
+    dag_id = with_past([PastRun(LOADED[0].run_after, task=tasks)])
+    assert sense(external_dag_id=dag_id, **GATE)[0] == state
+
+
 def test_it_checks_again_until_the_wait_ends(sense, with_past):
     state, result = sense(
         external_dag_id=with_past([]), poke_interval=0.2, max_checks=3, on_timeout="succeed"
@@ -111,9 +117,8 @@ class Remote(BaseHTTPRequestHandler):
         self.end_headers()
         while reply == "trickle" and not self.server.ended.wait(0.1):
             self.wfile.write(b" ")
-        self.wfile.write(
-            json.dumps({"access_token": "t0ken", "dag_runs": [run], "total_entries": 1, **run}).encode()
-        )
+        lists = {"dag_runs": [run], "task_instances": [run], "total_entries": 1}
+        self.wfile.write(json.dumps({"access_token": "t0ken", **lists, **run}).encode())
 
     do_POST = do_GET
 
@@ -186,7 +191,7 @@ def test_a_wrong_connection_fails_at_once(replies, message, sense, remote):
 def test_an_expired_token_is_renewed(sense, remote):
     server = remote(200, 200, 401)
     assert sense(**REMOTE, **GATE)[0] == "success"
-    assert server.logins == [None, "Bearer t0ken", "Bearer t0ken", None, "Bearer t0ken"]
+    assert server.logins == [None, "Bearer t0ken", "Bearer t0ken", None, "Bearer t0ken", "Bearer t0ken"]
 
 
 def test_a_password_alone_is_a_token(sense, remote):

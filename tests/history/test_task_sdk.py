@@ -109,7 +109,7 @@ def test_a_green_run_whose_task_was_skipped_did_not_load(with_past, in_task):
     asked = in_task(
         lambda: [run_history(dag_id, task_id=t).query("isDueTodaySuccessful") for t in (None, "load")]
     )
-    assert asked == [True, False]
+    assert asked == [False, False]
 
 
 def test_a_task_has_its_own_times(with_past, in_task):
