@@ -58,7 +58,16 @@ class DataReadySensor(WaitingSensor):
         self.ready_when = ready_when
 
     def prepare_template(self) -> None:
+        super().prepare_template()
         if isinstance(self.sql, str) and self.sql.endswith(".sql") and "\n" not in self.sql:
+            try:  # Airflow has failed to read it, and only logged why
+                self.get_template_env().get_template(self.sql)
+            except UnicodeDecodeError:
+                raise ValueError(
+                    f"sql={self.sql!r} of task {self.task_id!r} must be saved as UTF-8."
+                ) from None
+            except LookupError:
+                pass
             raise ValueError(
                 f"sql={self.sql!r} of task {self.task_id!r} was not found. Put the file beside the DAG file, "
                 "or in the DAG's template_searchpath."

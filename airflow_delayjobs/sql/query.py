@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
+import re
 import socket
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 from airflow_delayjobs.common.durations import duration_text
 from airflow_delayjobs.common.threads import in_thread
 from airflow_delayjobs.sql.errors import is_outage
+from airflow_delayjobs.sql.postgres import psycopg2_cursor, psycopg_cursor
 
 if TYPE_CHECKING:
     from airflow.providers.common.sql.hooks.sql import DbApiHook
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
 Parameters = Mapping[str, Any] | Sequence[Any] | None
 _CANCEL_SECONDS = 2
 _BATCH = 1000
+# Jinja leaves it where a .sql file begins, which after an include is not the start.
+_BYTE_ORDER_MARK = re.compile(r"(?<![^\s(])\ufeff")
 _pymssql = threading.local()
 
 
@@ -50,13 +54,15 @@ def check_arguments(conn_id: Any, sql: Any, parameters: Any) -> None:
 
 
 class Query:
-    """One run of one query, on a connection of its own, which is never committed."""
+    """One run of one query, on a connection of its own, which is closed without a commit."""
 
     def __init__(self, conn_id: str, sql: str, parameters: Parameters) -> None:
         self.conn_id = conn_id
+        sql = _BYTE_ORDER_MARK.sub("", sql)
         values = tuple(parameters) if isinstance(parameters, list) else parameters
         self._statement = (sql, values) if values else (sql,)
         self.reading: Future[list[Sequence[Any]]] | None = None
+        self.logged_in = False
         self._stop: Any = None
         self._cancelled = False
 
@@ -95,6 +101,8 @@ class Query:
 
     def _execute(self, driver: str, cursor: Any, count: int) -> list[Sequence[Any]]:
         cursor.execute(*self._statement)
+        while driver == "pyodbc" and not cursor.description and cursor.nextset():
+            pass  # each earlier statement of a batch gives its row count
         if not cursor.description and driver != "psycopg2":  # which has the columns only after a fetch
             raise ValueError("The SQL gives no result. It must be a query, such as a SELECT.")
         return _fetch(cursor, count)
@@ -102,10 +110,13 @@ class Query:
     @contextlib.contextmanager
     def _cursor(self, hook: DbApiHook, whole: bool) -> Iterator[tuple[str, Any]]:
         with contextlib.closing(hook.get_conn()) as connection, contextlib.ExitStack() as stack:
+            self.logged_in = True
             driver = type(connection).__module__.partition(".")[0]
             cursor = _new_cursor(connection, driver, whole)
             ways = itertools.product((connection, cursor), ("cancel_safe", "cancel", "interrupt"))
             self._stop = next((getattr(handle, name) for handle, name in ways if hasattr(handle, name)), None)
+            if driver == "sqlite3" and not connection.in_transaction:
+                cursor.execute("BEGIN")  # or else a DROP would take effect at once
             if driver == "pymssql":
                 # No other thread may cancel its query, and before 2.4.8 its time limit is the process's.
                 # So the socket is shut, which the driver shows only to a callback, as it awaits an answer.
@@ -126,10 +137,9 @@ class Query:
 def _new_cursor(connection: Any, driver: str, whole: bool) -> Any:
     """One that leaves the result on the server and gives tuples, as two columns may have one name."""
     if driver == "psycopg":
-        tuples = import_module("psycopg.rows").tuple_row
-        return connection.cursor("delayjobs" if whole else "", row_factory=tuples)
+        return psycopg_cursor(connection, "delayjobs" if whole else "")
     if driver == "psycopg2":
-        return connection.cursor("delayjobs", cursor_factory=import_module("psycopg2.extensions").cursor)
+        return psycopg2_cursor(connection, "delayjobs")
     if driver in ("MySQLdb", "pymysql"):
         return connection.cursor(import_module(f"{driver}.cursors").SSCursor)
     return connection.cursor(as_dict=False) if driver == "pymssql" else connection.cursor()

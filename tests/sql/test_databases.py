@@ -8,6 +8,7 @@ import json
 import os
 import re
 import threading
+from datetime import date, timedelta
 
 import pytest
 from airflow.sdk import Connection
@@ -173,6 +174,49 @@ def test_a_blocked_query_is_cancelled_on_the_server(database, postgres):
 @pytest.mark.parametrize("database", ["sqlite", "postgres", "psycopg2"], indirect=True)
 def test_one_row_is_fetched_not_the_table(database):
     assert check("WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c) SELECT n FROM c").value == 1
+
+
+@pytest.mark.parametrize(
+    "sql", ["\ufeffSELECT 7", "\ufeff-- load\r\nSELECT * FROM (\ufeffSELECT 7 AS n) AS t"]
+)
+def test_a_byte_order_mark_is_no_part_of_the_sql(database, sql):
+    assert check(sql).value == 7
+    with stream_rows("dw", sql, None) as (_, rows):
+        assert list(rows) == [(7,)]
+
+
+@pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("sql", ["DROP TABLE kept", "WITH c AS (SELECT 1) DELETE FROM kept"])
+def test_sqlite_commits_nothing(database, sql):
+    sql_hook("dw").run(["CREATE TABLE kept (x)", "INSERT INTO kept VALUES (7)"])
+    with pytest.raises(ValueError, match="must be a query"):
+        check(sql)
+    assert check("SELECT x FROM kept").value == 7
+
+
+EXACT = {
+    "age(date '2027-02-16', date '2027-01-01')": "1 mon 15 days",
+    "'-1 year 2 hours'::interval": "-1 years +02:00:00",
+    "'45 days 00:00:01.5'::interval": timedelta(days=45, seconds=1.5),
+    "'-1 day 2 hours'::interval": timedelta(hours=-22),
+    "'infinity'::date": "infinity",
+    "'-infinity'::timestamp": "-infinity",
+    "'infinity'::timestamptz": "infinity",
+    "'0044-03-15 BC'::date": "0044-03-15 BC",
+    "'10000-01-01'::date": "10000-01-01",
+    "'9999-12-31'::date": date.max,
+    "'24:00'::time": "24:00:00",
+    "NULL::date": None,
+    "ARRAY['infinity', '2027-03-01', NULL]::date[]": ["infinity", date(2027, 3, 1), None],
+    "ARRAY['1 mon']::interval[]": ["1 mon"],
+}
+
+
+@pytest.mark.parametrize("database", ["postgres", "psycopg2"], indirect=True)
+def test_what_python_cannot_hold_comes_as_postgresqls_text(database):
+    with stream_rows("dw", f"SELECT {', '.join(EXACT)}", None) as (_, rows):
+        assert list(rows) == [tuple(EXACT.values())]
+    assert check("SELECT 'infinity'::date", ready_when="rows").value == "infinity"
 
 
 def test_an_unknown_connection_is_raised():

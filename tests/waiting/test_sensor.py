@@ -42,7 +42,7 @@ def test_a_missing_table_is_not_late_data(run_dag, sqlite_warehouse, mode, capfd
 
 
 def test_the_run_date_is_local_and_sql_may_be_a_file(run_dag, dag_files, sqlite_warehouse):
-    (dag_files.folder / "loaded.sql").write_text("SELECT '{{ run_date }} ' || :day")
+    (dag_files.folder / "loaded.sql").write_text("SELECT '{{ run_date }} ' || :day", "utf-8-sig")
     run = run_dag(
         sensor("ready_when='rows', parameters={'day': '{{ macros.delayjobs.run_date() }}'}", "loaded.sql")
         + "\ntask(lambda: str(run_date()), task_id='day')()",
@@ -137,6 +137,13 @@ def test_bad_arguments_name_themselves(arguments, message):
 def test_a_missing_sql_file_is_an_import_error(dag_files):
     with pytest.raises(ValueError, match=r"sql='typo\.sql' of task 'wait' was not found"):
         dag_files.dag(sensor("", "typo.sql"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_a_sql_file_that_airflow_cannot_decode_says_so(dag_files, encoding):
+    (dag_files.folder / "saved.sql").write_text("SELECT 1 -- é", encoding)
+    with pytest.raises(ValueError, match=r"sql='saved\.sql' of task 'wait' must be saved as UTF-8"):
+        dag_files.dag(sensor("", "saved.sql"))
 
 
 def test_only_what_needs_a_worker_gets_one():

@@ -1,0 +1,54 @@
+"""PostgreSQL's values that Python's types cannot hold come as PostgreSQL's own text."""
+
+from __future__ import annotations
+
+import re
+from functools import partial
+from typing import Any
+
+_YEAR_1_TO_9999 = re.compile(r"(?!-?infinity|\d{5}|.* BC$)")
+_BEFORE_MIDNIGHT = re.compile(r"(?!24)")
+_FIXED_LENGTH = re.compile(r"(-?\d{1,8} days? ?)?([+-]?\d+:\d\d:[\d.]+)?$")  # a month has none
+_TYPES = [  # a type's id, that of its arrays, and the texts that Python can hold
+    (1082, 1182, _YEAR_1_TO_9999),  # date
+    (1114, 1115, _YEAR_1_TO_9999),  # timestamp
+    (1184, 1185, _YEAR_1_TO_9999),  # timestamptz
+    (1083, 1183, _BEFORE_MIDNIGHT),  # time
+    (1266, 1270, _BEFORE_MIDNIGHT),  # timetz
+    (1186, 1187, _FIXED_LENGTH),  # interval
+]
+
+
+def psycopg_cursor(connection: Any, name: str) -> Any:
+    import psycopg
+    from psycopg.adapt import Loader
+    from psycopg.rows import tuple_row
+
+    class Exact(Loader):
+        def __init__(self, oid: int, context: Any = None) -> None:
+            super().__init__(oid, context)
+            usual: Any = psycopg.adapters.get_loader(oid, self.format)
+            self._load = usual(oid, context).load
+            self._fits = next(fits for known, _, fits in _TYPES if known == oid)
+
+        def load(self, data: Any) -> Any:
+            text = str(data, "ascii")
+            return self._load(data) if self._fits.match(text) else text
+
+    for oid, _, _ in _TYPES:
+        connection.adapters.register_loader(oid, Exact)
+    return connection.cursor(name, row_factory=tuple_row)
+
+
+def psycopg2_cursor(connection: Any, name: str) -> Any:
+    from psycopg2 import extensions
+
+    def load(oid: int, fits: re.Pattern[str], text: str | None, cursor: Any) -> Any:
+        return extensions.string_types[oid](text, cursor) if text and fits.match(text) else text
+
+    cursor = connection.cursor(name, cursor_factory=extensions.cursor)
+    for oid, array_oid, fits in _TYPES:
+        exact = extensions.new_type((oid,), "exact", partial(load, oid, fits))
+        extensions.register_type(exact, cursor)
+        extensions.register_type(extensions.new_array_type((array_oid,), "exact[]", exact), cursor)
+    return cursor
