@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import re
 from collections import UserList, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,8 +11,9 @@ from typing import TYPE_CHECKING, Any, cast
 
 from airflow.sdk import DAG, BaseOperator, get_parsing_context
 
-from airflow_delayjobs.catalog.reports import GoodRow, Report, Timing, check_reports
+from airflow_delayjobs.catalog.reports import BadRow, GoodRow, Report, check_reports
 from airflow_delayjobs.catalog.tasks import BadRowsOperator, ReportOperator
+from airflow_delayjobs.catalog.timing import Timing, slug
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.sending.recipients import SqlRecipients, ToItem
 from airflow_delayjobs.timetables.holiday import HolidayTimetable
@@ -22,8 +21,6 @@ from airflow_delayjobs.timetables.holiday import HolidayTimetable
 if TYPE_CHECKING:
     from airflow_delayjobs.catalog.sources import Source
     from airflow_delayjobs.sensors.data_ready import DataReadySensor
-
-_DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 
 
 class _BuiltOnUse(UserList[DAG]):
@@ -81,7 +78,7 @@ class CatalogDags:
             try:
                 self._schedule(timing)
             except ValueError as error:
-                problems += [one_line(f"{entry.place}: {error}") for entry in members]
+                problems += [BadRow.of(entry.place, entry.report, error) for entry in members]
                 continue
             with self._dag(timing) as dag:
                 self._fill(members)
@@ -89,23 +86,22 @@ class CatalogDags:
         return [*dags, self._bad_rows(problems)] if problems else dags
 
     def _dag_id(self, timing: Timing) -> str:
-        return f"{self.name}_{_timing_id(timing)}"
+        return f"{self.name}_{timing.id}"
 
     def _schedule(self, timing: Timing) -> HolidayTimetable:
-        calendar = {**self.calendar, "on_holiday": timing.on_holiday or self.calendar["on_holiday"]}
-        return HolidayTimetable(at=timing.at, weekdays=[_DAYS[day] for day in timing.weekdays], **calendar)
+        return HolidayTimetable(**timing.arguments(self.calendar))
 
     def _dag(self, timing: Timing) -> DAG:
         if timing not in self._dags:
             self._dags[timing] = DAG(self._dag_id(timing), schedule=self._schedule(timing), **self.dag_args)
         return self._dags[timing]
 
-    def _bad_rows(self, problems: list[str]) -> DAG:
+    def _bad_rows(self, problems: list[BadRow]) -> DAG:
         from airflow.sdk import CronTriggerTimetable
 
         hourly = CronTriggerTimetable("0 * * * *", timezone=self.calendar["timezone"], run_immediately=True)
         with DAG(f"{self.name}_bad_rows", schedule=hourly, **{**self.dag_args, "catchup": False}) as dag:
-            BadRowsOperator(task_id="bad_rows", problems=problems)
+            BadRowsOperator(task_id="bad_rows", problems=[row.problem for row in problems])
         return dag
 
     def _fill(self, entries: Sequence[GoodRow]) -> None:
@@ -191,17 +187,3 @@ class CatalogDags:
         )
         ending.about_source = True
         sensor >> ending
-
-
-def _timing_id(timing: Timing) -> str:
-    times = "_".join(clock.strftime("%H%M%S" if clock.second else "%H%M") for clock in timing.at)
-    days = [_DAYS[day] for day in timing.weekdays]
-    run_on = len(days) > 2 and timing.weekdays[-1] - timing.weekdays[0] == len(days) - 1
-    named = "daily" if len(days) == 7 else f"{days[0]}-{days[-1]}" if run_on else "_".join(days)
-    return slug("_".join(filter(None, [times, named, timing.on_holiday])))
-
-
-def slug(text: str) -> str:
-    """Part of an id. Where characters are lost, a hash keeps different texts apart."""
-    slug = re.sub(r"[^\w-]", "_", text)[:100]
-    return slug if slug == text else f"{slug}_{hashlib.sha256(text.encode()).hexdigest()[:6]}"

@@ -11,10 +11,11 @@ from typing import Any
 from airflow.sdk import DAG, BaseOperator
 from airflow.sdk.configuration import conf
 
-from airflow_delayjobs.catalog.dags import CatalogDags, slug
+from airflow_delayjobs.catalog.dags import CatalogDags
 from airflow_delayjobs.catalog.files import read_catalog
 from airflow_delayjobs.catalog.reports import MAX_REPORTS, Report
 from airflow_delayjobs.catalog.sources import Source
+from airflow_delayjobs.catalog.timing import slug
 from airflow_delayjobs.common.dag_folder import dag_file, from_dag_folder
 from airflow_delayjobs.schedules.values import parse_on_holiday
 from airflow_delayjobs.sending.recipients import SqlRecipients, To, parse_to

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import time
 
+from airflow_delayjobs.catalog.timing import Timing
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.common.walltime import parse_clock
 from airflow_delayjobs.schedules.values import parse_on_holiday, parse_weekdays
@@ -51,13 +52,17 @@ class Report:
     extra: Mapping[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, order=True)
-class Timing:
-    """A schedule, in one spelling. ``on_holiday`` is empty where it is the catalog's."""
+@dataclass(frozen=True)
+class BadRow:
+    """``code`` is empty where the row could not be read far enough to have one."""
 
-    at: tuple[time, ...]
-    weekdays: tuple[int, ...]
-    on_holiday: str
+    code: str
+    problem: str
+
+    @classmethod
+    def of(cls, place: str, report: Report | str, error: object) -> BadRow:
+        code = str(report.code) if isinstance(report, Report) else ""
+        return cls(code, one_line(f"{place}: {error}")[:500])
 
 
 @dataclass(frozen=True)
@@ -77,8 +82,8 @@ class GoodRow:
 
 def check_reports(
     rows: Iterable[tuple[str, Report | str]], sources: Collection[str], on_holiday: str | None
-) -> tuple[list[GoodRow], list[str]]:
-    """The good rows that are active, and a line for each bad one.
+) -> tuple[list[GoodRow], list[BadRow]]:
+    """The good rows that are active, and the bad ones.
 
     :param rows: Each row's place, and its report or what is wrong with it.
     """
@@ -95,7 +100,7 @@ def check_reports(
             if (first := entries.setdefault(report.code.casefold(), entry)) is not entry:
                 raise ValueError(f"the code {report.code!r} is already that of {first.place}.")
         except ValueError as error:
-            problems.append(one_line(f"{place}: {error}")[:500])
+            problems.append(BadRow.of(place, report, error))
     return list(entries.values()), problems
 
 

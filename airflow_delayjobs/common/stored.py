@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass, field
 from datetime import date, datetime
-from functools import cache
 from typing import Annotated, Any, Self
 
 from pydantic import PlainSerializer, PlainValidator, TypeAdapter
@@ -30,7 +29,7 @@ class Record:
     def from_stored(cls, stored: Any) -> Self:
         """Airflow keeps an XCom that came with a trigger's event as JSON text, and any other as it is."""
         fields = dict(json.loads(stored) if isinstance(stored, str) else stored)
-        if (version := fields.get("version")) not in range(1, cls.version + 1):
+        if (version := fields.get("version", 0)) not in range(1, cls.version + 1):
             raise ValueError(
                 f"This {cls.__name__} has format version {version}, and this release reads up to "
                 f"{cls.version}. Install the newest airflow-provider-delayjobs on every Airflow component."
@@ -45,6 +44,10 @@ class Record:
         raise NotImplementedError
 
 
-@cache
+_adapters: dict[type, TypeAdapter[Any]] = {}
+
+
 def _adapter(record: type) -> TypeAdapter[Any]:
-    return TypeAdapter(record)
+    if record not in _adapters:
+        _adapters[record] = TypeAdapter(record)
+    return _adapters[record]
