@@ -24,11 +24,11 @@ Times = tuple[datetime | None, datetime | None]
 """A start and an end."""
 
 
-class HistoryError(BrokenCheckError):
+class HistoryError(Exception):
     """The question cannot be answered as it was asked: an unknown DAG or task, a refused login."""
 
 
-class NeedsApiError(HistoryError):
+class NeedsApiError(HistoryError, BrokenCheckError):
     """Only the REST API can give the right answer."""
 
     def __init__(self, reason: str) -> None:

@@ -6,12 +6,12 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from airflow_delayjobs.history.entries import HistoryError, HistoryUnavailableError, Subject
+from airflow_delayjobs.history.entries import HistoryUnavailableError, Subject
 from airflow_delayjobs.history.queries import Query
 from airflow_delayjobs.history.run_history import check_ids, check_texts, run_history
 from airflow_delayjobs.history.times import Window
 from airflow_delayjobs.sensors.waiting import WaitingSensor
-from airflow_delayjobs.waiting.wait import Answer
+from airflow_delayjobs.waiting.wait import Answer, BrokenCheckError
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -93,7 +93,9 @@ class RunHistorySensor(WaitingSensor):
             )
             answer = self.query(history) if callable(self.query) else history.query(self.query)
             if callable(answer) or inspect.isawaitable(answer) or inspect.isgenerator(answer):
-                raise HistoryError(f"query returned {answer!r}, which is always true. Return True or False.")
+                raise BrokenCheckError(
+                    f"query returned {answer!r}, which is always true. Return True or False."
+                )
             yes = bool(answer)
         except HistoryUnavailableError as error:
             return Answer(problem=str(error))

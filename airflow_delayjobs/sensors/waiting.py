@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseSensorOperator
 from airflow.sdk.exceptions import (
+    AirflowFailException,
     AirflowRescheduleException,
     AirflowSensorTimeout,
     AirflowSkipException,
@@ -18,16 +19,33 @@ from airflow.sdk.exceptions import (
 from airflow_delayjobs.common import task_sdk
 from airflow_delayjobs.common.durations import parse_seconds
 from airflow_delayjobs.common.run_context import RunDateInTemplates, current_run, now
-from airflow_delayjobs.waiting.wait import SETTLE, STATUS_KEY, Answer, Limits, SavedWait, Wait
+from airflow_delayjobs.waiting.failed_checks import failed_check
+from airflow_delayjobs.waiting.holding import check_holding, check_mapped_holding
+from airflow_delayjobs.waiting.wait import (
+    SETTLE,
+    STATUS_KEY,
+    Answer,
+    BrokenCheckError,
+    Limits,
+    SavedWait,
+    Wait,
+)
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
+    from airflow.sdk.definitions.mappedoperator import OperatorPartial
     from airflow.triggers.base import BaseTrigger
 
     from airflow_delayjobs.common.runs import Run
 
 _STORE_KEY = "delayjobs_wait"
 _TRIGGER_CRASHES = 3
+_NEVER_WAITED_OUT = (BrokenCheckError, AirflowFailException, AirflowSkipException)
+_NOT_FROM_DEFAULT_ARGS: dict[str, Any] = {
+    "execution_timeout": None,  # Airflow enforces it on a worker alone, so the modes would differ
+    "depends_on_past": False,  # after one wait had timed out, no later one would start
+    "wait_for_downstream": False,
+}
 
 
 class WaitingSensor(RunDateInTemplates, BaseSensorOperator):
@@ -81,14 +99,12 @@ class WaitingSensor(RunDateInTemplates, BaseSensorOperator):
         if soft_fail and on_timeout == "fail":
             on_timeout = "skip"
         self.limits = Limits.parse(poke_interval, until, timeout, max_checks, on_timeout)
-        # Airflow enforces it on a worker alone, so one from default_args would make the modes differ.
-        kwargs.setdefault("execution_timeout", None)
         super().__init__(
             poke_interval=self.limits.interval,
             timeout=self.limits.longest(time.min),
             mode=mode or ("reschedule" if deferrable and not self.has_trigger else "poke"),
             soft_fail=False,
-            **kwargs,
+            **_NOT_FROM_DEFAULT_ARGS | kwargs,
         )
         self.source = source
         self.until = until
@@ -96,6 +112,17 @@ class WaitingSensor(RunDateInTemplates, BaseSensorOperator):
         self.on_timeout = on_timeout
         self.query_timeout = parse_seconds(query_timeout, "query_timeout")
         self.deferrable = deferrable and mode is None
+
+    @classmethod
+    def partial(cls, **kwargs: Any) -> OperatorPartial:
+        """A mapped task takes ``default_args`` before any ``__init__`` runs."""
+        mapped = super().partial(**_NOT_FROM_DEFAULT_ARGS | kwargs)
+        check_mapped_holding(mapped.kwargs["task_id"], mapped.kwargs["dag"], mapped.kwargs["task_group"])
+        return mapped
+
+    def prepare_template(self) -> None:
+        """Airflow calls it once the whole DAG is known."""
+        check_holding(self)
 
     def check(self, context: Context, seconds: float) -> Answer:
         """Look once, within ``seconds``. Raise if the check is broken; an outage is an ``Answer``."""
@@ -142,9 +169,12 @@ class WaitingSensor(RunDateInTemplates, BaseSensorOperator):
             started = now()
             try:
                 answer = self.check(context, wait.time_for_check(started, self.query_timeout))
-            except Exception:
-                self._save(context, wait)  # so that a retry keeps the deadline
-                raise
+            except Exception as error:
+                if not wait.answered or isinstance(error, _NEVER_WAITED_OUT):
+                    self._save(context, wait)  # so that a retry keeps the deadline
+                    raise
+                self.log.warning("The check failed, though an earlier one was answered.", exc_info=True)
+                answer = failed_check(error)
             wait = wait.after(answer, started, now())
             if wait.late:
                 self._save(context, wait, crashes)

@@ -75,7 +75,7 @@ class DataReadyTrigger(BaseTrigger):
                 self._wait, ran_query = await question.ask(before)
                 # Each log line and each XCom costs the triggerer a round of database work. So the sensor
                 # that ran the query speaks for the rest, unless a restart must not forget this check.
-                counts = before.max_checks or before.answered != self._wait.answered
+                counts = before.max_checks or _standing(before) != _standing(self._wait)
                 if self._wait.phase == "waiting" and (ran_query or counts or now() - refreshed > _REFRESH):
                     self.log.info("%s", self._wait.describe(self._run))
                     await self._publish()
@@ -94,3 +94,7 @@ class DataReadyTrigger(BaseTrigger):
 
     async def _call(self, function: Any, *arguments: Any) -> Any:
         return await call_airflow(function, self._run, self._task_id, *arguments, self._task.map_index)
+
+
+def _standing(wait: Wait) -> tuple[Any, ...]:
+    return wait.answered, wait.error, wait.refusals

@@ -15,11 +15,14 @@ from airflow_delayjobs.common.event_loop import sleep_until
 from airflow_delayjobs.common.run_context import now
 from airflow_delayjobs.common.threads import in_thread
 from airflow_delayjobs.sql.query import DatabaseUnavailableError, Parameters, Query
+from airflow_delayjobs.waiting.failed_checks import LoginError, failed_check
 from airflow_delayjobs.waiting.readiness import judge
-from airflow_delayjobs.waiting.wait import Answer, Wait
+from airflow_delayjobs.waiting.wait import LOGIN_PAUSES, Answer, BrokenCheckError, Wait
 
 _SLACK_SECONDS = 20  # for finding the connection and loading its driver, before the query's own clock starts
 _questions: dict[str, Question] = {}
+_refusals: dict[str, tuple[datetime, Answer]] = {}
+"""By connection, the latest refused login. It answers other questions too, or each would add its own."""
 
 
 def check_query(query: Query, ready_when: str, seconds: float) -> Answer:
@@ -27,6 +30,10 @@ def check_query(query: Query, ready_when: str, seconds: float) -> Answer:
         rows = query.rows(1, seconds)
     except DatabaseUnavailableError as error:
         return Answer(problem=str(error))
+    except Exception as error:
+        if query.reading and not query.logged_in:
+            raise LoginError(f"Could not log in to {query.conn_id!r}: {error}") from error
+        raise
     return judge(rows[0] if rows else None, ready_when)
 
 
@@ -52,6 +59,7 @@ class Question:
         self._ready_when = ready_when
         self._query_timeout = query_timeout
         self._askers = 0
+        self._answered = False
         self._latest: Check | None = None
         self._concluded = asyncio.Event()
         self._hung: list[Future[Any]] = []
@@ -92,7 +100,7 @@ class Question:
             mine = check is None or (check.ended is not None and not usable)
             if check is None or mine:
                 check = self._latest = Check(now(), Query(*self._query))
-                check.task = asyncio.create_task(self._run(check, seconds))
+                check.task = asyncio.create_task(self._run(check, seconds, previous))
             if check.task and not check.task.done():
                 await asyncio.wait([check.task], timeout=None if mine else seconds)
             if check.ended is None:
@@ -103,16 +111,31 @@ class Question:
     def _apply(self, wait: Wait, check: Check) -> Wait:
         if check.error or not check.answer or not check.ended:
             raise check.error or asyncio.CancelledError()
+        if check.answer.error and not (wait.answered and (self._answered or wait.error)):
+            raise BrokenCheckError(check.answer.problem)  # or it is broken only here: a worker can tell
         # Taking on another's rhythm would use up max_checks early.
         keep_rhythm = wait.max_checks and not check.answer.ready
         shift = max(wait.next_check - check.started, timedelta(0)) if keep_rhythm else timedelta(0)
         return wait.after(check.answer, check.started + shift, check.ended + shift)
 
-    async def _run(self, check: Check, seconds: float) -> None:
+    async def _run(self, check: Check, seconds: float, previous: datetime) -> None:
+        conn_id = check.query.conn_id
+        refused_at, refusal = _refusals.get(conn_id, (previous, None))
         try:
-            check.answer = await self._answer(check.query, seconds)
+            if refused_at > previous and (now() - refused_at).total_seconds() < LOGIN_PAUSES[0]:
+                check.answer = refusal
+            else:
+                check.answer = await self._answer(check.query, seconds)
+            if check.answer and not check.answer.problem:
+                self._answered = True
+                _refusals.pop(conn_id, None)
         except Exception as error:
-            check.error = error
+            if isinstance(error, BrokenCheckError) or not check.query.reading:  # or no such connection here
+                check.error = error
+            else:
+                check.answer = failed_check(error)
+                if isinstance(error, LoginError):
+                    _refusals[conn_id] = check.started, check.answer
         check.ended = now()
         if check.conclusive:
             self._concluded.set()

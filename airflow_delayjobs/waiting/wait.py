@@ -20,21 +20,31 @@ which takes the first worker's exit for the second's ("state mismatch")."""
 
 DEFAULT_TIMEOUT = 24 * 3600.0
 LAST_CHECK_SECONDS = 5.0
+ERROR_SECONDS = 3600.0
+"""How long errors that are not plainly outages are waited out."""
+
+LOGIN_PAUSES = (300.0, 1200.0, 2100.0)
+"""Four tries in that hour: five refusals in a row lock an account on Snowflake, and under many a policy."""
 
 Phase = Literal["new", "waiting", "ready", "gave_up"]
+Failure = Literal["check", "login"]
 
 
 class BrokenCheckError(Exception):
-    """The check itself is wrong, so it says nothing about the data."""
+    """The check itself is wrong, so it says nothing about the data, and waiting will not mend it."""
 
 
 @dataclass(frozen=True)
 class Answer:
-    """What one check saw. ``problem`` says why there was no answer: an outage, a lock, a hang."""
+    """What one check saw. ``problem`` says why there was no answer: an outage, a lock, a hang.
+
+    ``error`` says what failed, where that may as well be a lasting fault as an outage.
+    """
 
     ready: bool = False
     value: Any = None
     problem: str | None = None
+    error: Failure | None = None
 
 
 @dataclass(frozen=True)
@@ -124,6 +134,12 @@ class Wait(Record):
     late_since: Moment | None = None
     named: bool | None = None
     """Whether the author gave ``source``, or it is the task's name. Older records do not say."""
+    error: Failure | None = None
+    """The latest check's."""
+    error_seconds: float = 0.0
+    """How long errors have lasted since the last answer. A plain outage between them does not count."""
+    refusals: int = 0
+    """Logins refused in a row."""
     version: int = field(default=1, kw_only=True)
 
     def after(self, answer: Answer, started: datetime, ended: datetime) -> Wait:
@@ -131,6 +147,12 @@ class Wait(Record):
         answered = answer.problem is None
         # An answer shows the data as it was at the start, so only a later start is the deadline's check.
         last = self.is_last(started if answered else ended)
+        error_seconds, refusals = (0.0, 0) if answered else (self.error_seconds, self.refusals)
+        if answer.error:
+            if self.error and self.checked_at:
+                error_seconds += (started - self.checked_at).total_seconds()
+            refusals = refusals + 1 if answer.error == "login" else 0
+            last = last or error_seconds >= ERROR_SECONDS or refusals > len(LOGIN_PAUSES)
         return replace(
             self,
             phase="ready" if answer.ready else "gave_up" if last else "waiting",
@@ -140,6 +162,9 @@ class Wait(Record):
             check_seconds=(ended - started).total_seconds() if answered else self.check_seconds,
             value=answer.value if answered else self.value,
             problem=answer.problem,
+            error=answer.error,
+            error_seconds=error_seconds,
+            refusals=refusals,
             late_since=self.late_since or (None if answer.ready else started),
         )
 
@@ -153,7 +178,8 @@ class Wait(Record):
     def next_check(self) -> datetime:
         if self.checked_at is None:
             return self.started_at
-        regular = self.checked_at + timedelta(seconds=self.interval)
+        pause = max(LOGIN_PAUSES[: self.refusals]) if self.error == "login" else 0
+        regular = self.checked_at + timedelta(seconds=max(self.interval, pause))
         return min(regular, self.deadline) if self.deadline else regular
 
     @property
@@ -185,7 +211,7 @@ class Wait(Record):
         """For a wait that is over: "succeed", "skip" or "fail"."""
         if self.phase == "ready":
             return "succeed"
-        return self.on_timeout if self.answered else "fail"
+        return self.on_timeout if self.answered and not self.error else "fail"
 
     def result(self) -> dict[str, Any]:
         """The sensor's return value."""
@@ -207,13 +233,17 @@ class Wait(Record):
             return f"{self.source} is ready{waited}: {check}."
         if self.phase == "waiting":
             limit = f", after {self.max_checks} checks at most" if self.max_checks else ""
+            every = f"and every {duration_text(self.interval)}"
+            then = "and no sooner, so as not to lock the account" if self.error == "login" else every
+            limit += ", or after an hour of errors" if self.error else ""
             return (
                 f"{self.source} is not ready: {check}. Looking again at "
-                f"{self.next_check.astimezone(run.zone):%H:%M:%S} and every {duration_text(self.interval)}; "
+                f"{self.next_check.astimezone(run.zone):%H:%M:%S} {then}; "
                 f"giving up at {run.time_text(self.gives_up_at)}{limit}."
             )
         then = {"fail": "Failing", "skip": "Skipping", "succeed": "Going ahead without it"}[self.outcome]
         why = "" if self.answered else ", because no check was ever answered"
+        why = ", because the last check ended in an error" if self.error else why
         return f"{self.source} was not ready when the wait ended: {check}. {then}{why}."
 
 

@@ -188,6 +188,12 @@ def test_a_wrong_connection_fails_at_once(replies, message, sense, remote):
     assert "s3cret" not in error
 
 
+def test_an_error_after_an_answer_is_waited_out(sense, with_past):
+    answers = iter([lambda: False, lambda: 1 / 0, lambda: True])
+    state, result = sense(external_dag_id=with_past([]), query=lambda _: next(answers)(), poke_interval=0.1)
+    assert (state, result["checks"]) == ("success", 3)
+
+
 def test_an_expired_token_is_renewed(sense, remote):
     server = remote(200, 200, 401)
     assert sense(**REMOTE, **GATE)[0] == "success"

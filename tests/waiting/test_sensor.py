@@ -1,5 +1,6 @@
 """DataReadySensor as a task, under ``dag.test()``."""
 
+import itertools
 import threading
 from datetime import UTC, datetime, timedelta
 
@@ -39,6 +40,29 @@ def test_a_missing_table_is_not_late_data(run_dag, sqlite_warehouse, mode, capfd
     run = run_dag(sensor(f"{mode}, on_timeout='succeed', max_checks=1", "SELECT COUNT(*) FROM nowhere"))
     assert run.states == {"wait": "failed", "report": "upstream_failed"}
     assert "no such table: nowhere" in "".join(capfd.readouterr())
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(("missing", "state"), [({2, 3}, "success"), ({2, 3, 4, 5, 6}, "failed")])
+def test_a_table_that_goes_in_mid_wait(run_dag, sqlite_warehouse, monkeypatch, mode, missing, state):
+    from airflow.providers.sqlite.hooks.sqlite import SqliteHook
+
+    connect, numbers = SqliteHook.get_conn, itertools.count(1)
+
+    def during_a_load(hook):
+        sqlite_warehouse.execute("DROP TABLE IF EXISTS load_log")
+        if (number := next(numbers)) not in missing:
+            sqlite_warehouse.execute(f"CREATE TABLE load_log AS SELECT 1 WHERE {number} > 1")
+        return connect(hook)
+
+    monkeypatch.setattr(SqliteHook, "get_conn", during_a_load)
+    run = run_dag(sensor(f"{mode}, on_timeout='succeed', poke_interval=0.1, max_checks=4"))
+    status = run.xcom("wait", "delayjobs_status")
+    assert run.states["wait"] == state
+    if state == "success":
+        assert (status["phase"], status["error"]) == ("ready", None)
+    else:
+        assert (status["checks"], status["problem"]) == (4, "OperationalError: no such table: load_log")
 
 
 def test_the_run_date_is_local_and_sql_may_be_a_file(run_dag, dag_files, sqlite_warehouse):

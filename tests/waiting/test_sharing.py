@@ -7,9 +7,10 @@ from datetime import UTC, datetime
 import pytest
 
 from airflow_delayjobs.common.runs import Run
+from airflow_delayjobs.waiting import shared_checks
 from airflow_delayjobs.waiting.shared_checks import Question
-from airflow_delayjobs.waiting.wait import Answer, Limits
-from dev.support import wait_for
+from airflow_delayjobs.waiting.wait import Answer, BrokenCheckError, Limits
+from dev.support import HOST, wait_for
 
 COUNTED = "SELECT CASE WHEN nextval('asked') >= %s THEN 1 ELSE 0 END"
 
@@ -77,3 +78,26 @@ def test_a_hanging_driver_does_not_get_a_thread_each_interval(warehouse, monkeyp
     [wait] = together(wait_out("SELECT 1", interval=0.05, max_checks=30, query_timeout=0.3))
     never.set()
     assert wait.checks == 30 and 3 <= len(calls) <= 8
+
+
+def test_a_changed_password_is_tried_once_for_all_the_questions(warehouse, monkeypatch):
+    warehouse.execute("postgres", "CREATE ROLE changed LOGIN PASSWORD 'old'")
+    monkeypatch.setenv("AIRFLOW_CONN_DW", f"postgres://changed:old@{HOST}:{warehouse.port}/postgres")
+    monkeypatch.setattr(shared_checks, "_refusals", {})
+
+    async def change():
+        await asyncio.sleep(3.5)
+        warehouse.execute("postgres", "ALTER ROLE changed PASSWORD 'new'")
+
+    # Each has one answer and one refusal, and then no check until its deadline.
+    asking = [wait_out(f"SELECT 0, {n % 4}", join_after=n % 4 / 4, interval=2, timeout=8) for n in range(20)]
+    *waits, _ = together(*asking, change())
+    assert {(wait.phase, wait.error, wait.refusals, wait.checks) for wait in waits} == {
+        ("gave_up", "login", 2, 4)
+    }
+    assert warehouse.log.read_text().count('password authentication failed for user "changed"') == 2
+
+
+def test_an_error_that_no_worker_has_seen_is_handed_to_one(warehouse):
+    with pytest.raises(BrokenCheckError, match="nowhere"):
+        together(wait_out("SELECT 1 FROM nowhere"))
