@@ -41,7 +41,7 @@ def psycopg_cursor(connection: Any, name: str) -> Any:
 
 
 def psycopg2_cursor(connection: Any, name: str) -> Any:
-    from psycopg2 import extensions
+    from psycopg2 import extensions  # type: ignore[import-untyped]
 
     def load(oid: int, fits: re.Pattern[str], text: str | None, cursor: Any) -> Any:
         return extensions.string_types[oid](text, cursor) if text and fits.match(text) else text
