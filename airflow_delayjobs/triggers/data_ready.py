@@ -41,7 +41,7 @@ class DataReadyTrigger(BaseTrigger):
         with SensorFeed.reporting(self._run, self._task_id) as feed:
             try:
                 if scheduled:
-                    await api_server.get_acquainted()
+                    await api_server.find_route()
                 await self._keep_checking(feed)
                 wait = self._wait
                 if scheduled and self._task.ends_task and wait.outcome == "succeed":

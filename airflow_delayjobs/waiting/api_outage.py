@@ -37,7 +37,7 @@ class ApiServer:
         self._asked = float("-inf")
         self._answer: asyncio.Future[bool] | None = None
 
-    async def get_acquainted(self) -> None:
+    async def find_route(self) -> None:
         if not self._seen_up:
             await self._is_up(_UNSEEN_SECONDS)
 

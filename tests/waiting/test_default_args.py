@@ -67,9 +67,9 @@ def test_a_mapped_sensor_refuses_it_too(dag_files):
 def test_a_catalog_is_refused_too(dag_files):
     with pytest.raises(ValueError, match=REFUSAL):
         dag_files.parse(
-            "dags = report_dags('shop', [Report(code='report', name='R', at='07:00', source='sales')], "
+            "dags = report_dags([Report(code='report', name='R', at='07:00', source='sales')], "
             "sources={'sales': Source(conn_id='dw', sql='SELECT 1')}, run=print, timezone='UTC', "
-            f"{default('all_done')})"
+            "dag_args={'default_args': {'trigger_rule': 'all_done'}})"
         )
 
 
