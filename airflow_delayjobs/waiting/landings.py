@@ -16,7 +16,7 @@ LOWEST_PERCENTILE, HIGHEST_PERCENTILE = 0.55, 0.97
 FEWEST_DAYS = 7
 FEWEST_ALIKE, MOST_ALIKE = 3, 30
 SEASON_DAYS = 90
-RECENT_DAYS, OUTLIERS = 9, 2  # The usual time leaves the season's median once 7 of 9 are on one side of it.
+RECENT_DAYS = 9
 NEVER = math.inf
 
 
@@ -76,10 +76,7 @@ def _estimate(times: list[float], asked: float) -> tuple[float, float] | None:
     if sum(landed != NEVER for landed in times) < FEWEST_DAYS:
         return None
     season = [window[len(window) // 2] for window in _windows(times, SEASON_DAYS)]
-    usual = [
-        min(max(median, recent[OUTLIERS]), recent[-1 - OUTLIERS])
-        for median, recent in zip(season, _windows(times, RECENT_DAYS), strict=True)
-    ]
+    usual = list(map(_usual, season, _windows(times, RECENT_DAYS)))
     lateness = asked - season[-1]
     percentile = HOLDS
     delays: list[float] = []
@@ -95,6 +92,11 @@ def _estimate(times: list[float], asked: float) -> tuple[float, float] | None:
     if not waits:
         return None
     return asked + _quantile(waits, 0.5), asked + _quantile(waits, percentile)
+
+
+def _usual(season: float, recent: list[float]) -> float:
+    """The season's median, until all recent days but one are on the same side of it: then theirs."""
+    return season if recent[1] <= season <= recent[-2] else recent[len(recent) // 2]
 
 
 def _windows(times: list[float], size: int) -> Iterator[list[float]]:

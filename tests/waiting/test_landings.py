@@ -155,8 +155,8 @@ def test_the_bound_holds_on_four_late_days_in_five(character):
     assert ours.error <= 1.3 * baseline.error
 
 
-def test_a_new_usual_time_is_learnt_in_a_week():
-    moved = [landed + timedelta(hours=2 * (landed.date() >= date(2026, 6, 8))) for landed in history()]
+def test_a_new_usual_time_is_learnt_in_eight_days():
+    moved = [landed + timedelta(hours=2 * (landed.date() >= date(2026, 6, 7))) for landed in history()]
     assert expected_landing(moved, at("06:00")).likely == at("09:00")
 
 
