@@ -2,70 +2,120 @@
 
 from __future__ import annotations
 
+import csv
 import re
 import zipfile
-from collections import Counter
+from collections.abc import Mapping, Sequence
 from datetime import datetime, time, timedelta
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from airflow_delayjobs.catalog.reports import Report
-from airflow_delayjobs.common.tables import Cell, Row, read_table
-from airflow_delayjobs.common.walltime import clock_text
+from airflow_delayjobs.catalog.clocks import is_time
+from airflow_delayjobs.catalog.headings import (
+    EXTRA,
+    INACTIVE,
+    REQUIRED,
+    Column,
+    check_columns,
+    likeness_to_header,
+    read_headings,
+)
+from airflow_delayjobs.catalog.reports import SWITCH, Report, Unreadable
+from airflow_delayjobs.common.tables import Cell, Row, decode, read_bytes, read_table, text_lines
+from airflow_delayjobs.common.walltime import DayClock, clock_text
 
-_REQUIRED = ("code", "name", "source", "at")
-_COLUMNS = (*_REQUIRED, "days", "on_holiday", "delivery", "recipients", "active")
-_SPELLINGS = {"sources": "source", "recipient": "recipients", "onholiday": "on_holiday", "weekdays": "days"}
 
+def read_catalog(
+    path: Path, encoding: str | None = None, columns: Mapping[str, str] | None = None
+) -> list[tuple[str, Report | str]]:
+    """Each row's place, and its report or what is wrong with it. Raises if the whole file is unusable.
 
-def read_catalog(path: Path, encoding: str | None = None) -> list[tuple[str, Report | str]]:
-    """Each row's place, and its report or what is wrong with it. Raises if the whole file is unusable."""
+    :param columns: For a heading that is not ours, the column that it stands for, or "extra".
+    """
+    given = {} if columns is None else columns
+    check_columns(given)
     faults: dict[int, str] = {}
     rows = read_table(path, encoding, faults)
-    header = max(rows[:50], key=lambda row: len(set(_keys(row)).intersection(_REQUIRED)), default=Row(1, []))
-    keys = _keys(header)
-    if missing := [column for column in _REQUIRED if column not in keys]:
-        raise ValueError(
-            f"{path} has no column {', '.join(map(repr, missing))}. "
-            f"It needs a header row with {', '.join(_REQUIRED)}."
-        )
-    if twice := [key for key, count in Counter(keys).items() if key and count > 1]:
-        raise ValueError(f"{path}, {header.place}: two columns are called {twice[0]!r}. Rename one.")
-    for key in set(keys).difference(_COLUMNS):
-        for meant in get_close_matches(key, set(_COLUMNS).difference(keys), cutoff=0.85):
-            raise ValueError(
-                f"{path}, {header.place}: is {key!r} meant as {meant!r}? Correct it, or rename it."
-            )
+    header = max(rows[:50], key=lambda row: likeness_to_header(_texts(row), given), default=Row(1, []))
     body = [row for row in rows if row.line > header.line and row.cells != header.cells]
+    try:
+        layout = read_headings(_texts(header), lambda index: list(map(_text, _under(body, index))), given)
+    except ValueError as error:
+        raise ValueError(f"{path}, {header.place}: {error}") from None
+    faults = {line: fault for line, fault in faults.items() if line > header.line}
     if not body:
         raise ValueError(f"{path} lists no reports below its header.")
     numbers = any(type(cell) is int for row in body for cell in row.cells)
     widths = _zero_padded(path, header.sheet) if numbers and zipfile.is_zipfile(path) else {}
-    found = {row.line: _report(row, header, keys, widths) for row in body}
-    found |= {line: fault for line, fault in faults.items() if line > header.line}
+    # Beside 900 and 1730, a 15 may have been typed as 0015. Elsewhere it was 15.00.
+    in_hours = not any(
+        type(cell) is int and cell >= 100
+        for index, column in enumerate(layout)
+        if column.means in ("at", "by")
+        for cell in _under(body, index)
+    )
+    found = {row.line: _report(row, layout, widths, in_hours) for row in body}
+    if faults:
+        lines = text_lines(decode(read_bytes(path), encoding, path), path)
+        for line, fault in faults.items():
+            cells = _cells_before_fault(lines[line - 1], lines[header.line - 1])
+            found[line] = Unreadable.of(fault, _code_among(cells, layout))
     return [(f"{path.name}, line {line}", found[line]) for line in sorted(found)]
 
 
-def _keys(row: Row) -> list[str]:
-    keys = (re.sub(r"[\s_-]+", "_", str(cell).lower()) for cell in row.cells)
-    return [_SPELLINGS.get(key, key) for key in keys]
+def _texts(row: Row) -> list[str]:
+    return [str(cell) for cell in row.cells]
 
 
-def _report(row: Row, header: Row, keys: list[str], widths: dict[tuple[int, int], int]) -> Report | str:
-    if len(row.cells) > len(keys) and not row.sheet:
-        return f"it has {len(row.cells)} cells and the header {len(keys)}. Put quotes around a cell's list."
-    known: dict[str, Any] = dict.fromkeys(_REQUIRED, "")
+def _under(rows: Sequence[Row], index: int) -> list[Cell]:
+    return [row.cells[index] for row in rows if index < len(row.cells) and row.cells[index] != ""]
+
+
+def _report(
+    row: Row, layout: Sequence[Column], widths: Mapping[tuple[int, int], int], in_hours: bool
+) -> Report | str:
+    if len(row.cells) > len(layout) and not row.sheet:
+        fault = (
+            f"it has {len(row.cells)} cells and the header {len(layout)}. Put quotes around a cell's list."
+        )
+        return Unreadable.of(fault, _code_among(_texts(row), layout))
+    known: dict[str, Any] = dict.fromkeys(REQUIRED, "")
     extra = {}
-    for column, key in enumerate(keys):
-        cell = row.cells[column] if column < len(row.cells) else ""
-        text = _time_text(cell) if key == "at" else _text(cell).zfill(widths.get((row.line, column), 0))
-        if key not in _COLUMNS:
-            extra[str(header.cells[column])] = text
-        elif text:
-            known[key] = text
-    extra.pop("", None)
+    for index, (heading, means, in_extra) in enumerate(layout):
+        cell = row.cells[index] if index < len(row.cells) else ""
+        width = widths.get((row.line, index), 0)
+        text = _text(cell).zfill(width)
+        if in_extra:
+            extra[heading] = text
+        if not text or means == EXTRA:
+            continue
+        if means == INACTIVE:
+            known["active"] = _opposite(text)
+        elif means in ("at", "by"):
+            known[means] = _time_text(text if width > 2 else cell, in_hours)
+        else:
+            known[means] = text
     return Report(**known, extra=extra)
+
+
+def _opposite(text: str) -> bool | str:
+    """Under "Disabled", a yes is off, and so is the word "disabled"."""
+    word = text.lower()
+    return text if word not in SWITCH or word.endswith(("active", "abled")) else not SWITCH[word]
+
+
+def _cells_before_fault(line: str, header: str) -> list[str]:
+    """The cells of a line with bad quotes, but for the last, which may have swallowed others."""
+    separator = max("\t;|,", key=header.count)
+    return [cell.strip() for cell in next(csv.reader([line[:10_000]], delimiter=separator), [])[:-1]]
+
+
+def _code_among(cells: Sequence[str], layout: Sequence[Column]) -> str:
+    """The code of a line whose cells may have slipped: it comes first, or before a time that is in place."""
+    meanings = [column.means for column in layout]
+    code, at = meanings.index("code"), meanings.index("at")
+    in_place = code == 0 or (code < at < len(cells) and is_time(cells[at]))
+    return cells[code] if cells and in_place else ""
 
 
 def _text(cell: Cell) -> str:
@@ -74,16 +124,19 @@ def _text(cell: Cell) -> str:
     return str(cell).upper() if isinstance(cell, bool) else str(cell)
 
 
-def _time_text(cell: Cell) -> str:
-    """Excel keeps a time as a fraction of a day, and drops the zero of a typed 0900."""
+def _time_text(cell: Cell, in_hours: bool) -> str:
+    """Excel keeps a time as a fraction of a day, and drops the zeros of a typed 0900 or 9.00."""
+    if type(cell) is int and 0 < cell < 24 and in_hours:
+        cell = time(cell)
     if isinstance(cell, datetime) and cell.year < 1905:
         cell = cell.time()
     if isinstance(cell, time):
         cell = datetime.combine(datetime.min, cell) - datetime.min
     if isinstance(cell, float) and 0 < cell < 1:
         cell = timedelta(days=cell)
-    if isinstance(cell, timedelta) and 0 <= (seconds := round(cell.total_seconds())) < 86400:
-        return clock_text((datetime.min + timedelta(seconds=seconds)).time())
+    if isinstance(cell, timedelta) and (seconds := round(cell.total_seconds())) >= 0:
+        days, seconds = divmod(seconds, 86400)
+        return str(DayClock(days, (datetime.min + timedelta(seconds=seconds)).time()))
     return str(cell).zfill(4) if re.fullmatch(r"\d{3}", str(cell)) else str(cell)
 
 

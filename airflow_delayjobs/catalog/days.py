@@ -1,0 +1,132 @@
+"""A row's days, as people type them."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from itertools import product
+from typing import NamedTuple
+
+from airflow_delayjobs.schedules.values import items, parse_positions, parse_weekdays
+
+EVERY_DAY = tuple(range(7))
+MON_TO_FRI = tuple(range(5))
+
+_BUSINESS_DAY = r"(?:business|working|work) ?days?"
+_FILLER = re.compile(r"\b(?:every|each|on|the|only)\b|[()]")
+_MONTH = re.compile(r"\b(?:(?:of|in) month|monthly)\b")
+_PLACES = {"first": 1, "second": 2, "third": 3, "fourth": 4, "fifth": 5, "last": -1}
+_PLACE = rf"(?:\d\d?(?:st|nd|rd|th)|{'|'.join(_PLACES)})"
+_IN_MONTH = re.compile(rf"(?P<places>{_PLACE}(?:(?: ?[,;&] ?|,? and ){_PLACE})*)(?: (?P<kind>[a-z ]+))?")
+_INITIALS = {"m": "mon", "w": "wed", "f": "fri"}
+# Sunday is -1 where it starts the week.
+_LETTERS = {
+    "mo": (0,),
+    "tu": (1,),
+    "we": (2,),
+    "th": (3,),
+    "fr": (4,),
+    "sa": (5,),
+    "su": (-1, 6),
+    "m": (0,),
+    "t": (1, 3),
+    "w": (2,),
+    "r": (3,),
+    "f": (4,),
+    "s": (-1, 5, 6),
+}
+_LETTER = "|".join(_LETTERS)
+
+
+class Days(NamedTuple):
+    """Every rule that is set must hold. Monday is 0, and -1 is the last of a month."""
+
+    weekdays: tuple[int, ...] = EVERY_DAY
+    monthdays: tuple[int, ...] = ()
+    business_days: tuple[int, ...] = ()
+    never_on_holidays: bool = False
+
+
+def parse_days(value: object) -> Days:
+    """Read "mon-fri", "MWF", "Every Monday", "Business days", "1st of month" or "Last business day"."""
+    typed = " ".join(", ".join(map(str, items(value))).lower().split())
+    with suppress(ValueError):
+        return Days(parse_weekdays(typed))
+    text = " ".join(_FILLER.sub(" ", typed).split())
+    if re.fullmatch(_BUSINESS_DAY, text):
+        return Days(MON_TO_FRI, never_on_holidays=True)
+    # "Every 2nd Monday" may be once a fortnight.
+    may_be_a_step = typed.startswith(("every", "each")) and not re.search("month|first|1st|last", typed)
+    with suppress(ValueError):
+        if days := _in_week(text) if may_be_a_step else _in_month(text) or _in_week(text):
+            return days
+    raise ValueError(
+        f"days={value!r} does not say on which days. Write it like 'mon-fri', 'Tue, Thu', 'Business days', "
+        "'1st of month', 'First Monday of month' or 'Last business day'."
+    )
+
+
+def parse_places(value: object, column: str) -> tuple[int, ...]:
+    """Places in a month, as ``HolidayTimetable`` takes them, and also "1st and 15th" or "1-7"."""
+    places: list[object] = []
+    for item in items(value):
+        for word in re.split(r"&|\band\b", str(item).lower()):
+            word = word.strip().removesuffix(" day")
+            span = re.fullmatch(r"(\d\d?) ?[-–] ?(\d\d?)", word)
+            if span and int(span[1]) < int(span[2]):
+                places += range(int(span[1]), int(span[2]) + 1)
+            elif word:
+                places.append(_number(word) if re.fullmatch(_PLACE, word) else word)
+    try:
+        return parse_positions(places, column)
+    except ValueError:
+        raise ValueError(
+            f"{column}={value!r} does not name days of a month. Write it like '1, 15, last': "
+            "1 to 31, or -1 to -31 to count from the end."
+        ) from None
+
+
+def _number(place: str) -> int:
+    return _PLACES.get(place) or int(place[:-2])
+
+
+def _in_month(text: str) -> Days | None:
+    if re.fullmatch(r"month[ -]?end|end of month", text):
+        return Days(monthdays=(-1,))
+    found = _IN_MONTH.fullmatch(_MONTH.sub("", text).strip(" ,"))
+    if not found or text == "last":
+        return None
+    places = parse_places(found["places"], "days")
+    if found["kind"] in (None, "day", "days", "calendar day"):
+        return Days(monthdays=places)
+    if re.fullmatch(_BUSINESS_DAY, found["kind"]):
+        return Days(business_days=places)
+    weekdays = parse_weekdays(found["kind"])
+    if len(weekdays) > 1 or max(places) > 5:
+        return None
+    weeks = (range(-7, 0) if place < 0 else range(7 * place - 6, min(7 * place, 31) + 1) for place in places)
+    return Days(weekdays, monthdays=tuple(day for week in weeks for day in week))
+
+
+def _in_week(text: str) -> Days | None:
+    text = re.sub(r"\bweek (?=day|end)", "week", text).removeprefix("weekly").strip(" ,:-")
+    # A lone M or W, and Mth, also stand for monthly and weekly.
+    if len(text) < 2 or text == "mth":
+        return None
+    with suppress(ValueError):
+        named = re.sub(r"\b[mwf]\b", lambda initial: _INITIALS[initial[0]], text)
+        return Days(parse_weekdays("daily" if text == "day" else named))
+    return _by_letters(text)
+
+
+def _by_letters(text: str) -> Days | None:
+    """Letters such as MTWTF follow the week's order, which tells one T or S from the other, or fails to."""
+    between = "-" if text.count("-") > 1 and "--" not in text else "[ ,/&]*"
+    if len(text) > 30 or not re.fullmatch(rf"(?:{_LETTER})(?:{between}(?:{_LETTER})){{1,6}}", text):
+        return None
+    readings = {
+        tuple(sorted(day % 7 for day in days))
+        for days in product(*(_LETTERS[letter] for letter in re.findall(_LETTER, text)))
+        if list(days) == sorted(set(days)) and days[-1] - days[0] < 7
+    }
+    return Days(readings.pop()) if len(readings) == 1 else None
