@@ -14,6 +14,7 @@ from datetime import date, time, timedelta
 from inspect import signature
 from pathlib import Path
 from typing import Any, NamedTuple
+from xml.etree import ElementTree
 
 MAX_BYTES = 5_000_000
 MAX_ROWS = 50_000
@@ -23,6 +24,9 @@ MAX_UNPACKED_BYTES = 50_000_000
 
 _SEPARATORS = "\t;|,"
 _UNCALCULATED = re.compile(rb'<c r="(\w+)"(?![^<>]*t="str")[^<>]*><f[^<>]*>[^<>]*</f>(?:<v ?/>|<v></v>)?</c>')
+_WHOLE_NUMBER = re.compile(
+    rb'<c (?![^<>]*t="[^n])[^<>]*\bs="(\d+)"[^<>]*>(?:<f[^<>]*/>|<f[^<>]*>[^<>]*</f>)?<v>\d+(?=<)'
+)
 
 Cell = str | int | float | bool | date | time | timedelta
 
@@ -33,6 +37,13 @@ class Row(NamedTuple):
     cells: list[Cell]
     """Text is stripped, an empty cell is "", and a whole number is an int. Empty cells at the end are cut."""
     sheet: str = ""
+
+    def cell(self, column: int) -> Cell:
+        return self.cells[column] if column < len(self.cells) else ""
+
+    @property
+    def filled(self) -> list[Cell]:
+        return [cell for cell in self.cells if cell != ""]
 
     @property
     def place(self) -> str:
@@ -124,23 +135,34 @@ def _fit(lines: list[str], separator: str) -> tuple[int, int]:
     return widths.total(), max(widths.values(), default=0)
 
 
-def workbook_sheets(content: bytes, path: Path) -> Iterator[list[Row]]:
-    """The rows of each visible sheet that has any."""
+def workbook_sheets(content: bytes, path: Path, midnights: bool = False) -> Iterator[list[Row]]:
+    """The rows of each visible sheet that has any.
+
+    :param midnights: Give a datetime, and not a date, for an XLSX cell that shows the time 00:00.
+    """
     import python_calamine as calamine
 
     wanted = calamine.SheetVisibleEnum.Visible, calamine.SheetTypeEnum.WorkSheet
+    cells = lines = 0
     try:
-        file = _checked_zip(content, path) if content.startswith(b"PK") else io.BytesIO(content)
+        file = _checked_zip(content, path, midnights) if content.startswith(b"PK") else io.BytesIO(content)
         with calamine.CalamineWorkbook.from_filelike(file) as workbook:
             for about in workbook.sheets_metadata:
                 if (about.visible, about.typ) == wanted:
                     sheet = _call(workbook.get_sheet_by_name, name=about.name, load_merged_cells=False)
-                    _check_extent(*(sheet.end or (0, 0)), path)
+                    last_row, last_column = sheet.end or (0, 0)
+                    _check_extent(last_row, last_column, path)
+                    cells, lines = cells + (last_row + 1) * (last_column + 1), lines + last_row + 1
+                    if cells > MAX_CELLS or lines > MAX_ROWS:
+                        raise ValueError(
+                            f"{path} has sheets of over {MAX_ROWS:,} rows or {MAX_CELLS:,} cells in all. "
+                            "Delete any stray cells, or hide the sheets that do not apply."
+                        )
                     grid = _call(sheet.to_python, skip_empty_area=False, preserve_errors=True)
                     tidied = enumerate(map(_tidy, grid), 1)
                     if rows := [Row(line, cells, about.name) for line, cells in tidied if cells]:
                         yield rows
-    except (calamine.CalamineError, zipfile.BadZipFile, zlib.error) as error:
+    except (calamine.CalamineError, zipfile.BadZipFile, zlib.error, ElementTree.ParseError) as error:
         raise ValueError(f"{path} cannot be read as a workbook ({error}). Save it again as XLSX.") from None
 
 
@@ -149,19 +171,33 @@ def _call(method: Any, **options: Any) -> Any:
     return method(**{name: options[name] for name in options.keys() & signature(method).parameters})
 
 
-def _checked_zip(content: bytes, path: Path) -> io.BytesIO:
+def _checked_zip(content: bytes, path: Path, midnights: bool) -> io.BytesIO:
     """A copy in which errors such as #REF! are text: older readers take them for empty cells."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive, zipfile.ZipFile(file := io.BytesIO(), "w") as copy:
         if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
             raise ValueError(f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES // 10**6} MB.")
+        timed = _styles_with_time(archive) if midnights else set()
         for name in archive.namelist():
             part = archive.read(name)
             if re.fullmatch(r"xl/worksheets/[^/]+\.xml", name):
                 _check_sheet(part, path)
                 part = re.sub(rb'(<(?:\w+:)?c [^<>]*)t="e"', rb'\1t="str"', part)
+                # The reader makes a date of any whole number, so these get a millisecond more.
+                part = _WHOLE_NUMBER.sub(lambda cell: cell[0] + b".00000001" * (cell[1] in timed), part)
             copy.writestr(name, part)
     file.seek(0)
     return file
+
+
+def _styles_with_time(archive: zipfile.ZipFile) -> set[bytes]:
+    """The numbers of the cell styles that show both a day and an hour."""
+    if "xl/styles.xml" not in archive.namelist():
+        return set()
+    styles = ElementTree.fromstring(archive.read("xl/styles.xml"))
+    codes = {"22": "m/d/yy h:mm"}  # the one such format that is built in
+    codes |= {one.get("numFmtId", ""): one.get("formatCode", "") for one in styles.iterfind(".//{*}numFmt")}
+    shown = (codes.get(one.get("numFmtId", ""), "") for one in styles.iterfind("{*}cellXfs/{*}xf"))
+    return {b"%d" % number for number, code in enumerate(shown) if re.search(r"(?i)d.*h\\?:m", code[:255])}
 
 
 def _check_sheet(xml: bytes, path: Path) -> None:

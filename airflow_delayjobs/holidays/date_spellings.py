@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from datetime import date
+from datetime import date, datetime, time
 from typing import NamedTuple
 
 from airflow_delayjobs.common.tables import Cell
@@ -17,10 +17,10 @@ _MARK = r" ?[-/.] ?"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|er|[oº°])?"
 _NAME = rf"(?P<name>{_WORD})"
 _OF = r"(?:(?:of|del?) )?"
-_TIME = r"(?:[T ,]{1,2}\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m\b)?(?:Z| ?UTC|[-+]\d\d:?\d\d)?)?"
+_TIME = r"(?:[T ,]{1,2}(?P<time>\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m\b)?)(?:Z| ?UTC|[-+]\d\d:?\d\d)?)?"
 _END = r"(?![^\W_]|[-/.]\d)"
 _SPELLINGS = [
-    re.compile(spelling + _TIME + _END, re.IGNORECASE)
+    re.compile(r"(?<![^\W_])" + spelling + _TIME + _END, re.IGNORECASE)
     for spelling in (
         r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)(?:\.0\b)?",
         rf"(?P<year>\d{{4}}){_MARK}(?P<month>\d\d?){_MARK}(?P<day>\d\d?)",
@@ -40,6 +40,22 @@ _PARTIAL = [
 ]
 # Excel's errors, its mark for too narrow a column, and what people write until they know.
 _PLACEHOLDER = re.compile(r"#[A-Z/0]+[!?]?|#{5,}|\?+|TB[ACD]", re.IGNORECASE)
+_UNDECIDED = re.compile(
+    r"\b(?:tb[acd]|to be \w+|to follow|not (?:yet|set|known|fixed)|no date|unknown|pending|unconfirmed"
+    r"|offen|folgt|à (?:confirmer|définir)|por (?:confirmar|definir))\b|未定|\?\?",
+    re.IGNORECASE,
+)
+_IN_WORDS = re.compile(
+    r"(?:the )?(?:[a-z-]*(?:first|second|third|th|last) (?:[a-z]*day )?(?:of|in) |[a-z]+day,? (?:\w+ )?)"
+    r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?(?: \d{4})?",
+    re.IGNORECASE,
+)
+# After these words a date is no further holiday, as in "in lieu of 2027-12-25".
+_MENTION = re.compile(
+    r"(?:\bfor|lieu of|instead of|(?:moved|substituted) from|falls on|replaces|added|updated)"
+    r"\W*(?:[a-z]+day\W+)?$",
+    re.IGNORECASE,
+)
 _PLAIN = {
     **{code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)},
     **dict.fromkeys([*range(0x2010, 0x2016), 0x2212], ord("-")),
@@ -57,6 +73,12 @@ class DateParts(NamedTuple):
     short_year: bool = False
     rest: str = ""
     """The text after the date."""
+    midnight: bool = False
+    """Whether it has a time, and that is the day's first moment."""
+
+    def same_day(self, other: DateParts) -> bool:
+        swapped = self.either_order != other.either_order and self[:3] == (other.year, other.day, other.month)
+        return self[:3] == other[:3] or swapped
 
     def as_date(self, order: str) -> date | None:
         swapped = self.either_order and order == "dmy"
@@ -70,7 +92,8 @@ class DateParts(NamedTuple):
 def leading_date(cell: Cell) -> DateParts | None:
     """The date that a cell is, or begins with. A weekday before it and a time after it are passed over."""
     if isinstance(cell, date):
-        return DateParts(cell.year, cell.month, cell.day)
+        midnight = isinstance(cell, datetime) and is_midnight(cell.time())
+        return DateParts(cell.year, cell.month, cell.day, midnight=midnight)
     text = _normal(cell)
     if not re.search(r"\d", text):
         return None
@@ -80,34 +103,66 @@ def leading_date(cell: Cell) -> DateParts | None:
     return found if word and (found := _match(text[word.end() :])) and is_weekday(word[1]) else None
 
 
+def dates_within(cell: Cell, unless_mentioned: bool = False) -> list[DateParts]:
+    """The real dates anywhere in a text, other than those with a two-digit year, which may be any number."""
+    if not isinstance(cell, str) or not re.search(r"\d{4}", cell):
+        return []
+    text = _normal(cell)
+    return [
+        parts
+        for spelling in _SPELLINGS
+        for found in spelling.finditer(text)
+        if (parts := _parts(found))
+        and not parts.short_year
+        and (parts.as_date("dmy") or parts.as_date("mdy"))
+        if not (unless_mentioned and _MENTION.search(text[max(found.start() - 40, 0) : found.start()]))
+    ]
+
+
+def is_midnight(cell: Cell) -> bool:
+    if isinstance(cell, time):
+        return cell.replace(microsecond=0) == time.min
+    return bool(re.fullmatch(r"(?i)(?:00?:00(?::00(?:\.0+)?)?(?: ?am)?|12:00(?::00)? ?am)", _normal(cell)))
+
+
+def is_undecided(cell: Cell) -> bool:
+    """Whether a text says that a date is not known yet."""
+    return bool(_UNDECIDED.search(str(cell)))
+
+
 def _match(text: str) -> DateParts | None:
     for spelling in _SPELLINGS:
-        if not (found := spelling.match(text)):
-            continue
-        parts = found.groupdict()
-        month = month_number(parts["name"]) if "name" in parts else int(parts.get("month") or parts["first"])
-        if month is not None:
-            year, short = int(parts["year"]), len(parts["year"]) == 2
-            year += (2000 if year < 69 else 1900) if short else 0
-            rest = text[found.end() :].strip().lstrip(".,;:|- ")
-            return DateParts(
-                year, month, int(parts.get("day") or parts["second"]), "first" in parts, short, rest
-            )
+        if (found := spelling.match(text)) and (parts := _parts(found)):
+            return parts._replace(rest=text[found.end() :].strip().lstrip(".,;:|- "))
     return None
+
+
+def _parts(found: re.Match[str]) -> DateParts | None:
+    groups = found.groupdict()
+    month = month_number(groups["name"]) if "name" in groups else int(groups.get("month") or groups["first"])
+    if month is None:
+        return None
+    year, short = int(groups["year"]), len(groups["year"]) == 2
+    year += (2000 if year < 69 else 1900) if short else 0
+    day, midnight = (
+        int(groups.get("day") or groups["second"]),
+        bool(groups["time"] and is_midnight(groups["time"])),
+    )
+    return DateParts(year, month, day, "first" in groups, short, midnight=midnight)
 
 
 def resembles_date(cell: Cell) -> bool:
     """Whether a cell that is no date was meant as one. "2027 holidays" and "1) Offices close" were not."""
     text = _normal(cell)
     token = text.partition(" ")[0]
-    if _PLACEHOLDER.fullmatch(text):
+    if _PLACEHOLDER.fullmatch(text) or _IN_WORDS.fullmatch(text):
         return True
     if years := _YEARS.fullmatch(token):
         is_span = years[2] is None or int(years[2]) == int(years[1]) + 1
         return not is_span or bool(re.match(rf"\S+ (?:\d\d?\W?\d|{_WORD}\W+\d\d?$)", text))
     if sum(map(str.isdigit, token)) >= 5 and sum(map(str.isalpha, token)) <= 3:
         return True
-    if re.match(r"\d{3}|\d+(?: ?[-/.] ?| |月)\d", text):
+    if re.match(r"\d{3}|\d+(?:st|nd|rd|th)?(?: ?[-/.&+,] ?| (?:and|to|or) | |月)\d", text):
         return True
     if re.match(rf"(?:\d\d?{_GAP}[^\W\d_]{{3}}|[^\W\d_]{{3}}{_GAP}\d\d?){_GAP}(?:19|20)\d\d", text):
         return True

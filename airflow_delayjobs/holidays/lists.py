@@ -1,7 +1,7 @@
 """The holidays in a table's rows.
 
-Headers can be in any language, so the date column is found by what it holds. Every other row must then
-pass as a title, a header, a heading or a note: a row that may have been meant as a holiday is an error.
+Unless it is named, the date column is found by what it holds. Every other row must then pass as a title,
+a header, a heading or a note, and no other cell may hold a further date.
 """
 
 from __future__ import annotations
@@ -9,128 +9,162 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
-from airflow_delayjobs.common.tables import Cell, Row
+from airflow_delayjobs.common.tables import Row
+from airflow_delayjobs.holidays.columns import Selection, cells_by_heading
+from airflow_delayjobs.holidays.date_order import DateCell
 from airflow_delayjobs.holidays.date_spellings import (
-    FIRST_YEAR,
-    LAST_YEAR,
     DateParts,
+    dates_within,
+    is_midnight,
     leading_date,
     resembles_date,
 )
 from airflow_delayjobs.holidays.date_words import is_weekday, month_number
+from airflow_delayjobs.holidays.headings import STAMP, is_header
+from airflow_delayjobs.holidays.undated_rows import HOLIDAY_OR_NOTE, Layout, not_a_date, row_fault
 
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?$|#{4,}$)|//|-\*|--")
-_STAMP = re.compile(
-    r"(?:(?:last )?(?:updated|revised|modified)|printed|generated|exported|issued|as of)(?: on| at)?:?",
-    re.IGNORECASE,
-)
-_NAME = re.compile(r"[^\W\d_]+(?:[-'’. ]+[^\W\d_]+){0,4}")  # a few words, where a note is a sentence
-_UP_TO = r"(?i)^(?:(?:to|until|through|thru|au|bis|al?)\b|[&~/])\s*"
+_UP_TO = r"(?i)^(?:(?:to|until|through|thru|and|au|bis|al?)\b|[&~/+])\s*"
 MAX_UNDATED_ROWS = 1000
 
 
 class DatedRow(NamedTuple):
-    row: Row
-    text: str
-    parts: DateParts
+    start: DateCell
+    end: DateCell | None
     name: str
+    kept: bool
+    """A row that ``keep`` leaves out still shows the order of day and month."""
+
+    def span(self, order: str, path: Path) -> tuple[date, date]:
+        """The first and the last day, both included."""
+        first = self.start.to_date(order, path)
+        if not self.end:
+            return first, first
+        last = self.end.to_date(order, path)
+        if last < first:
+            raise ValueError(f"{path}, {self.end.row.place} ends before it starts. Correct it.")
+        return first, max(first, last - timedelta(days=1)) if self.end.parts.midnight else last
 
 
-def dated_rows(rows: list[Row], path: Path) -> list[DatedRow]:
+def dated_rows(rows: list[Row], selection: Selection, path: Path) -> list[DatedRow]:
     """The rows of one table that name a holiday."""
     rows = _without_labelled_notes([_rejoined(row) for row in rows if not _is_comment(row)], path)
-    dates = [_dates_in(row) for row in rows]
-    counts = Counter(column for found in dates for column in found)
-    if sum(not found for found in dates) > MAX_UNDATED_ROWS:
+    dates = {row.line: _dates_in(row) for row in rows}
+    counts = Counter(column for found in dates.values() for column in found)
+    if sum(not found for found in dates.values()) > MAX_UNDATED_ROWS:
         raise ValueError(f"{path} is not a list of holidays: over {MAX_UNDATED_ROWS:,} rows have no date.")
-    if len(years := _year_columns(rows, counts)) > 1:
-        return [entry for year in years for entry in dated_rows(_blanked(rows, years - {year}), path)]
+    if not selection.columns and len(years := _year_columns(rows, counts)) > 1:
+        return [one for year in years for one in dated_rows(_blanked(rows, years - {year}), selection, path)]
     if not counts:
         for row in rows:
             for cell in filter(resembles_date, row.cells):
-                raise _not_a_date(row, cell, path)
+                raise ValueError(f"{path}, {row.place}{not_a_date(cell)}")
         return []
-    column = min(counts, key=lambda column: (-counts[column], column))
-    body = [index for index, found in enumerate(dates) if column in found]
-    if _is_dated_title(rows, body, column):
+    layout = _layout(rows, dates, counts, selection, path)
+    body = [row for row in rows if row.line >= layout.first.line and layout.column in dates[row.line]]
+    names, width = _name_column(body, layout), max(len(row.cells) for row in rows)
+
+    def keeps(row: Row) -> bool:
+        place = f"{path}, {row.place}"
+        return not selection.keep or selection.keeps(cells_by_heading(row, layout.header, width), place)
+
+    found = []
+    # From the first holiday upwards, so that an unknown header is named before any title above it.
+    first = rows.index(layout.first)
+    for row in [*reversed(rows[:first]), *rows[first:]]:
+        if layout.column not in dates[row.line]:
+            fault = row_fault(row, layout)
+            # With no header known, the row may be the one that ``keep`` looks for.
+            kept = bool(fault) and ((not layout.header and row.line < layout.first.line) or keeps(row))
+        elif row.line >= layout.first.line:
+            fault, kept = _dated_row_fault(row, dates[row.line], layout), keeps(row)
+            found.append(_dated_row(row, dates[row.line], layout, names, kept))
+        else:
+            continue
+        if fault and kept:
+            raise ValueError(f"{path}, {row.place}{fault}")
+    return found
+
+
+def _layout(
+    rows: list[Row],
+    dates: dict[int, dict[int, DateParts]],
+    counts: Counter[int],
+    selection: Selection,
+    path: Path,
+) -> Layout:
+    undated = [row for row in rows if not dates[row.line]]
+    column, end = (selection.find(argument, undated, path) for argument in ("date_column", "end_column"))
+    if column is None:
+        column = min(counts, key=lambda column: (column == end, -counts[column], column))
+    if column == end:
+        raise ValueError(f"{path}: end_column= names the column of first days. Name the one of last days.")
+    if not (body := [row for row in rows if column in dates[row.line]]):
+        raise ValueError(
+            f"{path} has no dates in date_column={selection.date_column!r}. Name another column."
+        )
+    if end is not None and end >= max(len(row.cells) for row in rows):
+        raise ValueError(f"{path} has no column {end + 1}. Correct end_column=, or leave it out.")
+    if end is not None and len(counts.keys() - {end}) > 1 and selection.date_column is None:
+        raise ValueError(f"{path} has several columns of dates. Name that of first days with date_column=.")
+    headers = [row for row in undated if selection.is_named_in(row) or is_header(row.cells, row.cell(column))]
+    if _is_dated_title(rows, body, headers):
         body.pop(0)
-    for index, row in enumerate(rows):
-        if column not in dates[index]:
-            _check_other_row(rows, index, body, column, bool(dates[index]), path)
-        elif index >= body[0]:
-            _check_one_date(row, dates[index], column, path)
-    tabular = 2 * sum(len(_filled(rows[index])) > 1 for index in body) > len(body)
-    names = _name_column([rows[index] for index in body], column)
-    entries = []
-    for index in body:
-        row, parts = rows[index], dates[index][column]
-        if tabular and len(_filled(row)) == 1 and any(map(str.isalpha, parts.rest)):
-            raise _holiday_or_note(row, path)
-        name = str(_cell(row, names)) if names is not None else ""
-        if len(parts.rest) > 3 or not name:  # A plain list's name, which a comma may have split.
-            name = ", ".join(filter(None, [parts.rest, name]))
-        entries.append(DatedRow(row, str(row.cells[column]), parts, name))
-    return entries
+    above = [row for row in reversed(headers) if row.line < body[0].line]
+    header = max(above, key=lambda row: (selection.is_named_in(row), len(row.filled) > 1), default=None)
+    tabular = 2 * sum(len(row.filled) > 1 for row in body) > len(body)
+    return Layout(column, end, selection.date_column is not None, header, body[0], body[-1], tabular)
 
 
-def to_dates(entries: list[DatedRow], date_order: str | None, path: Path) -> list[date]:
-    """Each entry's date, with day and month in the order that the whole file shows."""
-    order = date_order or _order([entry for entry in entries if entry.parts.either_order], path)
-    days = []
-    for entry in entries:
-        if not (day := entry.parts.as_date(order)):
-            read_as = f", read as {order!r}," if entry.parts.either_order else ""
-            raise ValueError(
-                f"{path}, {entry.row.place}: {entry.text[:60]!r}{read_as} is not a date "
-                f"from {FIRST_YEAR} to {LAST_YEAR}. Correct it."
-            )
-        days.append(day)
-    return days
+def _dated_row(
+    row: Row, dates: dict[int, DateParts], layout: Layout, names: int | None, kept: bool
+) -> DatedRow:
+    start, end = DateCell(row, str(row.cell(layout.column)), dates[layout.column]), None
+    if layout.end_column is not None and (parts := dates.get(layout.end_column)):
+        # Outlook and Google give the time a column of its own.
+        parts = parts._replace(midnight=parts.midnight or is_midnight(row.cell(layout.end_column + 1)))
+        end = DateCell(row, str(row.cell(layout.end_column)), parts)
+    name = str(row.cell(names)) if names is not None else ""
+    if len(start.parts.rest) > 3 or not name:  # A plain list's name, which a comma may have split.
+        name = ", ".join(filter(None, [start.parts.rest, name]))
+    return DatedRow(start, end, name, kept)
 
 
-def _order(entries: list[DatedRow], path: Path) -> str:
-    short = [entry for entry in entries if entry.parts.short_year]
-    if len({entry.parts.month for entry in short}) < len({entry.parts.year for entry in short}):
-        raise ValueError(
-            f"{path}, {short[0].row.place}: the year in {short[0].text!r} may come first or last. "
-            "Write years with four digits, or if it comes last, give date_order='dmy' or 'mdy'."
-        )
-    dmy = [entry for entry in entries if entry.parts.month > 12 >= entry.parts.day]
-    mdy = [entry for entry in entries if entry.parts.day > 12 >= entry.parts.month]
-    if dmy and mdy:
-        raise ValueError(
-            f"{path}, {dmy[0].row.place}: {dmy[0].text!r} has the day first, but {mdy[0].text!r} on "
-            f"{mdy[0].row.place} has the month first. Correct the one that is wrong."
-        )
-    for entry in [] if dmy or mdy else entries:
-        if entry.parts.as_date("dmy") != entry.parts.as_date("mdy"):
-            raise ValueError(
-                f"{path}, {entry.row.place}: {entry.text!r} can be read with the day or the month first, "
-                "and no other line settles it. Give date_order='dmy' or date_order='mdy'."
-            )
-    return "mdy" if mdy else "dmy"
-
-
-def _cell(row: Row, column: int) -> Cell:
-    return row.cells[column] if column < len(row.cells) else ""
-
-
-def _filled(row: Row) -> list[Cell]:
-    return [cell for cell in row.cells if cell != ""]
+def _dated_row_fault(row: Row, dates: dict[int, DateParts], layout: Layout) -> str | None:
+    own, end = dates[layout.column], layout.end_column
+    if layout.tabular and len(row.filled) == 1 and any(map(str.isalpha, own.rest)):
+        return HOLIDAY_OR_NOTE
+    if end is not None and end not in dates and row.cell(end) not in ("", "-"):
+        return not_a_date(row.cell(end))
+    after = re.sub(_UP_TO, "", own.rest)
+    others = list(filter(None, [leading_date(after)]))
+    if not layout.column_is_named:
+        cells = [cell for column, cell in enumerate(row.cells) if column != end]
+        others += [parts for column, parts in dates.items() if column != end and not parts.rest]
+        others += [parts for cell in cells for parts in dates_within(cell, unless_mentioned=True)]
+    if all(map(own.same_day, others)) and not _is_short_end(after, own, joined=after != own.rest):
+        return None
+    return (
+        " has two different dates, and they may be a range or alternatives. Write a line for each day, "
+        "or name the column that counts with date_column=, and for a range its last day's with end_column=. "
+        "Each takes a heading, or a number from 1."
+    )
 
 
 def _is_comment(row: Row) -> bool:
-    return bool(_COMMENT.match(str(_filled(row)[0])))
+    if row.cells[0] == "#" and any(is_header(row.cells, cell) for cell in row.cells[1:20]):
+        return bool(_dates_in(row))  # "#" also heads a column of row numbers.
+    return bool(_COMMENT.match(str(row.filled[0])))
 
 
 def _without_labelled_notes(rows: list[Row], path: Path) -> list[Row]:
     """Drop rows like "Updated" or "Stand:" beside a date, unless the whole list is written with colons."""
-    rows = [row for row in rows if not _STAMP.fullmatch(str(_filled(row)[0]))]
-    labels = {row.line: str(_filled(row)[0]) for row in rows if len(_filled(row)) > 1}
+    rows = [row for row in rows if not STAMP.fullmatch(str(row.filled[0]))]
+    labels = {row.line: str(row.filled[0]) for row in rows if len(row.filled) > 1}
     notes = {line for line, text in labels.items() if re.fullmatch(r"\D+[:：]", text)}
     if not notes or 2 * len(notes) >= len(rows):
         return rows
@@ -138,7 +172,7 @@ def _without_labelled_notes(rows: list[Row], path: Path) -> list[Row]:
     for row in rows:
         beside = {row.line - 1, row.line + 1} - notes
         if row.line in notes and any(columns[row.line] & columns.get(line, set()) for line in beside):
-            raise _holiday_or_note(row, path)
+            raise ValueError(f"{path}, {row.place}{HOLIDAY_OR_NOTE}")
     return [row for row in rows if row.line not in notes]
 
 
@@ -163,64 +197,24 @@ def _dates_in(row: Row) -> dict[int, DateParts]:
 def _year_columns(rows: list[Row], date_columns: Collection[int]) -> set[int]:
     """The date columns, if a header names a year for each."""
     for row in rows:
-        if all(re.fullmatch(r"(19|20)\d\d", str(_cell(row, column))) for column in date_columns):
+        if all(re.fullmatch(r"(19|20)\d\d", str(row.cell(column))) for column in date_columns):
             return set(date_columns)
     return set()
 
 
 def _blanked(rows: list[Row], columns: set[int]) -> list[Row]:
     kept = ([("" if column in columns else cell) for column, cell in enumerate(row.cells)] for row in rows)
-    return list(filter(_filled, (row._replace(cells=cells) for row, cells in zip(rows, kept, strict=True))))
+    return [row._replace(cells=cells) for row, cells in zip(rows, kept, strict=True) if any(cells)]
 
 
-def _is_dated_title(rows: list[Row], body: list[int], column: int) -> bool:
+def _is_dated_title(rows: list[Row], body: list[Row], headers: list[Row]) -> bool:
     """Whether the first date stands above the header, as the day on which the list was printed does."""
-    if len(body) < 2:
+    if len(body) < 2 or (header := rows[rows.index(body[1]) - 1]) not in headers:
         return False
-    first, header = rows[body[0]], rows[body[1] - 1]
-    if first is header or re.search(r"\d", str(_cell(header, column)) or "0"):
-        return False
-    apart = header.line > first.line + 1 or len(_filled(first)) < len(_filled(header))
-    has_no_header = all(len(_filled(row)) < 2 for row in rows[: body[0]])
-    return apart and has_no_header and len(_filled(header)) >= max(2, len(_filled(rows[body[1]])))
-
-
-def _check_other_row(
-    rows: list[Row], index: int, body: list[int], column: int, has_date: bool, path: Path
-) -> None:
-    row = rows[index]
-    cell, filled = _cell(row, column), _filled(row)
-    if resembles_date(cell):
-        raise _not_a_date(row, cell, path)
-    is_named = cell == "" and (len(row.cells) > column or bool(_NAME.fullmatch(" ".join(map(str, filled)))))
-    is_last_entry = is_named and row.line == rows[body[-1]].line + 1
-    below_header = (above for above in rows[:index] if len(_filled(above)) > 1 and _cell(above, column))
-    if is_named and index < body[0] and any(above.line == row.line - 1 for above in below_header):
-        raise _not_a_date(row, cell, path)
-    if index < body[0] - 1 or (index > body[-1] and not has_date and not is_last_entry):
-        return
-    if has_date:
-        raise ValueError(
-            f"{path}, {row.place}: this date is not in column {column + 1} with the others. "
-            "Move it there, or if the line is a note, begin it with '#'."
-        )
-    if index < body[0] or row.cells in [above.cells for above in rows[: body[0]][-3:]]:
-        return
-    is_year = re.search(r"\b(19|20)\d\d\b", str(filled[0]))
-    if len(filled) > 1 or not (is_year or (cell != "" and len(_filled(rows[body[0]])) > 1)):
-        raise _not_a_date(row, cell, path)
-
-
-def _check_one_date(row: Row, found: dict[int, DateParts], column: int, path: Path) -> None:
-    own = found[column]
-    others = [parts for parts in found.values() if not parts.rest]
-    end = re.sub(_UP_TO, "", own.rest)
-    others += filter(None, [leading_date(end)])
-    if any(other[:3] != own[:3] for other in others) or _is_short_end(end, own, joined=end != own.rest):
-        raise ValueError(
-            f"{path}, {row.place} has two different dates, and they may be a range or alternatives. "
-            "Keep one column of dates, with one line for each day."
-        )
+    first = body[0]
+    apart = header.line > first.line + 1 or len(first.filled) < len(header.filled)
+    has_no_header = all(len(row.filled) < 2 for row in rows if row.line < first.line)
+    return apart and has_no_header and len(header.filled) >= max(2, len(body[1].filled))
 
 
 def _is_short_end(text: str, start: DateParts, joined: bool) -> bool:
@@ -232,33 +226,20 @@ def _is_short_end(text: str, start: DateParts, joined: bool) -> bool:
     return text[0].isdigit() or resembles_date(text) if joined else all(map(month_number, words))
 
 
-def _name_column(rows: list[Row], dates: int) -> int | None:
+def _name_column(rows: list[Row], layout: Layout) -> int | None:
     """The column with the most different words, other than weekdays."""
     words: dict[int, set[str]] = {}
     for row in rows:
         for column, cell in enumerate(row.cells):
-            if column != dates and isinstance(cell, str) and any(map(str.isalpha, cell)):
+            if column not in (layout.column, layout.end_column) and isinstance(cell, str) and _is_words(cell):
                 words.setdefault(column, set()).add(cell)
     if len(words) > 1:
         words = {column: texts for column, texts in words.items() if not all(map(is_weekday, texts))}
     return min(words, key=lambda column: (-len(words[column]), column), default=None)
 
 
-def _holiday_or_note(row: Row, path: Path) -> ValueError:
-    return ValueError(
-        f"{path}, {row.place} may be a holiday or a note. "
-        "Write it like the other lines, or if it is a note, begin it with '#'."
-    )
-
-
-def _not_a_date(row: Row, cell: Cell, path: Path) -> ValueError:
-    if re.fullmatch(r"[3-6]\d{4}", str(cell)):
-        return ValueError(
-            f"{path}, {row.place}: {cell} looks like Excel's number for a date. "
-            "Format the column as dates, and save the file again."
-        )
-    fault = f"{str(cell)[:60]!r} is not a date" if cell != "" else "the date is missing"
-    return ValueError(
-        f"{path}, {row.place}: {fault}. Write one like 2027-12-25 or 20271225, "
-        "or if the line is a note, begin it with '#'."
-    )
+def _is_words(text: str) -> bool:
+    """Whether a cell has letters, other than those of a date or a time."""
+    if not any(map(str.isalpha, text)) or re.fullmatch(r"(?i)[\d:]+ ?[ap]m", text):
+        return False
+    return not (parts := leading_date(text)) or bool(parts.rest)

@@ -9,9 +9,12 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from airflow_delayjobs.common.text import one_line
+from airflow_delayjobs.holidays.coverage import DateList, covered_until
 
 LAST_YEAR = 2100
 """Published calendars stop here, and so do the endless rules of an iCalendar file."""
+NO_FILE = "listed"
+"""The label of dates that a DAG file gives itself."""
 
 
 class HolidaySet(ABC):
@@ -27,9 +30,13 @@ class HolidaySet(ABC):
     def to_json(self) -> dict[str, Any]: ...
 
     @property
+    def lists(self) -> list[DateList]:
+        return []
+
+    @cached_property
     def end(self) -> date | None:
         """The last day that the set's lists cover, or None if it has no list."""
-        return None
+        return covered_until(self.lists)
 
     @property
     def last_year(self) -> int:
@@ -45,23 +52,30 @@ class HolidaySet(ABC):
 class Listed(HolidaySet):
     """Dates that someone listed. They stay ISO text, as stored, so that loading converts nothing."""
 
-    def __init__(self, names: Mapping[str, str], label: str) -> None:
-        self._names, self.label = names, label
+    def __init__(self, names: Mapping[str, str], label: str, end: str | None = None) -> None:
+        self._names, self.label, self._end = names, label, end
 
     @classmethod
-    def of(cls, names: Mapping[date, str], label: str) -> Listed:
+    def of(cls, names: Mapping[date, str], label: str, end: date | None = None) -> Listed:
         # PostgreSQL refuses a NUL in JSON.
-        return cls({day.isoformat(): one_line(names[day]) for day in sorted(names)}, label)
+        return cls(
+            {day.isoformat(): one_line(names[day]) for day in sorted(names)},
+            label,
+            end.isoformat() if end else None,
+        )
 
     def name(self, day: date) -> str | None:
         return self._names.get(day.isoformat())
 
     def to_json(self) -> dict[str, Any]:
-        return {"kind": "dates", "label": self.label, "dates": dict(self._names)}
+        end = {"end": self._end} if self._end else {}
+        return {"kind": "dates", "label": self.label, "dates": dict(self._names), **end}
 
     @property
-    def end(self) -> date | None:
-        return date(self.last_year, 12, 31) if self._names else None
+    def lists(self) -> list[DateList]:
+        days = sorted(map(date.fromisoformat, self._names))
+        end = date.fromisoformat(self._end) if self._end else None
+        return [DateList(days, self.label != NO_FILE, end)] if days else []
 
     @cached_property
     def last_year(self) -> int:
@@ -113,8 +127,8 @@ class Union(HolidaySet):
         return {"kind": "union", "parts": [part.to_json() for part in self._parts]}
 
     @property
-    def end(self) -> date | None:
-        return max(filter(None, (part.end for part in self._parts)), default=None)
+    def lists(self) -> list[DateList]:
+        return [one for part in self._parts for one in part.lists]
 
     @property
     def last_year(self) -> int:
@@ -133,8 +147,8 @@ class Difference(HolidaySet):
         return {"kind": "difference", "parts": [self._kept.to_json(), self._removed.to_json()]}
 
     @property
-    def end(self) -> date | None:
-        return self._kept.end
+    def lists(self) -> list[DateList]:
+        return self._kept.lists
 
     @property
     def last_year(self) -> int:
@@ -144,7 +158,7 @@ class Difference(HolidaySet):
 def holidays_from_json(data: Mapping[str, Any]) -> HolidaySet:
     match data["kind"]:
         case "dates":
-            return Listed(data["dates"], data["label"])
+            return Listed(data["dates"], data["label"], data.get("end"))
         case "union":
             return Union(*map(holidays_from_json, data["parts"]))
         case "difference":

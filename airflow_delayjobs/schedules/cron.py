@@ -30,7 +30,7 @@ class Cron:
         fields = [None if "*" in field else frozenset(field) for field in parsed.expanded]
         fields += [frozenset([0]), None][len(fields) - 5 :]
         minutes, hours, self._monthdays, self._months, self._weekdays, seconds, self.years = fields
-        self._nth = parsed.nth_weekday_of_month
+        self.nth = parsed.nth_weekday_of_month
         self._nearest = parsed.nearest_weekday
         self.every_hour = hours is None or len(hours) == 24
         self.times = tuple(
@@ -43,7 +43,7 @@ class Cron:
     def matches(self, day: date) -> bool:
         if (self._months and day.month not in self._months) or (self.years and day.year not in self.years):
             return False
-        if self._monthdays and self._weekdays and not self._nth and not self._nearest:
+        if self._monthdays and self._weekdays and not self.nth and not self._nearest:
             return self._on_monthday(day) or self._on_weekday(day)
         return self._on_weekday(day) and self._on_monthday(day)
 
@@ -57,9 +57,9 @@ class Cron:
 
     def _on_weekday(self, day: date) -> bool:
         weekday = day.isoweekday() % 7
-        if not self._nth:
+        if not self.nth:
             return not self._weekdays or weekday in self._weekdays
-        wanted = self._nth.get(weekday, ())
+        wanted = self.nth.get(weekday, ())
         is_last = day.day + 7 > monthrange(day.year, day.month)[1]
         return (day.day + 6) // 7 in wanted or (is_last and "l" in wanted)
 

@@ -31,20 +31,33 @@ def items(value: Any) -> list[Any]:
 
 def parse_weekdays(value: str | Iterable[str], argument: str = "weekdays") -> tuple[int, ...]:
     """Read "mon-fri", "Mon, Thu", "Sunday to Thursday" or a list of such, as sorted numbers; Monday is 0."""
-    days: set[int] = set()
     try:
-        for item in items(value):
-            text = re.sub(r"\s*[-–—]\s*|\s+(?:to|through|thru)\s+", "-", item.lower())
-            text = re.sub(r"\bevery\s*day\b", "daily", text)
-            for word in re.sub(r"[,;/&+|.]|\band\b", " ", text.replace(".-", "-")).split():
-                days.update(_WEEKDAY_GROUPS.get(word) or _weekday_range(word))
-    except (AttributeError, TypeError, ValueError):
-        days.clear()
+        text = ",".join(items(value)).lower()
+        text = re.sub(r"\s*[-–—]\s*|\s+(?:to|through|thru)\s+", "-", text).replace(".-", "-")
+        text = re.sub(r"\b(?:every|each|all)\s*days?\b", "daily", text)
+        text = re.sub(r"^daily[,-](?=\w+-\w+$|weekdays?$)", "daily ", text)
+        phrases = [_phrase_days(phrase) for phrase in re.split(r"[,;/&+|]|\band\b", text)]
+        days = set().union(*phrases)
+        if "daily" in re.split(r"\s*,\s*", text) and any(0 < len(phrase) < 7 for phrase in phrases):
+            days.clear()  # "Daily, Sat" may add a day or name the only one.
+    except (TypeError, ValueError):
+        days = set()
     if not days:
         raise ValueError(
             f"{argument}={value!r} does not name days of the week. Write it like 'mon-fri' or 'Mon, Thu'."
         )
     return tuple(sorted(days))
+
+
+def _phrase_days(phrase: str) -> set[int]:
+    """A word for several days is narrowed by days within it: "daily mon-fri" and "all weekdays" are five."""
+    words = re.sub(r"[.():]|\b(?:every|each|on|only)\b", " ", phrase).split()
+    named = [set(_WEEKDAY_GROUPS.get(word) or _weekday_range(word)) for word in words]
+    days: set[int] = set()
+    for word, own in zip(words, named, strict=True):
+        if word not in _WEEKDAY_GROUPS or not any(other < own for other in named):
+            days |= own
+    return days
 
 
 def _weekday_range(word: str) -> list[int]:

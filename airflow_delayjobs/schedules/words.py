@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from calendar import month_name
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date, datetime
 from itertools import groupby
 
 from airflow_delayjobs.common.walltime import WEEKDAYS, clock_text
+from airflow_delayjobs.schedules.cron import parse_cron
 from airflow_delayjobs.schedules.run_times import clock_of
 from airflow_delayjobs.schedules.schedule import Schedule
 
@@ -19,6 +22,17 @@ _POLICIES = {
     "next": "moved to the next business day from {}",
     "previous": "moved to the previous business day from {}",
 }
+# What the describer gets right in each cron field. It words "*/10" as "every 10 days", whatever the month's
+# length, and "5-5" and "23/2" as they are not meant.
+_LIST = r"(?!.*\b(\w+)-\1\b)(?:\*|\?|(?:(?:\d+|[a-z]{3})(?:[-,](?!$)|$))+)"
+_CLOCK_FIELD = rf"{_LIST}|(?:\*|1?\d|(\d+)-(?!\2/)\d+)/\d+"
+_DESCRIBED = (
+    _CLOCK_FIELD,
+    _CLOCK_FIELD,
+    rf"{_LIST}|l|\d+w|w\d+",
+    rf"{_LIST}|\*/[2346]",
+    rf"(?!0-7){_LIST}|\w+#\d",
+)
 _MOST_TIMES = 12
 _LONGEST_LABEL = 200
 
@@ -51,14 +65,28 @@ def _rule(schedule: Schedule) -> str:
 def _cron(expression: str) -> str:
     import cron_descriptor as words  # type: ignore[import-untyped]
 
-    fields = expression.split()
+    fields, nth = expression.lower().split(), ""
     # The describer takes a sixth field for something else, and two day fields as "and" where cron has "or".
-    if len(fields) == 5 and {fields[2], fields[4]} & {"*", "?"} and "l" not in fields[4].lower():
-        try:
-            return str(words.ExpressionDescriptor(expression, use_24hour_time_format=True))[:500] + ","
-        except (words.FormatException, words.MissingFieldException):
-            pass
+    if len(fields) == 5 and {fields[2], fields[4]} & {"*", "?"}:
+        if fields[2] in "*?" and "#" in fields[4] and re.search("[-,]", fields[4]):
+            fields[4], nth = "*", f" on {_nth_weekdays(expression)} of the month,"
+        if all(re.fullmatch(form, field) for form, field in zip(_DESCRIBED, fields, strict=True)):
+            with suppress(words.FormatException, words.MissingFieldException):
+                text = str(words.ExpressionDescriptor(" ".join(fields), use_24hour_time_format=True))
+                return f"{text[:300]},{nth}"
     return f"cron {expression[:500]}"
+
+
+def _nth_weekdays(expression: str) -> str:
+    """Such as "the 1st Mon, Tue and the 3rd Fri"."""
+    days: dict[int, list[int]] = {}
+    for weekday, places in parse_cron(expression).nth.items():
+        for place in places:
+            days.setdefault(-1 if place == "l" else place, []).append((weekday - 1) % 7)
+    return " and ".join(
+        f"the {_place(place)} " + ", ".join(WEEKDAYS[day][:3].title() for day in sorted(days[place]))
+        for place in sorted(days, key=lambda place: place % 7)
+    )
 
 
 def _days(schedule: Schedule) -> str:
@@ -92,7 +120,9 @@ def _holidays(schedule: Schedule) -> str:
         return ""
     counted = schedule.business_days and schedule.on_holiday == "ignore"
     text = ("not counting {}" if counted else _POLICIES[schedule.on_holiday]).format(" and ".join(kinds))
-    return f"{text} (through {holidays.end.year})" if holidays and holidays.end else text
+    if not holidays or not (end := holidays.end):
+        return text
+    return f"{text} (through {end.year if (end.month, end.day) == (12, 31) else end})"
 
 
 def _every_step(seconds: int) -> str:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import date
 from os import PathLike
+from typing import Any
 
 from airflow_delayjobs.common.walltime import day_of
-from airflow_delayjobs.holidays.sets import Difference, HolidaySet, Listed, Published, Union
+from airflow_delayjobs.holidays.sets import NO_FILE, Difference, HolidaySet, Listed, Published, Union
 
 
 class Holidays:
@@ -58,23 +59,35 @@ class Holidays:
         if isinstance(dates, str | date):
             dates = [dates]
         named = dates if isinstance(dates, Mapping) else dict.fromkeys(dates, "")
-        return cls(Listed.of({_day(day): str(name or "") for day, name in named.items()}, "listed"))
+        return cls(Listed.of({_day(day): str(name or "") for day, name in named.items()}, NO_FILE))
 
     @classmethod
     def file(
-        cls, path: str | PathLike[str], encoding: str | None = None, date_order: str | None = None
+        cls,
+        path: str | PathLike[str],
+        encoding: str | None = None,
+        date_order: str | None = None,
+        *,
+        date_column: str | int | None = None,
+        end_column: str | int | None = None,
+        keep: Callable[[dict[Any, str]], object] | None = None,
     ) -> Holidays:
         """The dates in a WebFOCUS holiday file, a CSV or Excel list, or an iCalendar file.
 
         :param path: If relative, it is taken from the DAG file's folder.
         :param encoding: A text file's encoding, such as "cp1252"; detected by default.
         :param date_order: "dmy" or "mdy", for a file whose dates can all be read both ways.
+        :param date_column: The heading of the column that holds the dates, or its number from 1.
+        :param end_column: Likewise for each row's last day. It is included, unless its time is midnight.
+        :param keep: Says whether a row is a holiday, given its cells as text by heading. For an
+            iCalendar event it is given ``{"name": ...}``.
         """
         from airflow_delayjobs.common.dag_folder import from_dag_folder
         from airflow_delayjobs.holidays.files import read_holiday_file
 
         found = from_dag_folder(path)
-        return cls(Listed.of(read_holiday_file(found, encoding, date_order), found.name))
+        days = read_holiday_file(found, encoding, date_order, date_column, end_column, keep)
+        return cls(Listed.of(days, found.name, days.end))
 
     def between(self, first: date | str, last: date | str) -> dict[date, str]:
         """The holidays from ``first`` through ``last``, in order, with their names."""

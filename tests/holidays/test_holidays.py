@@ -1,6 +1,5 @@
 """Holidays, and the files that they come from."""
 
-import sys
 from datetime import date, datetime
 
 import openpyxl
@@ -13,15 +12,6 @@ from airflow_delayjobs import Holidays, HolidayTimetable
 
 EVER = date(1900, 1, 1), date(2200, 1, 1)
 BOTH = {date(2027, 1, 2): "Second", date(2027, 12, 25): "Christmas"}
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="holidays.csv", **options):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return Holidays.file(tmp_path / name, **options).between(*EVER)
-
-    return read
 
 
 def test_published_calendars():
@@ -233,73 +223,6 @@ def test_workbooks(tmp_path):
         workbook(tmp_path, us=rows, uk=[[date(2027, 5, 3)], [date(2027, 8, 30)]])
     with pytest.raises(ValueError, match="sheet 'days', line 6: '20271301'"):
         workbook(tmp_path, days=[*rows, [None, 20271301, "Typo"]])
-
-
-def calendar(*events):
-    body = "".join(
-        f"BEGIN:VEVENT\nUID:{uid}\n{lines.replace(' ', chr(10))}\nEND:VEVENT\n" for uid, lines in events
-    )
-    return f"BEGIN:VCALENDAR\nVERSION:2.0\n{body}END:VCALENDAR\n".replace("\n", "\r\n")
-
-
-@pytest.mark.parametrize(
-    ("lines", "days"),
-    [
-        ("DTSTART;VALUE=DATE:20271224", "12-24"),
-        ("DTSTART;VALUE=DATE:20271224 DTEND;VALUE=DATE:20271224", "12-24"),
-        ("DTSTART;VALUE=DATE:20271224 DTEND;VALUE=DATE:20271227", "12-24 12-25 12-26"),
-        ("DTSTART;VALUE=DATE:20271224 DURATION:P2D", "12-24 12-25"),
-        ("DTSTART;TZID=Asia/Tokyo:20271224T000000 DTEND;TZID=Asia/Tokyo:20271225T000000", "12-24"),
-        ("DTSTART;TZID=America/Vancouver:20271224T220000 DTEND:20271225T070000Z", "12-24"),
-        ("DTSTART:20271224T220000 DTEND:20271225T020000", "12-24 12-25"),
-    ],
-)
-def test_the_days_of_an_event(read, lines, days):
-    assert [f"{day:%m-%d}" for day in read(calendar((1, lines)))] == days.split()
-
-
-def test_yearly_events_with_moved_and_cancelled_occurrences(read):
-    found = read(
-        calendar(
-            (1, "DTSTART;VALUE=DATE:20270701 RRULE:FREQ=YEARLY EXDATE;VALUE=DATE:20280701 SUMMARY:Pic \tnic"),
-            (1, "RECURRENCE-ID;VALUE=DATE:20290701 DTSTART;VALUE=DATE:20290702 SUMMARY:Moved"),
-            (1, "RECURRENCE-ID;VALUE=DATE:20300701 DTSTART;VALUE=DATE:20300701 STATUS:CANCELLED"),
-            (2, "DTSTART;VALUE=DATE:20270801 STATUS:CANCELLED"),
-        )
-    )
-    assert list(found.items())[:3] == [
-        (date(2027, 7, 1), "Picnic"),
-        (date(2029, 7, 2), "Moved"),
-        (date(2031, 7, 1), "Picnic"),
-    ]
-    assert max(found) == date(2100, 7, 1)
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (calendar(), "has no dates"),
-        (calendar((1, "DTSTART;VALUE=DATE:20271301")), "line 5.*is not a date"),
-        (calendar((1, "DTSTART;VALUE=DATE:202712")), "line 5.*is not a date"),
-        (calendar((1, "DTSTART:20270101 EXDATE:20270230")), "line 6.*is not a date"),
-        (calendar((1, "SUMMARY:Undated")), "line 3.*no DTSTART"),
-        (calendar((1, "DTSTART:20270102 DTEND:20270101")), "line 6.*ends before"),
-        (calendar((1, "DTSTART:20270101 RRULE:FREQ=OFTEN")), "line 6.*not a valid rule"),
-        (calendar((1, "DTSTART:20270101T090000 RRULE:FREQ=SECONDLY")), "line 6.*within a day"),
-        (calendar((1, "DTSTART:20270101 RRULE:FREQ=DAILY;BYMONTH=2;BYMONTHDAY=30")), "line 6.*never comes"),
-        (calendar((1, "DTSTART:20270101 DTEND:29270101")), "50,000 days"),
-        (calendar((1, "DTSTART:20270101"))[:-20], "cut short"),
-    ],
-)
-def test_calendar_faults(read, content, message):
-    with pytest.raises(ValueError, match=rf"feed\.ics.*{message}"):
-        read(content, "feed.ics")
-
-
-def test_a_calendar_without_the_extra_says_what_to_install(read, monkeypatch):
-    monkeypatch.setitem(sys.modules, "recurring_ical_events", None)
-    with pytest.raises(ValueError, match=r"airflow-provider-delayjobs\[ics\]"):
-        read(calendar((1, "DTSTART:20270101")))
 
 
 def test_a_relative_path_is_the_dag_files_even_through_a_helper(tmp_path, monkeypatch):

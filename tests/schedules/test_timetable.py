@@ -306,6 +306,8 @@ def test_runs_go_on_after_the_list_ends_and_rare_days_are_found():
         ({"every": "1 hour", "between": ("08:00",)}, "two different times"),
         ({**NINE, "weekdays": "mon-fry"}, "weekdays='mon-fry'"),
         ({**NINE, "weekdays": "T"}, "weekdays='T'"),
+        ({**NINE, "weekdays": "Daily, Sat"}, "weekdays='Daily, Sat'"),
+        ({**NINE, "weekdays": "daily except Sunday"}, "weekdays="),
         ({**NINE, "weekdays": [1]}, "weekdays="),
         ({**NINE, "weekdays": []}, "weekdays="),
         ({**NINE, "monthdays": [0]}, "monthdays="),
@@ -327,12 +329,44 @@ def test_bad_arguments_are_named(arguments, message):
 
 
 @pytest.mark.parametrize(
-    "weekdays", ["MON - FRI", "Mon–Fri", "monday through friday", "Weekdays", "Mo Tu We Th Fr", "Mon.-Fri."]
+    "weekdays",
+    [
+        "MON - FRI",
+        "Mon–Fri",
+        "monday through friday",
+        "Weekdays",
+        "Mo Tu We Th Fr",
+        "Mon.-Fri.",
+        "Daily Mon-Fri",
+        "All weekdays",
+        "Daily (Mon-Fri)",
+        "Daily, Mon-Fri",
+        "Daily - Mon to Fri",
+        "Mon-Fri daily",
+        "every weekday",
+        "Every day Mon-Fri",
+        "weekdays only",
+    ],
 )
 def test_weekdays_as_people_type_them(weekdays):
     assert timetable(**NINE, weekdays=weekdays) == timetable(
         **NINE, weekdays=["mon", "tues-thurs", "Fridays"]
     )
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("Weekdays Mon-Thu", "mon-thu"),
+        ("Daily Mon, Wed", "mon, wed"),
+        ("Weekdays and Sat", "mon-sat"),
+        ("weekdays weekends", "mon-sun"),
+        ("All", "mon-sun"),
+        ("every day", "mon-sun"),
+    ],
+)
+def test_a_word_for_several_days_is_narrowed_only_by_days_within_it(typed, meant):
+    assert timetable(**NINE, weekdays=typed) == timetable(**NINE, weekdays=meant)
 
 
 @pytest.mark.parametrize("zone", [ZoneInfo("UTC"), pendulum.timezone("UTC"), UTC])
@@ -355,6 +389,13 @@ def test_a_zone_may_be_an_object(zone):
         ({"every": "45 minutes", "between": ("08:00", "17:00")}, "Every 45 minutes 08:00–17:00 UTC"),
         ({"every": "2 weeks", "start": "2027-01-04"}, "Every 2 weeks on Mon 00:00 UTC, from 2027-01-04"),
         ({"cron": "0 9 * * 1-5"}, "At 09:00, Monday through Friday, UTC"),
+        ({"cron": "0 9 * * 1-5#1"}, "At 09:00, on the 1st Mon, Tue, Wed, Thu, Fri of the month, UTC"),
+        ({"cron": "0 9 * * sun#3,mon#1"}, "At 09:00, on the 1st Mon and the 3rd Sun of the month, UTC"),
+        ({"cron": "0 9 * * tue#2"}, "At 09:00, on the second Tuesday of the month, UTC"),
+        ({"cron": "0 9 * * MON-FRI"}, "At 09:00, Monday through Friday, UTC"),
+        ({"cron": "0 9 5-5 * *"}, "Cron 0 9 5-5 * * UTC"),
+        ({"cron": "0 23/2 * * *"}, "Cron 0 23/2 * * * UTC"),
+        ({"cron": "0 9 */10 * *"}, "Cron 0 9 */10 * * UTC"),
         ({"cron": "@midnight"}, "At 00:00, UTC"),
         ({"cron": "0 9 1 * mon"}, "Cron 0 9 1 * mon UTC"),
         ({**NINE, "active": False}, "Inactive: daily 09:00 UTC"),

@@ -1,0 +1,67 @@
+"""The words by which a header, a title or a note is told from a holiday that lacks its date."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+
+from airflow_delayjobs.common.tables import Cell
+from airflow_delayjobs.holidays.date_spellings import is_undecided, resembles_date
+
+# Found inside a heading too, as in "HOLDATE" or "Startdatum".
+_DATE_STEMS = re.compile(
+    r"dat[aeou]|d[aá]tum|dagsetning|fecha|tarih|tarikh|tanggal|tarehe|petsa|päivä|kuupäev|ngày|yyyy|\bdt\b"
+    r"|дат[аыиу]|ημερομην|תאריך|تاريخ|تاریخ|तारीख|दिनांक|তারিখ|วันที่|日付|日期|月日|日にち|날짜|일자"
+)
+_DATE_WORDS = re.compile(
+    r"days?|dt|ds|dtstart|when|from|start|starts|begin|first day|observed|observance|closed|closures?|off"
+    r"|(19|20)\d\d|tag|von|beginn|wann|jour|du|début|quand|d[ií]a|desde|inicio|início|giorno|dal|dag|van"
+    r"|dzień|den|pvm|gün|день|日"
+)
+_NAME_WORDS = re.compile(
+    r"((public|bank|company|holiday|event) )?(name|holiday)|description|event|occasion|title|subject|summary"
+    r"|reason|comments?|notes?|weekday|feiertag|bezeichnung|nom|fête|jour férié|libellé|nombre|festivo"
+    r"|feriado|nome|festività|naam|feestdag|namn|navn|nimi|nazwa|název|název svátku|név|название|праздник"
+    r"|назва|名称|名前|祝日名?|休日|节日|節日|假日|이름|공휴일"
+)
+_TITLE_WORDS = re.compile(
+    r"holidays|calendar|closures|closed|days off|dates|schedule|list|feiertage|kalender|fériés|calendrier"
+    r"|festivos|feriados|calendario|festività|feestdagen|祝日|休日|假日",
+    re.IGNORECASE,
+)
+STAMP = re.compile(
+    r"(?:(?:last )?(?:updated|revised|modified)|printed|generated|exported|issued|as of|effective|approved"
+    r"|published)(?: on| at)?:?",
+    re.IGNORECASE,
+)
+_NOTE = re.compile(
+    r"[*†‡¹²³※©]|\(?\d\) |(?:notes?|n\.?b\.?|sources?|contact|version|stand|page|hinweis|quelle"
+    r"|(?:prepared|approved|created) by|(?:grand )?total|count|sum|summe|gesamt|合計)(?![^\W\d])",
+    re.IGNORECASE,
+)
+
+
+def heading_key(cell: Cell) -> str:
+    """The form in which headings are compared."""
+    return " ".join(unicodedata.normalize("NFC", str(cell)).casefold().replace("_", " ").split())
+
+
+def is_header(cells: list[Cell], date_cell: Cell) -> bool:
+    """Whether a row with no date names the columns. ``date_cell`` is the one above the dates."""
+    text = heading_key(re.sub(r"\(.*\)", "", str(date_cell)) or date_cell)
+    words = re.findall(r"\w+", text)
+    if is_undecided(date_cell) or resembles_date(date_cell):
+        return False
+    if len(words) <= 4 and (_DATE_STEMS.search(text) or _DATE_WORDS.fullmatch(text)):
+        return True
+    names = [cell for cell in cells if _NAME_WORDS.fullmatch(heading_key(cell))]
+    return len(words) <= 2 and len(cells) > 1 and bool(names)
+
+
+def is_title(text: str) -> bool:
+    return bool(_TITLE_WORDS.search(text))
+
+
+def is_marked_note(text: str) -> bool:
+    """Whether the text begins as footnotes, totals and signatures do."""
+    return bool(_NOTE.match(text) or STAMP.match(text))

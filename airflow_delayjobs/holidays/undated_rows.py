@@ -1,0 +1,100 @@
+"""Rows with nothing in the date column. One that may have been meant as a holiday is a fault."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from airflow_delayjobs.common.tables import Cell, Row
+from airflow_delayjobs.holidays.date_spellings import dates_within, is_undecided, leading_date, resembles_date
+from airflow_delayjobs.holidays.headings import is_marked_note, is_title
+
+_NAME = re.compile(r"[^\W\d_]+(?:[-'’. ]+[^\W\d_]+){0,4}")  # a few words, where a note is a sentence
+_AS_NOTE = "or if the line is a note, begin it with '#'."
+HOLIDAY_OR_NOTE = f" may be a holiday or a note. Write it like the other lines, {_AS_NOTE}"
+
+
+class Layout(NamedTuple):
+    """Where a table's holidays are."""
+
+    column: int
+    end_column: int | None
+    column_is_named: bool
+    header: Row | None
+    first: Row
+    last: Row
+    tabular: bool
+    """Whether most holidays fill several cells."""
+
+
+def row_fault(row: Row, layout: Layout) -> str | None:
+    """What is wrong with the row, to follow its place in a message; None for a title, heading or note."""
+    cell, header = row.cell(layout.column), layout.header
+    if header and row.cells == header.cells:
+        return None
+    if resembles_date(cell):
+        return not_a_date(cell)
+    if header and row.line < header.line:
+        return None
+    if any(map(leading_date, row.filled)):
+        return _date_elsewhere(row, layout)
+    text, above = " ".join(map(str, row.filled)), row.line < layout.first.line
+    inside = row.line < layout.last.line and (not above or bool(header and layout.tabular))
+    if not (_is_section_heading(row, layout) if inside else _is_title_or_footnote(row, layout)):
+        if above and not header and cell != "":
+            return f"{not_a_date(cell)} If it is the header, give date_column={str(cell)[:60]!r}."
+        return not_a_date(cell)
+    return HOLIDAY_OR_NOTE if _names_a_holiday(text, above) else None
+
+
+def not_a_date(cell: Cell) -> str:
+    if re.fullmatch(r"[3-6]\d{4}", str(cell)):
+        return f": {cell} looks like Excel's number for a date. Format the column as dates, and save again."
+    fault = f"{str(cell)[:60]!r} is not a date" if cell != "" else "the date is missing"
+    return f": {fault}. Write one like 2027-12-25 or 20271225, {_AS_NOTE}"
+
+
+def _date_elsewhere(row: Row, layout: Layout) -> str | None:
+    if not layout.column_is_named:
+        return (
+            f": this date is not in column {layout.column + 1} with the others. Move it there, "
+            f"name the column that counts with date_column=, {_AS_NOTE}"
+        )
+    has_end = layout.end_column is not None and row.cell(layout.end_column) != ""
+    if not has_end and all(map(leading_date, row.filled)):  # Lists side by side, and the other is longer.
+        return None
+    return ": the date is not in date_column=. Write it there, or leave such rows out with keep=."
+
+
+def _is_section_heading(row: Row, layout: Layout) -> bool:
+    if len(row.filled) > 1:
+        return False
+    is_year = re.search(r"\b(19|20)\d\d\b", str(row.filled[0]))
+    return bool(is_year) or (layout.tabular and row.cell(layout.column) != "")
+
+
+def _is_title_or_footnote(row: Row, layout: Layout) -> bool:
+    text, above = " ".join(map(str, row.filled)), row.line < layout.first.line
+    if is_marked_note(text):
+        return True
+    if len(row.filled) > 1:  # A holiday with no date, unless it is a sentence that a comma has split.
+        if any(map(resembles_date, row.filled)):
+            return False
+        is_label = str(row.filled[0]).endswith((":", "：")) and not str(layout.last.filled[0]).endswith(":")
+        return not layout.tabular or is_label or (above and is_title(text))
+    if row.cell(layout.column) != "" or (above and is_title(text)):
+        return True
+    is_beside = row.line in (layout.first.line - 1, layout.last.line + 1)
+    is_name, follows_gap = bool(_NAME.fullmatch(text)), len(row.cells) > layout.column
+    return not ((is_beside and is_name) or (follows_gap and (is_beside or is_name)))
+
+
+def _names_a_holiday(text: str, above: bool) -> bool:
+    """Whether a line is like "Christmas 2027-12-25", "Easter to be confirmed" or "days = [2027-01-01"."""
+    if is_marked_note(text):
+        return False
+    has_date = bool(dates_within(text))
+    if has_date and re.search(r"[\[{=]\W*\d", text):
+        return True
+    is_short = len(re.findall(r"[^\W\d_]+", text)) <= 5
+    return is_short and (has_date or is_undecided(text)) and not (above and is_title(text))
