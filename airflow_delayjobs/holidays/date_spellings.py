@@ -7,7 +7,7 @@ from datetime import date, datetime, time
 from typing import NamedTuple
 
 from airflow_delayjobs.common.tables import Cell
-from airflow_delayjobs.holidays.date_words import is_weekday, month_number, resembles_date_word
+from airflow_delayjobs.holidays.date_words import MONTHS, is_weekday, month_number, resembles_date_word
 
 FIRST_YEAR, LAST_YEAR = 1900, 2199
 
@@ -41,8 +41,8 @@ _PARTIAL = [
 # Excel's errors, its mark for too narrow a column, and what people write until they know.
 _PLACEHOLDER = re.compile(r"#[A-Z/0]+[!?]?|#{5,}|\?+|TB[ACD]", re.IGNORECASE)
 _UNDECIDED = re.compile(
-    r"\b(?:tb[acd]|to be \w+|to follow|not (?:yet|set|known|fixed)|no date|unknown|pending|unconfirmed"
-    r"|offen|folgt|à (?:confirmer|définir)|por (?:confirmar|definir))\b|未定|\?\?",
+    r"\b(?:tb[acd]|to be \w+|to follow|not (?:yet|set|known|fixed)|no (?:fixed )?date|unknown|pending|varies"
+    r"|unconfirmed|offen|folgt|à (?:confirmer|définir)|por (?:confirmar|definir))\b|未定|\?\?",
     re.IGNORECASE,
 )
 _IN_WORDS = re.compile(
@@ -104,8 +104,8 @@ def leading_date(cell: Cell) -> DateParts | None:
 
 
 def dates_within(cell: Cell, unless_mentioned: bool = False) -> list[DateParts]:
-    """The real dates anywhere in a text, other than those with a two-digit year, which may be any number."""
-    if not isinstance(cell, str) or not re.search(r"\d{4}", cell):
+    """The real dates anywhere in a text. In "1 May 10" the last number may be no year, so that is none."""
+    if not isinstance(cell, str) or not re.search(r"\d{4}|\d[-/.]\d", cell):
         return []
     text = _normal(cell)
     return [
@@ -113,7 +113,7 @@ def dates_within(cell: Cell, unless_mentioned: bool = False) -> list[DateParts]:
         for spelling in _SPELLINGS
         for found in spelling.finditer(text)
         if (parts := _parts(found))
-        and not parts.short_year
+        and (parts.either_order or not parts.short_year)
         and (parts.as_date("dmy") or parts.as_date("mdy"))
         if not (unless_mentioned and _MENTION.search(text[max(found.start() - 40, 0) : found.start()]))
     ]
@@ -128,6 +128,12 @@ def is_midnight(cell: Cell) -> bool:
 def is_undecided(cell: Cell) -> bool:
     """Whether a text says that a date is not known yet."""
     return bool(_UNDECIDED.search(str(cell)))
+
+
+def is_vague_date(cell: Cell) -> bool:
+    """Whether a cell is a few words in place of a date, like "late December" or "to be confirmed"."""
+    words = re.findall(r"[^\W\d_]+", str(cell).lower())
+    return len(words) <= 4 and (is_undecided(cell) or not set(words).isdisjoint(MONTHS))
 
 
 def _match(text: str) -> DateParts | None:

@@ -6,7 +6,7 @@ import re
 import unicodedata
 
 from airflow_delayjobs.common.tables import Cell
-from airflow_delayjobs.holidays.date_spellings import is_undecided, resembles_date
+from airflow_delayjobs.holidays.date_spellings import is_undecided, is_vague_date, resembles_date
 
 # Found inside a heading too, as in "HOLDATE" or "Startdatum".
 _DATE_STEMS = re.compile(
@@ -14,7 +14,8 @@ _DATE_STEMS = re.compile(
     r"|дат[аыиу]|ημερομην|תאריך|تاريخ|تاریخ|तारीख|दिनांक|তারিখ|วันที่|日付|日期|月日|日にち|날짜|일자"
 )
 _DATE_WORDS = re.compile(
-    r"days?|dt|ds|dtstart|when|from|start|starts|begin|first day|observed|observance|closed|closures?|off"
+    r"days?|dt|ds|dtstart|when|from|start|starts|begin|day (and|&) month"
+    r"|observed|observance|closed|closures?|off"
     r"|(19|20)\d\d|tag|von|beginn|wann|jour|du|début|quand|d[ií]a|desde|inicio|início|giorno|dal|dag|van"
     r"|dzień|den|pvm|gün|день|日"
 )
@@ -50,9 +51,9 @@ def is_header(cells: list[Cell], date_cell: Cell) -> bool:
     """Whether a row with no date names the columns. ``date_cell`` is the one above the dates."""
     text = heading_key(re.sub(r"\(.*\)", "", str(date_cell)) or date_cell)
     words = re.findall(r"\w+", text)
-    if is_undecided(date_cell) or resembles_date(date_cell):
+    if is_undecided(date_cell) or is_vague_date(date_cell) or resembles_date(date_cell):
         return False
-    if len(words) <= 4 and (_DATE_STEMS.search(text) or _DATE_WORDS.fullmatch(text)):
+    if len(words) <= 6 and (_DATE_STEMS.search(text) or _DATE_WORDS.fullmatch(text)):
         return True
     names = [cell for cell in cells if _NAME_WORDS.fullmatch(heading_key(cell))]
     return len(words) <= 2 and len(cells) > 1 and bool(names)

@@ -81,7 +81,7 @@ def dated_rows(rows: list[Row], selection: Selection, path: Path) -> list[DatedR
             # With no header known, the row may be the one that ``keep`` looks for.
             kept = bool(fault) and ((not layout.header and row.line < layout.first.line) or keeps(row))
         elif row.line >= layout.first.line:
-            fault, kept = _dated_row_fault(row, dates[row.line], layout), keeps(row)
+            fault, kept = _dated_row_fault(row, dates[row.line], layout, names), keeps(row)
             found.append(_dated_row(row, dates[row.line], layout, names, kept))
         else:
             continue
@@ -134,7 +134,7 @@ def _dated_row(
     return DatedRow(start, end, name, kept)
 
 
-def _dated_row_fault(row: Row, dates: dict[int, DateParts], layout: Layout) -> str | None:
+def _dated_row_fault(row: Row, dates: dict[int, DateParts], layout: Layout, names: int | None) -> str | None:
     own, end = dates[layout.column], layout.end_column
     if layout.tabular and len(row.filled) == 1 and any(map(str.isalpha, own.rest)):
         return HOLIDAY_OR_NOTE
@@ -142,11 +142,17 @@ def _dated_row_fault(row: Row, dates: dict[int, DateParts], layout: Layout) -> s
         return not_a_date(row.cell(end))
     after = re.sub(_UP_TO, "", own.rest)
     others = list(filter(None, [leading_date(after)]))
+    has_short_end = _is_short_end(after, own, joined=after != own.rest)
     if not layout.column_is_named:
         cells = [cell for column, cell in enumerate(row.cells) if column != end]
         others += [parts for column, parts in dates.items() if column != end and not parts.rest]
         others += [parts for cell in cells for parts in dates_within(cell, unless_mentioned=True)]
-    if all(map(own.same_day, others)) and not _is_short_end(after, own, joined=after != own.rest):
+        texts = [str(cell) for column, cell in enumerate(row.cells) if column not in (*dates, names)]
+        short = [
+            text for text in texts if re.fullmatch(r"\d\d?\W{1,2}[^\W\d]{3,}|[^\W\d]{3,}\W{1,2}\d\d?", text)
+        ]
+        has_short_end |= any(_is_short_end(text, own, joined=False) for text in short)
+    if all(map(own.same_day, others)) and not has_short_end:
         return None
     return (
         " has two different dates, and they may be a range or alternatives. Write a line for each day, "

@@ -6,7 +6,13 @@ import re
 from typing import NamedTuple
 
 from airflow_delayjobs.common.tables import Cell, Row
-from airflow_delayjobs.holidays.date_spellings import dates_within, is_undecided, leading_date, resembles_date
+from airflow_delayjobs.holidays.date_spellings import (
+    dates_within,
+    is_undecided,
+    is_vague_date,
+    leading_date,
+    resembles_date,
+)
 from airflow_delayjobs.holidays.headings import is_marked_note, is_title
 
 _NAME = re.compile(r"[^\W\d_]+(?:[-'’. ]+[^\W\d_]+){0,4}")  # a few words, where a note is a sentence
@@ -75,13 +81,17 @@ def _is_section_heading(row: Row, layout: Layout) -> bool:
 
 def _is_title_or_footnote(row: Row, layout: Layout) -> bool:
     text, above = " ".join(map(str, row.filled)), row.line < layout.first.line
+    if len(row.filled) > 1 and (is_vague_date(row.cell(layout.column)) or is_undecided(row.filled[-1])):
+        return False
     if is_marked_note(text):
         return True
     if len(row.filled) > 1:  # A holiday with no date, unless it is a sentence that a comma has split.
         if any(map(resembles_date, row.filled)):
             return False
         is_label = str(row.filled[0]).endswith((":", "：")) and not str(layout.last.filled[0]).endswith(":")
-        return not layout.tabular or is_label or (above and is_title(text))
+        words = len(text.split())
+        is_prose = (above and words > 3 and is_title(text)) or (words > 7 and text.endswith("."))
+        return not layout.tabular or is_label or is_prose
     if row.cell(layout.column) != "" or (above and is_title(text)):
         return True
     is_beside = row.line in (layout.first.line - 1, layout.last.line + 1)

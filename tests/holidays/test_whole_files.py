@@ -104,6 +104,11 @@ def test_rows_left_out_may_be_faulty_and_still_show_the_date_order(read):
     "content",
     [
         "[2027-01-01, 2027-03-26, 2027-12-24]",
+        "[01/01/27, 26/03/27, 24/12/27]",
+        "2027-12-28,Shutdown,30 Dec",
+        "Summer holidays,late July\nEve,2027-12-24",
+        "Holiday,late December\nEve,2027-12-24",
+        "Eve,2027-12-24\nTotal eclipse,to be confirmed",
         "holidays = [2027-01-01, 2027-03-26]",
         "holidays = [2027-01-01,\n2027-03-26,\n2027-12-24]",
         "Closed on 2027-01-01, 2027-03-26",
@@ -127,7 +132,17 @@ def test_a_name_may_say_which_day_it_stands_for(read):
 
 
 @pytest.mark.parametrize(
-    "cell", ["to be confirmed", "first of January", "24 & 27 Dec 2027", "soon", "date TBC", "Datum folgt", ""]
+    "cell",
+    [
+        "to be confirmed",
+        "first of January",
+        "24 & 27 Dec 2027",
+        "soon",
+        "date varies",
+        "date TBC",
+        "Datum folgt",
+        "",
+    ],
 )
 @pytest.mark.parametrize("place", [0, 1, 2])
 @pytest.mark.parametrize("form", ["{1},{0}", "{0},{1}"])
@@ -143,6 +158,7 @@ def test_a_holiday_with_no_date_is_refused_in_any_row(read, cell, place, form, h
     "header",
     [
         "Holiday,When",
+        "x,Date of the public holiday",
         "HOL_NM,HOL_DT",
         "x,HOLDATE",
         "Wat,Datum (dd-mm-jjjj)",
@@ -152,7 +168,8 @@ def test_a_holiday_with_no_date_is_refused_in_any_row(read, cell, place, form, h
     ],
 )
 def test_headers_in_many_forms(read, header):
-    assert read(f"Company,Acme\n{header}\nEve,2027-12-24\n* Half days, too\nTotal,1") == {
+    note = "If a holiday falls on a Saturday, the Friday before is off."
+    assert read(f"Company,Acme\n{header}\nEve,2027-12-24\n* Half days, too\nTotal,1\n{note}") == {
         date(2027, 12, 24): "Eve"
     }
 
