@@ -71,7 +71,7 @@ def parse_places(value: object, column: str) -> tuple[int, ...]:
     places: list[object] = []
     for item in items(value):
         for word in re.split(r"&|\band\b", str(item).lower()):
-            word = word.strip().removesuffix(" day")
+            word = re.sub(r"(?: day|\.0?)$", "", word.strip())  # "last day", a German "15.", pandas' "15.0"
             span = re.fullmatch(r"(\d\d?) ?[-–] ?(\d\d?)", word)
             if span and int(span[1]) < int(span[2]):
                 places += range(int(span[1]), int(span[2]) + 1)

@@ -90,6 +90,7 @@ def test_days_that_could_mean_two_things_are_refused(days):
         ("next", {"days": "1st of month"}, [(1, 4), (2, 1)]),
         ("skip", {"monthdays": "15th & last"}, [(1, 15), (1, 31)]),
         ("skip", {"monthdays": "1-7", "days": "tue"}, [(1, 5), (2, 2)]),
+        ("skip", {"monthdays": "5., 15.0"}, [(1, 5), (1, 15)]),
         ("skip", {"monthdays": [-2]}, [(1, 30), (2, 27)]),
         ("skip", {"days": "Last Friday"}, [(1, 29), (2, 26)]),
     ],
