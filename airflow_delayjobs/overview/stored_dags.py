@@ -22,7 +22,7 @@ from airflow.models.serialized_dag import SerializedDagModel
 from airflow.serialization.decoders import decode_timetable
 from airflow.timetables.base import TimeRestriction
 from airflow.utils.session import create_session
-from sqlalchemy import bindparam, func, select, text, true
+from sqlalchemy import bindparam, func, select, text, true, tuple_
 
 from airflow_delayjobs.common.run_context import dag_zone
 
@@ -104,33 +104,20 @@ def among(column: Any, values: Collection[str] | None) -> Any:
 
 def stored_dags(session: Session, dag_ids: Collection[str] | None = None) -> dict[str, StoredDag]:
     """The DAGs whose files are still there, in the order of their ids."""
-    newest = (
-        select(DagVersion.dag_id, func.max(DagVersion.version_number).label("number"))
-        .group_by(DagVersion.dag_id)
-        .subquery()
-    )
+    numbers = select(DagVersion.dag_id, func.max(DagVersion.version_number)).group_by(DagVersion.dag_id)
+    newest = select(DagVersion.id).where(tuple_(DagVersion.dag_id, DagVersion.version_number).in_(numbers))
+    is_newest = SerializedDagModel.dag_version_id.in_(newest)
     heads = session.execute(
         select(DagModel, SerializedDagModel.dag_hash)
-        .join(newest, newest.c.dag_id == DagModel.dag_id)
-        .join(DagVersion, _is_newest(newest))
-        .join(SerializedDagModel, SerializedDagModel.dag_version_id == DagVersion.id)
-        .where(~DagModel.is_stale, among(DagModel.dag_id, dag_ids))
+        .join(SerializedDagModel, SerializedDagModel.dag_id == DagModel.dag_id)
+        .where(is_newest, ~DagModel.is_stale, among(DagModel.dag_id, dag_ids))
     ).all()
     if changed := [m.dag_id for m, digest in heads if _outlines.get(m.dag_id, ("",))[0] != digest]:
-        bodies = (
-            select(SerializedDagModel)
-            .join(DagVersion, SerializedDagModel.dag_version_id == DagVersion.id)
-            .join(newest, _is_newest(newest))
-            .where(among(DagVersion.dag_id, changed))
-        )
+        bodies = select(SerializedDagModel).where(is_newest, among(SerializedDagModel.dag_id, changed))
         for body in session.scalars(bodies.execution_options(yield_per=100)):
             _outlines[body.dag_id] = (body.dag_hash, outline(body.data))
     models = sorted((model for model, _ in heads if model.dag_id in _outlines), key=lambda m: m.dag_id)
     return {model.dag_id: StoredDag(model, _outlines[model.dag_id][1]) for model in models}
-
-
-def _is_newest(newest: Any) -> Any:
-    return (DagVersion.dag_id == newest.c.dag_id) & (DagVersion.version_number == newest.c.number)
 
 
 def outline(data: Any) -> Outline:

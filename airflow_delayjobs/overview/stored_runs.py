@@ -16,7 +16,7 @@ from airflow.models.dagrun import DagRun
 from airflow.models.taskinstance import TaskInstance
 from airflow.models.taskreschedule import TaskReschedule
 from airflow.models.xcom import XComModel
-from sqlalchemy import and_, case, exists, func, null, or_, select
+from sqlalchemy import and_, case, exists, func, null, or_, select, tuple_
 from sqlalchemy.orm import Session, aliased
 
 from airflow_delayjobs.common.runs import PAST_AFTER, due_time
@@ -138,14 +138,9 @@ def _work_end(runs: Any, dags: Dags) -> Any:
 
 def last_automated_runs(session: Session, dag_ids: list[str]) -> dict[str, DagRun]:
     automated = RUN.run_type.in_(("scheduled", "backfill"))
-    last = (
-        select(RUN.dag_id, func.max(RUN.run_after).label("due"))
-        .where(automated, among(RUN.dag_id, dag_ids))
-        .group_by(RUN.dag_id)
-        .subquery()
-    )
-    query = select(RUN).join(last, (RUN.dag_id == last.c.dag_id) & (RUN.run_after == last.c.due))
-    return {run.dag_id: run for run in session.scalars(query.where(automated))}
+    last = select(RUN.dag_id, func.max(RUN.run_after)).where(automated, among(RUN.dag_id, dag_ids))
+    is_last = tuple_(RUN.dag_id, RUN.run_after).in_(last.group_by(RUN.dag_id))
+    return {run.dag_id: run for run in session.scalars(select(RUN).where(automated, is_last))}
 
 
 def variant(dag: StoredDag, name: str, conf: Mapping[str, Any] | None = None) -> str | None:
