@@ -55,7 +55,6 @@ class LogEmailNotifier(RunDateInTemplates, BaseNotifier):
     """
 
     template_fields: Sequence[str] = ("smtp_conn_id", "from_email", "recipient_conn_ids")
-    template_ext: Sequence[str] = (".sql",)
 
     def __init__(
         self,
@@ -98,8 +97,8 @@ class LogEmailNotifier(RunDateInTemplates, BaseNotifier):
             faults.append(f"Could not render subject={self.subject!r}: {error}")
         with tempfile.TemporaryDirectory(prefix="delayjobs-") as folder:
             faults += self._send(list(map(self._prepare(context, subject, Path(folder)), people))).problems()
-        if faults or not people:
-            raise RuntimeError("\n".join(faults) or "There is nobody to mail: to gave no address.")
+        if faults:
+            raise RuntimeError("\n".join(faults))
 
     def _send(self, letters: list[Letter]) -> Round:
         began = now()

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from email.headerregistry import Address
 from email.message import EmailMessage, MIMEPart
 from email.policy import SMTP
-from email.utils import formatdate
+from email.utils import formataddr, formatdate
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,8 @@ from typing import Any
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.sending.people import Person
 
-_POLICY = SMTP.clone(cte_type="7bit")
+_POLICY = SMTP.clone(cte_type="7bit", refold_source="none")
+_LONGEST_NAME = 120  # encoded, it still fits the longest line that SMTP allows
 _HTML = """\
 <!doctype html>
 <html><body style="margin:0;padding:16px;font:15px/1.5 -apple-system,'Segoe UI',Arial,sans-serif">
@@ -89,16 +90,26 @@ def message_id(*parts: str | Sequence[str]) -> str:
     return f"<{hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:40]}@delayjobs.invalid>"
 
 
-def envelope(person: Person) -> Address:
+def envelope(person: Person) -> str:
+    """The address as mail servers know it. Python's own IDNA is of 2003, and turns ß into ss."""
+    import idna
+
     user, _, domain = person.address.rpartition("@")
-    return Address(_header_text(person.name), user, domain.encode("idna").decode())
+    ascii_domain = domain if domain.isascii() else idna.encode(domain, uts46=True).decode()
+    return Address("", user, ascii_domain).addr_spec
+
+
+def _mailbox(person: Person) -> str:
+    """On one line: ``email`` drops the quotes of a name that it folds, so a comma would part it in two."""
+    name = formataddr((_header_text(person.name)[:_LONGEST_NAME], "")).removesuffix("<>")
+    return f"{name}<{envelope(person)}>" if name else envelope(person)
 
 
 def wire_form(letter: Letter, sender: Person, utf8: bool) -> Iterator[bytes]:
     """What follows SMTP's DATA, in pieces: ``email`` would hold each file in memory several times over."""
     message = EmailMessage(_POLICY.clone(utf8=utf8))
-    message["From"] = envelope(sender)
-    message["To"] = envelope(letter.to)
+    message.set_raw("From", _mailbox(sender))
+    message.set_raw("To", _mailbox(letter.to))
     message["Subject"] = _header_text(letter.subject)
     message["Date"] = formatdate(usegmt=True)
     message["Message-ID"] = letter.id
@@ -119,8 +130,10 @@ def wire_form(letter: Letter, sender: Person, utf8: bool) -> Iterator[bytes]:
 
 
 def _file_part(boundary: str, name: str, path: Path) -> Iterator[bytes]:
-    part = MIMEPart(_POLICY.clone(refold_source="none"))  # it would break the workbook's type in mid-word
-    part.set_raw("Content-Type", _TYPES[name.rpartition(".")[2].lower()])
+    part = MIMEPart(_POLICY)
+    part.set_raw(
+        "Content-Type", _TYPES[name.rpartition(".")[2].lower()]
+    )  # folding would break it in mid-word
     part.add_header("Content-Disposition", "attachment", filename=name)
     part["Content-Transfer-Encoding"] = "base64"
     yield f"--{boundary}\r\n".encode() + part.as_bytes()

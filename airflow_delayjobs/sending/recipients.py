@@ -63,6 +63,15 @@ def connections_of(entries: Sequence[ToItem]) -> list[str]:
     return sorted({entry.conn_id for entry in entries if isinstance(entry, SqlRecipients)})
 
 
+def sql_template(sql: Any) -> Any:
+    """A query, or a ``.sql`` file's name, as a template.
+
+    Airflow's ``template_ext`` would take every text of a task that ends so for a file, a subject too.
+    """
+    is_file = isinstance(sql, str) and sql.endswith(".sql") and "\n" not in sql
+    return f"{{% include {sql!r} %}}" if is_file else sql
+
+
 def _is_template(text: str) -> bool:
     return "{{" in text or "{%" in text
 
@@ -81,7 +90,9 @@ class Directory:
     _hooks: dict[str, Any] = field(default_factory=dict)
 
     def people(self, entries: Sequence[ToItem]) -> list[Person]:
+        """An entry may find nobody, such as a list of extra readers, but all of them together may not."""
         found: list[Person] = []
+        empty: list[ToItem] = []
         for entry in entries:
             if isinstance(entry, Person):
                 found.append(entry)
@@ -94,9 +105,12 @@ class Directory:
                 continue
             people, bad = read_people("\n".join(map(str, texts)))
             found += people
+            empty += [entry] * (not people and not bad)
             self.failed |= {
                 text: SendError(f"{text!r} is not a mail address", temporary=False) for text in bad
             }
+        if not found:
+            self.failed |= {str(entry): SendError("It names nobody.", temporary=False) for entry in empty}
         return distinct(found)
 
     def _fill(self, template: str) -> list[Any]:
@@ -109,7 +123,7 @@ class Directory:
     def _query(self, entry: SqlRecipients) -> list[Any]:
         if entry.conn_id in self._outages:
             raise self._outages[entry.conn_id]
-        query = Query(entry.conn_id, self.render(entry.sql), self.render(entry.parameters))
+        query = Query(entry.conn_id, self.render(sql_template(entry.sql)), self.render(entry.parameters))
         if entry.conn_id not in self._hooks:
             self._hooks[entry.conn_id] = sql_hook(entry.conn_id)
         try:

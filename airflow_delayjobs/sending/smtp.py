@@ -72,7 +72,7 @@ class SmtpSession:
 
     def send(self, letter: Letter) -> None:
         try:
-            sender, to = envelope(self.sender).addr_spec, envelope(letter.to).addr_spec
+            sender, to = envelope(self.sender), envelope(letter.to)
             utf8 = not (sender + to).isascii()
             pieces = wire_form(letter, self.sender, utf8)
         except ValueError as error:  # such as a domain that has no IDNA form

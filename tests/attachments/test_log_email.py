@@ -78,13 +78,13 @@ def test_secrets_that_the_file_still_holds_are_masked(log, mailbox):
     log('known only later: quo"ted-sécret')
     log("-----KEY-first-half", logger="task.stdout")
     log("second-half-----", logger="task.stdout")
-    log("to postgres://etl:in@url@db/x with UID=etl;PWD=in-odbc;Port=1 {'password': 'in a dict'}")
+    log("to mysql://etl:in@url@db/x with UID=etl;PWD=in-odbc;Port=1 {'password': 'in a dict'}")
     mask_secret('quo"ted-sécret')
     mask_secret("-----KEY-first-half\nsecond-half-----\n")
     assert [line.partition(" - ")[2] for line in mailed_log(mailbox).splitlines()] == [
         "known only later: ***",
         "***",
-        "to postgres://etl:***@db/x with UID=etl;PWD=***;Port=1 {'password': ***}",
+        "to mysql://etl:***@db/x with UID=etl;PWD=***;Port=1 {'password': ***}",
     ]
 
 
@@ -142,3 +142,9 @@ def test_a_bad_subject_or_address_stops_no_alert(log, mailbox):
 def test_bad_arguments_fail_when_the_dag_is_parsed(arguments):
     with pytest.raises(ValueError, match=next(iter(arguments))):
         LogEmailNotifier(**{"to": OPS, **arguments})
+
+
+def test_a_subject_is_never_a_file(mailbox, log):
+    log("Loaded")
+    LogEmailNotifier(to="{{ 'ops' }}@example.sql", subject="Failed: sales.sql")(context())
+    assert mailbox.subjects("ops@example.sql") == ["Failed: sales.sql"]
