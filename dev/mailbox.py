@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 from email import message_from_bytes, policy
 
 from aiosmtpd.controller import Controller
@@ -18,7 +19,9 @@ class Mailbox:
         self.refused = {}  # address -> the reply to RCPT
         self.data_replies = []  # replies to the next DATA commands, whose messages are dropped
         self.delay = 0  # seconds between keeping a message and saying so
+        self.limit = None  # (messages, seconds): past that many in that time, MAIL is answered 421
         self.connections = 0
+        self._taken = []
         self._server = server
         self._controller = None
 
@@ -55,6 +58,14 @@ class Mailbox:
         session.host_name = hostname
         return responses
 
+    async def handle_MAIL(self, server, session, envelope, address, options):
+        if self.limit:
+            most, seconds = self.limit
+            if sum(moment > time.monotonic() - seconds for moment in self._taken) >= most:
+                return "421 Too many messages, slow down"
+        envelope.mail_from, envelope.mail_options = address, options
+        return "250 OK"
+
     async def handle_RCPT(self, server, session, envelope, address, options):
         if address in self.refused:
             return self.refused[address]
@@ -67,6 +78,7 @@ class Mailbox:
         message = message_from_bytes(envelope.content, policy=policy.default)
         message.recipients = list(envelope.rcpt_tos)
         self.messages.append(message)
+        self._taken.append(time.monotonic())
         await asyncio.sleep(self.delay)
         return "250 OK"
 

@@ -8,7 +8,7 @@ import pytest
 
 from airflow_delayjobs.common.runs import Run
 from airflow_delayjobs.notices.lateness import Watch
-from airflow_delayjobs.notices.records import MailState, Notices, SeenLate
+from airflow_delayjobs.notices.records import MailState, Notices, Receipts, SeenLate
 from airflow_delayjobs.sending.sent import Sent, SentLog
 from airflow_delayjobs.waiting.wait import SavedWait, Wait
 
@@ -40,6 +40,10 @@ RECORDS = [
     (Run, RUN),
     (Watch, WATCH),
     (SeenLate, '{"version": 1, "seen_late": ["wait"]}'),
+    (
+        Receipts,
+        '{"version": 1, "to": ["a@x.org"], "got": [], "missed": ["a@x.org"], "had": [], "empty": false}',
+    ),
     (MailState, '{"version": 1, "outage_since": "2026-12-30T14:00:00+00:00", "outage_max_tries": 5}'),
 ]
 

@@ -44,6 +44,11 @@ def current_run(context: Context) -> Run:
     )
 
 
+def is_rerun(context: Context) -> bool:
+    """Whether this task, or one after it, may have run before in this run."""
+    return context["ti"].try_number > 1 or bool(context["dag_run"].clear_number)
+
+
 def run_date(context: Context | None = None) -> date:
     """The date of this run's due time in the DAG's time zone.
 

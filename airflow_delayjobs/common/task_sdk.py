@@ -31,19 +31,51 @@ def publish_result(run: Run, task_id: str, value: Any, map_index: int) -> None:
 
 def task_states(run: Run, task_ids: Collection[str]) -> dict[str, list[str | None]]:
     """Each task's state: one for each copy of a mapped task, and none for a task that the run lacks."""
+    return {task_id: list(copies.values()) for task_id, copies in copy_states(run, task_ids).items()}
+
+
+def copy_states(run: Run, task_ids: Collection[str]) -> dict[str, dict[int, str | None]]:
+    """Each task's states by map index, which is -1 for a task that is not mapped."""
     from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
 
     named = list(task_ids) if len(task_ids) <= 50 else None  # the ids travel in a URL
     found = RuntimeTaskInstance.get_task_states(run.dag_id, task_ids=named, run_ids=[run.run_id])
-    states: dict[str, list[str | None]] = {task_id: [] for task_id in task_ids}
+    states: dict[str, dict[int, str | None]] = {task_id: {} for task_id in task_ids}
     by_key = found.get(run.run_id, {})
     for key, state in by_key.items():
         mapped, _, index = key.rpartition("_")
         if key in states:
-            states[key].append(state)
+            states[key][-1] = state
         elif mapped in states and index.isdigit() and mapped not in by_key:
-            states[mapped].append(state)
+            states[mapped][int(index)] = state
     return states
+
+
+def tasks_that_ran(run: Run) -> set[str]:
+    """The ended tasks that took any time. Only a worker can ask this."""
+    from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
+
+    ended = RuntimeTaskInstance.get_task_breadcrumbs(run.dag_id, run.run_id)
+    return {task["task_id"] for task in ended if task["duration"]}
+
+
+class SkipsDownstream:
+    """Mix into an operator whose task calls :func:`skip_downstream`."""
+
+    _can_skip_downstream = True
+
+
+def skip_downstream(run: Run, task_id: str, skipped: Collection[str]) -> None:
+    """Have the scheduler skip these direct followers when the task ends, whatever their trigger rule."""
+    from airflow.sdk.bases.skipmixin import XCOM_SKIPMIXIN_KEY, XCOM_SKIPMIXIN_SKIPPED
+
+    publish(run, task_id, XCOM_SKIPMIXIN_KEY, {XCOM_SKIPMIXIN_SKIPPED: list(skipped)})
+
+
+def under_dag_test() -> bool:
+    from airflow.sdk.execution_time import supervisor, task_runner
+
+    return isinstance(task_runner.SUPERVISOR_COMMS, supervisor.InProcessSupervisorComms)
 
 
 def has_listeners() -> bool:

@@ -1,8 +1,8 @@
-"""Whether a run is late, and how it ended, from the states of its tasks."""
+"""Whether a run is late, from the states of its tasks."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, time, timedelta
 from typing import Literal
@@ -15,8 +15,11 @@ from airflow_delayjobs.waiting.wait import Wait
 FAILED = frozenset({"failed", "upstream_failed"})
 ENDED = FAILED | {"success", "skipped", "removed"}
 _BETWEEN_CHECKS = frozenset({"deferred", "up_for_reschedule", "up_for_retry"})
+_BEFORE_RUNNING = frozenset({None, "scheduled", "queued"})
 FIRST_POKE = timedelta(seconds=15)
 """What someone else's sensor is allowed for its first poke before "running" means "waiting"."""
+
+ON_TIME = "No report had to wait for its data: nobody needs to be told."
 
 Verdict = Literal["pending", "on_time", "late", "was_late"]
 """``late`` is still waiting. ``was_late`` is over, and needs an ending."""
@@ -31,10 +34,32 @@ class SensorState:
     running_since: datetime | None = None
     seen_late: bool = False
     """An earlier look found it late, which a look between two checks cannot always tell."""
+    seen_unstarted: bool = False
+    """That was only because it had not started."""
+    unblocked: bool = False
+    """Nothing is left upstream of it."""
+    idle_since: datetime | None = None
+    ran: bool = True
+    """False for someone else's sensor that is known to have been skipped without running."""
 
     @property
     def ended(self) -> bool:
         return self.state in ENDED
+
+    @property
+    def waiting(self) -> bool:
+        """Whether it is known to have missed its data."""
+        return self.wait.phase == "waiting" if self.wait else self.state in _BETWEEN_CHECKS
+
+    @property
+    def idle(self) -> bool:
+        """Whether it could have started, and has not."""
+        return self.unblocked and self.state in _BEFORE_RUNNING and not self.waiting
+
+    @property
+    def unstarted(self) -> bool:
+        """Whether it is late through no fault of the data's."""
+        return self.seen_unstarted and not self.waiting
 
 
 @dataclass(frozen=True)
@@ -44,17 +69,23 @@ class Watch(Record):
     :param ours: By task id, whether each sensor is one of ours, and so publishes its status.
     :param groups: Each distinct set of sensors that some report waits for.
     :param after: Seconds of grace, or a clock time.
+    :param upstream: By sensor, the tasks that it follows.
+    :param start_within: The seconds that a sensor may take to start once they have ended.
+    :param completions: The task ids of the completion tasks.
     """
 
     ours: dict[str, bool]
     groups: list[list[str]]
     after: float | str = 0.0
+    upstream: dict[str, list[str]] = field(default_factory=dict)
+    start_within: float = 900.0
+    completions: list[str] = field(default_factory=list)
     version: int = field(default=1, kw_only=True)
 
     def verdict(
         self, group: Iterable[str], seen: Mapping[str, SensorState], run: Run, now: datetime
     ) -> Verdict:
-        sensors = {sensor: seen[sensor] for sensor in group}
+        sensors = {sensor: seen[sensor] for sensor in group if not self.left_out(sensor, seen[sensor])}
         if any(look.ended and look.state != "success" for look in sensors.values()):
             return "was_late"
         if any(self.is_late(sensor, look, run, now) for sensor, look in sensors.items()):
@@ -63,14 +94,22 @@ class Watch(Record):
             return "pending"
         return "was_late" if any(self._came_late(*item, run) for item in sensors.items()) else "on_time"
 
+    def left_out(self, sensor: str, look: SensorState) -> bool:
+        """Whether it was skipped before any check, as by a branch, so that nothing waited for its data."""
+        checked = bool(look.wait and look.wait.phase != "ready") if self.ours[sensor] else look.ran
+        return look.state == "skipped" and not checked
+
     def is_late(self, sensor: str, look: SensorState, run: Run, now: datetime) -> bool:
         if look.seen_late and not look.ended:
-            return look.wait is None or look.wait.phase == "waiting"
+            return look.wait is None or look.waiting or (look.unstarted and look.state in _BEFORE_RUNNING)
         moment = self.late_from(sensor, look, run)
         return moment is not None and moment <= now
 
     def late_from(self, sensor: str, look: SensorState, run: Run) -> datetime | None:
-        """For a sensor that is waiting, the moment from which that is worth a notice."""
+        """For a sensor that is waiting or idle, the moment from which that is worth a notice."""
+        if look.idle_since:
+            patience = look.idle_since + timedelta(seconds=self.start_within)
+            return max(patience, self._grace_ends(run, look.idle_since))
         if self.ours[sensor]:
             wait = look.wait
             if wait and wait.phase == "waiting" and not look.ended:
@@ -110,14 +149,3 @@ def parse_after(after: timedelta | str | time | None, argument: str = "after") -
     raise ValueError(
         f"{argument}={after!r} must be a period such as timedelta(minutes=30), or a time: '11:00'."
     )
-
-
-def outcome(delivering: Sequence[str | None], others: Sequence[str | None], has_data: bool) -> str:
-    """A report's ending.
-
-    :param delivering: The states of the tasks whose success means that it went out.
-    :param others: The states of tasks that run whatever happens, so that only their failure says anything.
-    """
-    if "success" not in delivering or FAILED.intersection([*delivering, *others]):
-        return "not_coming"
-    return "ready" if has_data else "incomplete"

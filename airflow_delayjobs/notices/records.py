@@ -12,6 +12,9 @@ from airflow_delayjobs.sending.sent import Sent, sent_from_version_1
 NOTICES_KEY = "delayjobs_notices"
 """The XCom under which a mail task publishes its :class:`Notices`."""
 
+RECEIPTS_KEY = "delayjobs_receipts"
+"""The XCom under which a query mail publishes its :class:`Receipts`."""
+
 THE_REPORT = ""
 """Stands for a report's task id where ``to`` is not a mapping."""
 
@@ -39,6 +42,27 @@ class Notices(Record):
 
 
 @dataclass(frozen=True)
+class Receipts(Record):
+    """Who has a query mail. The lists hold addresses in lower case.
+
+    After a worker was killed, some of ``to`` may have the mail without being in ``got``.
+
+    :param to: Everyone that it is for.
+    :param got: Those whose mail the server has taken since the task was last cleared.
+    :param missed: Those to whom it was made ready, and could not be sent.
+    :param had: Those who got it before the task was last cleared.
+    :param empty: It was skipped for having no rows.
+    """
+
+    to: list[str] = field(default_factory=list)
+    got: list[str] = field(default_factory=list)
+    missed: list[str] = field(default_factory=list)
+    had: list[str] = field(default_factory=list)
+    empty: bool = False
+    version: int = field(default=1, kw_only=True)
+
+
+@dataclass(frozen=True)
 class MailState(Record):
     """What a task that sends keeps in its state store, besides what it has sent."""
 
@@ -52,12 +76,19 @@ class MailState(Record):
 
 @dataclass(frozen=True)
 class WatchAgain(Record):
-    """What a delay task hands back to its trigger. Mail about ``retry_groups`` has yet to go."""
+    """What a delay task hands back to its trigger.
+
+    :param retry_groups: The groups that are late now. With a ``retry_at``, mail about them has yet to go.
+    :param not_started: Those of ``seen_late`` that were late for not starting.
+    :param was_late: Whether any report has been late.
+    """
 
     run: Run
     seen_late: list[str]
     retry_at: Moment | None
     retry_groups: list[list[str]]
+    not_started: list[str] = field(default_factory=list)
+    was_late: bool = True
     version: int = field(default=1, kw_only=True)
 
 
@@ -66,4 +97,5 @@ class SeenLate(Record):
     """The delay trigger's event."""
 
     seen_late: list[str]
+    not_started: list[str] = field(default_factory=list)
     version: int = field(default=1, kw_only=True)

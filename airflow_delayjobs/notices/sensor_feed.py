@@ -9,14 +9,14 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from airflow_delayjobs.common import task_sdk
 from airflow_delayjobs.common.event_loop import call_airflow
 from airflow_delayjobs.common.run_context import now
 from airflow_delayjobs.common.runs import Run
-from airflow_delayjobs.notices.lateness import SensorState
+from airflow_delayjobs.notices.lateness import ENDED, SensorState
 from airflow_delayjobs.waiting.wait import STATUS_KEY, Wait
 
 log = logging.getLogger(__name__)
@@ -37,19 +37,36 @@ def look_at(run: Run, ours: Mapping[str, bool]) -> dict[str, SensorState]:
     return seen
 
 
+def look_closely(run: Run, ours: Mapping[str, bool]) -> dict[str, SensorState]:
+    """On a worker, which can also tell whether someone else's sensor ran before it was skipped."""
+    seen = look_at(run, ours)
+    if skipped := [sensor for sensor in seen if not ours[sensor] and seen[sensor].state == "skipped"]:
+        ran = task_sdk.tasks_that_ran(run)
+        seen |= {sensor: replace(seen[sensor], ran=sensor in ran) for sensor in skipped}
+    return seen
+
+
+def _all_ended(run: Run, task_ids: Sequence[str]) -> bool:
+    return all(ENDED.issuperset(states) for states in task_sdk.task_states(run, task_ids).values())
+
+
 class SensorFeed:
     def __init__(self, run: Run, sensor: str, ours: bool) -> None:
         self.latest = SensorState(None)
         self._run, self._sensor, self._ours = run, sensor, ours
         self._watchers: set[asyncio.Event] = set()
         self._reporters = 0
+        self._upstream: Sequence[str] | None = None
         self._poller: asyncio.Task[None] | None = None
 
     @classmethod
     @contextlib.contextmanager
-    def watching(cls, run: Run, sensor: str, ours: bool, changed: asyncio.Event) -> Iterator[SensorFeed]:
+    def watching(
+        cls, run: Run, sensor: str, ours: bool, upstream: Sequence[str] | None, changed: asyncio.Event
+    ) -> Iterator[SensorFeed]:
         """``changed`` is set whenever there is news."""
         with cls._shared(run, sensor, ours) as feed:
+            feed._upstream = upstream
             if not feed._reporters:
                 feed.latest = SensorState(None)  # the sensor may have been cleared since
             feed._watchers.add(changed)
@@ -103,11 +120,16 @@ class SensorFeed:
             await asyncio.sleep(max(pause, min(len(_polling) * _PAUSE_PER_SENSOR, _LONGEST_CROWDED_PAUSE)))
             pause = min(pause * 1.4, _LONGEST_PAUSE)
             try:
-                seen = await call_airflow(look_at, self._run, {self._sensor: self._ours})
+                look = await call_airflow(self._look)
             except Exception:
                 log.exception("Could not look at %s; trying again.", self._sensor)
                 continue
-            look = seen[self._sensor]
             if look.state == "running":
                 look = replace(look, running_since=self.latest.running_since or now())
             self.report(look)
+
+    def _look(self) -> SensorState:
+        look = look_at(self._run, {self._sensor: self._ours})[self._sensor]
+        if look.state is None and self._upstream:
+            return replace(look, unblocked=_all_ended(self._run, self._upstream))
+        return replace(look, unblocked=self._upstream is not None)

@@ -8,9 +8,8 @@ from typing import Any
 
 from airflow_delayjobs.common.durations import duration_text
 from airflow_delayjobs.notices.records import THE_REPORT
+from airflow_delayjobs.notices.steps import Steps, steps_behind
 from airflow_delayjobs.waiting.wait import Limits
-
-_REGARDLESS = ("all_done", "all_done_setup_success", "always")
 
 
 @dataclass(frozen=True)
@@ -46,6 +45,23 @@ class Wiring:
                     f"to of {name} names {report!r}, which is not {what}. "
                     "Its keys are the reports' task ids, as in 'group.task'."
                 )
+        _check_not_mapped([delay, *map(dag.get_task, [*self.sensors, *delay.completion_ids])])
+        self._check_dag(delay)
+
+    def _check_dag(self, delay: Any) -> None:
+        dag = self.dag
+        if dag.fail_fast:
+            raise ValueError(
+                f"fail_fast=True would skip {delay.task_id!r} and the report when {self.sensors[0]!r} fails, "
+                "and Airflow would show that run as a success. Remove fail_fast."
+            )
+        poking = [sensor for sensor in self.sensors if _holds_a_slot(dag.get_task(sensor))]
+        if poking and dag.max_active_tasks <= len(poking):
+            raise ValueError(
+                f"max_active_tasks={dag.max_active_tasks} leaves {delay.task_id!r} no room while "
+                f"{poking[0]!r} pokes, so nobody would hear of a delay. Raise it, or let the sensor defer or "
+                "reschedule."
+            )
         for sensor in self.sensors if dag.dagrun_timeout else ():
             if dag.dagrun_timeout.total_seconds() < (longest := _longest_wait(dag.get_task(sensor))):
                 raise ValueError(
@@ -72,43 +88,53 @@ class Wiring:
             raise ValueError(f"notify_ready of {name} names {min(unknown)!r}, which is not a key of to.")
 
     def follow_reports(self, done: Any) -> None:
-        """After ``wait >> [report, done]`` the ending would say "ready" before the report had run."""
+        """After ``wait >> [report, done]``, or an alert, the ending could go before the report had ended."""
+        if done.about_source or THE_REPORT not in self.reports:
+            return
         held = self._held()
-        if not done.about_source and not held & done.upstream_task_ids:
-            tasks = [self.dag.get_task(task_id) for task_id in sorted(held)]
-            done.set_upstream([task for task in tasks if not held & task.downstream_task_ids])
+        steps = steps_behind(done.upstream_task_ids, held)
+        if not steps.parts:
+            leaves = [task for task in held.values() if not held.keys() & task.downstream_task_ids]
+            self._follow(done, [task.task_id for task in leaves])
+            steps = steps_behind(done.upstream_task_ids, held)
+        self._follow(done, [*steps.parts, *steps.later])
 
-    def deciding_tasks(self, done: Any, report: str) -> tuple[list[str], list[str]]:
-        """The tasks whose success means that a report went out, and those whose failure alone counts.
+    def _follow(self, done: Any, task_ids: list[str]) -> None:
+        done.set_upstream([self.dag.get_task(one) for one in task_ids if one not in done.upstream_task_ids])
 
-        The second kind, such as a clean-up with ``trigger_rule="all_done"``, succeed whatever became of it.
-        """
+    def steps(self, done: Any, report: str) -> Steps:
+        """The tasks that say how a report ended. Where the sensors hold none, they say it themselves."""
         if report != THE_REPORT:
-            return [report], []
-        held = self._held()
-        last = [task for task in done.upstream_list if not _sends_notices(task)]
-        queue = [task for task in last if task.task_id in held]
-        others = {task.task_id for task in last if task.task_id not in held}
-        if not queue:
-            return list(self.sensors), sorted(others)
-        delivering = set()
-        while queue:
-            task = queue.pop()
-            earlier = [before for before in task.upstream_list if before.task_id in held]
-            if earlier and task.trigger_rule in _REGARDLESS:
-                queue += [] if task.task_id in others else earlier
-                others.add(task.task_id)
-            else:
-                delivering.add(task.task_id)
-        return sorted(delivering), sorted(others)
+            return Steps([report])
+        steps = steps_behind(done.upstream_task_ids, self._held())
+        if steps.parts:
+            return steps
+        last = {task.task_id for task in done.upstream_list if not _sends_notices(task)} - set(self._held())
+        return Steps(list(self.sensors), sorted(last.union(self.sensors)))
 
-    def _held(self) -> set[str]:
-        after = set().union(*(self.dag.get_task(sensor).get_flat_relative_ids() for sensor in self.sensors))
-        return {one for one in after - set(self.sensors) if not _sends_notices(self.dag.get_task(one))}
+    def _held(self) -> dict[str, Any]:
+        tasks = [self.dag.get_task(sensor) for sensor in self.sensors]
+        after = set().union(*(task.get_flat_relative_ids() for task in tasks)) - set(self.sensors)
+        held = {task_id: self.dag.get_task(task_id) for task_id in sorted(after)}
+        return {task_id: task for task_id, task in held.items() if not _sends_notices(task)}
 
 
 def _sends_notices(task: Any) -> bool:
     return getattr(task, "delayjobs_role", None) in ("delay", "completion")
+
+
+def _holds_a_slot(sensor: Any) -> bool:
+    return getattr(sensor, "mode", "poke") == "poke" and not getattr(sensor, "deferrable", False)
+
+
+def _check_not_mapped(tasks: list[Any]) -> None:
+    for task in tasks:
+        if group := task.get_closest_mapped_task_group():
+            raise ValueError(
+                f"{task.task_id!r} is in the mapped task group {group.group_id!r}, and a delay task cannot "
+                "tell the copies apart. Make the groups in a loop, or keep the sensor and the mail tasks "
+                "outside the group."
+            )
 
 
 def _longest_wait(sensor: Any) -> float:

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
+from airflow.sdk import TriggerRule
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from airflow_delayjobs.common import task_sdk
 from airflow_delayjobs.common.run_context import current_run, now
-from airflow_delayjobs.notices.lateness import FAILED, SensorState, outcome
+from airflow_delayjobs.notices.endings import Data, Part, ending
+from airflow_delayjobs.notices.lateness import FAILED, ON_TIME, SensorState
 from airflow_delayjobs.notices.letters import Templates, check_template
 from airflow_delayjobs.notices.news import ENDINGS, Fact, News, who_must_hear
-from airflow_delayjobs.notices.sensor_feed import look_at
-from airflow_delayjobs.notices.wording import Item, Notice, reason_for
+from airflow_delayjobs.notices.receipts import receipts_of
+from airflow_delayjobs.notices.records import Receipts
+from airflow_delayjobs.notices.sensor_feed import look_closely
+from airflow_delayjobs.notices.steps import is_query_mail
+from airflow_delayjobs.notices.wording import Notice
 from airflow_delayjobs.operators.delay_email import DelayEmailOperator
 from airflow_delayjobs.operators.mail_task import MailTask, last_told, next_try, notice_id, notices_of
 from airflow_delayjobs.sending.message import Letter
@@ -76,6 +82,8 @@ class CompletionEmailOperator(MailTask):
         self.notify_ready = notify_ready if isinstance(notify_ready, bool) else frozenset(notify_ready)
         self.templates = Templates(dict(subject or {}), dict(body or {}))
         self.as_teardown(setups=delay_email)
+        # A teardown's own rule would not run it after a delay task that was marked as failed with its run.
+        self.trigger_rule = TriggerRule.ALL_DONE
         delay_email.completion_ids.append(self.task_id)
 
     @property
@@ -95,16 +103,22 @@ class CompletionEmailOperator(MailTask):
     def execute(self, context: Context) -> None:
         run, delay, sent = current_run(context), self.delay, SentLog(context)
         delayed = notices_of(run, delay.task_id)
-        seen = look_at(run, delay.watch.ours)
         known = {*delayed.late_reports, *(report for one in sent.entries for report in one.reports)}
+        never_cleared = not context["dag_run"].clear_number
+        if not known and (run.backfill or (never_cleared and run.starts_in_the_past)):
+            raise AirflowSkipException("A past run sends no mail.")
+        seen = look_closely(run, delay.watch.ours)
+        called_off = "failed" in task_sdk.task_states(run, [delay.task_id])[delay.task_id]
         sensors = {
             report: group
             for report, group in delay.wiring.sensors_by_report().items()
-            if report in known or delay.watch.verdict(group, seen, run, now()) != "on_time"
+            if report in known
+            or delay.watch.verdict(group, seen, run, now()) != "on_time"
+            or (called_off and any(seen[sensor].state == "skipped" for sensor in group))
         }
         if not sensors:
-            raise AirflowSkipException("The data was there in time: nobody needs to be told.")
-        endings, failures = self._endings(run, sensors, seen)
+            raise AirflowSkipException(ON_TIME)
+        endings, had_it, failures = self._endings(run, sensors, seen)
 
         directory = delay._directory(context)
         people, readers = delay.readers(list(sensors), directory)
@@ -118,7 +132,12 @@ class CompletionEmailOperator(MailTask):
             to = people.get(key) or Person(told[key].to, told[key].name)
             return self.templates.letter(context, to, news, self._notice(run, news, sensors), id, thread)
 
-        letters = map(letter, who_must_hear(endings, readers, {key: told[key].reports for key in told}))
+        heard = {key: told[key].reports for key in told}
+        for report, had in had_it.items():  # they have it, so "not coming" is no news to them
+            for key in had.intersection(key for key in readers if report in readers[key]):
+                if heard.get(key, {}).get(report, "delayed") == "delayed":
+                    heard[key] = heard.get(key, {}) | {report: "not_coming"}
+        letters = map(letter, who_must_hear(endings, readers, heard))
         result = self._send(letters, sent, directory, directory.render(delay.smtp_conn_id), delay.from_email)
         self._publish(run, delay.sensor_ids, list(sensors), sent, result)
 
@@ -140,33 +159,48 @@ class CompletionEmailOperator(MailTask):
 
     def _endings(
         self, run: Run, sensors: dict[str, list[str]], seen: dict[str, SensorState]
-    ) -> tuple[dict[str, Fact], list[str]]:
-        """Each report's ending, and the tasks that failed."""
-        deciding = {report: self.delay.wiring.deciding_tasks(self, report) for report in sensors}
-        task_ids = {task_id for sides in deciding.values() for side in sides for task_id in side}
-        states = task_sdk.task_states(run, task_ids.union(*sensors.values()))
-        endings = {}
-        for report, sides in deciding.items():
-            missing = [
-                seen[sensor]
-                for sensor in sensors[report]
-                if not self.delay.watch.has_data(sensor, seen[sensor])
-            ]
-            gave_up = any(one.wait and one.wait.phase == "gave_up" and one.wait.answered for one in missing)
-            delivering, others = ([state for task_id in side for state in states[task_id]] for side in sides)
-            kind = outcome(delivering, others, has_data=not missing)
-            worth_it = kind != "ready" or self._announces(report)
-            endings[report] = Fact(kind, reason_for(kind, not missing, gave_up), worth_it)
-        return endings, sorted(task_id for task_id in states if FAILED.intersection(states[task_id]))
+    ) -> tuple[dict[str, Fact], dict[str, set[str]], list[str]]:
+        """Each report's ending, who got it before a clear, and the tasks that failed."""
+        steps = {report: self.delay.wiring.steps(self, report) for report in sensors}
+        task_ids = {task_id for one in steps.values() for task_id in (*one.parts, *one.later, *one.mails)}
+        states = task_sdk.copy_states(run, task_ids.union(*sensors.values()))
+        endings, had_it = {}, {}
+        for report, one in steps.items():
+            parts, mails = (
+                [self._part(run, task_id, *copy) for task_id in side for copy in states[task_id].items()]
+                for side in (one.parts, one.mails)
+            )
+            later = [state for task_id in one.later for state in states[task_id].values()]
+            data = self._data({sensor: seen[sensor] for sensor in sensors[report]})
+            fact = ending(parts, data, later, mails)
+            endings[report] = fact if self._announces(report) else _unannounced(fact)
+            had_it[report] = {key for part in (*parts, *mails) if part.receipts for key in part.receipts.had}
+        failures = sorted(task_id for task_id in states if FAILED.intersection(states[task_id].values()))
+        return endings, had_it, failures
+
+    def _part(self, run: Run, task_id: str, map_index: int, state: str | None) -> Part:
+        receipts = receipts_of(run, task_id, map_index) if is_query_mail(self.dag.get_task(task_id)) else None
+        if receipts and state not in ("success", "failed") and not receipts.empty:
+            receipts = Receipts(had=[*receipts.had, *receipts.got])  # it has not run since it was cleared
+        return Part(state, receipts)
+
+    def _data(self, seen: dict[str, SensorState]) -> Data:
+        watch = self.delay.watch
+        awaited = {sensor: look for sensor, look in seen.items() if not watch.left_out(sensor, look)}
+        missing = [look for sensor, look in awaited.items() if not watch.has_data(sensor, look)]
+        if awaited and not missing:
+            at_once = all(look.wait and not look.wait.late_since for look in awaited.values())
+            return "started_late" if at_once else "arrived"
+        waits = [look.wait for look in missing if look.wait]
+        if any(wait.phase == "gave_up" and wait.answered for wait in waits):
+            return "gave_up"
+        cut_short = not awaited or any(wait.phase == "waiting" for wait in waits)
+        return "by_hand" if cut_short else "unconfirmed"
 
     def _notice(self, run: Run, news: News, sensors: dict[str, list[str]]) -> Notice:
         return Notice(
             kind=news.kind,
-            items=[
-                Item(name, fact.kind, fact.reason)
-                for report, fact in news.facts.items()
-                for name in self.delay.names_of(report)
-            ],
+            items=self.delay.items_of(news),
             sources=self.delay.sources_of([sensor for report in news.facts for sensor in sensors[report]]),
             run_date=run.date,
             due=run.clock_text(run.due),
@@ -175,3 +209,10 @@ class CompletionEmailOperator(MailTask):
 
     def _announces(self, report: str) -> bool:
         return self.notify_ready if isinstance(self.notify_ready, bool) else report in self.notify_ready
+
+
+def _unannounced(fact: Fact) -> Fact:
+    """For a report that arrives by mail anyway, so that a plain "ready" tells its readers nothing."""
+    worth_it = fact.kind != "ready" or fact.reason == "not_to_all"
+    instead = {reader: _unannounced(theirs) for reader, theirs in fact.instead.items()}
+    return replace(fact, worth_a_notice=worth_it, instead=instead)

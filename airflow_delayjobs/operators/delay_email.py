@@ -7,21 +7,23 @@ import time as clock
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import time, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from airflow.sdk import BaseOperator
+from airflow.sdk.configuration import conf
 from airflow.sdk.exceptions import AirflowRescheduleException, AirflowSkipException
 
+from airflow_delayjobs.common import task_sdk
 from airflow_delayjobs.common.durations import duration_text
-from airflow_delayjobs.common.run_context import current_run, now
+from airflow_delayjobs.common.run_context import current_run, is_rerun, now
 from airflow_delayjobs.common.text import one_line
-from airflow_delayjobs.notices.lateness import SensorState, Watch, parse_after
+from airflow_delayjobs.notices.lateness import ON_TIME, SensorState, Watch, parse_after
 from airflow_delayjobs.notices.letters import Templates, check_template
 from airflow_delayjobs.notices.news import Fact, News, who_must_hear
 from airflow_delayjobs.notices.records import THE_REPORT, SeenLate, WatchAgain
-from airflow_delayjobs.notices.sensor_feed import look_at
+from airflow_delayjobs.notices.sensor_feed import look_closely
 from airflow_delayjobs.notices.wiring import Wiring
-from airflow_delayjobs.notices.wording import Item, Notice
+from airflow_delayjobs.notices.wording import NOT_STARTED, Item, Notice
 from airflow_delayjobs.operators.mail_task import MailTask, mail_state, next_try, notice_id, notices_of
 from airflow_delayjobs.sending.loop import Round
 from airflow_delayjobs.sending.message import Letter
@@ -40,10 +42,11 @@ _TRIGGER_CRASHES = 3
 _LOOK_AGAIN_SECONDS = 10
 
 
-class DelayEmailOperator(MailTask):
+class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
     """Runs beside a sensor, and mails each person once if it is late. Skipped when it is not.
 
-    It succeeds whenever it has seen lateness, even if it could tell nobody, so that the ending still goes.
+    It succeeds whenever it has seen lateness, even if it could tell nobody. With a completion task it stays
+    deferred until the wait is over: if the run is marked as failed, it is the one leaf that keeps it so.
 
     :param sensor: The sensor to watch, or a list. Any sensor will do; one that is not ours needs ``after``.
     :param to: Addresses, ``SqlRecipients``, a list of these, or a mapping from a report's task id to these.
@@ -111,6 +114,8 @@ class DelayEmailOperator(MailTask):
         super().__init__(**kwargs)
         if any(one.get_dag() is not self.get_dag() for one in sensors):
             raise ValueError("sensor belongs to another DAG. Use RunHistorySensor to wait for another DAG.")
+        # The scheduler gives a trigger that it starts no queue, and a triggerer with --queues ignores it.
+        self.start_from_trigger = not conf.getboolean("triggerer", "queues_enabled", fallback=False)
         self.report = names
         self.templates = Templates({"delayed": subject}, {"delayed": body})
         self.smtp_conn_id = smtp_conn_id
@@ -125,7 +130,12 @@ class DelayEmailOperator(MailTask):
     def prepare_template(self) -> None:
         """Airflow calls this once the whole DAG is known."""
         self.wiring.check_delay(self)
-        self.watch = replace(self.watch, groups=_distinct(list(self.wiring.sensors_by_report().values())))
+        self.watch = replace(
+            self.watch,
+            groups=_distinct(list(self.wiring.sensors_by_report().values())),
+            upstream={one: sorted(self.dag.get_task(one).upstream_task_ids) for one in self.sensor_ids},
+            completions=list(self.completion_ids),
+        )
         self._arm()
 
     def _arm(self) -> None:
@@ -135,64 +145,87 @@ class DelayEmailOperator(MailTask):
         self.start_trigger_args = StartTriggerArgs(_TRIGGER, next_method="execute", trigger_kwargs=arguments)
 
     def execute(self, context: Context) -> None:
-        """Only ``dag.test()`` starts here. It runs one task at a time, so make way for the sensor."""
-        self._settle(context, [], can_watch=False)
+        if task_sdk.under_dag_test():  # it runs one task at a time, so make way for the sensor
+            self._settle(context, SeenLate([]), can_watch=False)
+        else:
+            self._work(context, SeenLate([]))
 
     def resume_execution(
         self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context
     ) -> None:
         event = (next_kwargs or {}).get("event")
+        if event is None:
+            self.log.error("The trigger crashed: %s", next_kwargs)
+        self._work(context, event and SeenLate.from_stored(event))
+
+    def _work(self, context: Context, event: SeenLate | None) -> None:
         try:
-            if event is None:
-                self.log.error("The trigger crashed: %s", next_kwargs)
-            self._settle(context, event and SeenLate.from_stored(event).seen_late, can_watch=True)
+            self._settle(context, event, can_watch=True)
         except AirflowSkipException:
             raise
         except Exception:
             if context["ti"].try_number <= context["ti"].max_tries:
                 raise
-            self.log.exception("Giving up on the notice. Succeeding, so that the ending still goes.")
+            self.log.exception(
+                "Giving up on the notice. Succeeding, so that the run's state is the report's."
+            )
 
-    def _settle(self, context: Context, seen_late: list[str] | None, can_watch: bool) -> None:
+    def _settle(self, context: Context, event: SeenLate | None, can_watch: bool) -> None:
         run, state = current_run(context), mail_state(context)
         if not can_watch:  # a test run's start is its logical date, however long ago
             run = replace(run, started=now())
         never_cleared = context["ti"].try_number == 1 or not context["dag_run"].clear_number
         if state.past or run.backfill or (never_cleared and run.starts_in_the_past):
             mail_state(context, past=True)
-            raise AirflowSkipException("A past run sends no mail.")
+            self._skip(run, "A past run sends no mail.")
         sensors = self.wiring.sensors_by_report()
-        seen = self._look(run, seen_late or [])
+        seen = self._look(run, event or SeenLate([]))
         verdicts = {report: self.watch.verdict(group, seen, run, now()) for report, group in sensors.items()}
         late = {report for report, verdict in verdicts.items() if verdict in ("late", "was_late")}
+        if is_rerun(context):
+            task_sdk.skip_downstream(run, self.task_id, [])
+            # An ending may have gone without this task, as when the run was marked as failed.
+            late.update(
+                report for done in self.completion_ids for report in notices_of(run, done).late_reports
+            )
         if late_reports := sorted(late.union(state.late_reports)):
             mail_state(context, late_reports=late_reports)
         held = {report: sensors[report] for report, verdict in verdicts.items() if verdict == "late"}
         result = self._notify(context, run, held, seen, late_reports) if late_reports else Round()
         retry_at = next_try(context, result)
         pending = [sensors[report] for report, verdict in verdicts.items() if verdict == "pending"]
-        if not (pending or retry_at):
+        followed = _distinct(list(held.values())) if retry_at or (can_watch and self.completion_ids) else []
+        if not (pending or retry_at or followed):
             if not late_reports:
-                raise AirflowSkipException("The data was there in time: nobody needs to be told.")
+                self._skip(run, ON_TIME)
             return
         if not can_watch:
             raise AirflowRescheduleException(retry_at or now() + timedelta(seconds=1))
-        if seen_late is None and mail_state(context, crashes=state.crashes + 1).crashes > _TRIGGER_CRASHES:
+        if event is None and mail_state(context, crashes=state.crashes + 1).crashes > _TRIGGER_CRASHES:
             self.log.error("The trigger keeps crashing. Leaving it to the completion task.")
             return
         from airflow_delayjobs.triggers.delay_watch import DelayWatchTrigger
 
-        retried = _distinct(list(held.values())) if retry_at else []
-        again = WatchAgain(run, self._late(run, seen), retry_at, retried)
+        noted = self._late(run, seen)
+        again = WatchAgain(run, noted.seen_late, retry_at, followed, noted.not_started, bool(late_reports))
         watch = json.dumps(replace(self.watch, groups=_distinct(pending)).to_stored())
         self.defer(trigger=DelayWatchTrigger(watch, again.to_stored()), method_name="execute")
 
-    def _look(self, run: Run, seen_late: Sequence[str]) -> dict[str, SensorState]:
-        seen = look_at(run, self.watch.ours)
-        return {sensor: replace(look, seen_late=sensor in seen_late) for sensor, look in seen.items()}
+    def _skip(self, run: Run, why: str) -> NoReturn:
+        task_sdk.skip_downstream(run, self.task_id, self.completion_ids)
+        raise AirflowSkipException(why)
 
-    def _late(self, run: Run, seen: dict[str, SensorState]) -> list[str]:
-        return [sensor for sensor in seen if self.watch.is_late(sensor, seen[sensor], run, now())]
+    def _look(self, run: Run, earlier: SeenLate) -> dict[str, SensorState]:
+        return {
+            sensor: replace(
+                look, seen_late=sensor in earlier.seen_late, seen_unstarted=sensor in earlier.not_started
+            )
+            for sensor, look in look_closely(run, self.watch.ours).items()
+        }
+
+    def _late(self, run: Run, seen: dict[str, SensorState]) -> SeenLate:
+        late = [sensor for sensor in seen if self.watch.is_late(sensor, seen[sensor], run, now())]
+        return SeenLate(late, [sensor for sensor in late if seen[sensor].unstarted])
 
     def _notify(
         self,
@@ -204,7 +237,7 @@ class DelayEmailOperator(MailTask):
     ) -> Round:
         sent, directory = SentLog(context), self._directory(context)
         done_with = {one.key for one in sent.entries}  # one "delayed" a person and run
-        if held and context["ti"].try_number > 1:
+        if held and is_rerun(context):
             # An ending is not repeated, so "delayed" after one could stay unanswered.
             for completion in self.completion_ids:
                 done_with.update(notices_of(run, completion).told)
@@ -216,14 +249,17 @@ class DelayEmailOperator(MailTask):
             for key in (key for key in readers if key not in done_with):
                 if clock.monotonic() - looked > _LOOK_AGAIN_SECONDS:
                     seen, looked = self._look(run, self._late(run, seen)), clock.monotonic()
-                facts = {
-                    report: Fact("delayed")
+                causes = {
+                    report: self._late(run, {sensor: seen[sensor] for sensor in held[report]})
                     for report in readers[key]
                     if self.watch.verdict(held[report], seen, run, now()) == "late"
                 }
+                awaited = {report: {*one.seen_late} - {*one.not_started} for report, one in causes.items()}
+                facts = {report: Fact("delayed", "" if awaited[report] else NOT_STARTED) for report in causes}
                 for news in who_must_hear(facts, {key: readers[key]}, {}):
-                    awaited = {sensor: seen[sensor] for report in news.facts for sensor in held[report]}
-                    notice = self._notice(run, news, {one: seen[one] for one in self._late(run, awaited)})
+                    notice = self._notice(
+                        run, news, {one: seen[one] for on in awaited.values() for one in on}
+                    )
                     id = notice_id(run, self.task_id, key, "delayed")
                     yield self.templates.letter(context, people[key], news, notice, id)
 
@@ -233,18 +269,18 @@ class DelayEmailOperator(MailTask):
 
     def _notice(self, run: Run, news: News, awaited: dict[str, SensorState]) -> Notice:
         waits = [look.wait for look in awaited.values() if look.wait]
-        intervals = [getattr(self.dag.get_task(sensor), "poke_interval", 0) for sensor in awaited]
+        interval = max((getattr(self.dag.get_task(one), "poke_interval", 0) for one in awaited), default=0)
         # The first sensor to give up for good ends the wait; otherwise the last to go ahead does.
         strict = [wait.gives_up_at for wait in waits if wait.on_timeout != "succeed"]
         ends = min(strict) if strict else max((wait.gives_up_at for wait in waits), default=None)
         return Notice(
             kind="delayed",
-            items=[Item(name, "delayed") for report in news.facts for name in self.names_of(report)],
+            items=self.items_of(news),
             sources=self.sources_of(list(awaited)),
             run_date=run.date,
             due=run.clock_text(run.due),
             now=run.time_text(now()),
-            interval=duration_text(max(intervals)).removeprefix("1 ") if max(intervals) else "",
+            interval=duration_text(interval).removeprefix("1 ") if interval else "",
             until=run.time_text(ends) if ends else "",
             goes_anyway=len(waits) == len(awaited) and not strict,
             ending_follows=bool(self.completion_ids),
@@ -262,7 +298,11 @@ class DelayEmailOperator(MailTask):
                 readers.setdefault(person.key, []).append(report)
         return people, readers
 
-    def names_of(self, report: str) -> list[str]:
+    def items_of(self, news: News) -> list[Item]:
+        facts = news.facts.items()
+        return [Item(name, fact.kind, fact.reason) for report, fact in facts for name in self._names(report)]
+
+    def _names(self, report: str) -> list[str]:
         if report == THE_REPORT:
             return [one_line(name) for name in self.report or [self.dag.dag_display_name]]
         return [one_line(getattr(self.dag.get_task(report), "task_display_name", None) or report)]

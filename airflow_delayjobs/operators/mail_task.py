@@ -36,6 +36,10 @@ OWN_DEFAULTS = {
     "execution_timeout": None,
     "depends_on_past": False,
     "wait_for_downstream": False,
+    "pool": None,
+    "pool_slots": 1,
+    "max_active_tis_per_dag": None,
+    "max_active_tis_per_dagrun": None,
 }
 """These replace a DAG's default_args, which are meant for its reports. Retries are for a killed worker."""
 
@@ -47,7 +51,6 @@ class MailTask(RunDateInTemplates, BaseOperator):
     """
 
     template_fields: Sequence[str] = ("delayjobs_role",)
-    template_ext: Sequence[str] = (".sql",)
     ui_color = "#fdf0d5"
 
     def __init__(self, **kwargs: Any) -> None:
@@ -101,12 +104,12 @@ def mail_state(context: Context, **changes: Any) -> MailState:
 
 def next_try(context: Context, result: Round) -> datetime | None:
     """None if there is no need, or the outage has lasted too long."""
+    state = mail_state(context)
     if not result.worth_retrying:
+        if state.outage_since:
+            mail_state(context, outage_since=None, outage_max_tries=None)
         return None
-    state, max_tries = (
-        mail_state(context),
-        context["ti"].max_tries,
-    )  # a clear raises it, and starts a new hour
+    max_tries = context["ti"].max_tries  # a clear raises it, and starts a new hour
     if result.sent or state.outage_max_tries != max_tries:
         state = mail_state(context, outage_since=now(), outage_max_tries=max_tries)
     if moment := retry_at(state.outage_since or now(), now()):

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import tempfile
-from collections.abc import Callable, Generator, Mapping, Sequence
+import time
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,11 +22,15 @@ from airflow_delayjobs.attachments.results import (
     file_name,
     write_results,
 )
-from airflow_delayjobs.common.run_context import RunDateInTemplates, current_run
+from airflow_delayjobs.common import task_sdk
+from airflow_delayjobs.common.run_context import RunDateInTemplates, current_run, now
+from airflow_delayjobs.notices.records import RECEIPTS_KEY, Receipts
+from airflow_delayjobs.operators.mail_task import next_try
+from airflow_delayjobs.sending import loop
 from airflow_delayjobs.sending.loop import Round, send_each
 from airflow_delayjobs.sending.message import Letter, message_id
 from airflow_delayjobs.sending.people import Person, parse_people
-from airflow_delayjobs.sending.recipients import Directory, To, connections_of, parse_to
+from airflow_delayjobs.sending.recipients import Directory, To, connections_of, parse_to, sql_template
 from airflow_delayjobs.sending.sent import Sent, SentLog
 from airflow_delayjobs.sending.smtp import deployment
 from airflow_delayjobs.sql.query import Parameters, check_arguments
@@ -32,11 +39,17 @@ from airflow_delayjobs.sql.rows import stream_rows
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
+_HOLD = timedelta(minutes=2)
+"""For how long after a mail has gone the task keeps its worker, and with it the file."""
+_REST = 10
+"""Before a query runs again, the database rests for this many times what it took."""
+
 
 class QueryEmailOperator(RunDateInTemplates, BaseOperator):
     """Mails a query's whole result as CSV or XLSX, to each person in a message of their own.
 
-    A retry mails only those who do not have it yet; clearing the task mails everyone again.
+    A busy mail server is waited for. A retry mails only those who do not have it yet; clearing the task
+    mails everyone again.
 
     :param conn_id: Any common-sql connection.
     :param sql: A query or a ``.sql`` file, or a dict of sheet names and these (templated).
@@ -63,8 +76,8 @@ class QueryEmailOperator(RunDateInTemplates, BaseOperator):
         "from_email",
         "recipient_conn_ids",
     )
-    template_ext: Sequence[str] = (".sql",)
     template_fields_renderers = {"sql": "sql", "parameters": "json"}
+    publishes_receipts = True
 
     def __init__(
         self,
@@ -101,7 +114,8 @@ class QueryEmailOperator(RunDateInTemplates, BaseOperator):
         entries = parse_to(to)
         super().__init__(**kwargs)
         self.conn_id = conn_id
-        self.sql = sheets if isinstance(sql, Mapping) else sql
+        templates = {name: sql_template(query) for name, query in sheets.items()}
+        self.sql = templates if isinstance(sql, Mapping) else sql_template(sql)
         self.to = entries
         self.recipient_conn_ids = connections_of(entries)
         self.subject = subject
@@ -114,31 +128,70 @@ class QueryEmailOperator(RunDateInTemplates, BaseOperator):
         self.smtp_conn_id = smtp_conn_id
         self.from_email = from_email
 
+    def resume_execution(
+        self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context
+    ) -> None:
+        self.execute(context)
+
     def execute(self, context: Context) -> None:
+        began = now()
         directory = Directory(lambda value: self.render_template(value, context))
-        people = directory.people(self.to)
-        if not people:
-            problems = Round(failed=directory.failed).problems()
-            raise RuntimeError("\n".join(["There is nobody to mail: to gave no address.", *problems]))
-        sent, result = SentLog(context), Round()
-        max_tries = context["ti"].max_tries  # a clear raises it, and a retry does not
-        served = {one.key for one in sent.entries if one.max_tries == max_tries}
-        if served:
-            self.log.info("An earlier try has mailed %s.", ", ".join(sorted(served)))
-
-        def record(letter: Letter) -> None:
-            sent.add(Sent(letter.to.key, max_tries=max_tries))
-
-        if waiting := [person for person in people if person.key not in served]:
+        ledger = _Ledger(context, directory.people(self.to))
+        ledger.publish()
+        if ledger.served:
+            self.log.info("An earlier try has mailed %s.", ", ".join(sorted(ledger.served)))
+        result = Round(failed=dict(directory.failed))
+        if ledger.waiting():
             with tempfile.TemporaryDirectory(prefix="delayjobs-") as folder:
                 # Once some have a mail, the others get one too, even if the rows have gone since.
-                letter_to = self._prepare(context, Path(folder) / "result", may_skip=not served)
-                result = send_each(map(letter_to, waiting), record, self.smtp_conn_id, self.from_email)
-        result.failed |= directory.failed
+                letter_to = self._prepare(context, Path(folder) / "result", may_skip=not ledger.served)
+                if letter_to is None:
+                    ledger.publish(empty=True)
+                    raise AirflowSkipException("The result is empty, and if_empty='skip'.")
+                retry_at = self._deliver(context, ledger, letter_to, result, began)
+        else:
+            retry_at = next_try(context, result)
+        if retry_at:
+            from airflow.providers.standard.triggers.temporal import DateTimeTrigger
+
+            self.log.info("Leaving the worker until %s.", current_run(context).time_text(retry_at))
+            self.defer(trigger=DateTimeTrigger(retry_at), method_name="execute")
         if result.failed:
             raise RuntimeError("\n".join(["Not everyone has the mail.", *result.problems()]))
 
-    def _prepare(self, context: Context, path: Path, may_skip: bool) -> Callable[[Person], Letter]:
+    def _deliver(
+        self,
+        context: Context,
+        ledger: _Ledger,
+        letter_to: Callable[[Person], Letter],
+        result: Round,
+        began: datetime,
+    ) -> datetime | None:
+        """Send for as long as mails go, keeping ``result`` up to date. Return when to start afresh."""
+        rest = min((now() - began) * _REST, loop.PAUSES[1])
+        leave_by = began + self.execution_timeout / 2 if self.execution_timeout else None
+        waiting, hold_until = ledger.waiting(), began
+        while True:
+            latest = Round()
+            try:
+                latest = send_each(map(letter_to, waiting), ledger.record, self.smtp_conn_id, self.from_email)
+            finally:
+                ledger.publish(missed=latest.failed)
+            for person in waiting:
+                result.failed.pop(person.address, None)
+            result.sent, result.failed = latest.sent, result.failed | latest.failed
+            busy = {address for address, error in latest.failed.items() if error.temporary}
+            waiting = [person for person in waiting if person.address in busy]
+            if latest.sent:
+                hold_until = min(now() + _HOLD, leave_by or now() + _HOLD)
+            if not (retry_at := next_try(context, result)):
+                return None
+            if not waiting or retry_at > hold_until:
+                return max(retry_at, now() + rest)
+            time.sleep(max((retry_at - now()).total_seconds(), 0))
+
+    def _prepare(self, context: Context, path: Path, may_skip: bool) -> Callable[[Person], Letter] | None:
+        """Make the file, and return what makes each letter; None if there is nothing to send."""
         run, ti = current_run(context), context["ti"]
         sheets = _sheets(self.sql)
         name = file_name(self.attachment, len(sheets))
@@ -151,7 +204,7 @@ class QueryEmailOperator(RunDateInTemplates, BaseOperator):
             raise AirflowFailException(f"{error} Nothing was sent by this try.") from None
         rows = sum(result.count for result in results)
         if not rows and self.if_empty == "skip" and may_skip:
-            raise AirflowSkipException("The result is empty, and if_empty='skip'.")
+            return None
         self.log.info("%s has %d rows in %d bytes.", name, rows, path.stat().st_size)
         text, html = result_body("" if self.body is None else str(self.body), name, results)
         # With the run's start, since a run that is deleted and made again has the same id.
@@ -165,6 +218,34 @@ class QueryEmailOperator(RunDateInTemplates, BaseOperator):
         for name, sql in sheets.items():
             with stream_rows(self.conn_id, sql, self.parameters, seconds) as (columns, rows):
                 yield Result(name, columns, rows)
+
+
+class _Ledger:
+    """Who has the mail: in the state store for the task's next try, and published for other tasks."""
+
+    def __init__(self, context: Context, people: Sequence[Person]) -> None:
+        self._context, self._sent, self._people = context, SentLog(context), people
+        self._max_tries = context["ti"].max_tries  # a clear raises it, and a retry does not
+        self.served = {one.key for one in self._sent.entries if one.max_tries == self._max_tries}
+        had = {one.key for one in self._sent.entries if one.max_tries != self._max_tries}
+        self._receipts = Receipts(sorted(self.served.union(one.key for one in people)), had=sorted(had))
+        self._missed: set[str] = set()
+
+    def waiting(self) -> list[Person]:
+        return [person for person in self._people if person.key not in self.served]
+
+    def record(self, letter: Letter) -> None:
+        self._sent.add(Sent(letter.to.key, max_tries=self._max_tries))
+        self.served.add(letter.to.key)
+        if len(self.served) == 1:  # should the worker be killed, it is known that the report has gone out
+            self.publish()
+
+    def publish(self, missed: Iterable[str] = (), empty: bool = False) -> None:
+        self._missed = {*self._missed, *map(str.lower, missed)} - self.served
+        receipts = replace(self._receipts, got=sorted(self.served), missed=sorted(self._missed), empty=empty)
+        run, ti = current_run(self._context), self._context["ti"]
+        index = -1 if ti.map_index is None else ti.map_index
+        task_sdk.publish(run, self._context["task"].task_id, RECEIPTS_KEY, receipts.to_stored(), index)
 
 
 def _sheets(sql: str | Mapping[str, str]) -> dict[str, str]:

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from airflow.triggers.base import BaseTrigger, TaskSkippedEvent, TriggerEvent
+from airflow.triggers.base import BaseTrigger, TaskSkippedEvent, TaskSuccessEvent, TriggerEvent
 
-from airflow_delayjobs.common.event_loop import sleep_until
-from airflow_delayjobs.common.run_context import current_run, now
+from airflow_delayjobs.common import task_sdk
+from airflow_delayjobs.common.event_loop import call_airflow, sleep_until
+from airflow_delayjobs.common.run_context import current_run, is_rerun, now
 from airflow_delayjobs.common.runs import Run
-from airflow_delayjobs.notices.lateness import Watch
+from airflow_delayjobs.notices.lateness import ON_TIME, SensorState, Watch
 from airflow_delayjobs.notices.records import SeenLate, WatchAgain
 from airflow_delayjobs.notices.sensor_feed import SensorFeed
 from airflow_delayjobs.waiting.api_outage import api_server
@@ -35,71 +36,106 @@ class DelayWatchTrigger(BaseTrigger):
         super().__init__()
         self.watch = watch
         self.again = again
+        self._watch = Watch.from_stored(watch)
+        self._seen_late: set[str] = set()
+        self._not_started: set[str] = set()
+        self._idle_since: dict[str, datetime] = {}
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
         return CLASS_PATH, {"watch": self.watch, "again": self.again}
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        seen_late: set[str] = set()
-        if self.again:
-            settled = now() + SETTLE
-            again = WatchAgain.from_stored(self.again)
-            seen_late.update(again.seen_late)
-            await self._watch(again.run, seen_late, again.retry_at, again.retry_groups)
-            await sleep_until(settled)
-        else:
-            instance: Any = self.task_instance
-            run = current_run(instance.get_template_context())
-            first_try = instance.try_number == 1
-            if run.backfill:
-                self.log.info("A backfill sends no mail.")
-                yield TaskSkippedEvent()
-                return
-            # Only a worker can store that a run is past, or read what an earlier try sent.
-            if not (first_try and run.starts_in_the_past):
-                on_time = await self._watch(run, seen_late)
-                if on_time and first_try:
-                    self.log.info("The data was there in time: nobody needs to be told.")
-                    yield TaskSkippedEvent()
-                    return
-        await api_server.wait_until_up()
-        yield TriggerEvent(SeenLate(sorted(seen_late)).to_stored())
+        ending = await (self._go_on(WatchAgain.from_stored(self.again)) if self.again else self._begin())
+        if ending is None:
+            await api_server.wait_until_up()
+        yield ending or TriggerEvent(SeenLate(sorted(self._seen_late), sorted(self._not_started)).to_stored())
 
-    async def _watch(
-        self,
-        run: Run,
-        seen_late: set[str],
-        retry_at: datetime | None = None,
-        retry_groups: list[list[str]] | None = None,
+    async def _begin(self) -> TriggerEvent | None:
+        """The event that ends the task, or None if it needs a worker."""
+        instance: Any = self.task_instance
+        context = instance.get_template_context()
+        run = current_run(context)
+        if run.backfill:
+            return await self._skip(run, "A backfill sends no mail.")
+        # Only a worker can store that a run is past, or read what an earlier try sent.
+        if is_rerun(context):
+            await self._skip_completions(run, [])  # a task that starts here keeps its XComs when cleared
+            await self._until_news(run)
+        elif not run.starts_in_the_past and await self._until_news(run):
+            return await self._skip(run, ON_TIME)
+        return None
+
+    async def _go_on(self, again: WatchAgain) -> TriggerEvent | None:
+        settled = now() + SETTLE
+        self._seen_late.update(again.seen_late)
+        self._not_started.update(again.not_started)
+        quiet = await self._until_news(again.run, again.retry_at, again.retry_groups)
+        await sleep_until(settled)
+        if again.retry_at or not quiet:
+            return None
+        if not again.was_late:
+            return await self._skip(again.run, ON_TIME)
+        await api_server.wait_until_up()
+        return TaskSuccessEvent()
+
+    async def _skip(self, run: Run, why: str) -> TriggerEvent:
+        self.log.info("%s", why)
+        await self._skip_completions(run, self._watch.completions)
+        return TaskSkippedEvent()
+
+    async def _skip_completions(self, run: Run, skipped: list[str]) -> None:
+        if not self._watch.completions:
+            return
+        instance: Any = self.task_instance
+        try:
+            await call_airflow(task_sdk.skip_downstream, run, instance.task_id, skipped)
+        except Exception as error:  # the completion task then finds out for itself, on a worker
+            self.log.warning("Could not tell the completion task: %r", error)
+
+    async def _until_news(
+        self, run: Run, retry_at: datetime | None = None, late_groups: Sequence[list[str]] = ()
     ) -> bool:
-        """Return whether all was on time."""
-        watch = Watch.from_stored(self.watch)
-        changed = asyncio.Event()
+        """Return whether the undecided groups were all on time.
+
+        The late ones are followed while their notice is worth another try, or else to their end.
+        """
+        watch, changed = self._watch, asyncio.Event()
+        followed = ("late",) if retry_at else ("late", "pending")
         gathered: datetime | None = None
         with contextlib.ExitStack() as stack:
             feeds = {
-                sensor: stack.enter_context(SensorFeed.watching(run, sensor, ours, changed))
+                sensor: stack.enter_context(
+                    SensorFeed.watching(run, sensor, ours, watch.upstream.get(sensor), changed)
+                )
                 for sensor, ours in watch.ours.items()
             }
             while True:
                 changed.clear()
                 moment = now()
-                seen = {sensor: feed.latest for sensor, feed in feeds.items()}
-                seen_late.update(
-                    sensor for sensor in seen if watch.is_late(sensor, seen[sensor], run, moment)
-                )
-                seen = {sensor: replace(seen[sensor], seen_late=sensor in seen_late) for sensor in seen}
+                seen = {sensor: self._note(sensor, feeds[sensor].latest, run, moment) for sensor in feeds}
                 verdicts = {watch.verdict(group, seen, run, moment) for group in watch.groups}
-                still_true = any(
-                    watch.verdict(group, seen, run, moment) == "late" for group in retry_groups or ()
-                )
+                following = any(watch.verdict(group, seen, run, moment) in followed for group in late_groups)
                 if verdicts & {"late", "was_late"}:
                     gathered = gathered or moment + _GATHER
-                if "pending" not in verdicts and (gathered or not still_true):
-                    return verdicts == {"on_time"}
+                if "pending" not in verdicts and (gathered or not following):
+                    return not gathered
                 alarms = [alarm for alarm in (gathered, retry_at) if alarm]
                 if alarms and min(alarms) <= moment:
                     return False
                 graces = (watch.late_from(sensor, seen[sensor], run) for sensor in seen)
                 alarms += [grace for grace in graces if grace and grace > moment]
                 await sleep_until(min(alarms, default=None), changed)
+
+    def _note(self, sensor: str, look: SensorState, run: Run, moment: datetime) -> SensorState:
+        """Remember what this look shows, and return it with what earlier ones showed."""
+        if look.idle:
+            look = replace(look, idle_since=self._idle_since.setdefault(sensor, moment))
+        elif look.state or look.wait:
+            self._idle_since.pop(sensor, None)
+        if self._watch.is_late(sensor, look, run, moment):
+            if not look.idle:
+                self._not_started.discard(sensor)
+            elif sensor not in self._seen_late:
+                self._not_started.add(sensor)
+            self._seen_late.add(sensor)
+        return replace(look, seen_late=sensor in self._seen_late, seen_unstarted=sensor in self._not_started)

@@ -13,7 +13,7 @@ import openpyxl
 import pendulum
 import pytest
 from airflow.sdk import DAG
-from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException, TaskDeferred
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pysqlbridge.logins import Login, LoginStore
@@ -24,6 +24,7 @@ from python_calamine import CalamineWorkbook
 from airflow_delayjobs import QueryEmailOperator, SqlRecipients
 from airflow_delayjobs.attachments import workbook
 from airflow_delayjobs.attachments.results import Result, write_results
+from airflow_delayjobs.notices.records import Receipts
 from dev.mailbox import html_of, text_of
 from dev.warehouse import SqliteWarehouse
 
@@ -55,7 +56,18 @@ def sqlite(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def run(sqlite, mailbox, store, tmp_path):
+def receipts(monkeypatch):
+    """What the task has published, oldest first."""
+    published = []
+    monkeypatch.setattr(
+        "airflow_delayjobs.common.task_sdk.publish",
+        lambda run, task_id, key, value, index: published.append(Receipts.from_stored(value)),
+    )
+    return published
+
+
+@pytest.fixture
+def run(sqlite, mailbox, store, receipts, tmp_path):
     """Run one try of the task, and return the mails that it sent."""
 
     def run(sql, max_tries=0, **arguments):
@@ -67,7 +79,7 @@ def run(sqlite, mailbox, store, tmp_path):
             dag_id="mails", run_id="r", run_type="scheduled", run_after=DUE, logical_date=DUE, start_date=DUE
         )
         ti = SimpleNamespace(max_tries=max_tries, map_index=-1)
-        context = {"dag": dag, "dag_run": dag_run, "ti": ti, "task_state_store": store}
+        context = {"dag": dag, "dag_run": dag_run, "ti": ti, "task": task, "task_state_store": store}
         before = len(mailbox.messages)
         task.render_template_fields(context)
         task.execute(context)
@@ -375,17 +387,19 @@ def test_sql_that_is_no_query_changes_nothing(run, sqlite):
     assert len(sqlite.execute("SELECT * FROM load_log")) == 1
 
 
-def test_a_retry_mails_only_the_rest_and_a_clear_mails_all(run, mailbox):
-    mailbox.refused[BOB] = "450 Mailbox busy"
-    with pytest.raises(RuntimeError, match=r"Not sent to bob@example\.com: .*Mailbox busy"):
+def test_a_retry_mails_only_the_rest_and_a_clear_mails_all(run, mailbox, receipts):
+    mailbox.refused[BOB] = "550 No such user"
+    with pytest.raises(RuntimeError, match=r"Not sent to bob@example\.com: .*No such user"):
         run("SELECT 1", to=[ANN, BOB, CAT])
     assert [mail.recipients for mail in mailbox.messages] == [[ANN], [CAT]]
+    assert receipts[-1] == Receipts([ANN, BOB, CAT], got=[ANN, CAT], missed=[BOB])
     mailbox.refused.clear()
     retried = run("SELECT 1 WHERE 0", to=[ANN, BOB, CAT], if_empty="skip")
     assert [mail.recipients for mail in retried] == [[BOB]]
     assert run("SELECT 1", to=[ANN, BOB, CAT]) == []
     assert len(run("SELECT 1", max_tries=3, to=[ANN, BOB, CAT])) == 3
     assert len({mail["Message-ID"] for mail in mailbox.messages}) == 6
+    assert receipts[-1] == Receipts([ANN, BOB, CAT], got=[ANN, BOB, CAT], had=[ANN, BOB, CAT])
 
 
 def test_version_1_of_the_record_opens(run, store):
@@ -393,15 +407,52 @@ def test_version_1_of_the_record_opens(run, store):
     assert [mail.recipients for mail in run("SELECT 1", max_tries=2, to=[ANN, BOB])] == [[BOB]]
 
 
-def test_a_mail_server_that_is_down_fails_the_try(run, mailbox):
+def test_an_outage_is_waited_out_off_the_worker_and_then_fails_the_try(run, mailbox, monkeypatch):
     mailbox.stop()
+    with pytest.raises(TaskDeferred):
+        run("SELECT 1", to=[ANN, BOB])
+    monkeypatch.setattr("airflow_delayjobs.sending.loop.PATIENCE", timedelta(microseconds=1))
     with pytest.raises(RuntimeError, match=f"Not sent to {ANN}, {BOB}: SMTP connection 'smtp_default'"):
         run("SELECT 1", to=[ANN, BOB])
 
 
+def test_a_throttling_server_gets_all_mails_from_one_query(run, mailbox, monkeypatch):
+    monkeypatch.setattr("airflow_delayjobs.sending.loop.PAUSES", (timedelta(seconds=0.1),) * 2)
+    monkeypatch.setattr("airflow_delayjobs.sending.loop.PATIENCE", timedelta(seconds=2))
+    mailbox.limit = (5, 0.15)
+    readers = [f"reader{number}@example.com" for number in range(150)]
+    mails = run("SELECT random()", to=readers)
+    assert [mail.recipients[0] for mail in mails] == readers
+    assert len({file_of(mail) for mail in mails}) == 1
+
+
+def test_a_throttled_task_leaves_its_worker_before_its_timeout(run, mailbox):
+    mailbox.limit = (1, 60)
+    with pytest.raises(TaskDeferred):
+        run("SELECT 1", to=[ANN, BOB], execution_timeout=timedelta(seconds=20))
+    mailbox.limit = None
+    assert [mail.recipients for mail in run("SELECT 1", to=[ANN, BOB])] == [[BOB]]
+
+
+def test_only_a_query_is_looked_up_as_a_file(run, tmp_path):
+    (tmp_path / "sales.sql").write_text("SELECT :name AS name")
+    (tmp_path / "it's {{ me }}.sql").write_text("SELECT 'bob@' || :domain")
+    (mail, *others) = run(
+        {"Sales": "sales.sql"},
+        parameters={"name": "sales.sql"},
+        subject="Result of sales.sql",
+        body="sales.sql",
+        attachment="{{ 'sales.sql' }}.csv",
+        to=[ANN, "{{ 'cat' }}@example.sql", SqlRecipients("dw", "it's {{ me }}.sql", {"domain": "x.sql"})],
+    )
+    assert (mail["Subject"], csv_of(mail)) == ("Result of sales.sql", [["name"], ["sales.sql"]])
+    assert text_of(mail).startswith("sales.sql\n")
+    assert [mail.recipients for mail in others] == [["cat@example.sql"], ["bob@x.sql"]]
+
+
 def test_a_bad_address_in_a_table_costs_the_others_nothing(run, sqlite, mailbox):
     readers = SqlRecipients("dw", "SELECT source FROM load_log")
-    with pytest.raises(RuntimeError, match="nobody to mail"):
+    with pytest.raises(RuntimeError, match="names nobody"):
         run("SELECT 1", to=readers)
     sqlite.load("bob at example")
     sqlite.load(ANN)

@@ -66,7 +66,7 @@ def a_scheduled_report_is_held_and_its_readers_told(stage):
     result = run.xcom("wait")
     assert (result["ready"], result["late"], result["value"]) == (True, True, 1)
     assert result["checks"] > 3 and result["waited_seconds"] > 6
-    assert run.executions("wait") == 1
+    assert [run.executions(task) for task in ("wait", "warn", "called")] == [1, 1, 0]
     assert (run.states()["call"], run.states()["called"], stage.mails("late.oncall")) == (
         "skipped",
         "skipped",
@@ -133,15 +133,82 @@ def a_mail_outage_holds_no_report_and_drops_a_stale_notice(stage):
     assert stage.events("smtp_down") == []
 
 
-def a_check_that_breaks_while_deferred_fails(stage):
-    stage.warehouse.execute("CREATE TABLE doomed (x)")
-    run = stage.airflow.trigger("table_dropped")
-    stage.expect("table_dropped", "delayed")
-    stage.warehouse.execute("DROP TABLE doomed")
+def _marked_as_failed(stage, run, name, *before):
+    run.wait_for_task("wait", "deferred")
+    run.wait_for_task("warn", "deferred")
+    stage.airflow.api("PATCH", run.path, {"state": "failed"})
+    stage.expect(name, *before, "not coming")
+    assert "It was called off" in text_of(stage.inbox.to(f"{name}@example.com")[-1])
     assert run.wait() == "failed"
-    assert "no such table: doomed" in run.log("wait")
-    assert run.states()["report"] == "upstream_failed"
-    assert stage.mails("table_dropped") == ["delayed", "not coming"]
+    stage.warehouse.load(name)
+    run.clear()
+    assert run.wait() == "success"
+    assert stage.mails(name) == [*before, "not coming", "ready"]
+
+
+def a_run_marked_as_failed_after_the_notice_gets_its_ending_and_stays_red(stage):
+    run = stage.airflow.trigger("marked_after_notice")
+    stage.expect("marked_after_notice", "delayed")
+    _marked_as_failed(stage, run, "marked_after_notice", "delayed")
+
+
+def a_run_marked_as_failed_before_the_notice_gets_its_ending_and_stays_red(stage):
+    _marked_as_failed(stage, stage.airflow.trigger("marked_in_grace"), "marked_in_grace")
+
+
+def a_sensor_that_fills_its_pool_keeps_no_notice_back(stage):
+    stage.airflow.api("POST", "pools", {"name": "late_one_slot", "slots": 1})
+    assert stage.late_then_loaded("pooled").wait() == "success"
+    assert stage.mails("pooled") == ["delayed", "ready"]
+
+
+def a_sensor_that_a_branch_skips_sends_nothing(stage):
+    run = stage.airflow.trigger("branched")
+    assert run.wait() == "success"
+    assert (run.executions("warn"), run.executions("done"), stage.mails("branched")) == (0, 0, [])
+
+
+def a_sensor_that_cannot_start_is_late_and_the_data_is_not_blamed(stage):
+    stage.airflow.api("POST", "pools", {"name": "late_no_slot", "slots": 0})
+    run = stage.late_then_loaded("stuck")
+    stage.airflow.api(
+        "PATCH", "pools/late_no_slot", {"pool": "late_no_slot", "slots": 1, "include_deferred": False}
+    )
+    assert run.wait() == "success"
+    delayed, ready = map(text_of, stage.inbox.to("stuck@example.com"))
+    assert "it had not started" in delayed and "started late" in ready
+    assert "data" not in delayed + ready
+
+
+def a_sensor_that_waits_for_its_upstream_is_not_late(stage):
+    run = stage.airflow.trigger("gated")
+    wait_for(lambda: run.executions("gate") >= 5, "a minute at the gate", 300)
+    assert (run.states()["warn"], stage.mails("gated")) == ("deferred", [])
+    run.mark("gate", "skipped")
+    assert run.wait() == "success"
+
+
+def a_sensor_that_an_earlier_run_blocks_is_late(stage):
+    past = stage.airflow.trigger("blocked", logical_date=DUE - timedelta(days=3))
+    past.wait_for_task("wait", "up_for_reschedule")
+    past.mark("wait", "failed")
+    assert past.wait() == "failed"
+    run = stage.airflow.trigger("blocked", logical_date=DUE)
+    stage.expect("blocked", "delayed")
+    assert "it had not started" in text_of(stage.inbox.to("blocked@example.com")[0])
+    run.mark("wait", "failed")
+    stage.expect("blocked", "delayed", "not coming")
+
+
+def whoever_has_the_file_hears_nothing_of_a_rerun_that_fails(stage):
+    stage.warehouse.execute("CREATE TABLE by_mail (x)")
+    run = stage.late_then_loaded("by_mail")
+    assert run.wait() == "success"
+    stage.warehouse.execute("DROP TABLE by_mail")
+    run.clear()
+    assert run.wait() == "failed"
+    assert run.executions("done") == 2
+    assert stage.inbox.subjects("by_mail@example.com")[1:] == ["The file is ready"]
 
 
 def a_skipped_report_is_not_coming(stage):
@@ -222,7 +289,14 @@ STORIES = [
     any_sensor_can_be_watched,
     a_failed_report_fails_the_run_and_alerts_once,
     a_mail_outage_holds_no_report_and_drops_a_stale_notice,
-    a_check_that_breaks_while_deferred_fails,
+    a_run_marked_as_failed_after_the_notice_gets_its_ending_and_stays_red,
+    a_run_marked_as_failed_before_the_notice_gets_its_ending_and_stays_red,
+    a_sensor_that_fills_its_pool_keeps_no_notice_back,
+    a_sensor_that_a_branch_skips_sends_nothing,
+    a_sensor_that_cannot_start_is_late_and_the_data_is_not_blamed,
+    a_sensor_that_waits_for_its_upstream_is_not_late,
+    a_sensor_that_an_earlier_run_blocks_is_late,
+    whoever_has_the_file_hears_nothing_of_a_rerun_that_fails,
     a_skipped_report_is_not_coming,
     a_report_that_goes_without_its_data_is_incomplete,
     clearing_the_failed_tasks_gives_ready,

@@ -47,12 +47,12 @@ def files(mail):
     return {part.get_filename(): part.get_content() for part in mail.iter_attachments()}
 
 
-def test_a_retry_mails_the_rest_and_a_clear_mails_all(runs, inbox):
+def test_a_busy_mailbox_is_waited_for_and_a_clear_mails_all(runs, inbox):
     run = runs["query_mail_retry"]
-    wait_for(lambda: "Mailbox busy" in run.log("mail"), "the first try", timeout=240)
+    wait_for(lambda: "Leaving the worker" in run.log("mail"), "the task to defer", timeout=240)
     del inbox.refused[BOB]
     assert run.wait() == "success"
-    assert run.tasks()["mail"]["try_number"] > 1
+    assert run.tasks()["mail"]["try_number"] == 1
     assert (len(inbox.to(ANN)), len(inbox.to(BOB))) == (1, 1)
     assert list(files(inbox.to(BOB)[0])) == ["Перечень.xlsx"]
     run.clear("mail")

@@ -82,7 +82,8 @@ def test_a_completion_beside_the_report_still_waits_for_it(run_dag, mailbox):
 
 def test_a_mapped_report_counts_every_copy(run_dag, mailbox):
     run = run_dag(body(report="task(lambda n: 1 / n, task_id='report').expand(n=[1, 0])"))
-    assert (run.state, kinds(mailbox, ANN)) == ("failed", ["not coming"])
+    assert (run.state, kinds(mailbox, ANN)) == ("failed", ["incomplete"])
+    assert "Only part of it went out" in text_of(mailbox.messages[0])
 
 
 def test_a_broken_check_is_not_called_a_delay(run_dag, mailbox):
@@ -128,6 +129,22 @@ def test_whoever_was_told_gets_the_ending_though_the_lookup_changed(run_dag, mai
     sql = f"SELECT IIF(COUNT(*), '{BOB}', :first) FROM load_log WHERE '{{{{ run_date }}}}' LIKE '2%'"
     run_dag(body(UNTIL_TOLD, f"to=SqlRecipients('warehouse', {sql!r}, {{'first': {ANN!r}}})"))
     assert (kinds(mailbox, ANN), kinds(mailbox, BOB)) == (["delayed", "ready"], ["ready"])
+
+
+def test_a_lookup_that_finds_nobody_is_undelivered(run_dag):
+    run = run_dag(body(warn="to=SqlRecipients('warehouse', 'SELECT source FROM load_log')"))
+    assert (run.state, run.states["done"]) == ("success", "failed")
+    assert run.xcom("done", "delayjobs_notices")["untold"] == 1
+
+
+def test_a_throttling_server_is_no_outage(run_dag, mailbox, monkeypatch):
+    monkeypatch.setattr("airflow_delayjobs.sending.loop.PAUSES", (timedelta(seconds=0.5),) * 2)
+    monkeypatch.setattr("airflow_delayjobs.sending.loop.PATIENCE", timedelta(seconds=3))
+    mailbox.limit = (5, 1)
+    readers = [f"reader{number}@example.com" for number in range(30)]
+    run = run_dag(body(warn=f"to={readers}"))
+    assert run.states["done"] == "success"
+    assert [message.recipients[0] for message in mailbox.messages] == readers
 
 
 def test_a_broken_lookup_costs_the_others_nothing(run_dag, mailbox):

@@ -1,5 +1,7 @@
 """What is refused when the DAG is parsed."""
 
+import textwrap
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -30,6 +32,46 @@ NINE = "schedule=HolidayTimetable(at=['09:00', '13:00'], timezone='Asia/Tokyo'),
 def test_wiring_that_would_lose_work(dag_files, wiring, message):
     with pytest.raises(ValueError, match=message):
         dag_files.dag(PARTS % ("", "", "") + wiring)
+
+
+@pytest.mark.parametrize(
+    ("sensor", "dag", "message"),
+    [
+        ("", "fail_fast=True", "Remove fail_fast"),
+        ("mode='poke'", "max_active_tasks=1", "leaves 'warn' no room while 'wait' pokes"),
+    ],
+)
+def test_dag_settings_that_would_silence_the_notices(dag_files, sensor, dag, message):
+    with pytest.raises(ValueError, match=message):
+        dag_files.dag(PARTS % (sensor, "", "") + GOOD, dag)
+
+
+def test_one_active_task_is_enough_beside_a_sensor_that_defers(dag_files):
+    assert dag_files.dag(PARTS % ("", "", "") + GOOD, "max_active_tasks=1")
+
+
+def test_a_mapped_task_group_is_refused(dag_files):
+    inside = textwrap.indent(PARTS % ("", "", "") + GOOD, "    ")
+    body = f"from airflow.sdk import task_group\n@task_group\ndef each(n):{inside}\neach.expand(n=[1, 2])"
+    with pytest.raises(ValueError, match=r"'each\.warn' is in the mapped task group 'each'"):
+        dag_files.dag(body)
+
+
+def test_a_task_group_is_followed_from_its_report(dag_files):
+    inside = textwrap.indent(PARTS % ("", "", "") + GOOD, "    ")
+    dag = dag_files.dag(f"with TaskGroup('g') as group:{inside}\ngroup >> EmptyOperator(task_id='next')")
+    assert dag.get_task("next").upstream_task_ids == {"g.report"}
+
+
+def test_the_limits_in_default_args_are_the_reports(dag_files):
+    limits = "default_args={'pool': 'one', 'pool_slots': 2, 'max_active_tis_per_dag': 1}"
+    dag = dag_files.dag(PARTS % ("", "", "") + GOOD, limits)
+    assert {
+        task.task_id: (task.pool, task.pool_slots, task.max_active_tis_per_dag) for task in dag.tasks
+    } == {
+        **dict.fromkeys(["wait", "report"], ("one", 2, 1)),
+        **dict.fromkeys(["warn", "done"], ("default_pool", 1, None)),
+    }
 
 
 @pytest.mark.parametrize(
@@ -98,3 +140,16 @@ def test_no_address_is_dropped_in_silence_and_none_carries_a_line_break(pieces):
     assert sum((person.address + person.name).count("@") for person in people) + "".join(bad).count(
         "@"
     ) == text.count("@")
+
+
+@pytest.mark.parametrize("queues", [False, True])
+def test_with_triggerer_queues_the_delay_task_starts_on_a_worker(dag_files, monkeypatch, queues):
+    """Only a worker gives a trigger its task's queue."""
+    from airflow.serialization.serialized_objects import DagSerialization
+
+    monkeypatch.setenv("AIRFLOW__TRIGGERER__QUEUES_ENABLED", str(queues))
+    dag = dag_files.dag(PARTS % ("", "", "") + GOOD)
+    assert (
+        DagSerialization.from_dict(DagSerialization.to_dict(dag)).get_task("warn").start_from_trigger
+        != queues
+    )

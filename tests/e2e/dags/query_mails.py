@@ -1,5 +1,6 @@
 import os
 import signal
+from datetime import timedelta
 
 from airflow.sdk import DAG, BaseHook, task
 
@@ -13,8 +14,7 @@ with DAG("query_mail_retry"):
         to=["query-ann@example.com", "query-bob@example.com"],
         subject="Sheets",
         attachment="Перечень.xlsx",
-        retries=10,
-        retry_delay=5,
+        execution_timeout=timedelta(seconds=60),
     )
 
 with DAG("query_mail_mapped"):
