@@ -30,10 +30,11 @@ test-lowest: $(READY)  ## The fast tests on the lowest declared versions, in an 
 
 test-next: $(READY)  ## All tests but the faults, on Airflow's newest release or pre-release
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)-next
-	@# Naming a pre-release in a bound allows them for that package alone.
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(VENV)-next -e '.[dev,ics]' \
-		'apache-airflow>=3a0' 'apache-airflow-core>=3a0' 'apache-airflow-task-sdk>=1a0'
-	$(BIN)/uv pip show --python $(VENV)-next apache-airflow | grep Version
+	@# Pinning Airflow first keeps other packages' pre-releases out.
+	echo apache-airflow | $(BIN)/uv pip compile - --quiet --prerelease allow --no-annotate \
+		| grep -E '^apache-airflow(-core|-task-sdk)?==' > $(VENV)-next/airflow.txt
+	@cat $(VENV)-next/airflow.txt
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(VENV)-next -r $(VENV)-next/airflow.txt -e '.[dev,ics]'
 	$(VENV)-next/bin/pytest --ignore tests/faults
 
 lint: $(READY)
