@@ -11,9 +11,12 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 _EXPORTS = {
+    "AssetReadySensor": "sensors.asset_ready",
     "CompletionEmailOperator": "operators.completion_email",
     "DataReadySensor": "sensors.data_ready",
     "DelayEmailOperator": "operators.delay_email",
+    "ExpectedLanding": "waiting.landings",
+    "FileReadySensor": "sensors.file_ready",
     "HolidayTimetable": "timetables.holiday",
     "Holidays": "timetables.holidays",
     "LogEmailNotifier": "notifications.log_email",
@@ -23,6 +26,7 @@ _EXPORTS = {
     "RunHistorySensor": "sensors.run_history",
     "Source": "catalog.sources",
     "SqlRecipients": "sending.recipients",
+    "expected_landing": "waiting.landings",
     "is_rerun": "history.run_history",
     "on_server_start": "timetables.server_start",
     "report_dags": "catalog.report_dags",
@@ -46,11 +50,15 @@ if TYPE_CHECKING:
     from airflow_delayjobs.operators.delay_email import DelayEmailOperator as DelayEmailOperator
     from airflow_delayjobs.operators.query_email import QueryEmailOperator as QueryEmailOperator
     from airflow_delayjobs.sending.recipients import SqlRecipients as SqlRecipients
+    from airflow_delayjobs.sensors.asset_ready import AssetReadySensor as AssetReadySensor
     from airflow_delayjobs.sensors.data_ready import DataReadySensor as DataReadySensor
+    from airflow_delayjobs.sensors.file_ready import FileReadySensor as FileReadySensor
     from airflow_delayjobs.sensors.run_history import RunHistorySensor as RunHistorySensor
     from airflow_delayjobs.timetables.holiday import HolidayTimetable as HolidayTimetable
     from airflow_delayjobs.timetables.holidays import Holidays as Holidays
     from airflow_delayjobs.timetables.server_start import on_server_start as on_server_start
+    from airflow_delayjobs.waiting.landings import ExpectedLanding as ExpectedLanding
+    from airflow_delayjobs.waiting.landings import expected_landing as expected_landing
 
 
 def __getattr__(name: str) -> Any:

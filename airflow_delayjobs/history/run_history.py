@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 import time
+from datetime import date
 from typing import TYPE_CHECKING, Any
 
 from airflow_delayjobs.common.run_context import current_run
+from airflow_delayjobs.common.walltime import day_of
 from airflow_delayjobs.history import supervisor
 from airflow_delayjobs.history.entries import HistoryError, NeedsApiError, Runs, Subject
 from airflow_delayjobs.history.questions import RunHistory
@@ -30,6 +32,7 @@ def run_history(
     api_conn_id: str | None = None,
     context: Context | None = None,
     timeout: float | None = None,
+    today: date | None = None,
 ) -> RunHistory:
     """The runs of a DAG, or of one of its tasks. Call it in a task or a callback.
 
@@ -42,6 +45,7 @@ def run_history(
     :param api_conn_id: An HTTP connection to the REST API of this Airflow or another.
     :param context: Needed only in a thread of your own.
     :param timeout: Seconds from now in which the history and all questions to it must be answered.
+    :param today: The day that questions mean by "today". The run date by default.
     """
     check_ids(dag_id=dag_id, task_id=task_id)
     check_texts(run_id=run_id, api_conn_id=api_conn_id)
@@ -66,7 +70,7 @@ def run_history(
             "This code is not on a worker, and only there can the Task SDK read runs. The DAG processor runs "
             "a DAG's own callbacks, and those of a task that was ended from outside."
         )
-    return RunHistory(runs, run.date, run.zone, ended_in)
+    return RunHistory(runs, day_of(today or run.date), run.zone, ended_in)
 
 
 def is_rerun(*, api_conn_id: str | None = None, context: Context | None = None) -> bool:

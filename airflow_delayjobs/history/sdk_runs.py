@@ -48,7 +48,7 @@ _DATED_ID = re.compile(
 class SdkRuns:
     """
     :param leave_out: The asking run's id, if it is not to be counted.
-    :param known_tasks: The DAG's tasks, where the caller has the DAG itself.
+    :param known_tasks: Tasks that the DAG is known to have. A worker may build no others than its own.
     :param deadline: A ``time.monotonic()`` after which no more calls are made.
     """
 
@@ -63,14 +63,11 @@ class SdkRuns:
         self._entries: dict[str, HistoryEntry] = {}
         if not known_tasks and self._ask("GetDag") is None:
             raise HistoryError(f"There is no DAG {subject.dag_id!r} in this Airflow.")
-        if subject.task_id and subject.task_id not in known_tasks:
-            if known_tasks:
-                raise HistoryError(f"DAG {subject.dag_id!r} has no task {subject.task_id!r}.")
-            if not self._copies and self._count():
-                raise HistoryError(
-                    f"No run of DAG {subject.dag_id!r} has a task {subject.task_id!r}. Check its id, with "
-                    "its group's prefix. A task added since the DAG last ran is seen only with api_conn_id=."
-                )
+        if subject.task_id and subject.task_id not in known_tasks and not self._copies and self._count():
+            raise HistoryError(
+                f"No run of DAG {subject.dag_id!r} has a task {subject.task_id!r}. Check its id, with "
+                "its group's prefix. A task added since the DAG last ran is seen only with api_conn_id=."
+            )
 
     def newest(self) -> list[HistoryEntry]:
         entries = list(self._read(list(self._order)[: self._subject.limit]))

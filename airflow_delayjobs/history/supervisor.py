@@ -14,12 +14,17 @@ if TYPE_CHECKING:
 def ask(request: str, **fields: Any) -> Any:
     """Send one of the Task SDK's messages, named by its class. Returns None for "not found"."""
     from airflow.sdk.api.client import ServerResponseError
-    from airflow.sdk.exceptions import AirflowRuntimeError
+    from airflow.sdk.exceptions import AirflowRuntimeError, ErrorType
     from airflow.sdk.execution_time import comms, task_runner
 
     try:
-        return task_runner.SUPERVISOR_COMMS.send(getattr(comms, request)(**fields))
+        reply = task_runner.SUPERVISOR_COMMS.send(getattr(comms, request)(**fields))
+        if isinstance(reply, comms.ErrorResponse):  # under dag.test() it is returned
+            raise AirflowRuntimeError(reply)
+        return reply
     except AirflowRuntimeError as error:
+        if error.error.error == ErrorType.ASSET_NOT_FOUND:
+            return None
         detail = error.error.detail or {}
         status, message = detail.get("status_code"), detail.get("message", error)
     except ServerResponseError as error:  # under dag.test(), which has no supervisor to wrap it

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from airflow_delayjobs.sensors.waiting import WaitingSensor, map_index
+from airflow_delayjobs.sensors.waiting import WaitingSensor
 from airflow_delayjobs.sql.query import Parameters, Query, check_arguments
 from airflow_delayjobs.waiting.readiness import READY_WHEN
 from airflow_delayjobs.waiting.shared_checks import check_query
-from airflow_delayjobs.waiting.wait import DeferredWait
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -79,14 +78,5 @@ class DataReadySensor(WaitingSensor):
     def make_trigger(self, context: Context, run: Run, wait: Wait) -> BaseTrigger:
         from airflow_delayjobs.triggers.data_ready import DataReadyTrigger
 
-        question = ("conn_id", "sql", "parameters", "ready_when", "query_timeout")
-        spec = DeferredWait(
-            run,
-            wait,
-            {name: getattr(self, name) for name in question},
-            self.task_id,
-            map_index(context),
-            ends_task=self.ends_without_worker(),
-            push_result=self.do_xcom_push,
-        )
-        return DataReadyTrigger(spec.to_stored())
+        question = {name: getattr(self, name) for name in ("conn_id", "sql", "parameters", "ready_when")}
+        return DataReadyTrigger(self.trigger_spec(context, run, wait, **question))

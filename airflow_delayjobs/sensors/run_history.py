@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
+from datetime import date
 from typing import TYPE_CHECKING, Any
 
 from airflow_delayjobs.history.entries import HistoryUnavailableError, Subject
@@ -78,6 +79,19 @@ class RunHistorySensor(WaitingSensor):
         self.external_run_id = external_run_id
         self.window = window
         self.limit = limit
+        self._day: date | None = None
+
+    def render_template_fields(self, context: Context, jinja_env: Any = None) -> None:
+        super().render_template_fields(context, jinja_env)
+        self._day = self.load_day(context) if context.get("dag_run") else None
+
+    def question(self) -> str:
+        query = getattr(self.query, "__name__", self.query)
+        subject = Subject(self.external_dag_id, self.external_task_id)
+        day = f" on {self._day}" if self._day else ""
+        if query == "isDueTodaySuccessful" and not self.negate:
+            return f"Has {subject} succeeded in a run that was due{day or ' that day'}?"
+        return f"Is {query} {'false' if self.negate else 'true'} for {subject}{day}?"
 
     def check(self, context: Context, seconds: float) -> Answer:
         try:
@@ -90,6 +104,7 @@ class RunHistorySensor(WaitingSensor):
                 api_conn_id=self.api_conn_id,
                 context=context,
                 timeout=seconds,
+                today=self.load_day(context),
             )
             answer = self.query(history) if callable(self.query) else history.query(self.query)
             if callable(answer) or inspect.isawaitable(answer) or inspect.isgenerator(answer):

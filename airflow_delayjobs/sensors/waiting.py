@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import time as clock
+from collections.abc import Iterable
 from dataclasses import replace
-from datetime import time, timedelta
+from datetime import date, time, timedelta
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseSensorOperator
@@ -15,10 +17,14 @@ from airflow.sdk.exceptions import (
     AirflowSkipException,
     TaskDeferralError,
 )
+from airflow.sdk.log import redact
 
 from airflow_delayjobs.common import task_sdk
+from airflow_delayjobs.common.business_days import BusinessDays
 from airflow_delayjobs.common.durations import parse_seconds
 from airflow_delayjobs.common.run_context import RunDateInTemplates, current_run, now
+from airflow_delayjobs.schedules.load_days import LoadDays
+from airflow_delayjobs.timetables.holidays import Holidays
 from airflow_delayjobs.waiting.failed_checks import failed_check
 from airflow_delayjobs.waiting.holding import check_holding, check_mapped_holding
 from airflow_delayjobs.waiting.wait import (
@@ -26,6 +32,7 @@ from airflow_delayjobs.waiting.wait import (
     STATUS_KEY,
     Answer,
     BrokenCheckError,
+    DeferredWait,
     Limits,
     SavedWait,
     Wait,
@@ -62,6 +69,10 @@ class WaitingSensor(RunDateInTemplates, BaseSensorOperator):
     :param query_timeout: How long one check may take.
     :param deferrable: Hold no worker slot between checks.
     :param mode: "reschedule" or "poke", instead of deferring.
+    :param loads_on: The weekdays on which the source loads, or "business days".
+    :param data_for: What a load brings: "same day", "previous day" or "previous business day". Templates
+        get that day as ``{{ data_date }}``, for the last load up to the run date.
+    :param holidays: What those business days go by, in place of the timetable's holidays.
     """
 
     has_trigger = False
@@ -79,6 +90,9 @@ class WaitingSensor(RunDateInTemplates, BaseSensorOperator):
         query_timeout: float | timedelta = 60,
         deferrable: bool = True,
         mode: str | None = None,
+        loads_on: str | Iterable[str] = "daily",
+        data_for: str = "same day",
+        holidays: Holidays | None = None,
         soft_fail: bool = False,
         never_fail: bool = False,
         silent_fail: bool = False,
@@ -98,6 +112,10 @@ class WaitingSensor(RunDateInTemplates, BaseSensorOperator):
             raise ValueError(f"mode={mode!r} must be 'reschedule' or 'poke'. Leave it out to defer.")
         if soft_fail and on_timeout == "fail":
             on_timeout = "skip"
+        if holidays is not None and not isinstance(holidays, Holidays):
+            raise ValueError(f"holidays= takes a Holidays, not a {type(holidays).__name__}.")
+        self.load_days = LoadDays.parse(loads_on, data_for)
+        self.holidays = holidays
         self.limits = Limits.parse(poke_interval, until, timeout, max_checks, on_timeout)
         super().__init__(
             poke_interval=self.limits.interval,
@@ -124,12 +142,49 @@ class WaitingSensor(RunDateInTemplates, BaseSensorOperator):
         """Airflow calls it once the whole DAG is known."""
         check_holding(self)
 
+    def business_days(self, context: Context) -> BusinessDays:
+        business = BusinessDays.of_timetable(context["dag"].timetable)
+        return replace(business, holidays=self.holidays.days.between) if self.holidays else business
+
+    def load_day(self, context: Context) -> date:
+        return self.load_days.load_day(current_run(context).date, self.business_days(context))
+
+    def dates(self, context: Context) -> dict[str, Any]:
+        """The names that templates get."""
+        day, business = current_run(context).date, self.business_days(context)
+        data_date = self.load_days.data_date(day, business)
+        return {"run_date": day, "data_date": data_date, "business_day": partial(business.shift, day)}
+
+    def render_template_fields(self, context: Context, jinja_env: Any = None) -> None:
+        names: Any = self.dates(context) if context.get("dag_run") else {}
+        super().render_template_fields(names | context, jinja_env)
+
     def check(self, context: Context, seconds: float) -> Answer:
         """Look once, within ``seconds``. Raise if the check is broken; an outage is an ``Answer``."""
         raise NotImplementedError
 
     def make_trigger(self, context: Context, run: Run, wait: Wait) -> BaseTrigger:
         raise NotImplementedError
+
+    def trigger_spec(self, context: Context, run: Run, wait: Wait, **question: Any) -> dict[str, Any]:
+        return DeferredWait(
+            run,
+            wait,
+            {**question, "query_timeout": self.query_timeout},
+            self.task_id,
+            map_index(context),
+            ends_task=self.ends_without_worker(),
+            push_result=self.do_xcom_push,
+        ).to_stored()
+
+    def check_in_wait(self, context: Context, seconds: float, wait: Wait) -> Answer:
+        """As :meth:`check`, for a sensor that goes by its earlier checks too."""
+        return self.check(context, seconds)
+
+    @staticmethod
+    def masked(text: str) -> str:
+        """Without the secrets that Airflow would keep out of a log."""
+        return str(redact(text))
 
     def execute(self, context: Context) -> dict[str, Any]:
         run = current_run(context)
@@ -168,7 +223,7 @@ class WaitingSensor(RunDateInTemplates, BaseSensorOperator):
         while True:
             started = now()
             try:
-                answer = self.check(context, wait.time_for_check(started, self.query_timeout))
+                answer = self.check_in_wait(context, wait.time_for_check(started, self.query_timeout), wait)
             except Exception as error:
                 if not wait.answered or isinstance(error, _NEVER_WAITED_OUT):
                     self._save(context, wait)  # so that a retry keeps the deadline

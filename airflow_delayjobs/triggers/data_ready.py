@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator
+import asyncio
+from collections.abc import AsyncIterator, Coroutine
 from datetime import timedelta
 from typing import Any
 
@@ -14,10 +15,11 @@ from airflow_delayjobs.common.run_context import now
 from airflow_delayjobs.notices.lateness import SensorState
 from airflow_delayjobs.notices.sensor_feed import SensorFeed
 from airflow_delayjobs.waiting.api_outage import api_server
-from airflow_delayjobs.waiting.shared_checks import Question
+from airflow_delayjobs.waiting.shared_checks import Question, SqlQuestion
 from airflow_delayjobs.waiting.wait import SETTLE, STATUS_KEY, DeferredWait, Wait
 
 _REFRESH = timedelta(minutes=10)
+_LOG_SECONDS = 5
 
 
 class DataReadyTrigger(BaseTrigger):
@@ -25,6 +27,8 @@ class DataReadyTrigger(BaseTrigger):
 
     :param spec: A stored ``DeferredWait``.
     """
+
+    question_class: type[Question] = SqlQuestion
 
     def __init__(self, spec: dict[str, Any]) -> None:
         super().__init__()
@@ -47,10 +51,10 @@ class DataReadyTrigger(BaseTrigger):
                 if scheduled and self._task.ends_task and wait.outcome == "succeed":
                     if self._task.push_result:
                         await self._call(task_sdk.publish_result, wait.result())
+                    await _logged(self.log.ainfo("%s", wait.describe(self._run)))
                     # Airflow parses the DAG file for each batch of such events, so let them go in one.
                     await after_other_calls()
                     await api_server.wait_until_up()
-                    self.log.info("%s", wait.describe(self._run))
                     # Airflow stores it as JSON text. A call of our own would not, but costs one a sensor.
                     yield TaskSuccessEvent(xcoms={STATUS_KEY: wait.to_stored()})
                     feed.report(SensorState("success", wait))
@@ -58,7 +62,8 @@ class DataReadyTrigger(BaseTrigger):
                 feed.report(SensorState("deferred", wait))
                 await self._publish()
             except Exception as error:
-                self.log.warning("Handing over to a worker, after %s: %s", type(error).__name__, error)
+                kind = type(error).__name__
+                await _logged(self.log.awarning("Handing over to a worker, after %s: %s", kind, error))
             if scheduled:
                 await sleep_until(settled)
                 await api_server.wait_until_up()
@@ -69,7 +74,7 @@ class DataReadyTrigger(BaseTrigger):
             self._wait = await self._latest_status()
         feed.report(SensorState("deferred", self._wait))
         refreshed = now()
-        with Question.shared(**self._task.question) as question:
+        with self.question_class.shared(**self._task.question) as question:
             while self._wait.phase == "waiting":
                 before = self._wait
                 self._wait, ran_query = await question.ask(before)
@@ -77,7 +82,7 @@ class DataReadyTrigger(BaseTrigger):
                 # that ran the query speaks for the rest, unless a restart must not forget this check.
                 counts = before.max_checks or _standing(before) != _standing(self._wait)
                 if self._wait.phase == "waiting" and (ran_query or counts or now() - refreshed > _REFRESH):
-                    self.log.info("%s", self._wait.describe(self._run))
+                    await _logged(self.log.ainfo("%s", self._wait.describe(self._run)))
                     await self._publish()
                     refreshed = now()
 
@@ -90,10 +95,18 @@ class DataReadyTrigger(BaseTrigger):
         try:
             await self._call(task_sdk.publish, STATUS_KEY, self._wait.to_stored())
         except Exception as error:
-            self.log.warning("Could not publish the status: %r", error)
+            await _logged(self.log.awarning("Could not publish the status: %r", error))
 
     async def _call(self, function: Any, *arguments: Any) -> Any:
         return await call_airflow(function, self._run, self._task_id, *arguments, self._task.map_index)
+
+
+async def _logged(line: Coroutine[Any, Any, None]) -> None:
+    """A plain log call writes to a blocking socket, and so would pause every trigger.
+
+    An asynchronous one waits for the loop's few threads, which other providers' hung calls may all hold.
+    """
+    await asyncio.wait([asyncio.create_task(line)], timeout=_LOG_SECONDS)
 
 
 def _standing(wait: Wait) -> tuple[Any, ...]:

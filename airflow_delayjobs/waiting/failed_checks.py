@@ -13,7 +13,7 @@ _LOGIN = re.compile(r"\b(log[io]n|password|authenticat\w+|credentials?|unauthori
 
 
 class LoginError(Exception):
-    """The database gave no connection, and was not plainly down."""
+    """The database or the store gave no connection, and was not plainly down."""
 
 
 def failed_check(error: Exception) -> Answer:

@@ -17,8 +17,8 @@ _SHOWN = 200
 def judge(row: Sequence[Any] | None, ready_when: str) -> Answer:
     cell = row[0] if row else None
     if ready_when in ("rows", "no_rows"):
-        return Answer((row is not None) == (ready_when == "rows"), _as_json(cell))
-    return Answer(_truth(cell) is (ready_when == "true"), _as_json(cell))
+        return Answer((row is not None) == (ready_when == "rows"), as_json(cell))
+    return Answer(_truth(cell) is (ready_when == "true"), as_json(cell))
 
 
 def _truth(cell: Any) -> bool | None:
@@ -37,13 +37,13 @@ def _truth(cell: Any) -> bool | None:
         except InvalidOperation:
             pass
     raise BrokenCheckError(
-        f"The query's first cell is {_as_json(cell)!r}, which is neither a number nor a yes/no word. "
+        f"The query's first cell is {as_json(cell)!r}, which is neither a number nor a yes/no word. "
         "Make the query count, as in SELECT COUNT(*) FROM load_log WHERE status = 'DONE', "
         "or move the test into its WHERE clause and set ready_when='rows'."
     )
 
 
-def _as_json(cell: Any) -> Any:
+def as_json(cell: Any) -> Any:
     """The cell as the same short JSON value, whether it passes through a trigger or not."""
     if cell is None or isinstance(cell, bool):
         return cell

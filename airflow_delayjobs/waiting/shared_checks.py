@@ -1,4 +1,4 @@
-"""A query as a check, run once an interval for all the sensors in a triggerer that ask the same question."""
+"""A check that is made once an interval for all the sensors in a triggerer that ask the same question."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, Protocol
 
 from airflow_delayjobs.common.event_loop import sleep_until
 from airflow_delayjobs.common.run_context import now
@@ -17,7 +17,7 @@ from airflow_delayjobs.common.threads import in_thread
 from airflow_delayjobs.sql.query import DatabaseUnavailableError, Parameters, Query
 from airflow_delayjobs.waiting.failed_checks import LoginError, failed_check
 from airflow_delayjobs.waiting.readiness import judge
-from airflow_delayjobs.waiting.wait import LOGIN_PAUSES, Answer, BrokenCheckError, Wait
+from airflow_delayjobs.waiting.wait import LOGIN_PAUSES, Answer, BrokenCheckError, SeenFiles, Wait
 
 _SLACK_SECONDS = 20  # for finding the connection and loading its driver, before the query's own clock starts
 _questions: dict[str, Question] = {}
@@ -37,10 +37,24 @@ def check_query(query: Query, ready_when: str, seconds: float) -> Answer:
     return judge(rows[0] if rows else None, ready_when)
 
 
+class Probe(Protocol):
+    """One query, or one look at a store."""
+
+    login: str
+
+    @property
+    def reading(self) -> Future[Any] | None:
+        """The work that may hang, once it has begun."""
+
+    def answer(self, seconds: float) -> Answer: ...
+
+    def cancel(self) -> None: ...
+
+
 @dataclass
 class Check:
     started: datetime
-    query: Query
+    probe: Probe
     task: asyncio.Task[None] | None = None
     answer: Answer | None = None
     error: Exception | None = None
@@ -52,11 +66,9 @@ class Check:
 
 
 class Question:
-    def __init__(
-        self, conn_id: str, sql: str, parameters: Parameters, ready_when: str, query_timeout: float
-    ) -> None:
-        self._query = (conn_id, sql, parameters)
-        self._ready_when = ready_when
+    """Subclasses say what a check is."""
+
+    def __init__(self, query_timeout: float) -> None:
         self._query_timeout = query_timeout
         self._askers = 0
         self._answered = False
@@ -68,7 +80,7 @@ class Question:
     @classmethod
     @contextlib.contextmanager
     def shared(cls, **arguments: Any) -> Iterator[Question]:
-        key = json.dumps(arguments, sort_keys=True, default=repr)
+        key = json.dumps([cls.__name__, arguments], sort_keys=True, default=repr)
         question = _questions.setdefault(key, cls(**arguments))
         question._askers += 1
         try:
@@ -78,7 +90,11 @@ class Question:
             if not question._askers:
                 del _questions[key]
                 if question._latest and not question._latest.ended:
-                    question._latest.query.cancel()
+                    question._latest.probe.cancel()
+
+    def new_probe(self, seen: SeenFiles | None) -> Probe:
+        """:param seen: By the asker, before it came here."""
+        raise NotImplementedError
 
     async def ask(self, wait: Wait) -> tuple[Wait, bool]:
         """The wait after its next check, and whether this asker was the one to run the query.
@@ -99,12 +115,12 @@ class Question:
             seconds = wait.time_for_check(now(), self._query_timeout)
             mine = check is None or (check.ended is not None and not usable)
             if check is None or mine:
-                check = self._latest = Check(now(), Query(*self._query))
+                check = self._latest = Check(now(), self.new_probe(wait.seen))
                 check.task = asyncio.create_task(self._run(check, seconds, previous))
             if check.task and not check.task.done():
                 await asyncio.wait([check.task], timeout=None if mine else seconds)
             if check.ended is None:
-                return wait.after(Answer(problem="the database has not answered yet"), due, now()), False
+                return wait.after(Answer(problem="an earlier check has not ended yet"), due, now()), False
             if mine or usable:
                 return self._apply(wait, check), mine
 
@@ -119,40 +135,68 @@ class Question:
         return wait.after(check.answer, check.started + shift, check.ended + shift)
 
     async def _run(self, check: Check, seconds: float, previous: datetime) -> None:
-        conn_id = check.query.conn_id
-        refused_at, refusal = _refusals.get(conn_id, (previous, None))
+        login = check.probe.login
+        refused_at, refusal = _refusals.get(login, (previous, None))
         try:
             if refused_at > previous and (now() - refused_at).total_seconds() < LOGIN_PAUSES[0]:
                 check.answer = refusal
             else:
-                check.answer = await self._answer(check.query, seconds)
+                check.answer = await self._answer(check.probe, seconds)
             if check.answer and not check.answer.problem:
                 self._answered = True
-                _refusals.pop(conn_id, None)
+                _refusals.pop(login, None)
         except Exception as error:
-            if isinstance(error, BrokenCheckError) or not check.query.reading:  # or no such connection here
+            if isinstance(error, BrokenCheckError) or not check.probe.reading:  # or no such connection here
                 check.error = error
             else:
                 check.answer = failed_check(error)
                 if isinstance(error, LoginError):
-                    _refusals[conn_id] = check.started, check.answer
+                    _refusals[login] = check.started, check.answer
         check.ended = now()
         if check.conclusive:
             self._concluded.set()
             self._concluded = asyncio.Event()
 
-    async def _answer(self, query: Query, seconds: float) -> Answer:
+    async def _answer(self, probe: Probe, seconds: float) -> Answer:
         # A thread that hangs in a driver cannot be ended, so each one doubles the pause before another.
         self._hung = [thread for thread in self._hung if not thread.done()]
         pause = self._query_timeout * 2 ** (len(self._hung) - 2)
         if len(self._hung) > 2 and (now() - self._last_query).total_seconds() < pause:
-            return Answer(problem="the database driver still hangs in earlier checks")
+            return Answer(problem="the driver still hangs in earlier checks")
         self._last_query = now()
-        thread = in_thread(lambda: check_query(query, self._ready_when, seconds))
+        thread = in_thread(lambda: probe.answer(seconds))
         try:
             return await asyncio.wait_for(asyncio.wrap_future(thread), seconds + _SLACK_SECONDS)
         except TimeoutError:
-            query.cancel()
+            probe.cancel()
             return Answer(problem="the connection could not be looked up in time")
         finally:
-            self._hung.append(query.reading or thread)
+            self._hung.append(probe.reading or thread)
+
+
+class SqlProbe:
+    def __init__(self, query: Query, ready_when: str) -> None:
+        self._query, self._ready_when = query, ready_when
+        self.login = query.conn_id
+
+    @property
+    def reading(self) -> Future[Any] | None:
+        return self._query.reading
+
+    def answer(self, seconds: float) -> Answer:
+        return check_query(self._query, self._ready_when, seconds)
+
+    def cancel(self) -> None:
+        self._query.cancel()
+
+
+class SqlQuestion(Question):
+    def __init__(
+        self, conn_id: str, sql: str, parameters: Parameters, ready_when: str, query_timeout: float
+    ) -> None:
+        super().__init__(query_timeout)
+        self._query = (conn_id, sql, parameters)
+        self._ready_when = ready_when
+
+    def new_probe(self, seen: SeenFiles | None) -> Probe:
+        return SqlProbe(Query(*self._query), self._ready_when)

@@ -35,6 +35,15 @@ class BrokenCheckError(Exception):
 
 
 @dataclass(frozen=True)
+class SeenFiles:
+    """What a look ``at`` some time found: a digest of the files, empty if none, and ``since`` when so."""
+
+    digest: str
+    since: Moment
+    at: Moment
+
+
+@dataclass(frozen=True)
 class Answer:
     """What one check saw. ``problem`` says why there was no answer: an outage, a lock, a hang.
 
@@ -45,6 +54,7 @@ class Answer:
     value: Any = None
     problem: str | None = None
     error: Failure | None = None
+    seen: SeenFiles | None = None
 
 
 @dataclass(frozen=True)
@@ -140,6 +150,7 @@ class Wait(Record):
     """How long errors have lasted since the last answer. A plain outage between them does not count."""
     refusals: int = 0
     """Logins refused in a row."""
+    seen: SeenFiles | None = None
     version: int = field(default=1, kw_only=True)
 
     def after(self, answer: Answer, started: datetime, ended: datetime) -> Wait:
@@ -165,6 +176,7 @@ class Wait(Record):
             error=answer.error,
             error_seconds=error_seconds,
             refusals=refusals,
+            seen=answer.seen or self.seen,
             late_since=self.late_since or (None if answer.ready else started),
         )
 

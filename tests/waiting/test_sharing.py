@@ -8,7 +8,7 @@ import pytest
 
 from airflow_delayjobs.common.runs import Run
 from airflow_delayjobs.waiting import shared_checks
-from airflow_delayjobs.waiting.shared_checks import Question
+from airflow_delayjobs.waiting.shared_checks import SqlQuestion
 from airflow_delayjobs.waiting.wait import Answer, BrokenCheckError, Limits
 from dev.support import HOST, wait_for
 
@@ -32,7 +32,7 @@ async def wait_out(
     )
     wait = wait.after(Answer(), now, now)  # the worker's check
     question = {"conn_id": "dw", "sql": sql, "parameters": parameters, "ready_when": "true"}
-    with Question.shared(**question, query_timeout=query_timeout) as shared:
+    with SqlQuestion.shared(**question, query_timeout=query_timeout) as shared:
         while wait.phase == "waiting":
             wait, _ = await shared.ask(wait)
     return wait

@@ -1,0 +1,83 @@
+"""Wait until an asset has had the day's event."""
+
+from __future__ import annotations
+
+from datetime import time
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import Asset, AssetAlias
+from airflow.sdk.definitions.asset import AssetRef
+
+from airflow_delayjobs.common.run_context import current_run
+from airflow_delayjobs.history.asset_events import first_event, first_event_of_alias
+from airflow_delayjobs.history.entries import HistoryUnavailableError
+from airflow_delayjobs.history.times import TICK, Period
+from airflow_delayjobs.schedules.load_days import parse_load_time
+from airflow_delayjobs.sensors.waiting import WaitingSensor
+from airflow_delayjobs.waiting.wait import Answer
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+
+class AssetReadySensor(WaitingSensor):
+    """Holds what follows it until an asset has an event for the run's day, with no worker between checks.
+
+    Takes :class:`~airflow_delayjobs.sensors.waiting.WaitingSensor`'s arguments too.
+
+    :param asset: An ``Asset``, its name or URI, an ``Asset.ref`` or an ``AssetAlias``.
+    :param after: From when an event counts: a time on the load day, or "-1 22:00" for the evening before.
+        From that time of the next load day, events are that day's.
+    :param source: The name that mails and pages show; by default the asset's.
+    """
+
+    def __init__(
+        self,
+        *,
+        asset: Asset | AssetAlias | AssetRef | str,
+        after: str | time = "00:00",
+        source: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if isinstance(asset, str) and asset.strip() and "{{" not in asset:
+            asset = Asset(asset)
+        if not isinstance(asset, Asset | AssetAlias | AssetRef):
+            raise ValueError(
+                f"asset={asset!r} must be one Asset, or its name or URI with no template. "
+                "For several, wait for each."
+            )
+        name, uri = getattr(asset, "name", None), getattr(asset, "uri", None)
+        super().__init__(source=source or name or uri, **kwargs)
+        # Not an inlet: that would register a mistyped asset, or one that clashes with its maker's.
+        self.asset = asset
+        self.after = parse_load_time(after, "after")
+        self._name, self._uri = name, uri
+        self._when = ""
+
+    def render_template_fields(self, context: Context, jinja_env: Any = None) -> None:
+        super().render_template_fields(context, jinja_env)
+        zone, period = current_run(context).zone, self._period(context)
+        if period.first and period.last:
+            first, last = (moment.astimezone(zone) for moment in (period.first, period.last + TICK))
+            self._when = f" since {first:%Y-%m-%d %H:%M %Z}, and before {last:%Y-%m-%d %H:%M %Z}"
+
+    def check(self, context: Context, seconds: float) -> Answer:
+        period = self._period(context)
+        try:
+            if isinstance(self.asset, AssetAlias):
+                came = first_event_of_alias(self.asset.name, period)
+            else:
+                came = first_event(self._name, self._uri, period)
+        except HistoryUnavailableError as error:
+            return Answer(problem=str(error))
+        self.log.info("%s %s.", self.question(), "Yes" if came else "No")
+        return Answer(True, came.isoformat()) if came else Answer(value="no event")
+
+    def question(self) -> str:
+        return self.masked(f"Has the asset {self._name or self._uri} had an event{self._when}?")
+
+    def _period(self, context: Context) -> Period:
+        run = current_run(context)
+        following = self.load_days.next_load_day(run.date, self.business_days(context))
+        first, end = (self.after.on(day, run.zone) for day in (self.load_day(context), following))
+        return Period(first, end - TICK)

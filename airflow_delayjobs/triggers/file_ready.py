@@ -1,0 +1,15 @@
+"""The trigger behind ``FileReadySensor``."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from airflow_delayjobs.triggers.data_ready import DataReadyTrigger
+from airflow_delayjobs.waiting.file_store import FileQuestion
+
+
+class FileReadyTrigger(DataReadyTrigger):
+    question_class = FileQuestion
+
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        return "airflow_delayjobs.triggers.file_ready.FileReadyTrigger", {"spec": self.spec}

@@ -1,0 +1,70 @@
+"""Files, assets and other people's sensors, under a real scheduler."""
+
+import time
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from dev.stories import tell_together
+from dev.support import wait_for
+
+DAG_FILES = ["source_kinds.py"]
+
+
+def a_file_is_awaited_until_it_stops_growing(airflow):
+    run = airflow.trigger("kinds_file", run_id="growing")
+    wait_for(lambda: "check 2 saw 'no file'" in run.log("wait"), "the triggerer's look", 240)
+    (folder := airflow.home / "drop" / "growing").mkdir(parents=True)
+    for size in range(1, 25):
+        (folder / "sales.csv").write_text("x" * size)
+        time.sleep(0.5)
+    assert run.states()["wait"] == "deferred"
+    assert run.wait() == "success"
+    assert run.xcom("wait")["value"] == str(folder / "sales.csv")
+    assert "may still be growing" in run.log("wait") and "is ready, after" in run.log("wait")
+    assert run.executions("wait") == 1
+
+
+def an_event_releases_only_its_own_day(airflow):
+    run = airflow.trigger("kinds_asset")
+    run.wait_for_task("wait", "up_for_reschedule")
+    assert airflow.trigger("kinds_load").wait() == "success"
+    earlier = airflow.trigger("kinds_asset", logical_date=datetime.now(UTC) - timedelta(days=1))
+    assert run.wait() == "success"
+    assert run.xcom("wait")["late"]
+    wait_for(lambda: "check 1 saw 'no event'" in earlier.log("wait"), "the earlier day's miss", 240)
+    earlier.mark("wait", "failed")
+
+
+def a_mistyped_asset_fails(airflow):
+    run = airflow.trigger("kinds_mistyped")
+    assert run.wait() == "failed"
+    assert "There is no asset 'kinds_ordres'" in run.log("wait")
+
+
+def a_decorated_sensor_publishes_its_wait(airflow):
+    run = airflow.trigger("kinds_wrapped")
+    run.wait_for_task("wait", "up_for_reschedule")
+    airflow.api("POST", "variables", {"key": "kinds_signed_off", "value": "finance"})
+    assert run.wait() == "success"
+    status = run.xcom("wait", "delayjobs_status")
+    assert (status["phase"], status["value"]) == ("ready", "finance") and status["late_since"]
+
+
+STORIES = [
+    a_file_is_awaited_until_it_stops_growing,
+    an_event_releases_only_its_own_day,
+    a_mistyped_asset_fails,
+    a_decorated_sensor_publishes_its_wait,
+]
+
+
+@pytest.fixture(scope="module")
+def told(request, airflow):
+    airflow.wait_for_dags("kinds_load")
+    return tell_together(request, STORIES, airflow)
+
+
+@pytest.mark.parametrize("story", STORIES)
+def test_story(told, story):
+    told[story].result()
