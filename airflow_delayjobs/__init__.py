@@ -26,6 +26,7 @@ _EXPORTS = {
     "RunHistorySensor": "sensors.run_history",
     "Source": "catalog.sources",
     "SqlRecipients": "sending.recipients",
+    "business_day": "common.run_context",
     "expected_landing": "waiting.landings",
     "is_rerun": "history.run_history",
     "on_server_start": "timetables.server_start",
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from airflow_delayjobs.catalog.report_dags import report_dags as report_dags
     from airflow_delayjobs.catalog.reports import Report as Report
     from airflow_delayjobs.catalog.sources import Source as Source
+    from airflow_delayjobs.common.run_context import business_day as business_day
     from airflow_delayjobs.common.run_context import run_date as run_date
     from airflow_delayjobs.history.questions import RunHistory as RunHistory
     from airflow_delayjobs.history.run_history import is_rerun as is_rerun

@@ -18,6 +18,13 @@ def run_date() -> date:
     return run_date()
 
 
+def business_day(count: int) -> date:
+    """``{{ macros.delayjobs.business_day(-1) }}``: see :func:`airflow_delayjobs.business_day`."""
+    from airflow_delayjobs.common.run_context import business_day
+
+    return business_day(count)
+
+
 def is_rerun(*args: Any, **kwargs: Any) -> bool:
     """``{{ macros.delayjobs.is_rerun() }}``: see :func:`airflow_delayjobs.is_rerun`."""
     from airflow_delayjobs.history.run_history import is_rerun
@@ -46,7 +53,7 @@ def _hourglass(line: str, glass: str) -> str:
 class DelayJobsPlugin(AirflowPlugin):
     name = "delayjobs"
     timetables = [HolidayTimetable]
-    macros = [run_date, is_rerun]
+    macros = [run_date, business_day, is_rerun]
     fastapi_apps = [{"name": "Delays", "app": DelaysPage(), "url_prefix": "/delayjobs"}]
     external_views = [
         {

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from airflow_delayjobs.common.business_days import BusinessDays
 from airflow_delayjobs.common.runs import Run, due_time
 from airflow_delayjobs.common.walltime import parse_zone
 
@@ -61,10 +63,23 @@ def run_date(context: Context | None = None) -> date:
     return current_run(context or get_current_context()).date
 
 
+def business_day(count: int, context: Context | None = None) -> date:
+    """The business day ``count`` such days from the run date, by the timetable's holidays and weekend.
+
+    :param count: -1 is the one before, 1 the one after, and 0 the last up to the run date itself.
+    :param context: As for :func:`run_date`.
+    """
+    from airflow.sdk import get_current_context
+
+    context = context or get_current_context()
+    return BusinessDays.of_timetable(context["dag"].timetable).shift(run_date(context), count)
+
+
 class RunDateInTemplates:
-    """Mix into an operator or a notifier, first, to give its templates ``{{ run_date }}``."""
+    """Mix into an operator or a notifier, first, to give its templates ``run_date`` and ``business_day``."""
 
     def render_template(self, content: Any, context: Any, *args: Any, **kwargs: Any) -> Any:
-        if "run_date" not in context and context.get("dag_run"):
-            context = {**context, "run_date": run_date(context)}
+        if context.get("dag_run"):
+            dates = {"run_date": run_date(context), "business_day": partial(business_day, context=context)}
+            context = {**dates, **context}
         return super().render_template(content, context, *args, **kwargs)  # type: ignore[misc]

@@ -163,6 +163,10 @@ class WaitingSensor(RunDateInTemplates, BaseSensorOperator):
         """Look once, within ``seconds``. Raise if the check is broken; an outage is an ``Answer``."""
         raise NotImplementedError
 
+    def question(self) -> str:
+        """What a check asks, for the source's owner. Call it once the templates are rendered."""
+        return f"Is {self.source or self.task_id} there?"
+
     def make_trigger(self, context: Context, run: Run, wait: Wait) -> BaseTrigger:
         raise NotImplementedError
 

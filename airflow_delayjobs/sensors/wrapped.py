@@ -23,11 +23,13 @@ if TYPE_CHECKING:
     from airflow.sdk import Context
     from airflow.triggers.base import BaseTrigger, TriggerEvent
 
-_KEPT = ("poke_interval", "timeout", "soft_fail", "never_fail", "silent_fail", "retries", "retry_delay")
-_KEPT += ("queue", "pool", "executor", "executor_config", "run_as_user")
+_LIMITS = ("poke_interval", "timeout", "soft_fail", "never_fail", "silent_fail")
+_RUNNING = ("retries", "retry_delay", "queue", "pool", "executor", "executor_config", "run_as_user")
 # Other arguments, such as a request's headers or a command, may hold secrets.
-_SHOWN = ("filepath", "path", "bucket", "bucket_name", "bucket_key", "object", "prefix", "container_name")
-_SHOWN += ("blob_name", "external_dag_id", "external_task_id", "table", "sql", "target_time")
+_SHOWN = (
+    *("filepath", "path", "bucket", "bucket_name", "bucket_key", "object", "prefix", "container_name"),
+    *("blob_name", "external_dag_id", "external_task_id", "table", "sql", "target_time"),
+)
 
 
 class WrappedSensor(WaitingSensor):
@@ -59,7 +61,7 @@ class WrappedSensor(WaitingSensor):
         sensor = self._sensor = _make_apart(self._make, self.task_id, dag)
         if isinstance(sensor, WaitingSensor):
             sensor.load_days, sensor.holidays = self.load_days, self.holidays
-        params = {**sensor.params.dump(), **context.get("params", {})}
+        params = {**sensor.params, **context.get("params", {})}
         self._names = {**self.dates(context), "params": params}
         sensor.render_template_fields(self._context(context), jinja_env or dag.get_template_env())
 
@@ -149,7 +151,8 @@ def _own_arguments(sensor: BaseSensorOperator) -> dict[str, Any]:
     """What the sensor was told about when and where to wait."""
     with DAG("plain", auto_register=False):
         plain = BaseSensorOperator(task_id="plain")
-    own = {name: getattr(sensor, name) for name in _KEPT if getattr(sensor, name) != getattr(plain, name)}
+    names = _LIMITS + _RUNNING
+    own = {name: getattr(sensor, name) for name in names if getattr(sensor, name) != getattr(plain, name)}
     if isinstance(sensor, WaitingSensor):
         limits = sensor.limits
         own |= {"until": sensor.until, "max_checks": limits.max_checks, "on_timeout": limits.on_timeout}

@@ -148,7 +148,7 @@ def test_a_dag_that_never_ran_has_an_empty_history(with_past, in_task):
     ("arguments", "error", "message"),
     [
         ({"dag_id": "nobody"}, HistoryError, "no DAG 'nobody'"),
-        ({"task_id": "nothing"}, HistoryError, "no task 'nothing'"),
+        ({"task_id": "nothing"}, HistoryError, "has a task 'nothing'"),
         ({"dag_id": "a/b"}, ValueError, "dag_id='a/b'"),
         ({"dag_id": ""}, ValueError, "dag_id=''"),
         ({"run_id": 7}, ValueError, "run_id=7"),

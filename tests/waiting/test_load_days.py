@@ -89,3 +89,24 @@ def test_a_sensors_templates_go_by_its_timetable(run_dag, sqlite_warehouse):
         logical_date=datetime(2026, 9, 9, 1, tzinfo=UTC),
     )
     assert run.xcom("wait")["value"] == "2026-09-04 2026-09-03"
+
+
+def test_business_day_works_wherever_run_date_does(run_dag, sqlite_warehouse, mailbox):
+    body = """
+        @task
+        def days(rendered, **context):
+            return [rendered, str(business_day(-1)), str(business_day(-1, context))]
+
+        days("{{ macros.delayjobs.business_day(-1) }}")
+        QueryEmailOperator(
+            task_id="mail", conn_id="warehouse", sql="SELECT 1", to="ann@example.com",
+            subject="{{ business_day(-1) }}",
+        )
+    """
+    run = run_dag(
+        body,
+        "schedule=HolidayTimetable(at='09:00', timezone='UTC', holidays=Holidays.country('CA'), "
+        "on_holiday='skip')",
+        logical_date=datetime(2026, 9, 8, 9, tzinfo=UTC),
+    )
+    assert run.xcom("days") + mailbox.subjects("ann@example.com") == ["2026-09-04"] * 4
