@@ -1,0 +1,310 @@
+"""The book: what a catalog has sent and told. It is the state store of one asset.
+
+| Key | Writer |
+|---|---|
+| ``head``, ``calendar``, ``rows/N``, ``day/DATE``, ``told/DATE/N`` | the desk |
+| ``parsed`` | the watcher |
+| ``receipt/DATE/CODE/N``, ``claim/DATE/CODE/N`` | that report's task |
+| ``bell``, ``asked/DAG``, ``answer/SOURCE`` | any task; a lost write only delays or repeats a look |
+"""
+
+from __future__ import annotations
+
+import zlib
+from dataclasses import dataclass, field
+from datetime import date, timedelta
+from typing import Any, Protocol, TypeVar
+
+from airflow_delayjobs.common.stored import Day, Moment, Record
+from airflow_delayjobs.desk.facts import RunId
+from airflow_delayjobs.desk.plan import Dues, KnownRow, SourcePlan
+from airflow_delayjobs.sending.sent import Sent
+
+KEPT = timedelta(days=400)
+ROW_PAGES = 16
+"""Each report's task reads the page that has its row."""
+_TOLD_PAGE = 20
+R = TypeVar("R", bound=Record)
+
+
+@dataclass(frozen=True)
+class Head(Record):
+    """The desk's own state. It is written last, so a change in it says that the rest may have changed.
+
+    :param parsed: The digest of the parser's reading at the desk's last run.
+    :param handled: The work that the desk has seen and could not do, such as mail during an outage.
+    :param alarm: When the desk must run though nothing has changed.
+    """
+
+    began: Moment
+    pruned_before: Day
+    ran_at: Moment | None = None
+    parsed: str = ""
+    handled: str = ""
+    alarm: Moment | None = None
+    open_days: list[Day] = field(default_factory=list)
+    endings_since: Moment | None = None
+    stuck_since: Moment | None = None
+    version: int = field(default=1, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Calendar(Record):
+    """The part of the plan that is not rows."""
+
+    zone: str
+    after: float | str
+    sources: dict[str, SourcePlan]
+    dues: dict[str, Dues]
+    version: int = field(default=1, kw_only=True)
+
+
+@dataclass(frozen=True)
+class RowPage(Record):
+    rows: dict[str, KnownRow]
+    version: int = field(default=1, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Parsed(Record):
+    """The catalog that Airflow's DAGs are made from, and since when."""
+
+    digest: str
+    since: Moment
+    version: int = field(default=1, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """One report owed on one run date.
+
+    :param outcome: Empty while it is open. "ready" and "incomplete" never change.
+    :param announced: Someone may have heard of it, and so be owed an ending.
+    :param late: Its readers were to be told that it is held, so all of them get its "ready".
+    :param said: The news of it that everyone has had.
+    """
+
+    code: str
+    name: str
+    due: Moment
+    sources: list[str] = field(default_factory=list)
+    outcome: str = ""
+    reason: str = ""
+    announced: bool = False
+    late: bool = False
+    said: str = ""
+
+
+@dataclass(frozen=True)
+class Incident:
+    """One source, late for one run date.
+
+    :param state: "open", then "landed", "gave_up" or "released". The last two may yet become "landed".
+    :param number: Counts up where a load that had landed is missed again.
+    :param unwatched_since: Since when no sensor has waited for it.
+    """
+
+    since: Moment
+    state: str = "open"
+    number: int = 1
+    landed_at: Moment | None = None
+    unwatched_since: Moment | None = None
+    asked_at: Moment | None = None
+    answer: str = ""
+    announced: bool = False
+    said: str = ""
+
+
+@dataclass(frozen=True)
+class MakeUp:
+    """A run that the desk starts for deliveries that no run holds."""
+
+    dag_id: str
+    run_id: str
+    due: Moment
+    deliveries: list[str]
+    made_at: Moment
+
+    @property
+    def run(self) -> RunId:
+        return RunId(self.dag_id, self.run_id)
+
+
+@dataclass(frozen=True)
+class Undelivered:
+    """:param about: The deliveries or the incident. ``final`` once the desk has stopped trying."""
+
+    to: str
+    subject: str
+    problem: str
+    about: list[str]
+    final: bool
+
+
+@dataclass(frozen=True)
+class DayRecord(Record):
+    """:param adopted: Runs of the release before the book, whose notices have been copied into it."""
+
+    deliveries: dict[str, Delivery] = field(default_factory=dict)
+    incidents: dict[str, Incident] = field(default_factory=dict)
+    make_ups: list[MakeUp] = field(default_factory=list)
+    undelivered: list[Undelivered] = field(default_factory=list)
+    adopted: list[str] = field(default_factory=list)
+    version: int = field(default=1, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Told(Sent):
+    id: str = ""
+
+
+@dataclass(frozen=True)
+class ToldPage(Record):
+    entries: list[Told]
+    version: int = field(default=1, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Receipt(Record):
+    """A delivery's first sending. ``completed`` is all that a rerun changes."""
+
+    dag_id: str
+    run_id: str
+    due: Moment
+    sent_at: Moment
+    had_data: bool
+    completed: bool = False
+    version: int = field(default=1, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Claim(Record):
+    """Written before sending, by a run that knows of another that may hold the same delivery."""
+
+    dag_id: str
+    run_id: str
+    task_id: str
+    version: int = field(default=1, kw_only=True)
+
+
+@dataclass(frozen=True)
+class AskedRuns(Record):
+    """The due times of a DAG's recent manual runs, by run id."""
+
+    runs: dict[str, Moment] = field(default_factory=dict)
+    version: int = field(default=1, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Bell(Record):
+    """Rung by a task that the watcher has no reason to expect."""
+
+    rung_at: Moment
+    version: int = field(default=1, kw_only=True)
+
+
+@dataclass(frozen=True)
+class SharedAnswer(Record):
+    """A source asked anew by one report, for all. ``ready`` is None while it is being asked."""
+
+    day: Day
+    asker: str
+    at: Moment
+    ready: bool | None = None
+    version: int = field(default=1, kw_only=True)
+
+
+class Store(Protocol):
+    def get(self, key: str, /) -> Any: ...
+    def set(self, key: str, value: Any, /) -> None: ...
+    def delete(self, key: str, /) -> None: ...
+
+
+class Book:
+    """Each key is read once, until :meth:`forget`."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._read: dict[str, Any] = {}
+
+    def forget(self, *prefixes: str) -> None:
+        self._read = {key: one for key, one in self._read.items() if not key.startswith(prefixes or "")}
+
+    def get(self, kind: type[R], *path: object) -> R | None:
+        if (key := key_of(kind, *path)) not in self._read:
+            stored = self._store.get(key)
+            self._read[key] = kind.from_stored(stored) if stored else None
+        return self._read[key]
+
+    def put(self, record: Record, *path: object) -> None:
+        if self._read.get(key := key_of(type(record), *path)) != record:
+            self._store.set(key, record.to_stored(brief=True))
+            self._read[key] = record
+
+    def delete(self, kind: type[Record], *path: object) -> None:
+        self._store.delete(key := key_of(kind, *path))
+        self._read[key] = None
+
+    def day(self, day: date) -> DayRecord:
+        return self.get(DayRecord, day) or DayRecord()
+
+    def rows(self) -> dict[str, KnownRow]:
+        pages = filter(None, (self.get(RowPage, number) for number in range(ROW_PAGES)))
+        return dict(sorted(row for page in pages for row in page.rows.items()))
+
+    def put_rows(self, rows: dict[str, KnownRow]) -> None:
+        pages: list[dict[str, KnownRow]] = [{} for _ in range(ROW_PAGES)]
+        for code, row in rows.items():
+            pages[page_of(code)][code] = row
+        for number, page in enumerate(pages):
+            self.put(RowPage(page), number)
+
+    def told(self, day: date) -> list[Told]:
+        return [told for page in self._told_pages(day) for told in page.entries]
+
+    def add_told(self, day: date, told: Told) -> None:
+        pages = self._told_pages(day)
+        begun = pages.pop().entries if pages and len(pages[-1].entries) < _TOLD_PAGE else []
+        self.put(ToldPage([*begun, told]), day, len(pages))
+
+    def erase(self, day: date) -> None:
+        """The day's own record goes last, as it alone names the other keys."""
+        for number in reversed(range(len(self._told_pages(day)))):
+            self.delete(ToldPage, day, number)
+        for key, delivery in self.day(day).deliveries.items():
+            self.delete(Receipt if delivery.outcome in ("ready", "incomplete") else Claim, day, key)
+        self.delete(DayRecord, day)
+
+    def _told_pages(self, day: date) -> list[ToldPage]:
+        pages: list[ToldPage] = []
+        while page := self.get(ToldPage, day, len(pages)):
+            pages.append(page)
+        return pages
+
+
+_NAMES: dict[type[Record], str] = {
+    Head: "head",
+    Calendar: "calendar",
+    RowPage: "rows",
+    Parsed: "parsed",
+    DayRecord: "day",
+    ToldPage: "told",
+    Receipt: "receipt",
+    Claim: "claim",
+    AskedRuns: "asked",
+    Bell: "bell",
+    SharedAnswer: "answer",
+}
+
+
+def key_of(kind: type[Record], *path: object) -> str:
+    return "/".join([_NAMES[kind], *map(str, path)])
+
+
+def page_of(code: str) -> int:
+    return zlib.crc32(code.encode()) % ROW_PAGES
+
+
+def book_name(catalog: str) -> str:
+    """The name of the asset."""
+    return f"{catalog}_book"

@@ -1,0 +1,300 @@
+"""Which deliveries are owed on a run date, and where each one stands."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime, timedelta
+from functools import cached_property
+from zoneinfo import ZoneInfo
+
+from airflow_delayjobs.common.runs import PAST_AFTER
+from airflow_delayjobs.common.walltime import DayClock
+from airflow_delayjobs.desk.book import AskedRuns, Book, Calendar, Delivery, MakeUp, Receipt
+from airflow_delayjobs.desk.facts import NOTHING_TO_SEND, SENDING, STOOD_DOWN, Facts, Look, RunId
+from airflow_delayjobs.desk.plan import KnownRow, Row, Terms, delivery_key, dues_on
+from airflow_delayjobs.notices.lateness import ENDED, FAILED
+from airflow_delayjobs.notices.wording import NOT_STARTED, reason_for
+
+TAKE_UP = timedelta(minutes=15)
+"""A report that no run has taken up by then is late. A row added later than that is not owed that day."""
+SCHEDULERS_TURN = timedelta(minutes=1)
+MOST_MAKE_UPS = 10
+SENT = ("ready", "incomplete")
+OUTCOMES = (*SENT, "not_coming", "empty", "withdrawn", "paused")
+
+
+@dataclass(frozen=True)
+class Status:
+    """Where a delivery stands.
+
+    :param state: "upcoming", "starting", "held" or "released" while it is open, and then one of OUTCOMES.
+    :param late_from: From when it is worth a "delayed".
+    :param looks: By source, the sensors of the run that it was judged by.
+    :param needs_run: From when a make-up run should be started for it.
+    :param reached: Those who have it though it failed.
+    """
+
+    state: str
+    reason: str = ""
+    late_from: datetime | None = None
+    looks: Mapping[str, Look] = field(default_factory=dict)
+    run: RunId | None = None
+    needs_run: datetime | None = None
+    reached: Collection[str] = ()
+
+
+@dataclass(frozen=True)
+class Owed:
+    """:param runs: Those that may hold it, oldest first, each with the terms that it knows the report by.
+    :param asked: Whether someone started one of them by hand.
+    """
+
+    key: str
+    known: KnownRow
+    due: datetime
+    is_due: bool
+    runs: dict[RunId, Terms]
+    asked: bool
+    record: Delivery | None
+
+    @property
+    def row(self) -> Row:
+        return self.known.row
+
+
+@dataclass
+class DayView:
+    """One run date, as the book and the facts show it at ``now``."""
+
+    day: date
+    calendar: Calendar
+    book: Book
+    facts: Facts
+    now: datetime
+
+    def deliveries(self, rows: Mapping[str, KnownRow]) -> Iterator[tuple[Owed, Status]]:
+        recorded = self.book.day(self.day).deliveries
+        numbers: dict[str, set[int]] = {}
+        for key in recorded:
+            code, _, number = key.rpartition("/")
+            numbers.setdefault(code, set()).add(int(number))
+        for code, known in rows.items():
+            dues, asked = self._dues(known.row.terms), self._asked(known)
+            for place in sorted({*range(1, len(dues) + 1), *asked, *numbers.get(code, ())}):
+                record = recorded.get(key := delivery_key(code, place))
+                is_due, by_hand = 0 < place <= len(dues), asked.get(place, {})
+                due = dues[place - 1] if is_due else record.due if record else min(by_hand.values())
+                runs = self._runs(key, known, place, by_hand)
+                owed = Owed(key, known, due, is_due, runs, bool(by_hand), record)
+                if record or by_hand or self._is_owed(owed):
+                    yield owed, self._status(owed)
+
+    def _dues(self, terms: Terms) -> list[datetime]:
+        return dues_on(self.calendar.dues, terms, self.day)
+
+    def _asked(self, known: KnownRow) -> dict[int, dict[RunId, datetime]]:
+        """Manual runs that have the report. Each stands for the latest delivery due by its own due time."""
+        found: dict[int, dict[RunId, datetime]] = {}
+        for terms in known.all_terms:
+            for run_id, due in (self.book.get(AskedRuns, terms.dag_id) or AskedRuns()).runs.items():
+                run = RunId(terms.dag_id, run_id)
+                if due.astimezone(ZoneInfo(known.row.zone)).date() == self.day and self._task(run, terms):
+                    found.setdefault(bisect_right(self._dues(terms), due), {})[run] = due
+        return found
+
+    def _runs(self, key: str, known: KnownRow, place: int, asked: Collection[RunId]) -> dict[RunId, Terms]:
+        by_dag = {terms.dag_id: terms for terms in reversed(known.all_terms)}
+        runs = [
+            RunId.scheduled(terms.dag_id, due)
+            for terms in reversed(known.all_terms)
+            for due in self._dues(terms)[max(place - 1, 0) : place]
+            if due <= self.now
+        ]
+        runs += [one.run for one in self._make_ups.get(key, ())]
+        return {run: by_dag[run.dag_id] for run in [*runs, *asked] if run.dag_id in by_dag}
+
+    @cached_property
+    def _make_ups(self) -> dict[str, list[MakeUp]]:
+        found: dict[str, list[MakeUp]] = {}
+        for make_up in self.book.day(self.day).make_ups:
+            for key in make_up.deliveries:
+                found.setdefault(key, []).append(make_up)
+        return found
+
+    def _is_owed(self, owed: Owed) -> bool:
+        known = owed.known
+        if known.standing == "removed":
+            return False
+        edited_later = known.changed_at is not None and self._date(known.changed_at, owed) > self.day
+        if known.since <= owed.due + TAKE_UP and not edited_later:
+            return True
+        sensors = [source.sensor for source in self.calendar.sources.values()]
+        return any(
+            self._has(run, terms)
+            or (not edited_later and not all(Look.at(self.facts, run, one).ended for one in sensors))
+            for run, terms in owed.runs.items()
+        )
+
+    def _status(self, owed: Owed) -> Status:
+        record, known = owed.record, owed.known
+        if record and record.outcome == "ready":
+            return Status("ready", record.reason)
+        if sent := self._sent(owed):
+            return sent
+        for run, terms in owed.runs.items():
+            if SENDING.intersection(self._task(run, terms)):
+                return Status("released", run=run, looks=self._looks(run, terms))
+        status = self._taken_away(owed) or self._in_runs(owed)
+        if status.state != "upcoming" and self._is_paused(owed, status):
+            status = Status("paused", "paused", looks=status.looks, run=status.run)
+        if (status.state in OUTCOMES or status.needs_run or known.changed_at) and (
+            receipt := self._receipt(owed)
+        ):
+            return _by_receipt(receipt, status.looks)
+        if known.in_doubt and not (record and record.outcome == status.state):
+            if status.state in OUTCOMES or status.needs_run or status.reason == NOT_STARTED:
+                return Status("starting", run=status.run)
+        return status
+
+    def _sent(self, owed: Owed) -> Status | None:
+        record = owed.record
+        if record and record.outcome == "incomplete" and record.reason != "in_part":
+            receipt = self._receipt(owed)
+            return Status("ready", "arrived") if receipt and receipt.completed else _as_recorded(record)
+        for run, terms in reversed(owed.runs.items()):
+            states = self._task(run, terms)
+            if "success" not in states or not ENDED.issuperset(states):
+                continue
+            looks = self._looks(run, terms)
+            if FAILED.intersection(states):
+                return Status("incomplete", "in_part", looks=looks, run=run)
+            if all(look.has_data for look in looks.values()):
+                return Status("ready", "arrived", looks=looks, run=run)
+            if receipt := self._receipt(owed):
+                return _by_receipt(receipt, looks)
+            return _ending("incomplete", looks, run)
+        return _as_recorded(record) if record and record.outcome == "incomplete" else None
+
+    def _taken_away(self, owed: Owed) -> Status | None:
+        record, standing = owed.record, owed.known.standing
+        if standing == "removed" or not (owed.is_due or owed.asked):
+            return Status("withdrawn", "withdrawn")
+        if standing == "bad":
+            now_matters = owed.due <= self.now or (record and record.announced)
+            return Status("not_coming", "bad_row") if now_matters else Status("upcoming", "bad_row")
+        if record and record.reason in ("withdrawn", "bad_row") and self._date(self.now, owed) > self.day:
+            return _as_recorded(record)  # mending a row brings back today's report alone
+        return None
+
+    def _in_runs(self, owed: Owed) -> Status:
+        terms = owed.row.terms
+        holders = [run for run in owed.runs if run.dag_id == terms.dag_id and self._holds(run, owed)]
+        for run in holders:
+            if not ENDED.issuperset(self._task(run, terms)):
+                return self._open(owed, run)
+        if holders and (owed.due <= self.now or owed.asked):
+            return self._unsent(holders[-1], terms)
+        if self.now < owed.due:
+            return Status("upcoming")
+        made = self._make_ups.get(owed.key, [])
+        if self.now - owed.due > PAST_AFTER or len(made) >= MOST_MAKE_UPS:
+            return Status("not_coming", "never_started")
+        if owed.record and owed.record.outcome == "paused":
+            return _as_recorded(owed.record)
+        if made and made[-1].dag_id == terms.dag_id and not self.facts.states(made[-1].run):
+            return Status("starting", NOT_STARTED, self._overdue(owed), run=made[-1].run)
+        run = RunId.scheduled(terms.dag_id, owed.due)
+        late_from = max(self._overdue(owed), self.now + SCHEDULERS_TURN)  # the make-up run has its chance
+        needs_run = owed.due if self.facts.states(run) else owed.due + SCHEDULERS_TURN
+        return Status("starting", NOT_STARTED, late_from, run=run, needs_run=needs_run)
+
+    def _holds(self, run: RunId, owed: Owed) -> bool:
+        """A run on a versioned bundle, or one that has ended, keeps the sensors that the row had before."""
+        terms = owed.row.terms
+        if not self._has(run, terms):
+            return False
+        if not owed.known.former:
+            return True
+        if any(look.state == "removed" for look in self._looks(run, terms).values()):
+            return False
+        dropped = {source for one in owed.known.former for source in one.sources} - set(terms.sources)
+        others = self._looks(run, replace(terms, sources=sorted(dropped))).values()
+        own_are_done = all(look.state == "success" for look in self._looks(run, terms).values())
+        not_started = set(self._task(run, terms)) <= {None, "upstream_failed", "skipped"}
+        return not (own_are_done and not_started and any(o.state not in ("success", "removed") for o in others))
+
+    def _has(self, run: RunId, terms: Terms) -> bool:
+        states = self._task(run, terms)
+        if set(states) <= {"removed"}:
+            return False
+        return set(states) != {"skipped"} or self.facts.why_skipped(run, terms.task_id) != STOOD_DOWN
+
+    def _open(self, owed: Owed, run: RunId) -> Status:
+        looks = self._looks(run, owed.row.terms)
+        if missed := [look.wait.started_at for look in looks.values() if look.waiting and look.wait]:
+            late_from = after(self.calendar.after, min(missed), self.day, owed.row.zone)
+            return Status("held", "", max(late_from, min(missed)), looks, run)
+        if all(look.over for look in looks.values()):
+            return Status("released", looks=looks, run=run)
+        if any(look.state for look in looks.values()):  # a queue for workers is no delay
+            return Status("starting", looks=looks, run=run)
+        return Status("starting", NOT_STARTED, self._overdue(owed), looks, run)
+
+    def _unsent(self, run: RunId, terms: Terms) -> Status:
+        looks, states = self._looks(run, terms), self._task(run, terms)
+        if "failed" in states:
+            return replace(_ending("not_coming", looks, run), reached=self.facts.reached(run, terms.task_id))
+        if "skipped" in states and self.facts.why_skipped(run, terms.task_id) == NOTHING_TO_SEND:
+            has_data = all(look.has_data for look in looks.values())
+            return Status("empty", "empty" if has_data else "empty_without_data", looks=looks, run=run)
+        return _ending("not_coming", looks, run)
+
+    def _overdue(self, owed: Owed) -> datetime:
+        """An edit into the past, or a make-up run just started, is given time too."""
+        made = [one.made_at + 2 * SCHEDULERS_TURN for one in self._make_ups.get(owed.key, [])[:1]]
+        grace = after(self.calendar.after, owed.due, self.day, owed.row.zone)
+        return max([max(owed.due, owed.known.changed_at or owed.known.since) + TAKE_UP, grace, *made])
+
+    def _is_paused(self, owed: Owed, status: Status) -> bool:
+        """Readers who were told of a wait hear no more for as long as it goes on."""
+        if status.state in OUTCOMES and status.reason not in ("bad_row", "never_started"):
+            return False
+        waits = [look.wait for look in status.looks.values() if look.waiting and look.wait]
+        if owed.record and owed.record.announced and any(self.now < wait.gives_up_at for wait in waits):
+            return False
+        return self.facts.paused(owed.row.terms.dag_id)
+
+    def _task(self, run: RunId, terms: Terms) -> list[str | None]:
+        return self.facts.states(run).get(terms.task_id, [])
+
+    def _looks(self, run: RunId, terms: Terms) -> dict[str, Look]:
+        sources = self.calendar.sources
+        return {source: Look.at(self.facts, run, sources[source].sensor) for source in terms.sources}
+
+    def _receipt(self, owed: Owed) -> Receipt | None:
+        return self.book.get(Receipt, self.day, owed.key)
+
+    def _date(self, moment: datetime, owed: Owed) -> date:
+        return moment.astimezone(ZoneInfo(owed.row.zone)).date()
+
+
+def after(grace: float | str, began: datetime, day: date, zone: str) -> datetime:
+    """The end of a grace that is seconds from ``began``, or a time on the run date."""
+    if isinstance(grace, str):
+        return DayClock.parse(grace, "after").on(day, ZoneInfo(zone))
+    return began + timedelta(seconds=grace)
+
+
+def _ending(kind: str, looks: Mapping[str, Look], run: RunId | None) -> Status:
+    missing = [look for look in looks.values() if not look.has_data]
+    return Status(kind, reason_for(kind, not missing, any(look.gave_up for look in missing)), None, looks, run)
+
+
+def _by_receipt(receipt: Receipt, looks: Mapping[str, Look]) -> Status:
+    return _ending("ready" if receipt.had_data else "incomplete", looks, None)
+
+
+def _as_recorded(record: Delivery) -> Status:
+    return Status(record.outcome, record.reason)

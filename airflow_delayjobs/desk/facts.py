@@ -1,0 +1,86 @@
+"""What the desk's rules may ask about Airflow's runs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import NamedTuple, Protocol
+
+from airflow_delayjobs.notices.lateness import ENDED
+from airflow_delayjobs.notices.records import Notices
+from airflow_delayjobs.waiting.wait import Wait
+
+MAKE_UP = "make_up__"
+"""How the id of a make-up run starts."""
+SKIP_KEY = "delayjobs_skipped"
+"""The XCom in which a report's task says why it skipped itself."""
+STOOD_DOWN, NOTHING_TO_SEND = "stood_down", "nothing_to_send"
+SENDING = frozenset({"running", "deferred"})
+
+States = Mapping[str, list[str | None]]
+"""By task id, or by run id: one state for each copy of a task."""
+
+
+class RunId(NamedTuple):
+    dag_id: str
+    run_id: str
+
+    @classmethod
+    def scheduled(cls, dag_id: str, due: datetime) -> RunId:
+        return cls(dag_id, f"scheduled__{due.astimezone(UTC).isoformat()}")
+
+
+class Facts(Protocol):
+    """Each answer is fetched when it is first needed, and then stays the same for one decision."""
+
+    def states(self, run: RunId) -> States:
+        """Empty for a run that does not exist."""
+
+    def states_of_task(self, dag_id: str, task_id: str) -> States: ...
+
+    def wait(self, run: RunId, sensor: str) -> Wait | None: ...
+
+    def why_skipped(self, run: RunId, task_id: str) -> str | None: ...
+
+    def reached(self, run: RunId, task_id: str) -> Collection[str]:
+        """Those who got a report though its task failed."""
+
+    def notices(self, run: RunId, task_id: str) -> Notices | None: ...
+
+    def paused(self, dag_id: str) -> bool: ...
+
+
+@dataclass(frozen=True)
+class Look:
+    """One source's sensor in one run. A cleared sensor's ``wait`` is stale until it runs."""
+
+    state: str | None
+    wait: Wait | None
+
+    @classmethod
+    def at(cls, facts: Facts, run: RunId, sensor: str) -> Look:
+        [state, *_] = facts.states(run).get(sensor) or ["removed"]
+        return cls(state, facts.wait(run, sensor) if state else None)
+
+    @property
+    def ended(self) -> bool:
+        return self.state in ENDED
+
+    @property
+    def waiting(self) -> bool:
+        return not self.ended and self.wait is not None and self.wait.phase == "waiting"
+
+    @property
+    def over(self) -> bool:
+        """Its wait has ended, though its task may not have."""
+        return self.ended or (self.wait is not None and self.wait.phase in ("ready", "gave_up"))
+
+    @property
+    def has_data(self) -> bool:
+        """A success is not enough: a sensor also succeeds after ``on_timeout``, or by an admin's hand."""
+        return self.wait is not None and self.wait.phase == "ready"
+
+    @property
+    def gave_up(self) -> bool:
+        return self.wait is not None and self.wait.phase == "gave_up" and self.wait.answered

@@ -1,0 +1,59 @@
+"""When a source's incident opens and ends, and what its owner must hear."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date, datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+from airflow_delayjobs.common.walltime import to_instant
+from airflow_delayjobs.desk.book import Incident
+from airflow_delayjobs.desk.facts import Look
+from airflow_delayjobs.waiting.wait import Answer
+
+_PAUSES = (timedelta(seconds=30), timedelta(minutes=15))
+_LOOKED_FOR = timedelta(hours=6)
+KIND = {"open": "delayed", "landed": "ready", "released": "incomplete", "gave_up": "not_coming"}
+
+
+def advance(incident: Incident | None, looks: Sequence[Look], now: datetime) -> Incident | None:
+    """The incident, given the source's sensors in the runs that hold, or have just sent, some report."""
+    missed = [look for look in looks if look.waiting or (look.ended and not look.has_data)]
+    missed = [look for look in missed if look.state != "removed"]
+    if incident and incident.landed_at:
+        missed = [look for look in missed if look.wait and look.wait.started_at > incident.landed_at]
+    if not incident or incident.landed_at:
+        if not missed:
+            return incident
+        since = min((look.wait.started_at for look in missed if look.wait), default=now)
+        incident = Incident(since, number=incident.number + 1 if incident else 1)
+    checks = [(look.wait.checked_at, look.wait) for look in looks if look.wait and look.wait.checked_at]
+    checks = sorted((check for check in checks if check[0] >= incident.since), key=lambda check: check[0])
+    for moment, wait in checks:
+        if wait.phase == "ready":
+            return asked(incident, Answer(True, wait.value), moment)
+    if checks and (incident.asked_at is None or incident.asked_at < checks[-1][0]):
+        incident = asked(incident, Answer(False, checks[-1][1].value, checks[-1][1].problem), checks[-1][0])
+    if not all(look.ended for look in looks):
+        return replace(incident, unwatched_since=None)
+    if missed:
+        went_ahead = all(look.state == "success" for look in missed)
+        incident = replace(incident, state="released" if went_ahead else "gave_up")
+    return replace(incident, unwatched_since=incident.unwatched_since or now)
+
+
+def asked(incident: Incident, answer: Answer, at: datetime) -> Incident:
+    seen = "no value" if answer.value is None else repr(answer.value)
+    incident = replace(incident, asked_at=at, answer=f"none ({answer.problem})" if answer.problem else seen)
+    return replace(incident, state="landed", landed_at=at, unwatched_since=None) if answer.ready else incident
+
+
+def next_question(incident: Incident, interval: float, day: date, zone: str) -> datetime | None:
+    """When the desk asks a source that no sensor waits for: ever less often, until the day is over."""
+    if not (since := incident.unwatched_since):
+        return None
+    last = max(since, incident.asked_at or since)
+    pause = max(min((last - since) / 4, _PAUSES[1]), _PAUSES[0], timedelta(seconds=interval))
+    midnight = to_instant(day + timedelta(days=1), time.min, ZoneInfo(zone))
+    return last + pause if last + pause < max(midnight, since + _LOOKED_FOR) else None

@@ -1,0 +1,281 @@
+"""The desk's rule: from the book, the facts and the time, to what must be said, started and recorded.
+
+The watcher asks it whether the desk has anything to do, and the desk asks it what.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from airflow_delayjobs.desk import incidents
+from airflow_delayjobs.desk.book import Book, Calendar, DayRecord, Delivery, Head, Incident
+from airflow_delayjobs.desk.deliveries import OUTCOMES, SENT, DayView, Owed, Status, after
+from airflow_delayjobs.desk.facts import Facts, Look, RunId
+from airflow_delayjobs.desk.plan import SETTLING, KnownRow
+from airflow_delayjobs.notices.news import Fact
+from airflow_delayjobs.notices.wording import AT_RISK
+
+GATHERING = timedelta(seconds=30)
+SLOWEST_REPORT = timedelta(minutes=5) - GATHERING
+"""The rest of the five minutes is for waking the desk."""
+_LOOK_AT_PAUSES = timedelta(minutes=5)
+
+
+@dataclass
+class DayDecision:
+    """:param record: The day's record, to be stored before anything is sent or started.
+    :param news: By delivery, what to tell now. Those in ``for_all`` go to readers who heard nothing yet.
+    :param owner_news: The same by source.
+    """
+
+    day: date
+    record: DayRecord
+    statuses: dict[str, tuple[Owed, Status]]
+    news: dict[str, Fact] = field(default_factory=dict)
+    for_all: set[str] = field(default_factory=set)
+    owner_news: dict[str, Fact] = field(default_factory=dict)
+    unheld: list[Owed] = field(default_factory=list)
+    to_ask: list[str] = field(default_factory=list)
+    is_open: bool = False
+
+    def is_late(self, source: str) -> bool:
+        incident = self.record.incidents.get(source)
+        return incident is not None and incident.state != "landed"
+
+
+@dataclass
+class Decision:
+    """:param work: Why the desk should run now.
+    :param look_again: When the same facts would next give another decision.
+    :param alarm: When the desk must run in any case, to see what the watcher cannot.
+    :param runs: Those that may change by themselves.
+    """
+
+    now: datetime
+    days: list[DayDecision] = field(default_factory=list)
+    work: list[str] = field(default_factory=list)
+    look_again: datetime = datetime.max
+    alarm: datetime | None = None
+    endings_since: datetime | None = None
+    runs: set[RunId] = field(default_factory=set)
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256("\n".join(sorted(self.work)).encode()).hexdigest()[:16] if self.work else ""
+
+    def has_come(self, moment: datetime | None) -> bool:
+        if moment and moment > self.now:
+            self.look_again = min(self.look_again, moment)
+        return moment is not None and moment <= self.now
+
+
+def decide(book: Book, facts: Facts, now: datetime) -> Decision:
+    head, calendar, rows = book.get(Head), book.get(Calendar), book.rows()
+    decision = Decision(now, look_again=now + timedelta(hours=1))
+    if not head or not calendar:
+        decision.work.append("begin the book")
+        return decision
+    for code, known in rows.items():
+        if known.edit and decision.has_come(known.edit.seen_at + SETTLING):
+            decision.work.append(f"settle {code} {known.edit.seen_at}")
+    for day in open_days(head, calendar, rows, now):
+        view = DayView(day, calendar, book, facts, now)
+        today = DayDecision(day, book.day(day), {o.key: (o, status) for o, status in view.deliveries(rows)})
+        decision.days.append(today)
+        _follow_sources(decision, today, calendar)
+        _account(decision, today)
+    _gather_delays(decision, facts)
+    _gather_endings(decision, head)
+    for today in decision.days:
+        _record(decision, today)
+    return decision
+
+
+def open_days(head: Head, calendar: Calendar, rows: dict[str, KnownRow], now: datetime) -> list[date]:
+    zones = {calendar.zone, *(known.row.zone for known in rows.values())}
+    todays = {now.astimezone(ZoneInfo(zone)).date() for zone in zones}
+    return sorted({*todays, min(todays) - timedelta(days=1), *head.open_days})
+
+
+def _follow_sources(decision: Decision, today: DayDecision, calendar: Calendar) -> None:
+    looks: dict[str, dict[RunId | None, Look]] = defaultdict(dict)
+    for _, status in today.statuses.values():
+        for source, look in status.looks.items():
+            looks[source][status.run] = look
+    found = dict(today.record.incidents)
+    for key in sorted({*looks, *found} & calendar.sources.keys()):
+        source, before = calendar.sources[key], found.get(key)
+        if not (incident := incidents.advance(before, list(looks[key].values()), decision.now)):
+            continue
+        question = incidents.next_question(incident, source.interval, today.day, calendar.zone)
+        if incident.state == "open" and incident.unwatched_since and not question:
+            incident = replace(incident, state="gave_up")
+        # Only an owner, or a reader whose report is at risk, needs to know of a landing after the wait.
+        if question and (source.escalate_at is not None or _is_awaited(key, today)):
+            today.is_open = True
+            if decision.has_come(question):
+                today.to_ask.append(key)
+                decision.work.append(f"ask {today.day} {key} {question}")
+        if before and _stage(before) != _stage(incident):
+            decision.work.append(f"record {today.day} {key} {_stage(incident)}")
+        if source.escalate_at is not None and (kind := incidents.KIND[incident.state]) != incident.said:
+            escalated = after(source.escalate_at, incident.since, today.day, calendar.zone)
+            if _owner_must_hear(decision, incident, max(escalated, incident.since + GATHERING)):
+                today.owner_news[key] = Fact(kind)
+                incident = replace(incident, announced=True)
+                decision.work.append(f"tell {today.day} {key} {incident.number} {kind}")
+        found[key] = incident
+    today.record = replace(today.record, incidents=found)
+
+
+def _stage(incident: Incident) -> tuple[int, str, bool]:
+    return incident.number, incident.state, incident.unwatched_since is None
+
+
+def _is_awaited(source: str, today: DayDecision) -> bool:
+    return any(
+        status.state == "upcoming" and source in owed.row.terms.sources
+        for owed, status in today.statuses.values()
+    )
+
+
+def _owner_must_hear(decision: Decision, incident: Incident, escalated: datetime) -> bool:
+    if incident.state == "open":
+        return decision.has_come(escalated)
+    return incident.announced or incident.state != "landed"
+
+
+def _account(decision: Decision, today: DayDecision) -> None:
+    """Find what needs a run, and what to keep an eye on."""
+    for owed, status in today.statuses.values():
+        decision.has_come(owed.due)
+        if status.state not in OUTCOMES:
+            today.is_open |= status.state != "upcoming"
+            decision.runs.update([*owed.runs, *filter(None, [status.run])])
+        if decision.has_come(status.needs_run):
+            today.unheld.append(owed)
+            decision.work.append(f"start {today.day} {owed.key} {len(owed.runs)}")
+        # Only the desk can see that a DAG has been paused or unpaused.
+        waits = [look.wait for look in status.looks.values() if look.waiting and look.wait]
+        if status.state == "paused" and status.looks:
+            _set_alarm(decision, decision.now + _LOOK_AT_PAUSES)
+        elif owed.record and owed.record.announced and status.state not in (*OUTCOMES, "upcoming"):
+            ends = max((wait.gives_up_at for wait in waits), default=decision.now)
+            _set_alarm(decision, max(ends, decision.now) + _LOOK_AT_PAUSES)
+
+
+def _set_alarm(decision: Decision, moment: datetime) -> None:
+    decision.alarm = min(decision.alarm or moment, moment)
+
+
+def _gather_delays(decision: Decision, facts: Facts) -> None:
+    """Once one delay has stood for a moment, all that are known go together."""
+    for today in decision.days:
+        late, ripe = {}, False
+        for key, (owed, status) in today.statuses.items():
+            if not _is_landing(status, today, decision.now) and decision.has_come(status.late_from):
+                late[key] = Fact("delayed", status.reason)
+                if status.late_from and not (owed.record and owed.record.said == "delayed"):
+                    ripe |= decision.has_come(status.late_from + GATHERING)
+        for key, (owed, status) in today.statuses.items() if ripe else ():
+            if key in late and not (owed.record and owed.record.said == "delayed"):
+                today.news[key] = late[key]
+            elif key not in late and _at_risk(owed, status, today) and not facts.paused(owed.row.terms.dag_id):
+                today.news[key] = Fact("delayed", AT_RISK, worth_a_notice=False)
+        today.for_all.update(today.news)
+
+
+def _at_risk(owed: Owed, status: Status, today: DayDecision) -> bool:
+    coming = status.state in ("upcoming", "starting", "held") and owed.known.standing == "good"
+    return coming and any(map(today.is_late, owed.row.terms.sources))
+
+
+def _is_landing(status: Status, today: DayDecision, now: datetime) -> bool:
+    """Whether a held report is about to be released or given up: its sensors just have yet to say so."""
+    waits = {source: look.wait for source, look in status.looks.items() if look.waiting and look.wait}
+    return bool(waits) and all(
+        wait.gives_up_at <= now < wait.gives_up_at + SLOWEST_REPORT
+        or (
+            (incident := today.record.incidents.get(source)) is not None
+            and incident.landed_at is not None
+            and now < incident.landed_at + timedelta(seconds=wait.interval) + GATHERING
+        )
+        for source, wait in waits.items()
+    )
+
+
+def _gather_endings(decision: Decision, head: Head) -> None:
+    """Endings wait a moment for one another, and a few minutes for reports that are being made."""
+    endings, coming = [], []
+    for today in decision.days:
+        for key, (owed, status) in today.statuses.items():
+            announced = bool(owed.record and owed.record.announced)
+            if (fact := _ending(owed, status, today)) and fact.kind != (owed.record and owed.record.said):
+                endings.append((today, key, fact, announced))
+                today.is_open = True
+            elif status.state == "released" or _is_landing(status, today, decision.now):
+                coming.append(announced)
+    if not endings:
+        return
+    since = decision.endings_since = head.endings_since or decision.now
+    waits = any(coming) or (coming and not all(announced for *_, announced in endings))
+    if not head.endings_since:
+        decision.work.append("gather endings")
+    if decision.has_come(since + (SLOWEST_REPORT if waits else GATHERING)):
+        for today, key, fact, _ in endings:
+            owed, status = today.statuses[key]
+            today.news[key] = fact
+            if status.state in ("not_coming", "incomplete") or (
+                status.state in ("ready", "empty") and owed.record and owed.record.late
+            ):
+                today.for_all.add(key)
+
+
+def _ending(owed: Owed, status: Status, today: DayDecision) -> Fact | None:
+    if status.state in ("not_coming", "incomplete"):
+        has_data = all(look.has_data for look in status.looks.values())
+        got_it = Fact("ready", "arrived", False) if has_data else Fact("incomplete", "by_hand")
+        reason = "undelivered" if status.reached else status.reason
+        return Fact(status.state, reason, instead=dict.fromkeys(status.reached, got_it))
+    if not (owed.record and owed.record.announced):
+        return None
+    if status.state == "ready":
+        reason = "arrived" if any(map(today.record.incidents.get, owed.row.terms.sources)) else "started_late"
+        return Fact("ready", reason, worth_a_notice=not owed.row.by_mail)
+    if status.state == "empty":
+        return Fact("ready" if status.reason == "empty" else "incomplete", status.reason)
+    if status.state in ("withdrawn", "paused"):
+        return Fact("not_coming", status.reason)
+    if status.state == "upcoming" and not _at_risk(owed, status, today) and not owed.known.in_doubt:
+        return Fact("on_course", "on_course")
+    return None
+
+
+def _record(decision: Decision, today: DayDecision) -> None:
+    """Bring the day's deliveries up to date. That is worth a run of the desk once a due time is all done."""
+    deliveries = dict(today.record.deliveries)
+    open_dues = {owed.due for owed, status in today.statuses.values() if status.state not in OUTCOMES}
+    for key, (owed, status) in today.statuses.items():
+        fact, row = today.news.get(key), owed.row
+        if status.state == "upcoming" and not (owed.record or fact):
+            continue
+        record = owed.record or Delivery(row.code, row.name, owed.due)
+        if record.outcome not in SENT:
+            outcome = status.state if status.state in OUTCOMES else ""
+            if outcome != record.outcome and owed.due not in open_dues:
+                decision.work.append(f"record {today.day} {key} {outcome}")
+            reason = status.reason if outcome else ""
+            record = replace(
+                record, name=row.name, due=owed.due, sources=row.terms.sources, outcome=outcome, reason=reason
+            )
+        if fact:
+            late = (record.late or fact.kind == "delayed" and fact.worth_a_notice) and fact.kind != "on_course"
+            record = replace(record, announced=True, late=late)
+            decision.work.append(f"tell {today.day} {key} {fact.kind}")
+        deliveries[key] = record
+    today.is_open |= bool(today.news or today.owner_news)
+    today.record = replace(today.record, deliveries=deliveries)
