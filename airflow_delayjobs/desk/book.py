@@ -4,7 +4,7 @@
 |---|---|
 | ``head``, ``calendar``, ``rows/N``, ``day/DATE``, ``told/DATE/N`` | the desk |
 | ``parsed`` | the watcher |
-| ``receipt/DATE/CODE/N``, ``claim/DATE/CODE/N`` | that report's task |
+| ``sent/DATE/CODE/N``, ``claim/DATE/CODE/N`` | that report's task |
 | ``bell``, ``asked/DAG``, ``answer/SOURCE`` | any task; a lost write only delays or repeats a look |
 """
 
@@ -165,7 +165,7 @@ class ToldPage(Record):
 
 
 @dataclass(frozen=True)
-class Receipt(Record):
+class SentReport(Record):
     """A delivery's first sending. ``completed`` is all that a rerun changes."""
 
     dag_id: str
@@ -272,7 +272,7 @@ class Book:
         for number in reversed(range(len(self._told_pages(day)))):
             self.delete(ToldPage, day, number)
         for key, delivery in self.day(day).deliveries.items():
-            self.delete(Receipt if delivery.outcome in ("ready", "incomplete") else Claim, day, key)
+            self.delete(SentReport if delivery.outcome in ("ready", "incomplete") else Claim, day, key)
         self.delete(DayRecord, day)
 
     def _told_pages(self, day: date) -> list[ToldPage]:
@@ -289,7 +289,7 @@ _NAMES: dict[type[Record], str] = {
     Parsed: "parsed",
     DayRecord: "day",
     ToldPage: "told",
-    Receipt: "receipt",
+    SentReport: "sent",
     Claim: "claim",
     AskedRuns: "asked",
     Bell: "bell",
@@ -308,3 +308,7 @@ def page_of(code: str) -> int:
 def book_name(catalog: str) -> str:
     """The name of the asset."""
     return f"{catalog}_book"
+
+
+def desk_id(catalog: str) -> str:
+    return f"{catalog}_desk"

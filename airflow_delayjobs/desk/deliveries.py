@@ -11,11 +11,14 @@ from zoneinfo import ZoneInfo
 
 from airflow_delayjobs.common.runs import PAST_AFTER
 from airflow_delayjobs.common.walltime import DayClock
-from airflow_delayjobs.desk.book import AskedRuns, Book, Calendar, Delivery, MakeUp, Receipt
+from airflow_delayjobs.desk.book import AskedRuns, Book, Calendar, Delivery, MakeUp, SentReport
 from airflow_delayjobs.desk.facts import NOTHING_TO_SEND, SENDING, STOOD_DOWN, Facts, Look, RunId
 from airflow_delayjobs.desk.plan import KnownRow, Row, Terms, delivery_key, dues_on
 from airflow_delayjobs.notices.lateness import ENDED, FAILED
-from airflow_delayjobs.notices.wording import NOT_STARTED, reason_for
+from airflow_delayjobs.notices.wording import NOT_STARTED
+from airflow_delayjobs.notices.endings import Data, Part, ending
+from airflow_delayjobs.notices.news import Fact
+from airflow_delayjobs.notices.records import Receipts
 
 TAKE_UP = timedelta(minutes=15)
 """A report that no run has taken up by then is late. A row added later than that is not owed that day."""
@@ -33,7 +36,7 @@ class Status:
     :param late_from: From when it is worth a "delayed".
     :param looks: By source, the sensors of the run that it was judged by.
     :param needs_run: From when a make-up run should be started for it.
-    :param reached: Those who have it though it failed.
+    :param instead: By reader, another ending, where a mail reached only some.
     """
 
     state: str
@@ -42,7 +45,7 @@ class Status:
     looks: Mapping[str, Look] = field(default_factory=dict)
     run: RunId | None = None
     needs_run: datetime | None = None
-    reached: Collection[str] = ()
+    instead: Mapping[str, Fact] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -150,9 +153,9 @@ class DayView:
         if status.state != "upcoming" and self._is_paused(owed, status):
             status = Status("paused", "paused", looks=status.looks, run=status.run)
         if (status.state in OUTCOMES or status.needs_run or known.changed_at) and (
-            receipt := self._receipt(owed)
+            sent := self._sent_report(owed)
         ):
-            return _by_receipt(receipt, status.looks)
+            return _as_sent(sent, status.looks)
         if known.in_doubt and not (record and record.outcome == status.state):
             if status.state in OUTCOMES or status.needs_run or status.reason == NOT_STARTED:
                 return Status("starting", run=status.run)
@@ -160,21 +163,18 @@ class DayView:
 
     def _sent(self, owed: Owed) -> Status | None:
         record = owed.record
-        if record and record.outcome == "incomplete" and record.reason != "in_part":
-            receipt = self._receipt(owed)
-            return Status("ready", "arrived") if receipt and receipt.completed else _as_recorded(record)
+        if record and record.outcome == "incomplete" and not record.reason.startswith("in_part"):
+            sent = self._sent_report(owed)
+            return Status("ready", "arrived") if sent and sent.completed else _as_recorded(record)
         for run, terms in reversed(owed.runs.items()):
             states = self._task(run, terms)
             if "success" not in states or not ENDED.issuperset(states):
                 continue
             looks = self._looks(run, terms)
-            if FAILED.intersection(states):
-                return Status("incomplete", "in_part", looks=looks, run=run)
-            if all(look.has_data for look in looks.values()):
-                return Status("ready", "arrived", looks=looks, run=run)
-            if receipt := self._receipt(owed):
-                return _by_receipt(receipt, looks)
-            return _ending("incomplete", looks, run)
+            whole = not FAILED.intersection(states)
+            if whole and _data(looks) != "arrived" and (sent := self._sent_report(owed)):
+                return _as_sent(sent, looks)
+            return _ending([Part(state) for state in states], looks, run)
         return _as_recorded(record) if record and record.outcome == "incomplete" else None
 
     def _taken_away(self, owed: Owed) -> Status | None:
@@ -244,12 +244,10 @@ class DayView:
 
     def _unsent(self, run: RunId, terms: Terms) -> Status:
         looks, states = self._looks(run, terms), self._task(run, terms)
-        if "failed" in states:
-            return replace(_ending("not_coming", looks, run), reached=self.facts.reached(run, terms.task_id))
         if "skipped" in states and self.facts.why_skipped(run, terms.task_id) == NOTHING_TO_SEND:
-            has_data = all(look.has_data for look in looks.values())
-            return Status("empty", "empty" if has_data else "empty_without_data", looks=looks, run=run)
-        return _ending("not_coming", looks, run)
+            return replace(_ending([Part("skipped", Receipts(empty=True))], looks, run), state="empty")
+        receipts = self.facts.receipts(run, terms.task_id) if states == ["failed"] else None
+        return _ending([Part(state, receipts) for state in states], looks, run)
 
     def _overdue(self, owed: Owed) -> datetime:
         """An edit into the past, or a make-up run just started, is given time too."""
@@ -273,8 +271,8 @@ class DayView:
         sources = self.calendar.sources
         return {source: Look.at(self.facts, run, sources[source].sensor) for source in terms.sources}
 
-    def _receipt(self, owed: Owed) -> Receipt | None:
-        return self.book.get(Receipt, self.day, owed.key)
+    def _sent_report(self, owed: Owed) -> SentReport | None:
+        return self.book.get(SentReport, self.day, owed.key)
 
     def _date(self, moment: datetime, owed: Owed) -> date:
         return moment.astimezone(ZoneInfo(owed.row.zone)).date()
@@ -287,13 +285,25 @@ def after(grace: float | str, began: datetime, day: date, zone: str) -> datetime
     return began + timedelta(seconds=grace)
 
 
-def _ending(kind: str, looks: Mapping[str, Look], run: RunId | None) -> Status:
+def _data(looks: Mapping[str, Look]) -> Data:
     missing = [look for look in looks.values() if not look.has_data]
-    return Status(kind, reason_for(kind, not missing, any(look.gave_up for look in missing)), None, looks, run)
+    if not missing:
+        return "arrived"
+    if any(look.gave_up for look in missing):
+        return "gave_up"
+    marked = (look.state == "success" or (look.ended and look.wait and look.wait.phase == "waiting") for look in missing)
+    return "by_hand" if any(marked) else "unconfirmed"
 
 
-def _by_receipt(receipt: Receipt, looks: Mapping[str, Look]) -> Status:
-    return _ending("ready" if receipt.had_data else "incomplete", looks, None)
+def _ending(parts: list[Part], looks: Mapping[str, Look], run: RunId | None) -> Status:
+    fact = ending(parts, _data(looks))
+    return Status(fact.kind, fact.reason, looks=looks, run=run, instead=fact.instead)
+
+
+def _as_sent(sent: SentReport, looks: Mapping[str, Look]) -> Status:
+    if sent.had_data:
+        return Status("ready", "arrived", looks=looks)
+    return Status("incomplete", "went_ahead" if _data(looks) == "gave_up" else "by_hand", looks=looks)
 
 
 def _as_recorded(record: Delivery) -> Status:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple, Protocol
 
 from airflow_delayjobs.notices.lateness import ENDED
-from airflow_delayjobs.notices.records import Notices
+from airflow_delayjobs.notices.records import Notices, Receipts
 from airflow_delayjobs.waiting.wait import Wait
 
 MAKE_UP = "make_up__"
@@ -43,8 +43,7 @@ class Facts(Protocol):
 
     def why_skipped(self, run: RunId, task_id: str) -> str | None: ...
 
-    def reached(self, run: RunId, task_id: str) -> Collection[str]:
-        """Those who got a report though its task failed."""
+    def receipts(self, run: RunId, task_id: str) -> Receipts | None: ...
 
     def notices(self, run: RunId, task_id: str) -> Notices | None: ...
 
@@ -83,4 +82,4 @@ class Look:
 
     @property
     def gave_up(self) -> bool:
-        return self.wait is not None and self.wait.phase == "gave_up" and self.wait.answered
+        return self.wait is not None and self.wait.phase == "gave_up" and self.wait.problem is None

@@ -14,7 +14,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from airflow_delayjobs.common.runs import Run
-from airflow_delayjobs.desk.book import Book, Calendar, Claim, Head, Parsed, Receipt, RowPage, page_of
+from airflow_delayjobs.desk.book import Book, Calendar, Claim, Head, Parsed, SentReport, RowPage, page_of
 from airflow_delayjobs.desk.deliveries import SENT, TAKE_UP
 from airflow_delayjobs.desk.facts import MAKE_UP, SENDING, Facts, Look, RunId
 from airflow_delayjobs.desk.plan import SETTLING, KnownRow, Terms, delivery_key, dues_on
@@ -154,7 +154,7 @@ def _by_sensors(request: Request, facts: Facts, now: datetime) -> Verdict:
 
 
 def _against_rivals(request: Request, known: KnownRow | None, book: Book, facts: Facts) -> Verdict | None:
-    """The order matters: a claim is deleted, and a task ends, only after the receipt is written."""
+    """The order matters: a claim is deleted, and a task ends, only after its sending is recorded."""
     day, me = request.run.date, request.run_id
     claim = book.get(Claim, day, request.key)
     if claim and claim != request.claim:
@@ -168,20 +168,20 @@ def _against_rivals(request: Request, known: KnownRow | None, book: Book, facts:
             for run_id, states in facts.states_of_task(dag_id, task_id).items():
                 if (dag_id, run_id) != me and SENDING.intersection(states):
                     return Verdict("wait", f"Run {run_id} of {dag_id} may be sending it.")
-    receipt = book.get(Receipt, day, request.key)
-    if receipt and (receipt.dag_id, receipt.run_id) != me:
-        return Verdict("stand_down", f"Run {receipt.run_id} of {receipt.dag_id} has sent it.")
-    if contested and not receipt and (one := book.day(day).deliveries.get(request.key)) and one.outcome in SENT:
+    sent = book.get(SentReport, day, request.key)
+    if sent and (sent.dag_id, sent.run_id) != me:
+        return Verdict("stand_down", f"Run {sent.run_id} of {sent.dag_id} has sent it.")
+    if contested and not sent and (one := book.day(day).deliveries.get(request.key)) and one.outcome in SENT:
         return Verdict("stand_down", "It has been sent already.")
     return Verdict("claim") if contested and claim != request.claim else None
 
 
 def record_sending(request: Request, had_data: bool, book: Book, now: datetime) -> None:
-    """Nothing is read anew: where two runs send at once, a person asked, and either receipt is true."""
+    """Nothing is read anew: where two runs send at once, a person asked, and either record is true."""
     path = (request.run.date, request.key)
-    if not (receipt := book.get(Receipt, *path)):
-        book.put(Receipt(*request.run_id, request.run.due, now, had_data), *path)
-    elif had_data and not receipt.had_data:
-        book.put(replace(receipt, completed=True), *path)
+    if not (sent := book.get(SentReport, *path)):
+        book.put(SentReport(*request.run_id, request.run.due, now, had_data), *path)
+    elif had_data and not sent.had_data:
+        book.put(replace(sent, completed=True), *path)
     if book.get(Claim, *path) == request.claim:
         book.delete(Claim, *path)

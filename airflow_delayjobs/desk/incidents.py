@@ -57,3 +57,8 @@ def next_question(incident: Incident, interval: float, day: date, zone: str) -> 
     pause = max(min((last - since) / 4, _PAUSES[1]), _PAUSES[0], timedelta(seconds=interval))
     midnight = to_instant(day + timedelta(days=1), time.min, ZoneInfo(zone))
     return last + pause if last + pause < max(midnight, since + _LOOKED_FOR) else None
+
+
+def key(source: str, number: int) -> str:
+    """Stands in a record of notices where a delivery's key would. That one ends in a digit."""
+    return f"{source}/{number}/incident"

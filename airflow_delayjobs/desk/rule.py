@@ -229,26 +229,27 @@ def _gather_endings(decision: Decision, head: Head) -> None:
         for today, key, fact, _ in endings:
             owed, status = today.statuses[key]
             today.news[key] = fact
-            if status.state in ("not_coming", "incomplete") or (
-                status.state in ("ready", "empty") and owed.record and owed.record.late
-            ):
+            was_held = status.state in ("ready", "empty") and owed.record and owed.record.late
+            if was_held or status.instead or status.state in ("not_coming", "incomplete"):
                 today.for_all.add(key)
 
 
 def _ending(owed: Owed, status: Status, today: DayDecision) -> Fact | None:
-    if status.state in ("not_coming", "incomplete"):
-        has_data = all(look.has_data for look in status.looks.values())
-        got_it = Fact("ready", "arrived", False) if has_data else Fact("incomplete", "by_hand")
-        reason = "undelivered" if status.reached else status.reason
-        return Fact(status.state, reason, instead=dict.fromkeys(status.reached, got_it))
-    if not (owed.record and owed.record.announced):
+    record = owed.record
+    if status.state in ("not_coming", "incomplete") or status.instead:
+        # Who got a mail that failed for someone else needs a "ready" no more than on any other day.
+        wanted = bool(record and record.late) and not owed.row.by_mail
+        instead = {
+            reader: replace(fact, worth_a_notice=wanted or fact.kind != "ready")
+            for reader, fact in status.instead.items()
+        }
+        return Fact(status.state, status.reason, wanted or status.state != "ready", instead)
+    if not (record and record.announced):
         return None
     if status.state == "ready":
         reason = "arrived" if any(map(today.record.incidents.get, owed.row.terms.sources)) else "started_late"
         return Fact("ready", reason, worth_a_notice=not owed.row.by_mail)
-    if status.state == "empty":
-        return Fact("ready" if status.reason == "empty" else "incomplete", status.reason)
-    if status.state in ("withdrawn", "paused"):
+    if status.state in ("empty", "withdrawn", "paused"):
         return Fact("not_coming", status.reason)
     if status.state == "upcoming" and not _at_risk(owed, status, today) and not owed.known.in_doubt:
         return Fact("on_course", "on_course")

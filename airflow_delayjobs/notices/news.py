@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-KINDS = ("delayed", "not_coming", "incomplete", "ready")
+KINDS = ("delayed", "on_course", "not_coming", "incomplete", "ready")
 """From worst to best. News only gets better: who has a report never hears that it is not coming."""
-ENDINGS = KINDS[1:]
+ENDINGS = KINDS[2:]
+"""Besides these, a report that was at risk before its time may be "on_course" again."""
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,7 @@ class Fact:
     """What is so about one report.
 
     :param reason: Why it is so: a key of the wording's reasons.
-    :param worth_a_notice: False for a "ready" that only goes along with other news.
+    :param worth_a_notice: False for what only goes along with other news.
     :param instead: By recipient, what is so for them, such as one whom the report did not reach.
     """
 
@@ -37,7 +38,11 @@ class News:
 
     @property
     def kind(self) -> str:
-        return min((fact.kind for fact in self.facts.values()), key=KINDS.index)
+        """That of the worst news in it. "on_course" is the best, though more may follow it."""
+        kinds = {fact.kind for fact in self.facts.values()}
+        if "on_course" in kinds:
+            kinds = {fact.kind for fact in self.facts.values() if fact.worth_a_notice}
+        return min(kinds - {"on_course"}, key=KINDS.index, default="on_course")
 
     @property
     def kinds(self) -> dict[str, str]:

@@ -8,9 +8,17 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
-from airflow_delayjobs.notices.news import ENDINGS
+from airflow_delayjobs.notices.news import KINDS
 
-_STATE = {"delayed": "delayed", "ready": "ready", "incomplete": "incomplete", "not_coming": "not coming"}
+_STATE = {
+    "delayed": "delayed",
+    "ready": "ready",
+    "incomplete": "incomplete",
+    "not_coming": "not coming",
+    "on_course": "no longer at risk",
+}
+AT_RISK = "at_risk"
+"""The reason of a report that is not held yet, but needs a source that is late."""
 NOT_STARTED = "not_started"
 """The reason of a delay that is not the data's fault."""
 _REASONS = {
@@ -52,22 +60,37 @@ _REASONS = {
         "there was nothing to report, but the data had not been confirmed",
     ),
     "called_off": ("It was called off before it could go out.", "it was called off"),
+    "withdrawn": ("It has been taken off the day's list of reports.", "it was taken off the day's list"),
+    "paused": ("Its schedule has been paused.", "its schedule has been paused"),
+    "never_started": ("It could not be started.", "it could not be started"),
+    "bad_row": (
+        "Its entry in the list of reports has a mistake. If that is mended today, it will still go out.",
+        "its entry in the list of reports has a mistake",
+    ),
+    "on_course": ("The data that it needs is no longer late.", ""),
 }
 """Why a report ended as it did: as a paragraph, and as a remark in a list."""
 
 
 @dataclass(frozen=True)
 class Item:
-    """One report in a notice. ``reason`` is a key of ``_REASONS``; for a delay, none or NOT_STARTED."""
+    """One report in a notice. ``reason`` is a key of ``_REASONS``; for a delay, none, NOT_STARTED
+    or AT_RISK. It has a ``due`` where that is not the notice's.
+    """
 
     name: str
     kind: str
     reason: str = ""
+    due: str = ""
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}, due at {self.due}" if self.due else self.name
 
 
 @dataclass(frozen=True)
 class Notice:
-    """The facts of one notice. Times are already local text."""
+    """The facts of one notice. Times are already local text; ``due`` is the earliest report's."""
 
     kind: str
     items: Sequence[Item]
@@ -79,6 +102,7 @@ class Notice:
     until: str = ""
     goes_anyway: bool = False
     ending_follows: bool = True
+    at_risk: Sequence[Item] = ()
 
     @property
     def day(self) -> str:
@@ -92,7 +116,8 @@ class Notice:
             "report": self.items[0].name if len(self.items) == 1 else f"{len(self.items)} reports",
             "reports": [item.name for item in self.items],
             "outcomes": [(item.name, _STATE[item.kind]) for item in self.items],
-            "source": _listed(self.sources),
+            "at_risk": [item.label for item in self.at_risk],
+            "source": listed(self.sources),
             **{name: getattr(self, name) for name in ("run_date", "day", "due", "now", "interval", "until")},
         }
 
@@ -117,10 +142,10 @@ class Notice:
         one = len(self.items) == 1
         stuck = [item for item in self.items if item.reason == NOT_STARTED]
         held = [item for item in self.items if item.reason != NOT_STARTED]
-        it, was = ("it", "was") if one else ("they", "were")
-        due = f"{it.capitalize()} {was} due at {self.due} on {self.run_date:%A} {self.day}."
-        lines = [f"- {item.name}" for item in held]
-        lines += [f"- {item.name}{' (it has not started)' * bool(held)}" for item in stuck]
+        it = "it" if one else "they"
+        due = self._when()
+        lines = [f"- {item.label}" for item in held]
+        lines += [f"- {item.label}{' (it has not started)' * bool(held)}" for item in stuck]
         if not held:
             why = [f"{due} At {self.now} {it} had not started.", f"{it.capitalize()} may still go out."]
         else:
@@ -129,11 +154,25 @@ class Notice:
         return [
             *([] if one else ["\n".join(lines)]),
             *why,
+            *self._later(),
             *(["We will write again if something goes wrong."] * self.ending_follows),
         ]
 
+    def _when(self) -> str:
+        day = f"{self.run_date:%A} {self.day}"
+        if any(item.due for item in self.items):
+            return f"These are your reports for {day}."
+        return f"{'It was' if len(self.items) == 1 else 'They were'} due at {self.due} on {day}."
+
+    def _later(self) -> list[str]:
+        if not self.at_risk:
+            return []
+        these = "This later report needs" if len(self.at_risk) == 1 else "These later reports need"
+        lines = "\n".join(f"- {item.label}" for item in self.at_risk)
+        return [f"{these} data that is late too, and will be held if it has not arrived by then:", lines]
+
     def _missing(self, who: str, count: int) -> str:
-        named = f" ({_listed(self.sources)})" if self.sources else ""
+        named = f" ({listed(self.sources)})" if self.sources else ""
         return f"At {self.now} the data that {who} need{'s' * (count == 1)}{named} had not arrived."
 
     def _plan(self, it: str) -> str:
@@ -145,18 +184,14 @@ class Notice:
         return plan
 
     def _ending(self) -> list[str]:
-        ordered = sorted(self.items, key=lambda item: ENDINGS.index(item.kind))
+        ordered = sorted(self.items, key=lambda item: (item.kind == "on_course", KINDS.index(item.kind)))
         if len(ordered) == 1:
             paragraphs = [_REASONS[ordered[0].reason][0]]
         else:
             paragraphs = [
-                "\n".join(f"- {item.name}: {_STATE[item.kind]}{_short(item.reason)}" for item in ordered)
+                "\n".join(f"- {item.label}: {_STATE[item.kind]}{_short(item.reason)}" for item in ordered)
             ]
-        it = "It was" if len(ordered) == 1 else "They were"
-        return [
-            *paragraphs,
-            f"{it} due at {self.due} on {self.run_date:%A} {self.day}. It is now {self.now}.",
-        ]
+        return [*paragraphs, f"{self._when()} It is now {self.now}."]
 
 
 def _short(reason: str) -> str:
@@ -172,27 +207,5 @@ def reason_for(kind: str, has_data: bool, gave_up: bool) -> str:
     return "not_made" if has_data else "no_data" if gave_up else "unconfirmed"
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
-
-
-_HELD = "{% for one in reports %}- {{ one }}\n{% endfor %}"
-_COUNT = "{{ reports|length }} report{{ 's' if reports|length > 1 }}"
-OWNER_SUBJECTS = {
-    "delayed": "{{ source }} is delayed, holding " + _COUNT + " ({{ day }})",
-    "ready": "{{ source }} is ready ({{ day }})",
-    "incomplete": "{{ source }} is incomplete, and no longer holds its reports ({{ day }})",
-    "not_coming": "{{ source }} is not coming in time for its reports ({{ day }})",
-}
-"""Templates for the owner of a catalog's source, who needs to hear about the source, not about a report."""
-OWNER_BODIES = {
-    "delayed": "{{ source }} is delayed.\n\nAt {{ now }} its data for {{ day }} had not arrived. "
-    "We will keep checking every {{ interval }} until {{ until }}.\n\n"
-    "It holds " + _COUNT + " due at {{ due }}:\n\n" + _HELD,
-    "ready": "{{ source }} is ready.\n\nIts data for {{ day }} has arrived. "
-    "It no longer holds the " + _COUNT + " due at {{ due }}. It is now {{ now }}.",
-    "incomplete": "{{ source }} is incomplete.\n\nIts data for {{ day }} was not confirmed, and the wait is "
-    "over. Released without it, at {{ now }}:\n\n" + _HELD,
-    "not_coming": "{{ source }} is not coming in time.\n\nIts data for {{ day }} was not confirmed, and at "
-    "{{ now }} we have stopped waiting. Not sent:\n\n" + _HELD,
-}

@@ -1,0 +1,110 @@
+"""The facts and the book, through the Task SDK. These calls block, and work in a triggerer's threads."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from airflow.sdk.bases.xcom import BaseXCom
+
+from airflow_delayjobs.common.stored import Record
+from airflow_delayjobs.desk.book import Book, book_name
+from airflow_delayjobs.desk.facts import SKIP_KEY, RunId, States
+from airflow_delayjobs.notices.records import NOTICES_KEY, RECEIPTS_KEY, Notices, Receipts
+from airflow_delayjobs.waiting.wait import STATUS_KEY, Wait
+
+R = TypeVar("R", bound=Record)
+_COPY = re.compile(r"(.+)_(?:0|[1-9]\d*)")
+
+
+def open_book(catalog: str) -> Book:
+    """An inlet would reach it too, but would change what ``asset_state_store`` means to a report's code."""
+    from airflow.sdk.execution_time.context import AssetStateStoreAccessor
+
+    return Book(AssetStateStoreAccessor(name=book_name(catalog)))
+
+
+def _api() -> Any:
+    from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
+
+    return RuntimeTaskInstance
+
+
+def desk_is_busy(dag_id: str) -> bool:
+    return _api().get_dr_count(dag_id, states=["queued", "running"]) > 0
+
+
+def is_resuming(context: Any) -> bool:
+    """Whether the task is coming back from a trigger, in the middle of its work."""
+    return bool(getattr(context["ti"]._ti_context_from_server, "next_method", None))
+
+
+@dataclass
+class SdkFacts:
+    """:param sees_pauses: False in a triggerer, which cannot ask."""
+
+    sees_pauses: bool = True
+    known: dict[tuple[Any, ...], Any] = field(default_factory=dict)
+
+    def forget(self, runs: Collection[RunId]) -> None:
+        """What a task has published changes only with its state, or while it is on a worker."""
+        for key in [key for key in self.known if key[0] in runs]:
+            if len(key) == 1 or "running" in key[-1]:
+                del self.known[key]
+
+    def states(self, run: RunId) -> States:
+        def ask(**more: Any) -> dict[str, str | None]:
+            return _api().get_task_states(run.dag_id, run_ids=[run.run_id], **more).get(run.run_id, {})
+
+        def by_task() -> States:
+            found = ask()
+            # A mapped task's copies come as "task_0", which could as well be a report's code.
+            plain = ask(map_index=-1) if any(map(_COPY.fullmatch, found)) else found
+            states: dict[str, list[str | None]] = {}
+            for key, state in found.items():
+                copy = None if key in plain else _COPY.fullmatch(key)
+                states.setdefault(copy[1] if copy else key, []).append(state)
+            return states
+
+        return self._once((run,), by_task)
+
+    def states_of_task(self, dag_id: str, task_id: str) -> States:
+        found = _api().get_task_states(dag_id, task_ids=[task_id])
+        return {run_id: list(states.values()) for run_id, states in found.items()}
+
+    def wait(self, run: RunId, sensor: str) -> Wait | None:
+        return self._record(Wait, run, sensor, STATUS_KEY)
+
+    def receipts(self, run: RunId, task_id: str) -> Receipts | None:
+        return self._record(Receipts, run, task_id, RECEIPTS_KEY)
+
+    def notices(self, run: RunId, task_id: str) -> Notices | None:
+        return self._record(Notices, run, task_id, NOTICES_KEY)
+
+    def why_skipped(self, run: RunId, task_id: str) -> str | None:
+        return self._xcom(run, task_id, SKIP_KEY, str)
+
+    def paused(self, dag_id: str) -> bool:
+        from airflow.sdk.exceptions import AirflowRuntimeError
+
+        try:
+            return self.sees_pauses and self._once((dag_id,), lambda: _api().get_dag(dag_id).is_paused)
+        except AirflowRuntimeError:  # the parser has yet to make it
+            return False
+
+    def _record(self, kind: type[R], run: RunId, task_id: str, key: str) -> R | None:
+        return self._xcom(run, task_id, key, kind.from_stored)
+
+    def _xcom(self, run: RunId, task_id: str, key: str, read: Callable[[Any], Any]) -> Any:
+        def ask() -> Any:
+            stored = BaseXCom.get_one(key=key, dag_id=run.dag_id, run_id=run.run_id, task_id=task_id)
+            return read(stored) if stored else None
+
+        return self._once((run, task_id, key, tuple(self.known.get((run,), {}).get(task_id, ()))), ask)
+
+    def _once(self, key: tuple[Any, ...], ask: Callable[[], Any]) -> Any:
+        if key not in self.known:
+            self.known[key] = ask()
+        return self.known[key]

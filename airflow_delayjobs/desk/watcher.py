@@ -1,0 +1,85 @@
+"""When to wake the desk. On a quiet day a look costs one read of the book."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Protocol
+
+from airflow_delayjobs.desk.book import Bell, Book, Head, Parsed
+from airflow_delayjobs.desk.facts import Facts, RunId
+from airflow_delayjobs.desk.rule import Decision, decide
+
+BUSY, IDLE = timedelta(seconds=10), timedelta(seconds=20)
+AFTER_WAKING = timedelta(seconds=5)
+AFRESH = timedelta(minutes=5)
+"""Marking a task by hand rings no bell."""
+WAKE_AGAIN = timedelta(minutes=2)
+
+
+class KeptFacts(Facts, Protocol):
+    def forget(self, runs: Collection[RunId]) -> None: ...
+
+
+@dataclass
+class Watcher:
+    """:param digest: The parser's reading of the catalog, since ``started``."""
+
+    digest: str
+    started: datetime
+    book: Book
+    new_facts: Callable[[], KeptFacts]
+    desk_is_busy: Callable[[], bool]
+
+    def __post_init__(self) -> None:
+        self._facts = self.new_facts()
+        self._decision: Decision | None = None
+        self._bell: Bell | None = None
+        self._read_at = self.started
+        self._woke: tuple[datetime, Head | None] | None = None
+
+    def look(self, now: datetime) -> tuple[str | None, datetime]:
+        """Why the desk must run, if it must, and when to look again."""
+        if self._woke:
+            at, head = self._woke
+            self.book.forget("head")
+            ran = (latest := self.book.get(Head)) and latest.ran_at != (head and head.ran_at)
+            if not ran and now < at + WAKE_AGAIN:
+                return None, now + AFTER_WAKING
+            self._woke = self._decision = None
+        decision, head = self._decide(now)
+        why = None
+        if not head or head.parsed != self.digest:
+            why = "the catalog has changed"
+        elif head.alarm and head.alarm <= now:
+            why = "its alarm"
+        elif decision.work and decision.digest != head.handled:
+            why = ", ".join(decision.work[:5])
+        if why:
+            self._woke = now, head
+            return None if self.desk_is_busy() else why, now + AFTER_WAKING
+        pause = BUSY if decision.runs else IDLE
+        return None, min(filter(None, [now + pause, decision.look_again, head and head.alarm]))
+
+    def _decide(self, now: datetime) -> tuple[Decision, Head | None]:
+        book, last = self.book, self._decision
+        self._decision = None  # so that after an error all is read anew
+        book.forget("bell")
+        bell = book.get(Bell)
+        if last is None or bell != self._bell or now > self._read_at + AFRESH:
+            before = book.get(Head)
+            book.forget("head", "asked", "sent", "parsed")
+            if last is None or book.get(Head) != before:
+                book.forget()
+            if not (parsed := book.get(Parsed)) or parsed.digest != self.digest:
+                book.put(Parsed(self.digest, self.started))
+            self._facts, self._bell, self._read_at = self.new_facts(), bell, now
+        elif last.runs or now >= last.look_again:
+            self._facts.forget(last.runs)
+            book.forget("sent")
+        else:
+            self._decision = last
+            return last, book.get(Head)
+        self._decision = decide(book, self._facts, now)
+        return self._decision, book.get(Head)

@@ -1,0 +1,73 @@
+"""What a source's owner reads: about the source, and with what they need to mend it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+
+from airflow_delayjobs.notices.wording import Item
+
+
+@dataclass(frozen=True)
+class OwnerNotice:
+    """Times are already local text.
+
+    :param reports: Those held, or in an ending those that the wait's end decided.
+    :param question: What is asked of the source, such as its query.
+    """
+
+    kind: str
+    source: str
+    run_date: date
+    since: str
+    now: str
+    reports: Sequence[Item]
+    at_risk: Sequence[Item]
+    question: str
+    answer: str
+    link: str
+    until: str = ""
+
+    @property
+    def day(self) -> str:
+        return f"{self.run_date.day} {self.run_date:%B %Y}"
+
+    def subject(self) -> str:
+        return f"{self._headline()} ({self.day})"
+
+    def body(self) -> str:
+        story, heading = {
+            "delayed": (f"has been missing since {self.since}", "Held"),
+            "ready": (f"has arrived. It had been missing since {self.since}", "No longer held by it"),
+            "incomplete": ("was not confirmed, and the wait is over", "Released without it"),
+            "not_coming": ("was not confirmed, and we have stopped waiting", "Not sent"),
+        }[self.kind]
+        plan = {
+            "delayed": self.until and f" We will keep checking until {self.until}.",
+            "ready": "",
+        }.get(self.kind, " We will write again if it comes after all.")
+        paragraphs = [
+            f"{self._headline()}.",
+            f"Its data for {self.day} {story}. It is now {self.now}.{plan}",
+            *_section(heading, self.reports),
+            *_section("At risk", self.at_risk),
+            f"The check:\n{self.question}",
+            f"Its last answer: {self.answer or 'none'}",
+            self.link,
+        ]
+        return "\n\n".join(paragraphs) + "\n"
+
+    def _headline(self) -> str:
+        held = f", holding {len(self.reports)} report{'s' * (len(self.reports) != 1)}" * bool(self.reports)
+        state = {
+            "delayed": f"delayed{held}",
+            "ready": "ready",
+            "incomplete": "incomplete, and no longer holds its reports",
+            "not_coming": "not coming in time for its reports",
+        }[self.kind]
+        return f"{self.source} is {state}"
+
+
+def _section(heading: str, items: Sequence[Item]) -> list[str]:
+    return [f"{heading}:", "\n".join(f"- {item.label}" for item in items)] if items else []
