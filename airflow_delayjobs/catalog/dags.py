@@ -2,25 +2,42 @@
 
 from __future__ import annotations
 
+import re
 from collections import UserList, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import timedelta
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
-from airflow.sdk import DAG, BaseOperator, get_parsing_context
+from airflow.sdk import DAG, Asset, AssetWatcher, BaseOperator, get_parsing_context
 
-from airflow_delayjobs.catalog.reports import BadRow, GoodRow, Report, check_reports
-from airflow_delayjobs.catalog.tasks import BadRowsOperator, ReportOperator
-from airflow_delayjobs.catalog.timing import Timing, slug
+from airflow_delayjobs.catalog.catalog import Catalog
+from airflow_delayjobs.catalog.hooks import ReportHooks, SensorHook, add_hooks
+from airflow_delayjobs.catalog.reports import OWN_TASKS, BadRow, GoodRow, Report
+from airflow_delayjobs.catalog.tasks import BadRowsOperator, ReportOperator, StandInOperator
+from airflow_delayjobs.catalog.timing import Timing
 from airflow_delayjobs.common.text import one_line
-from airflow_delayjobs.sending.recipients import SqlRecipients, ToItem
-from airflow_delayjobs.timetables.holiday import HolidayTimetable
+from airflow_delayjobs.desk.book import book_name, desk_id
 
-if TYPE_CHECKING:
-    from airflow_delayjobs.catalog.sources import Source
-    from airflow_delayjobs.sensors.data_ready import DataReadySensor
+_SHARED_WITH_THE_DESK = (
+    "tags",
+    "access_control",
+    "owner_links",
+    "params",
+    "template_searchpath",
+    "template_undefined",
+    "user_defined_macros",
+    "user_defined_filters",
+    "jinja_environment_kwargs",
+    "render_template_as_native_obj",
+    "on_failure_callback",
+)
+_DESKS_DEFAULTS = ("owner", "email", "email_on_failure", "on_failure_callback", "queue", "executor")
+_DESKS_DEFAULTS += ("executor_config", "run_as_user")
+
+
+class _CallError(ValueError):
+    """A mistake in the call of ``report_dags``, which is no row's fault."""
 
 
 class _BuiltOnUse(UserList[DAG]):
@@ -36,154 +53,140 @@ class _BuiltOnUse(UserList[DAG]):
 
 @dataclass
 class CatalogDags:
-    """The arguments are ``report_dags``'s, checked."""
-
-    name: str
-    rows: Sequence[tuple[str, Report | str]]
-    sources: Mapping[str, Source]
-    calendar: dict[str, Any]
-    dag_args: dict[str, Any]
-    run: Any
-    operator: Any
-    task_args: Mapping[str, Any] | Callable[[Report], Mapping[str, Any]]
-    recipients: list[ToItem]
-    after: timedelta | str | None
-    mail: dict[str, Any]
+    catalog: Catalog
     _dags: dict[Timing, DAG] = field(default_factory=dict)
     _tasks: dict[str, BaseOperator] = field(default_factory=dict)
 
     def build(self) -> list[DAG]:
         """A worker parses the file anew for each report, so there the others are built only on demand."""
-        asked = get_parsing_context()
+        asked, catalog = get_parsing_context(), self.catalog
         code = (asked.task_id or "").casefold()
         rows = [
-            (place, row)
-            for place, row in self.rows
-            if isinstance(row, Report) and str(row.code).casefold() == code
+            one for one in catalog.rows if isinstance(one[1], Report) and str(one[1].code).casefold() == code
         ]
-        for entry in check_reports(rows, self.sources, self.calendar["on_holiday"])[0]:
-            if self._dag_id(entry.timing) == asked.dag_id:
-                with self._dag(entry.timing):
-                    self._report_task(entry.report)
-                return cast("list[DAG]", _BuiltOnUse(build=self._build_all))
-        return self._build_all()
+        for row in catalog.check(rows)[0]:
+            if catalog.dag_id(row.timing) == asked.dag_id and not self._add_reports([row])[1]:
+                if row.report.code == asked.task_id:
+                    return cast("list[DAG]", _BuiltOnUse(build=self._build_all))
+        dags = self._build_all()
+        if asked.dag_id and asked.task_id and self._is_ours(asked.dag_id, asked.task_id):
+            dag = next((dag for dag in dags if dag.dag_id == asked.dag_id), None)
+            with dag or DAG(asked.dag_id) as dag:
+                if not dag.has_task(asked.task_id):
+                    StandInOperator(task_id=asked.task_id)
+        return dags
+
+    def _is_ours(self, dag_id: str, task_id: str) -> bool:
+        """Whether another reading of the list could have made this task."""
+        found = re.match(rf"{re.escape(self.catalog.name)}_((?:\d{{4}}(?:\d\d)?_)+)", dag_id)
+        times = found[1].split("_")[:-1] if found else []
+        is_task = task_id.startswith("wait__") or not task_id.startswith(OWN_TASKS)
+        return bool(times) and times == sorted(times) and is_task
 
     def _build_all(self) -> list[DAG]:
-        entries, problems = check_reports(self.rows, self.sources, self.calendar["on_holiday"])
+        rows, bad = self.catalog.check(self.catalog.rows)
         by_timing: dict[Timing, list[GoodRow]] = defaultdict(list)
-        for entry in sorted(entries, key=lambda entry: entry.report.code):
-            by_timing[entry.timing].append(entry)
-        dags = []
+        for row in sorted(rows, key=lambda row: row.report.code):
+            by_timing[row.timing].append(row)
+        dags: list[DAG] = []
+        good: list[GoodRow] = []
+        sensors: dict[str, Any] = {}
         for timing, members in sorted(by_timing.items()):
-            try:
-                self._schedule(timing)
-            except ValueError as error:
-                problems += [BadRow.of(entry.place, entry.report, error) for entry in members]
-                continue
-            with self._dag(timing) as dag:
-                self._fill(members)
-            dags.append(dag)
-        return [*dags, self._bad_rows(problems)] if problems else dags
+            added, failed = self._add_reports(members)
+            good, bad = good + added, bad + failed
+            if added:
+                with self._dags[timing] as dag:
+                    sensors |= self._add_sensors(added)
+                dags.append(dag)
+        dags.append(self._desk(good, bad, sensors))
+        return [*dags, self._bad_rows(bad)] if bad else dags
 
-    def _dag_id(self, timing: Timing) -> str:
-        return f"{self.name}_{timing.id}"
-
-    def _schedule(self, timing: Timing) -> HolidayTimetable:
-        return HolidayTimetable(**timing.arguments(self.calendar))
-
-    def _dag(self, timing: Timing) -> DAG:
+    def _add_reports(self, rows: Sequence[GoodRow]) -> tuple[list[GoodRow], list[BadRow]]:
+        """Give the rows of one schedule their tasks. The DAG is registered only if it gets one."""
+        catalog, timing = self.catalog, rows[0].timing
+        try:
+            timetable = catalog.timetable(timing)
+        except ValueError as error:
+            return [], [BadRow.of(row.place, row.report, error) for row in rows]
         if timing not in self._dags:
-            self._dags[timing] = DAG(self._dag_id(timing), schedule=self._schedule(timing), **self.dag_args)
-        return self._dags[timing]
+            self._dags[timing] = DAG(catalog.dag_id(timing), schedule=timetable, **catalog.dag_args)
+        good, bad = [], []
+        with self._dags[timing] as dag:
+            for row in rows:
+                try:
+                    if row.report.code not in self._tasks:
+                        self._tasks[row.report.code] = self._report_task(row)
+                    good.append(row)
+                except _CallError:
+                    raise
+                except Exception as error:
+                    if dag.has_task(row.report.code):
+                        dag._remove_task(row.report.code)
+                    why = f"its task could not be made: {type(error).__name__}: {error}"
+                    bad.append(BadRow.of(row.place, row.report, why))
+            dag.auto_register = bool(good) and catalog.dag_args.get("auto_register", True)
+        return good, bad
 
-    def _bad_rows(self, problems: list[BadRow]) -> DAG:
-        from airflow.sdk import CronTriggerTimetable
-
-        hourly = CronTriggerTimetable("0 * * * *", timezone=self.calendar["timezone"], run_immediately=True)
-        with DAG(f"{self.name}_bad_rows", schedule=hourly, **{**self.dag_args, "catchup": False}) as dag:
-            BadRowsOperator(task_id="bad_rows", problems=[row.problem for row in problems])
-        return dag
-
-    def _fill(self, entries: Sequence[GoodRow]) -> None:
-        from airflow_delayjobs.operators.completion_email import CompletionEmailOperator
-        from airflow_delayjobs.operators.delay_email import DelayEmailOperator
-        from airflow_delayjobs.sensors.data_ready import DataReadySensor
-
-        sensors = {
-            key: DataReadySensor(task_id=f"wait__{slug(key)}", **{"source": key, **source.sensor_arguments})
-            for key, source in sorted(self.sources.items())
-            if any(key in entry.sources for entry in entries)
-        }
-        by_sources: dict[tuple[str, ...], list[GoodRow]] = defaultdict(list)
-        for entry in entries:
-            by_sources[entry.sources].append(entry)
-        for keys, group in sorted(by_sources.items()):
-            tasks = {entry.report.code: self._report_task(entry.report) for entry in group}
-            for key in keys:
-                sensors[key].set_downstream(list(tasks.values()))
-            if to := {entry.report.code: readers for entry in group if (readers := self._readers(entry))}:
-                suffix = slug("__".join(map(slug, keys)))
-                watched = [sensors[key] for key in keys]
-                delay = DelayEmailOperator(
-                    task_id=f"delay__{suffix}", sensor=watched, to=to, after=self.after, **self.mail
-                )
-                announced = to.keys() - {entry.report.code for entry in group if entry.arrives_by_mail}
-                ending = CompletionEmailOperator(
-                    task_id=f"ending__{suffix}", delay_email=delay, notify_ready=announced
-                )
-                ending.set_upstream([tasks[code] for code in to])
-        for key, sensor in sensors.items():
-            self._tell_owner(key, sensor, [entry.report.name for entry in entries if key in entry.sources])
-
-    def _report_task(self, report: Report) -> BaseOperator:
-        if report.code not in self._tasks:
-            self._tasks[report.code] = self._new_report_task(report)
-        return self._tasks[report.code]
-
-    def _new_report_task(self, report: Report) -> BaseOperator:
-        more = self.task_args(report) if callable(self.task_args) else self.task_args
+    def _report_task(self, row: GoodRow) -> BaseOperator:
+        catalog, report = self.catalog, row.report
+        more = catalog.task_args(report) if callable(catalog.task_args) else catalog.task_args
         arguments = {"task_id": report.code, "task_display_name": one_line(report.name)[:250], **more}
-        if self.run:
-            return ReportOperator(report=report, deliver=self.run, **arguments)
-        task = self.operator(report, **arguments)
-        task = getattr(task, "operator", task)  # a call of a @task function gives its output
+        if catalog.run:
+            task = ReportOperator(report=report, deliver=catalog.run, **arguments)
+        else:
+            task = catalog.operator(report, **arguments)
+            task = getattr(task, "operator", task)  # a call of a @task function gives its output
         if getattr(task, "task_id", None) != report.code:
-            raise ValueError(
+            raise _CallError(
                 "operator must pass its keyword arguments on: lambda report, **task: Op(..., **task)."
             )
+        hooks = ReportHooks(catalog, row)
+        add_hooks(task, before=hooks.before, after=hooks.after, skipped=hooks.skipped)
         return task
 
-    def _readers(self, entry: GoodRow) -> list[ToItem]:
-        code = {"code": entry.report.code}
-        shared = [
-            replace(one, parameters=dict(one.parameters or {}) | code)
-            if isinstance(one, SqlRecipients)
-            else one
-            for one in self.recipients
-        ]
-        return [*entry.people, *shared]
+    def _add_sensors(self, rows: Sequence[GoodRow]) -> dict[str, Any]:
+        held = defaultdict(list)
+        for row in rows:
+            for source in row.sources:
+                held[source].append(self._tasks[row.report.code])
+        sensors = {source: self.catalog.make_sensor(source) for source in sorted(held)}
+        for source, sensor in sensors.items():
+            sensor.set_downstream(held[source])
+            add_hooks(sensor, before=SensorHook(self.catalog.name))
+        return sensors
 
-    def _tell_owner(self, key: str, sensor: DataReadySensor, held: list[str]) -> None:
-        from airflow_delayjobs.notices.wording import OWNER_BODIES, OWNER_SUBJECTS
-        from airflow_delayjobs.operators.completion_email import CompletionEmailOperator
-        from airflow_delayjobs.operators.delay_email import DelayEmailOperator
+    def _desk(self, good: list[GoodRow], bad: list[BadRow], sensors: dict[str, Any]) -> DAG:
+        from airflow_delayjobs.catalog.desk_task import DeskOperator
+        from airflow_delayjobs.triggers.desk import DeskTrigger
 
-        source = self.sources[key]
-        if not source.owner:
-            return
-        subjects, bodies = dict(OWNER_SUBJECTS), dict(OWNER_BODIES)
-        delay = DelayEmailOperator(
-            task_id=f"owner_delay__{slug(key)}",
-            sensor=sensor,
-            to=source.owner,
-            after=source.escalate_at,
-            report=held,
-            subject=subjects.pop("delayed"),
-            body=bodies.pop("delayed"),
-            **self.mail,
+        catalog = self.catalog
+        plan = catalog.plan(good, bad, sensors)
+        watcher = AssetWatcher(f"{catalog.name}_watcher", DeskTrigger(catalog.name, plan.digest))
+        defaults = catalog.dag_args.get("default_args") or {}
+        with DAG(
+            desk_id(catalog.name),
+            description="Accounts for each report of the catalog, and tells its readers. Leave it unpaused.",
+            schedule=Asset(book_name(catalog.name), watchers=[watcher]),
+            is_paused_upon_creation=False,
+            catchup=False,
+            max_active_runs=1,
+            max_consecutive_failed_dag_runs=0,
+            default_args={name: defaults[name] for name in _DESKS_DEFAULTS if name in defaults},
+            **{name: catalog.dag_args[name] for name in _SHARED_WITH_THE_DESK if name in catalog.dag_args},
+        ) as dag:
+            schedules = {catalog.terms(row).schedule: (row.timing, self._dags[row.timing]) for row in good}
+            DeskOperator(task_id="desk", catalog=catalog, plan=plan, schedules=schedules)
+        return dag
+
+    def _bad_rows(self, rows: list[BadRow]) -> DAG:
+        from airflow.sdk import CronTriggerTimetable
+
+        catalog = self.catalog
+        hourly = CronTriggerTimetable(
+            "0 * * * *", timezone=catalog.calendar["timezone"], run_immediately=True
         )
-        ending = CompletionEmailOperator(
-            task_id=f"owner_ending__{slug(key)}", delay_email=delay, subject=subjects, body=bodies
-        )
-        ending.about_source = True
-        sensor >> ending
+        with DAG(
+            f"{catalog.name}_bad_rows", schedule=hourly, **{**catalog.dag_args, "catchup": False}
+        ) as dag:
+            BadRowsOperator(task_id="bad_rows", problems=[row.problem for row in rows])
+        return dag

@@ -11,13 +11,16 @@ from typing import Any
 from airflow.sdk import DAG, BaseOperator
 from airflow.sdk.configuration import conf
 
+from airflow_delayjobs.catalog.catalog import Catalog
 from airflow_delayjobs.catalog.dags import CatalogDags
 from airflow_delayjobs.catalog.files import read_catalog
 from airflow_delayjobs.catalog.reports import MAX_REPORTS, Report
 from airflow_delayjobs.catalog.sources import Source
 from airflow_delayjobs.catalog.timing import slug
 from airflow_delayjobs.common.dag_folder import dag_file, from_dag_folder
+from airflow_delayjobs.notices.lateness import parse_after
 from airflow_delayjobs.schedules.values import parse_on_holiday
+from airflow_delayjobs.sending.people import parse_people
 from airflow_delayjobs.sending.recipients import SqlRecipients, To, parse_to
 from airflow_delayjobs.timetables.holiday import HolidayTimetable
 from airflow_delayjobs.timetables.holidays import Holidays
@@ -41,7 +44,9 @@ def report_dags(
     from_email: str | None = None,
     encoding: str | None = None,
 ) -> list[DAG]:
-    """Build one DAG per distinct schedule, with a sensor per source, a task per report, and the mails.
+    """Build one DAG per distinct schedule, with a sensor per source and a task per report, and the desk.
+
+    The desk sees to it that each report goes once a day, and tells its readers.
 
     Bad rows are left out, and listed by a DAG of their own that fails every hour.
 
@@ -73,6 +78,8 @@ def report_dags(
     on_holiday = on_holiday and parse_on_holiday(on_holiday)
     # Here a mistake in the call is an import error. Later it would pass for every row's fault.
     HolidayTimetable(at="00:00", timezone=timezone, holidays=holidays, on_holiday=on_holiday)
+    if from_email is not None and len(parse_people(from_email, "from_email")) != 1:
+        raise ValueError(f"from_email={from_email!r} must be one address.")
     shared = [] if recipients is None else parse_to(recipients, "recipients")
     if any(
         isinstance(one, SqlRecipients) and not isinstance(one.parameters, Mapping | None) for one in shared
@@ -83,7 +90,7 @@ def report_dags(
     rows = read_catalog(path, encoding) if path else _listed(reports)
     if len(rows) > MAX_REPORTS:
         raise ValueError(f"The catalog has {len(rows):,} rows, and the limit is {MAX_REPORTS:,}. Split it.")
-    catalog = CatalogDags(
+    catalog = Catalog(
         name=name or _default_name(path),
         rows=rows,
         sources=sources,
@@ -99,10 +106,11 @@ def report_dags(
         operator=operator,
         task_args=task_args or {},
         recipients=shared,
-        after=after,
-        mail={"smtp_conn_id": smtp_conn_id, "from_email": from_email},
+        after=parse_after(after),
+        smtp_conn_id=smtp_conn_id,
+        from_email=from_email,
     )
-    return catalog.build()
+    return CatalogDags(catalog).build()
 
 
 def _listed(reports: Any) -> list[tuple[str, Report | str]]:

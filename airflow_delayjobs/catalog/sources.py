@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from datetime import time, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from airflow_delayjobs.notices.lateness import parse_after
 from airflow_delayjobs.sending.recipients import To, parse_to
+
+if TYPE_CHECKING:
+    from airflow_delayjobs.sensors.waiting import WaitingSensor
 
 
 class Source:
@@ -28,7 +31,12 @@ class Source:
     ) -> None:
         if escalate_at is not None and owner is None:
             raise ValueError("escalate_at needs an owner to tell. Add owner='etl@example.com'.")
-        parse_after(escalate_at, "escalate_at")
-        self.owner = None if owner is None else parse_to(owner, "owner")
-        self.escalate_at = escalate_at
-        self.sensor_arguments = {"conn_id": conn_id, "sql": sql, **sensor_arguments}
+        self.owner = [] if owner is None else parse_to(owner, "owner")
+        self.escalate_at = parse_after(escalate_at, "escalate_at")
+        self._arguments = {"conn_id": conn_id, "sql": sql, **sensor_arguments}
+
+    def make_sensor(self, key: str, task_id: str, calendar: dict[str, Any]) -> WaitingSensor:
+        """In the DAG that is being built, if there is one."""
+        from airflow_delayjobs.sensors.data_ready import DataReadySensor
+
+        return DataReadySensor(task_id=task_id, **{"source": key, **self._arguments})

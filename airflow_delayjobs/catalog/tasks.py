@@ -1,4 +1,4 @@
-"""The two kinds of task that only a catalog has."""
+"""Tasks that only a catalog has."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ from datetime import date
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseOperator
-from airflow.sdk.exceptions import AirflowFailException
+from airflow.sdk.exceptions import AirflowFailException, AirflowRescheduleException
 
-from airflow_delayjobs.common.run_context import run_date
+from airflow_delayjobs.catalog.hooks import LOOK_AGAIN
+from airflow_delayjobs.common.run_context import now, run_date
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -29,6 +30,20 @@ class ReportOperator(BaseOperator):
 
     def execute(self, context: Context) -> Any:
         return self.deliver(self.report, run_date(context))
+
+
+class StandInOperator(BaseOperator):
+    """For a task that the parser's reading of the list has, and this worker's lacks.
+
+    It waits until the parser removes the task or the row is back. Airflow would fail it after three minutes.
+    """
+
+    def execute(self, context: Context) -> None:
+        self.log.info("The catalog no longer has this task here. Waiting for Airflow to read it too.")
+        raise AirflowRescheduleException(now() + LOOK_AGAIN)
+
+    def resume_execution(self, next_method: str, next_kwargs: Any, context: Context) -> None:
+        self.execute(context)
 
 
 class BadRowsOperator(BaseOperator):

@@ -58,11 +58,15 @@ class Run(Record):
 
     def clock_text(self, moment: datetime) -> str:
         """``17:00 EST``."""
-        local = moment.astimezone(self.zone)
-        name = local.tzname() or ""
-        return f"{local:%H:%M} {'UTC' if name.startswith(('+', '-')) else ''}{name}"
+        return moment_text(moment, self.zone)
 
     def time_text(self, moment: datetime) -> str:
-        """``17:00 EST``, with the day where that is not the run date."""
-        local, clock = moment.astimezone(self.zone), self.clock_text(moment)
-        return clock if local.date() == self.date else f"{clock} on {local.day} {local:%B}"
+        return moment_text(moment, self.zone, self.date)
+
+
+def moment_text(moment: datetime, zone: tzinfo, run_date: date | None = None) -> str:
+    """``17:00 EST``, with the day where that is not the run date."""
+    local = moment.astimezone(zone)
+    name = local.tzname() or ""
+    clock = f"{local:%H:%M} {'UTC' if name.startswith(('+', '-')) else ''}{name}"
+    return clock if run_date in (None, local.date()) else f"{clock} on {local.day} {local:%B}"

@@ -14,11 +14,11 @@ from airflow_delayjobs.common.walltime import DayClock
 from airflow_delayjobs.desk.book import AskedRuns, Book, Calendar, Delivery, MakeUp, SentReport
 from airflow_delayjobs.desk.facts import NOTHING_TO_SEND, SENDING, STOOD_DOWN, Facts, Look, RunId
 from airflow_delayjobs.desk.plan import KnownRow, Row, Terms, delivery_key, dues_on
-from airflow_delayjobs.notices.lateness import ENDED, FAILED
-from airflow_delayjobs.notices.wording import NOT_STARTED
 from airflow_delayjobs.notices.endings import Data, Part, ending
+from airflow_delayjobs.notices.lateness import ENDED, FAILED
 from airflow_delayjobs.notices.news import Fact
 from airflow_delayjobs.notices.records import Receipts
+from airflow_delayjobs.notices.wording import NOT_STARTED
 
 TAKE_UP = timedelta(minutes=15)
 """A report that no run has taken up by then is late. A row added later than that is not owed that day."""
@@ -223,7 +223,9 @@ class DayView:
         others = self._looks(run, replace(terms, sources=sorted(dropped))).values()
         own_are_done = all(look.state == "success" for look in self._looks(run, terms).values())
         not_started = set(self._task(run, terms)) <= {None, "upstream_failed", "skipped"}
-        return not (own_are_done and not_started and any(o.state not in ("success", "removed") for o in others))
+        return not (
+            own_are_done and not_started and any(o.state not in ("success", "removed") for o in others)
+        )
 
     def _has(self, run: RunId, terms: Terms) -> bool:
         states = self._task(run, terms)
@@ -291,7 +293,10 @@ def _data(looks: Mapping[str, Look]) -> Data:
         return "arrived"
     if any(look.gave_up for look in missing):
         return "gave_up"
-    marked = (look.state == "success" or (look.ended and look.wait and look.wait.phase == "waiting") for look in missing)
+    marked = (
+        look.state == "success" or (look.ended and look.wait and look.wait.phase == "waiting")
+        for look in missing
+    )
     return "by_hand" if any(marked) else "unconfirmed"
 
 

@@ -82,4 +82,9 @@ class Look:
 
     @property
     def gave_up(self) -> bool:
-        return self.wait is not None and self.wait.phase == "gave_up" and self.wait.problem is None
+        return (
+            self.wait is not None
+            and self.wait.phase == "gave_up"
+            and self.wait.answered
+            and not self.wait.error
+        )

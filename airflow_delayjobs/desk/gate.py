@@ -14,10 +14,21 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from airflow_delayjobs.common.runs import Run
-from airflow_delayjobs.desk.book import Book, Calendar, Claim, Head, Parsed, SentReport, RowPage, page_of
-from airflow_delayjobs.desk.deliveries import SENT, TAKE_UP
+from airflow_delayjobs.desk.book import (
+    AskedRuns,
+    Bell,
+    Book,
+    Calendar,
+    Claim,
+    Head,
+    Parsed,
+    RowPage,
+    SentReport,
+    page_of,
+)
+from airflow_delayjobs.desk.deliveries import SCHEDULERS_TURN, SENT, TAKE_UP
 from airflow_delayjobs.desk.facts import MAKE_UP, SENDING, Facts, Look, RunId
-from airflow_delayjobs.desk.plan import SETTLING, KnownRow, Terms, delivery_key, dues_on
+from airflow_delayjobs.desk.plan import REMEMBERED, SETTLING, KnownRow, Terms, delivery_key, dues_on
 
 FRESH = timedelta(minutes=15)
 """An older answer is asked anew before a report that waited for another source goes."""
@@ -55,11 +66,6 @@ class Request:
         return RunId(self.run.dag_id, self.run.run_id)
 
     @property
-    def asked(self) -> bool:
-        """Whether a person started the run."""
-        return self.run.run_type != "scheduled" and not self.run.run_id.startswith(MAKE_UP)
-
-    @property
     def claim(self) -> Claim:
         return Claim(*self.run_id, self.terms.task_id)
 
@@ -76,11 +82,39 @@ class Verdict:
     ask_anew: tuple[str, ...] = ()
 
 
+def sign_in(run: Run, cleared: bool, book: Book, now: datetime) -> None:
+    """Make a run known to the desk, which expects only scheduled ones at their time, and its own."""
+    if run.backfill or (run.starts_in_the_past and not cleared):
+        return
+    if is_manual(run):
+        runs = (book.get(AskedRuns, run.dag_id) or AskedRuns()).runs
+        if run.run_id in runs and not cleared:
+            return
+        recent = {run_id: due for run_id, due in runs.items() if now - due < REMEMBERED}
+        book.put(AskedRuns(recent | {run.run_id: run.due}), run.dag_id)
+    elif not cleared and (run.started < run.due + SCHEDULERS_TURN or now > run.started + SCHEDULERS_TURN):
+        return
+    book.put(Bell(now))
+
+
+def is_manual(run: Run) -> bool:
+    return run.run_type != "scheduled" and not run.run_id.startswith(MAKE_UP)
+
+
+def ask_to_send(request: Request, book: Book, facts: Facts, now: datetime) -> Verdict:
+    verdict = may_send(request, book, facts, now)
+    if verdict.action == "claim":
+        book.put(request.claim, request.run.date, request.key)
+        book.forget("claim", "sent")
+        verdict = may_send(request, book, facts, now)
+    return Verdict("wait", "Another run has claimed it.") if verdict.action == "claim" else verdict
+
+
 def may_send(request: Request, book: Book, facts: Facts, now: datetime) -> Verdict:
     if request.cleared:
-        return Verdict("send", had_data=_by_sensors(request, facts, now).had_data)
-    if request.asked:
-        return _by_sensors(request, facts, now)
+        return Verdict("send", had_data=by_sensors(request, facts, now).had_data)
+    if is_manual(request.run):
+        return by_sensors(request, facts, now)
     page = book.get(RowPage, page_of(request.code))
     known = page.rows.get(request.code) if page else None
     if known and _is_outdated(request, known):
@@ -101,7 +135,7 @@ def may_send(request: Request, book: Book, facts: Facts, now: datetime) -> Verdi
         return Verdict("wait", "The catalog has just been edited, and an edit counts after two minutes.")
     if why := _not_owed(request, known and known.settled(now)):
         return Verdict("stand_down", why)
-    verdict = _by_sensors(request, facts, now)
+    verdict = by_sensors(request, facts, now)
     return (verdict.action == "send" and _against_rivals(request, known, book, facts)) or verdict
 
 
@@ -138,7 +172,7 @@ def _not_owed(request: Request, known: KnownRow | None) -> str | None:
     return None
 
 
-def _by_sensors(request: Request, facts: Facts, now: datetime) -> Verdict:
+def by_sensors(request: Request, facts: Facts, now: datetime) -> Verdict:
     """Airflow goes by the parser's reading of the row, which may have fewer sources than the worker's."""
     run, sources = request.run_id, request.terms.sources
     waits = {source: facts.wait(run, request.sensors[source]) for source in sources}
@@ -158,7 +192,7 @@ def _against_rivals(request: Request, known: KnownRow | None, book: Book, facts:
     day, me = request.run.date, request.run_id
     claim = book.get(Claim, day, request.key)
     if claim and claim != request.claim:
-        states = facts.states(RunId(claim.dag_id, claim.run_id)).get(claim.task_id, [])
+        states = facts.states_of_task(claim.dag_id, claim.task_id).get(claim.run_id, [])
         if {"success", *SENDING}.intersection(states):
             return Verdict("stand_down", f"Run {claim.run_id} of {claim.dag_id} is sending it.")
     terms = {(one.dag_id, one.task_id) for one in [request.terms, *(known.all_terms if known else ())]}
@@ -183,5 +217,9 @@ def record_sending(request: Request, had_data: bool, book: Book, now: datetime) 
         book.put(SentReport(*request.run_id, request.run.due, now, had_data), *path)
     elif had_data and not sent.had_data:
         book.put(replace(sent, completed=True), *path)
-    if book.get(Claim, *path) == request.claim:
-        book.delete(Claim, *path)
+    withdraw_claim(request, book)
+
+
+def withdraw_claim(request: Request, book: Book) -> None:
+    if book.get(Claim, request.run.date, request.key) == request.claim:
+        book.delete(Claim, request.run.date, request.key)

@@ -184,7 +184,9 @@ def _gather_delays(decision: Decision, facts: Facts) -> None:
         for key, (owed, status) in today.statuses.items() if ripe else ():
             if key in late and not (owed.record and owed.record.said == "delayed"):
                 today.news[key] = late[key]
-            elif key not in late and _at_risk(owed, status, today) and not facts.paused(owed.row.terms.dag_id):
+            elif (
+                key not in late and _at_risk(owed, status, today) and not facts.paused(owed.row.terms.dag_id)
+            ):
                 today.news[key] = Fact("delayed", AT_RISK, worth_a_notice=False)
         today.for_all.update(today.news)
 
@@ -274,7 +276,9 @@ def _record(decision: Decision, today: DayDecision) -> None:
                 record, name=row.name, due=owed.due, sources=row.terms.sources, outcome=outcome, reason=reason
             )
         if fact:
-            late = (record.late or fact.kind == "delayed" and fact.worth_a_notice) and fact.kind != "on_course"
+            late = (
+                record.late or (fact.kind == "delayed" and fact.worth_a_notice)
+            ) and fact.kind != "on_course"
             record = replace(record, announced=True, late=late)
             decision.work.append(f"tell {today.day} {key} {fact.kind}")
         deliveries[key] = record

@@ -8,7 +8,7 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from airflow_delayjobs.common.durations import duration_text
-from airflow_delayjobs.common.walltime import moment_text
+from airflow_delayjobs.common.runs import moment_text
 from airflow_delayjobs.desk.book import Calendar
 from airflow_delayjobs.desk.deliveries import Owed, Status
 from airflow_delayjobs.desk.rule import DayDecision

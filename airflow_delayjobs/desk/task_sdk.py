@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, TypeVar
 
 from airflow.sdk.bases.xcom import BaseXCom
@@ -34,6 +35,21 @@ def _api() -> Any:
 
 def desk_is_busy(dag_id: str) -> bool:
     return _api().get_dr_count(dag_id, states=["queued", "running"]) > 0
+
+
+def start_run(run: RunId, run_after: datetime, logical_date: datetime, conf: dict[str, Any]) -> str | None:
+    """Why it could not be started; None if it exists now."""
+    from airflow.sdk.exceptions import AirflowRuntimeError, ErrorType
+    from airflow.sdk.execution_time import comms, task_runner
+
+    request = comms.TriggerDagRun(**run._asdict(), run_after=run_after, logical_date=logical_date, conf=conf)
+    try:
+        reply = task_runner.SUPERVISOR_COMMS.send(request)
+    except AirflowRuntimeError as error:
+        reply = error.error
+    if isinstance(reply, comms.ErrorResponse) and reply.error != ErrorType.DAGRUN_ALREADY_EXISTS:
+        return str(reply.detail)
+    return None
 
 
 def is_resuming(context: Any) -> bool:

@@ -9,7 +9,17 @@ from datetime import date, datetime, timedelta
 from typing import Protocol
 
 from airflow_delayjobs.desk import incidents, stories
-from airflow_delayjobs.desk.book import KEPT, Book, Calendar, DayRecord, Head, MakeUp, Parsed, Told, Undelivered
+from airflow_delayjobs.desk.book import (
+    KEPT,
+    Book,
+    Calendar,
+    DayRecord,
+    Head,
+    MakeUp,
+    Parsed,
+    Told,
+    Undelivered,
+)
 from airflow_delayjobs.desk.deliveries import Owed
 from airflow_delayjobs.desk.facts import MAKE_UP, Facts
 from airflow_delayjobs.desk.plan import KnownRow, Plan, Row, take_in
@@ -47,11 +57,13 @@ class Outside(Protocol):
 
     def question(self, source: str, due: datetime) -> str: ...
 
-    def readers(self, row: Row) -> Lookup: ...
+    def readers(self, row: Row, due: datetime) -> Lookup: ...
 
-    def owners(self, source: str) -> Lookup: ...
+    def owners(self, source: str, due: datetime) -> Lookup: ...
 
-    def letter(self, to: Person, news: News, notice: Notice | OwnerNotice, id: str, thread: str | None) -> Letter: ...
+    def letter(
+        self, to: Person, news: News, notice: Notice | OwnerNotice, id: str, thread: str | None
+    ) -> Letter: ...
 
     def send(self, letters: Iterable[Letter], record: Callable[[Letter], None]) -> Round: ...
 
@@ -157,14 +169,18 @@ class Turn:
         sent: set[str] = set()
 
         def record(letter: Letter) -> None:
-            self.book.add_told(today.day, Told(letter.to.address, letter.to.name, letter.reports, id=letter.id))
+            self.book.add_told(
+                today.day, Told(letter.to.address, letter.to.name, letter.reports, id=letter.id)
+            )
             sent.add(letter.id)
 
         errors = self.outside.send(letters, record).failed
         for letter in (letter for letter in letters if letter.id not in sent):
             error = errors[letter.to.address]
             failed.append(
-                Undelivered(letter.to.address, letter.subject, str(error), [*letter.reports], not error.temporary)
+                Undelivered(
+                    letter.to.address, letter.subject, str(error), [*letter.reports], not error.temporary
+                )
             )
         return len(sent), failed
 
@@ -182,7 +198,9 @@ class Turn:
 
         def audience(about: str, name: str, lookup: Lookup) -> list[str]:
             people.update((person.key, person) for person in lookup[0])
-            failed.extend(Undelivered(k, name, str(e), [about], not e.temporary) for k, e in lookup[1].items())
+            failed.extend(
+                Undelivered(k, name, str(e), [about], not e.temporary) for k, e in lookup[1].items()
+            )
             return [person.key for person in lookup[0]]
 
         def letter(news: News, notice: Notice | OwnerNotice) -> Letter:
@@ -196,15 +214,16 @@ class Turn:
 
         readers: dict[str, list[str]] = {}
         for key in sorted(today.for_all):
-            row = today.statuses[key][0].row
-            for who in audience(key, row.name, self.outside.readers(row)):
+            owed = today.statuses[key][0]
+            for who in audience(key, owed.row.name, self.outside.readers(owed.row, owed.due)):
                 readers.setdefault(who, []).append(key)
         for news in who_must_hear(today.news, readers, heard):
             yield letter(news, stories.readers_notice(news, today, calendar, self.now))
         for source, fact in today.owner_news.items():
             about = _incident_key(source, today.record)
-            owners = audience(about, calendar.sources[source].name, self.outside.owners(source))
-            question = self.outside.question(source, _due_for(today, source, self.now))
+            due = _due_for(today, source, self.now)
+            owners = audience(about, calendar.sources[source].name, self.outside.owners(source, due))
+            question = self.outside.question(source, due)
             notice = stories.owners_notice(source, today, calendar, self.now, question, self.outside.link)
             for news in who_must_hear({about: fact}, {who: [about] for who in owners}, heard):
                 yield letter(news, notice)
@@ -282,4 +301,6 @@ def _incident_key(source: str, record: DayRecord) -> str:
 def _due_for(today: DayDecision, source: str, now: datetime) -> datetime:
     """A due time on the run date, for the source's templates: the latest that has come, if any has."""
     dues = sorted(owed.due for owed, _ in today.statuses.values() if source in owed.row.terms.sources)
-    return max((due for due in dues if due <= now), default=dues[0] if dues else today.record.incidents[source].since)
+    return max(
+        (due for due in dues if due <= now), default=dues[0] if dues else today.record.incidents[source].since
+    )

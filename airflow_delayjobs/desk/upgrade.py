@@ -25,7 +25,10 @@ def adopt_earlier_runs(book: Book, facts: Facts, deployment: str, now: datetime)
         record = book.day(day)
         deliveries, sources = dict(record.deliveries), dict(record.incidents)
         keys: dict[RunId, dict[str, str]] = {}
-        found = {owed.key: (owed, status) for owed, status in DayView(day, calendar, book, facts, now).deliveries(rows)}
+        found = {
+            owed.key: (owed, status)
+            for owed, status in DayView(day, calendar, book, facts, now).deliveries(rows)
+        }
         for key, (owed, status) in found.items():
             for run, terms in owed.runs.items():
                 if owed.due < head.began and "/".join(run) not in record.adopted:

@@ -57,6 +57,10 @@ class Watcher:
         elif decision.work and decision.digest != head.handled:
             why = ", ".join(decision.work[:5])
         if why:
+            self.book.forget("head")
+            if self.book.get(Head) != head:  # the desk has run for another reason
+                self._decision = None
+                return None, now
             self._woke = now, head
             return None if self.desk_is_busy() else why, now + AFTER_WAKING
         pause = BUSY if decision.runs else IDLE

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
+from typing import Any
 
 from airflow_delayjobs.notices.wording import Item
 
@@ -32,6 +33,9 @@ class OwnerNotice:
     @property
     def day(self) -> str:
         return f"{self.run_date.day} {self.run_date:%B %Y}"
+
+    def variables(self) -> dict[str, Any]:
+        return {"kind": self.kind, "source": self.source, "run_date": self.run_date, "day": self.day}
 
     def subject(self) -> str:
         return f"{self._headline()} ({self.day})"

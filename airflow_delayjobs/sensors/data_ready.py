@@ -75,6 +75,10 @@ class DataReadySensor(WaitingSensor):
     def check(self, context: Context, seconds: float) -> Answer:
         return check_query(Query(self.conn_id, self.sql, self.parameters), self.ready_when, seconds)
 
+    def question(self) -> str:
+        parameters = f"\nParameters: {self.parameters}" if self.parameters else ""
+        return f"{self.sql.strip()}{parameters}\nConnection: {self.conn_id}"
+
     def make_trigger(self, context: Context, run: Run, wait: Wait) -> BaseTrigger:
         from airflow_delayjobs.triggers.data_ready import DataReadyTrigger
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, time, timedelta
 from typing import Any, Literal
@@ -257,6 +258,17 @@ class Wait(Record):
         why = "" if self.answered else ", because no check was ever answered"
         why = ", because the last check ended in an error" if self.error else why
         return f"{self.source} was not ready when the wait ended: {check}. {then}{why}."
+
+
+def end_of_waits(waits: Sequence[Wait]) -> tuple[datetime | None, bool]:
+    """When a report's wait ends, and whether it then goes with what there is.
+
+    The first sensor to give up for good ends it; otherwise the last to go ahead does.
+    """
+    strict = [wait.gives_up_at for wait in waits if wait.on_timeout != "succeed"]
+    if strict or not waits:
+        return min(strict, default=None), False
+    return max(wait.gives_up_at for wait in waits), True
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,61 @@
+"""Asking a source once, outside its sensor's task: for a report whose answer is old, and for the desk."""
+
+from __future__ import annotations
+
+import logging
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from airflow_delayjobs.waiting.failed_checks import failed_check
+
+if TYPE_CHECKING:
+    from airflow_delayjobs.catalog.catalog import Catalog
+    from airflow_delayjobs.sensors.waiting import WaitingSensor
+    from airflow_delayjobs.waiting.wait import Answer
+
+log = logging.getLogger("airflow.task")
+
+
+def rendered_sensor(catalog: Catalog, source: str, context: Any) -> WaitingSensor:
+    from airflow.sdk.execution_time.context import set_current_context
+
+    sensor = catalog.make_sensor(source)
+    with set_current_context(context):
+        sensor.render_template_fields(context, context["dag"].get_template_env())
+    return sensor
+
+
+def ask(catalog: Catalog, source: str, context: Any) -> Answer:
+    from airflow.sdk.execution_time.context import set_current_context
+
+    try:
+        sensor = rendered_sensor(catalog, source, context)
+        with set_current_context(context):
+            return sensor.check(context, sensor.query_timeout)
+    except Exception as error:
+        log.warning("Could not ask %s.", source, exc_info=True)
+        return failed_check(error)
+
+
+def context_at(catalog: Catalog, context: Any, due: datetime) -> Any:
+    """The desk's context, as a run of the catalog that is due then would have it."""
+    import pendulum
+    from airflow.sdk import DAG
+
+    from airflow_delayjobs.timetables.holiday import HolidayTimetable
+
+    timetable = HolidayTimetable(at="00:00", **catalog.calendar)
+    dag = DAG(context["dag"].dag_id, schedule=timetable, **catalog.dag_args)
+    dag.fileloc = context["dag"].fileloc
+    moment = pendulum.instance(due).in_timezone("UTC")
+    dates = dict.fromkeys(("logical_date", "data_interval_start", "data_interval_end"), moment)
+    return {
+        **context,
+        **dates,
+        "dag": dag,
+        "dag_run": context["dag_run"].model_copy(update={**dates, "run_after": moment}),
+        "ds": f"{moment:%Y-%m-%d}",
+        "ds_nodash": f"{moment:%Y%m%d}",
+        "ts": moment.isoformat(),
+        "ts_nodash": f"{moment:%Y%m%dT%H%M%S}",
+    }

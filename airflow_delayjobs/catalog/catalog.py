@@ -1,0 +1,119 @@
+"""A catalog, as ``report_dags`` was given it, and the plan that the desk makes of it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime, time, timedelta
+from typing import TYPE_CHECKING, Any
+
+from airflow_delayjobs.catalog.reports import BadRow, GoodRow, Report, check_reports
+from airflow_delayjobs.catalog.sources import Source
+from airflow_delayjobs.catalog.timing import Timing, slug
+from airflow_delayjobs.common.text import one_line
+from airflow_delayjobs.common.walltime import to_instant
+from airflow_delayjobs.desk.plan import Dues, Plan, Row, SourcePlan, Terms
+from airflow_delayjobs.sending.recipients import ToItem
+from airflow_delayjobs.timetables.holiday import HolidayTimetable
+
+if TYPE_CHECKING:
+    from airflow_delayjobs.sensors.waiting import WaitingSensor
+
+Rows = Sequence[tuple[str, Report | str]]
+
+
+@dataclass
+class Catalog:
+    """The arguments are ``report_dags``'s, checked."""
+
+    name: str
+    rows: Rows
+    sources: Mapping[str, Source]
+    calendar: dict[str, Any]
+    dag_args: dict[str, Any]
+    run: Any
+    operator: Any
+    task_args: Mapping[str, Any] | Callable[[Report], Mapping[str, Any]]
+    recipients: list[ToItem]
+    after: float | str
+    smtp_conn_id: str
+    from_email: str | None
+    _timetables: dict[Timing, HolidayTimetable] = field(default_factory=dict)
+    _schedules: dict[Timing, str] = field(default_factory=dict)
+
+    def check(self, rows: Rows) -> tuple[list[GoodRow], list[BadRow]]:
+        return check_reports(rows, self.sources, self.calendar["on_holiday"])
+
+    def dag_id(self, timing: Timing) -> str:
+        return f"{self.name}_{timing.id}"
+
+    def timetable(self, timing: Timing) -> HolidayTimetable:
+        if timing not in self._timetables:
+            self._timetables[timing] = HolidayTimetable(**timing.arguments(self.calendar))
+        return self._timetables[timing]
+
+    def sensor_id(self, source: str) -> str:
+        return f"wait__{slug(source)}"
+
+    def make_sensor(self, source: str) -> WaitingSensor:
+        return self.sources[source].make_sensor(source, self.sensor_id(source), self.calendar)
+
+    def terms(self, row: GoodRow) -> Terms:
+        dag_id = self.dag_id(row.timing)
+        if row.timing not in self._schedules:
+            self._schedules[row.timing] = f"{dag_id}:{_digest(self.timetable(row.timing).serialize())[:6]}"
+        return Terms(dag_id, row.report.code, self._schedules[row.timing], list(row.sources))
+
+    def planned(self, row: GoodRow) -> Row:
+        zone = self.timetable(row.timing).timezone.key
+        name = one_line(row.report.name)
+        return Row(row.report.code, name, self.terms(row), zone, list(row.people), row.arrives_by_mail)
+
+    def dues(self, timing: Timing, dag: Any, first: date, last: date) -> Dues:
+        """A schedule's due times on these run dates, within the DAG's own start and end."""
+        import pendulum
+        from airflow.timetables.base import TimeRestriction
+
+        timetable = self.timetable(timing)
+        days = [first + timedelta(days=count) for count in range((last - first).days + 2)]
+        low, high = (to_instant(day, time.min, timetable.timezone) for day in (days[0], days[-1]))
+        low = max(filter(None, [low, dag.start_date or dag.default_args.get("start_date")]))
+        high = min(
+            filter(None, [high - timedelta(seconds=1), dag.end_date or dag.default_args.get("end_date")])
+        )
+        restriction = TimeRestriction(pendulum.instance(low), pendulum.instance(high), catchup=True)
+        dues: Dues = {str(day): [] for day in days[:-1]}
+        interval = None
+        while info := timetable.next_dagrun_info(
+            last_automated_data_interval=interval, restriction=restriction
+        ):
+            due = datetime.fromisoformat(info.run_after.isoformat())
+            dues[str(due.astimezone(timetable.timezone).date())].append(due)
+            interval = info.data_interval
+        return dues
+
+    def plan(self, good: Sequence[GoodRow], bad: Sequence[BadRow], sensors: Mapping[str, Any]) -> Plan:
+        """Without due times, which would change its digest every day.
+
+        :param sensors: One for each source that some row needs.
+        """
+        rows = {row.report.code.casefold(): self.planned(row) for row in good}
+        sources = {
+            key: SourcePlan(
+                one_line(sensor.source),
+                sensor.task_id,
+                sensor.poke_interval,
+                self.sources[key].escalate_at if self.sources[key].owner else None,
+            )
+            for key, sensor in sorted(sensors.items())
+        }
+        codes = frozenset(row.code.casefold() for row in bad)
+        zone = str(self.calendar["timezone"])
+        digest = _digest([sorted(map(repr, rows.values())), sorted(codes), repr(sources), zone, self.after])
+        return Plan(rows, codes, sources, zone, self.after, {}, digest)
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
