@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 from typing import TYPE_CHECKING, Any
 
-from airflow_delayjobs.catalog.reports import BadRow, GoodRow, Report, check_reports
+from airflow_delayjobs.catalog.reports import BadRow, GoodRow, Report, check_reports, own_task_id
 from airflow_delayjobs.catalog.sources import Source
 from airflow_delayjobs.catalog.timing import Timing, slug
 from airflow_delayjobs.common.text import one_line
@@ -44,7 +44,14 @@ class Catalog:
     _schedules: dict[Timing, str] = field(default_factory=dict)
 
     def check(self, rows: Rows) -> tuple[list[GoodRow], list[BadRow]]:
-        return check_reports(rows, self.sources, self.calendar["on_holiday"])
+        calendar = self.calendar
+        return check_reports(
+            rows,
+            self.sources,
+            calendar["on_holiday"],
+            timezone=str(calendar["timezone"]),
+            has_holidays=calendar["holidays"] is not None,
+        )
 
     def dag_id(self, timing: Timing) -> str:
         return f"{self.name}_{timing.id}"
@@ -64,7 +71,7 @@ class Catalog:
         dag_id = self.dag_id(row.timing)
         if row.timing not in self._schedules:
             self._schedules[row.timing] = f"{dag_id}:{_digest(self.timetable(row.timing).serialize())[:6]}"
-        return Terms(dag_id, row.report.code, self._schedules[row.timing], list(row.sources))
+        return Terms(dag_id, row.own_task_id, self._schedules[row.timing], list(row.sources))
 
     def planned(self, row: GoodRow) -> Row:
         zone = self.timetable(row.timing).timezone.key
@@ -99,7 +106,7 @@ class Catalog:
 
         :param sensors: One for each source that some row needs.
         """
-        rows = {row.report.code.casefold(): self.planned(row) for row in good}
+        rows = {row.own_task_id.casefold(): self.planned(row) for row in good}
         sources = {
             key: SourcePlan(
                 one_line(sensor.source),
@@ -109,7 +116,7 @@ class Catalog:
             )
             for key, sensor in sorted(sensors.items())
         }
-        codes = frozenset(row.code.casefold() for row in bad)
+        codes = frozenset(row.code and own_task_id(row.code).casefold() for row in bad)
         zone = str(self.calendar["timezone"])
         digest = _digest([sorted(map(repr, rows.values())), sorted(codes), repr(sources), zone, self.after])
         return Plan(rows, codes, sources, zone, self.after, {}, digest)

@@ -13,7 +13,7 @@ from airflow.sdk import DAG, Asset, AssetWatcher, BaseOperator, get_parsing_cont
 
 from airflow_delayjobs.catalog.catalog import Catalog
 from airflow_delayjobs.catalog.hooks import ReportHooks, SensorHook, add_hooks
-from airflow_delayjobs.catalog.reports import OWN_TASKS, BadRow, GoodRow, Report
+from airflow_delayjobs.catalog.reports import OWN_TASKS, BadRow, GoodRow, Report, own_task_id
 from airflow_delayjobs.catalog.tasks import BadRowsOperator, ReportOperator, StandInOperator
 from airflow_delayjobs.catalog.timing import Timing
 from airflow_delayjobs.common.text import one_line
@@ -62,12 +62,14 @@ class CatalogDags:
         asked, catalog = get_parsing_context(), self.catalog
         code = (asked.task_id or "").casefold()
         rows = [
-            one for one in catalog.rows if isinstance(one[1], Report) and str(one[1].code).casefold() == code
+            (place, row)
+            for place, row in catalog.rows
+            if isinstance(row, Report) and own_task_id(str(row.code)).casefold() == code
         ]
         for row in catalog.check(rows)[0]:
-            if catalog.dag_id(row.timing) == asked.dag_id and not self._add_reports([row])[1]:
-                if row.report.code == asked.task_id:
-                    return cast("list[DAG]", _BuiltOnUse(build=self._build_all))
+            is_asked = (catalog.dag_id(row.timing), row.own_task_id) == (asked.dag_id, asked.task_id)
+            if is_asked and self._add_reports([row])[0]:
+                return cast("list[DAG]", _BuiltOnUse(build=self._build_all))
         dags = self._build_all()
         if asked.dag_id and asked.task_id and self._is_ours(asked.dag_id, asked.task_id):
             dag = next((dag for dag in dags if dag.dag_id == asked.dag_id), None)
@@ -114,14 +116,14 @@ class CatalogDags:
         with self._dags[timing] as dag:
             for row in rows:
                 try:
-                    if row.report.code not in self._tasks:
-                        self._tasks[row.report.code] = self._report_task(row)
+                    if row.own_task_id not in self._tasks:
+                        self._tasks[row.own_task_id] = self._report_task(row)
                     good.append(row)
                 except _CallError:
                     raise
                 except Exception as error:
-                    if dag.has_task(row.report.code):
-                        dag._remove_task(row.report.code)
+                    if dag.has_task(row.own_task_id):
+                        dag._remove_task(row.own_task_id)
                     why = f"its task could not be made: {type(error).__name__}: {error}"
                     bad.append(BadRow.of(row.place, row.report, why))
             dag.auto_register = bool(good) and catalog.dag_args.get("auto_register", True)
@@ -130,13 +132,13 @@ class CatalogDags:
     def _report_task(self, row: GoodRow) -> BaseOperator:
         catalog, report = self.catalog, row.report
         more = catalog.task_args(report) if callable(catalog.task_args) else catalog.task_args
-        arguments = {"task_id": report.code, "task_display_name": one_line(report.name)[:250], **more}
+        arguments = {"task_id": row.own_task_id, "task_display_name": one_line(report.name)[:250], **more}
         if catalog.run:
             task = ReportOperator(report=report, deliver=catalog.run, **arguments)
         else:
             task = catalog.operator(report, **arguments)
             task = getattr(task, "operator", task)  # a call of a @task function gives its output
-        if getattr(task, "task_id", None) != report.code:
+        if getattr(task, "task_id", None) != row.own_task_id:
             raise _CallError(
                 "operator must pass its keyword arguments on: lambda report, **task: Op(..., **task)."
             )
@@ -148,7 +150,7 @@ class CatalogDags:
         held = defaultdict(list)
         for row in rows:
             for source in row.sources:
-                held[source].append(self._tasks[row.report.code])
+                held[source].append(self._tasks[row.own_task_id])
         sensors = {source: self.catalog.make_sensor(source) for source in sorted(held)}
         for source, sensor in sensors.items():
             sensor.set_downstream(held[source])

@@ -66,9 +66,9 @@ def _if_the_book_opens(what: str) -> Iterator[None]:
 def _enter(catalog: str, context: Any, book: Book | None = None) -> None:
     """Skip what a make-up run is not for, and tell the desk of what it does not expect."""
     run, ti, dag_run = current_run(context), context["ti"], context["dag_run"]
-    if run.run_id.startswith(MAKE_UP) and ti.try_number == 1:
-        if ti.task_id not in (dag_run.conf or {}).get(MAKE_UP_TASKS, ()):
-            raise AirflowSkipException("This make-up run is for other reports.")
+    is_for = (dag_run.conf or {}).get(MAKE_UP_TASKS, ())
+    if run.run_id.startswith(MAKE_UP) and ti.try_number == 1 and ti.task_id not in is_for:
+        raise AirflowSkipException("This make-up run is for other reports.")
     with _if_the_book_opens("tell the desk of this run"):
         gate.sign_in(run, bool(dag_run.clear_number), book or open_book(catalog), now())
 
@@ -91,7 +91,7 @@ class Doubt(Record):
 
 
 class ReportHooks:
-    """A report that cannot read the book goes by its sensors alone: a lost one is worse than a doubled one."""
+    """A report that cannot read the book goes by its sensors alone: losing it is worse than doubling it."""
 
     def __init__(self, catalog: Catalog, row: GoodRow) -> None:
         self._catalog, self._row = catalog, row
@@ -137,7 +137,7 @@ class ReportHooks:
     def _request(self, context: Any) -> gate.Request:
         catalog, row, run, ti = self._catalog, self._row, current_run(context), context["ti"]
         return gate.Request(
-            code=row.report.code.casefold(),
+            code=row.own_task_id.casefold(),
             terms=catalog.terms(row),
             run=run,
             dues=catalog.dues(row.timing, context["dag"], run.date, run.date)[str(run.date)],

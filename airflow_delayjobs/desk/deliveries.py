@@ -156,9 +156,9 @@ class DayView:
             sent := self._sent_report(owed)
         ):
             return _as_sent(sent, status.looks)
-        if known.in_doubt and not (record and record.outcome == status.state):
-            if status.state in OUTCOMES or status.needs_run or status.reason == NOT_STARTED:
-                return Status("starting", run=status.run)
+        is_news = status.state in OUTCOMES and not (record and record.outcome == status.state)
+        if known.in_doubt and (is_news or status.reason == NOT_STARTED):
+            return Status("starting", run=status.run)
         return status
 
     def _sent(self, owed: Owed) -> Status | None:

@@ -57,7 +57,7 @@ class SourcePlan:
 
 @dataclass(frozen=True)
 class Plan:
-    """One reading of the catalog. Rows go by their code in lower case.
+    """One reading of the catalog. Rows go by their task id in lower case.
 
     :param bad: The codes of bad rows, with "" for one that could not be read so far.
     :param after: The readers' grace: seconds, or a time on the run date.

@@ -70,7 +70,7 @@ class Outside(Protocol):
 
 @dataclass
 class Turn:
-    """:param by_hand: Someone triggered or cleared the desk, so notices that were given up are tried again."""
+    """:param by_hand: Someone triggered or cleared the desk, so what was given up is tried again."""
 
     book: Book
     facts: Facts

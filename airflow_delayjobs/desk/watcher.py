@@ -34,7 +34,7 @@ class Watcher:
 
     def __post_init__(self) -> None:
         self._facts = self.new_facts()
-        self._decision: Decision | None = None
+        self.decision: Decision | None = None
         self._bell: Bell | None = None
         self._read_at = self.started
         self._woke: tuple[datetime, Head | None] | None = None
@@ -47,7 +47,7 @@ class Watcher:
             ran = (latest := self.book.get(Head)) and latest.ran_at != (head and head.ran_at)
             if not ran and now < at + WAKE_AGAIN:
                 return None, now + AFTER_WAKING
-            self._woke = self._decision = None
+            self._woke = self.decision = None
         decision, head = self._decide(now)
         why = None
         if not head or head.parsed != self.digest:
@@ -59,7 +59,7 @@ class Watcher:
         if why:
             self.book.forget("head")
             if self.book.get(Head) != head:  # the desk has run for another reason
-                self._decision = None
+                self.decision = None
                 return None, now
             self._woke = now, head
             return None if self.desk_is_busy() else why, now + AFTER_WAKING
@@ -67,8 +67,8 @@ class Watcher:
         return None, min(filter(None, [now + pause, decision.look_again, head and head.alarm]))
 
     def _decide(self, now: datetime) -> tuple[Decision, Head | None]:
-        book, last = self.book, self._decision
-        self._decision = None  # so that after an error all is read anew
+        book, last = self.book, self.decision
+        self.decision = None  # so that after an error all is read anew
         book.forget("bell")
         bell = book.get(Bell)
         if last is None or bell != self._bell or now > self._read_at + AFRESH:
@@ -83,7 +83,7 @@ class Watcher:
             self._facts.forget(last.runs)
             book.forget("sent")
         else:
-            self._decision = last
+            self.decision = last
             return last, book.get(Head)
-        self._decision = decide(book, self._facts, now)
-        return self._decision, book.get(Head)
+        self.decision = decide(book, self._facts, now)
+        return self.decision, book.get(Head)
