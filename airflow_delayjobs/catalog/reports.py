@@ -26,6 +26,7 @@ SWITCH = {
 }
 
 _TASK_ID = re.compile(r"(?!.*\.\.)[\w.-]{1,200}")
+_CODE = re.compile(r"(?=.*[^\W_])[^\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,200}")
 _LANGUAGES = {
     **dict.fromkeys(("en", "english"), "en"),
     **dict.fromkeys(("fr", "french", "français", "francais"), "fr"),
@@ -38,7 +39,7 @@ _LANGUAGES = {
 class Report:
     """One row of a catalog.
 
-    :param code: What the report is known by, and the id of its task.
+    :param code: What the report is known by, and the id of its task where Airflow allows that.
     :param name: What readers call it.
     :param source: The key in ``sources`` of what it waits for, or several.
     :param at: When it is due: a time of day, or several.
@@ -193,9 +194,13 @@ def _is_active(report: Report) -> bool:
 
 
 def _check_names(report: Report) -> None:
-    if not (isinstance(report.code, str) and _TASK_ID.fullmatch(report.code)):
-        raise ValueError(f"code={report.code!r} must be text of letters, digits, '-', '_' and '.' alone.")
-    if report.code.startswith(OWN_TASKS):
+    if not (
+        isinstance(report.code, str) and (_TASK_ID.fullmatch(report.code) or _CODE.fullmatch(report.code))
+    ):
+        raise ValueError(
+            f"code={report.code!r} must be text on one line, up to 200 characters, with a letter or digit."
+        )
+    if own_task_id(report.code).startswith(OWN_TASKS):
         raise ValueError(f"code={report.code!r} starts like one of the catalog's own tasks. Rename it.")
     if not (isinstance(report.name, str) and one_line(report.name)):
         raise ValueError(f"the report {report.code!r} has no name.")

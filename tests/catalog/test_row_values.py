@@ -4,6 +4,7 @@ from datetime import UTC, date, datetime, time
 from zoneinfo import ZoneInfo
 
 import pytest
+from airflow.providers.standard.operators.empty import EmptyOperator
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -187,3 +188,21 @@ def test_a_row_due_after_its_sources_until_is_bad():
     assert good("skip", options, at="15:00", source="stock", dag_id="other")
     message = problem("skip", options, at="9h, 15h", source="SALES + STOCK")
     assert "at='15:00' is after until='12:00' of the source 'stock'" in message
+
+
+def test_any_code_has_a_task_id_of_its_own():
+    codes = ["RPT 001", "RPT/001", "RPT_001", "a..b", "wait  x", "0042", "é.1-x"]
+    rows = [(code, Report(code, "A", "sales", "9h")) for code in codes]
+    found, bad = check_reports(rows, ["sales"], None)
+    ids = [EmptyOperator(task_id=row.own_task_id).task_id for row in found]
+    assert ([row.report.code for row in found], bad, len(set(ids))) == (codes, [], len(codes))
+    assert [code for code in codes if code in ids] == ["RPT_001", "0042", "é.1-x"]
+
+    clashes = [(code, Report(code, "A", "sales", "9h")) for code in ("rpt  001", ids[0])]
+    _, bad = check_reports(rows + clashes, ["sales"], None)
+    assert ["is already that of RPT 001" in row.problem for row in bad] == [True, True]
+
+
+@pytest.mark.parametrize("code", ["", "#", "a\nb", "x" * 201, 7])
+def test_what_is_no_code(code):
+    assert "must be text on one line" in check(code=code)[1][0].problem
