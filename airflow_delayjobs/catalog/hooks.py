@@ -29,6 +29,7 @@ MAKE_UP_TASKS = "delayjobs_tasks"
 """In a make-up run's conf: the sensors and reports that it is for."""
 LOOK_AGAIN = timedelta(seconds=30)
 _DOUBT_KEY = "delayjobs_doubt"
+_COPY_KEY = "delayjobs_copy_sent"
 _ANSWER_KEPT = timedelta(minutes=1)
 _ASKING = timedelta(minutes=2)
 log = logging.getLogger("airflow.task")
@@ -71,6 +72,10 @@ def _enter(catalog: str, context: Any, book: Book | None = None) -> None:
         raise AirflowSkipException("This make-up run is for other reports.")
     with _if_the_book_opens("tell the desk of this run"):
         gate.sign_in(run, bool(dag_run.clear_number), book or open_book(catalog), now())
+
+
+def _is_copy(context: Any) -> bool:
+    return context["ti"].map_index not in (None, -1)
 
 
 @dataclass
@@ -129,6 +134,8 @@ class ReportHooks:
         with _if_the_book_opens("record the sending"):
             book = self._book or open_book(self._catalog.name)
             gate.record_sending(self._request(context), self._had_data, book, now())
+            if _is_copy(context):
+                context["task_state_store"].set(_COPY_KEY, True)
 
     def skipped(self, context: Any) -> None:
         if not self._stood_down:
@@ -143,6 +150,7 @@ class ReportHooks:
             dues=catalog.dues(row.timing, context["dag"], run.date, run.date)[str(run.date)],
             sensors={source: catalog.sensor_id(source) for source in row.sources},
             cleared=ti.try_number > 1 and ti.max_tries > (ti.task.retries or 0),  # a retry does not raise it
+            new_copy=_is_copy(context) and not context["task_state_store"].get(_COPY_KEY),
             follows_sensors=ti.task.trigger_rule == "all_success",
             pinned=bool(getattr(getattr(ti, "bundle_instance", None), "version", None)),
         )

@@ -42,6 +42,8 @@ class Request:
     :param dues: Its DAG's due times on the run date.
     :param sensors: Each source's task id.
     :param cleared: Someone cleared the task after it had run.
+    :param new_copy: It is one copy of a mapped task, and has not sent its part. Nothing else may send twice
+        in one run: Airflow runs a task anew that has left its DAG and come back.
     :param doubted_since: When an earlier start of this task first saw these terms, and waited.
     :param follows_sensors: False where the author gave the task a trigger rule of its own.
     :param pinned: The run keeps the bundle version that it started with.
@@ -53,6 +55,7 @@ class Request:
     dues: list[datetime]
     sensors: Mapping[str, str]
     cleared: bool = False
+    new_copy: bool = False
     doubted_since: datetime | None = None
     follows_sensors: bool = True
     pinned: bool = False
@@ -203,7 +206,7 @@ def _against_rivals(request: Request, known: KnownRow | None, book: Book, facts:
                 if (dag_id, run_id) != me and SENDING.intersection(states):
                     return Verdict("wait", f"Run {run_id} of {dag_id} may be sending it.")
     sent = book.get(SentReport, day, request.key)
-    if sent and (sent.dag_id, sent.run_id) != me:
+    if sent and not (request.new_copy and (sent.dag_id, sent.run_id) == me):
         return Verdict("stand_down", f"Run {sent.run_id} of {sent.dag_id} has sent it.")
     if contested and not sent and (one := book.day(day).deliveries.get(request.key)) and one.outcome in SENT:
         return Verdict("stand_down", "It has been sent already.")

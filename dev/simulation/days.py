@@ -39,7 +39,7 @@ def random_day(seed):
         reports, sources, day=day, zone=zone, versioned=versioned, after=after, seed=seed, begins="00:30"
     )
     world.longest_queue = chance.choice([3, 3, 60])
-    world.desk_was_away = False
+
     for source in SOURCES:
         if (roll := chance.random()) < 0.9:
             lands = world.time("01:00") if roll < 0.35 else _moment(chance, world)
@@ -182,7 +182,7 @@ def lose_wake_ups(world, chance):
 
 
 def repeat_wake_up(world, chance):
-    world.desk.wake("a repeated event")
+    world.desk.wake()
 
 
 def crash_desk(world, chance):

@@ -86,7 +86,7 @@ class Desk:
         if why and self.lost_wake_ups:
             self.lost_wake_ups -= 1
         elif why:
-            self.wake(why)
+            self.wake()
         decision = self._watcher.decision
         if not world.airflow.scheduler_is_up and self._woken:
             return
@@ -96,17 +96,16 @@ class Desk:
             again = min(one for one in [decision.look_again, alarm, *last] if one and one > world.now)
         self._look_at(again)
 
-    def wake(self, why="", by_hand=False):
+    def wake(self, by_hand=False):
         self._woken = True
-        self.world.after(self.world.random.uniform(3, 10), lambda: self._run(why, by_hand))
+        self.world.after(self.world.random.uniform(3, 10), lambda: self._run(by_hand))
 
-    def _run(self, why, by_hand):
+    def _run(self, by_hand):
         world = self.world
         if self.paused or not world.airflow.scheduler_is_up:
             world.quiet = True
-            world.after(60, lambda: self._run(why, by_hand))
+            world.after(60, lambda: self._run(by_hand))
             return
-        world.note(f"the desk runs: {why}")
         self.runs.append(world.now)
         turn = Turn(
             Book(_Mortal(world)), world.airflow, WatchersFacts(world.airflow), self, world.now, by_hand
@@ -116,7 +115,7 @@ class Desk:
             self._woken = False
         except Crash:
             world.note("the desk's worker dies")
-            world.after(40, lambda: self._run("a retry", by_hand))
+            world.after(40, lambda: self._run(by_hand))
 
     def start(self, make_up, number, rows):
         self.world.may_crash()

@@ -109,7 +109,7 @@ class World:
         self.quiet = False
         self._events, self._order = [], itertools.count()
         self.airflow, self.desk = Airflow(self, versioned), Desk(self)
-        self.readings = []
+        self.readings, self.desk_was_away = [], False
         self.write(reports, parsed_after=0)
 
     def time(self, clock):

@@ -4,10 +4,9 @@ from datetime import time
 
 import pytest
 import xlsxwriter
+from airflow.sdk.exceptions import AirflowRescheduleException
 
 from dev.dag_files import FinishedRun
-from dev.mailbox import text_of
-from dev.stories import kinds
 
 CSV = """\
 code,name,source,at,days,on_holiday,delivery,recipients,active,Cost centre
@@ -30,12 +29,12 @@ report_dags(%r, **{
 """
 SHAPE = {
     "dag_reports_0900_mon-fri": {
-        **{task: set() for task in ("wait__sales", "wait__stock", "delay__sales", "delay__sales__stock")},
+        "wait__sales": set(),
+        "wait__stock": set(),
         "0042": {"wait__sales"},
         "0043": {"wait__sales", "wait__stock"},
-        "ending__sales": {"0042", "delay__sales"},
-        "ending__sales__stock": {"0043", "delay__sales__stock"},
     },
+    "dag_reports_desk": {"desk": set()},
     "dag_reports_0900_mon-fri_next": {"wait__stock": set(), "0044": {"wait__stock"}},
 }
 
@@ -59,6 +58,8 @@ def shape(dags):
 def test_one_dag_per_schedule(build):
     dags = build()
     assert shape(dags) == SHAPE
+    desk = dags.pop("dag_reports_desk")
+    assert (desk.is_paused_upon_creation, desk.max_active_runs) == (False, 1)
     for dag in dags.values():
         assert (dag.is_paused_upon_creation, dag.catchup, dag.max_active_runs) == (False, False, 16)
     assert dags["dag_reports_0900_mon-fri"].timetable.summary.startswith(
@@ -121,7 +122,6 @@ def test_bad_rows_are_listed_and_stop_no_other(build):
         "2,B,sales,25:00": "at='25:00' is not a time",
         "3,C,sales,09:00,,,,ann@": "recipients: 'ann@' is not a mail address",
         "0042,D,sales,10:00": "the code '0042' is already that of reports.csv, line 2",
-        "a b,E,sales,09:00": "code='a b' must be",
         "wait__sales,F,sales,09:00": "code='wait__sales' starts like",
         "7,,sales,09:00": "the report '7' has no name",
         "8,H,sales,09:00,someday": "days='someday'",
@@ -173,63 +173,61 @@ def test_catalogs_live_side_by_side(dag_files):
         for folder in ("east", "west")
         for dag_id in dag_files.parse(CALL % ("reports.csv", ""), f"{folder}/dag.py")
     ]
-    assert len(set(ids)) == len(ids) == 8
+    assert len(set(ids)) == len(ids) == 12
 
 
 def test_a_list_with_own_operator_and_arguments(dag_files):
-    [dag] = dag_files.parse("""
+    dags = dag_files.parse("""
         report_dags(
             [Report("A1", "Sales", "sales", time(9), extra={"pool": "big"})],
             sources={"sales": Source("dw", "SELECT 1", poke_interval=5)}, timezone="UTC", name="mine",
             operator=lambda report, **task: EmptyOperator(**task),
             task_args=lambda report: {"pool": report.extra["pool"], "priority_weight": 9},
-            dag_args={"tags": ["x"], "default_args": {"retries": 4}},
+            dag_args={"tags": ["x"], "default_args": {"retries": 4, "pool": "reports"}},
         )
-    """).values()
+    """)
+    dag, desk = dags["mine_0900_daily"], dags["mine_desk"].get_task("desk")
+    assert (desk.pool, desk.dag.tags) == ("default_pool", {"x"}) and desk.priority_weight > 10_000
     task = dag.get_task("A1")
     assert (dag.dag_id, dag.tags, dag.get_task("wait__sales").poke_interval) == ("mine_0900_daily", {"x"}, 5)
     assert (task.task_type, task.pool, task.priority_weight, task.retries) == ("EmptyOperator", "big", 9, 4)
 
 
-def test_a_late_morning(build, metadata_db, sqlite_warehouse, mailbox):
-    class Landing(list):
-        def append(self, message):
-            super().append(message)
-            if len(self) == 4:
-                sqlite_warehouse.load("sales")
-
-    mailbox.messages = Landing()
-    text = "code,name,source,at,delivery,recipients\n" + "\n".join(
-        [
-            "01,Ventes {{ été }},sales,09:00,email,ann@example.com; bob@example.com",
-            "02,Margins,sales,09:00,portal,bob@example.com",
-            "03,Broken,sales,09:00,email,",
-            "04,Prompt,stock,09:00,portal,ann@example.com",
-        ]
-    )
-    waits = "mode='reschedule', poke_interval=1, timeout=90"
-    late = f"Source('warehouse', 'SELECT COUNT(*) FROM load_log', owner='etl@example.com', {waits})"
-    [dag] = build(
-        text,
-        f"'sources': {{'sales': {late}, 'stock': Source('warehouse', 'SELECT 1')}}, "
-        "'recipients': SqlRecipients('warehouse', \"SELECT 'cy@example.com' WHERE :code = '03'\")",
-    ).values()
-    run = FinishedRun(dag.test())
-    assert [run.states[code] for code in ("01", "02", "03", "04")] == [
-        "success",
-        "success",
-        "failed",
-        "success",
-    ]
+def test_a_schedule_runs_under_dag_test_without_its_book(build, metadata_db, sqlite_warehouse):
+    text = "code,name,source,at\n01,Ventes {{ été }},sales,09:00\n02,Broken,sales,09:00\nRPT 3,C,stock,09:00"
+    run = FinishedRun(build(text)["dag_reports_0900_daily"].test())
+    assert sorted(run.states.values()) == ["failed", *["success"] * 4]
     assert run.xcom("01")[:3] == ["01", "Ventes {{ été }}", {}]
-    heard = {name: kinds(mailbox, f"{name}@example.com") for name in ("ann", "bob", "cy", "etl")}
-    assert heard == {
-        "ann": ["delayed"],
-        "bob": ["delayed", "ready"],
-        "cy": ["delayed", "not coming"],
-        "etl": ["delayed", "ready"],
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "'task_args': lambda report: {'priority_weight': int(report.extra['weight'])}",
+        "'run': None, 'operator': lambda r, **task: (EmptyOperator(**task), int(r.extra['weight']))[0]",
+    ],
+)
+def test_a_row_whose_task_cannot_be_made_stops_no_other(build, arguments):
+    dags = build(
+        "code,name,source,at,weight\n1,A,sales,09:00,5\n2,B,stock,09:00,\n3,C,sales,10:00,", arguments
+    )
+    problems = dags.pop("dag_reports_bad_rows").get_task("bad_rows").doc.splitlines()
+    assert [problem[:56] for problem in problems] == [
+        f"reports.csv, line {line}: its task could not be made: ValueEr" for line in (3, 4)
+    ]
+    assert shape(dags) == {
+        "dag_reports_0900_daily": {"wait__sales": set(), "1": {"wait__sales"}},
+        "dag_reports_desk": {"desk": set()},
     }
-    assert "- Ventes {{ été }}\n- Margins\n- Broken\n" in text_of(mailbox.to("etl@example.com")[0])
+
+
+@pytest.mark.parametrize("dag_id", ["dag_reports_0900_mon-fri", "dag_reports_0700_daily"])
+@pytest.mark.parametrize("task_id", ["0099", "wait__gone"])
+def test_a_worker_that_reads_an_edit_first_has_a_task_that_waits(build, monkeypatch, dag_id, task_id):
+    monkeypatch.setenv("_AIRFLOW_PARSING_CONTEXT_DAG_ID", dag_id)
+    monkeypatch.setenv("_AIRFLOW_PARSING_CONTEXT_TASK_ID", task_id)
+    with pytest.raises(AirflowRescheduleException):
+        build()[dag_id].get_task(task_id).execute({})
 
 
 def test_a_worker_builds_one_report_unless_the_file_looks_at_the_dags(build, dag_files, monkeypatch):

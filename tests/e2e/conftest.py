@@ -1,7 +1,8 @@
 """One real Airflow for all the end-to-end tests.
 
-A module names the files that it needs from ``dags/`` in ``DAG_FILES``, and may add environment variables
-in ``AIRFLOW_ENV``. To save time, it starts its runs together in one fixture, and its tests look at them.
+A module names the files that it needs from ``dags/`` in ``DAG_FILES`` (a dict maps new names to them), and
+may add environment variables in ``AIRFLOW_ENV``. To save time, it starts its runs together in one fixture,
+and its tests look at them.
 """
 
 import contextlib
@@ -48,6 +49,7 @@ def airflow(request, home, inbox, warehouse):
             cluster.create("airflow")
             database = cluster.uri("airflow", "postgresql+psycopg")
         local = LocalAirflow(home, database=database, connections=connections, env=env, path="/airflow")
-        for name in {name for module in modules for name in getattr(module, "DAG_FILES", ())}:
-            shutil.copy(DAGS / name, local.dags)
+        for files in (getattr(module, "DAG_FILES", ()) for module in modules):
+            for name in files:
+                shutil.copy(DAGS / (files[name] if isinstance(files, dict) else name), local.dags / name)
         yield stack.enter_context(local)

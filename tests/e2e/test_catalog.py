@@ -1,38 +1,227 @@
-"""A catalog's late morning under a real scheduler. Its DAGs start by themselves."""
+"""Catalogs and their desks under a real scheduler. Each story has a catalog of its own."""
 
+import time
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
+import pytest
+
+from dev import postgres
 from dev.mailbox import text_of
-from dev.stories import kinds, wait_for_kinds
+from dev.stories import kinds, tell_together, wait_for_kinds
 from dev.support import wait_for
 
-DUE = (datetime.now(UTC) - timedelta(minutes=1)).replace(second=30)
-DAG_FILES = ["catalog.py"]
-AIRFLOW_ENV = {"CATALOG_AT": f"{DUE:%H:%M:%S}"}
+ZONE = ZoneInfo(f"Etc/GMT{datetime.now(UTC).hour - 12:+}")  # where it is far from midnight
+AIRFLOW_ENV = {"CATALOG_ZONE": ZONE.key}
+PATIENCE = 480
 
 
-def first_run(airflow, dag_id):
-    airflow.wait_for_dags(dag_id)
-    return wait_for(lambda: airflow.runs(dag_id), f"a run of {dag_id}")[0]
+class Shop:
+    def __init__(self, name, airflow, inbox, warehouse):
+        self.name, self.airflow, self.inbox, self.warehouse = name, airflow, inbox, warehouse
+        self.began = datetime.now(ZONE).replace(second=1, microsecond=0)
+        self.list = airflow.dags / f"{name}.csv"
+
+    def at(self, minutes):
+        return f"{self.began + timedelta(minutes=minutes):%H:%M:%S}"
+
+    def row(self, code, source="orders", minutes=-1, to="ann", name=None, delivery=""):
+        readers = "; ".join(map(self.address, to.split()))
+        return f"{code},{name or code.upper()},{self.at(minutes)},{readers},{delivery},{source}"
+
+    def address(self, name):
+        return f"{name}.{self.name}@example.com"
+
+    def write(self, *rows, parse=True):
+        self.list.write_text("\n".join(["code,name,at,recipients,delivery,source", *rows]))
+        if parse:
+            self.parse()
+
+    def parse(self):
+        self.airflow.wait_for_dags(f"{self.name}_file")
+        token = self.airflow.api("GET", f"dags/{self.name}_file")["file_token"]
+        self.airflow.api("PUT", f"parseDagFile/{token}")
+
+    def load(self, *sources):
+        for source in sources:
+            self.warehouse.load(f"{self.name}.{source}", self.began.date())
+
+    def sent(self):
+        path = self.list.with_suffix(".sent")
+        return sorted(line.split()[0] for line in path.read_text().splitlines()) if path.exists() else []
+
+    def hears(self, name, *expected):
+        wait_for_kinds(self.inbox, self.address(name), *expected, timeout=PATIENCE)
+        return self.inbox.to(self.address(name))[-1]
+
+    def heard(self, name):
+        return kinds(self.inbox, self.address(name))
+
+    def runs(self, suffix):
+        self.airflow.wait_for_dags(dag_id := f"{self.name}_{suffix}")
+        return wait_for(lambda: self.airflow.runs(dag_id), f"a run of {dag_id}", PATIENCE, 2)
+
+    def runs_at(self, minutes):
+        return self.runs(f"{self.at(minutes).replace(':', '')}_daily")
+
+    def until(self, probe, what):
+        return wait_for(probe, f"{what} in {self.name}", PATIENCE, 2)
 
 
-def test_one_mail_per_person(airflow, inbox, warehouse):
-    run = first_run(airflow, f"catalog_{DUE:%H%M%S}_daily")
-    for name in ("ann", "bob", "cy", "etl"):
-        wait_for_kinds(inbox, f"{name}.c@example.com", "delayed")
-    run.wait_for_task("004", "success")
-    assert [run.states()[code] for code in ("001", "002", "003")] == [None] * 3
-    warehouse.load("catalog", DUE.date())
-    assert run.wait() == "failed"
-    assert (run.xcom("001"), run.states()["003"]) == (f"001 {DUE.date()}", "success")
-    endings = {name: kinds(inbox, f"{name}.c@example.com")[1:] for name in ("ann", "bob", "cy", "etl")}
-    assert endings == {"ann": ["not coming"], "bob": ["ready"], "cy": [], "etl": ["ready"]}
-    assert inbox.to("idle.c@example.com") == []
-    assert "- Margins\n- Broken\n\n" in text_of(inbox.to("ann.c@example.com")[0])
-    assert "- Margins\n- Broken\n- By mail\n" in text_of(inbox.to("etl.c@example.com")[0])
+def morning(open_shop):
+    shop = open_shop("morning")
+    shop.load("ledger")
+    shop.write(
+        shop.row("margins", to="ann bob"),
+        shop.row("broken", name="Broken"),
+        shop.row("mailed", "orders + ledger", to="cy", delivery="email"),
+        shop.row("prompt", "ledger"),
+        shop.row("later", minutes=90),
+        shop.row("lost", "typo"),
+    )
+    delayed = shop.hears("ann", "delayed")
+    assert "- Broken\n- MARGINS\n" in text_of(delayed) and "\n- LATER, due at " in text_of(delayed)
+    assert "LATER" not in text_of(shop.hears("bob", "delayed"))
+    alert = text_of(shop.hears("etl", "delayed"))
+    assert f"load_date = '{shop.began.date()}'" in alert and "Its last answer: 0" in alert
+    assert shop.until(shop.sent, "the prompt report") == ["prompt"]
+    shop.load("orders")
+    ending = shop.hears("ann", "delayed", "not coming")
+    assert ending["In-Reply-To"] == delayed["Message-ID"] and "no longer at risk" in text_of(ending)
+    shop.hears("bob", "delayed", "ready")
+    shop.hears("etl", "delayed", "ready")
+    assert (shop.sent(), shop.heard("cy")) == (["mailed", "margins", "prompt"], ["delayed"])
+    [bad_rows] = shop.runs("bad_rows")[:1]
+    assert bad_rows.wait() == "failed" and "line 7: source='typo' is not one of" in bad_rows.log("bad_rows")
 
 
-def test_bad_rows_fail_where_admins_look(airflow):
-    run = first_run(airflow, "catalog_bad_rows")
-    assert run.wait() == "failed"
-    assert "report 5 of the list: source='typo' is not one of quick, slow" in run.log("bad_rows")
+def moved_after_sending(open_shop):
+    shop = open_shop("moved_after_sending")
+    shop.load("orders")
+    shop.write(shop.row("a"))
+    assert shop.runs_at(-1)[0].wait(PATIENCE) == "success"
+    time.sleep(30)
+    assert len(shop.runs("desk")) <= 2  # one to begin the book, and one for the due time
+    shop.write(shop.row("a", minutes=-2))
+    [run] = shop.runs_at(-2)
+    assert (run.wait(PATIENCE), run.states()["a"], shop.sent()) == ("success", "skipped", ["a"])
+    run.clear("a")
+    shop.until(lambda: shop.sent() == ["a", "a"], "the cleared report")
+    assert shop.heard("ann") == shop.heard("etl") == []
+
+
+def moved_while_waiting(open_shop):
+    shop = open_shop("moved_while_waiting")
+    shop.write(shop.row("a"))
+    shop.hears("ann", "delayed")
+    shop.write(shop.row("a", minutes=-40))
+    [run] = shop.runs_at(-40)
+    assert run.run_id.startswith("make_up__")
+    shop.load("orders")
+    shop.hears("ann", "delayed", "ready")
+    assert shop.list.with_suffix(".sent").read_text() == f"a {shop.began.date()}\n"
+
+
+def worker_reads_the_edit_first(open_shop):
+    shop = open_shop("worker_reads_the_edit_first")
+    shop.write(shop.row("a"), shop.row("gone", to="bob"))
+    shop.hears("bob", "delayed")
+    shop.write(shop.row("a", "orders + ledger"), parse=False)
+    shop.load("orders")
+    [run] = shop.runs_at(-1)
+    run.wait_for_task("a", "up_for_reschedule", timeout=PATIENCE)
+    shop.parse()
+    assert "taken off the day's list" in text_of(shop.hears("bob", "delayed", "not coming"))
+    assert shop.sent() == []
+    shop.load("ledger")
+    shop.hears("ann", "delayed", "ready")
+    assert shop.sent() == ["a"]
+
+
+def cut_short(open_shop):
+    shop = open_shop("cut_short")
+    shop.load("orders")
+    rows = shop.row("a", "orders + ledger"), shop.row("b", "ledger")
+    shop.write(*rows)
+    shop.hears("ann", "delayed")
+    shop.write(rows[0].removesuffix(" + ledger"))
+    shop.runs_at(-1)[0].wait_for_task("a", "up_for_reschedule", timeout=100)
+    shop.write(*rows)
+    time.sleep(45)
+    assert shop.sent() == []
+    shop.load("ledger")
+    shop.hears("ann", "delayed", "ready")
+    assert shop.sent() == ["a", "b"]
+
+
+def withdrawn(open_shop):
+    shop = open_shop("withdrawn")
+    shop.load("orders")
+    shop.write(*(shop.row(code, "orders + ledger") for code in "ab"))
+    shop.hears("ann", "delayed")
+    shop.warehouse.execute("DELETE FROM load_log WHERE source = 'withdrawn.orders'")
+    shop.load("ledger")
+    shop.until(lambda: len(shop.runs_at(-1)) > 1, "a make-up run")
+    first, second = shop.runs_at(-1)[:2]
+    second.wait_for_task("wait__orders", "deferred", timeout=PATIENCE)
+    assert (
+        shop.sent() == []
+        and sum(run.log(code).count("Asked orders anew") for run in (first, second) for code in "ab") == 1
+    )
+    shop.load("orders")
+    shop.hears("ann", "delayed", "ready")
+    assert shop.sent() == ["a", "b"]
+
+
+def comes_after_all(open_shop):
+    shop = open_shop("comes_after_all")
+    shop.inbox.refused[shop.address("bob")] = "550 No such user"
+    shop.write(shop.row("a", "brief", to="ann bob"))
+    shop.until(lambda: shop.heard("ann")[-1:] == shop.heard("etl")[-1:] == ["not coming"], "the endings")
+    failed = shop.until(
+        lambda: [run for run in shop.runs("desk") if run.state() == "failed"], "a failed desk"
+    )
+    assert f"{shop.address('bob')} did not get" in failed[0].log("desk")
+    del shop.inbox.refused[shop.address("bob")]
+    shop.airflow.trigger(f"{shop.name}_desk")
+    shop.hears("bob", "not coming")
+    shop.load("brief")
+    shop.until(lambda: shop.heard("etl")[-1] == "ready", "the owner's all-clear")
+    assert shop.sent() == []
+
+
+def mapped(open_shop):
+    shop = open_shop("mapped")
+    shop.write(shop.row("a", minutes=-120))
+    shop.runs("desk")[0].wait(PATIENCE)
+    shop.airflow.trigger(f"mapped_{shop.began - timedelta(minutes=120):%H%M%S}_daily", "by hand")
+    shop.hears("ann", "delayed")
+    shop.load("orders")
+    shop.hears("ann", "delayed", "ready")
+    assert shop.sent() == ["a", "a"]
+
+
+STORIES = [
+    morning,
+    moved_after_sending,
+    moved_while_waiting,
+    worker_reads_the_edit_first,
+    cut_short,
+    withdrawn,
+    comes_after_all,
+    mapped,
+]
+DAG_FILES = {f"{story.__name__}.py": "catalog.py" for story in STORIES}
+
+
+@pytest.fixture(scope="module")
+def told(request, airflow, inbox, warehouse):
+    stories = STORIES if postgres.binaries() else STORIES[:1]
+    return tell_together(request, stories, lambda name: Shop(name, airflow, inbox, warehouse))
+
+
+@pytest.mark.parametrize("story", STORIES)
+def test_story(story, told):
+    if story not in told:
+        pytest.skip("SQLite cannot bear so many runs at once; install PostgreSQL")
+    told[story].result()

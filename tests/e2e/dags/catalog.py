@@ -1,31 +1,44 @@
-"""A catalog with a late source, a prompt one and a bad row."""
+"""One story's catalog. The story copies this file under its own name, and writes the list beside it."""
 
 import os
+from datetime import timedelta
+from pathlib import Path
 
-from airflow_delayjobs import Report, Source, report_dags
+from airflow.sdk import DAG, task
 
-AT = os.environ["CATALOG_AT"]
-LOADED = "SELECT COUNT(*) FROM load_log WHERE source = 'catalog' AND load_date = '{{ run_date }}'"
+from airflow_delayjobs import Source, report_dags
+from airflow_delayjobs.desk import gate
+
+NAME = Path(__file__).stem
+LIST = Path(__file__).with_suffix(".csv")
+gate.FRESH = timedelta(seconds=30)
 
 
 def deliver(report, run_date):
     if report.name == "Broken":
         raise RuntimeError("The report broke.")
-    return f"{report.code} {run_date}"
+    with LIST.with_suffix(".sent").open("a") as sent:
+        print(report.code, run_date, file=sent)
 
 
-report_dags(
-    [
-        Report("001", "Margins", "slow", AT, recipients="ann.c@example.com; bob.c@example.com"),
-        Report("002", "Broken", "slow", AT, recipients="ann.c@example.com"),
-        Report("003", "By mail", "slow + quick", AT, delivery="email", recipients="cy.c@example.com"),
-        Report("004", "Prompt", "quick", AT, recipients="ann.c@example.com"),
-        Report("005", "Lost", "typo", AT),
-    ],
-    sources={
-        "slow": Source("warehouse", LOADED, owner="etl.c@example.com", poke_interval=3),
-        "quick": Source("warehouse", "SELECT 1", owner="idle.c@example.com"),
-    },
-    run=deliver,
-    timezone="UTC",
-)
+def copies(report, **arguments):
+    return task(lambda part: deliver(report, part), **arguments).expand(part=["east", "west"])
+
+
+def source(key, **more):
+    sql = f"SELECT COUNT(*) FROM load_log WHERE source = '{NAME}.{key}' AND load_date = '{{{{ run_date }}}}'"
+    return Source("warehouse", sql, poke_interval=5, owner=f"etl.{NAME}@example.com", **more)
+
+
+DAG(f"{NAME}_file")  # gives the story a DAG by which to have this file parsed
+if LIST.exists():
+    report_dags(
+        LIST.name,
+        sources={
+            "orders": source("orders"),
+            "ledger": source("ledger"),
+            "brief": source("brief", timeout=20),
+        },
+        timezone=os.environ["CATALOG_ZONE"],
+        **({"operator": copies} if NAME == "mapped" else {"run": deliver}),
+    )

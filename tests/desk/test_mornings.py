@@ -1,0 +1,177 @@
+"""What readers and owners hear, in simulated time."""
+
+from datetime import timedelta
+
+import pytest
+
+from airflow_delayjobs import Report
+from airflow_delayjobs.desk.book import Book, DayRecord, Head, SentReport
+from dev.simulation.days import faults
+from dev.simulation.world import World
+
+ANN, BOB = "ann@example.com", "bob@example.com"
+SOURCES = {"orders": {}, "ledger": {}}
+
+
+def row(code, source="orders", at="09:00", recipients=ANN, **more):
+    return Report(code, code.upper(), source, at, recipients=recipients, **more)
+
+
+def clock(mail):
+    return f"{mail.at:%H:%M}"
+
+
+def test_a_day_on_time_costs_one_run_a_due_time():
+    rows = [row("a"), row("b", "ledger", days="mon-fri"), row("c", at="07:00; 13:00")]
+    world = World(rows, SOURCES).load("orders", "ledger").until("+1 06:00")
+    assert world.mails == []
+    assert [f"{run:%H}" for run in world.desk.runs[1:]] == ["07", "09", "13"]
+    assert (world.sent("a"), world.sent("c")) == (["09:00"], ["07:00", "13:00"])
+
+
+def test_a_shop_with_five_late_sources():
+    sources = {f"s{number}": {} for number in range(6)}
+    rows = [
+        row(
+            f"r{n}",
+            f"s{n % 6}",
+            f"{7 + n // 6 % 3:02}:00",
+            ANN if n < 15 else BOB,
+            days=["daily", "tue"][n % 2],
+        )
+        for n in range(60)
+    ]
+    world = World(rows, sources).load("s5").until("10:00")
+    [delayed] = world.inbox("ann")
+    assert clock(delayed) == "07:00" and len(delayed.reports) == 13
+    assert delayed.subject.startswith("5 reports are delayed")
+    assert "These later reports need data that is late too" in delayed.text
+    assert "- R6, due at 08:00 UTC\n" in delayed.text and "R15" not in delayed.text
+    world.load(*sources).until("23:00")
+    assert [set(heard.values()) for heard in world.heard("ann")] == [{"delayed"}, {"ready"}]
+    assert world.inbox("ann")[1].reply_to_id == delayed.id
+    assert (len(world.inbox("oncall")), len(world.sendings), faults(world)) == (10, 60, [])
+
+
+def test_a_later_report_is_no_longer_at_risk_once_the_load_lands():
+    world = World([row("a"), row("b", at="15:00"), row("c", at="15:00", recipients=BOB)], SOURCES)
+    world.until("10:00").load("orders").until("23:00")
+    assert world.heard("ann") == [{"a": "delayed", "b": "delayed"}, {"a": "ready", "b": "on_course"}]
+    assert (
+        "- A, due at 09:00 UTC: ready\n- B, due at 15:00 UTC: no longer at risk" in world.inbox("ann")[1].text
+    )
+    assert world.inbox("bob") == []
+
+
+def test_a_report_that_arrives_by_mail_needs_no_ready():
+    rows = [row("a", recipients=f"{ANN}, {BOB}", delivery="email"), row("b", at="15:00", recipients=BOB)]
+    world = World(rows, SOURCES).until("10:00").load("orders").until("23:00")
+    assert world.heard("ann") == [{"a": "delayed"}]
+    assert world.inbox("bob")[1].subject.startswith("1 of 2 reports is no longer at risk")
+
+
+def test_endings_wait_five_minutes_at_most_for_a_slow_report():
+    world = World([row("a"), row("b"), row("c")], SOURCES)
+    world.slow = {"b": 120, "c": 1200}
+    world.until("10:00").load("orders").until("23:00")
+    assert world.heard("ann")[1:] == [{"a": "ready", "b": "ready"}, {"c": "ready"}]
+    first = min(one.at for one in world.sendings)
+    assert timedelta(minutes=4) < world.inbox("ann")[1].at - first <= timedelta(minutes=5, seconds=10)
+
+
+def test_a_report_that_fails_on_time_is_not_coming_until_it_is_cleared():
+    world = World([row("a"), row("b")], SOURCES).load("orders")
+    world.broken = {"a"}
+    world.until("10:00").broken.clear()
+    world.do("clear", lambda: world.airflow.clear(lambda name, state: state == "failed")).until("11:00")
+    assert (world.heard("ann"), world.inbox("oncall")) == ([{"a": "not_coming"}, {"a": "ready"}], [])
+
+
+def test_a_queue_for_workers_is_no_delay():
+    world = World([row("a")], SOURCES).load("orders")
+    world.queue_seconds = lambda: 1800
+    assert world.until("23:00").sent("a") == ["10:00"] and world.mails == []
+
+
+def test_a_report_that_no_run_takes_up_is_delayed_without_blaming_the_data():
+    world = World([row("a")], SOURCES).load("orders")
+    world.airflow.start_run = lambda *_: False
+    [mail] = world.until("10:00").inbox("ann")
+    assert clock(mail) == "09:15" and "had not started" in mail.text and "data" not in mail.text
+
+
+def test_a_paused_dag_owes_nothing_new_but_its_endings():
+    world = World([row("a"), row("b", at="11:00", recipients=BOB)], SOURCES).until("09:30")
+    world.airflow.paused_dags = {"shop_0900_daily", "shop_1100_daily"}
+    world.until("12:00").load("orders").until("13:00")
+    assert (world.heard("ann")[1:], world.inbox("bob"), world.sendings) == ([{"a": "not_coming"}], [], [])
+    assert len(world.until("16:00").desk.runs) < 70
+    world.do("unpause", world.airflow.paused_dags.clear).until("23:00")
+    assert (world.heard("ann")[2:], world.sent("a"), world.sent("b")) == ([{"a": "ready"}], ["16:00"], [])
+
+
+def test_the_owner_hears_at_escalation_and_when_the_data_comes_after_all():
+    sources = {"orders": {"until": "12:00", "escalate_at": "10:00"}}
+    world = World([row("a"), row("b", at="11:00")], sources).until("14:00").load("orders").until("23:00")
+    opened, over, after_all = world.inbox("oncall")
+    assert [clock(opened), clock(over)] == ["10:00", "12:00"] and "14:00" <= clock(after_all) <= "14:16"
+    assert world.heard("oncall") == [{"orders": kind} for kind in ("delayed", "not_coming", "ready")]
+    for part in ("Held:\n\n- A,", "At risk:\n\n- B,", "SELECT COUNT(*) FROM orders", "answer: 0", "https://"):
+        assert part in opened.text
+    assert after_all.reply_to_id == opened.id
+
+
+def test_nobody_hears_of_a_load_that_comes_within_the_grace():
+    world = World([row("a")], {"orders": {"escalate_at": "10:00"}}, after=timedelta(minutes=30))
+    assert world.until("09:20").load("orders").until("23:00").mails == []
+
+
+def test_mail_is_retried_for_an_hour_and_again_by_hand():
+    world = World([row("a", recipients=f"{ANN}, {BOB}")], {"orders": {"escalate_at": "16:00"}})
+    world.desk.mail_is_down, world.desk.refused = True, {BOB}
+    world.until("09:20").desk.mail_is_down = False
+    assert world.until("09:30").heard("ann") == [{"a": "delayed"}]
+    assert [one.to for one in world.desk.given_up] == [BOB]
+    world.desk.mail_is_down = True
+    world.load("orders").until("10:20")
+    assert world.sent("a") and len(world.desk.given_up) == 1
+    assert [one.to for one in world.until("11:00").desk.given_up] == [BOB, ANN, BOB]
+    world.desk.mail_is_down, world.desk.refused = False, set()
+    world.desk.wake(by_hand=True)
+    assert world.until("11:01").heard("ann")[1:] == world.heard("bob") == [{"a": "ready"}]
+    assert Book(world.store).day(world.day).undelivered == []
+
+
+@pytest.mark.parametrize("at", ["08:00", "10:00"])
+def test_a_manual_run_counts_and_sends(at):
+    world = World([row("a")], SOURCES).until(at)
+    world.do("trigger", lambda: world.airflow.start_run("shop_0900_daily", "mine", "manual", world.now))
+    world.until("11:00").load("orders").until("23:00")
+    assert any(one.asked for one in world.sendings)
+    assert world.heard("ann") == [{"a": "delayed"}, {"a": "ready"}]
+
+
+def test_a_rerun_sends_again_and_rewrites_nothing():
+    world = World([row("a")], {"orders": {"until": "10:00", "on_timeout": "succeed"}}).until("11:00")
+    before = Book(world.store).get(SentReport, world.day, "a/1")
+    world.load("orders").do("clear", lambda: world.airflow.clear(lambda *_: True)).until("12:00")
+    book = Book(world.store)
+    assert (world.sent("a"), book.get(SentReport, world.day, "a/1").sent_at) == (
+        ["10:00", "11:00"],
+        before.sent_at,
+    )
+    assert book.day(world.day).deliveries["a/1"].outcome == "incomplete"
+    assert [heard["a"] for heard in world.heard("ann")] == ["delayed", "incomplete", "ready"]
+
+
+@pytest.mark.parametrize(("days", "kept"), [(400, True), (403, False)])
+def test_the_book_keeps_a_day_for_400_days(days, kept):
+    world = World([row("a")], SOURCES).until("10:00").load("orders").until("23:00")
+    world.desk.pause(True)
+    world.until(world.now + timedelta(days=days - 1)).desk.paused = False
+    for _ in range(4):
+        world.desk.wake()
+        world.until(world.now + timedelta(minutes=1))
+    assert bool(Book(world.store).get(DayRecord, world.day)) is kept
+    assert any(str(world.day) in key for key in world.store) is kept
+    assert Book(world.store).get(Head).pruned_before <= world.now.date() - timedelta(days=400)
