@@ -15,6 +15,7 @@ from airflow_delayjobs.catalog.timing import Timing, slug
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.common.walltime import to_instant
 from airflow_delayjobs.desk.plan import Dues, Plan, Row, SourcePlan, Terms
+from airflow_delayjobs.notices.letters import Templates
 from airflow_delayjobs.sending.recipients import ToItem
 from airflow_delayjobs.timetables.holiday import HolidayTimetable
 
@@ -40,6 +41,9 @@ class Catalog:
     after: float | str
     smtp_conn_id: str
     from_email: str | None
+    contact: str = ""
+    language: str = "en"
+    templates: Templates = field(default_factory=lambda: Templates({}, {}))
     _timetables: dict[Timing, HolidayTimetable] = field(default_factory=dict)
     _schedules: dict[Timing, str] = field(default_factory=dict)
 
@@ -50,6 +54,7 @@ class Catalog:
             self.sources,
             calendar["on_holiday"],
             timezone=str(calendar["timezone"]),
+            deadlines={key: source.until for key, source in self.sources.items() if source.until},
             has_holidays=calendar["holidays"] is not None,
         )
 
@@ -71,25 +76,39 @@ class Catalog:
         dag_id = self.dag_id(row.timing)
         if row.timing not in self._schedules:
             self._schedules[row.timing] = f"{dag_id}:{_digest(self.timetable(row.timing).serialize())[:6]}"
+        if row.dag_id:
+            return Terms(
+                row.dag_id, row.task_id, self._schedules[row.timing], list(row.sources), watched=True
+            )
         return Terms(dag_id, row.own_task_id, self._schedules[row.timing], list(row.sources))
 
     def planned(self, row: GoodRow) -> Row:
         zone = self.timetable(row.timing).timezone.key
         name = one_line(row.report.name)
-        return Row(row.report.code, name, self.terms(row), zone, list(row.people), row.arrives_by_mail)
+        promised = [str(clock) for clock in row.promised]
+        return Row(
+            row.report.code,
+            name,
+            self.terms(row),
+            zone,
+            list(row.people),
+            row.arrives_by_mail,
+            promised,
+            row.language,
+        )
 
-    def dues(self, timing: Timing, dag: Any, first: date, last: date) -> Dues:
-        """A schedule's due times on these run dates, within the DAG's own start and end."""
+    def dues(self, timing: Timing, first: date, last: date) -> Dues:
+        """A schedule's due times on these run dates, within the DAGs' own start and end."""
         import pendulum
+        from airflow.sdk.timezone import coerce_datetime
         from airflow.timetables.base import TimeRestriction
 
         timetable = self.timetable(timing)
         days = [first + timedelta(days=count) for count in range((last - first).days + 2)]
         low, high = (to_instant(day, time.min, timetable.timezone) for day in (days[0], days[-1]))
-        low = max(filter(None, [low, dag.start_date or dag.default_args.get("start_date")]))
-        high = min(
-            filter(None, [high - timedelta(seconds=1), dag.end_date or dag.default_args.get("end_date")])
-        )
+        given = {**(self.dag_args.get("default_args") or {}), **self.dag_args}
+        start, end = (coerce_datetime(given.get(name)) for name in ("start_date", "end_date"))
+        low, high = max(filter(None, [low, start])), min(filter(None, [high - timedelta(seconds=1), end]))
         restriction = TimeRestriction(pendulum.instance(low), pendulum.instance(high), catchup=True)
         dues: Dues = {str(day): [] for day in days[:-1]}
         interval = None
@@ -113,6 +132,7 @@ class Catalog:
                 sensor.task_id,
                 sensor.poke_interval,
                 self.sources[key].escalate_at if self.sources[key].owner else None,
+                str(self.sources[key].expected_by or ""),
             )
             for key, sensor in sorted(sensors.items())
         }

@@ -68,7 +68,7 @@ class CatalogDags:
         ]
         for row in catalog.check(rows)[0]:
             is_asked = (catalog.dag_id(row.timing), row.own_task_id) == (asked.dag_id, asked.task_id)
-            if is_asked and self._add_reports([row])[0]:
+            if is_asked and not row.dag_id and self._add_reports([row])[0]:
                 return cast("list[DAG]", _BuiltOnUse(build=self._build_all))
         dags = self._build_all()
         if asked.dag_id and asked.task_id and self._is_ours(asked.dag_id, asked.task_id):
@@ -94,24 +94,31 @@ class CatalogDags:
         good: list[GoodRow] = []
         sensors: dict[str, Any] = {}
         for timing, members in sorted(by_timing.items()):
-            added, failed = self._add_reports(members)
-            good, bad = good + added, bad + failed
+            try:
+                self.catalog.timetable(timing)
+            except ValueError as error:
+                bad += [BadRow.of(row.place, row.report, error) for row in members]
+                continue
+            own = [row for row in members if not row.dag_id]
+            added, failed = self._add_reports(own) if own else ([], [])
+            good += [*added, *(row for row in members if row.dag_id)]
+            bad += failed
             if added:
                 with self._dags[timing] as dag:
                     sensors |= self._add_sensors(added)
                 dags.append(dag)
+        for source in sorted({source for row in good for source in row.sources} - sensors.keys()):
+            sensors[source] = self.catalog.make_sensor(source)  # in no DAG: only the desk asks it
         dags.append(self._desk(good, bad, sensors))
         return [*dags, self._bad_rows(bad)] if bad else dags
 
     def _add_reports(self, rows: Sequence[GoodRow]) -> tuple[list[GoodRow], list[BadRow]]:
         """Give the rows of one schedule their tasks. The DAG is registered only if it gets one."""
         catalog, timing = self.catalog, rows[0].timing
-        try:
-            timetable = catalog.timetable(timing)
-        except ValueError as error:
-            return [], [BadRow.of(row.place, row.report, error) for row in rows]
         if timing not in self._dags:
-            self._dags[timing] = DAG(catalog.dag_id(timing), schedule=timetable, **catalog.dag_args)
+            self._dags[timing] = DAG(
+                catalog.dag_id(timing), schedule=catalog.timetable(timing), **catalog.dag_args
+            )
         good, bad = [], []
         with self._dags[timing] as dag:
             for row in rows:
@@ -176,7 +183,7 @@ class CatalogDags:
             default_args={name: defaults[name] for name in _DESKS_DEFAULTS if name in defaults},
             **{name: catalog.dag_args[name] for name in _SHARED_WITH_THE_DESK if name in catalog.dag_args},
         ) as dag:
-            schedules = {catalog.terms(row).schedule: (row.timing, self._dags[row.timing]) for row in good}
+            schedules = {catalog.terms(row).schedule: row.timing for row in good}
             DeskOperator(task_id="desk", catalog=catalog, plan=plan, schedules=schedules)
         return dag
 

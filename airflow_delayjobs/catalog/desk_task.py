@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseOperator
@@ -14,19 +14,21 @@ from airflow_delayjobs.catalog import asking
 from airflow_delayjobs.catalog.hooks import MAKE_UP_TASKS
 from airflow_delayjobs.common.run_context import RunDateInTemplates, now
 from airflow_delayjobs.desk.book import Bell
-from airflow_delayjobs.desk.task_sdk import SdkFacts, open_book, start_run
-from airflow_delayjobs.desk.turn import AHEAD, Lookup, Turn
+from airflow_delayjobs.desk.task_sdk import SdkFacts, open_book, start_run, times_of
+from airflow_delayjobs.desk.turn import AHEAD, Turn
 from airflow_delayjobs.notices.letters import Templates
+from airflow_delayjobs.notices.wording import Notice
 from airflow_delayjobs.sending.loop import Round, send_each
 from airflow_delayjobs.sending.recipients import Directory, SqlRecipients, ToItem, connections_of
 from airflow_delayjobs.sending.smtp import deployment
 
 if TYPE_CHECKING:
-    from airflow.sdk import DAG, Context
+    from airflow.sdk import Context
 
     from airflow_delayjobs.catalog.catalog import Catalog
     from airflow_delayjobs.catalog.timing import Timing
     from airflow_delayjobs.desk.book import MakeUp
+    from airflow_delayjobs.desk.outside import Lookup
     from airflow_delayjobs.desk.plan import Plan, Row
     from airflow_delayjobs.notices.news import News
     from airflow_delayjobs.sending.message import Letter
@@ -48,7 +50,7 @@ class DeskOperator(RunDateInTemplates, BaseOperator):
     ui_color = "#fdf0d5"
 
     def __init__(
-        self, *, catalog: Catalog, plan: Plan, schedules: Mapping[str, tuple[Timing, DAG]], **kwargs: Any
+        self, *, catalog: Catalog, plan: Plan, schedules: Mapping[str, Timing], **kwargs: Any
     ) -> None:
         super().__init__(
             retries=3,  # for a killed worker
@@ -70,7 +72,7 @@ class DeskOperator(RunDateInTemplates, BaseOperator):
     def execute(self, context: Context) -> None:
         moment, catalog = now(), self._catalog
         first, last = moment.date() - timedelta(days=3), moment.date() + AHEAD
-        dues = {key: catalog.dues(timing, dag, first, last) for key, (timing, dag) in self._schedules.items()}
+        dues = {key: catalog.dues(timing, first, last) for key, timing in self._schedules.items()}
         book, facts, dag_run = open_book(catalog.name), SdkFacts(), context["dag_run"]
         by_hand = dag_run.run_type != "asset_triggered" or bool(dag_run.clear_number)
         outside = _Outside(self, catalog, context)
@@ -87,11 +89,14 @@ class DeskOperator(RunDateInTemplates, BaseOperator):
 
 
 class _Outside:
+    times_of = staticmethod(times_of)
+
     def __init__(self, task: DeskOperator, catalog: Catalog, context: Any) -> None:
         from airflow.sdk.configuration import conf
 
         self._task, self._catalog, self._context = task, catalog, context
         self._directories: dict[datetime, Directory] = {}
+        self.contact = catalog.contact
         self.identity = [deployment(), catalog.name]
         base = conf.get("api", "base_url", fallback=None) or "http://localhost:8080"
         self.link = f"{base.rstrip('/')}/plugin/delays"
@@ -115,6 +120,10 @@ class _Outside:
         except Exception as error:  # the notice matters more
             return f"It cannot be shown: {error}"
 
+    def data_date(self, source: str, day: date) -> date:
+        known = self._catalog.sources.get(source)
+        return known.data_date(day, self._catalog.calendar) if known else day
+
     def readers(self, row: Row, due: datetime) -> Lookup:
         shared = [
             replace(one, parameters=dict(one.parameters or {}) | {"code": row.code})
@@ -129,7 +138,8 @@ class _Outside:
         return self._look_up(known.owner if known else [], due)
 
     def letter(self, to: Person, news: News, notice: Any, id: str, thread: str | None) -> Letter:
-        return Templates({}, {}).letter(self._context, to, news, notice, id, thread)
+        templates = self._catalog.templates if isinstance(notice, Notice) else Templates({}, {})
+        return templates.letter(self._context, to, news, notice, id, thread)
 
     def send(self, letters: Iterable[Letter], record: Callable[[Letter], None]) -> Round:
         server = self._task.render_template(self._catalog.smtp_conn_id, self._context)

@@ -147,7 +147,7 @@ class ReportHooks:
             code=row.own_task_id.casefold(),
             terms=catalog.terms(row),
             run=run,
-            dues=catalog.dues(row.timing, context["dag"], run.date, run.date)[str(run.date)],
+            dues=catalog.dues(row.timing, run.date, run.date)[str(run.date)],
             sensors={source: catalog.sensor_id(source) for source in row.sources},
             cleared=ti.try_number > 1 and ti.max_tries > (ti.task.retries or 0),  # a retry does not raise it
             new_copy=_is_copy(context) and not context["task_state_store"].get(_COPY_KEY),

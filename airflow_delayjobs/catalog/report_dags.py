@@ -18,7 +18,10 @@ from airflow_delayjobs.catalog.reports import MAX_REPORTS, Report
 from airflow_delayjobs.catalog.sources import Source
 from airflow_delayjobs.catalog.timing import slug
 from airflow_delayjobs.common.dag_folder import dag_file, from_dag_folder
+from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.notices.lateness import parse_after
+from airflow_delayjobs.notices.letters import Templates, check_template
+from airflow_delayjobs.notices.news import KINDS
 from airflow_delayjobs.schedules.values import parse_on_holiday
 from airflow_delayjobs.sending.people import parse_people
 from airflow_delayjobs.sending.recipients import SqlRecipients, To, parse_to
@@ -29,7 +32,7 @@ from airflow_delayjobs.timetables.holidays import Holidays
 def report_dags(
     reports: str | PathLike[str] | Iterable[Report],
     *,
-    sources: Mapping[str, Source],
+    sources: Mapping[str, Source] | None = None,
     timezone: str,
     run: Callable[[Report, date], Any] | None = None,
     operator: Callable[..., BaseOperator] | None = None,
@@ -43,6 +46,10 @@ def report_dags(
     smtp_conn_id: str = "smtp_default",
     from_email: str | None = None,
     encoding: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    contact: str | None = None,
+    subject: str | Mapping[str, str] | None = None,
+    body: str | Mapping[str, str] | None = None,
 ) -> list[DAG]:
     """Build one DAG per distinct schedule, with a sensor per source and a task per report, and the desk.
 
@@ -62,10 +69,14 @@ def report_dags(
     :param task_args: More arguments for each report's task, or a function of the report that gives them.
     :param after: The readers' grace period, as for ``DelayEmailOperator``, like the next two.
     :param encoding: Of a CSV file, where it is guessed wrongly.
+    :param columns: For a heading of the file, the column that it stands for, or "extra".
+    :param contact: Whom readers may ask. It ends each of their notices.
+    :param subject: A template for readers' notices, or templates by kind, like ``body``.
     """
-    if not callable(run or operator) or (run and operator):
+    if (run and operator) or not (run is operator is None or callable(run or operator)):
         raise ValueError("Give either run=, a function of (report, run_date), or operator=.")
-    if not (isinstance(sources, Mapping) and sources) or not all(
+    sources = {} if sources is None else sources
+    if not isinstance(sources, Mapping) or not all(
         isinstance(key, str) and isinstance(source, Source) for key, source in sources.items()
     ):
         raise ValueError(
@@ -87,9 +98,15 @@ def report_dags(
         raise ValueError("The parameters of recipients must be a dict, so that code can be added to them.")
 
     path = from_dag_folder(reports) if isinstance(reports, str | PathLike) else None
-    rows = read_catalog(path, encoding) if path else _listed(reports)
+    rows = read_catalog(path, encoding, columns) if path else _listed(reports)
     if len(rows) > MAX_REPORTS:
         raise ValueError(f"The catalog has {len(rows):,} rows, and the limit is {MAX_REPORTS:,}. Split it.")
+    if not (run or operator) and any(isinstance(row, Report) and not row.dag_id for _, row in rows):
+        raise ValueError("Give either run=, a function of (report, run_date), or operator=.")
+    if not sources and any(isinstance(row, Report) and row.source for _, row in rows):
+        raise ValueError("sources must map the names that the rows use to Source(...).")
+    if not isinstance(contact, str | None):
+        raise ValueError(f"contact={contact!r} must be a text, such as 'the BI desk, bi@example.com'.")
     catalog = Catalog(
         name=name or _default_name(path),
         rows=rows,
@@ -109,8 +126,21 @@ def report_dags(
         after=parse_after(after),
         smtp_conn_id=smtp_conn_id,
         from_email=from_email,
+        contact=one_line(contact or ""),
+        templates=Templates(_templates(subject, "subject"), _templates(body, "body")),
     )
     return CatalogDags(catalog).build()
+
+
+def _templates(given: Any, argument: str) -> dict[str, str]:
+    kinds = (*KINDS, "update")
+    if given is not None and not isinstance(given, Mapping):
+        given = dict.fromkeys(kinds, given)
+    for kind, template in (given or {}).items():
+        if kind not in kinds:
+            raise ValueError(f"{argument} has the key {kind!r}. Its keys are {', '.join(map(repr, kinds))}.")
+        check_template(template, argument)
+    return dict(given or {})
 
 
 def _listed(reports: Any) -> list[tuple[str, Report | str]]:

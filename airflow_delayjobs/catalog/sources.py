@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from datetime import time, timedelta
+from datetime import date, time, timedelta
 from typing import TYPE_CHECKING, Any
 
+from airflow_delayjobs.common.walltime import DayClock
 from airflow_delayjobs.notices.lateness import parse_after
 from airflow_delayjobs.sending.recipients import To, parse_to
 
@@ -33,7 +34,13 @@ class Source:
             raise ValueError("escalate_at needs an owner to tell. Add owner='etl@example.com'.")
         self.owner = [] if owner is None else parse_to(owner, "owner")
         self.escalate_at = parse_after(escalate_at, "escalate_at")
+        until = sensor_arguments.get("until")
+        self.until = until and DayClock.parse(until, "until")
+        self.expected_by = sensor_arguments.pop("expected_by", None)
         self._arguments = {"conn_id": conn_id, "sql": sql, **sensor_arguments}
+
+    def data_date(self, run_date: date, calendar: dict[str, Any]) -> date:
+        return run_date
 
     def make_sensor(self, key: str, task_id: str, calendar: dict[str, Any]) -> WaitingSensor:
         """In the DAG that is being built, if there is one."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta, timezone, tzinfo
 from typing import Annotated
@@ -13,6 +14,19 @@ from airflow_delayjobs.common.walltime import parse_zone
 
 PAST_AFTER = timedelta(hours=24)
 _TIMETABLED = ("scheduled", "backfill")
+_DATED_ID = re.compile(
+    r"(?:scheduled|manual|backfill|asset_triggered|asset_materialization|operator_triggered|dataset_triggered)"
+    r"__(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?[+-]\d\d:\d\d)"
+)
+
+
+def time_in_id(run_id: str) -> datetime | None:
+    """When a run was to start, if Airflow made its id."""
+    found = _DATED_ID.match(run_id)
+    try:
+        return datetime.fromisoformat(found[1]) if found else None
+    except ValueError:
+        return None
 
 
 def due_time(run_type: str, run_after: datetime, logical_date: datetime | None) -> datetime:

@@ -2,7 +2,8 @@
 
 | Key | Writer |
 |---|---|
-| ``head``, ``calendar``, ``rows/N``, ``day/DATE``, ``told/DATE/N`` | the desk |
+| ``head``, ``calendar``, ``rows/N``, ``day/DATE``, ``told/DATE/N``, ``landings/SOURCE`` | the desk |
+| ``announcement/DATE/SOURCE`` | an admin |
 | ``parsed`` | the watcher |
 | ``sent/DATE/CODE/N``, ``claim/DATE/CODE/N`` | that report's task |
 | ``bell``, ``asked/DAG``, ``answer/SOURCE`` | any task; a lost write only delays or repeats a look |
@@ -12,13 +13,14 @@ from __future__ import annotations
 
 import zlib
 from dataclasses import dataclass, field
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from typing import Any, Protocol, TypeVar
 
 from airflow_delayjobs.common.stored import Day, Moment, Record
 from airflow_delayjobs.desk.facts import RunId
 from airflow_delayjobs.desk.plan import Dues, KnownRow, SourcePlan
 from airflow_delayjobs.sending.sent import Sent
+from airflow_delayjobs.waiting.landings import ExpectedLanding, expected_landing
 
 KEPT = timedelta(days=400)
 ROW_PAGES = 16
@@ -87,6 +89,7 @@ class Delivery:
     code: str
     name: str
     due: Moment
+    promised: Moment | None = None
     sources: list[str] = field(default_factory=list)
     outcome: str = ""
     reason: str = ""
@@ -102,6 +105,7 @@ class Incident:
     :param state: "open", then "landed", "gave_up" or "released". The last two may yet become "landed".
     :param number: Counts up where a load that had landed is missed again.
     :param unwatched_since: Since when no sensor has waited for it.
+    :param passed_on: When the latest announcement was made that its readers have had.
     """
 
     since: Moment
@@ -111,6 +115,7 @@ class Incident:
     unwatched_since: Moment | None = None
     asked_at: Moment | None = None
     answer: str = ""
+    passed_on: Moment | None = None
     announced: bool = False
     said: str = ""
 
@@ -143,13 +148,39 @@ class Undelivered:
 
 @dataclass(frozen=True)
 class DayRecord(Record):
-    """:param adopted: Runs of the release before the book, whose notices have been copied into it."""
+    """:param seen: When each source was first seen to have the day's data.
+    :param adopted: Runs of the release before the book, whose notices have been copied into it.
+    """
 
     deliveries: dict[str, Delivery] = field(default_factory=dict)
     incidents: dict[str, Incident] = field(default_factory=dict)
+    seen: dict[str, Moment] = field(default_factory=dict)
     make_ups: list[MakeUp] = field(default_factory=list)
     undelivered: list[Undelivered] = field(default_factory=list)
     adopted: list[str] = field(default_factory=list)
+    version: int = field(default=1, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Landings(Record):
+    """By run date, when a source was first seen to have its data; None if it never was."""
+
+    days: dict[str, Moment | None] = field(default_factory=dict)
+    version: int = field(default=1, kw_only=True)
+
+    def expected(self, day: date, now: datetime) -> ExpectedLanding | None:
+        """:param now: In the catalog's zone."""
+        earlier = [(date.fromisoformat(one), at) for one, at in self.days.items() if one < str(day)]
+        return expected_landing(earlier, now, day=day)
+
+
+@dataclass(frozen=True)
+class Announcement(Record):
+    """An admin's word on a late source. It takes the place of our estimate."""
+
+    at: Moment
+    eta: Moment | None = None
+    note: str = ""
     version: int = field(default=1, kw_only=True)
 
 
@@ -189,7 +220,7 @@ class Claim(Record):
 
 @dataclass(frozen=True)
 class AskedRuns(Record):
-    """The due times of a DAG's recent manual runs, by run id."""
+    """The due times of a DAG's recent manual runs by id. For a watched DAG, of its runs with custom ids."""
 
     runs: dict[str, Moment] = field(default_factory=dict)
     version: int = field(default=1, kw_only=True)
@@ -273,6 +304,8 @@ class Book:
             self.delete(ToldPage, day, number)
         for key, delivery in self.day(day).deliveries.items():
             self.delete(SentReport if delivery.outcome in ("ready", "incomplete") else Claim, day, key)
+        for source in self.day(day).incidents:
+            self.delete(Announcement, day, source)
         self.delete(DayRecord, day)
 
     def _told_pages(self, day: date) -> list[ToldPage]:
@@ -289,6 +322,8 @@ _NAMES: dict[type[Record], str] = {
     Parsed: "parsed",
     DayRecord: "day",
     ToldPage: "told",
+    Landings: "landings",
+    Announcement: "announcement",
     SentReport: "sent",
     Claim: "claim",
     AskedRuns: "asked",

@@ -11,14 +11,15 @@ from zoneinfo import ZoneInfo
 
 from airflow_delayjobs.common.runs import PAST_AFTER
 from airflow_delayjobs.common.walltime import DayClock
+from airflow_delayjobs.desk import watched
 from airflow_delayjobs.desk.book import AskedRuns, Book, Calendar, Delivery, MakeUp, SentReport
 from airflow_delayjobs.desk.facts import NOTHING_TO_SEND, SENDING, STOOD_DOWN, Facts, Look, RunId
-from airflow_delayjobs.desk.plan import KnownRow, Row, Terms, delivery_key, dues_on
+from airflow_delayjobs.desk.plan import SETTLING, KnownRow, Row, Terms, delivery_key, dues_on
 from airflow_delayjobs.notices.endings import Data, Part, ending
 from airflow_delayjobs.notices.lateness import ENDED, FAILED
 from airflow_delayjobs.notices.news import Fact
 from airflow_delayjobs.notices.records import Receipts
-from airflow_delayjobs.notices.wording import NOT_STARTED
+from airflow_delayjobs.notices.wording import NOT_STARTED, OVERDUE
 
 TAKE_UP = timedelta(minutes=15)
 """A report that no run has taken up by then is late. A row added later than that is not owed that day."""
@@ -26,6 +27,11 @@ SCHEDULERS_TURN = timedelta(minutes=1)
 MOST_MAKE_UPS = 10
 SENT = ("ready", "incomplete")
 OUTCOMES = (*SENT, "not_coming", "empty", "withdrawn", "paused")
+_WATCHED_ENDINGS: dict[str, tuple[str, str]] = {
+    "sent": ("ready", "gone_out"),
+    "in_part": ("incomplete", "in_part"),
+    "failed": ("not_coming", "failed"),
+}
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,14 @@ class Status:
     needs_run: datetime | None = None
     instead: Mapping[str, Fact] = field(default_factory=dict)
 
+    def awaited(self, row: Row) -> list[str]:
+        """The sources that may hold it now."""
+        return [
+            one
+            for one in row.terms.sources
+            if row.terms.watched or (one in self.looks and self.looks[one].waiting)
+        ]
+
 
 @dataclass(frozen=True)
 class Owed:
@@ -61,6 +75,7 @@ class Owed:
     runs: dict[RunId, Terms]
     asked: bool
     record: Delivery | None
+    promised: datetime | None
 
     @property
     def row(self) -> Row:
@@ -90,17 +105,31 @@ class DayView:
                 is_due, by_hand = 0 < place <= len(dues), asked.get(place, {})
                 due = dues[place - 1] if is_due else record.due if record else min(by_hand.values())
                 runs = self._runs(key, known, place, by_hand)
-                owed = Owed(key, known, due, is_due, runs, bool(by_hand), record)
+                owed = Owed(
+                    key, known, due, is_due, runs, bool(by_hand), record, self._promised(known.row, place)
+                )
                 if record or by_hand or self._is_owed(owed):
-                    yield owed, self._status(owed)
+                    yield owed, self._with_promise(owed, self._status(owed))
 
     def _dues(self, terms: Terms) -> list[datetime]:
         return dues_on(self.calendar.dues, terms, self.day)
 
+    def _promised(self, row: Row, place: int) -> datetime | None:
+        clocks = row.promised[max(place - 1, 0) : place]
+        return moment_on(clocks[0], self.day, row.zone) if clocks else None
+
+    def _with_promise(self, owed: Owed, status: Status) -> Status:
+        if not owed.promised or status.state not in ("starting", "held", "released") or owed.known.in_doubt:
+            return status
+        broken = max(owed.promised, (owed.known.changed_at or owed.known.since) + 2 * SETTLING)
+        if status.late_from and status.late_from <= broken:
+            return status
+        return replace(status, late_from=broken, reason=status.reason if status.state == "held" else OVERDUE)
+
     def _asked(self, known: KnownRow) -> dict[int, dict[RunId, datetime]]:
         """Manual runs that have the report. Each stands for the latest delivery due by its own due time."""
         found: dict[int, dict[RunId, datetime]] = {}
-        for terms in known.all_terms:
+        for terms in _own(known):
             for run_id, due in (self.book.get(AskedRuns, terms.dag_id) or AskedRuns()).runs.items():
                 run = RunId(terms.dag_id, run_id)
                 if due.astimezone(ZoneInfo(known.row.zone)).date() == self.day and self._task(run, terms):
@@ -108,10 +137,10 @@ class DayView:
         return found
 
     def _runs(self, key: str, known: KnownRow, place: int, asked: Collection[RunId]) -> dict[RunId, Terms]:
-        by_dag = {terms.dag_id: terms for terms in reversed(known.all_terms)}
+        by_dag = {terms.dag_id: terms for terms in reversed(_own(known))}
         runs = [
             RunId.scheduled(terms.dag_id, due)
-            for terms in reversed(known.all_terms)
+            for terms in reversed(_own(known))
             for due in self._dues(terms)[max(place - 1, 0) : place]
             if due <= self.now
         ]
@@ -149,7 +178,7 @@ class DayView:
         for run, terms in owed.runs.items():
             if SENDING.intersection(self._task(run, terms)):
                 return Status("released", run=run, looks=self._looks(run, terms))
-        status = self._taken_away(owed) or self._in_runs(owed)
+        status = self._taken_away(owed) or (self._watched if owed.row.terms.watched else self._in_runs)(owed)
         if status.state != "upcoming" and self._is_paused(owed, status):
             status = Status("paused", "paused", looks=status.looks, run=status.run)
         if (status.state in OUTCOMES or status.needs_run or known.changed_at) and (
@@ -157,7 +186,7 @@ class DayView:
         ):
             return _as_sent(sent, status.looks)
         is_news = status.state in OUTCOMES and not (record and record.outcome == status.state)
-        if known.in_doubt and (is_news or status.reason == NOT_STARTED):
+        if known.in_doubt and (is_news or status.reason in (NOT_STARTED, OVERDUE)):
             return Status("starting", run=status.run)
         return status
 
@@ -209,6 +238,25 @@ class DayView:
         late_from = max(self._overdue(owed), self.now + SCHEDULERS_TURN)  # the make-up run has its chance
         needs_run = owed.due if self.facts.states(run) else owed.due + SCHEDULERS_TURN
         return Status("starting", NOT_STARTED, late_from, run=run, needs_run=needs_run)
+
+    def _watched(self, owed: Owed) -> Status:
+        if self.now < owed.due:
+            return Status("upcoming")
+        row = owed.row
+        found, run = watched.progress(row, self.day, self._dues(row.terms), owed.due, self.book, self.facts)
+        if found in _WATCHED_ENDINGS:
+            return Status(*_WATCHED_ENDINGS[found], run=run)
+        if self.now - owed.due > PAST_AFTER + TAKE_UP and found == "none":
+            return Status("not_coming", "never_started")
+        incidents = (self.book.day(self.day).incidents.get(source) for source in row.terms.sources)
+        if missed := [one.since for one in incidents if one and not one.landed_at]:
+            began = max(owed.due, min(missed))
+            return Status(
+                "held", "", max(began, after(self.calendar.after, began, self.day, row.zone)), run=run
+            )
+        if found == "none":
+            return Status("starting", NOT_STARTED, self._overdue(owed), run=run)
+        return Status("starting", OVERDUE, None if owed.promised else self._overdue(owed), run=run)
 
     def _holds(self, run: RunId, owed: Owed) -> bool:
         """A run on a versioned bundle, or one that has ended, keeps the sensors that the row had before."""
@@ -280,11 +328,19 @@ class DayView:
         return moment.astimezone(ZoneInfo(owed.row.zone)).date()
 
 
+def _own(known: KnownRow) -> list[Terms]:
+    return [terms for terms in known.all_terms if not terms.watched]
+
+
 def after(grace: float | str, began: datetime, day: date, zone: str) -> datetime:
     """The end of a grace that is seconds from ``began``, or a time on the run date."""
-    if isinstance(grace, str):
-        return DayClock.parse(grace, "after").on(day, ZoneInfo(zone))
-    return began + timedelta(seconds=grace)
+    return moment_on(grace, day, zone) if isinstance(grace, str) else began + timedelta(seconds=grace)
+
+
+def moment_on(clock: str, day: date, zone: str) -> datetime:
+    """A time such as "09:00", "+1 02:00" or "-1 22:00", from a run date."""
+    days, _, time = clock.rpartition(" ")
+    return DayClock.parse(time, "time").on(day + timedelta(days=int(days or 0)), ZoneInfo(zone))
 
 
 def _data(looks: Mapping[str, Look]) -> Data:

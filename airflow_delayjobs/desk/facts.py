@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple, Protocol
@@ -38,6 +38,11 @@ class Facts(Protocol):
         """Empty for a run that does not exist."""
 
     def states_of_task(self, dag_id: str, task_id: str) -> States: ...
+
+    def run_ids(self, dag_id: str, task_id: str) -> Collection[str]:
+        """All the DAG's runs that have this task, or any task if it is empty."""
+
+    def run_state(self, run: RunId) -> str: ...
 
     def wait(self, run: RunId, sensor: str) -> Wait | None: ...
 

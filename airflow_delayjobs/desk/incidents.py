@@ -8,11 +8,16 @@ from datetime import date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 from airflow_delayjobs.common.walltime import to_instant
-from airflow_delayjobs.desk.book import Incident
+from airflow_delayjobs.desk.book import DayRecord, Incident
 from airflow_delayjobs.desk.facts import Look
 from airflow_delayjobs.waiting.wait import Answer
 
-_PAUSES = (timedelta(seconds=30), timedelta(minutes=15))
+_SHORTEST_PAUSE = timedelta(seconds=30)
+_LONGEST_PAUSES = {
+    "open": timedelta(minutes=5),
+    "gave_up": timedelta(minutes=15),
+    "released": timedelta(minutes=15),
+}
 _LOOKED_FOR = timedelta(hours=6)
 KIND = {"open": "delayed", "landed": "ready", "released": "incomplete", "gave_up": "not_coming"}
 
@@ -32,9 +37,9 @@ def advance(incident: Incident | None, looks: Sequence[Look], now: datetime) -> 
     checks = sorted((check for check in checks if check[0] >= incident.since), key=lambda check: check[0])
     for moment, wait in checks:
         if wait.phase == "ready":
-            return asked(incident, Answer(True, wait.value), moment)
+            return _asked(incident, Answer(True, wait.value), moment)
     if checks and (incident.asked_at is None or incident.asked_at < checks[-1][0]):
-        incident = asked(incident, Answer(False, checks[-1][1].value, checks[-1][1].problem), checks[-1][0])
+        incident = _asked(incident, Answer(False, checks[-1][1].value, checks[-1][1].problem), checks[-1][0])
     if not all(look.ended for look in looks):
         return replace(incident, unwatched_since=None)
     if missed:
@@ -43,7 +48,16 @@ def advance(incident: Incident | None, looks: Sequence[Look], now: datetime) -> 
     return replace(incident, unwatched_since=incident.unwatched_since or now)
 
 
-def asked(incident: Incident, answer: Answer, at: datetime) -> Incident:
+def with_answer(record: DayRecord, source: str, answer: Answer, at: datetime) -> DayRecord:
+    """The day's record once the desk has itself asked a source."""
+    seen = {source: at} | record.seen if answer.ready else record.seen
+    if not (incident := record.incidents.get(source)) and answer.ready:
+        return replace(record, seen=seen)
+    incident = _asked(incident or Incident(at, unwatched_since=at), answer, at)
+    return replace(record, seen=seen, incidents=record.incidents | {source: incident})
+
+
+def _asked(incident: Incident, answer: Answer, at: datetime) -> Incident:
     seen = "no value" if answer.value is None else repr(answer.value)
     incident = replace(incident, asked_at=at, answer=f"none ({answer.problem})" if answer.problem else seen)
     return replace(incident, state="landed", landed_at=at, unwatched_since=None) if answer.ready else incident
@@ -54,7 +68,9 @@ def next_question(incident: Incident, interval: float, day: date, zone: str) -> 
     if not (since := incident.unwatched_since):
         return None
     last = max(since, incident.asked_at or since)
-    pause = max(min((last - since) / 4, _PAUSES[1]), _PAUSES[0], timedelta(seconds=interval))
+    pause = max(
+        min((last - since) / 4, _LONGEST_PAUSES[incident.state]), _SHORTEST_PAUSE, timedelta(seconds=interval)
+    )
     midnight = to_instant(day + timedelta(days=1), time.min, ZoneInfo(zone))
     return last + pause if last + pause < max(midnight, since + _LOOKED_FOR) else None
 

@@ -25,34 +25,42 @@ class Terms:
     """What decides when a report goes.
 
     :param schedule: Names the DAG's timetable, and changes with its holidays too.
+    :param watched: The DAG is someone else's. An empty ``task_id`` then stands for its whole run.
     """
 
     dag_id: str
     task_id: str
     schedule: str
     sources: list[str]
+    watched: bool = False
 
 
 @dataclass(frozen=True)
 class Row:
+    """:param promised: Empty, or for each of its times the one by which it is promised."""
+
     code: str
     name: str
     terms: Terms
     zone: str
     readers: list[Person] = field(default_factory=list)
     by_mail: bool = False
+    promised: list[str] = field(default_factory=list)
+    language: str = ""
 
 
 @dataclass(frozen=True)
 class SourcePlan:
     """:param sensor: Its task id, in each DAG that needs it.
     :param escalate_at: Seconds, or a time on the run date. None if it has no owner.
+    :param expected_by: The time on the run date from which it is checked, though no report is due.
     """
 
     name: str
     sensor: str
     interval: float = 60
     escalate_at: float | str | None = None
+    expected_by: str = ""
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
-from airflow_delayjobs.desk import incidents
-from airflow_delayjobs.desk.book import Book, Calendar, DayRecord, Delivery, Head, Incident
-from airflow_delayjobs.desk.deliveries import OUTCOMES, SENT, DayView, Owed, Status, after
+from airflow_delayjobs.desk import incidents, watched
+from airflow_delayjobs.desk.book import Announcement, Book, Calendar, DayRecord, Delivery, Head, Incident
+from airflow_delayjobs.desk.deliveries import OUTCOMES, SENT, DayView, Owed, Status, after, moment_on
 from airflow_delayjobs.desk.facts import Facts, Look, RunId
 from airflow_delayjobs.desk.plan import SETTLING, KnownRow
 from airflow_delayjobs.notices.news import Fact
@@ -39,8 +39,24 @@ class DayDecision:
     for_all: set[str] = field(default_factory=set)
     owner_news: dict[str, Fact] = field(default_factory=dict)
     unheld: list[Owed] = field(default_factory=list)
+    announcements: dict[str, Announcement] = field(default_factory=dict)
+    to_pass_on: list[str] = field(default_factory=list)
     to_ask: list[str] = field(default_factory=list)
     is_open: bool = False
+
+    def due_for(self, source: str, zone: str, now: datetime) -> datetime:
+        """A due time on the run date, for the source's templates: the latest that has come, if any has."""
+        dues = [owed.due for owed, _ in self.statuses.values() if source in owed.row.terms.sources]
+        dues = [due for due in dues if due.astimezone(ZoneInfo(zone)).date() == self.day]
+        first = min(dues, default=moment_on("12:00", self.day, zone))
+        return max((due for due in dues if due <= now), default=first)
+
+    def held_by(self, source: str) -> list[Owed]:
+        return [
+            owed
+            for owed, status in self.statuses.values()
+            if status.state == "held" and source in status.awaited(owed.row)
+        ]
 
     def is_late(self, source: str) -> bool:
         incident = self.record.incidents.get(source)
@@ -62,6 +78,7 @@ class Decision:
     alarm: datetime | None = None
     endings_since: datetime | None = None
     runs: set[RunId] = field(default_factory=set)
+    undated: set[RunId] = field(default_factory=set)
 
     @property
     def digest(self) -> str:
@@ -87,6 +104,8 @@ def decide(book: Book, facts: Facts, now: datetime) -> Decision:
         today = DayDecision(day, book.day(day), {o.key: (o, status) for o, status in view.deliveries(rows)})
         decision.days.append(today)
         _follow_sources(decision, today, calendar)
+        _follow_announcements(decision, today, book)
+        _find_undated_runs(decision, today, book, facts)
         _account(decision, today)
     _gather_delays(decision, facts)
     _gather_endings(decision, head)
@@ -98,6 +117,9 @@ def decide(book: Book, facts: Facts, now: datetime) -> Decision:
 def open_days(head: Head, calendar: Calendar, rows: dict[str, KnownRow], now: datetime) -> list[date]:
     zones = {calendar.zone, *(known.row.zone for known in rows.values())}
     todays = {now.astimezone(ZoneInfo(zone)).date() for zone in zones}
+    tomorrow = max(todays) + timedelta(days=1)
+    if any(source.expected_by.startswith("-") for source in calendar.sources.values()):
+        todays.add(tomorrow)
     return sorted({*todays, min(todays) - timedelta(days=1), *head.open_days})
 
 
@@ -106,16 +128,21 @@ def _follow_sources(decision: Decision, today: DayDecision, calendar: Calendar) 
     for _, status in today.statuses.values():
         for source, look in status.looks.items():
             looks[source][status.run] = look
-    found = dict(today.record.incidents)
-    for key in sorted({*looks, *found} & calendar.sources.keys()):
-        source, before = calendar.sources[key], found.get(key)
+    found, seen = dict(today.record.incidents), dict(today.record.seen)
+    for key, source in calendar.sources.items():
+        before, waits = found.get(key), [look.wait for look in looks[key].values() if look.has_data]
+        if landed := min((wait.checked_at for wait in waits if wait and wait.checked_at), default=None):
+            seen.setdefault(key, landed)
+        unknown = not (before or looks[key] or key in seen)
+        if unknown and decision.has_come(_first_look(key, today, calendar)):
+            today.to_ask.append(key)
+            decision.work.append(f"ask {today.day} {key}")
         if not (incident := incidents.advance(before, list(looks[key].values()), decision.now)):
             continue
         question = incidents.next_question(incident, source.interval, today.day, calendar.zone)
         if incident.state == "open" and incident.unwatched_since and not question:
             incident = replace(incident, state="gave_up")
-        # Only an owner, or a reader whose report is at risk, needs to know of a landing after the wait.
-        if question and (source.escalate_at is not None or _is_awaited(key, today)):
+        if question:
             today.is_open = True
             if decision.has_come(question):
                 today.to_ask.append(key)
@@ -129,18 +156,40 @@ def _follow_sources(decision: Decision, today: DayDecision, calendar: Calendar) 
                 incident = replace(incident, announced=True)
                 decision.work.append(f"tell {today.day} {key} {incident.number} {kind}")
         found[key] = incident
-    today.record = replace(today.record, incidents=found)
+    today.record = replace(today.record, incidents=found, seen=seen)
 
 
 def _stage(incident: Incident) -> tuple[int, str, bool]:
     return incident.number, incident.state, incident.unwatched_since is None
 
 
-def _is_awaited(source: str, today: DayDecision) -> bool:
-    return any(
-        status.state == "upcoming" and source in owed.row.terms.sources
-        for owed, status in today.statuses.values()
-    )
+def _first_look(source: str, today: DayDecision, calendar: Calendar) -> datetime | None:
+    """When the desk itself asks a source that no sensor has: as it is expected, or for a watched report."""
+    needing = [one for one in today.statuses.values() if source in one[0].row.terms.sources]
+    needing = [owed for owed, status in needing if status.state not in OUTCOMES]
+    moments = [owed.due for owed in needing if owed.row.terms.watched]
+    if needing and (clock := calendar.sources[source].expected_by):
+        moments.append(moment_on(clock, today.day, calendar.zone))
+    return min(moments, default=None)
+
+
+def _follow_announcements(decision: Decision, today: DayDecision, book: Book) -> None:
+    for source, incident in today.record.incidents.items():
+        if today.is_late(source) and (announcement := book.get(Announcement, today.day, source)):
+            today.announcements[source] = announcement
+            if announcement.at != incident.passed_on and today.held_by(source):
+                today.to_pass_on.append(source)
+                decision.work.append(f"announce {today.day} {source} {announcement.at}")
+
+
+def _find_undated_runs(decision: Decision, today: DayDecision, book: Book, facts: Facts) -> None:
+    for owed, status in today.statuses.values():
+        terms = owed.row.terms
+        if terms.watched and status.run and (status.state == "not_coming" or not facts.states(status.run)):
+            for run_id, moment in watched.dated_runs(terms, book, facts).items():
+                if not moment:
+                    decision.undated.add(RunId(terms.dag_id, run_id))
+                    decision.work.append(f"date {terms.dag_id} {run_id}")
 
 
 def _owner_must_hear(decision: Decision, incident: Incident, escalated: datetime) -> bool:
@@ -175,7 +224,9 @@ def _set_alarm(decision: Decision, moment: datetime) -> None:
 def _gather_delays(decision: Decision, facts: Facts) -> None:
     """Once one delay has stood for a moment, all that are known go together."""
     for today in decision.days:
-        late, ripe = {}, False
+        # An admin's word does not wait for the grace.
+        late = {owed.key: Fact("delayed") for one in today.to_pass_on for owed in today.held_by(one)}
+        ripe = bool(late)
         for key, (owed, status) in today.statuses.items():
             if not _is_landing(status, today, decision.now) and decision.has_come(status.late_from):
                 late[key] = Fact("delayed", status.reason)
@@ -249,7 +300,7 @@ def _ending(owed: Owed, status: Status, today: DayDecision) -> Fact | None:
     if not (record and record.announced):
         return None
     if status.state == "ready":
-        reason = "arrived" if any(map(today.record.incidents.get, owed.row.terms.sources)) else "started_late"
+        reason = "arrived" if any(map(today.record.incidents.get, owed.row.terms.sources)) else "gone_out"
         return Fact("ready", reason, worth_a_notice=not owed.row.by_mail)
     if status.state in ("empty", "withdrawn", "paused"):
         return Fact("not_coming", status.reason)
@@ -273,7 +324,13 @@ def _record(decision: Decision, today: DayDecision) -> None:
                 decision.work.append(f"record {today.day} {key} {outcome}")
             reason = status.reason if outcome else ""
             record = replace(
-                record, name=row.name, due=owed.due, sources=row.terms.sources, outcome=outcome, reason=reason
+                record,
+                name=row.name,
+                due=owed.due,
+                promised=owed.promised,
+                sources=row.terms.sources,
+                outcome=outcome,
+                reason=reason,
             )
         if fact:
             late = (

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
 from airflow.sdk.bases.xcom import BaseXCom
@@ -13,6 +13,7 @@ from airflow.sdk.bases.xcom import BaseXCom
 from airflow_delayjobs.common.stored import Record
 from airflow_delayjobs.desk.book import Book, book_name
 from airflow_delayjobs.desk.facts import SKIP_KEY, RunId, States
+from airflow_delayjobs.history.supervisor import ask
 from airflow_delayjobs.notices.records import NOTICES_KEY, RECEIPTS_KEY, Notices, Receipts
 from airflow_delayjobs.waiting.wait import STATUS_KEY, Wait
 
@@ -52,6 +53,17 @@ def start_run(run: RunId, run_after: datetime, logical_date: datetime, conf: dic
     return None
 
 
+def times_of(run: RunId, task_id: str = "") -> tuple[datetime, datetime | None] | None:
+    """When a run was to start, and when it or its task ended. Only a worker can ask."""
+    found = ask("GetDagRun", **run._asdict())
+    if found and task_id and found.logical_date:
+        later = found.logical_date + timedelta(microseconds=1)
+        task = ask("GetPreviousTI", dag_id=run.dag_id, task_id=task_id, logical_date=later).task_instance
+        if task and task.run_id == run.run_id:
+            return found.run_after, task.end_date
+    return found and (found.run_after, found.end_date)
+
+
 def is_resuming(context: Any) -> bool:
     """Whether the task is coming back from a trigger, in the middle of its work."""
     return bool(getattr(context["ti"]._ti_context_from_server, "next_method", None))
@@ -66,6 +78,7 @@ class SdkFacts:
 
     def forget(self, runs: Collection[RunId]) -> None:
         """What a task has published changes only with its state, or while it is on a worker."""
+        runs = {*runs, *(RunId(run.dag_id, "") for run in runs)}
         for key in [key for key in self.known if key[0] in runs]:
             if len(key) == 1 or "running" in key[-1]:
                 del self.known[key]
@@ -89,6 +102,17 @@ class SdkFacts:
     def states_of_task(self, dag_id: str, task_id: str) -> States:
         found = _api().get_task_states(dag_id, task_ids=[task_id])
         return {run_id: list(states.values()) for run_id, states in found.items()}
+
+    def run_ids(self, dag_id: str, task_id: str) -> Collection[str]:
+        """Counting is cheap, and listing is not."""
+        count = self._once((RunId(dag_id, ""),), lambda: _api().get_dr_count(dag_id))
+        tasks = [task_id] if task_id else None
+        return self._once(
+            (dag_id, task_id, count), lambda: list(_api().get_task_states(dag_id, task_ids=tasks))
+        )
+
+    def run_state(self, run: RunId) -> str:
+        return self._once((run, "state", ("running",)), lambda: _api().get_dagrun_state(*run))
 
     def wait(self, run: RunId, sensor: str) -> Wait | None:
         return self._record(Wait, run, sensor, STATUS_KEY)

@@ -2,70 +2,38 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
-from typing import Protocol
 
-from airflow_delayjobs.desk import incidents, stories
+from airflow_delayjobs.desk import incidents
 from airflow_delayjobs.desk.book import (
     KEPT,
+    AskedRuns,
     Book,
     Calendar,
     DayRecord,
     Head,
+    Landings,
     MakeUp,
     Parsed,
-    Told,
+    SentReport,
     Undelivered,
 )
-from airflow_delayjobs.desk.deliveries import Owed
+from airflow_delayjobs.desk.deliveries import SENT, Owed
 from airflow_delayjobs.desk.facts import MAKE_UP, Facts
-from airflow_delayjobs.desk.plan import KnownRow, Plan, Row, take_in
+from airflow_delayjobs.desk.outside import Outside
+from airflow_delayjobs.desk.plan import KnownRow, Plan, take_in
 from airflow_delayjobs.desk.rule import DayDecision, Decision, decide
+from airflow_delayjobs.desk.telling import Telling, update_key
 from airflow_delayjobs.desk.upgrade import adopt_earlier_runs
-from airflow_delayjobs.notices.news import News, who_must_hear
-from airflow_delayjobs.notices.owner_wording import OwnerNotice
-from airflow_delayjobs.notices.wording import AT_RISK, Notice
-from airflow_delayjobs.sending.loop import Round, retry_at
-from airflow_delayjobs.sending.message import Letter, message_id
-from airflow_delayjobs.sending.people import Person
-from airflow_delayjobs.sending.smtp import SendError
-from airflow_delayjobs.waiting.wait import Answer
+from airflow_delayjobs.notices.wording import AT_RISK
+from airflow_delayjobs.sending.loop import retry_at
 
 AHEAD = timedelta(days=40)
 """How far the book knows the due times. The desk runs before they run out."""
 _START_AGAIN = timedelta(minutes=1)
 _DAYS_ERASED_AT_ONCE = 3
-
-Lookup = tuple[list[Person], Mapping[str, SendError]]
-"""Who was found, and the entries that gave nobody."""
-
-
-class Outside(Protocol):
-    """All that a run of the desk does besides reading the facts and writing the book."""
-
-    identity: list[str]
-    """What tells this catalog's notices from those of any other, in any Airflow."""
-    link: str
-
-    def start(self, make_up: MakeUp, number: int, rows: list[Row]) -> bool:
-        """Whether the run exists now."""
-
-    def ask(self, source: str, due: datetime) -> Answer: ...
-
-    def question(self, source: str, due: datetime) -> str: ...
-
-    def readers(self, row: Row, due: datetime) -> Lookup: ...
-
-    def owners(self, source: str, due: datetime) -> Lookup: ...
-
-    def letter(
-        self, to: Person, news: News, notice: Notice | OwnerNotice, id: str, thread: str | None
-    ) -> Letter: ...
-
-    def send(self, letters: Iterable[Letter], record: Callable[[Letter], None]) -> Round: ...
 
 
 @dataclass
@@ -92,10 +60,11 @@ class Turn:
         book.put(head := replace(head, open_days=[today.day for today in decision.days]))
         sent, failed = 0, {}
         for today in decision.days:
+            self._keep_times(today, calendar)
             book.put(today.record, today.day)
             # Until the parser has read the edit too, there may be no DAG to start, or an outdated one.
             self._start_runs(today, in_step=parsed.digest == plan.digest)
-            count, failed[today.day] = self._tell(today, calendar)
+            count, failed[today.day] = Telling(today, calendar, book, self.outside, now).send()
             sent += count
         stuck_since = self._settle(decision, failed, now if sent else head.stuck_since or now)
         after, seen = decide(book, self.facts, now), decide(book, self.watchers_facts, now)
@@ -127,19 +96,47 @@ class Turn:
 
     def _decide(self, calendar: Calendar) -> Decision:
         decision = decide(self.book, self.facts, self.now)
-        changed = False
+        changed = bool(decision.undated)
+        for dag_id in {run.dag_id for run in decision.undated}:
+            runs = (self.book.get(AskedRuns, dag_id) or AskedRuns()).runs
+            found = {
+                run.run_id: self.outside.times_of(run, "") for run in decision.undated if run.dag_id == dag_id
+            }
+            self.book.put(AskedRuns(runs | {one: times[0] for one, times in found.items() if times}), dag_id)
         for today in decision.days:
             record = _with_undelivered_owed_again(today.record) if self.by_hand else today.record
             for source in today.to_ask:
-                answer = self.outside.ask(source, _due_for(today, source, self.now))
-                incident = incidents.asked(record.incidents[source], answer, self.now)
-                record = replace(record, incidents=record.incidents | {source: incident})
+                answer = self.outside.ask(source, today.due_for(source, calendar.zone, self.now))
+                record = incidents.with_answer(record, source, answer, self.now)
             if record != today.record:
                 self.book.put(record, today.day)
                 changed = True
         if self.by_hand and changed and (head := self.book.get(Head)):  # they have been gathered before
             self.book.put(replace(head, endings_since=head.began - timedelta(days=1), stuck_since=None))
         return decide(self.book, self.facts, self.now) if changed else decision
+
+    def _keep_times(self, today: DayDecision, calendar: Calendar) -> None:
+        """When each source landed, and when the watched reports went. The others record their own."""
+        before, record = self.book.day(today.day), today.record
+        for owed, status in today.statuses.values():
+            newly = status.state in SENT and not (owed.record and owed.record.outcome in SENT)
+            if newly and owed.row.terms.watched and status.run:
+                times = self.outside.times_of(status.run, owed.row.terms.task_id)
+                sent = SentReport(
+                    *status.run, owed.due, (times and times[1]) or self.now, status.state == "ready"
+                )
+                self.book.put(sent, today.day, owed.key)
+        landed: dict[str, datetime | None] = {
+            source: None
+            for source, incident in record.incidents.items()
+            if source in calendar.sources and not today.is_open and not incident.landed_at
+        }
+        landed |= {
+            source: at for source, at in record.seen.items() if source in landed or source not in before.seen
+        }
+        for source, at in landed.items():
+            days = (self.book.get(Landings, source) or Landings()).days | {str(today.day): at}
+            self.book.put(Landings({day: days[day] for day in sorted(days)[-KEPT.days :]}), source)
 
     def _start_runs(self, today: DayDecision, in_step: bool) -> None:
         """Record, then start: a run's id is a claim, so starting it twice makes one run."""
@@ -159,74 +156,6 @@ class Turn:
                 rows = [today.statuses[key][0].row for key in make_up.deliveries if key in today.statuses]
                 if not self.outside.start(make_up, number, rows):
                     self._alarms.append(self.now + _START_AGAIN)
-
-    def _tell(self, today: DayDecision, calendar: Calendar) -> tuple[int, list[Undelivered]]:
-        """Send the day's news. Returns how many notices went, and those that did not."""
-        if not (today.news or today.owner_news):
-            return 0, []
-        failed: list[Undelivered] = []
-        letters = list(self._letters(today, calendar, failed))
-        sent: set[str] = set()
-
-        def record(letter: Letter) -> None:
-            self.book.add_told(
-                today.day, Told(letter.to.address, letter.to.name, letter.reports, id=letter.id)
-            )
-            sent.add(letter.id)
-
-        errors = self.outside.send(letters, record).failed
-        for letter in (letter for letter in letters if letter.id not in sent):
-            error = errors[letter.to.address]
-            failed.append(
-                Undelivered(
-                    letter.to.address, letter.subject, str(error), [*letter.reports], not error.temporary
-                )
-            )
-        return len(sent), failed
-
-    def _letters(self, today: DayDecision, calendar: Calendar, failed: list[Undelivered]) -> Iterator[Letter]:
-        told = self.book.told(today.day)
-        people = {one.key: Person(one.to, one.name) for one in told}
-        heard: dict[str, dict[str, str]] = {}
-        threads: dict[tuple[str, str], str] = {}
-        for one in told:
-            heard.setdefault(one.key, {}).update(one.reports)
-            threads |= {(one.key, about): one.id for about, kind in one.reports.items() if kind == "delayed"}
-        # Whoever has had the all-clear is as if they had heard nothing.
-        heard = {who: {k: v for k, v in kinds.items() if v != "on_course"} for who, kinds in heard.items()}
-        counts = Counter(one.key for one in told)
-
-        def audience(about: str, name: str, lookup: Lookup) -> list[str]:
-            people.update((person.key, person) for person in lookup[0])
-            failed.extend(
-                Undelivered(k, name, str(e), [about], not e.temporary) for k, e in lookup[1].items()
-            )
-            return [person.key for person in lookup[0]]
-
-        def letter(news: News, notice: Notice | OwnerNotice) -> Letter:
-            who = news.recipient
-            # Only a report can be announced anew. The count keeps that apart from a repeat after a crash.
-            said = [f"{about}={kind}" for about, kind in news.kinds.items()]
-            again = any((who, about) in threads for about in news.facts)
-            id = message_id(*self.outside.identity, str(today.day), who, said, str(counts[who] * again))
-            thread = next((threads[who, about] for about in news.facts if (who, about) in threads), None)
-            return self.outside.letter(people[who], news, notice, id, thread)
-
-        readers: dict[str, list[str]] = {}
-        for key in sorted(today.for_all):
-            owed = today.statuses[key][0]
-            for who in audience(key, owed.row.name, self.outside.readers(owed.row, owed.due)):
-                readers.setdefault(who, []).append(key)
-        for news in who_must_hear(today.news, readers, heard):
-            yield letter(news, stories.readers_notice(news, today, calendar, self.now))
-        for source, fact in today.owner_news.items():
-            about = _incident_key(source, today.record)
-            due = _due_for(today, source, self.now)
-            owners = audience(about, calendar.sources[source].name, self.outside.owners(source, due))
-            question = self.outside.question(source, due)
-            notice = stories.owners_notice(source, today, calendar, self.now, question, self.outside.link)
-            for news in who_must_hear({about: fact}, {who: [about] for who in owners}, heard):
-                yield letter(news, notice)
 
     def _settle(
         self, decision: Decision, failed: Mapping[date, list[Undelivered]], stuck_since: datetime
@@ -248,8 +177,13 @@ class Turn:
             sources = {
                 source: replace(record.incidents[source], said=fact.kind)
                 for source, fact in today.owner_news.items()
-                if _incident_key(source, record) not in pending
+                if incidents.key(source, record.incidents[source].number) not in pending
             }
+            for source in today.to_pass_on:
+                if update_key(source, announcement := today.announcements[source]) not in pending:
+                    sources[source] = replace(
+                        sources.get(source, record.incidents[source]), passed_on=announcement.at
+                    )
             record = replace(
                 record,
                 deliveries=record.deliveries | deliveries,
@@ -287,20 +221,10 @@ def _with_undelivered_owed_again(record: DayRecord) -> DayRecord:
         record,
         deliveries={k: replace(one, said="") if k in about else one for k, one in record.deliveries.items()},
         incidents={
-            source: replace(one, said="") if _incident_key(source, record) in about else one
+            source: replace(one, said="")
+            if incidents.key(source, record.incidents[source].number) in about
+            else one
             for source, one in record.incidents.items()
         },
         undelivered=[],
-    )
-
-
-def _incident_key(source: str, record: DayRecord) -> str:
-    return incidents.key(source, record.incidents[source].number)
-
-
-def _due_for(today: DayDecision, source: str, now: datetime) -> datetime:
-    """A due time on the run date, for the source's templates: the latest that has come, if any has."""
-    dues = sorted(owed.due for owed, _ in today.statuses.values() if source in owed.row.terms.sources)
-    return max(
-        (due for due in dues if due <= now), default=dues[0] if dues else today.record.incidents[source].since
     )

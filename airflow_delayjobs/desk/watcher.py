@@ -73,7 +73,7 @@ class Watcher:
         bell = book.get(Bell)
         if last is None or bell != self._bell or now > self._read_at + AFRESH:
             before = book.get(Head)
-            book.forget("head", "asked", "sent", "parsed")
+            book.forget("head", "announcement", "asked", "sent", "parsed")
             if last is None or book.get(Head) != before:
                 book.forget()
             if not (parsed := book.get(Parsed)) or parsed.digest != self.digest:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
-from airflow_delayjobs.notices.wording import Item
+from airflow_delayjobs.notices.wording import Item, Outlook, outlook_paragraph
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class OwnerNotice:
     kind: str
     source: str
     run_date: date
+    data_date: date
     since: str
     now: str
     reports: Sequence[Item]
@@ -29,6 +30,7 @@ class OwnerNotice:
     answer: str
     link: str
     until: str = ""
+    outlooks: Sequence[Outlook] = ()
 
     @property
     def day(self) -> str:
@@ -53,7 +55,8 @@ class OwnerNotice:
         }.get(self.kind, " We will write again if it comes after all.")
         paragraphs = [
             f"{self._headline()}.",
-            f"Its data for {self.day} {story}. It is now {self.now}.{plan}",
+            f"Its data for {self.data_date.day} {self.data_date:%B %Y} {story}. It is now {self.now}.{plan}",
+            *outlook_paragraph(self.outlooks),
             *_section(heading, self.reports),
             *_section("At risk", self.at_risk),
             f"The check:\n{self.question}",
@@ -64,6 +67,8 @@ class OwnerNotice:
 
     def _headline(self) -> str:
         held = f", holding {len(self.reports)} report{'s' * (len(self.reports) != 1)}" * bool(self.reports)
+        if self.at_risk and not held:
+            held = f", putting reports at risk from {self.at_risk[0].due}"
         state = {
             "delayed": f"delayed{held}",
             "ready": "ready",

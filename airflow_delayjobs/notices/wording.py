@@ -19,8 +19,8 @@ _STATE = {
 }
 AT_RISK = "at_risk"
 """The reason of a report that is not held yet, but needs a source that is late."""
-NOT_STARTED = "not_started"
-"""The reason of a delay that is not the data's fault."""
+NOT_STARTED, OVERDUE = "not_started", "overdue"
+"""The reasons of a delay that is not known to be the data's fault."""
 _REASONS = {
     "arrived": ("The data has arrived, and the report is complete.", ""),
     "started_late": ("It started late, and is now complete.", ""),
@@ -60,6 +60,8 @@ _REASONS = {
         "there was nothing to report, but the data had not been confirmed",
     ),
     "called_off": ("It was called off before it could go out.", "it was called off"),
+    "gone_out": ("It is now complete.", ""),
+    "failed": ("It could not be produced.", "it could not be produced"),
     "withdrawn": ("It has been taken off the day's list of reports.", "it was taken off the day's list"),
     "paused": ("Its schedule has been paused.", "its schedule has been paused"),
     "never_started": ("It could not be started.", "it could not be started"),
@@ -74,8 +76,8 @@ _REASONS = {
 
 @dataclass(frozen=True)
 class Item:
-    """One report in a notice. ``reason`` is a key of ``_REASONS``; for a delay, none, NOT_STARTED
-    or AT_RISK. It has a ``due`` where that is not the notice's.
+    """One report in a notice. ``reason`` is a key of ``_REASONS``; for a delay, none, NOT_STARTED,
+    OVERDUE    or AT_RISK. It has a ``due`` where that is not the notice's.
     """
 
     name: str
@@ -86,6 +88,29 @@ class Item:
     @property
     def label(self) -> str:
         return f"{self.name}, due at {self.due}" if self.due else self.name
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """When a late source may come: an admin's ``eta`` and ``note``, or when it is ``usually`` in by."""
+
+    source: str
+    eta: str = ""
+    usually: str = ""
+    note: str = ""
+
+    def sentences(self, alone: bool) -> list[str]:
+        it = "it" if alone else self.source
+        return [
+            *([f"We expect {it} at about {self.eta}."] if self.eta else []),
+            *([f"On days like this {it} is usually in by {self.usually}."] if self.usually else []),
+            *([self.note if alone else f"{self.source}: {self.note}"] if self.note else []),
+        ]
+
+
+def outlook_paragraph(outlooks: Sequence[Outlook]) -> list[str]:
+    sentences = [sentence for one in outlooks for sentence in one.sentences(len(outlooks) == 1)]
+    return [" ".join(sentences)] if sentences else []
 
 
 @dataclass(frozen=True)
@@ -103,6 +128,8 @@ class Notice:
     goes_anyway: bool = False
     ending_follows: bool = True
     at_risk: Sequence[Item] = ()
+    outlooks: Sequence[Outlook] = ()
+    contact: str = ""
 
     @property
     def day(self) -> str:
@@ -117,19 +144,24 @@ class Notice:
             "reports": [item.name for item in self.items],
             "outcomes": [(item.name, _STATE[item.kind]) for item in self.items],
             "at_risk": [item.label for item in self.at_risk],
+            "outlook": "".join(outlook_paragraph(self.outlooks)),
+            "contact": self.contact,
             "source": listed(self.sources),
             **{name: getattr(self, name) for name in ("run_date", "day", "due", "now", "interval", "until")},
         }
 
     def subject(self) -> str:
-        empty = all(item.reason == "empty" for item in self.items if item.kind == self.kind)
+        empty = {item.reason for item in self.items if item.kind == self.kind} == {"empty"}
         return f"{self._headline()}{': nothing to report' * empty} ({self.day})"
 
     def body(self) -> str:
-        paragraphs = self._delayed() if self.kind == "delayed" else self._ending()
+        paragraphs = self._delayed() if self.kind in ("delayed", "update") else self._ending()
+        paragraphs += [f"Questions? Ask {self.contact}."] if self.contact else []
         return "\n\n".join([f"{self._headline()}.", *paragraphs]) + "\n"
 
     def _headline(self) -> str:
+        if self.kind == "update":
+            return f"An update on {self.variables()['report']}"
         state, total = _STATE[self.kind], len(self.items)
         if total == 1:
             return f"{self.items[0].name} is {state}"
@@ -140,17 +172,21 @@ class Notice:
 
     def _delayed(self) -> list[str]:
         one = len(self.items) == 1
-        stuck = [item for item in self.items if item.reason == NOT_STARTED]
-        held = [item for item in self.items if item.reason != NOT_STARTED]
+        stuck = [item for item in self.items if item.reason]
+        held = [item for item in self.items if not item.reason]
         it = "it" if one else "they"
         due = self._when()
         lines = [f"- {item.label}" for item in held]
-        lines += [f"- {item.label}{' (it has not started)' * bool(held)}" for item in stuck]
+        lines += [f"- {item.label}{f' (it has not {_not_yet([item])})' * bool(held)}" for item in stuck]
         if not held:
-            why = [f"{due} At {self.now} {it} had not started.", f"{it.capitalize()} may still go out."]
+            why = [
+                f"{due} At {self.now} {it} had not {_not_yet(stuck)}.",
+                f"{it.capitalize()} may still go out.",
+            ]
         else:
             who = it if not stuck else "the other" if len(held) == 1 else "the others"
-            why = [f"{due} {self._missing(who, len(held))}", self._plan("it" if len(held) == 1 else "they")]
+            why = [f"{due} {self._missing(who, len(held))}", *outlook_paragraph(self.outlooks)]
+            why.append(self._plan("it" if len(held) == 1 else "they"))
         return [
             *([] if one else ["\n".join(lines)]),
             *why,
@@ -192,6 +228,10 @@ class Notice:
                 "\n".join(f"- {item.label}: {_STATE[item.kind]}{_short(item.reason)}" for item in ordered)
             ]
         return [*paragraphs, f"{self._when()} It is now {self.now}."]
+
+
+def _not_yet(items: Sequence[Item]) -> str:
+    return "started" if all(item.reason == NOT_STARTED for item in items) else "gone out"
 
 
 def _short(reason: str) -> str:

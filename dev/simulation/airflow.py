@@ -62,6 +62,13 @@ class Airflow:
         found = ((run, one.tasks.get(task_id)) for run, one in self.runs.items() if run.dag_id == dag_id)
         return {run.run_id: [task.state] for run, task in found if task}
 
+    def run_ids(self, dag_id, task_id):
+        return [run.run_id for run in self.runs if run.dag_id == dag_id]
+
+    def run_state(self, run):
+        states = {task.state for task in self.runs[run].tasks.values()}
+        return "running" if not states <= ENDED else "failed" if "failed" in states else "success"
+
     def wait(self, run, sensor):
         return self._task(run, sensor).wait
 

@@ -37,6 +37,7 @@ class WatchersFacts:
 
 class Desk:
     identity = ["simulation", "shop"]
+    contact = ""
     link = "https://airflow.example.com/plugin/delays"
 
     def __init__(self, world):
@@ -128,6 +129,12 @@ class Desk:
     def ask(self, source, due):
         ready = self.world.has_data(source, due.astimezone(self.world.zone).date(), self.world.now)
         return Answer(ready, int(ready))
+
+    def times_of(self, run, task_id):
+        return self.world.airflow.runs[run].run.due, None
+
+    def data_date(self, source, day):
+        return day
 
     def question(self, source, due):
         return f"SELECT COUNT(*) FROM {source}"

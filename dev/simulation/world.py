@@ -38,23 +38,30 @@ class Reading:
         calendar = {"timezone": world.zone.key, "holidays": None, "on_holiday": None}
         rows = [(f"line {number}", report) for number, report in enumerate(reports, 2)]
         catalog = self.catalog = Catalog(
-            "shop", rows, world.sources, calendar, {}, print, None, {}, [], world.grace, "smtp", None
+            "shop",
+            rows,
+            world.sources,
+            calendar,
+            {"end_date": world.last_due},
+            print,
+            None,
+            {},
+            [],
+            world.grace,
+            "smtp",
+            None,
         )
         good, bad = catalog.check(rows)
         self.dags = defaultdict(list)
-        for row in good:
+        for row in (row for row in good if not row.dag_id):
             self.dags[catalog.dag_id(row.timing)].append(row)
         self.dags = dict(self.dags)
         sensors = {
             key: SimpleNamespace(source=key, task_id=f"wait__{key}", poke_interval=world.limits[key].interval)
             for key in {source for row in good for source in row.sources}
         }
-        dag = SimpleNamespace(start_date=None, end_date=world.last_due, default_args={})
         days = world.day - timedelta(days=8), world.day + timedelta(days=2)
-        dues = {
-            catalog.terms(rows[0]).schedule: catalog.dues(rows[0].timing, dag, *days)
-            for rows in self.dags.values()
-        }
+        dues = {catalog.terms(row).schedule: catalog.dues(row.timing, *days) for row in good}
         self.plan = replace(catalog.plan(good, bad, sensors), dues=dues)
 
     def upstream(self, dag_id):
@@ -100,7 +107,11 @@ class World:
                 **{name: given.get(name, value) for name, value in limits.items()}
             )
             self.sources[key] = Source(
-                "dw", "SELECT 1", owner="oncall@example.com", escalate_at=given.get("escalate_at")
+                "dw",
+                "SELECT 1",
+                owner="oncall@example.com",
+                escalate_at=given.get("escalate_at"),
+                expected_by=given.get("expected_by"),
             )
         self.store, self.story, self.mails, self.sendings = Store(), [], [], []
         self.loads = defaultdict(list)  # by source: when the run date's data came or went

@@ -1,0 +1,55 @@
+"""All that a run of the desk does, besides reading the facts and writing the book."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from datetime import date, datetime
+from typing import Protocol
+
+from airflow_delayjobs.desk.book import MakeUp
+from airflow_delayjobs.desk.facts import RunId
+from airflow_delayjobs.desk.plan import Row
+from airflow_delayjobs.notices.news import News
+from airflow_delayjobs.notices.owner_wording import OwnerNotice
+from airflow_delayjobs.notices.wording import Notice
+from airflow_delayjobs.sending.loop import Round
+from airflow_delayjobs.sending.message import Letter
+from airflow_delayjobs.sending.people import Person
+from airflow_delayjobs.sending.smtp import SendError
+from airflow_delayjobs.waiting.wait import Answer
+
+Lookup = tuple[list[Person], Mapping[str, SendError]]
+"""Who was found, and the entries that gave nobody."""
+
+
+class Outside(Protocol):
+    """:param identity: What tells this catalog's notices from those of any other, in any Airflow.
+    :param link: To the Delays page.
+    :param contact: Whom readers may ask.
+    """
+
+    identity: list[str]
+    link: str
+    contact: str
+
+    def start(self, make_up: MakeUp, number: int, rows: list[Row]) -> bool:
+        """Whether the run exists now."""
+
+    def times_of(self, run: RunId, task_id: str) -> tuple[datetime, datetime | None] | None:
+        """When a watched run was to start, and when it or its task ended."""
+
+    def ask(self, source: str, due: datetime) -> Answer: ...
+
+    def question(self, source: str, due: datetime) -> str: ...
+
+    def data_date(self, source: str, day: date) -> date: ...
+
+    def readers(self, row: Row, due: datetime) -> Lookup: ...
+
+    def owners(self, source: str, due: datetime) -> Lookup: ...
+
+    def letter(
+        self, to: Person, news: News, notice: Notice | OwnerNotice, id: str, thread: str | None
+    ) -> Letter: ...
+
+    def send(self, letters: Iterable[Letter], record: Callable[[Letter], None]) -> Round: ...
