@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from airflow_delayjobs.common.text import one_line
@@ -13,6 +13,11 @@ _LABEL = r"[^\W_](?:[\w-]{0,61}[^\W_])?"
 _ADDRESS = re.compile(rf"{_LOCAL}(?:\.{_LOCAL})*@{_LABEL}(?:\.{_LABEL})*")
 _NAMED = re.compile(r"(?P<name>[^<>]*)<(?P<address>[^<>]*)>")
 _ENTRY = re.compile(r'(?:"[^"\n]*"|[^,;\n])+')
+_PART = re.compile(
+    r"""(?:[^\s"<>()@]++@[^\s"<>()@]++|"[^\s"@]++@[^\s"@]++")(?=\s++[^<])"""  # an address, and more follows
+    r"|[^\s<>][^<>]*+<[^<>]*+>|<[^<>]*+>|\S.*"
+)
+_CREDENTIALS = re.compile(r"[A-Z][a-z]?\.?[A-Z][\w.]*|[JS]r\.?|Esq\.?")
 _LONGEST = 254
 
 
@@ -30,37 +35,58 @@ class Person:
 def read_people(text: str) -> tuple[list[Person], list[str]]:
     """The people in a text, and the entries that are not addresses.
 
-    Commas, semicolons or line breaks part the entries. Outlook's ``Last, First <address>`` is one entry.
+    Commas, semicolons, line breaks or spaces part the entries. Outlook's ``Last, First <address>`` is one.
     """
     people: list[Person] = []
     bad: list[str] = []
     for line in text.splitlines():
-        surname = ""
-        for found in _ENTRY.finditer(line):
-            if not (entry := found[0].strip()):
-                continue
-            named = _NAMED.fullmatch(entry)
-            name, address = (named["name"].strip(), named["address"].strip()) if named else ("", entry)
-            quoted = name.startswith('"') and name.endswith('"')
-            if (
-                len(address) <= _LONGEST
-                and _ADDRESS.fullmatch(address)
-                and (quoted or _is_name(name, address))
-            ):
-                if surname and name and not quoted:
-                    name = f"{bad.pop()}, {name}"
-                people.append(Person(address, one_line(name.strip('"'))))
-                surname = ""
+        before: list[str] = []  # what may be the start of the next entry's name
+        for entry, followed_by_comma in _entries(line):
+            if person := _person(entry):
+                if before and person.name and not entry.startswith('"') and _is_one_name(before, person.name):
+                    person = Person(person.address, one_line(", ".join([*before, person.name])))
+                    del bad[-len(before) :]
+                people.append(person)
+                before = []
             else:
                 bad.append(entry)
-                followed_by_comma = line[found.end() : found.end() + 1] == ","
-                surname = entry if followed_by_comma and not re.search(r"[@<>]|\.\w\w", entry) else ""
+                if followed_by_comma and not re.search(r"[@<>]|\.\w\w", entry):
+                    before.append(entry)
+                else:
+                    before = []
     return people, bad
 
 
-def _is_name(name: str, address: str) -> bool:
-    """In ``a@example.com <b@example.com>`` a separator is missing: read as a name, it loses a reader."""
-    return "@" not in name or name.strip("'").lower() == address.lower()
+def _entries(line: str) -> Iterator[tuple[str, bool]]:
+    """Each entry, and whether a comma follows it."""
+    for found in _ENTRY.finditer(line):
+        parts = _PART.findall(found[0].strip())
+        for number, part in enumerate(parts, 1):
+            yield part, number == len(parts) and line.startswith(",", found.end())
+
+
+def _person(entry: str) -> Person | None:
+    named = _NAMED.fullmatch(entry)
+    name, address = (named["name"].strip(), named["address"].strip()) if named else ("", entry)
+    address = _unquoted(address)
+    if len(address) > _LONGEST or not _ADDRESS.fullmatch(address):
+        return None
+    if not (name.startswith('"') and name.endswith('"')):
+        name = _unquoted(re.sub(rf"\({re.escape(address)}\)", "", name, flags=re.I) if "(" in name else name)
+        # In "a@example.com <b@example.com>" a separator is missing: read as a name, it loses a reader.
+        if "@" in name and name.lower() != address.lower():
+            return None
+    return Person(address, one_line(name.strip('"')))
+
+
+def _unquoted(text: str) -> str:
+    text = text.strip()
+    return text[1:-1] if text[:1] + text[-1:] in ("''", '""', "‘’") else text
+
+
+def _is_one_name(before: list[str], last: str) -> bool:
+    """In ``Bob Ray, Cy Day, Ann <address>`` two readers have no address, unlike in ``Lee, Ann, CPA``."""
+    return sum(" " in part for part in before) < 2 or bool(_CREDENTIALS.fullmatch(last))
 
 
 def parse_people(text: str, argument: str) -> list[Person]:
