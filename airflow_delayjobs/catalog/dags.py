@@ -32,8 +32,17 @@ _SHARED_WITH_THE_DESK = (
     "render_template_as_native_obj",
     "on_failure_callback",
 )
-_DESKS_DEFAULTS = ("owner", "email", "email_on_failure", "on_failure_callback", "queue", "executor")
-_DESKS_DEFAULTS += ("executor_config", "run_as_user")
+_DESKS_DEFAULTS = (
+    "owner",
+    "email",
+    "email_on_failure",
+    "on_failure_callback",
+    "queue",
+    "executor",
+    "executor_config",
+    "run_as_user",
+)
+"""Of ``default_args``. The rest, such as a pool, is meant for the reports."""
 
 
 class _CallError(ValueError):

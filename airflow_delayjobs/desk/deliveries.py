@@ -173,8 +173,8 @@ class DayView:
         record, known = owed.record, owed.known
         if record and record.outcome == "ready":
             return Status("ready", record.reason)
-        if sent := self._sent(owed):
-            return sent
+        if went := self._sent(owed):
+            return went
         for run, terms in owed.runs.items():
             if SENDING.intersection(self._task(run, terms)):
                 return Status("released", run=run, looks=self._looks(run, terms))

@@ -126,8 +126,8 @@ def open_days(head: Head, calendar: Calendar, rows: dict[str, KnownRow], now: da
 def _follow_sources(decision: Decision, today: DayDecision, calendar: Calendar) -> None:
     looks: dict[str, dict[RunId | None, Look]] = defaultdict(dict)
     for _, status in today.statuses.values():
-        for source, look in status.looks.items():
-            looks[source][status.run] = look
+        for key, look in status.looks.items():
+            looks[key][status.run] = look
     found, seen = dict(today.record.incidents), dict(today.record.seen)
     for key, source in calendar.sources.items():
         before, waits = found.get(key), [look.wait for look in looks[key].values() if look.has_data]
@@ -165,8 +165,8 @@ def _stage(incident: Incident) -> tuple[int, str, bool]:
 
 def _first_look(source: str, today: DayDecision, calendar: Calendar) -> datetime | None:
     """When the desk itself asks a source that no sensor has: as it is expected, or for a watched report."""
-    needing = [one for one in today.statuses.values() if source in one[0].row.terms.sources]
-    needing = [owed for owed, status in needing if status.state not in OUTCOMES]
+    needing = [owed for owed, status in today.statuses.values() if status.state not in OUTCOMES]
+    needing = [owed for owed in needing if source in owed.row.terms.sources]
     moments = [owed.due for owed in needing if owed.row.terms.watched]
     if needing and (clock := calendar.sources[source].expected_by):
         moments.append(moment_on(clock, today.day, calendar.zone))

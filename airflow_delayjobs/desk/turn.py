@@ -117,7 +117,7 @@ class Turn:
 
     def _keep_times(self, today: DayDecision, calendar: Calendar) -> None:
         """When each source landed, and when the watched reports went. The others record their own."""
-        before, record = self.book.day(today.day), today.record
+        record = today.record
         for owed, status in today.statuses.values():
             newly = status.state in SENT and not (owed.record and owed.record.outcome in SENT)
             if newly and owed.row.terms.watched and status.run:
@@ -131,10 +131,7 @@ class Turn:
             for source, incident in record.incidents.items()
             if source in calendar.sources and not today.is_open and not incident.landed_at
         }
-        landed |= {
-            source: at for source, at in record.seen.items() if source in landed or source not in before.seen
-        }
-        for source, at in landed.items():
+        for source, at in (landed | record.seen).items():
             days = (self.book.get(Landings, source) or Landings()).days | {str(today.day): at}
             self.book.put(Landings({day: days[day] for day in sorted(days)[-KEPT.days :]}), source)
 

@@ -27,7 +27,7 @@ def progress(
     usual = RunId.scheduled(terms.dag_id, due)
     if (found := _progress(usual, terms, facts)) in ("sent", "going"):  # which saves listing the DAG's runs
         return found, usual
-    runs = [(found, usual)]
+    runs: list[tuple[Progress, RunId]] = [(found, usual)]
     for run_id, moment in dated_runs(terms, book, facts).items():
         if moment and moment.astimezone(ZoneInfo(row.zone)).date() == day:
             nearest = dues[max(bisect_right(dues, moment + _A_LITTLE_EARLY) - 1, 0)] if dues else due

@@ -64,7 +64,7 @@ class Watcher:
             self._woke = now, head
             return None if self.desk_is_busy() else why, now + AFTER_WAKING
         pause = BUSY if decision.runs else IDLE
-        return None, min(filter(None, [now + pause, decision.look_again, head and head.alarm]))
+        return None, min(filter(None, [now + pause, decision.look_again, head.alarm if head else None]))
 
     def _decide(self, now: datetime) -> tuple[Decision, Head | None]:
         book, last = self.book, self.decision

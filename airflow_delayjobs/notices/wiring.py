@@ -89,7 +89,7 @@ class Wiring:
 
     def follow_reports(self, done: Any) -> None:
         """After ``wait >> [report, done]``, or an alert, the ending could go before the report had ended."""
-        if done.about_source or THE_REPORT not in self.reports:
+        if THE_REPORT not in self.reports:
             return
         held = self._held()
         steps = steps_behind(done.upstream_task_ids, held)

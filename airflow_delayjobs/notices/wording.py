@@ -239,13 +239,5 @@ def _short(reason: str) -> str:
     return remark and f" ({remark})"
 
 
-def reason_for(kind: str, has_data: bool, gave_up: bool) -> str:
-    if kind == "ready":
-        return "arrived"
-    if kind == "incomplete":
-        return "went_ahead" if gave_up else "by_hand"
-    return "not_made" if has_data else "no_data" if gave_up else "unconfirmed"
-
-
 def listed(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

@@ -47,8 +47,6 @@ class CompletionEmailOperator(MailTask):
     """
 
     delayjobs_role = "completion"
-    about_source = False
-    """Set for a source's owner, whose ending is that of the wait and not of the reports."""
 
     def __init__(
         self,

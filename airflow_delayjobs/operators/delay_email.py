@@ -31,6 +31,7 @@ from airflow_delayjobs.sending.people import Person, parse_people
 from airflow_delayjobs.sending.recipients import Directory, To, ToItem, connections_of, parse_to
 from airflow_delayjobs.sending.sent import SentLog
 from airflow_delayjobs.sensors.waiting import WaitingSensor
+from airflow_delayjobs.waiting.wait import end_of_waits
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -270,9 +271,7 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
     def _notice(self, run: Run, news: News, awaited: dict[str, SensorState]) -> Notice:
         waits = [look.wait for look in awaited.values() if look.wait]
         interval = max((getattr(self.dag.get_task(one), "poke_interval", 0) for one in awaited), default=0)
-        # The first sensor to give up for good ends the wait; otherwise the last to go ahead does.
-        strict = [wait.gives_up_at for wait in waits if wait.on_timeout != "succeed"]
-        ends = min(strict) if strict else max((wait.gives_up_at for wait in waits), default=None)
+        ends, goes_anyway = end_of_waits(waits)
         return Notice(
             kind="delayed",
             items=self.items_of(news),
@@ -282,7 +281,7 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
             now=run.time_text(now()),
             interval=duration_text(interval).removeprefix("1 ") if interval else "",
             until=run.time_text(ends) if ends else "",
-            goes_anyway=len(waits) == len(awaited) and not strict,
+            goes_anyway=goes_anyway and len(waits) == len(awaited),
             ending_follows=bool(self.completion_ids),
         )
 

@@ -101,7 +101,8 @@ def sensors(name, reports):
 def with_mails(reports):
     with morning("our_mails", reports, reports) as one:
         one.begin()
-        one.until("task_instance WHERE task_id = 'warn' AND state = 'success'", reports)
+        one.until("xcom WHERE task_id = 'warn' AND key = 'delayjobs_notices'", reports)
+        one.until("task_instance WHERE task_id = 'warn' AND state = 'deferred'", reports)
         if len(one.mailbox.messages) != reports:
             raise RuntimeError(f"{len(one.mailbox.messages)} notices went out, not {reports}")
         return one.waiting(2 * reports)

@@ -5,7 +5,10 @@ from datetime import timedelta
 import pytest
 
 from airflow_delayjobs import Report
-from airflow_delayjobs.desk.book import Book, DayRecord, Head, SentReport
+from airflow_delayjobs.common.runs import Run
+from airflow_delayjobs.desk.book import Announcement, Bell, Book, DayRecord, Head, Landings, SentReport
+from airflow_delayjobs.desk.facts import RunId
+from dev.simulation.airflow import DagRun, Task
 from dev.simulation.days import faults
 from dev.simulation.world import World
 
@@ -175,3 +178,95 @@ def test_the_book_keeps_a_day_for_400_days(days, kept):
     assert bool(Book(world.store).get(DayRecord, world.day)) is kept
     assert any(str(world.day) in key for key in world.store) is kept
     assert Book(world.store).get(Head).pruned_before <= world.now.date() - timedelta(days=400)
+
+
+def test_a_promise_holds_whatever_keeps_the_report():
+    world = World([row("a", by="09:30"), row("b", by="10:30")], SOURCES).load("orders")
+    world.slow = {"a": 3600, "b": 3600}
+    world.until("23:00")
+    assert world.heard("ann") == [{"a": "delayed"}, {"a": "ready"}]
+    assert clock(world.mails[0]) == "09:30" and "had not gone out" in world.mails[0].text
+
+
+def watched_run(world, run_id, state):
+    run = Run("theirs", run_id, "scheduled", world.now, world.now, world.zone)
+    one = world.airflow.runs.setdefault(RunId("theirs", run_id), DagRun(run, None))
+    one.tasks["send"] = Task(state)
+    world.do(f"their run is {state}", lambda: None)
+
+
+@pytest.mark.parametrize("task_id", [None, "send"])
+@pytest.mark.parametrize(
+    "run_id", ["scheduled__2027-03-02T09:00:00+00:00", "asset_triggered__2027-03-02T08:40:00+00:00_x", "mine"]
+)
+@pytest.mark.parametrize(
+    ("by", "ends", "state", "heard"),
+    [
+        (None, "09:10", "success", []),
+        ("10:00", "09:50", "success", []),
+        (None, "09:50", "success", ["delayed", "ready"]),
+        ("10:00", "10:10", "failed", ["delayed", "not_coming"]),
+    ],
+)
+def test_an_existing_dag_is_only_watched(task_id, run_id, by, ends, state, heard):
+    world = World([row("a", "", by=by, dag_id="theirs", task_id=task_id)], SOURCES).until("09:00")
+    watched_run(world, run_id, "running")
+    watched_run(world.until(ends), run_id, state)
+    assert [one["a"] for one in world.until("23:00").heard("ann")] == heard
+    assert len(world.airflow.runs) == 1
+    assert bool(Book(world.store).get(SentReport, world.day, "a/1")) is (state == "success")
+
+
+def test_a_watched_reports_source_is_asked_by_the_desk():
+    world = World([row("a", dag_id="theirs")], SOURCES).until("09:05")
+    assert "(orders) had not arrived" in world.inbox("ann")[0].text
+    watched_run(world.load("orders").until("09:12"), "mine", "success")
+    assert world.until("23:00").heard("oncall") == [{"orders": "delayed"}, {"orders": "ready"}]
+    assert world.heard("ann") == [{"a": "delayed"}, {"a": "ready"}]
+
+
+@pytest.mark.parametrize(("lands", "readers"), [("07:00", []), ("10:00", ["delayed", "ready"])])
+def test_the_owner_knows_before_a_report_is_due(lands, readers):
+    world = World([row("a")], {"orders": {"expected_by": "05:30"}}).until(lands).load("orders").until("23:00")
+    opened, over = world.inbox("oncall")
+    assert (
+        clock(opened) <= "05:31" and "at risk from 09:00 UTC" in opened.subject and "is ready" in over.subject
+    )
+    assert [one["a"] for one in world.heard("ann")] == readers
+    landed = Book(world.store).get(Landings, "orders").days[str(world.day)]
+    assert timedelta(0) <= landed - world.time(lands) < timedelta(minutes=6)
+
+
+def test_a_load_that_is_there_when_expected_costs_one_look():
+    world = World([row("a")], {"orders": {"expected_by": "05:30"}}).load("orders").until("23:00")
+    assert ([f"{run:%H:%M}" for run in world.desk.runs[1:]], world.mails) == (["05:30", "09:00"], [])
+
+
+def test_a_day_without_a_landing_is_kept_as_such():
+    world = World([row("a")], SOURCES).until("+1 06:00")
+    assert Book(world.store).get(Landings, "orders").days == {str(world.day): None}
+
+
+def test_notices_say_when_it_usually_lands_until_an_admin_says_otherwise():
+    rows = [row("a"), row("b", at="09:50", recipients=BOB), row("c", "ledger", recipients="cy@example.com")]
+    world = World(rows, SOURCES).load("ledger")
+    days = {
+        world.day - timedelta(days=n): world.time("10:20" if n % 3 else "06:00") - timedelta(days=n)
+        for n in range(1, 40)
+    }
+    Book(world.store).put(Landings({str(day): at for day, at in days.items()}), "orders")
+    assert "On days like this it is usually in by 10:20 UTC." in world.until("09:30").inbox("ann")[0].text
+    Book(world.store).put(
+        Announcement(world.now, world.time("11:00"), "The vendor resends."), world.day, "orders"
+    )
+    Book(world.store).put(Bell(world.now))
+    world.do("announce", lambda: None).until("10:30")
+    (delayed, update), [later] = world.inbox("ann"), world.inbox("bob")
+    assert (clock(update), update.reply_to_id, update.subject[:14]) == ("09:30", delayed.id, "An update on A")
+    for mail in (update, later):
+        assert (
+            "We expect it at about 11:00 UTC. The vendor resends." in mail.text and "usually" not in mail.text
+        )
+    assert (
+        world.load("orders").until("23:00").heard("ann")[2:] == [{"a": "ready"}] and world.inbox("cy") == []
+    )

@@ -25,7 +25,7 @@ class Site(Deployment):
         """A run that is waiting, and whose reader has been told."""
         run = self.airflow.trigger(dag_id, name)
         wait_for_kinds(self.mailbox, f"{name}@example.com", "delayed")
-        run.wait_for_task("warn", "success")
+        run.wait_for_task("warn", "deferred")
         return run
 
     def mails(self, run):
@@ -155,7 +155,7 @@ def test_a_worker_is_killed_in_the_middle_of_a_digest(site):
     try:
         run = site.airflow.trigger("digest", "digest")
         kill_worker_after(20, "warn")
-        run.wait_for_task("warn", "success")
+        wait_for(lambda: all(site.mailbox.to(person) for person in people), "everyone's notice")
         site.load("digest")
         kill_worker_after(len(digest()) + 20, "done")
         assert run.wait() == "success"

@@ -96,7 +96,7 @@ def test_dagrun_timeout_must_cover_the_wait(dag_files, limit, schedule, hours):
     ("warn", "done", "message"),
     [
         ("'to': 'sales'", "", "to: 'sales' is not a mail address"),
-        ("'to': 'a@example.com b@example.com'", "", "is not a mail address"),
+        ("'to': 'a@example.com bob'", "", "is not a mail address"),
         ("'to': []", "", "to names nobody"),
         ("'to': {'typo': 'a@example.com'}", "", "names 'typo', which is not a task"),
         ("'to': {'wait': 'a@example.com'}", "", "which is not downstream of its sensor"),

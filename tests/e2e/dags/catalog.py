@@ -30,7 +30,7 @@ def source(key, **more):
     return Source("warehouse", sql, poke_interval=5, owner=f"etl.{NAME}@example.com", **more)
 
 
-DAG(f"{NAME}_file")  # gives the story a DAG by which to have this file parsed
+handle = DAG(f"{NAME}_file")  # by which the story has this file parsed
 if LIST.exists():
     report_dags(
         LIST.name,
