@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import date, time, timedelta
 
 from airflow_delayjobs.common.business_days import BusinessDays
-from airflow_delayjobs.common.walltime import DayClock
+from airflow_delayjobs.common.walltime import DayClock, clock_text
 from airflow_delayjobs.schedules.values import parse_weekdays
 
 DATA_FOR = ("same day", "previous day", "previous business day")
@@ -59,17 +59,23 @@ class LoadDays:
         return day - _ONE_DAY if self.data_for == "previous day" else day
 
 
-def parse_load_time(value: str | time, argument: str) -> DayClock:
-    """A time on the load day, or on another: a load may come the evening before, "-1 22:00"."""
-    before = isinstance(value, str) and value.strip().startswith("-")
-    try:
-        when = DayClock.parse(str(value).replace("-", "+", 1) if before else value, argument)
-    except ValueError:
-        raise ValueError(
-            f"{argument}={value!r} is not a time. Write '05:30' for the day of the load, "
-            "or '-1 22:00' for the evening before."
-        ) from None
-    return DayClock(-when.days, when.clock) if before else when
+class LoadTime(DayClock):
+    """A time that may also be before its day: a load may come the evening before, "-1 22:00"."""
+
+    @classmethod
+    def parse(cls, value: str | time, argument: str) -> LoadTime:
+        before = isinstance(value, str) and value.strip().startswith("-")
+        try:
+            when = DayClock.parse(str(value).replace("-", "+", 1) if before else value, argument)
+        except ValueError:
+            raise ValueError(
+                f"{argument}={value!r} is not a time. Write '05:30' for the day of the load, "
+                "or '-1 22:00' for the evening before."
+            ) from None
+        return cls(-when.days if before else when.days, when.clock)
+
+    def __str__(self) -> str:
+        return f"{self.days} {clock_text(self.clock)}" if self.days < 0 else super().__str__()
 
 
 def _words(value: object) -> str:

@@ -12,7 +12,7 @@ from airflow_delayjobs.common.run_context import current_run
 from airflow_delayjobs.history.asset_events import first_event, first_event_of_alias
 from airflow_delayjobs.history.entries import HistoryUnavailableError
 from airflow_delayjobs.history.times import TICK, Period
-from airflow_delayjobs.schedules.load_days import parse_load_time
+from airflow_delayjobs.schedules.load_days import LoadTime
 from airflow_delayjobs.sensors.waiting import WaitingSensor
 from airflow_delayjobs.waiting.wait import Answer
 
@@ -50,7 +50,7 @@ class AssetReadySensor(WaitingSensor):
         super().__init__(source=source or name or uri, **kwargs)
         # Not an inlet: that would register a mistyped asset, or one that clashes with its maker's.
         self.asset = asset
-        self.after = parse_load_time(after, "after")
+        self.after = LoadTime.parse(after, "after")
         self._name, self._uri = name, uri
         self._when = ""
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from airflow.sdk.log import redact
+
 from airflow_delayjobs.sensors.waiting import WaitingSensor
 from airflow_delayjobs.sql.query import Parameters, Query, check_arguments
 from airflow_delayjobs.waiting.readiness import READY_WHEN
@@ -76,8 +78,8 @@ class DataReadySensor(WaitingSensor):
         return check_query(Query(self.conn_id, self.sql, self.parameters), self.ready_when, seconds)
 
     def question(self) -> str:
-        parameters = f"\nParameters: {self.parameters}" if self.parameters else ""
-        return f"{self.sql.strip()}{parameters}\nConnection: {self.conn_id}"
+        parameters = f"\nParameters: {redact(self.parameters)}" if self.parameters else ""
+        return self.masked(f"{self.sql.strip()}{parameters}\nConnection: {self.conn_id}")
 
     def make_trigger(self, context: Context, run: Run, wait: Wait) -> BaseTrigger:
         from airflow_delayjobs.triggers.data_ready import DataReadyTrigger

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 from airflow_delayjobs import DataReadySensor, Holidays, HolidayTimetable
 from airflow_delayjobs.common.business_days import BusinessDays
-from airflow_delayjobs.common.walltime import DayClock
-from airflow_delayjobs.schedules.load_days import DATA_FOR, LoadDays, parse_load_time
+from airflow_delayjobs.schedules.load_days import DATA_FOR, LoadDays, LoadTime
 
 QUEBEC = BusinessDays(Holidays.country("CA", "QC").days.between)  # Monday 7 September 2026 is Labour Day
 DAYS = st.dates(date(2020, 1, 1), date(2035, 1, 1))
@@ -67,11 +66,11 @@ def test_a_timetable_gives_its_weekend_and_holidays():
 
 
 def test_load_times():
-    assert parse_load_time("-1 22:00", "after") == DayClock(-1, time(22))
-    assert parse_load_time(time(5, 30), "after") == DayClock(0, time(5, 30))
+    assert LoadTime.parse("-1 22:00", "after") == LoadTime(-1, time(22))
+    assert LoadTime.parse(time(5, 30), "after") == LoadTime(0, time(5, 30))
     for bad in ("-22:00", "yesterday", 5):
         with pytest.raises(ValueError, match=r"after=.*'-1 22:00'"):
-            parse_load_time(bad, "after")
+            LoadTime.parse(bad, "after")
 
 
 @pytest.mark.parametrize("bad", [{"loads_on": "often"}, {"data_for": "yesterday"}, {"holidays": "CA"}])
