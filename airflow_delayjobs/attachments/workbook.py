@@ -56,7 +56,7 @@ class Workbook:
         sheet = self._book.add_worksheet(name)
         widths = [_width(column) + _FILTER_BUTTON for column in columns]
         for index, column in enumerate(columns):
-            if sheet.write_string(0, index, column, self._header):
+            if _write_text(sheet, 0, index, column, self._header):
                 raise TooLargeError(f"The sheet {name!r} has more columns than Excel's 16,384. Use .csv.")
         number = 0
         for number, row in enumerate(rows, 1):
@@ -95,7 +95,7 @@ class Workbook:
     def _write(self, sheet: Any, row: int, column: int, value: Any, text: str) -> int:
         """XlsxWriter's answer, which is not 0 where it cut the value."""
         if isinstance(value, str):
-            return sheet.write_string(row, column, text)
+            return _write_text(sheet, row, column, text)
         if isinstance(value, bool):
             return sheet.write_boolean(row, column, value)
         if is_number(value):
@@ -105,7 +105,13 @@ class Workbook:
         if pattern := _time_pattern(value):
             naive = value.replace(tzinfo=None) if isinstance(value, datetime) else value
             return sheet.write_datetime(row, column, naive, self._format(pattern))
-        return sheet.write_string(row, column, text)
+        return _write_text(sheet, row, column, text)
+
+
+def _write_text(sheet: Any, row: int, column: int, text: str, *style: Any) -> int:
+    if text.startswith("<r>") and text.endswith("</r>"):  # XlsxWriter 3.2 would copy it into the file as XML
+        return sheet.write_rich_string(row, column, text[0], text[1], text[2:], *style)
+    return sheet.write_string(row, column, text, *style)
 
 
 def _number_pattern(value: int | float | Decimal, text: str) -> str | None:

@@ -328,7 +328,7 @@ def test_any_value_reads_back_from_a_workbook(tmp_path_factory, values):
     path = tmp_path_factory.mktemp("book") / "r.xlsx"
     result = Result("R", ["v"], [[value] for value in values])
     write_results(path, path.name, [result], max_rows=100, max_mb=1, zone=UTC)
-    sheet = CalamineWorkbook.from_path(path).get_sheet_by_index(0, load_merged_cells=False)
+    sheet = CalamineWorkbook.from_path(path).get_sheet_by_index(0)
     cells = [row[0] for row in sheet.to_python()[1:]]
     for value, cell in zip(values, cells, strict=True):
         if isinstance(value, str):
