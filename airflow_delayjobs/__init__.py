@@ -29,6 +29,7 @@ _EXPORTS = {
     "business_day": "common.run_context",
     "expected_landing": "waiting.landings",
     "is_rerun": "history.run_history",
+    "mail_query": "catalog.mail_query",
     "on_server_start": "timetables.server_start",
     "report_dags": "catalog.report_dags",
     "run_date": "common.run_context",
@@ -37,6 +38,7 @@ _EXPORTS = {
 __all__ = list(_EXPORTS)
 
 if TYPE_CHECKING:
+    from airflow_delayjobs.catalog.mail_query import mail_query as mail_query
     from airflow_delayjobs.catalog.report_dags import report_dags as report_dags
     from airflow_delayjobs.catalog.reports import Report as Report
     from airflow_delayjobs.catalog.sources import Source as Source

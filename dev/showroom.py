@@ -16,17 +16,22 @@ EXAMPLES = Path(__file__).parents[1] / "example_dags"
 
 
 @contextlib.contextmanager
-def showroom(pattern, env=None):
-    """Yields Airflow, the warehouse and the mailbox, with the examples whose names match."""
+def showroom(pattern, env=None, files=None):
+    """Yields Airflow, the warehouse and the mailbox, with the examples whose names match.
+
+    :param files: More files for the DAG folder: their names and texts.
+    """
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, lambda *_: sys.exit(1))  # so that the services are stopped
     with tempfile.TemporaryDirectory(prefix="delayjobs-") as home, Mailbox() as mailbox:
         warehouse = SqliteWarehouse(Path(home) / "warehouse.db")
         connections = {"warehouse": warehouse.connection(), "smtp_default": mailbox.connection()}
         airflow = LocalAirflow(home, connections=connections, env=env)
-        for example in EXAMPLES.glob(pattern):
+        for example in EXAMPLES.glob(pattern) if pattern else ():
             if example.is_file():
                 shutil.copy(example, airflow.dags)
+        for name, text in (files or {}).items():
+            (airflow.dags / name).write_text(text)
         with airflow:
             yield airflow, warehouse, mailbox
 

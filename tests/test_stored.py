@@ -6,6 +6,7 @@ from importlib import import_module
 
 import pytest
 
+from airflow_delayjobs import Holidays, HolidayTimetable
 from airflow_delayjobs.common.runs import Run
 from airflow_delayjobs.notices.lateness import Watch
 from airflow_delayjobs.notices.records import MailState, Notices, Receipts, SeenLate
@@ -81,3 +82,14 @@ def test_deferred_triggers_open_whole(path):
     module, _, name = path.rpartition(".")
     arguments = json.loads(TRIGGERS[path])
     assert getattr(import_module(module), name)(**arguments).serialize() == (path, arguments)
+
+
+def test_a_timetable_passes_over_a_field_that_it_does_not_know():
+    timetable = HolidayTimetable(
+        at="09:00", timezone="UTC", holidays=Holidays.dates(["2027-01-01"]), on_holiday="skip"
+    )
+    stored = timetable.serialize()
+    assert (
+        HolidayTimetable.deserialize(stored | {"added": 1, "holidays": stored["holidays"] | {"added": 1}})
+        == timetable
+    )

@@ -5,18 +5,20 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time, timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow_delayjobs.catalog.reports import BadRow, GoodRow, Report, check_reports, own_task_id
 from airflow_delayjobs.catalog.sources import Source
 from airflow_delayjobs.catalog.timing import Timing, slug
+from airflow_delayjobs.common.dag_folder import dag_file
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.common.walltime import to_instant
 from airflow_delayjobs.desk.plan import Dues, Plan, Row, SourcePlan, Terms
 from airflow_delayjobs.notices.letters import Templates
-from airflow_delayjobs.sending.recipients import ToItem
+from airflow_delayjobs.sending.recipients import SqlRecipients, ToItem
 from airflow_delayjobs.timetables.holiday import HolidayTimetable
 
 if TYPE_CHECKING:
@@ -42,6 +44,7 @@ class Catalog:
     smtp_conn_id: str
     from_email: str | None
     contact: str = ""
+    file: Path = field(default_factory=dag_file)
     language: str = "en"
     templates: Templates = field(default_factory=lambda: Templates({}, {}))
     _timetables: dict[Timing, HolidayTimetable] = field(default_factory=dict)
@@ -71,6 +74,18 @@ class Catalog:
 
     def make_sensor(self, source: str) -> WaitingSensor:
         return self.sources[source].make_sensor(source, self.sensor_id(source), self.calendar)
+
+    def shared_readers(self, code: str) -> list[ToItem]:
+        """A report's readers besides its row's own."""
+        return [
+            replace(one, parameters=dict(one.parameters or {}) | {"code": code})
+            if isinstance(one, SqlRecipients)
+            else one
+            for one in self.recipients
+        ]
+
+    def mail_readers(self, row: GoodRow) -> list[ToItem]:
+        return [*row.people, *self.shared_readers(row.report.code)]
 
     def terms(self, row: GoodRow) -> Terms:
         dag_id = self.dag_id(row.timing)

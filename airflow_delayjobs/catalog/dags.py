@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import UserList, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, cast
 
@@ -13,6 +13,7 @@ from airflow.sdk import DAG, Asset, AssetWatcher, BaseOperator, get_parsing_cont
 
 from airflow_delayjobs.catalog.catalog import Catalog
 from airflow_delayjobs.catalog.hooks import ReportHooks, SensorHook, add_hooks
+from airflow_delayjobs.catalog.mail_query import being_built
 from airflow_delayjobs.catalog.reports import OWN_TASKS, BadRow, GoodRow, Report, own_task_id
 from airflow_delayjobs.catalog.tasks import BadRowsOperator, ReportOperator, StandInOperator
 from airflow_delayjobs.catalog.timing import Timing
@@ -128,13 +129,16 @@ class CatalogDags:
             self._dags[timing] = DAG(
                 catalog.dag_id(timing), schedule=catalog.timetable(timing), **catalog.dag_args
             )
+            self._dags[timing].fileloc = str(
+                catalog.file
+            )  # or its templates would be sought beside this file
         good, bad = [], []
         with self._dags[timing] as dag:
             for row in rows:
                 try:
                     if row.own_task_id not in self._tasks:
                         self._tasks[row.own_task_id] = self._report_task(row)
-                    good.append(row)
+                    good.append(self._as_delivered(row))
                 except _CallError:
                     raise
                 except Exception as error:
@@ -145,6 +149,12 @@ class CatalogDags:
             dag.auto_register = bool(good) and catalog.dag_args.get("auto_register", True)
         return good, bad
 
+    def _as_delivered(self, row: GoodRow) -> GoodRow:
+        """A query's result arrives by mail, without the row's saying so."""
+        if row.report.delivery or not getattr(self._tasks[row.own_task_id], "publishes_receipts", False):
+            return row
+        return replace(row, report=replace(row.report, delivery="email"))
+
     def _report_task(self, row: GoodRow) -> BaseOperator:
         catalog, report = self.catalog, row.report
         more = catalog.task_args(report) if callable(catalog.task_args) else catalog.task_args
@@ -152,6 +162,7 @@ class CatalogDags:
         if catalog.run:
             task = ReportOperator(report=report, deliver=catalog.run, **arguments)
         else:
+            being_built.set((catalog, row, self._dags[row.timing]))
             task = catalog.operator(report, **arguments)
             task = getattr(task, "operator", task)  # a call of a @task function gives its output
         if getattr(task, "task_id", None) != row.own_task_id:
@@ -169,7 +180,10 @@ class CatalogDags:
                 held[source].append(self._tasks[row.own_task_id])
         sensors = {source: self.catalog.make_sensor(source) for source in sorted(held)}
         for source, sensor in sensors.items():
-            sensor.set_downstream(held[source])
+            # set_downstream hashes the whole DAG once for each task, which takes seconds for thousands.
+            for task in held[source]:
+                sensor.downstream_task_ids.add(task.task_id)
+                task.upstream_task_ids.add(sensor.task_id)
             add_hooks(sensor, before=SensorHook(self.catalog.name))
         return sensors
 

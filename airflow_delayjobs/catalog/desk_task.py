@@ -19,7 +19,7 @@ from airflow_delayjobs.desk.turn import AHEAD, Turn
 from airflow_delayjobs.notices.letters import Templates
 from airflow_delayjobs.notices.wording import Notice
 from airflow_delayjobs.sending.loop import Round, send_each
-from airflow_delayjobs.sending.recipients import Directory, SqlRecipients, ToItem, connections_of
+from airflow_delayjobs.sending.recipients import Directory, ToItem, connections_of
 from airflow_delayjobs.sending.smtp import deployment
 
 if TYPE_CHECKING:
@@ -125,13 +125,7 @@ class _Outside:
         return known.data_date(day, self._catalog.calendar) if known else day
 
     def readers(self, row: Row, due: datetime) -> Lookup:
-        shared = [
-            replace(one, parameters=dict(one.parameters or {}) | {"code": row.code})
-            if isinstance(one, SqlRecipients)
-            else one
-            for one in self._catalog.recipients
-        ]
-        return self._look_up([*row.readers, *shared], due)
+        return self._look_up([*row.readers, *self._catalog.shared_readers(row.code)], due)
 
     def owners(self, source: str, due: datetime) -> Lookup:
         known = self._catalog.sources.get(source)

@@ -6,7 +6,6 @@ the run was to start, which orders them; the runs that matter are then read one 
 
 from __future__ import annotations
 
-import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
@@ -14,7 +13,7 @@ from functools import cache, cached_property, partial
 from typing import Any
 
 from airflow_delayjobs.common.run_context import now, utc
-from airflow_delayjobs.common.runs import due_time
+from airflow_delayjobs.common.runs import due_time, time_in_id
 from airflow_delayjobs.history import supervisor
 from airflow_delayjobs.history.entries import (
     GOING,
@@ -39,10 +38,6 @@ MOST_CUSTOM_IDS = 5000
 _IDS_IN_A_URL = 50
 _RUN_STATES = frozenset({"running", "success", "failed"})
 _END_OF_TIME = datetime(9000, 1, 1, tzinfo=UTC)
-_DATED_ID = re.compile(
-    r"(?:scheduled|manual|backfill|asset_triggered|asset_materialization|operator_triggered|dataset_triggered)"
-    r"__(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?[+-]\d\d:\d\d)"
-)
 
 
 class SdkRuns:
@@ -130,7 +125,7 @@ class SdkRuns:
     def _order(self) -> dict[str, datetime]:
         """Every run that counts and when it was to start, newest first."""
         ids = self._copies if self._subject.task_id else self._all_ids()
-        moments = {run_id: _time_in(run_id) for run_id in ids if self._counts(run_id)}
+        moments = {run_id: time_in_id(run_id) for run_id in ids if self._counts(run_id)}
         custom = [run_id for run_id, moment in moments.items() if moment is None]
         if len(custom) > MOST_CUSTOM_IDS:
             raise NeedsApiError(
@@ -153,7 +148,7 @@ class SdkRuns:
             if len(ids) >= self._count():
                 return ids
             # The task is younger than the DAG. Go on with one from a run before the task's first.
-            before = min((moment for moment in map(_time_in, ids) if moment), default=None)
+            before = min((moment for moment in map(time_in_id, ids) if moment), default=None)
         return set(self._states())
 
     @cached_property
@@ -234,14 +229,6 @@ class SdkRuns:
                 raise HistoryUnavailableError(f"the history of {self._subject} could not be read in time")
             self._replies[key] = supervisor.ask(request, dag_id=self._subject.dag_id, **fields)
         return self._replies[key]
-
-
-def _time_in(run_id: str) -> datetime | None:
-    found = _DATED_ID.match(run_id)
-    try:
-        return datetime.fromisoformat(found[1]) if found else None
-    except ValueError:
-        return None
 
 
 def _times(record: Any) -> Times:

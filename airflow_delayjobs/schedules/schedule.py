@@ -70,4 +70,4 @@ class Schedule(NamedTuple):
             fields[name] = (datetime if "T" in fields[name] else date).fromisoformat(fields[name])
         if "holidays" in fields:
             fields["holidays"] = holidays_from_json(fields["holidays"])
-        return cls(**fields)
+        return cls(**{name: value for name, value in fields.items() if name in cls._fields})

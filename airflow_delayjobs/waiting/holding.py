@@ -9,6 +9,7 @@ _NEED_A_SUCCESS = ("one_success", "none_failed_min_one_success", "all_done_min_o
 
 def check_holding(sensor: Any) -> None:
     """Call it once the whole DAG is known."""
+    _check_fail_fast(sensor.task_id, sensor.dag)
     held = sensor.get_flat_relative_ids() | {sensor.task_id}
     for task_id in sorted(held - {sensor.task_id}):
         task = sensor.dag.get_task(task_id)
@@ -25,8 +26,17 @@ def check_holding(sensor: Any) -> None:
 
 def check_mapped_holding(task_id: str, dag: Any, group: Any) -> None:
     """Airflow gives a mapped sensor no look at the whole DAG, so it goes by the defaults around it."""
+    _check_fail_fast(task_id, dag)
     if dag and (rule := _default_rule(dag, group)) != "all_success":
         raise _refusal(rule, "a report", task_id)
+
+
+def _check_fail_fast(sensor: str, dag: Any) -> None:
+    if dag and dag.fail_fast:
+        raise ValueError(
+            f"fail_fast=True would skip the report when {sensor!r} gives up, and Airflow would show that run "
+            "as a success. Remove fail_fast."
+        )
 
 
 def _default_rule(dag: Any, group: Any) -> str:

@@ -3,6 +3,10 @@
 A module names the files that it needs from ``dags/`` in ``DAG_FILES`` (a dict maps new names to them), and
 may add environment variables in ``AIRFLOW_ENV``. To save time, it starts its runs together in one fixture,
 and its tests look at them.
+
+A module whose stories mostly wait has ``BACKGROUND``, a function of (request, airflow, inbox, warehouse) that
+starts them. It is called as soon as Airflow is up, its result is the fixture ``background``, and the module's
+tests come last. ``prepare(dags, warehouse)``, if a module has it, is called before Airflow starts.
 """
 
 import contextlib
@@ -17,6 +21,7 @@ from dev.mailbox import Mailbox
 from dev.warehouse import SqliteWarehouse
 
 DAGS = Path(__file__).parent / "dags"
+STARTED = {}
 
 
 @pytest.fixture(scope="session")
@@ -52,4 +57,23 @@ def airflow(request, home, inbox, warehouse):
         for files in (getattr(module, "DAG_FILES", ()) for module in modules):
             for name in files:
                 shutil.copy(DAGS / (files[name] if isinstance(files, dict) else name), local.dags / name)
-        yield stack.enter_context(local)
+        for module in modules:
+            if hasattr(module, "prepare"):
+                module.prepare(local.dags, warehouse)
+        stack.enter_context(local)
+        for module in modules:
+            if hasattr(module, "BACKGROUND"):
+                STARTED[module] = module.BACKGROUND(request, local, inbox, warehouse)
+        yield local
+
+
+@pytest.fixture(scope="module")
+def background(request, airflow):
+    return STARTED[request.module]
+
+
+def pytest_collection_modifyitems(items):
+    ours = [place for place, item in enumerate(items) if item.path.parent == DAGS.parent]
+    in_order = sorted((items[place] for place in ours), key=lambda item: hasattr(item.module, "BACKGROUND"))
+    for place, item in zip(ours, in_order, strict=True):
+        items[place] = item

@@ -214,14 +214,16 @@ STORIES = [
 DAG_FILES = {f"{story.__name__}.py": "catalog.py" for story in STORIES}
 
 
-@pytest.fixture(scope="module")
-def told(request, airflow, inbox, warehouse):
+def begin(request, airflow, inbox, warehouse):
     stories = STORIES if postgres.binaries() else STORIES[:1]
     return tell_together(request, stories, lambda name: Shop(name, airflow, inbox, warehouse))
 
 
+BACKGROUND = begin
+
+
 @pytest.mark.parametrize("story", STORIES)
-def test_story(story, told):
-    if story not in told:
+def test_story(story, background):
+    if story not in background:
         pytest.skip("SQLite cannot bear so many runs at once; install PostgreSQL")
-    told[story].result()
+    background[story].result()

@@ -87,3 +87,8 @@ def test_a_catalog_is_refused_too(dag_files):
 )
 def test_the_authors_choice_and_a_rule_that_holds_are_kept(dag_files, body, arguments):
     assert dag_files.dag(body, arguments).has_task("wait")
+
+
+def test_fail_fast_is_refused_with_no_mail_tasks_too(dag_files):
+    with pytest.raises(ValueError, match="Remove fail_fast"):
+        dag_files.dag(WAIT + REPORT, "fail_fast=True")

@@ -1,0 +1,56 @@
+"""Rows whose report is a query's result."""
+
+import pytest
+
+from dev.dag_files import FinishedRun
+
+CALL = """
+report_dags(
+    "list.csv", name="q", sources={"s": Source("warehouse", "SELECT 1")}, timezone="UTC",
+    operator=mail_query("warehouse", %s), from_email="bi@example.com", %s
+)
+"""
+
+
+@pytest.fixture
+def build(dag_files):
+    def build(*rows, query="", call=""):
+        (dag_files.folder / "a.sql").write_text("SELECT '{{ run_date }}' AS day")
+        (dag_files.folder / "list.csv").write_text(
+            "\n".join(["code,name,source,at,recipients,Query,Format", *rows])
+        )
+        return dag_files.parse(CALL % (query, call))
+
+    return build
+
+
+def test_the_result_goes_to_all_of_the_rows_readers(build, metadata_db, sqlite_warehouse, mailbox):
+    shared = "recipients=SqlRecipients('warehouse', \"SELECT :code || '@example.com'\")"
+    dags = build("bob,It's {{ 6 * 7 }} \\ été,s,09:00,ann@example.com,a.sql,csv", call=shared)
+    assert FinishedRun(dags["q_0900_daily"].test()).state == "success"
+    assert sorted(mail.recipients[0] for mail in mailbox.messages) == ["ann@example.com", "bob@example.com"]
+    mail = mailbox.messages[0]
+    [file] = mail.iter_attachments()
+    assert mail["Subject"].startswith("It's {{ 6 * 7 }} \\ été (20") and mail["From"] == "bi@example.com"
+    assert file.get_filename().endswith(".csv") and "day\r\n20" in file.get_content()
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ("ann@example.com,,", "its query column is empty"),
+        ("ann@example.com,b.sql,", "query='b.sql' was not found"),
+        ("ann@example.com,../a.sql,", "was not found"),
+        ("ann@example.com,a.sql,PDF", "format='PDF' must be XLSX or CSV"),
+        (",a.sql,", "names nobody"),
+    ],
+)
+def test_a_bad_row_stops_no_other(build, cells, message):
+    dags = build("1,Good,s,09:00,ann@example.com,a,Excel", f"2,Bad,s,09:00,{cells}")
+    assert message in dags["q_bad_rows"].get_task("bad_rows").doc
+    assert set(dags["q_0900_daily"].task_ids) == {"1", "wait__s"}
+
+
+def test_a_bad_argument_is_an_import_error(build):
+    with pytest.raises(ValueError, match="if_empty='never'"):
+        build("1,Good,s,09:00,ann@example.com,a.sql,", query="if_empty='never'")
