@@ -8,18 +8,20 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+import structlog
+
 from airflow_delayjobs.common import task_sdk
+from airflow_delayjobs.common.async_log import logged
 from airflow_delayjobs.common.event_loop import call_airflow
 from airflow_delayjobs.common.run_context import now
 from airflow_delayjobs.common.runs import Run
 from airflow_delayjobs.notices.lateness import ENDED, SensorState
 from airflow_delayjobs.waiting.wait import STATUS_KEY, Wait
 
-log = logging.getLogger(__name__)
+log = structlog.get_logger(__name__)
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 15.0
 _PAUSE_PER_SENSOR, _LONGEST_CROWDED_PAUSE = 0.3, 120.0
@@ -121,8 +123,8 @@ class SensorFeed:
             pause = min(pause * 1.4, _LONGEST_PAUSE)
             try:
                 look = await call_airflow(self._look)
-            except Exception:
-                log.exception("Could not look at %s; trying again.", self._sensor)
+            except Exception as error:
+                await logged(log.aerror("Could not look at %s; trying again.", self._sensor, exc_info=error))
                 continue
             if look.state == "running":
                 look = replace(look, running_since=self.latest.running_since or now())

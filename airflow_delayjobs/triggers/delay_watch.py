@@ -12,6 +12,7 @@ from typing import Any
 from airflow.triggers.base import BaseTrigger, TaskSkippedEvent, TaskSuccessEvent, TriggerEvent
 
 from airflow_delayjobs.common import task_sdk
+from airflow_delayjobs.common.async_log import logged
 from airflow_delayjobs.common.event_loop import call_airflow, sleep_until
 from airflow_delayjobs.common.run_context import current_run, is_rerun, now
 from airflow_delayjobs.common.runs import Run
@@ -79,7 +80,7 @@ class DelayWatchTrigger(BaseTrigger):
         return TaskSuccessEvent()
 
     async def _skip(self, run: Run, why: str) -> TriggerEvent:
-        self.log.info("%s", why)
+        await logged(self.log.ainfo("%s", why))
         await self._skip_completions(run, self._watch.completions)
         return TaskSkippedEvent()
 
@@ -90,7 +91,7 @@ class DelayWatchTrigger(BaseTrigger):
         try:
             await call_airflow(task_sdk.skip_downstream, run, instance.task_id, skipped)
         except Exception as error:  # the completion task then finds out for itself, on a worker
-            self.log.warning("Could not tell the completion task: %r", error)
+            await logged(self.log.awarning("Could not tell the completion task: %r", error))
 
     async def _until_news(
         self, run: Run, retry_at: datetime | None = None, late_groups: Sequence[list[str]] = ()
