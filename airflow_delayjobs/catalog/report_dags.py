@@ -19,6 +19,7 @@ from airflow_delayjobs.catalog.sources import Source
 from airflow_delayjobs.catalog.timing import slug
 from airflow_delayjobs.common.dag_folder import dag_file, from_dag_folder
 from airflow_delayjobs.common.text import one_line
+from airflow_delayjobs.notices.language import parse_language
 from airflow_delayjobs.notices.lateness import parse_after
 from airflow_delayjobs.notices.letters import Templates, check_template
 from airflow_delayjobs.notices.news import KINDS
@@ -48,6 +49,7 @@ def report_dags(
     encoding: str | None = None,
     columns: Mapping[str, str] | None = None,
     contact: str | None = None,
+    language: str = "en",
     subject: str | Mapping[str, str] | None = None,
     body: str | Mapping[str, str] | None = None,
 ) -> list[DAG]:
@@ -71,6 +73,7 @@ def report_dags(
     :param encoding: Of a CSV file, where it is guessed wrongly.
     :param columns: For a heading of the file, the column that it stands for, or "extra".
     :param contact: Whom readers may ask. It ends each of their notices.
+    :param language: Of the owners' notices, and of those of rows that name none: "en", "fr", "de" or "es".
     :param subject: A template for readers' notices, or templates by kind, like ``body``.
     """
     if (run and operator) or not (run is operator is None or callable(run or operator)):
@@ -127,6 +130,7 @@ def report_dags(
         smtp_conn_id=smtp_conn_id,
         from_email=from_email,
         contact=one_line(contact or ""),
+        language=parse_language(language),
         templates=Templates(_templates(subject, "subject"), _templates(body, "body")),
     )
     return CatalogDags(catalog).build()

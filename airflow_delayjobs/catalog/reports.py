@@ -13,6 +13,7 @@ from airflow_delayjobs.catalog.days import EVERY_DAY, Days, parse_days, parse_pl
 from airflow_delayjobs.catalog.timing import Timing
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.common.walltime import DayClock, clock_text, parse_zone
+from airflow_delayjobs.notices.language import parse_language
 from airflow_delayjobs.schedules.values import parse_on_holiday
 from airflow_delayjobs.sending.people import Person, parse_people
 
@@ -27,12 +28,6 @@ SWITCH = {
 
 _TASK_ID = re.compile(r"(?!.*\.\.)[\w.-]{1,200}")
 _CODE = re.compile(r"(?=.*[^\W_])[^\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,200}")
-_LANGUAGES = {
-    **dict.fromkeys(("en", "english"), "en"),
-    **dict.fromkeys(("fr", "french", "français", "francais"), "fr"),
-    **dict.fromkeys(("de", "german", "deutsch"), "de"),
-    **dict.fromkeys(("es", "spanish", "español", "espanol"), "es"),
-}
 
 
 @dataclass(frozen=True)
@@ -267,12 +262,11 @@ def _timing(
 def _language(value: str | None) -> str:
     if not _given(value):
         return ""
-    if language := _LANGUAGES.get(re.sub(r"[-_]\w\w$", "", str(value).strip().lower())):
-        return language
-    raise ValueError(
-        f"language={value!r} is not one of en, fr, de, es. "
-        'If the column is not about notices, give report_dags columns={"language": "extra"}.'
-    )
+    try:
+        return parse_language(value)
+    except ValueError as error:
+        mend = 'If the column is not about notices, give report_dags columns={"language": "extra"}.'
+        raise ValueError(f"{error} {mend}") from None
 
 
 def _check_deadlines(entry: GoodRow, deadlines: Mapping[str, DayClock]) -> None:

@@ -18,11 +18,15 @@ def parse_seconds(value: float | timedelta, argument: str, *, zero: bool = False
     return float(seconds)
 
 
-def duration_text(seconds: float) -> str:
-    """``45 seconds``, ``5 minutes``, ``2 hours 10 minutes``."""
+def duration_parts(seconds: float) -> list[tuple[int, str]]:
+    """Rounded as people say it: ``[(2, "hour"), (10, "minute")]``."""
     whole = max(round(seconds), 1)
     if whole < 120 and whole != 60:
-        parts = [(whole, "second")]
-    else:
-        parts = list(zip(divmod(round(whole / 60), 60), ("hour", "minute"), strict=True))
-    return " ".join(f"{count} {unit}{'' if count == 1 else 's'}" for count, unit in parts if count)
+        return [(whole, "second")]
+    parts = zip(divmod(round(whole / 60), 60), ("hour", "minute"), strict=True)
+    return [(count, unit) for count, unit in parts if count]
+
+
+def duration_text(seconds: float) -> str:
+    """``45 seconds``, ``5 minutes``, ``2 hours 10 minutes``."""
+    return " ".join(f"{count} {unit}{'' if count == 1 else 's'}" for count, unit in duration_parts(seconds))

@@ -26,11 +26,13 @@ class Outside(Protocol):
     """:param identity: What tells this catalog's notices from those of any other, in any Airflow.
     :param link: To the Delays page.
     :param contact: Whom readers may ask.
+    :param language: The owners', and that of rows that name none.
     """
 
     identity: list[str]
     link: str
     contact: str
+    language: str
 
     def start(self, make_up: MakeUp, number: int, rows: list[Row]) -> bool:
         """Whether the run exists now."""

@@ -7,12 +7,11 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from airflow_delayjobs.common.durations import duration_text
-from airflow_delayjobs.common.runs import moment_text
 from airflow_delayjobs.desk.book import Book, Calendar, Landings
 from airflow_delayjobs.desk.deliveries import Owed, Status
 from airflow_delayjobs.desk.outside import Outside
 from airflow_delayjobs.desk.rule import DayDecision
+from airflow_delayjobs.notices.language import Language
 from airflow_delayjobs.notices.news import News
 from airflow_delayjobs.notices.owner_wording import OwnerNotice
 from airflow_delayjobs.notices.wording import AT_RISK, Item, Notice, Outlook
@@ -31,15 +30,15 @@ class Stories:
         self._usual: dict[str, datetime | None] = {}
 
     def for_readers(self, news: News) -> Notice:
-        """Its times are in the zone of its first report, but for each report's own due time."""
+        """It has the language and zone of its first report. Each report's due time is in its own zone."""
         today = self.today
         about = sorted((today.statuses[key] for key in news.facts), key=lambda one: one[0].due)
         main = [(owed, status) for owed, status in about if news.facts[owed.key].reason != AT_RISK]
-        zone = main[0][0].row.zone
+        zone, language = main[0][0].row.zone, Language(main[0][0].row.language or self.outside.language)
 
         def item(owed: Owed) -> Item:
             fact = news.facts[owed.key]
-            return Item(owed.row.name, fact.kind, fact.reason, self._text(owed.due, owed.row.zone))
+            return Item(owed.row.name, fact.kind, fact.reason, self._text(owed.due, owed.row.zone, language))
 
         items = [item(owed) for owed, _ in main]
         due = items[0].due
@@ -58,22 +57,23 @@ class Stories:
             sources=sorted(self.calendar.sources[source].name for source in sources),
             run_date=today.day,
             due=due,
-            now=self._text(self.now, zone),
-            interval=duration_text(max(wait.interval for wait in waits)).removeprefix("1 ") if waits else "",
-            until=self._text(until, zone),
+            now=self._text(self.now, zone, language),
+            interval=language.period(max(wait.interval for wait in waits)) if waits else "",
+            until=self._text(until, zone, language),
             goes_anyway=goes_anyway,
-            outlooks=self._outlooks(late, zone) if news.kind == "delayed" else [],
+            outlooks=self._outlooks(late, zone, language) if news.kind == "delayed" else [],
             contact=self.outside.contact,
+            language=language,
         )
 
     def for_owner(self, source: str, due: datetime) -> OwnerNotice:
-        today, zone = self.today, self.calendar.zone
+        today, zone, language = self.today, self.calendar.zone, Language(self.outside.language)
         incident, kind = today.record.incidents[source], today.owner_news[source].kind
         needing = [one for one in today.statuses.values() if source in one[0].row.terms.sources]
         needing.sort(key=lambda one: one[0].due)
 
         def item(owed: Owed) -> Item:
-            return Item(owed.row.name, kind, due=self._text(owed.due, owed.row.zone))
+            return Item(owed.row.name, kind, due=self._text(owed.due, owed.row.zone, language))
 
         waits = [wait for one, wait in _waits([status for _, status in needing]) if one == source]
         return OwnerNotice(
@@ -81,8 +81,8 @@ class Stories:
             source=self.calendar.sources[source].name,
             run_date=today.day,
             data_date=self.outside.data_date(source, today.day),
-            since=self._text(incident.since, zone),
-            now=self._text(self.now, zone),
+            since=self._text(incident.since, zone, language),
+            now=self._text(self.now, zone, language),
             reports=[item(owed) for owed, status in needing if _was_held(kind, owed, status, source)],
             at_risk=[
                 item(owed) for owed, status in needing if status.state == "upcoming" and kind != "ready"
@@ -90,11 +90,12 @@ class Stories:
             question=self.outside.question(source, due),
             answer=incident.answer,
             link=self.outside.link,
-            until=self._text(max((wait.gives_up_at for wait in waits), default=None), zone),
-            outlooks=self._outlooks([source], zone) if kind == "delayed" else [],
+            until=self._text(max((wait.gives_up_at for wait in waits), default=None), zone, language),
+            outlooks=self._outlooks([source], zone, language) if kind == "delayed" else [],
+            language=language,
         )
 
-    def _outlooks(self, sources: Collection[str], zone: str) -> list[Outlook]:
+    def _outlooks(self, sources: Collection[str], zone: str, language: Language) -> list[Outlook]:
         """An admin's word takes the place of our estimate, and a time that has passed is not repeated."""
         outlooks = []
         for source in sorted(sources):
@@ -103,7 +104,12 @@ class Stories:
             usual = None if said else self._usually_by(source)
             name = self.calendar.sources[source].name
             outlooks.append(
-                Outlook(name, self._text(eta, zone), self._text(usual, zone), said.note if said else "")
+                Outlook(
+                    name,
+                    self._text(eta, zone, language),
+                    self._text(usual, zone, language),
+                    said.note if said else "",
+                )
             )
         return outlooks
 
@@ -114,8 +120,8 @@ class Stories:
             self._usual[source] = expected.by if expected else None
         return self._usual[source]
 
-    def _text(self, moment: datetime | None, zone: str) -> str:
-        return moment_text(moment, ZoneInfo(zone), self.today.day) if moment else ""
+    def _text(self, moment: datetime | None, zone: str, language: Language) -> str:
+        return language.time(moment, ZoneInfo(zone), self.today.day)
 
 
 def _was_held(kind: str, owed: Owed, status: Status, source: str) -> bool:

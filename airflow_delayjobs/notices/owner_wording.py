@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
-from airflow_delayjobs.notices.wording import Item, Outlook, outlook_paragraph
+from airflow_delayjobs.notices.language import Language
+from airflow_delayjobs.notices.wording import Item, Outlook, bullets, outlook_paragraph
 
 
 @dataclass(frozen=True)
 class OwnerNotice:
-    """Times are already local text.
+    """Times are already text, in its language.
 
     :param reports: Those held, or in an ending those that the wait's end decided.
     :param question: What is asked of the source, such as its query.
@@ -31,52 +32,48 @@ class OwnerNotice:
     link: str
     until: str = ""
     outlooks: Sequence[Outlook] = ()
+    language: Language = field(default_factory=Language)
 
     @property
     def day(self) -> str:
-        return f"{self.run_date.day} {self.run_date:%B %Y}"
+        return self.language.day(self.run_date)
 
     def variables(self) -> dict[str, Any]:
         return {"kind": self.kind, "source": self.source, "run_date": self.run_date, "day": self.day}
 
     def subject(self) -> str:
-        return f"{self._headline()} ({self.day})"
+        return self.language.say("subject", headline=self._headline(), day=self.day)
 
     def body(self) -> str:
-        story, heading = {
-            "delayed": (f"has been missing since {self.since}", "Held"),
-            "ready": (f"has arrived. It had been missing since {self.since}", "No longer held by it"),
-            "incomplete": ("was not confirmed, and the wait is over", "Released without it"),
-            "not_coming": ("was not confirmed, and we have stopped waiting", "Not sent"),
-        }[self.kind]
-        plan = {
-            "delayed": self.until and f" We will keep checking until {self.until}.",
-            "ready": "",
-        }.get(self.kind, " We will write again if it comes after all.")
+        say = self.language.say
+        story = [
+            say(f"owner_story.{self.kind}", day=self.language.day(self.data_date), since=self.since),
+            say("when.now", now=self.now),
+        ]
+        if self.kind == "delayed" and self.until:
+            story.append(say("owner.checking_until", until=self.until))
+        elif self.kind in ("incomplete", "not_coming"):
+            story.append(say("owner.write_again"))
         paragraphs = [
             f"{self._headline()}.",
-            f"Its data for {self.data_date.day} {self.data_date:%B %Y} {story}. It is now {self.now}.{plan}",
-            *outlook_paragraph(self.outlooks),
-            *_section(heading, self.reports),
-            *_section("At risk", self.at_risk),
-            f"The check:\n{self.question}",
-            f"Its last answer: {self.answer or 'none'}",
+            " ".join(story),
+            *outlook_paragraph(self.outlooks, self.language),
+            *self._section(self.kind, self.reports),
+            *self._section("at_risk", self.at_risk),
+            f"{say('owner.check')}\n{self.question}",
+            say("owner.answer" if self.answer else "owner.no_answer", answer=self.answer),
             self.link,
         ]
         return "\n\n".join(paragraphs) + "\n"
 
     def _headline(self) -> str:
-        held = f", holding {len(self.reports)} report{'s' * (len(self.reports) != 1)}" * bool(self.reports)
-        if self.at_risk and not held:
-            held = f", putting reports at risk from {self.at_risk[0].due}"
-        state = {
-            "delayed": f"delayed{held}",
-            "ready": "ready",
-            "incomplete": "incomplete, and no longer holds its reports",
-            "not_coming": "not coming in time for its reports",
-        }[self.kind]
-        return f"{self.source} is {state}"
+        say = self.language.say
+        if self.kind == "delayed" and self.reports:
+            return say("owner_headline.holding", len(self.reports), source=self.source)
+        if self.kind == "delayed" and self.at_risk:
+            return say("owner_headline.at_risk", source=self.source, due=self.at_risk[0].due)
+        return say(f"owner_headline.{self.kind}", source=self.source)
 
-
-def _section(heading: str, items: Sequence[Item]) -> list[str]:
-    return [f"{heading}:", "\n".join(f"- {item.label}" for item in items)] if items else []
+    def _section(self, heading: str, items: Sequence[Item]) -> list[str]:
+        lines = [item.label(self.language) for item in items]
+        return [self.language.say(f"owner_heading.{heading}"), bullets(lines)] if lines else []

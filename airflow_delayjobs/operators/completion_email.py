@@ -39,7 +39,7 @@ class CompletionEmailOperator(MailTask):
     time, and never changes the run's state. It fails for mail that could not be delivered. It also fails,
     with no alert, after a report that failed, so that clearing the failed tasks includes it.
 
-    :param delay_email: The delay task. Its recipients, mail server and sender are used.
+    :param delay_email: The delay task. Its recipients, language, mail server and sender are used.
     :param notify_ready: False for reports that arrive by mail anyway. For a digest it may instead list the
         task ids of the reports that are worth a "ready".
     :param subject: Templates by kind ("ready", "incomplete", "not_coming") that replace the standard ones.
@@ -202,7 +202,8 @@ class CompletionEmailOperator(MailTask):
             sources=self.delay.sources_of([sensor for report in news.facts for sensor in sensors[report]]),
             run_date=run.date,
             due=run.clock_text(run.due),
-            now=run.time_text(now()),
+            now=self.delay.language.time(now(), run.zone, run.date),
+            language=self.delay.language,
         )
 
     def _announces(self, report: str) -> bool:

@@ -14,9 +14,9 @@ from airflow.sdk.configuration import conf
 from airflow.sdk.exceptions import AirflowRescheduleException, AirflowSkipException
 
 from airflow_delayjobs.common import task_sdk
-from airflow_delayjobs.common.durations import duration_text
 from airflow_delayjobs.common.run_context import current_run, is_rerun, now
 from airflow_delayjobs.common.text import one_line
+from airflow_delayjobs.notices.language import Language, parse_language
 from airflow_delayjobs.notices.lateness import ON_TIME, SensorState, Watch, parse_after
 from airflow_delayjobs.notices.letters import Templates, check_template
 from airflow_delayjobs.notices.news import Fact, News, who_must_hear
@@ -53,6 +53,7 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
     :param to: Addresses, ``SqlRecipients``, a list of these, or a mapping from a report's task id to these.
     :param after: A grace period, or a time on the run date ("11:00"), before which nobody is told.
     :param report: The report's name, or several. By default the DAG's display name.
+    :param language: Of its notices and its completion task's: "en", "fr", "de" or "es".
     :param subject: A template that replaces the standard subject.
     :param body: A template that replaces the standard text.
     :param smtp_conn_id: The connection to the mail server.
@@ -70,6 +71,7 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
         to: To | Mapping[str, To],
         after: timedelta | str | time | None = None,
         report: str | Sequence[str] | None = None,
+        language: str = "en",
         subject: str | None = None,
         body: str | None = None,
         smtp_conn_id: str = "smtp_default",
@@ -109,6 +111,7 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
             if isinstance(to, Mapping)
             else {THE_REPORT: parse_to(to)}
         )
+        self.language = Language(parse_language(language))
         self.sensor_ids = list(ours)
         self.completion_ids: list[str] = []
         self.watch = Watch(ours, [sorted(ours)], parse_after(after))
@@ -278,11 +281,12 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
             sources=self.sources_of(list(awaited)),
             run_date=run.date,
             due=run.clock_text(run.due),
-            now=run.time_text(now()),
-            interval=duration_text(interval).removeprefix("1 ") if interval else "",
-            until=run.time_text(ends) if ends else "",
+            now=self.language.time(now(), run.zone, run.date),
+            interval=self.language.period(interval) if interval else "",
+            until=self.language.time(ends, run.zone, run.date),
             goes_anyway=goes_anyway and len(waits) == len(awaited),
             ending_follows=bool(self.completion_ids),
+            language=self.language,
         )
 
     def readers(
