@@ -96,7 +96,7 @@ class _Outside:
 
         self._task, self._catalog, self._context = task, catalog, context
         self._directories: dict[datetime, Directory] = {}
-        self.contact = catalog.contact
+        self.contact, self.language = catalog.contact, catalog.language
         self.identity = [deployment(), catalog.name]
         base = conf.get("api", "base_url", fallback=None) or "http://localhost:8080"
         self.link = f"{base.rstrip('/')}/plugin/delays"

@@ -38,6 +38,7 @@ class WatchersFacts:
 class Desk:
     identity = ["simulation", "shop"]
     contact = ""
+    language = "en"
     link = "https://airflow.example.com/plugin/delays"
 
     def __init__(self, world):
