@@ -189,16 +189,19 @@ class CatalogDags:
 
     def _desk(self, good: list[GoodRow], bad: list[BadRow], sensors: dict[str, Any]) -> DAG:
         from airflow_delayjobs.catalog.desk_task import DeskOperator
-        from airflow_delayjobs.triggers.desk import DeskTrigger
+        from airflow_delayjobs.triggers.desk import DeskTrigger, ReadingTrigger
 
         catalog = self.catalog
         plan = catalog.plan(good, bad, sensors)
-        watcher = AssetWatcher(f"{catalog.name}_watcher", DeskTrigger(catalog.name, plan.digest))
+        watchers = [
+            AssetWatcher(f"{catalog.name}_watcher", DeskTrigger(catalog.name)),
+            AssetWatcher(f"{catalog.name}_list", ReadingTrigger(catalog.name, plan.digest)),
+        ]
         defaults = catalog.dag_args.get("default_args") or {}
         with DAG(
             desk_id(catalog.name),
             description="Accounts for each report of the catalog, and tells its readers. Leave it unpaused.",
-            schedule=Asset(book_name(catalog.name), watchers=[watcher]),
+            schedule=Asset(book_name(catalog.name), watchers=watchers),
             is_paused_upon_creation=False,
             catchup=False,
             max_active_runs=1,

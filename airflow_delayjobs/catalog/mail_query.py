@@ -30,7 +30,7 @@ def mail_query(conn_id: str, **arguments: Any) -> Callable[..., QueryEmailOperat
     """
     from airflow_delayjobs.operators.query_email import QueryEmailOperator
 
-    stand_ins = {"sql": "SELECT 1", "to": "a@example.com", "subject": "-"}
+    stand_ins: dict[str, Any] = {"sql": "SELECT 1", "to": "a@example.com", "subject": "-"}
     QueryEmailOperator(task_id="trial", conn_id=conn_id, **stand_ins | arguments)  # a mistake is no row's
 
     def operator(report: Report, **task: Any) -> QueryEmailOperator:
@@ -40,7 +40,7 @@ def mail_query(conn_id: str, **arguments: Any) -> Callable[..., QueryEmailOperat
         if not ending:
             raise ValueError(f"format={cells['format']!r} must be XLSX or CSV.")
         name = f"{{{{ {one_line(report.name)[:150]!r} }}}}"  # a row's text is no template
-        own = {
+        own: dict[str, Any] = {
             "sql": _query_file(cells.get("query", ""), dag),
             "to": catalog.mail_readers(row),
             "subject": f"{name} ({{{{ run_date }}}})",

@@ -4,7 +4,7 @@
 |---|---|
 | ``head``, ``calendar``, ``rows/N``, ``day/DATE``, ``told/DATE/N``, ``landings/SOURCE`` | the desk |
 | ``announcement/DATE/SOURCE`` | an admin |
-| ``parsed`` | the watcher |
+| ``parsed`` | the trigger that stands for the parser's reading |
 | ``sent/DATE/CODE/N``, ``claim/DATE/CODE/N`` | that report's task |
 | ``bell``, ``asked/DAG``, ``answer/SOURCE`` | any task; a lost write only delays or repeats a look |
 """
@@ -33,7 +33,7 @@ R = TypeVar("R", bound=Record)
 class Head(Record):
     """The desk's own state. It is written last, so a change in it says that the rest may have changed.
 
-    :param parsed: The digest of the parser's reading at the desk's last run.
+    :param parsed: Since when the parser's reading stood, at the desk's last run.
     :param handled: The work that the desk has seen and could not do, such as mail during an outage.
     :param alarm: When the desk must run though nothing has changed.
     """
@@ -41,7 +41,7 @@ class Head(Record):
     began: Moment
     pruned_before: Day
     ran_at: Moment | None = None
-    parsed: str = ""
+    parsed: Moment | None = None
     handled: str = ""
     alarm: Moment | None = None
     open_days: list[Day] = field(default_factory=list)
@@ -69,7 +69,7 @@ class RowPage(Record):
 
 @dataclass(frozen=True)
 class Parsed(Record):
-    """The catalog that Airflow's DAGs are made from, and since when."""
+    """The catalog that Airflow's DAGs are made from, and since when. No ``digest``: it has just changed."""
 
     digest: str
     since: Moment

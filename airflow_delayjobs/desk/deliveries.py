@@ -121,7 +121,8 @@ class DayView:
     def _with_promise(self, owed: Owed, status: Status) -> Status:
         if not owed.promised or status.state not in ("starting", "held", "released") or owed.known.in_doubt:
             return status
-        broken = max(owed.promised, (owed.known.changed_at or owed.known.since) + 2 * SETTLING)
+        edited = owed.known.changed_at or owed.known.since
+        broken = owed.promised if edited < owed.promised else edited + 2 * SETTLING
         if status.late_from and status.late_from <= broken:
             return status
         return replace(status, late_from=broken, reason=status.reason if status.state == "held" else OVERDUE)
@@ -236,8 +237,19 @@ class DayView:
             return Status("starting", NOT_STARTED, self._overdue(owed), run=made[-1].run)
         run = RunId.scheduled(terms.dag_id, owed.due)
         late_from = max(self._overdue(owed), self.now + SCHEDULERS_TURN)  # the make-up run has its chance
-        needs_run = owed.due if self.facts.states(run) else owed.due + SCHEDULERS_TURN
-        return Status("starting", NOT_STARTED, late_from, run=run, needs_run=needs_run)
+        return Status("starting", NOT_STARTED, late_from, run=run, needs_run=self._next_make_up(owed, run))
+
+    def _next_make_up(self, owed: Owed, scheduled: RunId) -> datetime:
+        """Airflow goes first. It stores an edited DAG up to a parse late, so each try waits twice as long."""
+        first = owed.due if self.facts.states(scheduled) else owed.due + SCHEDULERS_TURN
+        moments = [first, *([owed.known.changed_at + SCHEDULERS_TURN] if owed.known.changed_at else [])]
+        pause = SCHEDULERS_TURN / 2 * 2 ** len(self._make_ups.get(owed.key, ()))
+        alike = (
+            one
+            for one in self.book.day(self.day).make_ups
+            if (one.dag_id, one.due) == (scheduled.dag_id, owed.due)
+        )
+        return max([*moments, *(one.made_at + pause for one in alike)])
 
     def _watched(self, owed: Owed) -> Status:
         if self.now < owed.due:

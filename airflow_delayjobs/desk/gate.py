@@ -139,6 +139,8 @@ def may_send(request: Request, book: Book, facts: Facts, now: datetime) -> Verdi
     if why := _not_owed(request, known and known.settled(now)):
         return Verdict("stand_down", why)
     verdict = by_sensors(request, facts, now)
+    if verdict.action == "wait":
+        return _as_sent(request, book) or verdict
     return (verdict.action == "send" and _against_rivals(request, known, book, facts)) or verdict
 
 
@@ -156,7 +158,7 @@ def _is_fresh_edit(request: Request, known: KnownRow | None, book: Book, now: da
         return False
     if request.pinned:  # it cannot see an edit, so it gives the desk a moment to take one in
         parsed, head = book.get(Parsed), book.get(Head)
-        if parsed and head and parsed.digest != head.parsed and now < parsed.since + SETTLING:
+        if parsed and head and parsed.since != head.parsed and now < parsed.since + SETTLING:
             return True
     settled = known and known.settled(now)
     return not settled or (settled.row.terms, settled.standing) != (request.terms, "good")
@@ -205,12 +207,19 @@ def _against_rivals(request: Request, known: KnownRow | None, book: Book, facts:
             for run_id, states in facts.states_of_task(dag_id, task_id).items():
                 if (dag_id, run_id) != me and SENDING.intersection(states):
                     return Verdict("wait", f"Run {run_id} of {dag_id} may be sending it.")
-    sent = book.get(SentReport, day, request.key)
-    if sent and not (request.new_copy and (sent.dag_id, sent.run_id) == me):
-        return Verdict("stand_down", f"Run {sent.run_id} of {sent.dag_id} has sent it.")
-    if contested and not sent and (one := book.day(day).deliveries.get(request.key)) and one.outcome in SENT:
+    if verdict := _as_sent(request, book):
+        return verdict
+    recorded = book.day(day).deliveries.get(request.key) if contested and not request.new_copy else None
+    if recorded and recorded.outcome in SENT:  # as by a run from before the book
         return Verdict("stand_down", "It has been sent already.")
     return Verdict("claim") if contested and claim != request.claim else None
+
+
+def _as_sent(request: Request, book: Book) -> Verdict | None:
+    sent = book.get(SentReport, request.run.date, request.key)
+    if not sent or (request.new_copy and (sent.dag_id, sent.run_id) == request.run_id):
+        return None
+    return Verdict("stand_down", f"Run {sent.run_id} of {sent.dag_id} has sent it.")
 
 
 def record_sending(request: Request, had_data: bool, book: Book, now: datetime) -> None:

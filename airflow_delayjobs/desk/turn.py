@@ -52,9 +52,10 @@ class Turn:
     def run(self, plan: Plan) -> list[Undelivered]:
         """Returns the notices that it has given up."""
         book, now = self.book, self.now
-        parsed = book.get(Parsed) or Parsed("", now)
+        parsed = book.get(Parsed)
+        digest = parsed.digest if parsed else ""
         # The parser's time counts where it read the same: the scheduler may have been down since.
-        head, calendar = self._take_in(plan, parsed.since if parsed.digest == plan.digest else now)
+        head, calendar = self._take_in(plan, parsed.since if parsed and digest == plan.digest else now)
         adopt_earlier_runs(book, self.facts, self.outside.identity[0], now)
         decision = self._decide(calendar)
         book.put(head := replace(head, open_days=[today.day for today in decision.days]))
@@ -63,7 +64,7 @@ class Turn:
             self._keep_times(today, calendar)
             book.put(today.record, today.day)
             # Until the parser has read the edit too, there may be no DAG to start, or an outdated one.
-            self._start_runs(today, in_step=parsed.digest == plan.digest)
+            self._start_runs(today, in_step=digest in ("", plan.digest))
             count, failed[today.day] = Telling(today, calendar, book, self.outside, now).send()
             sent += count
         stuck_since = self._settle(decision, failed, now if sent else head.stuck_since or now)
@@ -73,7 +74,7 @@ class Turn:
                 began=head.began,
                 pruned_before=self._erase_old_days(head.pruned_before),
                 ran_at=now,
-                parsed=parsed.digest,
+                parsed=parsed.since if parsed else None,
                 handled=seen.digest if set(after.work) <= set(decision.work) else "",
                 alarm=min(filter(None, [*self._alarms, after.alarm, now + AHEAD - timedelta(days=2)])),
                 open_days=[one.day for one in after.days if one.is_open],

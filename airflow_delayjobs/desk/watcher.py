@@ -22,11 +22,21 @@ class KeptFacts(Facts, Protocol):
     def forget(self, runs: Collection[RunId]) -> None: ...
 
 
+def note_reading(book: Book, digest: str, since: datetime) -> None:
+    """Airflow's DAGs are made from this reading of the catalog."""
+    if not (parsed := book.get(Parsed)) or parsed.digest != digest:
+        book.put(Parsed(digest, since))
+        book.put(Bell(since))
+
+
+def note_change(book: Book, digest: str, now: datetime) -> None:
+    """They no longer are."""
+    if (parsed := book.get(Parsed)) and parsed.digest == digest:
+        note_reading(book, "", now)
+
+
 @dataclass
 class Watcher:
-    """:param digest: The parser's reading of the catalog, since ``started``."""
-
-    digest: str
     started: datetime
     book: Book
     new_facts: Callable[[], KeptFacts]
@@ -49,8 +59,11 @@ class Watcher:
                 return None, now + AFTER_WAKING
             self._woke = self.decision = None
         decision, head = self._decide(now)
-        why = None
-        if not head or head.parsed != self.digest:
+        why, parsed = None, self.book.get(Parsed)
+        if not parsed and now < self.started + WAKE_AGAIN:  # a new book waits to hear since when it is owed
+            self.decision = None
+            return None, now + AFTER_WAKING
+        if not head or (parsed and head.parsed != parsed.since):
             why = "the catalog has changed"
         elif head.alarm and head.alarm <= now:
             why = "its alarm"
@@ -76,8 +89,6 @@ class Watcher:
             book.forget("head", "announcement", "asked", "sent", "parsed")
             if last is None or book.get(Head) != before:
                 book.forget()
-            if not (parsed := book.get(Parsed)) or parsed.digest != self.digest:
-                book.put(Parsed(self.digest, self.started))
             self._facts, self._bell, self._read_at = self.new_facts(), bell, now
         elif last.runs or now >= last.look_again:
             self._facts.forget(last.runs)

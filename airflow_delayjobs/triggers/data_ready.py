@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import asyncio
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator
 from datetime import timedelta
 from typing import Any
 
 from airflow.triggers.base import BaseTrigger, TaskSuccessEvent, TriggerEvent
 
 from airflow_delayjobs.common import task_sdk
+from airflow_delayjobs.common.async_log import logged
 from airflow_delayjobs.common.event_loop import after_other_calls, call_airflow, sleep_until
 from airflow_delayjobs.common.run_context import now
 from airflow_delayjobs.notices.lateness import SensorState
@@ -19,7 +19,6 @@ from airflow_delayjobs.waiting.shared_checks import Question, SqlQuestion
 from airflow_delayjobs.waiting.wait import SETTLE, STATUS_KEY, DeferredWait, Wait
 
 _REFRESH = timedelta(minutes=10)
-_LOG_SECONDS = 5
 
 
 class DataReadyTrigger(BaseTrigger):
@@ -51,7 +50,7 @@ class DataReadyTrigger(BaseTrigger):
                 if scheduled and self._task.ends_task and wait.outcome == "succeed":
                     if self._task.push_result:
                         await self._call(task_sdk.publish_result, wait.result())
-                    await _logged(self.log.ainfo("%s", wait.describe(self._run)))
+                    await logged(self.log.ainfo("%s", wait.describe(self._run)))
                     # Airflow parses the DAG file for each batch of such events, so let them go in one.
                     await after_other_calls()
                     await api_server.wait_until_up()
@@ -63,7 +62,7 @@ class DataReadyTrigger(BaseTrigger):
                 await self._publish()
             except Exception as error:
                 kind = type(error).__name__
-                await _logged(self.log.awarning("Handing over to a worker, after %s: %s", kind, error))
+                await logged(self.log.awarning("Handing over to a worker, after %s: %s", kind, error))
             if scheduled:
                 await sleep_until(settled)
                 await api_server.wait_until_up()
@@ -82,7 +81,7 @@ class DataReadyTrigger(BaseTrigger):
                 # that ran the query speaks for the rest, unless a restart must not forget this check.
                 counts = before.max_checks or _standing(before) != _standing(self._wait)
                 if self._wait.phase == "waiting" and (ran_query or counts or now() - refreshed > _REFRESH):
-                    await _logged(self.log.ainfo("%s", self._wait.describe(self._run)))
+                    await logged(self.log.ainfo("%s", self._wait.describe(self._run)))
                     await self._publish()
                     refreshed = now()
 
@@ -95,18 +94,10 @@ class DataReadyTrigger(BaseTrigger):
         try:
             await self._call(task_sdk.publish, STATUS_KEY, self._wait.to_stored())
         except Exception as error:
-            await _logged(self.log.awarning("Could not publish the status: %r", error))
+            await logged(self.log.awarning("Could not publish the status: %r", error))
 
     async def _call(self, function: Any, *arguments: Any) -> Any:
         return await call_airflow(function, self._run, self._task_id, *arguments, self._task.map_index)
-
-
-async def _logged(line: Coroutine[Any, Any, None]) -> None:
-    """A plain log call writes to a blocking socket, and so would pause every trigger.
-
-    An asynchronous one waits for the loop's few threads, which other providers' hung calls may all hold.
-    """
-    await asyncio.wait([asyncio.create_task(line)], timeout=_LOG_SECONDS)
 
 
 def _standing(wait: Wait) -> tuple[Any, ...]:

@@ -1,4 +1,4 @@
-"""The watcher of a catalog's book, which wakes its desk."""
+"""The watchers of a catalog's book."""
 
 from __future__ import annotations
 
@@ -10,16 +10,55 @@ from typing import Any
 
 from airflow.triggers.base import BaseEventTrigger, TriggerEvent
 
+from airflow_delayjobs.common.async_log import logged
+from airflow_delayjobs.common.event_loop import call_airflow, sleep_until
 from airflow_delayjobs.common.run_context import now
+from airflow_delayjobs.common.threads import in_thread
+from airflow_delayjobs.desk import task_sdk
+from airflow_delayjobs.desk.book import desk_id
+from airflow_delayjobs.desk.watcher import Watcher, note_change, note_reading
 
-CLASS_PATH = "airflow_delayjobs.triggers.desk.DeskTrigger"
-_AFTER_AN_ERROR = timedelta(seconds=10)
+_AFTER_AN_ERROR = timedelta(seconds=5)
+_QUIET_ERRORS = 6
+"""A new asset has no store until the scheduler has seen it."""
 
 
 class DeskTrigger(BaseEventTrigger):
-    """An event only wakes the desk, which reads everything itself. So a lost or repeated one does no harm.
+    """An event only wakes the desk, which reads everything itself. So a lost or repeated one does no harm."""
 
-    :param digest: Changes with the catalog, which makes Airflow replace the watcher.
+    def __init__(self, catalog: str, version: int = 1, **_: Any) -> None:
+        super().__init__()
+        self.catalog, self.version = catalog, version
+
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        return f"{__name__}.DeskTrigger", {"catalog": self.catalog, "version": self.version}
+
+    async def run(self) -> AsyncIterator[TriggerEvent]:
+        watcher = Watcher(
+            now(),
+            task_sdk.open_book(self.catalog),
+            partial(task_sdk.SdkFacts, sees_pauses=False),
+            partial(task_sdk.desk_is_busy, desk_id(self.catalog)),
+        )
+        errors = 0
+        while True:
+            try:
+                why, again = await asyncio.wrap_future(in_thread(lambda: watcher.look(now())))
+                errors = 0
+            except Exception as error:
+                why, again, errors = None, now() + _AFTER_AN_ERROR, errors + 1
+                if errors % _QUIET_ERRORS == 0:
+                    await logged(self.log.awarning("Cannot look at the book of %s: %r", self.catalog, error))
+            if why:
+                yield TriggerEvent({"why": why})
+            await sleep_until(again)
+
+
+class ReadingTrigger(BaseEventTrigger):
+    """Stands for the parser's reading of the catalog: Airflow replaces it when ``digest`` changes.
+
+    Airflow drops the old trigger at one parse, and adds the new one only at the next. So its end is news
+    too, and the watching is left to a trigger whose arguments never change.
     """
 
     def __init__(self, catalog: str, digest: str, version: int = 1, **_: Any) -> None:
@@ -27,28 +66,19 @@ class DeskTrigger(BaseEventTrigger):
         self.catalog, self.digest, self.version = catalog, digest, version
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
-        return CLASS_PATH, {"catalog": self.catalog, "digest": self.digest, "version": self.version}
+        arguments = {"catalog": self.catalog, "digest": self.digest, "version": self.version}
+        return f"{__name__}.ReadingTrigger", arguments
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        from airflow_delayjobs.common.event_loop import sleep_until
-        from airflow_delayjobs.common.threads import in_thread
-        from airflow_delayjobs.desk import task_sdk
-        from airflow_delayjobs.desk.book import desk_id
-        from airflow_delayjobs.desk.watcher import Watcher
-
-        watcher = Watcher(
-            self.digest,
-            now(),
-            task_sdk.open_book(self.catalog),
-            partial(task_sdk.SdkFacts, sees_pauses=False),
-            partial(task_sdk.desk_is_busy, desk_id(self.catalog)),
-        )
+        since = now()
         while True:
             try:
-                why, again = await asyncio.wrap_future(in_thread(lambda: watcher.look(now())))
-            except Exception as error:  # a new asset has no store until the scheduler has seen it
-                self.log.warning("Could not look at the book of %s: %r", self.catalog, error)
-                why, again = None, now() + _AFTER_AN_ERROR
-            if why:
-                yield TriggerEvent({"why": why})
-            await sleep_until(again)
+                await call_airflow(note_reading, task_sdk.open_book(self.catalog), self.digest, since)
+                break
+            except Exception:  # the other watcher says what is wrong with the book
+                await sleep_until(now() + _AFTER_AN_ERROR)
+        await sleep_until(None)
+        yield TriggerEvent({})  # never reached, but a trigger must be a generator
+
+    async def on_kill(self) -> None:
+        await call_airflow(note_change, task_sdk.open_book(self.catalog), self.digest, now())

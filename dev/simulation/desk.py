@@ -1,11 +1,12 @@
 """The real watcher and the real desk, with a simulated outside."""
 
 from datetime import timedelta
+from functools import partial
 from types import SimpleNamespace
 
 from airflow_delayjobs.desk.book import Book, Head
 from airflow_delayjobs.desk.turn import Turn
-from airflow_delayjobs.desk.watcher import AFRESH, Watcher
+from airflow_delayjobs.desk.watcher import AFRESH, Watcher, note_change, note_reading
 from airflow_delayjobs.sending.loop import Round
 from airflow_delayjobs.sending.message import Letter
 from airflow_delayjobs.sending.people import Person
@@ -49,17 +50,24 @@ class Desk:
         self.mail_is_down = False
         self.refused = set()
         self.lost_wake_ups = 0
-        self._watcher = self._next_look = self._changed = None
+        self._watcher = self._next_look = self._changed = self._digest = None
         self._woken = False
 
     def replace_watcher(self, restart=False):
         world = self.world
-        digest = world.airflow.parsed.plan.digest
+        digest = None if self.paused else world.airflow.parsed.plan.digest
+        if self._digest not in (None, digest):
+            note_change(Book(world.store), self._digest, world.now)
+            self._digest = None
+            world.after(30, self.replace_watcher)  # Airflow adds the new trigger a parse later
+        elif digest:
+            note_reading(Book(world.store), digest, world.now)
+            self._digest = digest
         if self.paused:
             self._watcher = None
-        elif restart or not self._watcher or self._watcher.digest != digest:
-            facts = lambda: WatchersFacts(world.airflow)  # noqa: E731
-            self._watcher = Watcher(digest, world.now, Book(world.store), facts, lambda: self._woken)
+        elif restart or not self._watcher:
+            facts = partial(WatchersFacts, world.airflow)
+            self._watcher = Watcher(world.now, Book(world.store), facts, lambda: self._woken)
             self._look_at(world.now + timedelta(seconds=2))
 
     def pause(self, paused):

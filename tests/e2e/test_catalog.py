@@ -32,9 +32,10 @@ class Shop:
     def address(self, name):
         return f"{name}.{self.name}@example.com"
 
-    def write(self, *rows, parse=True):
-        self.list.write_text("\n".join(["code,name,at,recipients,delivery,source", *rows]))
-        if parse:
+    def write(self, *rows, ahead=False):
+        text = "\n".join(["code,name,at,recipients,delivery,source", *rows])
+        self.list.with_suffix(".ahead" if ahead else ".csv").write_text(text)
+        if not ahead:
             self.parse()
 
     def parse(self):
@@ -126,10 +127,11 @@ def worker_reads_the_edit_first(open_shop):
     shop = open_shop("worker_reads_the_edit_first")
     shop.write(shop.row("a"), shop.row("gone", to="bob"))
     shop.hears("bob", "delayed")
-    shop.write(shop.row("a", "orders + ledger"), parse=False)
+    shop.write(shop.row("a", "orders + ledger"), ahead=True)
     shop.load("orders")
     [run] = shop.runs_at(-1)
     run.wait_for_task("a", "up_for_reschedule", timeout=PATIENCE)
+    shop.list.with_suffix(".ahead").replace(shop.list)
     shop.parse()
     assert "taken off the day's list" in text_of(shop.hears("bob", "delayed", "not coming"))
     assert shop.sent() == []
@@ -147,7 +149,9 @@ def cut_short(open_shop):
     shop.write(rows[0].removesuffix(" + ledger"))
     shop.runs_at(-1)[0].wait_for_task("a", "up_for_reschedule", timeout=100)
     shop.write(*rows)
-    time.sleep(45)
+    time.sleep(35)  # Airflow stores a DAG at most every 30 seconds
+    shop.parse()
+    time.sleep(20)
     assert shop.sent() == []
     shop.load("ledger")
     shop.hears("ann", "delayed", "ready")
@@ -194,7 +198,7 @@ def mapped(open_shop):
     shop = open_shop("mapped")
     shop.write(shop.row("a", minutes=-120))
     shop.runs("desk")[0].wait(PATIENCE)
-    shop.airflow.trigger(f"mapped_{shop.began - timedelta(minutes=120):%H%M%S}_daily", "by hand")
+    shop.airflow.trigger(f"mapped_{shop.began - timedelta(minutes=120):%H%M%S}_daily", "by_hand")
     shop.hears("ann", "delayed")
     shop.load("orders")
     shop.hears("ann", "delayed", "ready")

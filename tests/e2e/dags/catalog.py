@@ -4,13 +4,14 @@ import os
 from datetime import timedelta
 from pathlib import Path
 
-from airflow.sdk import DAG, task
+from airflow.sdk import DAG, get_parsing_context, task
 
 from airflow_delayjobs import Source, report_dags
 from airflow_delayjobs.desk import gate
 
 NAME = Path(__file__).stem
 LIST = Path(__file__).with_suffix(".csv")
+AHEAD = LIST.with_suffix(".ahead")  # an edit that workers see, and the parser does not yet
 gate.FRESH = timedelta(seconds=30)
 
 
@@ -33,12 +34,13 @@ def source(key, **more):
 handle = DAG(f"{NAME}_file")  # by which the story has this file parsed
 if LIST.exists():
     report_dags(
-        LIST.name,
+        (AHEAD if AHEAD.exists() and get_parsing_context().task_id else LIST).name,
         sources={
             "orders": source("orders"),
             "ledger": source("ledger"),
             "brief": source("brief", timeout=20),
         },
+        name=NAME,
         timezone=os.environ["CATALOG_ZONE"],
         **({"operator": copies} if NAME == "mapped" else {"run": deliver}),
     )
