@@ -4,20 +4,29 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from functools import cached_property
 from zoneinfo import ZoneInfo
 
 from airflow_delayjobs.common.runs import PAST_AFTER
-from airflow_delayjobs.common.walltime import DayClock
 from airflow_delayjobs.desk import watched
-from airflow_delayjobs.desk.book import AskedRuns, Book, Calendar, Delivery, MakeUp, SentReport
+from airflow_delayjobs.desk.book import AskedRuns, Book, Calendar, MakeUp, SentReport
 from airflow_delayjobs.desk.facts import NOTHING_TO_SEND, SENDING, STOOD_DOWN, Facts, Look, RunId
 from airflow_delayjobs.desk.plan import SETTLING, KnownRow, Row, Terms, delivery_key, dues_on
-from airflow_delayjobs.notices.endings import Data, Part, ending
+from airflow_delayjobs.desk.status import (
+    OUTCOMES,
+    Owed,
+    Status,
+    after,
+    as_recorded,
+    as_sent,
+    data_of,
+    ended,
+    moment_on,
+)
+from airflow_delayjobs.notices.endings import Part
 from airflow_delayjobs.notices.lateness import ENDED, FAILED
-from airflow_delayjobs.notices.news import Fact
 from airflow_delayjobs.notices.records import Receipts
 from airflow_delayjobs.notices.wording import NOT_STARTED, OVERDUE
 
@@ -25,61 +34,11 @@ TAKE_UP = timedelta(minutes=15)
 """A report that no run has taken up by then is late. A row added later than that is not owed that day."""
 SCHEDULERS_TURN = timedelta(minutes=1)
 MOST_MAKE_UPS = 10
-SENT = ("ready", "incomplete")
-OUTCOMES = (*SENT, "not_coming", "empty", "withdrawn", "paused")
 _WATCHED_ENDINGS: dict[str, tuple[str, str]] = {
     "sent": ("ready", "gone_out"),
     "in_part": ("incomplete", "in_part"),
     "failed": ("not_coming", "failed"),
 }
-
-
-@dataclass(frozen=True)
-class Status:
-    """Where a delivery stands.
-
-    :param state: "upcoming", "starting", "held" or "released" while it is open, and then one of OUTCOMES.
-    :param late_from: From when it is worth a "delayed".
-    :param looks: By source, the sensors of the run that it was judged by.
-    :param needs_run: From when a make-up run should be started for it.
-    :param instead: By reader, another ending, where a mail reached only some.
-    """
-
-    state: str
-    reason: str = ""
-    late_from: datetime | None = None
-    looks: Mapping[str, Look] = field(default_factory=dict)
-    run: RunId | None = None
-    needs_run: datetime | None = None
-    instead: Mapping[str, Fact] = field(default_factory=dict)
-
-    def awaited(self, row: Row) -> list[str]:
-        """The sources that may hold it now."""
-        return [
-            one
-            for one in row.terms.sources
-            if row.terms.watched or (one in self.looks and self.looks[one].waiting)
-        ]
-
-
-@dataclass(frozen=True)
-class Owed:
-    """:param runs: Those that may hold it, oldest first, each with the terms that it knows the report by.
-    :param asked: Whether someone started one of them by hand.
-    """
-
-    key: str
-    known: KnownRow
-    due: datetime
-    is_due: bool
-    runs: dict[RunId, Terms]
-    asked: bool
-    record: Delivery | None
-    promised: datetime | None
-
-    @property
-    def row(self) -> Row:
-        return self.known.row
 
 
 @dataclass
@@ -185,7 +144,7 @@ class DayView:
         if (status.state in OUTCOMES or status.needs_run or known.changed_at) and (
             sent := self._sent_report(owed)
         ):
-            return _as_sent(sent, status.looks)
+            return as_sent(sent, status.looks)
         is_news = status.state in OUTCOMES and not (record and record.outcome == status.state)
         if known.in_doubt and (is_news or status.reason in (NOT_STARTED, OVERDUE)):
             return Status("starting", run=status.run)
@@ -195,17 +154,17 @@ class DayView:
         record = owed.record
         if record and record.outcome == "incomplete" and not record.reason.startswith("in_part"):
             sent = self._sent_report(owed)
-            return Status("ready", "arrived") if sent and sent.completed else _as_recorded(record)
+            return Status("ready", "arrived") if sent and sent.completed else as_recorded(record)
         for run, terms in reversed(owed.runs.items()):
             states = self._task(run, terms)
             if "success" not in states or not ENDED.issuperset(states):
                 continue
             looks = self._looks(run, terms)
             whole = not FAILED.intersection(states)
-            if whole and _data(looks) != "arrived" and (sent := self._sent_report(owed)):
-                return _as_sent(sent, looks)
-            return _ending([Part(state) for state in states], looks, run)
-        return _as_recorded(record) if record and record.outcome == "incomplete" else None
+            if whole and data_of(looks) != "arrived" and (sent := self._sent_report(owed)):
+                return as_sent(sent, looks)
+            return ended([Part(state) for state in states], looks, run)
+        return as_recorded(record) if record and record.outcome == "incomplete" else None
 
     def _taken_away(self, owed: Owed) -> Status | None:
         record, standing = owed.record, owed.known.standing
@@ -215,7 +174,7 @@ class DayView:
             now_matters = owed.due <= self.now or (record and record.announced)
             return Status("not_coming", "bad_row") if now_matters else Status("upcoming", "bad_row")
         if record and record.reason in ("withdrawn", "bad_row") and self._date(self.now, owed) > self.day:
-            return _as_recorded(record)  # mending a row brings back today's report alone
+            return as_recorded(record)  # mending a row brings back today's report alone
         return None
 
     def _in_runs(self, owed: Owed) -> Status:
@@ -232,7 +191,7 @@ class DayView:
         if self.now - owed.due > PAST_AFTER or len(made) >= MOST_MAKE_UPS:
             return Status("not_coming", "never_started")
         if owed.record and owed.record.outcome == "paused":
-            return _as_recorded(owed.record)
+            return as_recorded(owed.record)
         if made and made[-1].dag_id == terms.dag_id and not self.facts.states(made[-1].run):
             return Status("starting", NOT_STARTED, self._overdue(owed), run=made[-1].run)
         run = RunId.scheduled(terms.dag_id, owed.due)
@@ -307,9 +266,9 @@ class DayView:
     def _unsent(self, run: RunId, terms: Terms) -> Status:
         looks, states = self._looks(run, terms), self._task(run, terms)
         if "skipped" in states and self.facts.why_skipped(run, terms.task_id) == NOTHING_TO_SEND:
-            return replace(_ending([Part("skipped", Receipts(empty=True))], looks, run), state="empty")
+            return replace(ended([Part("skipped", Receipts(empty=True))], looks, run), state="empty")
         receipts = self.facts.receipts(run, terms.task_id) if states == ["failed"] else None
-        return _ending([Part(state, receipts) for state in states], looks, run)
+        return ended([Part(state, receipts) for state in states], looks, run)
 
     def _overdue(self, owed: Owed) -> datetime:
         """An edit into the past, or a make-up run just started, is given time too."""
@@ -342,42 +301,3 @@ class DayView:
 
 def _own(known: KnownRow) -> list[Terms]:
     return [terms for terms in known.all_terms if not terms.watched]
-
-
-def after(grace: float | str, began: datetime, day: date, zone: str) -> datetime:
-    """The end of a grace that is seconds from ``began``, or a time on the run date."""
-    return moment_on(grace, day, zone) if isinstance(grace, str) else began + timedelta(seconds=grace)
-
-
-def moment_on(clock: str, day: date, zone: str) -> datetime:
-    """A time such as "09:00", "+1 02:00" or "-1 22:00", from a run date."""
-    days, _, time = clock.rpartition(" ")
-    return DayClock.parse(time, "time").on(day + timedelta(days=int(days or 0)), ZoneInfo(zone))
-
-
-def _data(looks: Mapping[str, Look]) -> Data:
-    missing = [look for look in looks.values() if not look.has_data]
-    if not missing:
-        return "arrived"
-    if any(look.gave_up for look in missing):
-        return "gave_up"
-    marked = (
-        look.state == "success" or (look.ended and look.wait and look.wait.phase == "waiting")
-        for look in missing
-    )
-    return "by_hand" if any(marked) else "unconfirmed"
-
-
-def _ending(parts: list[Part], looks: Mapping[str, Look], run: RunId | None) -> Status:
-    fact = ending(parts, _data(looks))
-    return Status(fact.kind, fact.reason, looks=looks, run=run, instead=fact.instead)
-
-
-def _as_sent(sent: SentReport, looks: Mapping[str, Look]) -> Status:
-    if sent.had_data:
-        return Status("ready", "arrived", looks=looks)
-    return Status("incomplete", "went_ahead" if _data(looks) == "gave_up" else "by_hand", looks=looks)
-
-
-def _as_recorded(record: Delivery) -> Status:
-    return Status(record.outcome, record.reason)

@@ -26,9 +26,10 @@ from airflow_delayjobs.desk.book import (
     SentReport,
     page_of,
 )
-from airflow_delayjobs.desk.deliveries import SCHEDULERS_TURN, SENT, TAKE_UP
+from airflow_delayjobs.desk.deliveries import SCHEDULERS_TURN, TAKE_UP
 from airflow_delayjobs.desk.facts import MAKE_UP, SENDING, Facts, Look, RunId
 from airflow_delayjobs.desk.plan import REMEMBERED, SETTLING, KnownRow, Terms, delivery_key, dues_on
+from airflow_delayjobs.desk.status import SENT
 
 FRESH = timedelta(minutes=15)
 """An older answer is asked anew before a report that waited for another source goes."""
@@ -224,6 +225,8 @@ def _as_sent(request: Request, book: Book) -> Verdict | None:
 
 def record_sending(request: Request, had_data: bool, book: Book, now: datetime) -> None:
     """Nothing is read anew: where two runs send at once, a person asked, and either record is true."""
+    if now - request.run.due > REMEMBERED:  # a backfill, or a rerun, of a day that is closed
+        return
     path = (request.run.date, request.key)
     if not (sent := book.get(SentReport, *path)):
         book.put(SentReport(*request.run_id, request.run.due, now, had_data), *path)

@@ -5,89 +5,22 @@ The watcher asks it whether the desk has anything to do, and the desk asks it wh
 
 from __future__ import annotations
 
-import hashlib
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from airflow_delayjobs.desk import incidents, watched
-from airflow_delayjobs.desk.book import Announcement, Book, Calendar, DayRecord, Delivery, Head, Incident
-from airflow_delayjobs.desk.deliveries import OUTCOMES, SENT, DayView, Owed, Status, after, moment_on
+from airflow_delayjobs.desk.book import Announcement, Book, Calendar, Delivery, Head, Incident
+from airflow_delayjobs.desk.decision import DayDecision, Decision
+from airflow_delayjobs.desk.deliveries import DayView
 from airflow_delayjobs.desk.facts import Facts, Look, RunId
+from airflow_delayjobs.desk.gathering import GATHERING, gather_delays, gather_endings
 from airflow_delayjobs.desk.plan import SETTLING, KnownRow
+from airflow_delayjobs.desk.status import OUTCOMES, SENT, after, moment_on
 from airflow_delayjobs.notices.news import Fact
-from airflow_delayjobs.notices.wording import AT_RISK
 
-GATHERING = timedelta(seconds=30)
-SLOWEST_REPORT = timedelta(minutes=5) - GATHERING
-"""The rest of the five minutes is for waking the desk."""
 _LOOK_AT_PAUSES = timedelta(minutes=5)
-
-
-@dataclass
-class DayDecision:
-    """:param record: The day's record, to be stored before anything is sent or started.
-    :param news: By delivery, what to tell now. Those in ``for_all`` go to readers who heard nothing yet.
-    :param owner_news: The same by source.
-    """
-
-    day: date
-    record: DayRecord
-    statuses: dict[str, tuple[Owed, Status]]
-    news: dict[str, Fact] = field(default_factory=dict)
-    for_all: set[str] = field(default_factory=set)
-    owner_news: dict[str, Fact] = field(default_factory=dict)
-    unheld: list[Owed] = field(default_factory=list)
-    announcements: dict[str, Announcement] = field(default_factory=dict)
-    to_pass_on: list[str] = field(default_factory=list)
-    to_ask: list[str] = field(default_factory=list)
-    is_open: bool = False
-
-    def due_for(self, source: str, zone: str, now: datetime) -> datetime:
-        """A due time on the run date, for the source's templates: the latest that has come, if any has."""
-        dues = [owed.due for owed, _ in self.statuses.values() if source in owed.row.terms.sources]
-        dues = [due for due in dues if due.astimezone(ZoneInfo(zone)).date() == self.day]
-        first = min(dues, default=moment_on("12:00", self.day, zone))
-        return max((due for due in dues if due <= now), default=first)
-
-    def held_by(self, source: str) -> list[Owed]:
-        return [
-            owed
-            for owed, status in self.statuses.values()
-            if status.state == "held" and source in status.awaited(owed.row)
-        ]
-
-    def is_late(self, source: str) -> bool:
-        incident = self.record.incidents.get(source)
-        return incident is not None and incident.state != "landed"
-
-
-@dataclass
-class Decision:
-    """:param work: Why the desk should run now.
-    :param look_again: When the same facts would next give another decision.
-    :param alarm: When the desk must run in any case, to see what the watcher cannot.
-    :param runs: Those that may change by themselves.
-    """
-
-    now: datetime
-    days: list[DayDecision] = field(default_factory=list)
-    work: list[str] = field(default_factory=list)
-    look_again: datetime = datetime.max
-    alarm: datetime | None = None
-    endings_since: datetime | None = None
-    runs: set[RunId] = field(default_factory=set)
-    undated: set[RunId] = field(default_factory=set)
-
-    @property
-    def digest(self) -> str:
-        return hashlib.sha256("\n".join(sorted(self.work)).encode()).hexdigest()[:16] if self.work else ""
-
-    def has_come(self, moment: datetime | None) -> bool:
-        if moment and moment > self.now:
-            self.look_again = min(self.look_again, moment)
-        return moment is not None and moment <= self.now
 
 
 def decide(book: Book, facts: Facts, now: datetime) -> Decision:
@@ -107,8 +40,8 @@ def decide(book: Book, facts: Facts, now: datetime) -> Decision:
         _follow_announcements(decision, today, book)
         _find_undated_runs(decision, today, book, facts)
         _account(decision, today)
-    _gather_delays(decision, facts)
-    _gather_endings(decision, head)
+    gather_delays(decision, facts)
+    gather_endings(decision, head)
     for today in decision.days:
         _record(decision, today)
     return decision
@@ -219,94 +152,6 @@ def _account(decision: Decision, today: DayDecision) -> None:
 
 def _set_alarm(decision: Decision, moment: datetime) -> None:
     decision.alarm = min(decision.alarm or moment, moment)
-
-
-def _gather_delays(decision: Decision, facts: Facts) -> None:
-    """Once one delay has stood for a moment, all that are known go together."""
-    for today in decision.days:
-        # An admin's word does not wait for the grace.
-        late = {owed.key: Fact("delayed") for one in today.to_pass_on for owed in today.held_by(one)}
-        ripe = bool(late)
-        for key, (owed, status) in today.statuses.items():
-            if not _is_landing(status, today, decision.now) and decision.has_come(status.late_from):
-                late[key] = Fact("delayed", status.reason)
-                if status.late_from and not (owed.record and owed.record.said == "delayed"):
-                    ripe |= decision.has_come(status.late_from + GATHERING)
-        for key, (owed, status) in today.statuses.items() if ripe else ():
-            if key in late and not (owed.record and owed.record.said == "delayed"):
-                today.news[key] = late[key]
-            elif (
-                key not in late and _at_risk(owed, status, today) and not facts.paused(owed.row.terms.dag_id)
-            ):
-                today.news[key] = Fact("delayed", AT_RISK, worth_a_notice=False)
-        today.for_all.update(today.news)
-
-
-def _at_risk(owed: Owed, status: Status, today: DayDecision) -> bool:
-    coming = status.state in ("upcoming", "starting", "held") and owed.known.standing == "good"
-    return coming and any(map(today.is_late, owed.row.terms.sources))
-
-
-def _is_landing(status: Status, today: DayDecision, now: datetime) -> bool:
-    """Whether a held report is about to be released or given up: its sensors just have yet to say so."""
-    waits = {source: look.wait for source, look in status.looks.items() if look.waiting and look.wait}
-    return bool(waits) and all(
-        wait.gives_up_at <= now < wait.gives_up_at + SLOWEST_REPORT
-        or (
-            (incident := today.record.incidents.get(source)) is not None
-            and incident.landed_at is not None
-            and now < incident.landed_at + timedelta(seconds=wait.interval) + GATHERING
-        )
-        for source, wait in waits.items()
-    )
-
-
-def _gather_endings(decision: Decision, head: Head) -> None:
-    """Endings wait a moment for one another, and a few minutes for reports that are being made."""
-    endings, coming = [], []
-    for today in decision.days:
-        for key, (owed, status) in today.statuses.items():
-            announced = bool(owed.record and owed.record.announced)
-            if (fact := _ending(owed, status, today)) and fact.kind != (owed.record and owed.record.said):
-                endings.append((today, key, fact, announced))
-                today.is_open = True
-            elif status.state == "released" or _is_landing(status, today, decision.now):
-                coming.append(announced)
-    if not endings:
-        return
-    since = decision.endings_since = head.endings_since or decision.now
-    waits = any(coming) or (coming and not all(announced for *_, announced in endings))
-    if not head.endings_since:
-        decision.work.append("gather endings")
-    if decision.has_come(since + (SLOWEST_REPORT if waits else GATHERING)):
-        for today, key, fact, _ in endings:
-            owed, status = today.statuses[key]
-            today.news[key] = fact
-            was_held = status.state in ("ready", "empty") and owed.record and owed.record.late
-            if was_held or status.instead or status.state in ("not_coming", "incomplete"):
-                today.for_all.add(key)
-
-
-def _ending(owed: Owed, status: Status, today: DayDecision) -> Fact | None:
-    record = owed.record
-    if status.state in ("not_coming", "incomplete") or status.instead:
-        # Who got a mail that failed for someone else needs a "ready" no more than on any other day.
-        wanted = bool(record and record.late) and not owed.row.by_mail
-        instead = {
-            reader: replace(fact, worth_a_notice=wanted or fact.kind != "ready")
-            for reader, fact in status.instead.items()
-        }
-        return Fact(status.state, status.reason, wanted or status.state != "ready", instead)
-    if not (record and record.announced):
-        return None
-    if status.state == "ready":
-        reason = "arrived" if any(map(today.record.incidents.get, owed.row.terms.sources)) else "gone_out"
-        return Fact("ready", reason, worth_a_notice=not owed.row.by_mail)
-    if status.state in ("empty", "withdrawn", "paused"):
-        return Fact("not_coming", status.reason)
-    if status.state == "upcoming" and not _at_risk(owed, status, today) and not owed.known.in_doubt:
-        return Fact("on_course", "on_course")
-    return None
 
 
 def _record(decision: Decision, today: DayDecision) -> None:

@@ -20,11 +20,12 @@ from airflow_delayjobs.desk.book import (
     SentReport,
     Undelivered,
 )
-from airflow_delayjobs.desk.deliveries import SENT, Owed
+from airflow_delayjobs.desk.decision import DayDecision, Decision
 from airflow_delayjobs.desk.facts import MAKE_UP, Facts
 from airflow_delayjobs.desk.outside import Outside
 from airflow_delayjobs.desk.plan import KnownRow, Plan, take_in
-from airflow_delayjobs.desk.rule import DayDecision, Decision, decide
+from airflow_delayjobs.desk.rule import decide
+from airflow_delayjobs.desk.status import SENT, Owed
 from airflow_delayjobs.desk.telling import Telling, update_key
 from airflow_delayjobs.desk.upgrade import adopt_earlier_runs
 from airflow_delayjobs.notices.wording import AT_RISK

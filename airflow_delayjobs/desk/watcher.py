@@ -8,8 +8,9 @@ from datetime import datetime, timedelta
 from typing import Protocol
 
 from airflow_delayjobs.desk.book import Bell, Book, Head, Parsed
+from airflow_delayjobs.desk.decision import Decision
 from airflow_delayjobs.desk.facts import Facts, RunId
-from airflow_delayjobs.desk.rule import Decision, decide
+from airflow_delayjobs.desk.rule import decide
 
 BUSY, IDLE = timedelta(seconds=10), timedelta(seconds=20)
 AFTER_WAKING = timedelta(seconds=5)

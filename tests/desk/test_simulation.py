@@ -2,7 +2,7 @@
 
 import pytest
 
-from airflow_delayjobs.desk import deliveries, gate, rule, turn
+from airflow_delayjobs.desk import gate, gathering, status, turn
 from airflow_delayjobs.desk.book import Book
 from dev.simulation.__main__ import verdict
 from dev.simulation.days import faults, random_day
@@ -18,9 +18,9 @@ BROKEN_RULES = {
     "went without its data": (gate, "by_sensors", lambda *_: gate.Verdict("send")),
     "went 2 times": (gate, "_against_rivals", lambda *_: None),
     "did not go": (turn.Turn, "_start_runs", lambda *_, **__: None),
-    "had no ending": (rule, "_ending", lambda *_: None),
+    "had no ending": (gathering, "_ending", lambda *_: None),
     "twice": (Book, "add_told", lambda *_: None),
-    "before it was": (deliveries, "_data", lambda looks: "arrived"),
+    "before it was": (status, "data_of", lambda looks: "arrived"),
 }
 
 

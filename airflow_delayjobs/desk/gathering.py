@@ -1,0 +1,105 @@
+"""Which news of reports is ripe to be told. It waits a little, so that one notice can tell it all."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from airflow_delayjobs.desk.book import Head
+from airflow_delayjobs.desk.decision import DayDecision, Decision
+from airflow_delayjobs.desk.facts import Facts
+from airflow_delayjobs.desk.status import Owed, Status
+from airflow_delayjobs.notices.news import Fact
+from airflow_delayjobs.notices.wording import AT_RISK
+
+GATHERING = timedelta(seconds=30)
+SLOWEST_REPORT = timedelta(minutes=5) - GATHERING
+"""The rest of the five minutes is for waking the desk."""
+
+
+def gather_delays(decision: Decision, facts: Facts) -> None:
+    """Once one delay has stood for a moment, all that are known go together."""
+    for today in decision.days:
+        # An admin's word does not wait for the grace.
+        late = {owed.key: Fact("delayed") for one in today.to_pass_on for owed in today.held_by(one)}
+        ripe = bool(late)
+        for key, (owed, status) in today.statuses.items():
+            if not _is_landing(status, today, decision.now) and decision.has_come(status.late_from):
+                late[key] = Fact("delayed", status.reason)
+                if status.late_from and not (owed.record and owed.record.said == "delayed"):
+                    ripe |= decision.has_come(status.late_from + GATHERING)
+        for key, (owed, status) in today.statuses.items() if ripe else ():
+            if key in late and not (owed.record and owed.record.said == "delayed"):
+                today.news[key] = late[key]
+            elif (
+                key not in late and _at_risk(owed, status, today) and not facts.paused(owed.row.terms.dag_id)
+            ):
+                today.news[key] = Fact("delayed", AT_RISK, worth_a_notice=False)
+        today.for_all.update(today.news)
+
+
+def _at_risk(owed: Owed, status: Status, today: DayDecision) -> bool:
+    coming = status.state in ("upcoming", "starting", "held") and owed.known.standing == "good"
+    return coming and any(map(today.is_late, owed.row.terms.sources))
+
+
+def _is_landing(status: Status, today: DayDecision, now: datetime) -> bool:
+    """Whether a held report is about to be released or given up: its sensors just have yet to say so."""
+    waits = {source: look.wait for source, look in status.looks.items() if look.waiting and look.wait}
+    return bool(waits) and all(
+        wait.gives_up_at <= now < wait.gives_up_at + SLOWEST_REPORT
+        or (
+            (incident := today.record.incidents.get(source)) is not None
+            and incident.landed_at is not None
+            and now < incident.landed_at + timedelta(seconds=wait.interval) + GATHERING
+        )
+        for source, wait in waits.items()
+    )
+
+
+def gather_endings(decision: Decision, head: Head) -> None:
+    """Endings wait a moment for one another, and a few minutes for reports that are being made."""
+    endings, coming = [], []
+    for today in decision.days:
+        for key, (owed, status) in today.statuses.items():
+            announced = bool(owed.record and owed.record.announced)
+            if (fact := _ending(owed, status, today)) and fact.kind != (owed.record and owed.record.said):
+                endings.append((today, key, fact, announced))
+                today.is_open = True
+            elif status.state == "released" or _is_landing(status, today, decision.now):
+                coming.append(announced)
+    if not endings:
+        return
+    since = decision.endings_since = head.endings_since or decision.now
+    waits = any(coming) or (coming and not all(announced for *_, announced in endings))
+    if not head.endings_since:
+        decision.work.append("gather endings")
+    if decision.has_come(since + (SLOWEST_REPORT if waits else GATHERING)):
+        for today, key, fact, _ in endings:
+            owed, status = today.statuses[key]
+            today.news[key] = fact
+            was_held = status.state in ("ready", "empty") and owed.record and owed.record.late
+            if was_held or status.instead or status.state in ("not_coming", "incomplete"):
+                today.for_all.add(key)
+
+
+def _ending(owed: Owed, status: Status, today: DayDecision) -> Fact | None:
+    record = owed.record
+    if status.state in ("not_coming", "incomplete") or status.instead:
+        # Who got a mail that failed for someone else needs a "ready" no more than on any other day.
+        wanted = bool(record and record.late) and not owed.row.by_mail
+        instead = {
+            reader: replace(fact, worth_a_notice=wanted or fact.kind != "ready")
+            for reader, fact in status.instead.items()
+        }
+        return Fact(status.state, status.reason, wanted or status.state != "ready", instead)
+    if not (record and record.announced):
+        return None
+    if status.state == "ready":
+        reason = "arrived" if any(map(today.record.incidents.get, owed.row.terms.sources)) else "gone_out"
+        return Fact("ready", reason, worth_a_notice=not owed.row.by_mail)
+    if status.state in ("empty", "withdrawn", "paused"):
+        return Fact("not_coming", status.reason)
+    if status.state == "upcoming" and not _at_risk(owed, status, today) and not owed.known.in_doubt:
+        return Fact("on_course", "on_course")
+    return None
