@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -18,7 +17,6 @@ from airflow_delayjobs.notices.records import NOTICES_KEY, RECEIPTS_KEY, Notices
 from airflow_delayjobs.waiting.wait import STATUS_KEY, Wait
 
 R = TypeVar("R", bound=Record)
-_COPY = re.compile(r"(.+)_(?:0|[1-9]\d*)")
 
 
 def open_book(catalog: str) -> Book:
@@ -90,11 +88,13 @@ class SdkFacts:
         def by_task() -> States:
             found = ask()
             # A mapped task's copies come as "task_0", which could as well be a report's code.
-            plain = ask(map_index=-1) if any(map(_COPY.fullmatch, found)) else found
+            firsts = ask(map_index=0) if any(key.endswith("_0") for key in found) else {}
             states: dict[str, list[str | None]] = {}
             for key, state in found.items():
-                copy = None if key in plain else _COPY.fullmatch(key)
-                states.setdefault(copy[1] if copy else key, []).append(state)
+                stem, _, index = key.rpartition("_")
+                states.setdefault(stem if index.isdigit() and f"{stem}_0" in firsts else key, []).append(
+                    state
+                )
             return states
 
         return self._once((run,), by_task)

@@ -45,7 +45,7 @@ KEYS = {
 NAMES = "head calendar rows parsed day told sent claim asked landings announcement answer bell".split()  # noqa: SIM905
 
 
-@pytest.mark.parametrize(("key", "name"), zip(KEYS, NAMES, strict=True), ids=NAMES)
+@pytest.mark.parametrize(("key", "name"), list(zip(KEYS, NAMES, strict=True)), ids=NAMES)
 def test_each_key_opens_whole(key, name):
     kind, *path = key
     stored = json.loads(f'{{"version": 1, {KEYS[key]}}}')
