@@ -17,7 +17,6 @@ _LONGEST_HOLD_SECONDS = 900
 
 def is_up() -> bool:
     """Whether workers could reach the API server now."""
-    import httpx
     from airflow.executors.base_executor import get_execution_api_server_url
     from airflow.sdk.api.client import Client
 
@@ -25,7 +24,7 @@ def is_up() -> bool:
         # The workers' own client has their TLS settings. Its request() would retry; send() does not.
         with Client(base_url=get_execution_api_server_url(), token="", timeout=5) as client:
             return client.send(client.build_request("GET", "health")).is_success
-    except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError):  # the last two: a bad certificate file
+    except Exception:  # the client's errors are httpx's on Airflow 3.3, and httpx2's on 3.4
         return False
 
 

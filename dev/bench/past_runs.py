@@ -72,6 +72,9 @@ def write_past(database, dag_id, runs):
             "executor_config": {},
         }
         every_task |= {"try_number": 1, "max_tries": 0, "pool_slots": 1}
-        task_rows = [row | every_task for run in runs for row in run.task_rows()]
+        index = TaskInstance.map_index.expression.name  # Airflow 3.4 renames the column
+        task_rows = [
+            {index: row.pop("map_index")} | row | every_task for run in runs for row in run.task_rows()
+        ]
         connection.execute(insert(TaskInstance.__table__), task_rows)
     engine.dispose()

@@ -56,7 +56,9 @@ def airflow(request, home, inbox, warehouse):
         local = LocalAirflow(home, database=database, connections=connections, env=env, path="/airflow")
         for files in (getattr(module, "DAG_FILES", ()) for module in modules):
             for name in files:
-                shutil.copy(DAGS / (files[name] if isinstance(files, dict) else name), local.dags / name)
+                shutil.copy(
+                    DAGS / (files[name] if isinstance(files, dict) else name), local.dags / Path(name).name
+                )
         for module in modules:
             if hasattr(module, "prepare"):
                 module.prepare(local.dags, warehouse)
