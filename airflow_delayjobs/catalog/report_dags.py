@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from airflow.sdk import DAG, BaseOperator
+from airflow.sdk import DAG, BaseNotifier, BaseOperator
 from airflow.sdk.configuration import conf
 
 from airflow_delayjobs.catalog.catalog import Catalog
@@ -24,6 +24,7 @@ from airflow_delayjobs.notices.lateness import parse_after
 from airflow_delayjobs.notices.letters import Templates, check_template
 from airflow_delayjobs.notices.news import KINDS
 from airflow_delayjobs.schedules.values import parse_on_holiday
+from airflow_delayjobs.sending.channels import Chat, parse_channels
 from airflow_delayjobs.sending.people import parse_people
 from airflow_delayjobs.sending.recipients import SqlRecipients, To, parse_to
 from airflow_delayjobs.timetables.holiday import HolidayTimetable
@@ -40,6 +41,7 @@ def report_dags(
     holidays: Holidays | None = None,
     on_holiday: str | None = None,
     recipients: To | None = None,
+    channels: Mapping[str, Chat | BaseNotifier] | None = None,
     name: str | None = None,
     dag_args: Mapping[str, Any] | None = None,
     task_args: Mapping[str, Any] | Callable[[Report], Mapping[str, Any]] | None = None,
@@ -66,6 +68,7 @@ def report_dags(
     :param operator: In place of ``run``: ``operator(report, **task)`` gives any operator, made with ``task``.
     :param holidays: As for ``HolidayTimetable``, like ``on_holiday``, from which a row may differ.
     :param recipients: Readers besides each row's own. A ``SqlRecipients`` gets the parameter ``code``.
+    :param channels: The chats and notifiers that a row's ``recipients`` may name, such as "#sales".
     :param name: How the DAG ids start. By default, from the names of the DAG file and the catalog.
     :param dag_args: More arguments for each DAG, such as ``tags`` and ``default_args``.
     :param task_args: More arguments for each report's task, or a function of the report that gives them.
@@ -126,6 +129,7 @@ def report_dags(
         operator=operator,
         task_args=task_args or {},
         recipients=shared,
+        channels=parse_channels({} if channels is None else channels),
         after=parse_after(after),
         smtp_conn_id=smtp_conn_id,
         from_email=from_email,

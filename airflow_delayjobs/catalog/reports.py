@@ -15,7 +15,7 @@ from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.common.walltime import DayClock, clock_text, parse_zone
 from airflow_delayjobs.notices.language import parse_language
 from airflow_delayjobs.schedules.values import parse_on_holiday
-from airflow_delayjobs.sending.people import Person, parse_people
+from airflow_delayjobs.sending.people import Person, parse_people, split_channels
 
 MAX_REPORTS = 10_000
 OWN_TASKS = ("wait__", "delay__", "ending__", "owner_delay__", "owner_ending__")
@@ -41,7 +41,7 @@ class Report:
     :param days: Such as "mon-fri", "Business days" or "1st of month". Every day by default.
     :param on_holiday: Where it differs from the catalog's.
     :param delivery: "email" if the report reaches its readers by mail, so that they need no "ready".
-    :param recipients: Who is told when it is late.
+    :param recipients: Who is told when it is late: addresses, and names from the catalog's ``channels``.
     :param active: False leaves it out.
     :param extra: The row's other columns, as text, by their headings.
     :param monthdays: As for ``HolidayTimetable``, like ``business_days``.
@@ -138,12 +138,14 @@ def check_reports(
     timezone: str | None = None,
     deadlines: Mapping[str, DayClock] | None = None,
     has_holidays: bool = True,
+    channels: Mapping[str, Person] | None = None,
 ) -> tuple[list[GoodRow], list[BadRow]]:
     """The good rows that are active, and the bad ones. No two good rows have one code or one task id.
 
     :param rows: Each row's place, and its report or what is wrong with it.
     :param on_holiday: The catalog's, like ``timezone``. A catalog without one has no holidays.
     :param deadlines: The ``until`` of each source that has one, by its key.
+    :param channels: By name, in lower case.
     """
     spelling = {source.casefold(): source for source in sources}
     entries: dict[str, GoodRow] = {}
@@ -163,7 +165,7 @@ def check_reports(
                 report if report.active is True else replace(report, active=True),
                 _timing(report, at, on_holiday, timezone, has_holidays and on_holiday is not None),
                 keys,
-                tuple(parse_people("\n".join(_items(report.recipients or "", r"\n")), "recipients")),
+                _people(report, channels or {}),
                 _language(report.language),
                 parse_by(report.by, at) if _given(report.by) else (),
                 dag_id,
@@ -219,6 +221,19 @@ def _sources(value: object, spelling: Mapping[str, str]) -> tuple[str, ...]:
             raise ValueError(f"source={name!r} is not one of {', '.join(sorted(spelling.values()))}.")
         sources.update(spelling[word.casefold()] for word in words)
     return tuple(sorted(sources))
+
+
+def _people(report: Report, channels: Mapping[str, Person]) -> tuple[Person, ...]:
+    """A channel is only named here: the book keeps the rows, and must not keep a notifier."""
+    text, names = split_channels("\n".join(_items(report.recipients or "", r"\n")), channels)
+    for name in names:
+        if name.casefold() not in channels:
+            known = f"one of {', '.join(channels)}" if channels else "known"
+            raise ValueError(
+                f"recipients: the channel {name!r} is not {known}. Add it to report_dags(channels=...)."
+            )
+    named = [Person(channels[name.casefold()].address) for name in names]
+    return (*parse_people(text, "recipients"), *named)
 
 
 def _days(report: Report) -> Days:

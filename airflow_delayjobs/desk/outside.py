@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, datetime
 from typing import Protocol
 
@@ -12,6 +12,7 @@ from airflow_delayjobs.desk.plan import Row
 from airflow_delayjobs.notices.news import News
 from airflow_delayjobs.notices.owner_wording import OwnerNotice
 from airflow_delayjobs.notices.wording import Notice
+from airflow_delayjobs.sending.channels import Channel
 from airflow_delayjobs.sending.loop import Round
 from airflow_delayjobs.sending.message import Letter
 from airflow_delayjobs.sending.people import Person
@@ -27,12 +28,14 @@ class Outside(Protocol):
     :param link: To the Delays page.
     :param contact: Whom readers may ask.
     :param language: The owners', and that of rows that name none.
+    :param channels: Every chat and notifier that the catalog has now, the named ones first.
     """
 
     identity: list[str]
     link: str
     contact: str
     language: str
+    channels: Sequence[Channel]
 
     def start(self, make_up: MakeUp, number: int, rows: list[Row]) -> bool:
         """Whether the run exists now."""

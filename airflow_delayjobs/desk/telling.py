@@ -15,8 +15,9 @@ from airflow_delayjobs.desk.stories import Stories
 from airflow_delayjobs.notices.news import Fact, News, who_must_hear
 from airflow_delayjobs.notices.owner_wording import OwnerNotice
 from airflow_delayjobs.notices.wording import Notice
-from airflow_delayjobs.sending.message import Letter, message_id
-from airflow_delayjobs.sending.people import Person
+from airflow_delayjobs.sending.channels import Channel, channels_by_key
+from airflow_delayjobs.sending.message import Letter, digest, message_id
+from airflow_delayjobs.sending.people import Person, distinct
 
 
 def update_key(source: str, announcement: Announcement) -> str:
@@ -38,6 +39,8 @@ class Telling:
         self._stories = Stories(today, calendar, book, outside, now)
         self._failed: list[Undelivered] = []
         self._people: dict[str, Person] = {}
+        self._channels: dict[str, Channel] = {}
+        self._delayed: dict[str, set[str]] = {}
         self._heard: dict[str, dict[str, str]] = {}
         self._threads: dict[tuple[str, str], str] = {}
         self._counts: Counter[str] = Counter()
@@ -49,6 +52,8 @@ class Telling:
             return 0, []
         for told in self._book.told(today.day):
             self._remember(told)
+        self._channels = channels_by_key(self._outside.channels, self._people.keys())
+        self._people |= self._channels
         letters = [*self._to_readers(), *self._to_owners()]
         sent: set[str] = set()
 
@@ -105,12 +110,15 @@ class Telling:
                 one for one in mine if news.kind == "delayed" and updates[one].intersection(news.facts)
             ]
             owed_updates[news.recipient] = [one for one in mine if one not in carried]
-            yield self._letter(news, self._stories.for_readers(news), carried)
+            letter = self._letter(news, self._stories.for_readers(news), "readers", carried)
+            yield replace(letter, resolved=not self._still_delayed(news))
         for who, mine in owed_updates.items():
             if held := [key for key in readers.get(who, ()) if any(key in updates[one] for one in mine)]:
                 news = News(who, dict.fromkeys(held, Fact("delayed")))
                 notice = replace(self._stories.for_readers(news), kind="update")
-                yield replace(self._letter(news, notice, mine), reports=dict.fromkeys(mine, "update"))
+                yield replace(
+                    self._letter(news, notice, "readers", mine), reports=dict.fromkeys(mine, "update")
+                )
 
     def _to_owners(self) -> Iterator[Letter]:
         today = self._today
@@ -122,17 +130,30 @@ class Telling:
             )
             notice = self._stories.for_owner(source, due)
             for news in who_must_hear({about: fact}, {who: [about] for who in owners}, self._heard):
-                yield self._letter(news, notice)
+                yield replace(self._letter(news, notice, about), resolved=fact.kind != "delayed")
+
+    def _still_delayed(self, news: News) -> set[str]:
+        """The deliveries of which its reader, having had this too, has last heard "delayed"."""
+        who = news.recipient
+        before = {key for key, kind in self._heard.get(who, {}).items() if kind == "delayed"}
+        delayed = self._delayed.setdefault(who, before & self._today.statuses.keys())
+        delayed.difference_update(news.facts)
+        delayed.update(key for key, kind in news.kinds.items() if kind == "delayed")
+        return delayed
 
     def _found(self, lookup: Lookup, name: str, about: list[str]) -> list[str]:
-        people, errors = lookup
+        found, errors = lookup
+        people = distinct(self._channels.get(person.key, person) for person in found)
         self._people.update((person.key, person) for person in people)
         self._failed += [
             Undelivered(to, name, str(error), about, not error.temporary) for to, error in errors.items()
         ]
         return [person.key for person in people]
 
-    def _letter(self, news: News, notice: Notice | OwnerNotice, updates: Iterable[str] = ()) -> Letter:
+    def _letter(
+        self, news: News, notice: Notice | OwnerNotice, topic: str, updates: Iterable[str] = ()
+    ) -> Letter:
+        """:param topic: An incident, or "readers": their notices may span several, so theirs is the day."""
         who, said = news.recipient, news.kinds | dict.fromkeys(updates, "update")
         threads = [self._threads[who, about] for about in news.facts if (who, about) in self._threads]
         # After an all-clear the same news can be true again. The count keeps it apart from a repeat.
@@ -140,4 +161,6 @@ class Telling:
         words = [f"{about}={kind}" for about, kind in said.items()]
         id = message_id(*self._outside.identity, str(self._today.day), who, words, str(count))
         letter = self._outside.letter(self._people[who], news, notice, id, threads[0] if threads else None)
-        return replace(letter, reports=said)
+        return replace(
+            letter, reports=said, topic=digest(*self._outside.identity, str(self._today.day), topic)
+        )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from airflow_delayjobs.notices.news import News
@@ -29,8 +29,18 @@ class Templates:
         variables = {**context, **notice.variables(), "name": to.name}
         subject = _fill(self.subjects.get(notice.kind), variables) or notice.subject()
         text = _fill(self.bodies.get(notice.kind), variables) or notice.body()
+        html, more = html_from_text(text, notice.kind), partial(notice.language.say, "more")
         return Letter(
-            to, id, subject, text, html_from_text(text, notice.kind), reply_to_id, reports=news.kinds
+            to,
+            id,
+            subject,
+            text,
+            html,
+            reply_to_id,
+            reports=news.kinds,
+            kind=notice.kind,
+            more=more,
+            context=context,
         )
 
 

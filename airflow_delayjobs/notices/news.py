@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+from airflow_delayjobs.sending.people import is_mail
 
 KINDS = ("delayed", "on_course", "not_coming", "incomplete", "ready")
 """From worst to best. News only gets better: who has a report never hears that it is not coming."""
@@ -67,11 +69,17 @@ def who_must_hear(
         new = {report: fact for report, fact in true.items() if _is_news(fact.kind, heard.get(report))}
         endings = {report: fact for report, fact in new.items() if fact.kind != "delayed"}
         delays = {report: fact for report, fact in new.items() if fact.kind == "delayed"}
-        found += [
-            News(recipient, some)
-            for some in (endings, delays)
-            if any(f.worth_a_notice for f in some.values())
-        ]
+        in_order = (endings, delays)
+        if not is_mail(recipient):
+            # A report that arrives by mail does not close a chat's "delayed". And with delays first, a
+            # pager is not resolved only to go off again.
+            endings |= {
+                report: replace(fact, worth_a_notice=True)
+                for report, fact in endings.items()
+                if heard.get(report) == "delayed"
+            }
+            in_order = (delays, endings)
+        found += [News(recipient, some) for some in in_order if any(f.worth_a_notice for f in some.values())]
     return found
 
 

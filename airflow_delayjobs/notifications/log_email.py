@@ -22,7 +22,7 @@ from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.sending.loop import Round, retry_at, send_each
 from airflow_delayjobs.sending.message import Letter, html_from_text, message_id
 from airflow_delayjobs.sending.people import Person, parse_people
-from airflow_delayjobs.sending.recipients import Directory, To, connections_of, parse_to
+from airflow_delayjobs.sending.recipients import Directory, To, connections_of, parse_mail_to
 from airflow_delayjobs.sending.smtp import SendError
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ class LogEmailNotifier(RunDateInTemplates, BaseNotifier):
             raise ValueError(f"max_log_mb={max_log_mb!r} must be a number above 0, and {_MOST_MB} at most.")
         if from_email and "{{" not in from_email:
             parse_people(from_email, "from_email")
-        self.to = parse_to(to)
+        self.to = parse_mail_to(to)
         self.recipient_conn_ids = connections_of(self.to)
         self.subject = subject
         self.max_log_mb = max_log_mb

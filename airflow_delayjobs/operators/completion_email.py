@@ -119,8 +119,8 @@ class CompletionEmailOperator(MailTask):
         endings, had_it, failures = self._endings(run, sensors, seen)
 
         directory = delay._directory(context)
-        people, readers = delay.readers(list(sensors), directory)
         ended, told = last_told(sent.entries), last_told([*delayed.told.values(), *sent.entries])
+        people, readers = delay.readers(list(sensors), directory, told)
 
         def letter(news: News) -> Letter:
             key = news.recipient
@@ -128,7 +128,8 @@ class CompletionEmailOperator(MailTask):
             id = notice_id(run, self.task_id, key, news.kind, news.facts if key in ended else ())
             thread = notice_id(run, self.delay_id, key, "delayed") if key in delayed.told else None
             to = people.get(key) or Person(told[key].to, told[key].name)
-            return self.templates.letter(context, to, news, self._notice(run, news, sensors), id, thread)
+            written = self.templates.letter(context, to, news, self._notice(run, news, sensors), id, thread)
+            return replace(written, topic=delay.topic(run), resolved=True)
 
         heard = {key: told[key].reports for key in told}
         for report, had in had_it.items():  # they have it, so "not coming" is no news to them

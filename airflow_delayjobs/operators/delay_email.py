@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import time as clock
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import time, timedelta
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -25,11 +25,13 @@ from airflow_delayjobs.notices.sensor_feed import look_closely
 from airflow_delayjobs.notices.wiring import Wiring
 from airflow_delayjobs.notices.wording import NOT_STARTED, Item, Notice
 from airflow_delayjobs.operators.mail_task import MailTask, mail_state, next_try, notice_id, notices_of
+from airflow_delayjobs.sending.channels import channels_by_key
 from airflow_delayjobs.sending.loop import Round
-from airflow_delayjobs.sending.message import Letter
+from airflow_delayjobs.sending.message import Letter, digest
 from airflow_delayjobs.sending.people import Person, parse_people
-from airflow_delayjobs.sending.recipients import Directory, To, ToItem, connections_of, parse_to
+from airflow_delayjobs.sending.recipients import Directory, To, ToItem, by_mail, connections_of, parse_to
 from airflow_delayjobs.sending.sent import SentLog
+from airflow_delayjobs.sending.smtp import deployment
 from airflow_delayjobs.sensors.waiting import WaitingSensor
 from airflow_delayjobs.waiting.wait import end_of_waits
 
@@ -50,7 +52,8 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
     deferred until the wait is over: if the run is marked as failed, it is the one leaf that keeps it so.
 
     :param sensor: The sensor to watch, or a list. Any sensor will do; one that is not ours needs ``after``.
-    :param to: Addresses, ``SqlRecipients``, a list of these, or a mapping from a report's task id to these.
+    :param to: Addresses, ``SqlRecipients``, ``Chat``, an Airflow notifier, a list of these, or a mapping from
+        a report's task id to these.
     :param after: A grace period, or a time on the run date ("11:00"), before which nobody is told.
     :param report: The report's name, or several. By default the DAG's display name.
     :param language: Of its notices and its completion task's: "en", "fr", "de" or "es".
@@ -122,10 +125,14 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
         self.start_from_trigger = not conf.getboolean("triggerer", "queues_enabled", fallback=False)
         self.report = names
         self.templates = Templates({"delayed": subject}, {"delayed": body})
-        self.smtp_conn_id = smtp_conn_id
+        self.smtp_conn_id = smtp_conn_id if by_mail(self._everyone) else ""  # none is needed, nor checked
         self.from_email = from_email
-        self.recipient_conn_ids = connections_of([entry for some in self.audience.values() for entry in some])
+        self.recipient_conn_ids = connections_of(self._everyone)
         self._arm()
+
+    @property
+    def _everyone(self) -> list[ToItem]:
+        return [entry for some in self.audience.values() for entry in some]
 
     @property
     def wiring(self) -> Wiring:
@@ -245,7 +252,7 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
             # An ending is not repeated, so "delayed" after one could stay unanswered.
             for completion in self.completion_ids:
                 done_with.update(notices_of(run, completion).told)
-        people, readers = self.readers(list(held), directory)
+        people, readers = self.readers(list(held), directory, done_with)
 
         def letters(seen: dict[str, SensorState]) -> Iterator[Letter]:
             """Decided one by one, so that a slow mail server does not make the later ones untrue."""
@@ -265,7 +272,8 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
                         run, news, {one: seen[one] for on in awaited.values() for one in on}
                     )
                     id = notice_id(run, self.task_id, key, "delayed")
-                    yield self.templates.letter(context, people[key], news, notice, id)
+                    letter = self.templates.letter(context, people[key], news, notice, id)
+                    yield replace(letter, topic=self.topic(run))
 
         result = self._send(letters(seen), sent, directory, self.smtp_conn_id, self.from_email)
         self._publish(run, self.sensor_ids, late, sent, result)
@@ -290,16 +298,22 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
         )
 
     def readers(
-        self, reports: Sequence[str], directory: Directory
+        self, reports: Sequence[str], directory: Directory, told: Collection[str]
     ) -> tuple[dict[str, Person], dict[str, list[str]]]:
-        """The readers of these reports, and which are theirs."""
-        people: dict[str, Person] = {}
+        """The readers of these reports, and which are theirs. With them, the channels that were ``told``."""
+        channels = channels_by_key(self._everyone, told)
+        people: dict[str, Person] = {**channels}
         readers: dict[str, list[str]] = {}
         for report in reports:
-            for person in directory.people(self.audience[report]):
+            for found in directory.people(self.audience[report]):
+                person = channels.get(found.key, found)
                 people.setdefault(person.key, person)
                 readers.setdefault(person.key, []).append(report)
         return people, readers
+
+    def topic(self, run: Run) -> str:
+        """The same for an escalation's pair of tasks, and different for another wait in the same run."""
+        return digest(deployment(), run.dag_id, run.run_id, sorted(self.sensor_ids))
 
     def items_of(self, news: News) -> list[Item]:
         facts = news.facts.items()

@@ -30,7 +30,7 @@ from airflow_delayjobs.sending import loop
 from airflow_delayjobs.sending.loop import Round, send_each
 from airflow_delayjobs.sending.message import Letter, message_id
 from airflow_delayjobs.sending.people import Person, parse_people
-from airflow_delayjobs.sending.recipients import Directory, To, connections_of, parse_to, sql_template
+from airflow_delayjobs.sending.recipients import Directory, To, connections_of, parse_mail_to, sql_template
 from airflow_delayjobs.sending.sent import Sent, SentLog
 from airflow_delayjobs.sending.smtp import deployment
 from airflow_delayjobs.sql.query import Parameters, check_arguments
@@ -111,7 +111,7 @@ class QueryEmailOperator(RunDateInTemplates, BaseOperator):
             raise ValueError(f"max_attachment_mb={max_attachment_mb!r} must be a number above 0.")
         if from_email and not _is_late(from_email):
             parse_people(from_email, "from_email")
-        entries = parse_to(to)
+        entries = parse_mail_to(to)
         super().__init__(**kwargs)
         self.conn_id = conn_id
         templates = {name: sql_template(query) for name, query in sheets.items()}

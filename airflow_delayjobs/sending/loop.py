@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from airflow_delayjobs.sending.chat import post
 from airflow_delayjobs.sending.message import Letter
+from airflow_delayjobs.sending.people import is_mail
 from airflow_delayjobs.sending.smtp import SendError, SmtpSession
 
 PATIENCE = timedelta(hours=1)
@@ -36,19 +38,24 @@ class Round:
 def send_each(
     letters: Iterable[Letter], record: Callable[[Letter], None], smtp_conn_id: str, from_email: str | None
 ) -> Round:
-    """Send, then record, letter by letter. After a fault of the server's, the rest are not tried."""
+    """Send, then record, letter by letter.
+
+    After a fault of the mail server's, no more mail is tried. After a channel's, no more is tried there, so
+    that a pager gets its notices in order.
+    """
     result = Round()
     outage: SendError | None = None
     with SmtpSession(smtp_conn_id, from_email) as smtp:
         for letter in letters:
-            if outage:
-                result.failed[letter.to.address] = outage
+            by_mail = is_mail(to := letter.to.address)
+            if fault := outage if by_mail else result.failed.get(to):
+                result.failed[to] = fault
                 continue
             try:
-                smtp.send(letter)
+                (smtp.send if by_mail else post)(letter)
             except SendError as error:
-                result.failed[letter.to.address], outage = error, None if error.personal else error
-                log.warning("Could not write to %s. %s", letter.to.address, error)
+                result.failed[to], outage = error, outage if error.personal else error
+                log.warning("Could not write to %s. %s", to, error)
             else:
                 record(letter)
                 result.sent += 1

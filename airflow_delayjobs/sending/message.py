@@ -8,7 +8,7 @@ import itertools
 import json
 import re
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from email.headerregistry import Address
 from email.message import EmailMessage, MIMEPart
@@ -55,6 +55,9 @@ class Letter:
     :param id: The same for a repeat, and different for every other letter.
     :param files: Each attachment's name, and where it is.
     :param reports: For a notice, what it says of each report.
+    :param topic: For a pager: the same for all notices of one matter, which is over once ``resolved``.
+    :param more: For a chat: says how many lines of a long list are left out.
+    :param context: For a notifier's templates.
     """
 
     to: Person
@@ -65,6 +68,11 @@ class Letter:
     reply_to_id: str | None = None
     files: Sequence[tuple[str, Path]] = ()
     reports: dict[str, str] = field(default_factory=dict)
+    kind: str = ""
+    topic: str = ""
+    resolved: bool = False
+    more: Callable[[int], str] = "+{}".format
+    context: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
 
 @cache
@@ -87,7 +95,11 @@ def html_from_text(text: str, kind: str = "", appendix: str = "") -> str:
 
 def message_id(*parts: str | Sequence[str]) -> str:
     """The same id for the same parts, so that mail systems can drop a repeat. It fits one header line."""
-    return f"<{hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:40]}@delayjobs.invalid>"
+    return f"<{digest(*parts)}@delayjobs.invalid>"
+
+
+def digest(*parts: str | Sequence[str]) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:40]
 
 
 def envelope(person: Person) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from airflow_delayjobs.common.text import one_line
@@ -19,6 +19,7 @@ _PART = re.compile(
 )
 _CREDENTIALS = re.compile(r"[A-Z][a-z]?\.?[A-Z][\w.]*|[JS]r\.?|Esq\.?")
 _LONGEST = 254
+CHANNEL_NAME = re.compile(r"#[\w.-]+")
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,38 @@ class Person:
 
     @property
     def key(self) -> str:
-        """Two spellings of one address are one person."""
-        return self.address.lower()
+        return key_of(self.address)
+
+
+def is_mail(address: str) -> bool:
+    """Otherwise it is the key of a chat or a notifier."""
+    return "@" in address
+
+
+def key_of(address: str) -> str:
+    """Two spellings of one address are one person."""
+    return address.lower() if is_mail(address) else address
+
+
+def split_channels(text: str, known: Collection[str]) -> tuple[str, list[str]]:
+    """The text without the channels that it names, and those. ``Store #12 <address>`` names none.
+
+    :param known: In lower case.
+    """
+    names = []
+
+    def without_channels(entry: re.Match[str]) -> str:
+        words = re.findall(r'"[^"]*"\S*|\S+', entry[0])
+        # After the last <address>, only a word that is no address can begin a display name.
+        rest = re.findall(r"\S+", entry[0].rpartition(">")[2])
+        bare = rest if all(word[0] == "#" or "@" in word for word in rest) else []
+        found = [
+            one for one in words if CHANNEL_NAME.fullmatch(one) and (one.casefold() in known or one in bare)
+        ]
+        names.extend(found)
+        return " ".join(";" if word in found else word for word in words) if found else entry[0]
+
+    return _ENTRY.sub(without_channels, text), names
 
 
 def read_people(text: str) -> tuple[list[Person], list[str]]:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from airflow_delayjobs.sending.people import Person, distinct, parse_people, read_people
+from airflow_delayjobs.sending.channels import Channel, Chat, channel_of
+from airflow_delayjobs.sending.people import Person, distinct, is_mail, parse_people, read_people
 from airflow_delayjobs.sending.smtp import SendError
 from airflow_delayjobs.sql.query import (
     DatabaseUnavailableError,
@@ -16,6 +17,9 @@ from airflow_delayjobs.sql.query import (
     check_arguments,
     sql_hook,
 )
+
+if TYPE_CHECKING:
+    from airflow.sdk import BaseNotifier
 
 MAX_ROWS = 10_000
 _LOOKUP_SECONDS = 60
@@ -39,7 +43,7 @@ class SqlRecipients:
 
 
 ToItem: TypeAlias = str | Person | SqlRecipients
-To: TypeAlias = ToItem | Sequence[ToItem]
+To: TypeAlias = "ToItem | Chat | BaseNotifier | Sequence[ToItem | Chat | BaseNotifier]"
 
 
 def parse_to(to: To, argument: str = "to") -> list[ToItem]:
@@ -50,17 +54,32 @@ def parse_to(to: To, argument: str = "to") -> list[ToItem]:
             entries.append(entry)
         elif isinstance(entry, str):
             entries.extend(parse_people(entry, argument))
+        elif channel := channel_of(entry):
+            entries.append(channel)
         else:
             raise ValueError(
-                f"{argument}={entry!r} must be addresses, SqlRecipients(...), or a list of these."
+                f"{argument}={entry!r} must be addresses, SqlRecipients(...), Chat(...), an Airflow "
+                "notifier, or a list of these."
             )
     if not entries:
         raise ValueError(f"{argument} names nobody. Give it an address, such as 'sales@example.com'.")
     return entries
 
 
+def parse_mail_to(to: To) -> list[ToItem]:
+    """For a mail with an attachment."""
+    if len(entries := parse_to(to)) != len(by_mail(entries)):
+        raise ValueError("to has a chat or a notifier, which cannot take an attachment. Give it addresses.")
+    return entries
+
+
+def by_mail(entries: Sequence[ToItem]) -> list[ToItem]:
+    return [entry for entry in entries if not isinstance(entry, Person) or is_mail(entry.address)]
+
+
 def connections_of(entries: Sequence[ToItem]) -> list[str]:
-    return sorted({entry.conn_id for entry in entries if isinstance(entry, SqlRecipients)})
+    databases = {entry.conn_id for entry in entries if isinstance(entry, SqlRecipients)}
+    return sorted(databases.union(*(entry.conn_ids for entry in entries if isinstance(entry, Channel))))
 
 
 def sql_template(sql: Any) -> Any:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from airflow_delayjobs.common.stored import Record
+from airflow_delayjobs.sending.people import key_of
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -29,7 +30,7 @@ class Sent:
 
     @property
     def key(self) -> str:
-        return self.to.lower()
+        return key_of(self.to)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,132 @@
+"""Sending a notice through a chat or an Airflow notifier."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import logging
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from logging.handlers import BufferingHandler
+from typing import Any
+
+from airflow_delayjobs.common.text import one_line
+from airflow_delayjobs.common.threads import in_thread
+from airflow_delayjobs.sending.channels import Channel, Chat
+from airflow_delayjobs.sending.chat_text import cut, fitted, inert
+from airflow_delayjobs.sending.message import Letter
+from airflow_delayjobs.sending.smtp import SendError
+
+SECONDS = 45  # PagerDuty's client retries a 429 for ever
+_LONGEST_SUBJECT, _LONGEST_TEXT = 250, 2_500  # together they fit a Slack section's 3,000
+_LOGGERS_OF_URLS = ("apprise", "urllib3", "httpx")
+
+
+@dataclass(frozen=True)
+class ChatNotice:
+    """``notice`` in a notifier's templates."""
+
+    subject: str
+    text: str
+    kind: str
+    key: str
+    resolved: bool
+
+
+def post(letter: Letter) -> None:
+    """Raises only :class:`SendError`, which holds no URL."""
+    from airflow.sdk.exceptions import AirflowNotFoundException
+
+    if not isinstance(to := letter.to, Channel):
+        raise SendError("The DAG no longer has this notifier.", temporary=False, personal=True)
+    work = partial(_through_apprise if isinstance(to.target, Chat) else _through_notifier, to.target, letter)
+    with _held_back_logs() as records:
+        try:
+            error = in_thread(work).exception(SECONDS)
+        except TimeoutError:
+            error = SendError(f"No answer within {SECONDS} seconds.", temporary=True)
+    if error is None:
+        return
+    if isinstance(error, SendError):
+        reason, temporary = str(error), error.temporary
+    else:
+        reason = f"{type(error).__name__}: {error}"
+        temporary = not isinstance(error, AirflowNotFoundException | ImportError | NotImplementedError)
+    warnings = [one.getMessage() for one in records if one.levelno >= logging.WARNING]
+    raise SendError(_without_secrets(" ".join([reason, *warnings])), temporary=temporary, personal=True)
+
+
+def _through_notifier(original: Any, letter: Letter) -> None:
+    """Not by calling it: that would log its error, which may quote a part of the URL that no mask knows."""
+    fields = {name: getattr(original, name) for name in original.template_fields}
+    notifier = copy.copy(original)  # it is rendered in place
+    for name, value in copy.deepcopy(fields).items():
+        setattr(notifier, name, value)
+    text = fitted(inert(letter.text), _LONGEST_TEXT, letter.more)
+    notice = ChatNotice(_subject(letter), text, letter.kind, letter.topic, letter.resolved)
+    context = {**letter.context, **fields, "notice": notice}
+    try:
+        notifier.render_template_fields(context)
+    except Exception as error:
+        raise SendError(f"Its templates failed: {error}", temporary=False) from None
+    notifier.notify(context)
+
+
+def _through_apprise(chat: Chat, letter: Letter) -> None:
+    from airflow.sdk import BaseHook
+    from airflow.sdk.log import mask_secret
+
+    try:
+        from apprise import Apprise, AppriseAsset, NotifyFormat, NotifyType
+    except ImportError:
+        mend = "Chat needs Apprise: pip install 'airflow-provider-delayjobs[chat]'."
+        raise SendError(mend, temporary=False) from None
+
+    url = (BaseHook.get_connection(chat.conn_id).password or "").strip()
+    for part in re.findall(r"[\w-]{12,}", url):  # Apprise takes the URL apart, and so may an error
+        mask_secret(part)
+    asset = AppriseAsset(app_id="Airflow", async_mode=False, image_url_mask="", image_url_logo="")
+    if not (service := Apprise.instantiate(url, asset=asset) if url else None):
+        raise SendError(f"The password of {chat.conn_id!r} is not a URL that Apprise knows.", temporary=False)
+    subject, text = _subject(letter), inert(letter.text)
+    headline, _, rest = text.partition("\n\n")
+    if rest and subject.startswith(headline.removesuffix(".")):
+        text = rest
+    # Some services count the title too, and escaping makes a text longer.
+    limit = min(max(service.body_maxlen * 3 // 4 - len(subject), 80), _LONGEST_TEXT)
+    kinds = {"ready": NotifyType.SUCCESS, "on_course": NotifyType.SUCCESS, "not_coming": NotifyType.FAILURE}
+    if not Apprise(service, asset=asset).notify(
+        title=subject,
+        body=fitted(text, limit, letter.more),
+        notify_type=kinds.get(letter.kind, NotifyType.WARNING),
+        body_format=NotifyFormat.TEXT,
+    ):
+        raise SendError("The service did not take it.", temporary=True)
+
+
+def _subject(letter: Letter) -> str:
+    return cut(inert(one_line(letter.subject)), _LONGEST_SUBJECT)
+
+
+@contextlib.contextmanager
+def _held_back_logs() -> Iterator[list[logging.LogRecord]]:
+    handler = BufferingHandler(1_000)
+    loggers = {logger: logger.propagate for logger in map(logging.getLogger, _LOGGERS_OF_URLS)}
+    for logger in loggers:
+        logger.addHandler(handler)
+        logger.propagate = False
+    try:
+        yield handler.buffer
+    finally:
+        for logger, propagated in loggers.items():
+            logger.removeHandler(handler)
+            logger.propagate = propagated
+
+
+def _without_secrets(text: str) -> str:
+    """Errors quote a whole URL, or just its path. Any word with a slash may be either."""
+    from airflow.sdk.log import redact
+
+    return cut(" ".join("…" if "/" in word else word for word in one_line(redact(text)).split()), 500)

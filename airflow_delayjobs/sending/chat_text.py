@@ -1,0 +1,44 @@
+"""A notice's text as a chat may have it: short enough, and with nothing that pings or links."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+_TAG = re.compile(r"<([!@#/A-Za-z][^<>\n]*)(>?)")
+_MENTION_OR_LINK = re.compile(r"(?<![A-Za-z0-9])@(?=\w)|\](?=\()")
+
+
+def inert(text: str) -> str:
+    """Slack reads ``<!channel>``, Teams ``<at>`` and ``[text](url)``, and others ``@all``.
+
+    Each service escapes in its own way, and a notifier does not say which it is. This is text to them all.
+    """
+    text = _TAG.sub(lambda tag: f"‹{tag[1]}{'›' if tag[2] else ''}", text)
+    return _MENTION_OR_LINK.sub("\\g<0>\u200b", text)
+
+
+def cut(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: max(limit - 1, 0)] + "…"
+
+
+def fitted(text: str, limit: int, more: Callable[[int], str]) -> str:
+    """The longest paragraphs give way, so that what follows a long list is kept.
+
+    :param more: Says how many lines of a list are left out.
+    """
+    paragraphs = text.strip().split("\n\n")
+    room, left = limit - 2 * (len(paragraphs) - 1), len(paragraphs)
+    for place in sorted(range(left), key=lambda place: len(paragraphs[place])):
+        paragraphs[place] = _shortened(paragraphs[place], room // left, more)
+        room, left = room - len(paragraphs[place]), left - 1
+    return cut("\n\n".join(paragraphs), limit)
+
+
+def _shortened(paragraph: str, limit: int, more: Callable[[int], str]) -> str:
+    lines = paragraph.split("\n")
+    if len(paragraph) <= limit or len(lines) == 1 or not all(line.startswith("- ") for line in lines):
+        return cut(paragraph, limit)
+    room = limit - len(f"- {more(len(lines))}")
+    kept = paragraph[: max(room, 0)].split("\n")[:-1]
+    return "\n".join([*kept, f"- {more(len(lines) - len(kept))}"])
