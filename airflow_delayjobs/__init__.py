@@ -12,6 +12,7 @@ __version__ = "0.1.0"
 
 _EXPORTS = {
     "AssetReadySensor": "sensors.asset_ready",
+    "Chat": "sending.channels",
     "CompletionEmailOperator": "operators.completion_email",
     "DataReadySensor": "sensors.data_ready",
     "DelayEmailOperator": "operators.delay_email",
@@ -53,6 +54,7 @@ if TYPE_CHECKING:
     )
     from airflow_delayjobs.operators.delay_email import DelayEmailOperator as DelayEmailOperator
     from airflow_delayjobs.operators.query_email import QueryEmailOperator as QueryEmailOperator
+    from airflow_delayjobs.sending.channels import Chat as Chat
     from airflow_delayjobs.sending.recipients import SqlRecipients as SqlRecipients
     from airflow_delayjobs.sensors.asset_ready import AssetReadySensor as AssetReadySensor
     from airflow_delayjobs.sensors.data_ready import DataReadySensor as DataReadySensor

@@ -18,7 +18,8 @@ from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.common.walltime import to_instant
 from airflow_delayjobs.desk.plan import Dues, Plan, Row, SourcePlan, Terms
 from airflow_delayjobs.notices.letters import Templates
-from airflow_delayjobs.sending.recipients import SqlRecipients, ToItem
+from airflow_delayjobs.sending.channels import Channel
+from airflow_delayjobs.sending.recipients import SqlRecipients, ToItem, by_mail
 from airflow_delayjobs.timetables.holiday import HolidayTimetable
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ class Catalog:
     contact: str = ""
     file: Path = field(default_factory=dag_file)
     language: str = "en"
+    channels: Mapping[str, Channel] = field(default_factory=dict)
     templates: Templates = field(default_factory=lambda: Templates({}, {}))
     _timetables: dict[Timing, HolidayTimetable] = field(default_factory=dict)
     _schedules: dict[Timing, str] = field(default_factory=dict)
@@ -59,6 +61,7 @@ class Catalog:
             timezone=str(calendar["timezone"]),
             deadlines={key: source.until for key, source in self.sources.items() if source.until},
             has_holidays=calendar["holidays"] is not None,
+            channels=self.channels,
         )
 
     def dag_id(self, timing: Timing) -> str:
@@ -85,7 +88,7 @@ class Catalog:
         ]
 
     def mail_readers(self, row: GoodRow) -> list[ToItem]:
-        return [*row.people, *self.shared_readers(row.report.code)]
+        return by_mail([*row.people, *self.shared_readers(row.report.code)])
 
     def terms(self, row: GoodRow) -> Terms:
         dag_id = self.dag_id(row.timing)

@@ -18,8 +18,9 @@ from airflow_delayjobs.desk.task_sdk import SdkFacts, open_book, start_run, time
 from airflow_delayjobs.desk.turn import AHEAD, Turn
 from airflow_delayjobs.notices.letters import Templates
 from airflow_delayjobs.notices.wording import Notice
+from airflow_delayjobs.sending.channels import Channel
 from airflow_delayjobs.sending.loop import Round, send_each
-from airflow_delayjobs.sending.recipients import Directory, ToItem, connections_of
+from airflow_delayjobs.sending.recipients import Directory, ToItem, by_mail, connections_of
 from airflow_delayjobs.sending.smtp import deployment
 
 if TYPE_CHECKING:
@@ -63,11 +64,13 @@ class DeskOperator(RunDateInTemplates, BaseOperator):
         self._catalog, self._plan, self._schedules = catalog, plan, schedules
         self.catalog_name = catalog.name
         looked_up = [
+            *catalog.channels.values(),
             *catalog.recipients,
             *(one for source in catalog.sources.values() for one in source.owner),
         ]
-        has_readers = looked_up or any(row.readers for row in plan.rows.values())
-        self.mail_conn_ids = [catalog.smtp_conn_id, *connections_of(looked_up)] if has_readers else []
+        self.channels = [one for one in looked_up if isinstance(one, Channel)]
+        mails = by_mail(looked_up) or any(by_mail(row.readers) for row in plan.rows.values())
+        self.mail_conn_ids = [catalog.smtp_conn_id] * bool(mails) + connections_of(looked_up)
 
     def execute(self, context: Context) -> None:
         moment, catalog = now(), self._catalog
@@ -97,6 +100,7 @@ class _Outside:
         self._task, self._catalog, self._context = task, catalog, context
         self._directories: dict[datetime, Directory] = {}
         self.contact, self.language = catalog.contact, catalog.language
+        self.channels: Sequence[Channel] = task.channels
         self.identity = [deployment(), catalog.name]
         base = conf.get("api", "base_url", fallback=None) or "http://localhost:8080"
         self.link = f"{base.rstrip('/')}/plugin/delays"

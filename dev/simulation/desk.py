@@ -40,6 +40,7 @@ class Desk:
     identity = ["simulation", "shop"]
     contact = ""
     language = "en"
+    channels = ()
     link = "https://airflow.example.com/plugin/delays"
 
     def __init__(self, world):
