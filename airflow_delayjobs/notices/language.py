@@ -34,7 +34,7 @@ def parse_language(value: object) -> str:
 @cache
 def sentences(code: str) -> dict[str, Any]:
     """By ``table.key``."""
-    found = {}
+    found: dict[str, Any] = {}
     for name, value in tomllib.loads(
         (files(__package__) / f"sentences/{code}.toml").read_text("utf-8")
     ).items():

@@ -137,7 +137,7 @@ class CompletionEmailOperator(MailTask):
                 if heard.get(key, {}).get(report, "delayed") == "delayed":
                     heard[key] = heard.get(key, {}) | {report: "not_coming"}
         letters = map(letter, who_must_hear(endings, readers, heard))
-        result = self._send(letters, sent, directory, directory.render(delay.smtp_conn_id), delay.from_email)
+        result = self._send(letters, sent, directory, directory.render(delay.mail_server), delay.from_email)
         self._publish(run, delay.sensor_ids, list(sensors), sent, result)
 
         if retry_at := next_try(context, result):

@@ -125,7 +125,8 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
         self.start_from_trigger = not conf.getboolean("triggerer", "queues_enabled", fallback=False)
         self.report = names
         self.templates = Templates({"delayed": subject}, {"delayed": body})
-        self.smtp_conn_id = smtp_conn_id if by_mail(self._everyone) else ""  # none is needed, nor checked
+        self.mail_server = smtp_conn_id  # an ending may be owed to an address that has since left ``to``
+        self.smtp_conn_id = smtp_conn_id if by_mail(self._everyone) else ""  # ``check`` looks for this one
         self.from_email = from_email
         self.recipient_conn_ids = connections_of(self._everyone)
         self._arm()

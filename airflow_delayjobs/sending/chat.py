@@ -8,20 +8,18 @@ import logging
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
-from logging.handlers import BufferingHandler
 from typing import Any
 
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.common.threads import in_thread
 from airflow_delayjobs.sending.channels import Channel, Chat
-from airflow_delayjobs.sending.chat_text import cut, fitted, inert
+from airflow_delayjobs.sending.chat_text import as_markdown, cut, fitted, inert
 from airflow_delayjobs.sending.message import Letter
 from airflow_delayjobs.sending.smtp import SendError
 
 SECONDS = 45  # PagerDuty's client retries a 429 for ever
 _LONGEST_SUBJECT, _LONGEST_TEXT = 250, 2_500  # together they fit a Slack section's 3,000
-_LOGGERS_OF_URLS = ("apprise", "urllib3", "httpx")
+_LOGGERS_OF_URLS = ("apprise", "urllib3.connectionpool", "httpx")
 
 
 @dataclass(frozen=True)
@@ -41,12 +39,16 @@ def post(letter: Letter) -> None:
 
     if not isinstance(to := letter.to, Channel):
         raise SendError("The DAG no longer has this notifier.", temporary=False, personal=True)
-    work = partial(_through_apprise if isinstance(to.target, Chat) else _through_notifier, to.target, letter)
-    with _held_back_logs() as records:
-        try:
-            error = in_thread(work).exception(SECONDS)
-        except TimeoutError:
-            error = SendError(f"No answer within {SECONDS} seconds.", temporary=True)
+    records: list[logging.LogRecord] = []
+
+    def work() -> None:
+        with _logs_held_in(records):
+            (_through_apprise if isinstance(to.target, Chat) else _through_notifier)(to.target, letter)
+
+    try:
+        error = in_thread(work).exception(SECONDS)
+    except TimeoutError:
+        error = SendError(f"No answer within {SECONDS} seconds.", temporary=True)
     if error is None:
         return
     if isinstance(error, SendError):
@@ -94,14 +96,15 @@ def _through_apprise(chat: Chat, letter: Letter) -> None:
     headline, _, rest = text.partition("\n\n")
     if rest and subject.startswith(headline.removesuffix(".")):
         text = rest
-    # Some services count the title too, and escaping makes a text longer.
+    markdown = service.notify_format == NotifyFormat.MARKDOWN
+    # Some services count the title too, and HTML makes a text longer.
     limit = min(max(service.body_maxlen * 3 // 4 - len(subject), 80), _LONGEST_TEXT)
     kinds = {"ready": NotifyType.SUCCESS, "on_course": NotifyType.SUCCESS, "not_coming": NotifyType.FAILURE}
     if not Apprise(service, asset=asset).notify(
         title=subject,
-        body=fitted(text, limit, letter.more),
+        body=fitted(as_markdown(text) if markdown else text, limit, letter.more),
         notify_type=kinds.get(letter.kind, NotifyType.WARNING),
-        body_format=NotifyFormat.TEXT,
+        body_format=NotifyFormat.MARKDOWN if markdown else NotifyFormat.TEXT,
     ):
         raise SendError("The service did not take it.", temporary=True)
 
@@ -111,18 +114,16 @@ def _subject(letter: Letter) -> str:
 
 
 @contextlib.contextmanager
-def _held_back_logs() -> Iterator[list[logging.LogRecord]]:
-    handler = BufferingHandler(1_000)
-    loggers = {logger: logger.propagate for logger in map(logging.getLogger, _LOGGERS_OF_URLS)}
-    for logger in loggers:
-        logger.addHandler(handler)
-        logger.propagate = False
-    try:
-        yield handler.buffer
-    finally:
-        for logger, propagated in loggers.items():
-            logger.removeHandler(handler)
-            logger.propagate = propagated
+def _logs_held_in(records: list[logging.LogRecord]) -> Iterator[None]:
+    def hold(record: logging.LogRecord) -> bool:
+        records.append(record)
+        return False
+
+    with contextlib.ExitStack() as stack:
+        for logger in map(logging.getLogger, _LOGGERS_OF_URLS):
+            logger.addFilter(hold)
+            stack.callback(logger.removeFilter, hold)
+        yield
 
 
 def _without_secrets(text: str) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 _TAG = re.compile(r"<([!@#/A-Za-z][^<>\n]*)(>?)")
 _MENTION_OR_LINK = re.compile(r"(?<![A-Za-z0-9])@(?=\w)|\](?=\()")
+_EMPHASIS = re.compile(r"[\\*`~]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def inert(text: str) -> str:
@@ -16,6 +17,11 @@ def inert(text: str) -> str:
     """
     text = _TAG.sub(lambda tag: f"‹{tag[1]}{'›' if tag[2] else ''}", text)
     return _MENTION_OR_LINK.sub("\\g<0>\u200b", text)
+
+
+def as_markdown(text: str) -> str:
+    """Its lists stay lists. Apprise's own escaping would run their lines together."""
+    return _EMPHASIS.sub(r"\\\g<0>", text)
 
 
 def cut(text: str, limit: int) -> str:

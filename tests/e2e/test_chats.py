@@ -57,7 +57,7 @@ def test_each_hears_once_and_each_page_resolves_itself(background, airflow):
         "Le rapport « ‹!channel› Stock » est prêt",
     ]
     assert sorted(one["text"].partition(".")[0] for one in CHATS.slack) == headlines
-    assert sorted(title.partition(" (")[0].replace("\\", "") for title, _ in CHATS.cards()) == headlines
+    assert sorted(title.partition(" (")[0] for title, _ in CHATS.cards()) == headlines
     pages = {}
     for event in CHATS.pager:
         pages.setdefault(event["dedup_key"], []).append(event["event_action"])

@@ -14,45 +14,57 @@ def heard(facts, readers, told=None):
 
 
 def test_each_hears_once_and_of_their_own_reports():
-    facts, readers = {"a": LATE, "b": LATE}, {"ann": ["b", "a", "c"], "#chat": ["b"], "cy": ["c"]}
+    facts, readers = (
+        {"a": LATE, "b": LATE},
+        {"ann@example.com": ["b", "a", "c"], "#chat": ["b"], "cy@example.com": ["c"]},
+    )
     assert heard(facts, readers) == [
-        ("ann", "delayed", {"a": "delayed", "b": "delayed"}),
+        ("ann@example.com", "delayed", {"a": "delayed", "b": "delayed"}),
         ("#chat", "delayed", {"b": "delayed"}),
     ]
-    assert heard(facts, readers, {"ann": {"a": "delayed"}, "#chat": {"b": "delayed"}}) == [
-        ("ann", "delayed", {"b": "delayed"})
+    assert heard(facts, readers, {"ann@example.com": {"a": "delayed"}, "#chat": {"b": "delayed"}}) == [
+        ("ann@example.com", "delayed", {"b": "delayed"})
     ]
 
 
 def test_an_ending_is_of_its_worst_kind_and_apart_from_delays():
-    assert heard({"a": READY, "b": LOST, "c": LATE}, {"ann": ["a", "b", "c"]}) == [
-        ("ann", "not_coming", {"a": "ready", "b": "not_coming"}),
-        ("ann", "delayed", {"c": "delayed"}),
+    assert heard({"a": READY, "b": LOST, "c": LATE}, {"ann@example.com": ["a", "b", "c"]}) == [
+        ("ann@example.com", "not_coming", {"a": "ready", "b": "not_coming"}),
+        ("ann@example.com", "delayed", {"c": "delayed"}),
     ]
 
 
 def test_who_was_told_gets_the_ending_though_no_longer_a_reader():
-    assert heard({"a": READY}, {}, {"ann": {"a": "delayed"}}) == [("ann", "ready", {"a": "ready"})]
+    assert heard({"a": READY}, {}, {"ann@example.com": {"a": "delayed"}}) == [
+        ("ann@example.com", "ready", {"a": "ready"})
+    ]
 
 
 def test_news_only_gets_better():
     assert (
-        heard({"a": LOST, "b": LATE}, {"ann": ["a", "b"]}, {"ann": {"a": "ready", "b": "not_coming"}}) == []
+        heard(
+            {"a": LOST, "b": LATE},
+            {"ann@example.com": ["a", "b"]},
+            {"ann@example.com": {"a": "ready", "b": "not_coming"}},
+        )
+        == []
     )
-    assert heard({"a": READY}, {}, {"ann": {"a": "not_coming"}}) == [("ann", "ready", {"a": "ready"})]
+    assert heard({"a": READY}, {}, {"ann@example.com": {"a": "not_coming"}}) == [
+        ("ann@example.com", "ready", {"a": "ready"})
+    ]
 
 
 def test_a_report_that_came_by_mail_only_goes_along_with_other_news():
-    assert heard({"a": BY_MAIL, "b": READY}, {"ann": ["a"], "bob": ["a", "b"]}) == [
-        ("bob", "ready", {"a": "ready", "b": "ready"})
+    assert heard({"a": BY_MAIL, "b": READY}, {"ann@example.com": ["a"], "bob@example.com": ["a", "b"]}) == [
+        ("bob@example.com", "ready", {"a": "ready", "b": "ready"})
     ]
 
 
 def test_what_is_so_may_differ_by_recipient():
-    facts = {"a": Fact("ready", instead={"bob": LOST})}
-    assert heard(facts, {"ann": ["a"], "bob": ["a"]}) == [
-        ("ann", "ready", {"a": "ready"}),
-        ("bob", "not_coming", {"a": "not_coming"}),
+    facts = {"a": Fact("ready", instead={"bob@example.com": LOST})}
+    assert heard(facts, {"ann@example.com": ["a"], "bob@example.com": ["a"]}) == [
+        ("ann@example.com", "ready", {"a": "ready"}),
+        ("bob@example.com", "not_coming", {"a": "not_coming"}),
     ]
 
 

@@ -171,6 +171,11 @@ def test_a_name_is_text_and_pings_nobody(all_three, chats):
     assert "- ‹!channel›\n" in chats.slack[0]["text"] and "{{ 6 * 7 }}" in chats.slack[0]["text"]
 
 
+def test_teams_gets_a_list_and_no_emphasis(all_three, chats):
+    send(all_three[1], delayed("net_sales", "*All* _stock_"))
+    assert chats.cards()[0][1].startswith("- net_sales\n- \\*All\\* \\_stock\\_\n\nThey were due")
+
+
 def test_300_reports_fit_each_service(all_three, chats):
     names = [f"Report {number} " + "é" * 100 for number in range(300)]
     items = [Item(name, "delayed", due="09:00") for name in names]
