@@ -9,7 +9,7 @@ import random
 from collections import defaultdict
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from itertools import pairwise
+from itertools import pairwise, product
 from uuid import uuid4
 
 import pendulum
@@ -29,11 +29,10 @@ from airflow_delayjobs.common.run_context import utc
 from airflow_delayjobs.common.runs import Run
 from airflow_delayjobs.overview.stored_dags import MAIL_ROLES, stored_dags
 from airflow_delayjobs.waiting.wait import STATUS_KEY, Answer
+from dev.seed_books import seed_book
 
 HISTORY = timedelta(weeks=6)
 MOST_RUNS = 1500
-LATE_NOW = 3
-LATELY = timedelta(hours=5)
 RUN, TASK, RESCHEDULE = (model.__table__ for model in (DagRun, TaskInstance, TaskReschedule))
 _TABLES = xcom.XComModel.metadata.tables
 XCOM = _TABLES["xcom_v2" if "xcom_v2" in _TABLES else "xcom"]  # from Airflow 3.4 on, the model is read-only
@@ -143,25 +142,39 @@ def is_ours(task):
     return hasattr(task, "limits")
 
 
-def made_up_wait(sensor, run, start):
-    """Sensors of one source agree on which days it is late, and by how much."""
+def is_catalogs(dag):
+    return any(task_id.startswith("wait__") for task_id in dag.task_ids)
+
+
+def waits_for_data(dag):
+    return any(is_ours(task) and task.max_checks != 1 for task in dag.tasks)
+
+
+def made_up_wait(sensor, run, start, first_due=None):
+    """Sensors of one source agree on which days it is late, and how long after the day's ``first_due``."""
     source = sensor.source or sensor.task_display_name
     habit, today = random.Random(source), random.Random(f"{source} {run.date}")
     wait = sensor.limits.begin(source, run, start)
-    if today.random() > habit.uniform(0.15, 0.4):
+    is_late = today.random() < habit.uniform(0.25, 0.45)
+    delay = habit.uniform(70, 150) * today.lognormvariate(0, 0.6) * MINUTE
+    if not is_late or (landing := (first_due or start) + delay) <= start:
         return wait.after(Answer(True, 1), start, start)
-    delay = habit.uniform(35, 80) * today.lognormvariate(0, 0.6) * MINUTE
-    end = max(start, min(start + delay, wait.gives_up_at))
+    end = max(start, min(landing, wait.gives_up_at))
     wait = replace(wait.after(Answer(False, 0), start, start), checks=int((end - start) / MINUTE) + 1)
-    landed = end == start + delay
+    landed = end == landing
     return replace(wait, phase="ready" if landed else "gave_up", checked_at=end, value=int(landed))
 
 
-def add_run(rows, dag, zone, info, room, now):
-    """One finished run, unless it would still be going on. ``room`` is the least time between two."""
+def add_run(rows, dag, zone, info, room, now, first_dues):
+    """One finished run, unless it would still be going on. ``room`` is the least time between two.
+
+    Returns what :func:`seed_book` needs of it.
+    """
     due = utc(info.run_after)
-    run, luck = Run(dag.dag_id, "", "scheduled", due, due, zone), random.Random(f"{dag.dag_id} {due}")
-    usual = min(random.Random(dag.dag_id).uniform(12, 75) * MINUTE, room / 3) / len(dag.tasks)
+    run = Run(dag.dag_id, f"scheduled__{due.isoformat()}", "scheduled", due, due, zone)
+    luck, waits = random.Random(f"{dag.dag_id} {due}"), {}
+    minutes = (3, 8) if is_catalogs(dag) else (12, 75)
+    usual = min(random.Random(dag.dag_id).uniform(*minutes) * MINUTE, room / 3) / len(dag.tasks)
     ended, tasks, late = {}, [], False
     for task in dag.topological_sort():
         before = [ended[name] for name in task.upstream_task_ids]
@@ -172,7 +185,7 @@ def add_run(rows, dag, zone, info, room, now):
         elif states - {"success", "mail"}:
             state, end = "skipped" if "skipped" in states else "upstream_failed", start
         elif is_ours(task):
-            wait = made_up_wait(task, run, start)
+            wait = waits[task.task_id] = made_up_wait(task, run, start, first_dues[task.source, run.date])
             state = {"succeed": "success", "skip": "skipped", "fail": "failed"}[wait.outcome]
             end, xcoms, late = wait.checked_at, {STATUS_KEY: wait.to_stored()}, late or wait.late
         else:
@@ -189,34 +202,16 @@ def add_run(rows, dag, zone, info, room, now):
             state = ("success" if late else "skipped") if state == "mail" else state
             name = task.task_display_name
             rows.task(row, task.task_id, state, start, end, task.task_type, xcoms, task_display_name=name)
+        return run, {name: (state, end, waits.get(name)) for name, (state, end) in ended.items()}
+    return None
 
 
-def add_waiting_run(rows, dag, zone, sensor, info, now):
-    """A run whose sensor is between checks. In 20 minutes the real sensor takes over.
+def seed(authored, now, leave_today=False):
+    """Seed those of the ``authored`` DAGs that a clock drives and that have no run yet. Returns their ids.
 
-    It is the scheduled run of ``info``, or without one a manual run.
+    :param leave_today: Leave today's runs of DAGs that wait for data to the scheduler.
     """
-    lately = (now - random.Random(dag.dag_id).uniform(15, 50) * MINUTE).replace(microsecond=0)
-    due, run_type = (utc(info.run_after), "scheduled") if info else (lately, "manual")
-    run = Run(dag.dag_id, "", run_type, due, due, zone)
-    wait = sensor.limits.begin(sensor.source or sensor.task_display_name, run, due)
-    deadline = max(wait.gives_up_at, now + 120 * MINUTE)
-    wait = replace(wait, interval=1200, deadline=deadline, max_checks=None)
-    wait = wait.after(Answer(False, 0), due, due).after(Answer(False, 0), now, now)
-    row = rows.run(dag.dag_id, due, None, "running", run_type, interval=info and interval_of(info))
-    for task in dag.tasks:
-        more = {"operator": task.task_type, "task_display_name": task.task_display_name}
-        if task is sensor:
-            status = {STATUS_KEY: wait.to_stored()}
-            waiting = rows.task(row, task.task_id, "up_for_reschedule", due, now, xcoms=status, **more)
-            rows.reschedule(waiting, now, wait.next_check)
-        else:
-            rows.task(row, task.task_id, None, **more)
-
-
-def seed(authored, now, late_now=LATE_NOW):
-    """Seed those of the ``authored`` DAGs that a clock drives and that have no run yet. Returns their ids."""
-    rows, late_sources = Rows(), set()
+    rows, runs = Rows(), []
     with create_session() as session:
         stored = stored_dags(session, set(authored) - set(session.scalars(select(DagRun.dag_id).distinct())))
     schedules = {
@@ -225,19 +220,27 @@ def seed(authored, now, late_now=LATE_NOW):
         if not outline.problem and outline.timetable.periodic and (infos := past_schedule(outline, now))
     }
     seeded = sorted(schedules, key=lambda dag_id: schedules[dag_id][-1].run_after, reverse=True)
+    first_dues = {}
+    for dag_id, infos in schedules.items():
+        for sensor, info in product(filter(is_ours, authored[dag_id].tasks), infos):
+            key, due = (
+                (sensor.source, info.run_after.astimezone(stored[dag_id].outline.zone).date()),
+                utc(info.run_after),
+            )
+            first_dues[key] = min(first_dues.get(key, due), due)
     for dag_id in seeded:
         dag, zone, infos = authored[dag_id], stored[dag_id].outline.zone, schedules[dag_id]
         dues = [utc(info.run_after) for info in infos]
         room = min((later - due for due, later in pairwise(dues)), default=HISTORY)
-        sensor = next(
-            (task for task in dag.roots if task.task_type == "DataReadySensor" and task.source), None
-        )
-        if sensor and len(late_sources | {sensor.source}) <= late_now:
-            late_sources.add(sensor.source)
-            add_waiting_run(rows, dag, zone, sensor, infos.pop() if now - dues[-1] < LATELY else None, now)
-        for info in infos if dag.tasks else ():
-            add_run(rows, dag, zone, info, room, now)
+        if leave_today and waits_for_data(dag):
+            infos = [
+                one for one in infos if one.run_after.astimezone(zone).date() < now.astimezone(zone).date()
+            ]
+        runs += [add_run(rows, dag, zone, info, room, now, first_dues) for info in infos if dag.tasks]
     rows.save()
+    for task in (task for dag in authored.values() for task in dag.tasks) if seeded else ():
+        if getattr(task, "delayjobs_role", None) == "desk":
+            seed_book(task, filter(None, runs))
     carry_on(seeded)
     return seeded
 
@@ -259,12 +262,12 @@ def main(args):
         files = {dag.model.fileloc for dag in stored_dags(session, args.dag_ids or None).values()}
     authored = {dag_id: dag for file in files for dag_id, dag in DagBag(file, safe_mode=False).dags.items()}
     authored = {dag_id: authored[dag_id] for dag_id in args.dag_ids or authored}
-    print(f"Wrote history for {len(seed(authored, datetime.now(UTC), args.late_now))} DAGs.")
+    print(f"Wrote history for {len(seed(authored, datetime.now(UTC), args.leave_today))} DAGs.")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dag_ids", nargs="*", help="only these DAGs")
-    parser.add_argument("--late-now", type=int, default=LATE_NOW, help="how many sources to leave late")
+    parser.add_argument("--leave-today", action="store_true", help="let today's waits be real ones")
     parser.add_argument("--verbose", action="store_true", help="show Airflow's log")
     main(parser.parse_args())

@@ -15,17 +15,22 @@ from typing import Any
 from airflow import settings
 from airflow.configuration import conf
 from airflow.utils.cli import suppress_logs_and_warning
+from airflow.utils.platform import getuser
 from airflow.utils.providers_configuration_loader import providers_configuration_loaded
 
-from airflow_delayjobs.cli.check import problems
 from airflow_delayjobs.cli.output import remark, show
 from airflow_delayjobs.common.durations import duration_text
 from airflow_delayjobs.common.run_context import now
+from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.common.walltime import parse_zone, to_instant
-from airflow_delayjobs.overview import exports, page, sources
+from airflow_delayjobs.overview import acting, acts, exports, page
 from airflow_delayjobs.overview import forecast as forecasting
+from airflow_delayjobs.overview import reports as reporting
+from airflow_delayjobs.overview.catalogs import EVERYTHING, Access
 from airflow_delayjobs.overview.data_services import PREFIX, Repository, RepositoryError
 from airflow_delayjobs.overview.jobs import DAY, MAX_DAYS, Job, RefusedError
+from airflow_delayjobs.overview.late_now import late_sources
+from airflow_delayjobs.overview.problems import all_problems
 
 _REPOSITORY_PATIENCE_SECONDS = 120
 
@@ -53,7 +58,7 @@ def forecast(args: Namespace) -> None:
     repository = Repository.configured(args.bods_conn_id or "", args.bods_timezone, args.bods_schema)
     first = min(start, moment.timestamp()) - args.past_days * DAY if args.export else start
     by_param = args.by_param or conf.get("delayjobs", "by_param", fallback="") or None
-    access = forecasting.Access(args.dag_id)
+    access = Access(args.dag_id)
     paused = args.include_paused or bool(args.dag_id)
     jobs = forecasting.forecast(start, end, moment, access, paused=paused, by_param=by_param, past_from=first)
     if repository:
@@ -132,29 +137,34 @@ def _remark_on(jobs: Sequence[Job], by_param: str | None) -> None:
 
 @_command
 def waiting(args: Namespace) -> None:
-    zone = _zone(args)
+    zone, moment = _zone(args), now()
 
     def iso(moment: datetime | None) -> str | None:
         return moment.astimezone(zone).isoformat(timespec="seconds") if moment else None
 
     rows = [
         {
-            "source": late["source"],
-            "conn_id": late["conn_id"],
-            "since": iso(late["since"]),
-            "last_check": iso(late["checked_at"]),
-            "value": late["value"],
-            "problem": late["problem"],
-            "deadline": iso(late["deadline"]),
-            "usual_landing": iso(late["landing"] and late["landing"]["at"]),
-            "dag_ids": sorted({sensor["dag_id"] for sensor in late["sensors"]}),
-            "reports": [
-                name for _, name in sorted({(s["dag_id"], r) for s in late["sensors"] for r in s["reports"]})
-            ],
-            "told": late["told"],
-            "untold": late["untold"],
+            "source": late.source,
+            "state": late.state,
+            "catalog": late.catalog,
+            "conn_id": late.conn_id,
+            "since": iso(late.since),
+            "last_check": iso(late.checked_at),
+            "value": late.value,
+            "problem": late.problem,
+            "deadline": iso(late.deadline),
+            "usual_landing": iso(usual.likely) if (usual := late.outlook.usual) else None,
+            "usually_by": iso(usual.by) if usual else None,
+            "eta": iso(said.eta) if (said := late.outlook.announcement) else None,
+            "note": said.note if said else None,
+            "dag_ids": late.dag_ids,
+            "reports": [*late.held.values(), *late.lost.values()],
+            "at_risk": [*late.at_risk.values()],
+            "told": late.readers.told,
+            "untold": late.readers.untold,
+            "owner": late.owner,
         }
-        for late in sources.late_sources(None, now())
+        for late in late_sources(EVERYTHING, moment)
     ]
     if args.output == "table":  # it has to fit a terminal
         rows = [_brief(row, zone) for row in rows]
@@ -163,11 +173,64 @@ def waiting(args: Namespace) -> None:
 
 def _brief(row: dict[str, Any], zone: tzinfo) -> dict[str, Any]:
     today = f"{now().astimezone(zone).date()} "
-    for name in ("since", "last_check", "deadline", "usual_landing"):
+    row["expected"] = row["eta"] or row["usual_landing"]
+    for name in ("since", "last_check", "deadline", "expected"):
         row[name] = row[name] and row[name][:16].replace("T", " ").removeprefix(today)
     row["value"] = "no answer" if row["problem"] else row["value"]
     row["reports"] = len(row["reports"])
-    return {name: value for name, value in row.items() if name not in ("conn_id", "problem", "dag_ids")}
+    shown = ("source", "state", "since", "last_check", "value", "deadline", "expected", "reports", "told")
+    return {name: row[name] for name in (*shown, "untold")}
+
+
+def _act(verb: str, args: Namespace) -> None:
+    request = acts.Request(
+        verb,
+        args.source,
+        args.catalog,
+        reporting.parse_day(args.date) if args.date else None,
+        eta=getattr(args, "eta", None) or "",
+        note=getattr(args, "note", None) or "",
+    )
+    preview = acting.act(request, now())
+    details = [f"  {one_line(line)}" for line in (*preview["reports"], *preview["runs"])]
+    print(*[one_line(preview["summary"]), *details, *preview["remarks"]], sep="\n")
+    if not (args.yes or _agrees()):
+        raise RefusedError("Nothing was done. --yes skips the question.")
+    acting.act(request, now(), agreed=preview["digest"], user=getuser())
+    print("Done.")
+
+
+def _agrees() -> bool:
+    try:
+        return input("Go ahead? [y/N] ").strip().lower() in ("y", "yes")
+    except EOFError:
+        return False
+
+
+announce, release, cancel, retry = (
+    _command(functools.partial(_act, verb)) for verb in ("announce", "release", "cancel", "retry")
+)
+
+
+@_command
+def reports(args: Namespace) -> None:
+    if args.date and args.month:
+        raise RefusedError("Give --date or --month, not both.")
+    zone = _zone(args)
+    day = reporting.parse_day(args.date) if args.date else None
+    month = reporting.parse_month(args.month) if args.month else None
+    _, found = reporting.reports(EVERYTHING, now(), day, month, args.search or "")
+    rows = [reporting.in_zone(row, zone) for row in found]
+    if args.output == "table":  # it has to fit a terminal
+        idle = {"catalog"} if len({row["catalog"] for row in rows}) == 1 else set()
+        idle |= set() if month else {"on_time", "to_blame"}
+        rows = [{name: value for name, value in row.items() if name not in idle} for row in rows]
+        for row in rows if not month else ():
+            row["sent"] = row["sent"] and row["sent"][:16].replace("T", " ").removeprefix(
+                row["due"][:10] + " "
+            )
+            row["due"] = row["due"][:16].replace("T", " ")
+    show(rows, args.output, "No catalog has such a report for then.")
 
 
 @_command
@@ -175,7 +238,9 @@ def holidays(args: Namespace) -> None:
     from airflow_delayjobs.holidays.files import read_holiday_file
 
     try:
-        days = read_holiday_file(Path(args.file), encoding=args.encoding, date_order=args.date_order)
+        days = read_holiday_file(
+            Path(args.file), args.encoding, args.date_order, args.date_column, args.end_column
+        )
     except (OSError, ValueError) as error:
         raise RefusedError(str(error)) from None
     rows = [{"date": f"{day}", "weekday": f"{day:%A}", "name": name} for day, name in sorted(days.items())]
@@ -184,7 +249,9 @@ def holidays(args: Namespace) -> None:
 
 @_command
 def check(args: Namespace) -> None:
-    found = problems(now())
+    found = [
+        {"check": one.check, "problem": one.problem, "dag_ids": one.dag_ids} for one in all_problems(now())
+    ]
     show(found, args.output, "No problems found.")
     if found:
         raise SystemExit(1)

@@ -32,23 +32,48 @@ _HOLIDAYS = (
     Arg(("file",), metavar="FILE", help="A holiday file"),
     Arg(("--encoding",), help="The file's encoding, as for Holidays.file"),
     Arg(("--date-order",), metavar="ORDER", help="How to read 01/02/2027, as for Holidays.file"),
+    Arg(("--date-column",), metavar="COLUMN", help="The column of dates: its heading, or its number from 1"),
+    Arg(("--end-column",), metavar="COLUMN", help="The column of each range's last day, named likewise"),
+)
+_DATE = Arg(("--date",), metavar="DATE", help="Only this run date, such as 2027-03-01")
+_ACT = (
+    Arg(("source",), metavar="SOURCE", help="Its key in the catalog, or its name"),
+    Arg(("--catalog",), metavar="NAME", help="The catalog, if several have such a source"),
+    _DATE,
+    Arg(("-y", "--yes"), action="store_true", help="Do not ask before going ahead"),
+)
+_ANNOUNCE = (
+    Arg(("--eta",), metavar="TIME", help="When the data is expected, in the catalog's zone, such as 11:00"),
+    Arg(("--note",), metavar="TEXT", help="What the readers should know"),
+)
+_REPORTS = (
+    _DATE,
+    Arg(("--month",), metavar="MONTH", help="How often each was on time in this month, such as 2027-03"),
+    Arg(("--search",), metavar="WORDS", help="Only reports with these in their code, name or readers"),
+    _TIMEZONE,
 )
 
 
 def get_cli_commands() -> list[Any]:
-    def command(name: str, text: str, *args: Arg) -> ActionCommand:
+    def command(name: str, text: str, *args: Arg, rows: bool = True) -> ActionCommand:
         function = lazy_load_command(f"airflow_delayjobs.cli.commands.{name}")
-        return ActionCommand(name=name, help=text, func=function, args=(*args, ARG_OUTPUT, ARG_VERBOSE))
+        output = (ARG_OUTPUT,) if rows else ()
+        return ActionCommand(name=name, help=text, func=function, args=(*args, *output, ARG_VERBOSE))
 
     return [
         GroupCommand(
             name="delayjobs",
-            help="See what is waiting, what will run and when it will end",
+            help="See what is late and what will run, and act on a late source",
             subcommands=(
                 command("forecast", "List future runs and their expected ends", *_FORECAST),
-                command("waiting", "List the sources that are late now", _TIMEZONE),
+                command("waiting", "List the sources that are late, or were missed today", _TIMEZONE),
+                command("reports", "List what became of the catalogs' reports", *_REPORTS),
+                command("announce", "Give a late source's readers an update", *_ACT, *_ANNOUNCE, rows=False),
+                command("release", "Send a source's held reports without its data", *_ACT, rows=False),
+                command("cancel", "Call off a source's held reports for the day", *_ACT, rows=False),
+                command("retry", "Check a missed source again, and send what is owed", *_ACT, rows=False),
                 command("holidays", "List the dates in a holiday file", *_HOLIDAYS),
-                command("check", "Exit with 1 if a holiday list, schedule, catalog or connection needs care"),
+                command("check", "Exit with 1 if a catalog, schedule, list or connection needs care"),
             ),
         )
     ]

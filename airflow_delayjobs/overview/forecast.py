@@ -3,31 +3,21 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
 from airflow_delayjobs.overview import stored_runs
+from airflow_delayjobs.overview.catalogs import EVERYTHING, Access
 from airflow_delayjobs.overview.future_runs import Future, futures
-from airflow_delayjobs.overview.jobs import Job, check_range, day_span, estimates, expected_end
-from airflow_delayjobs.overview.sources import landings_by_run
+from airflow_delayjobs.overview.jobs import DAY, Job, check_range, day_span, estimates, expected_end
+from airflow_delayjobs.overview.outlooks import landings_by_run
 from airflow_delayjobs.overview.stored_dags import Outline, StoredDag, reading, stored_dags
 
 HOLIDAY_NOTICE = timedelta(days=60)
-
-
-@dataclass(frozen=True)
-class Access:
-    """What someone may read. The CLI, which has the database's password, may read all."""
-
-    dag_ids: Collection[str] | None = None
-    runs: bool = True
-    statuses: bool = True
-
-
-EVERYTHING = Access()
+_LONGEST_REACH = 2 * DAY
 
 
 def forecast(
@@ -39,27 +29,39 @@ def forecast(
     paused: bool = False,
     by_param: str | None = None,
     past_from: float | None = None,
+    reaching_in: bool = False,
 ) -> list[Job]:
     """The DAGs, each with its real runs and then its forecast ones from ``start`` up to ``end``.
 
     :param past_from: An earlier start for the real runs.
+    :param reaching_in: Also the forecast runs that begin before ``start``, and should end after it.
     """
     check_range(start, end)
     moment = now.timestamp()
     first = start if past_from is None else past_from
     with reading() as session:
-        dags = stored_dags(session, access.dag_ids)
-        dags = {dag_id: dag for dag_id, dag in dags.items() if paused or not dag.model.is_paused}
-        ahead = futures(session, dags.values(), max(start, moment), end, moment)
+        every = stored_dags(session, with_stale=True)
+        dags = {
+            dag_id: dag
+            for dag_id, dag in every.items()
+            if access.has_dag(dag_id) and not dag.model.is_stale and (paused or not dag.model.is_paused)
+        }
+        asked = (session, dags, by_param, moment, access.statuses)
+        successes = stored_runs.recent_successes(*asked) if access.runs else {}
+        usual = {dag_id: estimates(runs) for dag_id, runs in successes.items()}
+        lengths = (one.median for some in usual.values() for one in some.values())
+        reach = min(max(lengths, default=0), _LONGEST_REACH) if reaching_in else 0
+        ahead = futures(session, dags.values(), max(start - reach, moment), end, moment)
         jobs = [_job(dag, future, by_param, first, end) for dag, future in ahead]
         if not access.runs:
             return jobs
-        asked = (session, dags, by_param, moment, access.statuses)
-        successes = stored_runs.recent_successes(*asked)
         past = stored_runs.runs_between(*asked, (first, end))
-        landings = landings_by_run(session, dags, now) if access.statuses else {}
+        landings = landings_by_run(session, dags, every, now) if access.statuses else {}
     for job in jobs:
-        job.estimates = estimates(successes.get(job.dag_id, ()))
+        job.estimates = usual.get(job.dag_id, {})
+        if reach:
+            over = bisect_right(job.starts, start - (job.estimate.median if job.estimate else 0))
+            job.starts = job.starts[min(over, bisect_left(job.starts, start)) :]
         runs = past.get(job.dag_id, [])[::-1]
         for run in runs:
             if run.end is None:
@@ -76,6 +78,7 @@ def _job(dag: StoredDag, future: Future, by_param: str | None, start: float, end
         name=model.dag_display_name,
         schedule=_schedule_text(dag),
         tags=dag.outline.tags,
+        reports=_report_names(dag.outline),
         paused=model.is_paused,
         starts=future.starts,
         variant=stored_runs.variant(dag, by_param) if by_param else None,
@@ -87,6 +90,12 @@ def _job(dag: StoredDag, future: Future, by_param: str | None, start: float, end
     except Exception as error:
         job.problem = job.problem or f"Its holidays cannot be read: {type(error).__name__}: {error}"
     return job
+
+
+def _report_names(outline: Outline) -> list[str]:
+    """A task with a name of its own goes by its id too, which in a catalog is the report's code."""
+    named = (one for one in outline.tasks.values() if one.name != one.task_id and not one.is_sensor)
+    return [text for task in named for text in (task.name, task.task_id)]
 
 
 def _schedule_text(dag: StoredDag) -> str:

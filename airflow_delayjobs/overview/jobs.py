@@ -74,6 +74,7 @@ class Estimate(NamedTuple):
 class Job:
     """A DAG or a Data Services job: one row of the timeline.
 
+    :param reports: What else a search finds it by.
     :param starts: The forecast, in order.
     :param first_run_only: Those of ``starts`` that may be followed by repeats which we cannot place.
     :param estimates: By variant. ``variant`` is the one that scheduled runs have.
@@ -85,6 +86,7 @@ class Job:
     name: str
     schedule: str
     tags: Sequence[str] = ()
+    reports: Sequence[str] = ()
     paused: bool = False
     in_airflow: bool = True
     starts: Sequence[float] = ()

@@ -22,7 +22,7 @@ FORMATS = {
     "html": "text/html; charset=utf-8",
 }
 _ASSETS = Path(__file__).parent / "assets"
-_SCRIPTS = ("common", "clock", "now", "marks", "timeline", "lateness", "main")
+_SCRIPTS = ("common", "clock", "act", "now", "marks", "timeline", "lateness", "reports", "main")
 
 
 @cache
@@ -56,7 +56,7 @@ def timeline_data(jobs: Iterable[Job], span: Span, now: datetime) -> dict[str, A
 def _job(job: Job) -> dict[str, Any]:
     shown = ("dag_id", "name", "schedule", "tags", "paused", "in_airflow", "holidays", "note", "problem")
     return {
-        **{name: getattr(job, name) for name in (*shown, "variant")},
+        **{name: getattr(job, name) for name in (*shown, "variant", "reports")},
         "estimate": job.estimate and job.estimate._asdict(),
         "series": _series(job.starts),
         "first_run_only": sorted(job.first_run_only),

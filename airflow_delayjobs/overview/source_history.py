@@ -1,19 +1,17 @@
-"""From sensors' statuses to sources: which are late now, how late they have been, and when they land."""
+"""From sensors' statuses to sources: which were missed, how late they have been, and when they landed."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta, tzinfo
 from typing import NamedTuple
 
-from airflow_delayjobs.common.walltime import to_instant
+from airflow_delayjobs.notices.lateness import ENDED
 from airflow_delayjobs.waiting.wait import Wait
 
 LANDING_HISTORY = timedelta(days=90)
-FEWEST_DAYS = 3
-"""With fewer comparable days than this, there is no "usually"."""
 _START_JITTER = timedelta(minutes=5)
 
 
@@ -30,8 +28,10 @@ class SensorWait:
     """One sensor's wait in one run.
 
     :param day: The run date.
+    :param state: The task's.
     :param live: Whether the sensor is waiting now.
     :param until: When it stopped waiting, or now.
+    :param landed_at: When it saw its data, if it has.
     """
 
     source: SourceKey
@@ -42,25 +42,26 @@ class SensorWait:
     day: date
     zone: tzinfo
     wait: Wait
+    state: str | None
     live: bool
     until: datetime
+    landed_at: datetime | None
+
+    @property
+    def since(self) -> datetime:
+        return self.wait.late_since or self.wait.started_at
 
 
 class LatePeriod(NamedTuple):
-    """A stretch in which a source was missing. It ended as "landed" or "gave_up", or is "waiting"."""
+    """A stretch in which a source was missing. It is "waiting", or ended as "landed", "gave_up" or "stopped".
+
+    Nobody knows whether the data of a wait that was stopped, as by an admin's hand, ever came.
+    """
 
     day: date
     since: datetime
     until: datetime
     ending: str
-
-
-class Landing(NamedTuple):
-    """Of ``days`` like today, the source landed on ``landed``. ``at`` is None if mostly it did not."""
-
-    at: datetime | None
-    days: int
-    landed: int
 
 
 class LateDay(NamedTuple):
@@ -80,11 +81,31 @@ def by_source(waits: Iterable[SensorWait]) -> dict[SourceKey, list[SensorWait]]:
     return groups
 
 
-def late_periods(waits: Iterable[SensorWait]) -> list[LatePeriod]:
-    """One source's late periods, in order. Thirty reports that wait for one load are one period."""
-    seen = sorted(
-        LatePeriod(s.day, s.wait.late_since, s.until, _ending(s)) for s in waits if s.wait.late_since
-    )
+def missed_today(waits: Sequence[SensorWait], now: datetime) -> list[SensorWait]:
+    """Those of one source's waits that ended without the data, unless a later run of their DAG has had it."""
+    had = defaultdict(list)
+    for seen in waits:
+        if seen.landed_at:
+            had[seen.dag_id, seen.task_id, seen.map_index, seen.day].append(seen.landed_at)
+    return [
+        seen
+        for seen in waits
+        if seen.state in ENDED - {"removed"} and not seen.landed_at
+        if now.astimezone(seen.zone).date() in (seen.day, seen.until.astimezone(seen.zone).date())
+        if not any(at > seen.since for at in had[seen.dag_id, seen.task_id, seen.map_index, seen.day])
+    ]
+
+
+def late_periods(waits: Sequence[SensorWait], known: Mapping[date, datetime] = {}) -> list[LatePeriod]:
+    """One source's late periods, in order. Thirty reports that wait for one load are one period.
+
+    :param known: Landings that something other than a sensor saw.
+    """
+    landings = defaultdict(list, {day: [at] for day, at in known.items()})
+    for one in waits:
+        if one.landed_at:
+            landings[one.day].append(one.landed_at)
+    seen = sorted(_period(one, landings[one.day]) for one in waits if one.wait.late_since)
     merged: list[LatePeriod] = []
     for period in seen:
         last = merged[-1] if merged else None
@@ -95,41 +116,41 @@ def late_periods(waits: Iterable[SensorWait]) -> list[LatePeriod]:
     return merged
 
 
-def _ending(seen: SensorWait) -> str:
-    return "waiting" if seen.live else "landed" if seen.wait.phase == "ready" else "gave_up"
+def _period(seen: SensorWait, landings: Iterable[datetime]) -> LatePeriod:
+    """A wait that ended without the data lasts, for the source, until anyone else saw it."""
+    if seen.live:
+        return LatePeriod(seen.day, seen.since, seen.until, "waiting")
+    last_miss = seen.wait.checked_at or seen.since
+    if landed := seen.landed_at or min((at for at in landings if at >= last_miss), default=None):
+        return LatePeriod(seen.day, seen.since, landed, "landed")
+    return LatePeriod(
+        seen.day, seen.since, seen.until, "gave_up" if seen.wait.phase == "gave_up" else "stopped"
+    )
 
 
-def usual_landing(history: Iterable[LatePeriod], day: date, zone: tzinfo, now: datetime) -> Landing | None:
-    """The median landing, by the wall clock, of earlier days on which the source was missing at this hour.
+def earlier_landings(history: Sequence[SensorWait], today: SensorWait) -> list[tuple[date, datetime | None]]:
+    """For each earlier day, the first landing from the hour on at which ``today`` began to wait.
 
-    A day on which the sensors gave up counts as later than any landing: leaving it out would flatter.
+    A source that several runs a day wait for lands several times. None is for a day that it never did.
     """
 
     def clock(moment: datetime, run_date: date) -> timedelta:
-        return moment.astimezone(zone).replace(tzinfo=None) - datetime.combine(run_date, time.min)
+        return moment.astimezone(today.zone).replace(tzinfo=None) - datetime.combine(run_date, time.min)
 
-    hour = clock(now, day)
-    alike = {
-        period.day: period
-        for period in history
-        if period.day < day
-        and period.ending != "waiting"
-        and clock(period.since, period.day) - _START_JITTER <= hour < clock(period.until, period.day)
-    }
-    if len(alike) < FEWEST_DAYS:
-        return None
-    landings = sorted(clock(s.until, s.day) for s in alike.values() if s.ending == "landed")
-    low, high = (len(alike) - 1) // 2, len(alike) // 2
-    if high >= len(landings):
-        return Landing(None, len(alike), len(landings))
-    local = datetime.combine(day, time.min) + (landings[low] + landings[high]) / 2
-    return Landing(max(to_instant(local.date(), local.time(), zone), now), len(alike), len(landings))
+    hour = clock(today.since, today.day) - _START_JITTER
+    endings = [(period.day, period.until, period.ending) for period in late_periods(history)]
+    endings += [(one.day, one.landed_at, "landed") for one in history if one.landed_at]
+    found: dict[date, datetime | None] = {}
+    for day, at, ending in sorted(endings):
+        if day < today.day and ending in ("landed", "gave_up") and clock(at, day) >= hour:
+            found[day] = found.get(day) or (at if ending == "landed" else None)
+    return list(found.items())
 
 
-def late_days(waits: Sequence[SensorWait]) -> list[LateDay]:
+def late_days(waits: Sequence[SensorWait], known: Mapping[date, datetime] = {}) -> list[LateDay]:
     """Each run date on which one source was checked, with the time from its first miss to the wait's end."""
     days = {s.day: LateDay(s.day, 0.0, "on_time") for s in waits if s.wait.phase == "ready"}
-    for period in late_periods(waits):
+    for period in late_periods(waits, known):
         earlier = days[period.day].seconds if period.day in days else 0.0
         seconds = earlier + (period.until - period.since).total_seconds()
         days[period.day] = LateDay(period.day, seconds, period.ending)

@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pendulum
 from airflow.models.dag import DagModel
 from airflow.models.dag_version import DagVersion
+from airflow.models.errors import ParseImportError
 from airflow.models.serialized_dag import SerializedDagModel
 from airflow.serialization.decoders import decode_timetable
 from airflow.timetables.base import TimeRestriction
@@ -35,7 +36,7 @@ MAIL_ROLES = ("delay", "completion")
 class Task(NamedTuple):
     """``conn_ids`` are those that one of our tasks names outright; ``conn_id`` is any task's own.
 
-    ``role`` is its operator's ``delayjobs_role``, if it has one.
+    ``role`` is its operator's ``delayjobs_role``, if it has one. ``watches`` are a delay task's sensors.
     """
 
     task_id: str
@@ -46,11 +47,16 @@ class Task(NamedTuple):
     conn_id: str
     conn_ids: tuple[str, ...]
     bad_rows: tuple[str, ...]
+    watches: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Outline:
-    """One version of a DAG. If its timetable could not be rebuilt, ``problem`` says why."""
+    """One version of a DAG. If its timetable could not be rebuilt, ``problem`` says why.
+
+    :param catalog: The catalog whose desk it is, if it is one.
+    :param is_ours: Whether it has any of this provider's tasks.
+    """
 
     timetable: Any
     timetable_json: str
@@ -60,6 +66,8 @@ class Outline:
     tags: list[str]
     params: dict[str, Any]
     tasks: dict[str, Task]
+    catalog: str
+    is_ours: bool
 
     @property
     def clock(self) -> Any:
@@ -76,10 +84,20 @@ class Outline:
                     queue.append(follower)
                     yield self.tasks[follower]
 
+    def reports_after(self, sensor: str) -> list[Task]:
+        return [one for one in self.downstream_of(sensor) if one.role not in MAIL_ROLES and not one.is_sensor]
+
+    def is_watched(self, sensor: str) -> bool:
+        return any(sensor in task.watches for task in self.tasks.values())
+
 
 class StoredDag(NamedTuple):
     model: DagModel
     outline: Outline
+
+    @property
+    def file(self) -> tuple[str | None, str | None]:
+        return self.model.bundle_name, self.model.relative_fileloc
 
 
 _outlines: dict[str, tuple[str, Outline]] = {}
@@ -102,15 +120,17 @@ def among(column: Any, values: Collection[str] | None) -> Any:
     return column.in_(bindparam(None, sorted(values), expanding=True, literal_execute=True))
 
 
-def stored_dags(session: Session, dag_ids: Collection[str] | None = None) -> dict[str, StoredDag]:
-    """The DAGs whose files are still there, in the order of their ids."""
+def stored_dags(
+    session: Session, dag_ids: Collection[str] | None = None, *, with_stale: bool = False
+) -> dict[str, StoredDag]:
+    """In the order of their ids. A stale DAG has left its file, or its file does not import."""
     numbers = select(DagVersion.dag_id, func.max(DagVersion.version_number)).group_by(DagVersion.dag_id)
     newest = select(DagVersion.id).where(tuple_(DagVersion.dag_id, DagVersion.version_number).in_(numbers))
     is_newest = SerializedDagModel.dag_version_id.in_(newest)
     heads = session.execute(
         select(DagModel, SerializedDagModel.dag_hash)
         .join(SerializedDagModel, SerializedDagModel.dag_id == DagModel.dag_id)
-        .where(is_newest, ~DagModel.is_stale, among(DagModel.dag_id, dag_ids))
+        .where(is_newest, true() if with_stale else ~DagModel.is_stale, among(DagModel.dag_id, dag_ids))
     ).all()
     if changed := [m.dag_id for m, digest in heads if _outlines.get(m.dag_id, ("",))[0] != digest]:
         bodies = select(SerializedDagModel).where(is_newest, among(SerializedDagModel.dag_id, changed))
@@ -118,6 +138,16 @@ def stored_dags(session: Session, dag_ids: Collection[str] | None = None) -> dic
             _outlines[body.dag_id] = (body.dag_hash, outline(body.data))
     models = sorted((model for model, _ in heads if model.dag_id in _outlines), key=lambda m: m.dag_id)
     return {model.dag_id: StoredDag(model, _outlines[model.dag_id][1]) for model in models}
+
+
+def broken_files(session: Session) -> set[tuple[str | None, str | None]]:
+    """As :attr:`StoredDag.file` names them."""
+    query = select(ParseImportError.bundle_name, ParseImportError.filename)
+    return {(bundle, name) for bundle, name in session.execute(query)}
+
+
+def team_of(dag_id: str) -> str | None:
+    return DagModel.get_team_name(dag_id)
 
 
 def outline(data: Any) -> Outline:
@@ -140,6 +170,8 @@ def outline(data: Any) -> Outline:
         tags=sorted(dag.get("tags") or ()),
         params={name: _plain(param.get("default")) for name, param in dag.get("params") or ()},
         tasks={task["task_id"]: _task(task) for task in tasks},
+        catalog=next((task["catalog_name"] for task in tasks if task.get("delayjobs_role") == "desk"), ""),
+        is_ours=any(map(_is_ours, tasks)),
     )
 
 
@@ -158,10 +190,19 @@ def _restriction(dag: dict[str, Any], tasks: list[dict[str, Any]]) -> TimeRestri
     return TimeRestriction(first, last, bool(dag.get("catchup")))
 
 
+def _is_ours(task: dict[str, Any]) -> bool:
+    return bool(task.get("delayjobs_role")) or task.get("_task_module", "").startswith("airflow_delayjobs.")
+
+
+def _watches(task: dict[str, Any]) -> tuple[str, ...]:
+    arguments = _plain(task.get("start_trigger_args") or {}).get("trigger_kwargs") or {}
+    return tuple(json.loads(arguments["watch"])["ours"]) if "watch" in arguments else ()
+
+
 def _task(task: dict[str, Any]) -> Task:
     named: list[Any] = []
     role = task.get("delayjobs_role", "")
-    if role or task.get("_task_module", "").startswith("airflow_delayjobs."):
+    if _is_ours(task):
         for field in task.get("template_fields", ()):
             if field.endswith(("conn_id", "conn_ids")):
                 value = _plain(task.get(field))
@@ -175,6 +216,7 @@ def _task(task: dict[str, Any]) -> Task:
         conn_id=conn_id if isinstance(conn_id := task.get("conn_id"), str) else "",
         conn_ids=tuple(name for name in named if name and isinstance(name, str) and "{{" not in name),
         bad_rows=tuple((task.get("doc") or "").splitlines()) if role == "bad_rows" else (),
+        watches=_watches(task) if role == "delay" else (),
     )
 
 

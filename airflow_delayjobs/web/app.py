@@ -1,28 +1,36 @@
 """The routes of the Delays page. Airflow leaves a plugin's routes open, so the login is required here."""
 
+import csv
+import io
 import json
 import logging
 import tempfile
 import time
 from collections.abc import Iterator
+from dataclasses import is_dataclass
+from datetime import date, tzinfo
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any, Literal
 
 from airflow.api_fastapi.app import get_auth_manager
-from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity, DagDetails
 from airflow.api_fastapi.core_api.security import GetUserDep, get_user
 from airflow.configuration import conf
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
+from pydantic import BaseModel
 
+from airflow_delayjobs.attachments.cells import csv_text
 from airflow_delayjobs.common.run_context import now
 from airflow_delayjobs.common.walltime import parse_zone
-from airflow_delayjobs.overview import page, sources
+from airflow_delayjobs.overview import acting, acts, lateness, page, reports
+from airflow_delayjobs.overview.catalogs import Access
 from airflow_delayjobs.overview.data_services import PREFIX, Repository, RepositoryError, ScheduledJob
-from airflow_delayjobs.overview.forecast import Access, ending_holiday_lists, forecast
+from airflow_delayjobs.overview.forecast import forecast
 from airflow_delayjobs.overview.jobs import Job, RefusedError
-from airflow_delayjobs.overview.stored_dags import reading, stored_dags
+from airflow_delayjobs.overview.late_now import late_sources
+from airflow_delayjobs.overview.problems import standing_problems
+from airflow_delayjobs.web.rights import AccessDep, Actor, StatusesDep, from_this_site
 
 log = logging.getLogger(__name__)
 app = FastAPI(openapi_url=None, docs_url=None, redoc_url=None, dependencies=[Depends(get_user)])
@@ -32,29 +40,24 @@ _REPOSITORY_KEPT_SECONDS = 300
 _REPOSITORY_PATIENCE_SECONDS = 15
 
 
-def _access(user: GetUserDep) -> Access:
-    """The checks that Airflow's own lists of runs, task instances and XComs make."""
-    manager = get_auth_manager()
-
-    def may_read(entity: DagAccessEntity) -> bool:
-        return manager.is_authorized_dag(method="GET", access_entity=entity, details=DagDetails(), user=user)
-
-    runs = may_read(DagAccessEntity.RUN)
-    statuses = runs and may_read(DagAccessEntity.TASK_INSTANCE) and may_read(DagAccessEntity.XCOM)
-    return Access(manager.get_authorized_dag_ids(user=user, method="GET"), runs, statuses)
-
-
-AccessDep = Annotated[Access, Depends(_access)]
-
-
-def _require_statuses(access: Access) -> None:
-    if not access.statuses:
-        raise HTTPException(403, "This view needs permission to read DAG runs, task instances and XComs.")
-
-
 def _json(data: Any) -> Response:
-    body = json.dumps(data, default=lambda moment: moment.isoformat(), separators=(",", ":"))
+    def plain(value: Any) -> Any:
+        return vars(value) if is_dataclass(value) else value.isoformat()
+
+    body = json.dumps(data, default=plain, separators=(",", ":"))
     return Response(body, media_type="application/json", headers=_PRIVATE)
+
+
+def _attachment(content: bytes, name: str) -> Response:
+    headers = _PRIVATE | {"Content-Disposition": f'attachment; filename="{name}"'}
+    return Response(content, media_type=page.FORMATS[page.export_format(name)], headers=headers)
+
+
+def _zone(name: str) -> tzinfo:
+    try:
+        return parse_zone(name, "zone")
+    except ValueError as error:
+        raise RefusedError(str(error)) from None
 
 
 @app.exception_handler(RefusedError)
@@ -64,31 +67,84 @@ def _refused(request: Request, error: RefusedError) -> Response:
 
 @app.get("/")
 def index() -> Response:
-    return HTMLResponse(page.render(), headers=_PRIVATE)
+    """No other site may frame it, and so lead a click to one of its buttons."""
+    framing = {"Content-Security-Policy": "frame-ancestors 'self'"}
+    return HTMLResponse(page.render(), headers=_PRIVATE | framing)
 
 
 @app.get("/api/now")
-def late_now(access: AccessDep) -> Response:
-    _require_statuses(access)
-    moment = now()
-    late = sources.late_sources(access.dag_ids, moment)
-    for source in late:  # JSON in a browser has no NaN, and rounds a long integer
-        source["value"] = None if source["value"] is None else str(source["value"])
-    return _json({"now": moment.timestamp(), "sources": late})
+def late_now(user: GetUserDep, access: StatusesDep) -> Response:
+    moment, actor = now(), Actor(user, access)
+    found = late_sources(access, moment)
+    for late in found:
+        # JSON in a browser has no NaN, and rounds a long integer.
+        late.value = None if late.value is None else str(late.value)
+        late.acts = [one for one in late.acts if actor.may(one, late.dag_ids, late.catalog, late.asset_id)]
+    return _json({"now": moment.timestamp(), "sources": found})
+
+
+class ActBody(BaseModel):
+    """Without ``agreed``, which is the digest of the preview, nothing is changed."""
+
+    verb: Literal["announce", "release", "cancel", "retry"]
+    source: str
+    catalog: str | None = None
+    dag_ids: tuple[str, ...] = ()
+    eta: str = ""
+    note: str = ""
+    agreed: str | None = None
+
+
+@app.post("/api/act", dependencies=[Depends(from_this_site)])
+def act(user: GetUserDep, access: StatusesDep, body: ActBody) -> Response:
+    def authorize(planned: acts.Act) -> None:
+        book = (planned.catalog.name, planned.catalog.asset_id) if planned.catalog else (None, None)
+        if not Actor(user, access).may(body.verb, planned.dag_ids, *book):
+            right = "edit the catalog's asset" if body.verb == "announce" else "edit their task instances"
+            raise HTTPException(
+                403, f"This needs permission to read all of the source's DAGs, and to {right}."
+            )
+
+    request = acts.Request(**body.model_dump(exclude={"agreed"}))
+    return _json(
+        acting.act(
+            request, now(), agreed=body.agreed, user=user.get_name(), access=access, authorize=authorize
+        )
+    )
 
 
 @app.get("/api/lateness")
-def lateness(access: AccessDep, days: int = 30) -> Response:
-    _require_statuses(access)
+def late_days(access: StatusesDep, days: int = 30) -> Response:
     moment = now()
-    return _json({"now": moment.timestamp(), "sources": sources.lateness(access.dag_ids, days, moment)})
+    return _json({"now": moment.timestamp(), "sources": lateness.lateness(access.dag_ids, days, moment)})
 
 
-@app.get("/api/holiday-lists")
-def holiday_lists(access: AccessDep) -> Response:
-    with reading() as session:
-        dags = stored_dags(session, access.dag_ids)
-    return _json([found._asdict() for found in ending_holiday_lists(dags.values(), now())])
+@app.get("/api/problems")
+def problems(access: AccessDep) -> Response:
+    return _json([found._asdict() for found in standing_problems(access, now())])
+
+
+def _reports(access: Access, day: str, month: str, search: str) -> tuple[date, list[Any]]:
+    asked = (reports.parse_day(day) if day else None, reports.parse_month(month) if month else None)
+    return reports.reports(access, now(), *asked, search)
+
+
+@app.get("/api/reports")
+def report_rows(access: StatusesDep, day: str = "", month: str = "", search: str = "") -> Response:
+    shown, rows = _reports(access, day, month, search)
+    return _json({"now": now().timestamp(), "day": shown, "reports": [row._asdict() for row in rows]})
+
+
+@app.get("/api/reports.csv")
+def download_reports(
+    access: StatusesDep, day: str = "", month: str = "", search: str = "", zone: str = "UTC"
+) -> Response:
+    (shown, rows), local, text = _reports(access, day, month, search), _zone(zone), io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow((reports.MonthRow if month else reports.DayRow)._fields)
+    writer.writerows(map(csv_text, reports.in_zone(row, local).values()) for row in rows)
+    # Excel needs the byte order mark to read the names' accents.
+    return _attachment(text.getvalue().encode("utf-8-sig"), f"reports-{str(shown)[: 7 if month else 10]}.csv")
 
 
 @app.get("/api/timeline")
@@ -109,23 +165,18 @@ def download(
     search: str = "",
     tag: str = "",
 ) -> Response:
-    kind = page.export_format(kind)
-    try:
-        local = parse_zone(zone, "zone")
-    except ValueError as error:
-        raise RefusedError(str(error)) from None
+    kind, local = page.export_format(kind), _zone(zone)
     jobs = list(_matching(_jobs(user, access, start, end, paused)[0], search, tag))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, f"runs.{kind}")
         page.export(path, jobs, (start, end), local, now())
-        headers = _PRIVATE | {"Content-Disposition": f'attachment; filename="{path.name}"'}
-        return Response(path.read_bytes(), media_type=page.FORMATS[kind], headers=headers)
+        return _attachment(path.read_bytes(), path.name)
 
 
 def _matching(jobs: list[Job], search: str, tag: str) -> Iterator[Job]:
     """The rows that the page's search box and tag choice leave."""
     for job in jobs:
-        text = " ".join([job.dag_id, job.name, *job.tags]).lower()
+        text = " ".join([job.dag_id, job.name, *job.tags, *job.reports]).lower()
         if all(word in text for word in search.lower().split()) and (not tag or tag in job.tags):
             yield job
 
@@ -134,7 +185,7 @@ def _jobs(user: Any, access: Access, start: float, end: float, paused: bool) -> 
     """The timeline's rows, and what went wrong with Data Services, if anything did."""
     moment = now()
     by_param = conf.get("delayjobs", "by_param", fallback="") or None
-    jobs = forecast(start, end, moment, access, paused=paused, by_param=by_param)
+    jobs = forecast(start, end, moment, access, paused=paused, by_param=by_param, reaching_in=True)
     try:
         repository = Repository.configured()
     except RefusedError as error:

@@ -17,7 +17,7 @@ from dev.local_airflow import LocalAirflow
 
 SIZES = (100, 1000)
 RUNS_EACH = 100
-TARGET_SECONDS = 2
+TARGET_SECONDS = 1
 REPEATS = 3
 
 
@@ -81,7 +81,7 @@ def measure():
     from airflow import plugins_manager, settings
     from sqlalchemy import event, orm
 
-    from airflow_delayjobs.overview import exports, page, sources
+    from airflow_delayjobs.overview import exports, lateness, page
     from airflow_delayjobs.overview.forecast import forecast
 
     orm.configure_mappers()
@@ -100,7 +100,7 @@ def measure():
     figures = {
         "forecast": timed(lambda: [row._asdict() for row in exports.rows(forecast(*week, now), UTC)]),
         "timeline": timed(lambda: page.timeline_data(forecast(*week, now), week, now)),
-        "lateness": timed(lambda: sources.lateness(None, 30, now)),
+        "lateness": timed(lambda: lateness.lateness(None, 30, now)),
     }
     print(json.dumps(figures))
 

@@ -27,7 +27,7 @@ expect.set_options(timeout=60_000)
 def late_run(airflow):
     """A real run that is waiting and whose readers have been told, after six weeks of made-up ones."""
     airflow.wait_for_dags("page_sales", "page_noon", "page_outdated", "page_minutely")
-    seed = [sys.executable, "-m", "dev.seed_history", "--late-now", "0", "page_sales"]
+    seed = [sys.executable, "-m", "dev.seed_history", "page_sales"]
     subprocess.run(seed, env=airflow.env, cwd=Path(__file__).parents[2], check=True)
     run = airflow.trigger("page_sales")
     run.wait_for_task("wait", "deferred")
@@ -78,7 +78,7 @@ def open_timeline(frame, length):
     frame.get_by_label("Paused").check()
     frame.get_by_role("button", name=length, exact=True).click()
     frame.locator("#timeline[aria-busy=false]").wait_for()
-    frame.get_by_label("Search DAGs").fill("page_")
+    frame.get_by_label("Search DAGs and reports").fill("page_")
 
 
 def row(frame, name):
@@ -107,11 +107,17 @@ def test_a_timetable_that_hangs_is_stopped(airflow):
 
 def test_now_shows_the_late_source_and_links_to_its_task(ui, late_run):
     card = ui.frame.locator(".source").filter(has_text=SOURCE)
+    card.locator("summary").click()
     for text in ("2 told", "saw 0", "<u>Report</u>", "Late for"):
         expect(card).to_contain_text(text)
     expect(card).not_to_contain_text("example.com")
-    expect(ui.frame.locator("#holiday-lists")).to_contain_text("page_outdated")
-    card.get_by_role("link", name="<b>Sales</b> › wait").click()
+    expect(ui.frame.locator("#problems")).to_contain_text("page_outdated")
+    link = card.get_by_role("link", name="<b>Sales</b> › wait")
+    with ui.page.context.expect_page() as tab:
+        link.click(modifiers=["Control"])
+    expect(tab.value).to_have_url(re.compile("/tasks/wait"))
+    tab.value.close()
+    link.click()
     expect(ui.page).to_have_url(re.compile(r"/airflow/dags/page_sales/runs/manual__.*/tasks/wait"))
     expect(ui.page.get_by_text("DataReadySensor").first).to_be_visible()
     ui.page.go_back()
@@ -134,9 +140,12 @@ def test_the_timeline(ui):
     row(frame, "page_noon").locator(".holiday").hover(position={"x": 3, "y": 2})
     expect(frame.get_by_role("tooltip")).to_contain_text(HOLIDAY)
 
+    frame.get_by_label("Search DAGs and reports").fill("<u>report")
+    expect(frame.locator(".rows .row")).to_have_text([re.compile("<b>Sales</b>")])
+    frame.get_by_label("Search DAGs and reports").fill("")
     frame.get_by_label("Tag").select_option("page_reports")
     expect(frame.locator(".rows .row")).to_have_count(1)
-    frame.get_by_label("Search DAGs").fill("nothing like it")
+    frame.get_by_label("Search DAGs and reports").fill("nothing like it")
     expect(frame.get_by_text("Clear the search")).to_be_visible()
 
 
@@ -144,7 +153,7 @@ def test_keyboard_zone_and_download(ui):
     frame = ui.frame
     frame.get_by_label("Time zone").select_option("Asia/Tokyo")
     open_timeline(frame, "Week")
-    frame.get_by_label("Search DAGs").fill("page_outdated")
+    frame.get_by_label("Search DAGs and reports").fill("page_outdated")
     row(frame, "page_outdated").get_by_role("link").focus()
     ui.page.keyboard.press("Tab")
     tip = frame.get_by_role("tooltip")
@@ -153,11 +162,47 @@ def test_keyboard_zone_and_download(ui):
     ui.page.keyboard.press("ArrowRight")
     expect(tip).not_to_have_text(first)
 
-    frame.get_by_text("Download").click()
+    menu = frame.locator("#download summary")
+    menu.click()
+    ui.page.keyboard.press("Escape")
+    expect(frame.get_by_text("Spreadsheet")).to_be_hidden()
+    menu.click()
     with ui.page.expect_download() as download:
         frame.get_by_text("Spreadsheet").click()
     rows = list(csv.DictReader(download.value.path().read_text().splitlines()))
     assert {(run["dag_id"], run["start"][11:]) for run in rows} == {("page_outdated", "21:00:00+09:00")}
+
+
+def test_a_downloaded_timeline_opens_on_its_range(ui, tmp_path):
+    open_timeline(ui.frame, "Day")
+    ui.frame.get_by_label("Later").click()
+    shown = ui.frame.locator("#range").text_content()
+    ui.frame.locator("#download summary").click()
+    with ui.page.expect_download() as download:
+        ui.frame.get_by_text("This timeline").click()
+    download.value.save_as(path := tmp_path / "day.html")
+    page = ui.page.context.new_page()
+    page.goto(path.as_uri())
+    expect(page.locator("#range")).to_have_text(shown)
+    page.close()
+
+
+def test_airflows_change_of_zone_is_followed(ui):
+    expect(ui.frame.get_by_label("Time zone")).to_have_value("UTC")
+    ui.page.evaluate("localStorage.setItem('timezone', JSON.stringify('Europe/Paris'))")
+    expect(ui.frame.get_by_label("Time zone")).to_have_value("Europe/Paris")
+    ui.page.evaluate("localStorage.removeItem('timezone')")
+
+
+def test_no_view_scrolls_sideways_on_a_phone(ui):
+    ui.page.set_viewport_size({"width": 390, "height": 800})
+    try:
+        for view in ("Timeline", "Lateness", "Reports", "Now"):
+            ui.frame.get_by_role("tab", name=view).click()
+            shown = ui.frame.locator(f"#{view.lower()}[aria-busy=false]")
+            assert shown.evaluate("main => main.scrollWidth <= main.clientWidth && main.clientWidth < 390")
+    finally:
+        ui.page.set_viewport_size({"width": 1440, "height": 900})
 
 
 def test_lateness_and_the_dark_theme(ui):
@@ -179,7 +224,7 @@ def test_an_exported_timeline_needs_no_server(browser, airflow, tmp_path):
     expect(row(page, "page_noon")).to_contain_text(HOLIDAY)
     expect(row(page, "<b>Sales</b>").locator("i.forecast").first).to_be_attached()
     page.get_by_label("Earlier").click()
-    expect(row(page, "<b>Sales</b>").locator(".run")).to_have_count(7)
+    assert row(page, "<b>Sales</b>").locator(".run").count() in (7, 8)  # a late run may cross into the week
     assert asked == [path.as_uri()]
     page.close()
 

@@ -1,18 +1,34 @@
 """A metadata database that holds only the test's DAGs, at a fixed moment, and the CLI that reads it."""
 
 import json
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
 import time_machine
-from airflow.models import DagModel, DagRun
+from airflow.jobs.job import Job
+from airflow.models import DagModel, DagRun, Log, Trigger
+from airflow.models.asset import AssetWatcherModel
+from airflow.models.asset_state_store import AssetStateStoreModel
+from airflow.models.errors import ParseImportError
 from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG
 from airflow.utils.session import create_session
 from sqlalchemy import delete, select, update
 
-from airflow_delayjobs import CompletionEmailOperator, DataReadySensor, DelayEmailOperator
+from airflow_delayjobs import (
+    CompletionEmailOperator,
+    DataReadySensor,
+    DelayEmailOperator,
+    Source,
+    report_dags,
+)
+from airflow_delayjobs.desk.book import AskedRuns, Book, Calendar, Head
+from airflow_delayjobs.desk.plan import take_in
+from airflow_delayjobs.overview.catalogs import book_ids, stored_catalogs
+from airflow_delayjobs.overview.stored_books import AssetStore
+from airflow_delayjobs.overview.stored_dags import stored_dags
 from airflow_delayjobs.waiting.wait import STATUS_KEY, Answer, Wait
 from dev.seed_history import Rows, store_dags
 
@@ -65,11 +81,129 @@ class Shop(Rows):
         status = self.status(source, self.due(0), checked or self.now, value=value)
         return row, self.task(row, "wait", state, self.due(0), xcoms=status, **task)
 
+    def missed(self, dag_id, source="Sales", days_ago=0):
+        """A run whose sensor gave up after 20 minutes."""
+        due = self.due(days_ago)
+        end = due + timedelta(minutes=20)
+        row, status = self.run(dag_id, due, end, "failed"), self.status(source, due, end)
+        status[STATUS_KEY]["phase"] = "gave_up"
+        self.task(row, "wait", "failed", due, end, xcoms=status)
+        self.task(row, "work", "upstream_failed")
+        for mail in ("warn", "done"):
+            self.task(row, mail, "success", due, end)
+
+    def break_file(self, name):
+        """As the DAG processor does when the file of the active DAGs no longer imports."""
+        with create_session() as session:
+            session.add(ParseImportError(filename=name, bundle_name="seeded", stacktrace="SyntaxError"))
+            session.execute(
+                update(DagModel).where(~DagModel.is_stale).values(relative_fileloc=name, is_stale=True)
+            )
+
+
+REPORTS = """code,name,at,source,recipients
+r1,Early,13:00,Orders,ann@example.com
+r2,Margins,14:00,Orders,ann@example.com; bob@example.com
+r3,Both,14:00,Orders + Ledger,cy@example.com
+r4,Evening,20:00,Orders,ann@example.com
+"""
+
+
+class Catalog:
+    """A catalog whose desk began its book this morning, and has a triggerer."""
+
+    def __init__(self, shop, path):
+        sources = {
+            "Orders": Source("warehouse", "SELECT 1", owner="etl@example.com"),
+            "Ledger": Source("warehouse", "SELECT 2"),
+        }
+        dags = report_dags(path, name="shop", sources=sources, timezone="UTC", run=print)
+        store_dags(dags)
+        self.shop, self.dags = shop, {dag.dag_id: dag for dag in dags}
+        desk, began, today = (
+            self.dags["shop_desk"].get_task("desk"),
+            shop.now.replace(hour=6),
+            shop.now.date(),
+        )
+        week = (today - timedelta(days=3), today + timedelta(days=3))
+        dues = {key: desk._catalog.dues(timing, *week) for key, timing in desk._schedules.items()}
+        with create_session() as session:
+            book = self._book(session)
+            book.put(Calendar("UTC", 0, desk._plan.sources, dues))
+            book.put_rows(take_in(None, desk._plan, began, began))
+            book.put(Head(began, today))
+            session.add(job := Job(job_type="TriggererJob", state="running"))
+            session.flush()
+            session.execute(update(Trigger).values(triggerer_id=job.id, created_date=began))
+
+    def _book(self, session):
+        return Book(AssetStore(session, book_ids(session, ["shop"])["shop"]))
+
+    def put(self, record, *path):
+        with create_session() as session:
+            self._book(session).put(record, *path)
+
+    def get(self, kind, *path):
+        with create_session() as session:
+            return self._book(session).get(kind, *path)
+
+    def days(self):
+        with create_session() as session:
+            return stored_catalogs(session, stored_dags(session), self.shop.now)[0].days
+
+    def dag_id(self, hour):
+        return f"shop_{hour}00_daily"
+
+    def run(self, hour, by_hand=False, **tasks):
+        """Today's run. Sensors go by their source, and are "waiting", "ready", "gave_up" or "marked"."""
+        shop, dag = self.shop, self.dags[self.dag_id(hour)]
+        due = shop.now.replace(hour=hour, minute=int(by_hand))
+        over = all(tasks.get(task.task_id) for task in dag.leaves)
+        run = shop.run(
+            dag.dag_id, due, None, "failed" if over else "running", "manual" if by_hand else "scheduled"
+        )
+        for task in dag.tasks:
+            if not (how := tasks.get(getattr(task, "source", None))):
+                ran = (state := tasks.get(task.task_id)) in ("success", "failed")
+                shop.task(run, task.task_id, state, due if ran else None)
+                continue
+            checked = shop.now if how == "waiting" else due + timedelta(minutes=20)
+            wait = Wait.from_stored(shop.status(task.source, due, checked, how == "ready")[STATUS_KEY])
+            wait = replace(wait, phase="gave_up" if how == "gave_up" else wait.phase, named=True)
+            if task.source == "Ledger":
+                wait = replace(wait, deadline=due + timedelta(hours=1))
+            state = {"waiting": "deferred", "ready": "success"}.get(how, "failed")
+            shop.task(run, task.task_id, state, due, xcoms={STATUS_KEY: wait.to_stored()})
+        shop.save()
+        if by_hand:
+            self.put(AskedRuns({run["run_id"]: due}), dag.dag_id)
+        return run
+
+    def morning(self):
+        self.run(13, Orders="waiting")
+        self.run(14, Orders="waiting", Ledger="waiting")
+
+
+@pytest.fixture
+def open_catalog(shop, tmp_path):
+    def open_with(text):
+        (tmp_path / "shop.csv").write_text(text)
+        return Catalog(shop, tmp_path / "shop.csv")
+
+    return open_with
+
+
+@pytest.fixture
+def catalog(open_catalog):
+    return open_catalog(REPORTS)
+
 
 @pytest.fixture
 def shop(metadata_db):
     with create_session() as session:
-        session.execute(update(DagModel).values(is_stale=True))
+        session.execute(update(DagModel).values(is_stale=True, is_paused=False))
+        for model in (DagRun, AssetWatcherModel, AssetStateStoreModel, ParseImportError, Log, Job):
+            session.execute(delete(model))
     with time_machine.travel(Shop.now, tick=False):
         yield Shop()
     with create_session() as session:
@@ -85,7 +219,8 @@ def cli(capsys):
 
     def run(*arguments, output="json"):
         capsys.readouterr()
-        args, code = get_parser().parse_args(["delayjobs", *map(str, arguments), "-o", output]), None
+        arguments += ("-o", output) if output else ()
+        args, code = get_parser().parse_args(["delayjobs", *map(str, arguments)]), None
         try:
             args.func(args)
         except SystemExit as stop:

@@ -86,3 +86,10 @@ def test_holidays_are_listed_as_read(cli, tmp_path):
 @pytest.mark.parametrize("name", ["missing.csv", "."])
 def test_a_holiday_file_that_cannot_be_read(cli, tmp_path, name):
     assert str(tmp_path) in cli("holidays", tmp_path / name).exit
+
+
+def test_a_holiday_files_columns_can_be_named(cli, tmp_path):
+    path = tmp_path / "shutdown.csv"
+    path.write_text("Name;From;To\nShutdown;28.12.2027;29.12.2027\n")
+    rows = cli("holidays", path, "--date-column", "2", "--end-column", "To").rows
+    assert [row["date"] for row in rows] == ["2027-12-28", "2027-12-29"]

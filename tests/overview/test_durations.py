@@ -67,7 +67,7 @@ def test_waiting_and_mailing_are_not_work(shop, cli):
 
 
 @pytest.mark.parametrize(
-    ("history", "end"), [([40, 50, 60], "2027-03-10T15:00:00+00:00"), ([0, 0, 60], None)]
+    ("history", "end"), [([0, 0, 0, 0, 40, 50, 60], "2027-03-10T15:00:00+00:00"), ([0, 0, 60], None)]
 )
 def test_a_waiting_run_ends_after_the_usual_landing(shop, cli, history, end):
     shop.report("sales")

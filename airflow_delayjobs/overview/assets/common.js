@@ -4,7 +4,10 @@ const $ = (selector) => document.querySelector(selector);
 const $$ = (selector, root = document) => [...root.querySelectorAll(selector)];
 const snapshot = JSON.parse($("#snapshot").textContent);
 const airflowRoot = location.pathname.replace(/delayjobs\/$/, "");
-const state = { view: "now", zone: "UTC", length: "day", day: null, days: 30, search: "", tag: "", paused: false };
+const state = {
+  view: "now", zone: "UTC", airflowZone: null, length: "day", day: null, days: 30, search: "", tag: "", paused: false,
+  period: "day", reportDay: null, reportSearch: "",
+};
 
 /** An element, from "tag.class.class". Children that are strings become text, never markup. */
 function el(name, ...children) {
@@ -18,15 +21,37 @@ function el(name, ...children) {
 const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 const percent = (share) => `${(100 * Math.min(Math.max(share, 0), 1)).toFixed(4)}%`;
 const empty = (title, ...advice) => el("div.empty", el("h2", title), el("p", ...advice));
-const some = (names, most) =>
-  names.slice(0, most).join(", ") + (names.length > most ? ` and ${names.length - most} more` : "");
+
+/** What the user has opened stays open through each refresh. */
+const opened = new Set();
+
+function keepOpen(node, key) {
+  node.open = opened.has(key);
+  node.addEventListener("toggle", () => (node.open ? opened.add(key) : opened.delete(key)));
+  return node;
+}
+
+/** The first names, and a button for the rest. */
+function some(names, most, key) {
+  const all = names.join(", ");
+  if (names.length <= most || opened.has(key)) return el("span", all);
+  const more = el("button.more", `and ${names.length - most} more`);
+  const list = el("span", `${names.slice(0, most).join(", ")} `, more);
+  more.addEventListener("click", () => {
+    opened.add(key);
+    list.replaceChildren(all);
+  });
+  return list;
+}
 
 function press(buttons, chosen) {
   for (const button of $$(buttons)) button.setAttribute("aria-pressed", chosen(button.dataset));
 }
 
-async function ask(path, parameters = {}) {
-  const response = await fetch(`api/${path}?${new URLSearchParams(parameters)}`).catch(() => {
+async function ask(path, parameters = {}, body) {
+  const headers = { "Content-Type": "application/json", "X-Requested-With": "delayjobs" };
+  const options = body && { method: "POST", headers, body: JSON.stringify(body) };
+  const response = await fetch(`api/${path}?${new URLSearchParams(parameters)}`, options).catch(() => {
     throw new Error("Airflow's API server does not answer.");
   });
   if (response.ok) return response.json();
@@ -44,16 +69,19 @@ const airflowWindow = (() => {
   }
 })();
 
-/** A link into the Airflow UI. From its frame, the way there is through its router. */
+/** A link into the Airflow UI. From its frame, the way there is through its router, and only it may open a tab. */
 function linkTo(node, ...path) {
   node.href = airflowRoot + path.map(encodeURIComponent).join("/");
-  node.addEventListener("click", (event) => {
-    if (!airflowWindow) return;
+  const follow = (event) => {
+    if (!airflowWindow || event.button > 1) return;
     event.preventDefault();
+    if (event.button || event.ctrlKey || event.metaKey || event.shiftKey) return airflowWindow.open(node.href, "_blank", "noopener");
     const { history, PopStateEvent } = airflowWindow;
     history.pushState({ idx: (history.state?.idx ?? 0) + 1 }, "", node.href);
     airflowWindow.dispatchEvent(new PopStateEvent("popstate", { state: history.state }));
-  });
+  };
+  node.addEventListener("click", follow);
+  node.addEventListener("auxclick", follow);
   return node;
 }
 
@@ -115,7 +143,7 @@ document.documentElement.addEventListener("pointerleave", () => showTip(null));
 
 /** Redraw a part of the page without taking the keyboard's place in it away. */
 function redraw(root, draw) {
-  const stops = () => $$("a, summary, .mark", root);
+  const stops = () => $$("a, summary, button, .mark", root);
   const place = stops().indexOf(document.activeElement);
   draw();
   if (place >= 0) stops()[place]?.focus({ preventScroll: true });

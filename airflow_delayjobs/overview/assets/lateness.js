@@ -1,6 +1,6 @@
 // The Lateness view: a bar for each day, as high as the source was late.
 
-const ENDINGS = { on_time: "on time", landed: "landed late", gave_up: "never landed", waiting: "still late" };
+const ENDINGS = { on_time: "on time", landed: "landed late", gave_up: "never landed", stopped: "its wait was stopped", waiting: "still late" };
 
 function drawLateness({ sources }) {
   press("[data-days]", ({ days }) => +days === state.days);
@@ -40,7 +40,9 @@ function dayChart(source) {
   });
   bars.at(-1).tabIndex = 0;
   const dates = [];
-  for (let day = today; day >= range.start; day -= Math.ceil(state.days / 49) * (state.days > 7 ? 7 : 1)) {
+  const fitting = innerWidth < 1000 ? 4 : 7;
+  const step = state.days > 7 ? 7 * Math.ceil(state.days / 7 / (fitting + 1)) : Math.ceil(7 / fitting);
+  for (let day = today; day >= range.start; day -= step) {
     dates.push(place(el("span", dayText(day, { day: "numeric", month: "short" })), day, day + 1, range));
   }
   const scale = source.late ? [lengthText(ceiling), lengthText(ceiling / 2), "0"] : [];

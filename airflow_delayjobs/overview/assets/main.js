@@ -1,10 +1,11 @@
 // Controls, refreshing, and following the Airflow UI's theme and time zone.
 
-const REFRESH_SECONDS = { now: 15, timeline: 60, lateness: 300 };
+const REFRESH_SECONDS = { now: 15, timeline: 60, lateness: 300, reports: 60 };
 const VIEWS = {
   now: [() => ask("now"), drawNow],
   timeline: [async () => snapshot ?? ask("timeline", timelineQuery()), drawTimeline],
   lateness: [() => ask("lateness", { days: state.days }), drawLateness],
+  reports: [() => ask("reports", reportsQuery()), drawReports],
 };
 let [latest, timer] = [0, null];
 
@@ -30,8 +31,9 @@ async function refresh() {
 }
 
 function countLate({ sources }) {
-  $("#late-count").textContent = sources.length;
-  $("#late-count").hidden = !sources.length;
+  const open = sources.filter((source) => source.state !== "released").length;
+  $("#late-count").textContent = open;
+  $("#late-count").hidden = !open;
 }
 
 /** Keeps the choices, so that Back from a task returns to the same view. */
@@ -74,30 +76,58 @@ function knownZone(zone) {
   }
 }
 
-async function showHolidayLists() {
-  const banners = (await ask("holiday-lists").catch(() => [])).map(({ label, last_day, ended, dag_ids }) => {
-    const day = dayText(seconds(last_day) / DAY, { day: "numeric", month: "long", year: "numeric" });
-    const advice = ` Add the dates that follow, for ${some(dag_ids, 3)}.`;
-    return el("p.banner", el("b", `The holiday list ${label} ${ended ? "ended" : "ends"} on ${day}.`), advice);
+const PROBLEM_SECONDS = 60;
+const WARNINGS = ["holidays", "catalog", "stranded"]; // after the others, readers may be left without word
+
+async function showProblems() {
+  const found = document.hidden ? null : await ask("problems").catch(() => null);
+  setTimeout(showProblems, PROBLEM_SECONDS * 1000);
+  if (!found) return;
+  const banners = found.map(({ check, problem, dag_ids: ids, run_id }) => {
+    const link = () => linkTo(el("a", run_id ? "Open the run" : `Open ${ids[0]}`), "dags", ids[0], ...(run_id ? ["runs", run_id] : []));
+    return el(WARNINGS.includes(check) ? "p.banner" : "p.banner.bad", `${problem} `, ids.length > 1 ? ["For ", some(ids, 3, problem), "."] : link());
   });
-  $("#holiday-lists").replaceChildren(...banners);
-  setTimeout(showHolidayLists, 3600 * 1000);
+  const rest = banners.length > 2 && keepOpen(el("details", el("summary", `${banners.length - 1} more problems`), banners.splice(1)), "problems");
+  redraw($("#problems"), () => $("#problems").replaceChildren(...[...banners, rest].filter(Boolean)));
+}
+
+/** A zone chosen on this page lasts until the one in Airflow's own menu is next changed. */
+function airflowsZone() {
+  const airflowZone = knownZone(localStorage.getItem("timezone")?.replaceAll('"', "")) ?? Intl.DateTimeFormat().resolvedOptions().timeZone;
+  return airflowZone === state.airflowZone ? null : { airflowZone, zone: airflowZone };
+}
+
+function drawZones() {
+  const zones = new Set([state.zone, "UTC", ...Intl.supportedValuesOf("timeZone")]);
+  $("#zone").replaceChildren(...[...zones].map((zone) => new Option(zone.replaceAll("_", " "), zone)));
+}
+
+/** A file that holds just a day, a week or a month opens on that. */
+function snapshotRange() {
+  const [first, after] = [snapshot.start, snapshot.end].map(dayOf);
+  const whole = Object.entries(LENGTHS).find(([, { days }]) => days === after - first && dayStart(first) === snapshot.start);
+  if (whole) return { length: whole[0], day: first + whole[1].before };
+  return { length: "week", day: dayOf(Math.min(Math.max(snapshot.now, snapshot.opens_at), snapshot.end - 1)) };
 }
 
 function start() {
   followTheme();
   if (snapshot) {
-    Object.assign(state, { view: "timeline", length: "week", zone: knownZone(snapshot.zone) ?? "UTC" });
-    state.day = dayOf(Math.min(Math.max(snapshot.now, snapshot.opens_at), snapshot.end - 1));
+    Object.assign(state, { view: "timeline", zone: knownZone(snapshot.zone) ?? "UTC" });
+    Object.assign(state, snapshotRange());
   } else {
-    const airflowZone = localStorage.getItem("timezone")?.replaceAll('"', "");
-    state.zone = knownZone(airflowZone) ?? Intl.DateTimeFormat().resolvedOptions().timeZone;
     const { version, ...kept } = JSON.parse(sessionStorage.getItem("delayjobs")) ?? {};
     if (version === 1) Object.assign(state, kept);
-    showHolidayLists();
+    Object.assign(state, airflowsZone());
+    addEventListener("storage", () => {
+      if (!airflowsZone()) return;
+      change(airflowsZone());
+      drawZones();
+    });
+    showProblems();
   }
-  const zones = new Set([state.zone, "UTC", ...Intl.supportedValuesOf("timeZone")]);
-  $("#zone").append(...[...zones].map((zone) => new Option(zone.replaceAll("_", " "), zone)));
+  drawZones();
+  $("#report-search").value = state.reportSearch;
   $("#search").value = state.search;
   $("#paused").checked = state.paused;
 
@@ -112,6 +142,25 @@ function start() {
   on("#paused", "change", ({ checked }) => change({ paused: checked }));
   on("#search", "input", ({ value }) => filter({ search: value }));
   on("#tag", "change", ({ value }) => filter({ tag: value }));
+  on("[data-period]", "click", ({ dataset }) => change({ period: dataset.period }));
+  on("[data-step]", "click", ({ dataset }) => stepReports(+dataset.step));
+  on("#reports-today", "click", () => change({ reportDay: null }));
+  let typing;
+  on("#report-search", "input", ({ value }) => {
+    clearTimeout(typing);
+    typing = setTimeout(() => change({ reportSearch: value }), 250);
+  });
+  document.addEventListener("keydown", ({ key }) => {
+    if (key !== "Escape" || !$("#download").open) return;
+    $("#download").open = false;
+    $("#download summary").focus();
+  });
+  let width = innerWidth; // how many of an axis's labels fit
+  addEventListener("resize", () => {
+    if (width === innerWidth) return;
+    width = innerWidth;
+    if (state.view === "timeline") drawTimeline();
+  });
   document.addEventListener("click", ({ target }) => target.closest("#download summary") || ($("#download").open = false));
   document.addEventListener("visibilitychange", () => document.hidden || refresh());
   change({});

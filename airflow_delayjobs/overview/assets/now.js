@@ -1,89 +1,126 @@
-// The Now view: a card for each late source.
+// The Now view: a line for each late source, which opens to its runs and reports.
 
 const SHOWN_SENSORS = 6;
-const opened = new Set();
+const STATES = { late: "warn", landed: "good", missed: "bad", released: "plain" };
 
 function drawNow({ now, sources }) {
-  const held = new Set(sources.flatMap(reportsOf));
-  const summary = `${count(sources.length, "source")} late, holding ${count(held.size, "report")}`;
   const calm = () =>
     el("div.card.calm", empty(
       "No source is late",
-      "A source shows here while a ", el("code", "DataReadySensor"), " or a ", el("code", "RunHistorySensor"),
-      " is waiting for it. See the Timeline for what runs next.",
+      "A source shows here while reports wait for it, and for the rest of a day on which it was missed. ",
+      "See the Timeline for what runs next.",
     ));
   redraw($("#now"), () =>
     $("#now").replaceChildren(
-      ...(sources.length ? [el("h2", summary), ...sources.map((source) => sourceCard(source, now))] : [calm()]),
+      ...(sources.length ? [el("h2", summaryOf(sources)), ...sources.map((source) => sourceCard(source, now))] : [calm()]),
     ),
   );
 }
 
-const reportsOf = (source) =>
-  source.sensors.flatMap((sensor) => sensor.reports.map((name) => JSON.stringify([sensor.dag_id, name])));
+function summaryOf(sources) {
+  const of = (state) => sources.filter((source) => source.state === state).length;
+  const reports = (kind) => new Set(sources.flatMap((source) => Object.keys(source[kind]))).size;
+  return [
+    of("late") && `${count(of("late"), "source")} late, holding ${count(reports("held"), "report")}`,
+    of("missed") && `${count(of("missed"), "source")} missed`,
+    reports("lost") && `${count(reports("lost"), "report")} still owed`,
+    of("released") && `${count(of("released"), "source")} not waited for`,
+  ].filter(Boolean).join(" · ");
+}
 
 const sourceTitle = (source) => [
   el("h3", source.source),
   source.dag_id && el("span.chip", `in ${source.dag_id}`),
-  source.conn_id && el("span.chip", source.conn_id),
+  (source.catalog ?? source.conn_id) && el("span.chip", source.catalog ?? source.conn_id),
 ];
 
 function sourceCard(source, now) {
-  const [since, deadline, checked] = [source.since, source.deadline, source.checked_at].map(seconds);
-  const landing = source.landing?.at && seconds(source.landing.at);
+  const key = JSON.stringify([source.catalog, source.key, source.source, source.conn_id, source.dag_id]);
   const fact = (name, value, note) => el("div", el("dt", name), el("dd", el("b", value), el("span.muted", note)));
-  const saw = source.problem ? "no answer" : `saw ${source.value ?? "no value"}`;
+  const pill = {
+    late: () => `Late for ${lengthText(now - seconds(source.since))}`,
+    landed: () => "Landed after its wait",
+    missed: () => "Missed",
+    released: () => "Went without it",
+  }[source.state]();
+  const facts = el(
+    "dl.facts",
+    fact("Reports", ...reportWords(source)),
+    source.state === "late" ? fact(...deadlineWords(source, now)) : fact("Missing since", timeText(seconds(source.since), now)),
+    source.state === "late" ? fact(...outlookWords(source, now)) : fact(...checkWords(source, now)),
+    fact("Readers", ...readerWords(source.readers)),
+    source.owner && fact("Owner", { told: "Told", not_yet: "Not told yet", not_reached: "Not reached" }[source.owner]),
+  );
+  const name = el("div", el("div.title", sourceTitle(source)), el(`span.pill.${STATES[source.state]}`, pill));
+  const summary = el("summary", name, facts);
+  const note = source.outlook[1]?.note;
   return el(
-    "article.card.source",
-    el("div.title", sourceTitle(source), el("span.pill.warn", `Late for ${lengthText(now - since)}`)),
-    el(
-      "dl.facts",
-      fact("Missing since", timeText(since, now), `holding ${count(new Set(reportsOf(source)).size, "report")}`),
-      fact("Last check", timeText(checked, now), `${lengthText(now - checked)} ago, ${saw}`),
-      fact("Usually lands", ...landingWords(source.landing, landing, deadline, now)),
-      fact("Deadline", timeText(deadline, now), deadline > now ? `in ${lengthText(deadline - now)}` : "has passed"),
-      fact("Readers", ...readerWords(source)),
-    ),
+    `article.card.source.${source.state}`,
+    keepOpen(el("details", summary, sourceBody(source, key, now)), key),
+    el("div.acts", source.acts.map((verb) => actButton(verb, source))),
+    note && el("p.said", `“${note}”`),
+    source.stalled && el("p.banner.bad", "A DAG of this source does not import or has left its file, so nothing runs in it."),
     source.problem && el("p.banner.bad", `The last check got no answer: ${source.problem}`),
-    progress(since, landing, deadline, now),
-    sensorList(source, now),
   );
 }
 
-function landingWords(history, landing, deadline, now) {
-  if (!history) return ["Unknown", "too few days like this one"];
-  if (!landing) return ["Not in time", `landed on ${history.landed} of ${history.days} days like this one`];
-  return [timeText(landing, now), `${landing > deadline ? "after the deadline, " : ""}on ${history.days} days like this one`];
+function reportWords({ held, lost, at_risk }) {
+  const parts = [[held, "held"], [lost, "not sent"], [at_risk, "at risk"]]
+    .map(([names, word]) => [Object.keys(names).length, word])
+    .filter(([number]) => number)
+    .map((part) => part.join(" "));
+  return [parts[0] ?? "None held", parts.slice(1).join(", ")];
+}
+
+function deadlineWords({ deadline, next_due }, now) {
+  const [name, instant] = deadline || !next_due ? ["Deadline", seconds(deadline)] : ["First report due", seconds(next_due)];
+  if (!instant) return [name, "None"];
+  return [name, timeText(instant, now), instant > now ? `in ${lengthText(instant - now)}` : "has passed"];
+}
+
+function outlookWords({ outlook: [usual, announcement], deadline }, now) {
+  if (announcement) {
+    const [eta, at] = [seconds(announcement.eta), timeText(seconds(announcement.at), now)];
+    return ["Announced", eta ? timeText(eta, now) : "No time", eta <= now ? "has passed" : `said at ${at}`];
+  }
+  if (!usual) return ["Usually lands", "Unknown", "too few such days"];
+  const [likely, by] = [usual.likely, usual.by].map(seconds);
+  return ["Usually lands", timeText(likely, now), likely > seconds(deadline) ? "after the deadline" : `4 in 5 by ${timeText(by, likely)}`];
+}
+
+function checkWords({ checked_at, landed_at, problem, value }, now) {
+  if (landed_at) return ["Landed", timeText(seconds(landed_at), now)];
+  if (!checked_at) return ["Last check", "None"];
+  return ["Last check", timeText(seconds(checked_at), now), problem ? "no answer" : `saw ${value ?? "no value"}`];
 }
 
 function readerWords({ mails, told, untold }) {
   if (untold) return [`${told} told`, `${untold} not reached`];
-  if (told) return [`${told} told`, "by the delay mail"];
-  return mails ? ["Not told yet", "no delay mail has gone out"] : ["Not told", "there is no delay task"];
+  if (told) return [`${told} told`];
+  return mails ? ["Not told yet"] : ["Not told", "no delay task watches it"];
 }
 
-function progress(since, landing, deadline, now) {
-  const along = (instant) => percent((instant - since) / Math.max(deadline - since, 1));
-  const [waited, usual] = [el("i.waiting"), landing && landing <= deadline && el("i.usual")];
-  waited.style.width = along(now);
-  if (usual) {
-    usual.style.left = along(landing);
-    usual.title = "Usual landing";
-  }
-  return el("div.progress", el("span", "First miss"), el("div", waited, usual), el("span", "Deadline"));
+function sourceBody(source, key, now) {
+  const [name, ...check] = checkWords(source, now);
+  const inRuns = new Set(source.sensors.flatMap((sensor) => sensor.reports));
+  const list = (title, names) => names.length && el("p", el("span.muted", `${title}: `), some(names, 8, key + title));
+  return el(
+    "div.body",
+    el("p.muted", `Missing since ${timeText(seconds(source.since), now)}. ${name}: ${check.join(", ")}.`),
+    source.sensors.length && sensorList(source, key, now),
+    list("Held, in DAGs that the desk watches", Object.values(source.held).filter((name) => !inRuns.has(name))),
+    list("At risk later today", Object.values(source.at_risk)),
+  );
 }
 
-function sensorList(source, now) {
+function sensorList(source, key, now) {
   const runs = new Map();
   for (const { dag_id, run_id } of source.sensors) runs.set(dag_id, (runs.get(dag_id) ?? new Set()).add(run_id));
   const rows = source.sensors.map((sensor) => sensorRow(sensor, now, runs.get(sensor.dag_id).size > 1));
-  const head = el("div.sensor.head", ["Waiting task", "Reports held", "At its deadline", "Readers"].map((name) => el("span", name)));
+  const head = el("div.sensor.head", ["Task", "Reports", "Its wait", "Readers"].map((name) => el("span", name)));
   if (rows.length <= SHOWN_SENSORS) return el("div", head, rows);
-  const key = JSON.stringify([source.source, source.conn_id, source.dag_id]);
-  const more = el("details", el("summary", `${rows.length - SHOWN_SENSORS} more`), rows.slice(SHOWN_SENSORS));
-  more.open = opened.has(key);
-  more.addEventListener("toggle", () => (more.open ? opened.add(key) : opened.delete(key)));
-  return el("div", head, rows.slice(0, SHOWN_SENSORS), more);
+  const more = el("details.rest", el("summary", `${rows.length - SHOWN_SENSORS} more`), rows.slice(SHOWN_SENSORS));
+  return el("div", head, rows.slice(0, SHOWN_SENSORS), keepOpen(more, `${key} rest`));
 }
 
 function sensorRow(sensor, now, hasTwin) {
@@ -92,12 +129,15 @@ function sensorRow(sensor, now, hasTwin) {
   linkTo(link, "dags", sensor.dag_id, "runs", sensor.run_id, "tasks", sensor.task_id, ...mapped);
   const day = seconds(sensor.run_date) / DAY;
   const then = { fail: "fails", skip: "is skipped", succeed: "goes ahead without it" }[sensor.on_timeout];
-  const [told, note] = readerWords(sensor);
+  const ended = { success: "Went ahead without it", skipped: "Skipped" }[sensor.state] ?? "Failed";
+  const { told, untold } = sensor.readers;
+  const words = readerWords(sensor.readers);
+  const off = sensor.called_off.length && el("div.muted", "Called off: ", some(sensor.called_off, 8, `${link.href} off`));
   return el(
     "div.sensor",
     el("span", link, day !== dayOf(now) && el("span.muted", ` for ${dayText(day)}`), hasTwin && el("div.muted", sensor.run_id)),
-    el("span", some(sensor.reports, 8) || "None"),
-    el("span", `${timeText(seconds(sensor.deadline), now)}, ${then}`),
-    el("span", el(`span.pill.${sensor.untold ? "bad" : sensor.told ? "good" : "plain"}`, sensor.untold ? `${told}, ${note}` : told)),
+    el("span", sensor.reports.length ? some(sensor.reports, 8, link.href) : !off && "None", off),
+    el("span", sensor.state === "waiting" ? `At ${timeText(seconds(sensor.deadline), now)} it ${then}` : ended),
+    el("span", el(`span.pill.${untold ? "bad" : told ? "good" : "plain"}`, untold ? words.join(", ") : words[0])),
   );
 }

@@ -3,6 +3,7 @@
 const DRAWN_AT_ONCE = 60; // rows; the others are drawn as they come near
 // Weeks and months roll: by the calendar, their last day would show nothing of what is to come.
 const LENGTHS = { day: { days: 1, before: 0 }, week: { days: 7, before: 2 }, month: { days: 31, before: 10 } };
+const NARROW = 640; // pixels, as in the style sheet: below it a row's name stands above its track
 let timeline = snapshot;
 let nearby;
 
@@ -47,7 +48,7 @@ function drawTimeline(data = timeline) {
 
   const words = state.search.toLowerCase().split(/\s+/);
   const jobs = data.jobs.filter((job) => {
-    const text = [job.dag_id, job.name, ...job.tags].join(" ").toLowerCase();
+    const text = [job.dag_id, job.name, ...job.tags, ...job.reports].join(" ").toLowerCase();
     return words.every((word) => text.includes(word)) && (!state.tag || job.tags.includes(state.tag));
   });
   const chart = $("#chart");
@@ -55,7 +56,7 @@ function drawTimeline(data = timeline) {
   if (!jobs.length) {
     chart.replaceChildren(
       data.jobs.length
-        ? empty("No DAG matches", "Clear the search or choose another tag.")
+        ? empty("No DAG or report matches", "Clear the search or choose another tag.")
         : empty("No DAG is active", "Unpause a DAG, or tick “Paused” to see what paused ones would do."),
     );
     return;
@@ -69,7 +70,7 @@ function drawTimeline(data = timeline) {
   );
   const drawn = $$(".rows .track").map((track) => !track.draw); // drawn again at once, for the keyboard's place
   rows.forEach(({ lastChild: track }, index) => (index < DRAWN_AT_ONCE || drawn[index] ? track.draw() : nearby.observe(track)));
-  const axis = el("div.track.axis", ticks.map((tick) => place(el("span", tick.text), tick.from, tick.to, range)), nowLine(range));
+  const axis = el("div.track.axis", ticks.filter((tick) => tick.text).map((tick) => place(el("span", tick.text), tick.from, tick.to, range)), nowLine(range));
   const head = el("div.top", el("div.row", el("div.label.muted", count(jobs.length, "DAG")), axis), overlapRow(jobs, range));
   redraw(chart, () => chart.replaceChildren(head, el("div.rows", backdrop(ticks, range, data), rows)));
   chart.scrollTop = top;
@@ -78,13 +79,17 @@ function drawTimeline(data = timeline) {
 function ticksOf(range) {
   const [first, after] = shownDays();
   const ticks = [];
+  const room = $("#chart").clientWidth - (innerWidth < NARROW ? 0 : Math.min(Math.max(0.21 * innerWidth, 150), 300));
+  /** Every so many ticks have a label that is `pixels` wide. */
+  const every = (ticks, pixels) => [1, 2, 3, 4, 6].find((step) => (room / ticks) * step >= pixels) ?? 12;
   if (state.length === "day") {
     for (let from = range.start; from < range.end; from += 3600) {
-      ticks.push({ from, to: from + 3600, text: ticks.length % 2 ? "" : clockText(from) });
+      ticks.push({ from, to: from + 3600, text: ticks.length % every(24, 56) ? "" : clockText(from) });
     }
   } else {
+    const words = state.length === "month" ? { day: "numeric" } : room < 7 * 84 ? { weekday: "short", day: "numeric" } : SHORT_DATE;
     for (let day = first; day < after; day++) {
-      const text = dayText(day, state.length === "week" ? SHORT_DATE : { day: "numeric" });
+      const text = state.length === "month" && ticks.length % every(31, 24) ? "" : dayText(day, words);
       ticks.push({ from: dayStart(day), to: dayStart(day + 1), text, weekend: dateOf(day).getUTCDay() % 6 === 0 });
     }
   }

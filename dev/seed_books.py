@@ -1,0 +1,53 @@
+"""Write in a catalog's book what its desk would have, had it seen the made-up runs."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from airflow.utils.session import create_session
+
+from airflow_delayjobs.desk.book import Book, DayRecord, Delivery, Incident, Landings, SentReport
+from airflow_delayjobs.desk.incidents import KIND
+from airflow_delayjobs.desk.plan import delivery_key
+from airflow_delayjobs.overview.catalogs import book_ids
+from airflow_delayjobs.overview.stored_books import AssetStore
+
+
+def seed_book(desk, runs):
+    """:param runs: Each one's ``Run``, and by task id the task's state, its end and a sensor's ``Wait``."""
+    plan, days, sent = desk._plan, defaultdict(DayRecord), {}
+    for run, tasks in sorted(runs, key=lambda one: one[0].due):
+        for code, row in plan.rows.items():
+            if row.terms.watched or row.terms.dag_id != run.dag_id:
+                continue
+            record, (state, end, _) = days[run.date], tasks[row.terms.task_id]
+            waits = {source: tasks[plan.sources[source].sensor][2] for source in row.terms.sources}
+            for source, wait in waits.items():
+                _note_wait(record, source, wait)
+            had_data = all(wait.phase == "ready" for wait in waits.values())
+            key = delivery_key(code, 1 + sum(one.code == row.code for one in record.deliveries.values()))
+            outcome, reason = "not_coming", "not_made" if had_data else "no_data"
+            if state == "success":
+                outcome, reason = ("ready", "arrived") if had_data else ("incomplete", "went_ahead")
+                sent[run.date, key] = SentReport(run.dag_id, run.run_id, run.due, end, had_data)
+            delivery = Delivery(row.code, row.name, run.due, None, row.terms.sources, outcome, reason)
+            record.deliveries[key] = replace(delivery, said=outcome)
+    with create_session() as session:
+        book = Book(AssetStore(session, book_ids(session, [desk.catalog_name])[desk.catalog_name]))
+        for day, record in days.items():
+            book.put(record, day)
+        for path, report in sent.items():
+            book.put(report, *path)
+        for source in plan.sources:
+            checked = {day: one for day, one in days.items() if source in {*one.seen, *one.incidents}}
+            book.put(Landings({str(day): one.seen.get(source) for day, one in checked.items()}), source)
+
+
+def _note_wait(record, source, wait):
+    landed = wait.checked_at if wait.phase == "ready" else None
+    if landed:
+        record.seen.setdefault(source, landed)
+    if wait.late:
+        state = "landed" if landed else "released" if wait.on_timeout == "succeed" else "gave_up"
+        record.incidents.setdefault(
+            source, Incident(wait.started_at, state, landed_at=landed, said=KIND[state])
+        )
