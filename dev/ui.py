@@ -1,12 +1,14 @@
 """``make ui``: the demo's Airflow with all the examples and some history, left running."""
 
 import contextlib
+import shutil
 import subprocess
 import sys
 import time
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
-from dev.showroom import show, showroom
+from dev import shop
+from dev.showroom import EXAMPLES, show, showroom
 from dev.support import wait_for
 
 SOURCES = ("sales", "stock", "orders", "ledger", "payroll")
@@ -16,14 +18,25 @@ SOON = {
 }
 
 
-def days():
-    """Yesterday and today in UTC, which covers today in each example's zone."""
-    return [str(datetime.now(UTC).date() - timedelta(days=back)) for back in (1, 0)]
+def copy_examples(folder, zone):
+    """In a zone where it is morning, so that today's runs are due and their deadlines are hours away."""
+    for example in EXAMPLES.iterdir():
+        if example.suffix == ".py" and not example.name.startswith("shop"):
+            (folder / example.name).write_text(example.read_text().replace("America/Toronto", zone.key))
+        elif example.is_file() and not example.name.startswith("shop"):
+            shutil.copy(example, folder)
+
+
+def days(today):
+    """The example with no zone of its own goes by UTC's date."""
+    return sorted({str(today), str(datetime.now(UTC).date())})
 
 
 def main():
     print("Starting a throw-away Airflow with the examples. It takes about a minute.", flush=True)
-    with showroom("*", SOON) as (airflow, warehouse, mailbox):
+    with showroom("*.csv", SOON) as (airflow, warehouse, mailbox):
+        today = shop.prepare(airflow.dags, warehouse)
+        copy_examples(airflow.dags, shop.morning_zone())
 
         def dags():
             return airflow.api("GET", "dags", limit=100)["dags"]
@@ -31,13 +44,15 @@ def main():
         warehouse.execute(
             "CREATE TABLE transactions (id INT, day TEXT, customer TEXT, amount REAL, status TEXT)"
         )
-        for number, day in enumerate(days(), 1):
+        for number, day in enumerate(days(today), 1):
             warehouse.execute(
                 "INSERT INTO transactions VALUES (?, ?, 'Shop 7', 19.5, 'failed')", [number, day]
             )
         files = {path.name for path in airflow.dags.glob("*.py")}
         wait_for(lambda: files <= {dag["relative_fileloc"] for dag in dags()}, "the examples to be parsed")
-        subprocess.run([sys.executable, "-m", "dev.seed_history"], env=airflow.env, check=True)
+        subprocess.run(
+            [sys.executable, "-m", "dev.seed_history", "--leave-today"], env=airflow.env, check=True
+        )
         for dag in dags():
             airflow.unpause(dag["dag_id"])
         airflow.trigger("stock_reports")
@@ -47,6 +62,7 @@ def main():
             f"\nAirflow:   {airflow.url}   (admin / {airflow.passwords['admin']})"
             f"\nDAG files: {airflow.dags}"
             f"\nWarehouse: {warehouse.path}"
+            f"\nThe examples' clocks are those of {shop.morning_zone()}, where it is morning."
             f"\n\nToday's loads are late: see Delays in the navigation. To land them: touch {land}"
             "\nMails appear below. Ctrl-C stops and deletes everything.",
             flush=True,
@@ -60,8 +76,10 @@ def main():
             if land.exists():
                 land.unlink()
                 for source in SOURCES:
-                    for day in days():
+                    for day in days(today):
                         warehouse.load(source, day)
+                airflow.trigger("orders_load")
+                shop.land(airflow, warehouse, today)
                 print("The loads have landed.", flush=True)
 
 

@@ -9,6 +9,7 @@ with DAG("failed_transactions", schedule=HolidayTimetable(at="07:00", timezone="
         task_id="wait",
         conn_id="warehouse",
         sql="SELECT COUNT(*) FROM transactions WHERE day = '{{ run_date }}' AND status = 'pending'",
+        source="Card payments",
         ready_when="false",
         poke_interval=300,
         max_checks=20,

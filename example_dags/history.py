@@ -25,7 +25,11 @@ with DAG("orders_report", schedule="0 7 * * *", **COMMON):
 
     # A run is green even if its work was skipped, so name the task that loads.
     wait = RunHistorySensor(
-        task_id="wait", external_dag_id="orders_load", external_task_id="load", source="Orders", until="17:00"
+        task_id="wait",
+        external_dag_id="orders_load",
+        external_task_id="load",
+        source="Order import",
+        until="17:00",
     )
     warn = DelayEmailOperator(task_id="warn", sensor=wait, to="orders@example.com")
     wait >> send_report() >> CompletionEmailOperator(task_id="done", delay_email=warn)
