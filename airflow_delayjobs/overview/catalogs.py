@@ -32,12 +32,14 @@ class Access:
     """What someone may read. The CLI, which has the database's password, may read all.
 
     :param has_book: Whether they may read a catalog's asset, which has the readers' addresses.
+    :param import_errors: Whether they may see those of files that have no DAG.
     """
 
     dag_ids: Collection[str] | None = None
     runs: bool = True
     statuses: bool = True
     has_book: Callable[[StoredCatalog], bool] = lambda catalog: True
+    import_errors: bool = True
 
     def has_dag(self, dag_id: str) -> bool:
         return self.dag_ids is None or dag_id in self.dag_ids

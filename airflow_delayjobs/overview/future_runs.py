@@ -131,7 +131,8 @@ class _Walk:
         latest = self.restriction.latest
         self.stop = min(self.high, latest.timestamp()) if latest else self.high
         is_cron = type(outline.clock) is CronTriggerTimetable
-        self.cron_days = _CronDays(outline.zone, self.stop) if is_cron else None
+        daily = is_cron and outline.clock.serialize()["expression"].split()[2:] == ["*"] * 3
+        self.cron_days = _CronDays(outline.zone, self.stop, daily) if is_cron else None
         parts = (outline.timetable, outline.clock)
         self.third_party = not all(type(part).__module__.startswith(_KNOWN_TO_ANSWER) for part in parts)
 
@@ -192,14 +193,17 @@ class _Walk:
 class _CronDays:
     """Airflow's cron is slow to ask, and has the same times on each day that it runs: ask for one day."""
 
-    def __init__(self, zone: tzinfo, stop: float) -> None:
-        self.zone, self.stop = zone, stop
+    def __init__(self, zone: tzinfo, stop: float, daily: bool) -> None:
+        self.zone, self.stop, self.daily = zone, stop, daily
         self.midnight = self.next_midnight = 0.0
         self.first, self.plain = 0, False
         self.times: list[float] = []
 
     def rest_of_day(self, starts: list[float]) -> list[float]:
-        """The later runs of the day that the last of ``starts`` begins, if they are known without asking."""
+        """The later runs of the day that the last of ``starts`` begins, if they are known without asking.
+
+        For a schedule that runs every day, also those of the days up to the next clock change.
+        """
         if (due := starts[-1]) < self.next_midnight:
             return []
         # The first day may have begun before the range, and a day of a clock change is like no other.
@@ -209,9 +213,16 @@ class _CronDays:
         self.midnight, self.next_midnight = day_span(day, self.zone)
         # A time that a clock change skips at the end of a day spills into the next.
         self.plain = self.next_midnight - day_span(day - timedelta(days=1), self.zone)[0] == 2 * DAY
-        if self.plain and self.next_midnight <= self.stop and self.times[:1] == [due - self.midnight]:
-            return [self.midnight + offset for offset in self.times[1:]]
-        return []
+        if not (self.plain and self.next_midnight <= self.stop and self.times[:1] == [due - self.midnight]):
+            return []
+        later = [self.midnight + offset for offset in self.times[1:]]
+        while self.daily and len(later) < MAX_RUNS_PER_DAG:
+            day += timedelta(days=1)
+            if not day_span(day, self.zone)[1] == self.next_midnight + DAY <= self.stop:
+                break
+            self.midnight, self.next_midnight = self.next_midnight, self.next_midnight + DAY
+            later += [self.midnight + offset for offset in self.times]
+        return later
 
 
 def _is_after(info: DagRunInfo, latest: Any) -> bool:

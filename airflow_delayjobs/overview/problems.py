@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import datetime, timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from airflow.configuration import conf
@@ -12,6 +14,7 @@ from airflow.exceptions import AirflowNotFoundException
 from airflow.jobs.job import Job
 from airflow.models.asset import AssetWatcherModel
 from airflow.models.connection import Connection
+from airflow.models.errors import ParseImportError
 from airflow.models.trigger import Trigger
 from sqlalchemy import select
 
@@ -65,6 +68,7 @@ def standing_problems(access: Access, now: datetime) -> list[Problem]:
         every = stored_dags(session, with_stale=True)
         dags = {dag_id: dag for dag_id, dag in every.items() if not dag.model.is_stale}
         found = [*_broken_and_stranded(session, every, access), *_idle_desks(session, dags, now)]
+        unknown = list(_never_imported(session, every)) if access.import_errors else []
         for catalog in stored_catalogs(session, every, now):
             found += _undelivered(catalog, access)
             found += _missing_watched(catalog, dags)
@@ -72,7 +76,24 @@ def standing_problems(access: Access, now: datetime) -> list[Problem]:
         found += [Problem("catalog", row, [dag_id]) for one in outline.tasks.values() for row in one.bad_rows]
     found += [Problem("holidays", str(one), one.dag_ids) for one in ending_holiday_lists(dags.values(), now)]
     readable = (one._replace(dag_ids=list(filter(access.has_dag, one.dag_ids))) for one in found)
-    return [one for one in readable if one.dag_ids]
+    return [*unknown, *(one for one in readable if one.dag_ids)]
+
+
+def _not_imported(file: str | None, dag_ids: list[str]) -> Problem:
+    why = f"{file} does not import, so none of its reports goes out and nobody is told."
+    return Problem("import", f"{why} Mend it: Airflow's import errors say what is wrong.", dag_ids)
+
+
+def _never_imported(session: Session, dags: Dags) -> Iterator[Problem]:
+    """Airflow knows no DAG of such a file, so only its error or its text can show that it is one of ours."""
+    known = {dag.file for dag in dags.values()}
+    for error in session.scalars(select(ParseImportError).order_by(ParseImportError.filename)):
+        if (error.bundle_name, error.filename) not in known:
+            text = error.stacktrace or ""
+            with suppress(Exception):  # its bundle need not be on this machine
+                text += Path(error.full_file_path()).read_text(errors="replace")
+            if "airflow_delayjobs" in text or "report_dags" in text:
+                yield _not_imported(error.filename, [])
 
 
 def _broken_and_stranded(session: Session, dags: Dags, access: Access) -> Iterator[Problem]:
@@ -89,12 +110,7 @@ def _broken_and_stranded(session: Session, dags: Dags, access: Access) -> Iterat
             in_file[dag.file].append(dag_id)
             del stale[dag_id]
     for (_, file), dag_ids in sorted(in_file.items()):
-        yield Problem(
-            "import",
-            f"{file} does not import, so none of its reports goes out and nobody is told. "
-            "Mend it: Airflow's import errors say what is wrong.",
-            dag_ids,
-        )
+        yield _not_imported(file, dag_ids)
     left = select(RUN.dag_id, RUN.run_id, RUN.state).where(
         among(RUN.dag_id, stale), RUN.state.in_(("queued", "running"))
     )

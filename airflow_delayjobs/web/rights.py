@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from airflow.api_fastapi.app import get_auth_manager
 from airflow.api_fastapi.auth.managers.models.resource_details import (
+    AccessView,
     AssetDetails,
     DagAccessEntity,
     DagDetails,
@@ -18,6 +19,8 @@ from fastapi import Depends, HTTPException, Request
 from airflow_delayjobs.desk.book import book_name
 from airflow_delayjobs.overview.catalogs import Access
 from airflow_delayjobs.overview.stored_dags import team_of
+
+_ERRORS_OF_ANY_FILE = getattr(AccessView, "IMPORT_ERRORS_ALL", AccessView.IMPORT_ERRORS)  # from 3.4 on
 
 
 def _access(user: GetUserDep) -> Access:
@@ -33,6 +36,7 @@ def _access(user: GetUserDep) -> Access:
         runs,
         statuses,
         lambda catalog: _may_use_book(user, "GET", catalog.name, catalog.asset_id),
+        manager.is_authorized_view(access_view=_ERRORS_OF_ANY_FILE, user=user),
     )
 
 

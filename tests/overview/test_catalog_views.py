@@ -2,15 +2,18 @@
 
 from dataclasses import replace
 from datetime import date, timedelta
+from types import SimpleNamespace
 
 import pytest
-from airflow import state
+from airflow import settings, state
 from airflow.jobs.job import Job
 from airflow.models import DagModel, Trigger
 from airflow.models.asset import AssetWatcherModel
+from airflow.models.errors import ParseImportError
+from airflow.sdk.execution_time.context import _wrap_external_ref
 from airflow.state.metastore import MetastoreBackend
 from airflow.utils.session import create_session
-from sqlalchemy import delete, update
+from sqlalchemy import delete, event, update
 
 from airflow_delayjobs.desk.book import (
     Announcement,
@@ -23,10 +26,12 @@ from airflow_delayjobs.desk.book import (
     ToldPage,
     Undelivered,
 )
-from airflow_delayjobs.overview.catalogs import EVERYTHING, Access
+from airflow_delayjobs.overview import stored_books
+from airflow_delayjobs.overview.catalogs import EVERYTHING, Access, book_ids
 from airflow_delayjobs.overview.late_now import late_sources
 from airflow_delayjobs.overview.lateness import lateness
 from airflow_delayjobs.overview.problems import standing_problems
+from airflow_delayjobs.overview.reports import reports
 
 MINUTE = timedelta(minutes=1)
 TODAY = date(2027, 3, 10)
@@ -130,6 +135,33 @@ def test_another_backend_is_asked_key_by_key(shop, catalog, monkeypatch):
     assert late(shop)["Orders"].readers.told == 1
 
 
+def test_a_value_that_a_worker_stored_elsewhere_is_fetched(shop, catalog, monkeypatch):
+    page = ToldPage([Told("a@example.com", reports={"r1/1": "delayed"})]).to_stored()
+    far = SimpleNamespace(deserialize_asset_state_store_from_ref={"s3://book/0": page}.get)
+    monkeypatch.setattr(stored_books, "_get_worker_state_store_backend", lambda: far)
+    catalog.morning()
+    with create_session() as session:
+        store = stored_books.AssetStore(session, book_ids(session, ["shop"])["shop"])
+        store.set(f"told/{TODAY}/0", _wrap_external_ref("s3://book/0"))
+    assert late(shop)["Orders"].readers.told == 1
+
+
+def test_queries_do_not_grow_with_the_reports(shop, open_catalog):
+    def queries(hours):
+        rows = (f"r{hour}_{n},Report,{hour}:00,Orders" for hour in hours for n in range(len(hours)))
+        catalog, made = open_catalog("\n".join(["code,name,at,source", *rows])), []
+        for hour in hours:
+            catalog.run(hour, Orders="waiting")
+        late(shop)
+        event.listen(settings.engine, "before_cursor_execute", note := lambda *_: made.append(1))
+        assert len(late(shop)["Orders"].held) == len(hours) ** 2
+        reports(EVERYTHING, shop.now, month=TODAY)
+        event.remove(settings.engine, "before_cursor_execute", note)
+        return len(made)
+
+    assert queries([10]) == queries([11, 12, 13, 14])
+
+
 def test_a_broken_file_is_named_and_its_sources_stay(shop, catalog, cli):
     catalog.morning()
     assert checks(cli) == {}
@@ -139,6 +171,15 @@ def test_a_broken_file_is_named_and_its_sources_stay(shop, catalog, cli):
     assert [(source.state, source.stalled) for source in late(shop).values()] == [("late", True)] * 2
     assert len(lateness(None, 7, shop.now)) == 2
     assert standing_problems(Access({"another"}), shop.now) == []
+
+
+def test_a_catalog_that_has_never_imported(shop, cli, dag_files):
+    for name, text in {"new.py": "from airflow_delayjobs import report_dags(", "theirs.py": "def ("}.items():
+        (dag_files.folder / name).write_text(text)
+        with create_session() as session:
+            session.add(ParseImportError(filename=name, bundle_name="dags-folder", stacktrace="SyntaxError"))
+    assert [row["problem"].split()[0] for row in cli("check").rows] == ["new.py"]
+    assert standing_problems(Access(import_errors=False), shop.now) == []
 
 
 def test_a_run_left_in_a_dag_that_has_gone(shop, catalog, cli):

@@ -85,7 +85,7 @@ async function showProblems() {
   if (!found) return;
   const banners = found.map(({ check, problem, dag_ids: ids, run_id }) => {
     const link = () => linkTo(el("a", run_id ? "Open the run" : `Open ${ids[0]}`), "dags", ids[0], ...(run_id ? ["runs", run_id] : []));
-    return el(WARNINGS.includes(check) ? "p.banner" : "p.banner.bad", `${problem} `, ids.length > 1 ? ["For ", some(ids, 3, problem), "."] : link());
+    return el(WARNINGS.includes(check) ? "p.banner" : "p.banner.bad", `${problem} `, ids.length > 1 ? ["For ", some(ids, 3, problem), "."] : ids.length && link());
   });
   const rest = banners.length > 2 && keepOpen(el("details", el("summary", `${banners.length - 1} more problems`), banners.splice(1)), "problems");
   redraw($("#problems"), () => $("#problems").replaceChildren(...[...banners, rest].filter(Boolean)));
