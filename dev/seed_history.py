@@ -1,7 +1,7 @@
 """Give the clock-driven DAGs of a local Airflow six weeks of made-up history, to fill the Delays page.
 
-Run ``python -m dev.seed_history`` with that Airflow's environment, once its DAGs are parsed and before
-they are unpaused. The tests and the benchmark write their rows with ``store_dags`` and ``Rows``.
+Run ``python -m dev.seed_history`` with that Airflow's environment, once its DAGs are parsed.
+The tests and the benchmark write their rows with ``store_dags`` and ``Rows``.
 """
 
 import argparse
@@ -207,26 +207,29 @@ def add_run(rows, dag, zone, info, room, now, first_dues):
 
 
 def seed(authored, now, leave_today=False):
-    """Seed those of the ``authored`` DAGs that a clock drives and that have no run yet. Returns their ids.
+    """Seed those of the ``authored`` DAGs that a clock drives and that have no history. Returns their ids.
 
     :param leave_today: Leave today's runs of DAGs that wait for data to the scheduler.
     """
     rows, runs = Rows(), []
     with create_session() as session:
-        stored = stored_dags(session, set(authored) - set(session.scalars(select(DagRun.dag_id).distinct())))
+        began = dict(
+            session.execute(select(DagRun.dag_id, func.min(DagRun.run_after)).group_by(DagRun.dag_id)).all()
+        )
+        stored = stored_dags(
+            session, [one for one in authored if now - began.get(one, now) < timedelta(days=1)]
+        )
     schedules = {
         dag_id: infos
         for dag_id, (_, outline) in stored.items()
-        if not outline.problem and outline.timetable.periodic and (infos := past_schedule(outline, now))
+        if not outline.problem and outline.timetable.periodic
+        if (infos := past_schedule(outline, began.get(dag_id, now)))
     }
-    seeded = sorted(schedules, key=lambda dag_id: schedules[dag_id][-1].run_after, reverse=True)
-    first_dues = {}
+    seeded, first_dues = sorted(schedules), {}
     for dag_id, infos in schedules.items():
         for sensor, info in product(filter(is_ours, authored[dag_id].tasks), infos):
-            key, due = (
-                (sensor.source, info.run_after.astimezone(stored[dag_id].outline.zone).date()),
-                utc(info.run_after),
-            )
+            due = utc(info.run_after)
+            key = sensor.source, due.astimezone(stored[dag_id].outline.zone).date()
             first_dues[key] = min(first_dues.get(key, due), due)
     for dag_id in seeded:
         dag, zone, infos = authored[dag_id], stored[dag_id].outline.zone, schedules[dag_id]

@@ -20,7 +20,7 @@ with DAG("stock_reports", dag_display_name="Stock reporting", tags=["stock"]):
         task_id="wait",
         conn_id="warehouse",
         sql="SELECT COUNT(*) FROM load_log WHERE source = 'stock' AND load_date = '{{ run_date }}'",
-        source="Stock counts",
+        source="Store inventory",
         poke_interval=10,
         timeout=timedelta(minutes=30),
     )

@@ -46,9 +46,12 @@ def late_sources(access: Access, now: datetime) -> list[LateSource]:
         found += _of_sensors(session, dags, waits, now)
     for late in found:
         late.stalled = any(dags[one].model.is_stale for one in late.dag_ids if one in dags)
-    return sorted(
-        found, key=lambda s: (_URGENT_FIRST.index(s.state), s.deadline or s.next_due or s.since, s.source)
-    )
+    return sorted(found, key=_urgency)
+
+
+def _urgency(late: LateSource) -> tuple[int, datetime, int, str]:
+    moment = late.deadline or late.next_due or late.since
+    return _URGENT_FIRST.index(late.state), moment, -len(late.held), late.source
 
 
 def _of_sensors(session: Session, dags: Dags, waits: Sequence[SensorWait], now: datetime) -> list[LateSource]:
