@@ -10,7 +10,7 @@ from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
 from airflow_delayjobs.overview import stored_runs
-from airflow_delayjobs.overview.catalogs import EVERYTHING, Access
+from airflow_delayjobs.overview.catalogs import EVERYTHING, Access, StoredCatalog, stored_catalogs
 from airflow_delayjobs.overview.future_runs import Future, futures
 from airflow_delayjobs.overview.jobs import DAY, Job, check_range, day_span, estimates, expected_end
 from airflow_delayjobs.overview.outlooks import landings_by_run
@@ -53,10 +53,12 @@ def forecast(
         reach = min(max(lengths, default=0), _LONGEST_REACH) if reaching_in else 0
         ahead = futures(session, dags.values(), max(start - reach, moment), end, moment)
         jobs = [_job(dag, future, by_param, first, end) for dag, future in ahead]
+        catalogs = stored_catalogs(session, every, now)
+        _add_watched_reports(jobs, catalogs)
         if not access.runs:
             return jobs
         past = stored_runs.runs_between(*asked, (first, end))
-        landings = landings_by_run(session, dags, every, now) if access.statuses else {}
+        landings = landings_by_run(session, dags, catalogs, now) if access.statuses else {}
     for job in jobs:
         job.estimates = usual.get(job.dag_id, {})
         if reach:
@@ -96,6 +98,13 @@ def _report_names(outline: Outline) -> list[str]:
     """A task with a name of its own goes by its id too, which in a catalog is the report's code."""
     named = (one for one in outline.tasks.values() if one.name != one.task_id and not one.is_sensor)
     return [text for task in named for text in (task.name, task.task_id)]
+
+
+def _add_watched_reports(jobs: list[Job], catalogs: Iterable[StoredCatalog]) -> None:
+    by_id = {job.dag_id: job for job in jobs}
+    for row in (known.row for one in catalogs for known in one.rows.values() if known.standing == "good"):
+        if row.terms.watched and (job := by_id.get(row.terms.dag_id)):
+            job.reports = [*job.reports, row.name, row.code]
 
 
 def _schedule_text(dag: StoredDag) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from airflow_delayjobs.desk.book import Announcement, Landings
 from airflow_delayjobs.overview import stored_runs
-from airflow_delayjobs.overview.catalogs import StoredCatalog, stored_catalogs
+from airflow_delayjobs.overview.catalogs import StoredCatalog
 from airflow_delayjobs.overview.source_history import (
     LANDING_HISTORY,
     SensorWait,
@@ -72,14 +72,10 @@ def catalog_source(catalogs: Sequence[StoredCatalog], seen: SensorWait) -> tuple
 
 
 def landings_by_run(
-    session: Session, dags: Dags, every: Dags, now: datetime
+    session: Session, dags: Dags, catalogs: Sequence[StoredCatalog], now: datetime
 ) -> dict[tuple[str, str], list[float | None]]:
-    """For each run that is waiting, when its sources should land; None where that is not in time.
-
-    :param every: The DAGs that the user may not read too.
-    """
+    """For each run that is waiting, when its sources should land; None where that is not in time."""
     live = [seen for some in by_source(stored_runs.waiting_now(session, dags, now)).values() for seen in some]
-    catalogs = stored_catalogs(session, every, now) if live else []
     outlooks = of_sensors(session, dags, (seen for seen in live if not catalog_source(catalogs, seen)), now)
     in_books: dict[tuple[str, str, date], Outlook] = {}
     found = defaultdict(list)

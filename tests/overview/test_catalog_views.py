@@ -28,6 +28,7 @@ from airflow_delayjobs.desk.book import (
 )
 from airflow_delayjobs.overview import stored_books
 from airflow_delayjobs.overview.catalogs import EVERYTHING, Access, book_ids
+from airflow_delayjobs.overview.forecast import forecast
 from airflow_delayjobs.overview.late_now import late_sources
 from airflow_delayjobs.overview.lateness import lateness
 from airflow_delayjobs.overview.problems import standing_problems
@@ -102,6 +103,17 @@ def test_an_incident_needs_no_sensor(shop, catalog):
     orders = late(shop)["Orders"]
     assert (orders.state, orders.sensors, orders.value, orders.acts) == ("late", [], "0", ["announce"])
     assert orders.next_due == shop.now.replace(hour=20, minute=0)
+
+
+def test_a_watched_report_is_held_by_its_sources_incident(shop, open_catalog, cli):
+    shop.job("theirs")
+    catalog = open_catalog("code,name,at,source,dag_id\nW1,Routes,14:00,Orders,theirs\n")
+    catalog.put(DayRecord(incidents={"Orders": Incident(shop.due(0), unwatched_since=shop.due(0))}), TODAY)
+    orders = late(shop)["Orders"]
+    assert (orders.state, list(orders.held.values()), orders.acts) == ("late", ["Routes"], ["announce"])
+    assert "No sensor holds" in cli("release", "Orders", "--yes", output=None).exit
+    jobs = forecast(shop.now.timestamp(), shop.now.timestamp() + 60, shop.now)
+    assert [job.dag_id for job in jobs if "Routes" in job.reports] == ["theirs"]
 
 
 def test_an_announcement_takes_the_place_of_the_estimate(shop, catalog, cli):
