@@ -33,13 +33,15 @@ def parse_weekdays(value: str | Iterable[str], argument: str = "weekdays") -> tu
     """Read "mon-fri", "Mon, Thu", "Sunday to Thursday" or a list of such, as sorted numbers; Monday is 0."""
     try:
         text = ",".join(items(value)).lower()
-        text = re.sub(r"\s*[-–—]\s*|\s+(?:to|through|thru)\s+", "-", text).replace(".-", "-")
+        text = re.sub(r"\s*(?:[-–—…]|\.{2,})\s*|\s+(?:to|through|thru)\s+", "-", text).replace(".-", "-")
         text = re.sub(r"\b(?:every|each|all)\s*days?\b", "daily", text)
         text = re.sub(r"^daily[,-](?=\w+-\w+$|weekdays?$)", "daily ", text)
-        phrases = [_phrase_days(phrase) for phrase in re.split(r"[,;/&+|]|\band\b", text)]
-        days = set().union(*phrases)
-        if "daily" in re.split(r"\s*,\s*", text) and any(0 < len(phrase) < 7 for phrase in phrases):
-            days.clear()  # "Daily, Sat" may add a day or name the only one.
+        phrases = [_phrase_words(phrase) for phrase in re.split(r"[,;/&+|]|\band\b", text)]
+        days = set().union(*map(_phrase_days, phrases))
+        # "Daily, Sat" and "Weekdays, Sun-Thu" may add days, or name the only ones.
+        groups = [_phrase_days(words) for words in phrases if set(words) <= _WEEKDAY_GROUPS.keys()]
+        if any(group & own and not group <= own for group in groups for own in map(_phrase_days, phrases)):
+            days.clear()
     except (TypeError, ValueError):
         days = set()
     if not days:
@@ -49,15 +51,21 @@ def parse_weekdays(value: str | Iterable[str], argument: str = "weekdays") -> tu
     return tuple(sorted(days))
 
 
-def _phrase_days(phrase: str) -> set[int]:
-    """A word for several days is narrowed by days within it: "daily mon-fri" and "all weekdays" are five."""
-    words = re.sub(r"[.():]|\b(?:every|each|on|only)\b", " ", phrase).split()
-    named = [set(_WEEKDAY_GROUPS.get(word) or _weekday_range(word)) for word in words]
-    days: set[int] = set()
-    for word, own in zip(words, named, strict=True):
-        if word not in _WEEKDAY_GROUPS or not any(other < own for other in named):
-            days |= own
-    return days
+def _phrase_words(phrase: str) -> list[str]:
+    """A colon may follow a word for several days, and a full stop may end a word. Neither parts two days."""
+    phrase = re.sub(r"\b(daily|all|weekdays?|weekends?)\s*:", r"\1 ", phrase)
+    return re.sub(r"[()]|[.:]\s*$|\.(?!\w)|\b(?:every|each|on|only)\b", " ", phrase).split()
+
+
+def _phrase_days(words: list[str]) -> set[int]:
+    """Days beside a word for several say what it means: "daily mon-fri", "weekend (fri-sat)"."""
+    groups = [set(_WEEKDAY_GROUPS[word]) for word in words if word in _WEEKDAY_GROUPS]
+    meant = set().union(*(group for group in groups if not any(other < group for other in groups)))
+    spelled = [day for word in words if word not in _WEEKDAY_GROUPS for day in _weekday_range(word)]
+    # "Weekdays Sat" may add a day, and "Mon-Fri (Wed)" may take one away.
+    if len(set(spelled)) < len(spelled) or (meant and spelled and meant.isdisjoint(spelled)):
+        raise ValueError(words)
+    return set(spelled) or meant
 
 
 def _weekday_range(word: str) -> list[int]:

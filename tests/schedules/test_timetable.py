@@ -20,6 +20,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from airflow_delayjobs import Holidays, HolidayTimetable
+from airflow_delayjobs.catalog.days import parse_days
 
 NEW_YORK = "America/New_York"
 US = Holidays.country("US")
@@ -337,6 +338,9 @@ def test_bad_arguments_are_named(arguments, message):
         "Weekdays",
         "Mo Tu We Th Fr",
         "Mon.-Fri.",
+        "Mon..Fri",
+        "Mon … Fri",
+        "Daily: Mon-Fri",
         "Daily Mon-Fri",
         "All weekdays",
         "Daily (Mon-Fri)",
@@ -358,6 +362,8 @@ def test_weekdays_as_people_type_them(weekdays):
     ("typed", "meant"),
     [
         ("Weekdays Mon-Thu", "mon-thu"),
+        ("Weekdays (Sun-Thu)", "sun-thu"),
+        ("Weekend (Fri-Sat)", "fri, sat"),
         ("Daily Mon, Wed", "mon, wed"),
         ("Weekdays and Sat", "mon-sat"),
         ("weekdays weekends", "mon-sun"),
@@ -365,8 +371,19 @@ def test_weekdays_as_people_type_them(weekdays):
         ("every day", "mon-sun"),
     ],
 )
-def test_a_word_for_several_days_is_narrowed_only_by_days_within_it(typed, meant):
+def test_a_word_for_several_days_means_the_days_beside_it(typed, meant):
     assert timetable(**NINE, weekdays=typed) == timetable(**NINE, weekdays=meant)
+
+
+@pytest.mark.parametrize(
+    "typed",
+    ["Mon:Fri", "Mon.Fri", "Weekdays (Sat)", "Weekends Fri, Sat", "Weekdays, Sun-Thu", "Mon-Fri (Wed)"],
+)
+def test_weekdays_with_two_readings_are_refused_in_a_catalog_too(typed):
+    with pytest.raises(ValueError, match="weekdays="):
+        timetable(**NINE, weekdays=typed)
+    with pytest.raises(ValueError, match="days="):
+        parse_days(typed)
 
 
 @pytest.mark.parametrize("zone", [ZoneInfo("UTC"), pendulum.timezone("UTC"), UTC])
