@@ -38,6 +38,18 @@ _PARTIAL = [
     re.compile(rf"{_NAME}{_GAP}(?:{_WORD}{_GAP})?{_DAY}(?!\d)"),
     re.compile(rf"{_NAME}{_GAP}\d{{4}}[-/.]?\d"),
 ]
+# "7.5" and "9-12" are hours.
+_YEARLESS = [
+    re.compile(spelling + rf"\.?(?:,? ?\(?(?P<weekday>{_WORD})\.?\)?)?", re.IGNORECASE)
+    for spelling in (
+        r"(?P<day>\d\d?)/(?P<month>\d\d?)",
+        r"(?P<day>\d\d?)\. ?(?P<month>\d\d?)\.",
+        r"(?P<day>\d\d)[-.](?P<month>\d\d)",
+        r"(?P<month>\d\d?)[月월] ?(?P<day>\d\d?)[日일]",
+        rf"{_DAY}(?:{_GAP})?{_OF}{_NAME}",
+        rf"{_NAME}{_GAP}{_DAY}",
+    )
+]
 # Excel's errors, its mark for too narrow a column, and what people write until they know.
 _PLACEHOLDER = re.compile(r"#[A-Z/0]+[!?]?|#{5,}|\?+|TB[ACD]", re.IGNORECASE)
 _UNDECIDED = re.compile(
@@ -75,6 +87,8 @@ class DateParts(NamedTuple):
     """The text after the date."""
     midnight: bool = False
     """Whether it has a time, and that is the day's first moment."""
+    weekday: str = ""
+    """The weekday's name before the date."""
 
     def same_day(self, other: DateParts) -> bool:
         swapped = self.either_order != other.either_order and self[:3] == (other.year, other.day, other.month)
@@ -90,7 +104,7 @@ class DateParts(NamedTuple):
 
 
 def leading_date(cell: Cell) -> DateParts | None:
-    """The date that a cell is, or begins with. A weekday before it and a time after it are passed over."""
+    """The date that a cell is, or begins with. A weekday may come before it, and a time after it."""
     if isinstance(cell, date):
         midnight = isinstance(cell, datetime) and is_midnight(cell.time())
         return DateParts(cell.year, cell.month, cell.day, midnight=midnight)
@@ -100,7 +114,25 @@ def leading_date(cell: Cell) -> DateParts | None:
     if found := _match(text):
         return found
     word = _LEADING_WORD.match(text)
-    return found if word and (found := _match(text[word.end() :])) and is_weekday(word[1]) else None
+    if word and (found := _match(text[word.end() :])) and is_weekday(word[1]):
+        return found._replace(weekday=word[1])
+    return None
+
+
+def yearless_date(cell: Cell) -> tuple[int, int] | None:
+    """The day and month, in either order, of a cell like "12/31", "31.12." or "Mon Jul 5"."""
+    text = _normal(cell).strip("()*") if isinstance(cell, str) else ""
+    if len(text) > 40 or not re.search(r"\d", text):
+        return None
+    word = _LEADING_WORD.match(text)
+    for rest in [text, text[word.end() :]] if word else [text]:
+        for found in filter(None, (form.fullmatch(rest) for form in _YEARLESS)):
+            groups = found.groupdict()
+            day, month = int(groups["day"]), int(groups.get("month") or month_number(groups["name"]) or 0)
+            is_day = 1 <= min(day, month) <= 12 and max(day, month) <= 31
+            if is_day and (not found["weekday"] or is_weekday(found["weekday"])):
+                return day, month
+    return None
 
 
 def dates_within(cell: Cell, unless_mentioned: bool = False) -> list[DateParts]:

@@ -14,7 +14,9 @@ MONTHS = _MONTHS.split()
 _ENGLISH_MONTHS = {"sept": 9} | {
     name[:length]: number for number, name in enumerate(MONTHS, 1) for length in (3, None)
 }
-_ENGLISH_WEEKDAYS = {"tues", "thur", "thurs"} | {name[:length] for name in WEEKDAYS for length in (3, None)}
+_ENGLISH_WEEKDAYS = {"tues": 1, "thur": 3, "thurs": 3} | {
+    name[:length]: number for number, name in enumerate(WEEKDAYS) for length in (3, None)
+}
 
 
 def month_number(word: str) -> int | None:
@@ -22,9 +24,19 @@ def month_number(word: str) -> int | None:
     return _ENGLISH_MONTHS.get(word) or _other_languages()[0].get(word)
 
 
-def is_weekday(word: str) -> bool:
+def weekday_numbers(word: str) -> set[int]:
+    """The weekdays that a word names in one language or another. Monday is 0."""
     word = _plain(word)
-    return word in _ENGLISH_WEEKDAYS or word in _other_languages()[1]
+    return {_ENGLISH_WEEKDAYS[word]} if word in _ENGLISH_WEEKDAYS else _other_languages()[1].get(word, set())
+
+
+def is_weekday(word: str) -> bool:
+    return bool(weekday_numbers(word))
+
+
+def is_surely_weekday(word: str) -> bool:
+    """Short forms in other languages, such as "MA" and "PER", are also codes of places."""
+    return _plain(word) in _ENGLISH_WEEKDAYS or (len(_plain(word)) > 4 and is_weekday(word))
 
 
 def resembles_date_word(word: str) -> bool:
@@ -40,15 +52,16 @@ def _plain(word: str) -> str:
 
 
 @cache
-def _other_languages() -> tuple[dict[str, int], set[str]]:
+def _other_languages() -> tuple[dict[str, int], dict[str, set[int]]]:
     from babel import Locale
 
     meanings: dict[str, set[int]] = {}
-    weekdays: set[str] = set()
+    weekdays: dict[str, set[int]] = {}
     for locale in map(Locale.parse, LANGUAGES.split()):
         for context in ("format", "stand-alone"):
             for width in ("wide", "abbreviated"):
-                weekdays.update(map(_plain, locale.days[context][width].values()))
+                for number, name in locale.days[context][width].items():
+                    weekdays.setdefault(_plain(name), set()).add(number)
                 for number, name in locale.months[context][width].items():
                     meanings.setdefault(_plain(name.split()[-1].split("’")[-1]), set()).add(number)
     # A word that is two different months in two languages is no month at all.

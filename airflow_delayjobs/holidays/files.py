@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 from datetime import date, timedelta
 from itertools import pairwise, zip_longest
 from pathlib import Path
+from xml.etree.ElementTree import ParseError
 
 from airflow_delayjobs.common import tables
 from airflow_delayjobs.common.tables import MAX_ROWS, Row
 from airflow_delayjobs.holidays.calendars import calendar_days
 from airflow_delayjobs.holidays.columns import Keep, Selection
 from airflow_delayjobs.holidays.date_order import order_of
-from airflow_delayjobs.holidays.lists import DatedRow, dated_rows
+from airflow_delayjobs.holidays.date_spellings import dates_within, leading_date
+from airflow_delayjobs.holidays.doubtful_rows import check_no_dated_notes, check_weekdays
+from airflow_delayjobs.holidays.headings import is_marked_note
+from airflow_delayjobs.holidays.lists import DatedRow, dated_rows, is_comment
+from airflow_delayjobs.holidays.withdrawn_rows import withdrawn_rows
 
 _JSON = re.compile(r'\s*(?:[\[{][\s\[{]*"|\[[\d,\s]*\]\s*\Z)')
 _USE_KEEP = "Choose the holidays with keep=, like keep=lambda row: row['day_off'] == '1'"
@@ -41,7 +45,12 @@ def read_holiday_file(
     selection, days = Selection(date_column, end_column, keep), FileDays()
     content = tables.read_bytes(path)
     if tables.is_workbook(content):
-        named = _listed(tables.workbook_sheets(content, path, midnights=True), order, selection, path)
+        sheets = list(tables.workbook_sheets(content, path, midnights=True))
+        try:
+            withdrawn = withdrawn_rows(content)
+        except ParseError as error:
+            raise ValueError(f"{path} cannot be read as a workbook ({error}). Save it again.") from None
+        named = _listed(sheets, order, selection, path, withdrawn)
     elif _JSON.match(text := tables.decode(content, encoding, path)):
         raise ValueError(
             f"{path} is JSON, which has no one layout for holidays. Load it with json.loads, "
@@ -50,7 +59,10 @@ def read_holiday_file(
     elif re.search(r"(?im)^BEGIN:V(CALENDAR|EVENT)", text):
         named, days.end = calendar_days(text, selection, path)
     else:
-        named = _listed([_webfocus_rows(text, path) or tables.text_rows(text, path)], order, selection, path)
+        rows = _webfocus_rows(text, path) or _labelled_rows(text, path) or tables.text_rows(text, path)
+        named = _listed([rows], order, selection, path, set())
+        if not named and not keep:
+            _check_no_dates_among_words(rows, path)
     if not named and keep:
         raise ValueError(f"{path} has no dates that keep= keeps. It is given each cell as text, such as '1'.")
     if not named:
@@ -69,14 +81,51 @@ def _webfocus_rows(text: str, path: Path) -> list[Row]:
     return rows if 2 * fitting > len(rows) else []
 
 
+def _labelled_rows(text: str, path: Path) -> list[Row]:
+    """Names and dates, if most lines are like ``New Year: January 1, 2027``."""
+    lines = enumerate(map(str.strip, tables.text_lines(text, path)), 1)
+    parted = [(number, re.split(r"(?<=\D): +", line, maxsplit=1)) for number, line in lines if line]
+    fitting = sum(
+        1 for _, cells in parted if len(cells) > 1 and leading_date(cells[1]) and not dates_within(cells[0])
+    )
+    if 2 * fitting <= len(parted):
+        return []
+    # The colon that is left on a label such as "Note" marks its row as one.
+    return [Row(number, [name + ":" * is_marked_note(name), *rest]) for number, (name, *rest) in parted]
+
+
+def _check_no_dates_among_words(rows: list[Row], path: Path) -> None:
+    for row in rows:
+        if not is_comment(row) and dates_within(", ".join(map(str, row.cells))):
+            raise ValueError(
+                f"{path}, {row.place} has a date among other words, and no line has one apart. "
+                "Write a line for each day, with the date first, like 2027-12-25 Christmas."
+            )
+
+
 def _listed(
-    sheets: Iterable[list[Row]], order: str | None, selection: Selection, path: Path
+    sheets: list[list[Row]],
+    order: str | None,
+    selection: Selection,
+    path: Path,
+    withdrawn: set[tuple[str, int]],
 ) -> list[tuple[date, str]]:
-    rows = [row for sheet in sheets for row in dated_rows(sheet, selection, path)]
+    dated = [dated_rows(sheet, selection, path) for sheet in sheets]
+    rows = [row for found in dated for row in found]
     order = order or order_of([cell for row in rows for cell in (row.start, row.end) if cell], path)
     spans = [(row, *row.span(order, path)) for row in rows if row.kept]
     if sum((last - first).days + 1 for _, first, last in spans) > MAX_ROWS:
         raise ValueError(f"{path} covers more than the limit of {MAX_ROWS:,} days. Check its last days.")
+    for row in (one.start.row for one in rows if one.kept):
+        if (row.sheet, row.line) in withdrawn:
+            raise ValueError(
+                f"{path}, {row.place} is hidden or struck through. If it is a holiday, show it plainly. "
+                "If not, delete it, or leave it out with keep=."
+            )
+    for sheet, found in zip(sheets, dated, strict=True):
+        if holidays := [(row, row.start.to_date(order, path)) for row in found if row.kept]:
+            check_weekdays(holidays, selection.date_column is None, path)
+            check_no_dated_notes(holidays, sheet, path)
     _check_sheets_follow(spans, path)
     if not selection.keep:
         _check_no_day_by_day_table(spans, path)

@@ -32,7 +32,7 @@ _TITLE_WORDS = re.compile(
 )
 STAMP = re.compile(
     r"(?:(?:last )?(?:updated|revised|modified)|printed|generated|exported|issued|as of|effective|approved"
-    r"|published)(?: on| at)?:?",
+    r"|published)(?: on| at| date| from)?:?",
     re.IGNORECASE,
 )
 _NOTE = re.compile(

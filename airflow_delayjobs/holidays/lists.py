@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Collection
 from datetime import date, timedelta
 from pathlib import Path
 from typing import NamedTuple
@@ -18,17 +17,18 @@ from airflow_delayjobs.holidays.columns import Selection, cells_by_heading
 from airflow_delayjobs.holidays.date_order import DateCell
 from airflow_delayjobs.holidays.date_spellings import (
     DateParts,
-    dates_within,
     is_midnight,
     leading_date,
     resembles_date,
+    yearless_date,
 )
-from airflow_delayjobs.holidays.date_words import is_weekday, month_number
+from airflow_delayjobs.holidays.date_words import is_weekday
+from airflow_delayjobs.holidays.further_days import further_days_fault
 from airflow_delayjobs.holidays.headings import STAMP, is_header
 from airflow_delayjobs.holidays.undated_rows import HOLIDAY_OR_NOTE, Layout, not_a_date, row_fault
 
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?$|#{4,}$)|//|-\*|--")
-_UP_TO = r"(?i)^(?:(?:to|until|through|thru|and|au|bis|al?)\b|[&~/+])\s*"
+_NO_DAY = re.compile(r"(?i)[-–—]*|n/?a|n\.a\.|none")
 MAX_UNDATED_ROWS = 1000
 
 
@@ -52,13 +52,20 @@ class DatedRow(NamedTuple):
 
 def dated_rows(rows: list[Row], selection: Selection, path: Path) -> list[DatedRow]:
     """The rows of one table that name a holiday."""
-    rows = _without_labelled_notes([_rejoined(row) for row in rows if not _is_comment(row)], path)
+    rows = _without_labelled_notes([_rejoined(row) for row in rows if not is_comment(row)], path)
+    whole = {row.line: row for row in rows}
+    if not selection.columns and len(years := _year_columns(rows)) > 1:
+        lists = [_one_year(rows, year, years) for year in sorted(years)]
+        return [one for part in lists for one in _listed_rows(part, whole, selection, path)]
+    return _listed_rows(rows, whole, selection, path)
+
+
+def _listed_rows(rows: list[Row], whole: dict[int, Row], selection: Selection, path: Path) -> list[DatedRow]:
+    """:param whole: The rows by line, with the columns of other years too."""
     dates = {row.line: _dates_in(row) for row in rows}
     counts = Counter(column for found in dates.values() for column in found)
     if sum(not found for found in dates.values()) > MAX_UNDATED_ROWS:
         raise ValueError(f"{path} is not a list of holidays: over {MAX_UNDATED_ROWS:,} rows have no date.")
-    if not selection.columns and len(years := _year_columns(rows, counts)) > 1:
-        return [one for year in years for one in dated_rows(_blanked(rows, years - {year}), selection, path)]
     if not counts:
         for row in rows:
             for cell in filter(resembles_date, row.cells):
@@ -66,11 +73,12 @@ def dated_rows(rows: list[Row], selection: Selection, path: Path) -> list[DatedR
         return []
     layout = _layout(rows, dates, counts, selection, path)
     body = [row for row in rows if row.line >= layout.first.line and layout.column in dates[row.line]]
-    names, width = _name_column(body, layout), max(len(row.cells) for row in rows)
+    names, width = _name_column(body, layout), max(len(row.cells) for row in whole.values())
+    header = whole[layout.header.line] if layout.header else None
 
     def keeps(row: Row) -> bool:
         place = f"{path}, {row.place}"
-        return not selection.keep or selection.keeps(cells_by_heading(row, layout.header, width), place)
+        return not selection.keep or selection.keeps(cells_by_heading(whole[row.line], header, width), place)
 
     found = []
     # From the first holiday upwards, so that an unknown header is named before any title above it.
@@ -78,6 +86,8 @@ def dated_rows(rows: list[Row], selection: Selection, path: Path) -> list[DatedR
     for row in [*reversed(rows[:first]), *rows[first:]]:
         if layout.column not in dates[row.line]:
             fault = row_fault(row, layout)
+            if fault and not dates[row.line] and _dates_in(whole[row.line]):
+                fault = not_a_date(row.cell(layout.column), "or '-' if that year has none.")
             # With no header known, the row may be the one that ``keep`` looks for.
             kept = bool(fault) and ((not layout.header and row.line < layout.first.line) or keeps(row))
         elif row.line >= layout.first.line:
@@ -116,6 +126,12 @@ def _layout(
         body.pop(0)
     above = [row for row in reversed(headers) if row.line < body[0].line]
     header = max(above, key=lambda row: (selection.is_named_in(row), len(row.filled) > 1), default=None)
+    for row in headers if not header or len(header.filled) < 2 else []:
+        if len(row.filled) > 1 and body[0].line < row.line < body[-1].line:
+            raise ValueError(
+                f"{path}, {body[0].place} has a date above what looks like the header, on line {row.line}. "
+                f"If it is a holiday, move it below. If it is a note, begin line {body[0].line} with '#'."
+            )
     tabular = 2 * sum(len(row.filled) > 1 for row in body) > len(body)
     return Layout(column, end, selection.date_column is not None, header, body[0], body[-1], tabular)
 
@@ -139,29 +155,11 @@ def _dated_row_fault(row: Row, dates: dict[int, DateParts], layout: Layout, name
     if layout.tabular and len(row.filled) == 1 and any(map(str.isalpha, own.rest)):
         return HOLIDAY_OR_NOTE
     if end is not None and end not in dates and row.cell(end) not in ("", "-"):
-        return not_a_date(row.cell(end))
-    after = re.sub(_UP_TO, "", own.rest)
-    others = list(filter(None, [leading_date(after)]))
-    has_short_end = _is_short_end(after, own, joined=after != own.rest)
-    if not layout.column_is_named:
-        cells = [cell for column, cell in enumerate(row.cells) if column != end]
-        others += [parts for column, parts in dates.items() if column != end and not parts.rest]
-        others += [parts for cell in cells for parts in dates_within(cell, unless_mentioned=True)]
-        texts = [str(cell) for column, cell in enumerate(row.cells) if column not in (*dates, names)]
-        short = [
-            text for text in texts if re.fullmatch(r"\d\d?\W{1,2}[^\W\d]{3,}|[^\W\d]{3,}\W{1,2}\d\d?", text)
-        ]
-        has_short_end |= any(_is_short_end(text, own, joined=False) for text in short)
-    if all(map(own.same_day, others)) and not has_short_end:
-        return None
-    return (
-        " has two different dates, and they may be a range or alternatives. Write a line for each day, "
-        "or name the column that counts with date_column=, and for a range its last day's with end_column=. "
-        "Each takes a heading, or a number from 1."
-    )
+        return not_a_date(row.cell(end), "or leave the cell empty for a single day.")
+    return further_days_fault(row, dates, layout, names)
 
 
-def _is_comment(row: Row) -> bool:
+def is_comment(row: Row) -> bool:
     if row.cells[0] == "#" and any(is_header(row.cells, cell) for cell in row.cells[1:20]):
         return bool(_dates_in(row))  # "#" also heads a column of row numbers.
     return bool(_COMMENT.match(str(row.filled[0])))
@@ -200,17 +198,23 @@ def _dates_in(row: Row) -> dict[int, DateParts]:
     return {column: parts for column, parts in found if parts}
 
 
-def _year_columns(rows: list[Row], date_columns: Collection[int]) -> set[int]:
+def _year_columns(rows: list[Row]) -> set[int]:
     """The date columns, if a header names a year for each."""
+    columns = {column for row in rows for column in _dates_in(row)}
     for row in rows:
-        if all(re.fullmatch(r"(19|20)\d\d", str(row.cell(column))) for column in date_columns):
-            return set(date_columns)
+        if all(re.fullmatch(r"(19|20)\d\d", str(row.cell(column))) for column in columns):
+            return columns
     return set()
 
 
-def _blanked(rows: list[Row], columns: set[int]) -> list[Row]:
-    kept = ([("" if column in columns else cell) for column, cell in enumerate(row.cells)] for row in rows)
-    return [row._replace(cells=cells) for row, cells in zip(rows, kept, strict=True) if any(cells)]
+def _one_year(rows: list[Row], year: int, years: set[int]) -> list[Row]:
+    """The table without the other years' columns, and without the holidays that only those years have."""
+    others, found = years - {year}, []
+    for row in rows:
+        cells = ["" if column in others else cell for column, cell in enumerate(row.cells)]
+        if any(cells) and not (_NO_DAY.fullmatch(str(row.cell(year))) and _dates_in(row)):
+            found.append(row._replace(cells=cells))
+    return found
 
 
 def _is_dated_title(rows: list[Row], body: list[Row], headers: list[Row]) -> bool:
@@ -223,17 +227,8 @@ def _is_dated_title(rows: list[Row], body: list[Row], headers: list[Row]) -> boo
     return apart and has_no_header and len(header.filled) >= max(2, len(body[1].filled))
 
 
-def _is_short_end(text: str, start: DateParts, joined: bool) -> bool:
-    """Whether the text after a date is a range's end without its year: "to 31", "- 31/12", "to Dec 31"."""
-    numbers = {int(number) for number in re.findall(r"\b\d\d?(?!\d)", text)}
-    if not numbers - {start.day, start.month}:  # a name such as "July 4th" repeats the date
-        return False
-    words = re.findall(r"[^\W\d_]{3,}", text)
-    return text[0].isdigit() or resembles_date(text) if joined else all(map(month_number, words))
-
-
 def _name_column(rows: list[Row], layout: Layout) -> int | None:
-    """The column with the most different words, other than weekdays."""
+    """The column with the most different words, other than weekdays and days with no year."""
     words: dict[int, set[str]] = {}
     for row in rows:
         for column, cell in enumerate(row.cells):
@@ -241,7 +236,16 @@ def _name_column(rows: list[Row], layout: Layout) -> int | None:
                 words.setdefault(column, set()).add(cell)
     if len(words) > 1:
         words = {column: texts for column, texts in words.items() if not all(map(is_weekday, texts))}
+    words = {column: texts for column, texts in words.items() if not _are_days(texts, column, rows, layout)}
     return min(words, key=lambda column: (-len(words[column]), column), default=None)
+
+
+def _are_days(texts: set[str], column: int, rows: list[Row], layout: Layout) -> bool:
+    """Whether a column holds only further days with no year. A name such as "1. Mai" repeats its date."""
+    if not all(map(yearless_date, texts)):
+        return False
+    pairs = ((yearless_date(row.cell(column)), leading_date(row.cell(layout.column))) for row in rows)
+    return any(day and own and set(day) != {own.day, own.month} for day, own in pairs)
 
 
 def _is_words(text: str) -> bool:

@@ -53,11 +53,11 @@ def row_fault(row: Row, layout: Layout) -> str | None:
     return HOLIDAY_OR_NOTE if _names_a_holiday(text, above) else None
 
 
-def not_a_date(cell: Cell) -> str:
+def not_a_date(cell: Cell, otherwise: str = _AS_NOTE) -> str:
     if re.fullmatch(r"[3-6]\d{4}", str(cell)):
         return f": {cell} looks like Excel's number for a date. Format the column as dates, and save again."
     fault = f"{str(cell)[:60]!r} is not a date" if cell != "" else "the date is missing"
-    return f": {fault}. Write one like 2027-12-25 or 20271225, {_AS_NOTE}"
+    return f": {fault}. Write one like 2027-12-25 or 20271225, {otherwise}"
 
 
 def _date_elsewhere(row: Row, layout: Layout) -> str | None:
@@ -96,6 +96,9 @@ def _is_title_or_footnote(row: Row, layout: Layout) -> bool:
         return True
     is_beside = row.line in (layout.first.line - 1, layout.last.line + 1)
     is_name, follows_gap = bool(_NAME.fullmatch(text)), len(row.cells) > layout.column
+    if layout.tabular and not above and layout.last.cell(len(row.cells) - 1) != "":  # among the names
+        is_name = is_name or (len(text.split()) <= 5 and not re.search(r"^\W|[.!]$|[:@]", text))
+        is_beside = is_beside or is_name
     return not ((is_beside and is_name) or (follows_gap and (is_beside or is_name)))
 
 

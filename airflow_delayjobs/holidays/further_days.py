@@ -1,0 +1,85 @@
+"""Signs that a row means more days than the one in its date column, or another day."""
+
+from __future__ import annotations
+
+import re
+
+from airflow_delayjobs.common.tables import Row
+from airflow_delayjobs.holidays.date_spellings import (
+    DateParts,
+    dates_within,
+    leading_date,
+    resembles_date,
+    yearless_date,
+)
+from airflow_delayjobs.holidays.date_words import month_number
+from airflow_delayjobs.holidays.undated_rows import Layout
+
+_UP_TO = r"(?i)^(?:(?:to|until|through|thru|and|au|bis|al?)\b|[&~/+])\s*"
+_DAY_IN_NAME = re.compile(r"(?i)\b(?:to|until|till|through|thru|bis|observed(?: on)?):? ([^()]{3,30})\)?$")
+_DAYS = r"(?:days|tage|jours|d[ií]as|giorni|dagen|dagar|dni|日数)"
+_LENGTH_HEADING = re.compile(rf"(?i)(?<![a-z])(?:{_DAYS}|duration|length|dauer|durée|duración)(?![a-z])")
+_LENGTH = re.compile(rf"(?i)(?:^|[(,-] ?)(\d+) (?:{_DAYS}|(weeks?))\)?$")
+_TWO_DATES = (
+    " has two different dates, and they may be a range or alternatives. Write a line for each day, "
+    "or name the column that counts with date_column=, and for a range its last day's with end_column=. "
+    "Each takes a heading, or a number from 1."
+)
+
+
+def further_days_fault(
+    row: Row, dates: dict[int, DateParts], layout: Layout, names: int | None
+) -> str | None:
+    """What is wrong with the row, to follow its place in a message."""
+    own, end = dates[layout.column], layout.end_column
+    after = re.sub(_UP_TO, "", own.rest)
+    others = list(filter(None, [leading_date(after)]))
+    cells = {column: cell for column, cell in enumerate(row.cells) if column != end and cell != ""}
+    if layout.column_is_named:
+        cells = {}
+    others += [parts for column, parts in dates.items() if column in cells and not parts.rest]
+    others += [parts for cell in cells.values() for parts in dates_within(cell, unless_mentioned=True)]
+    joined = after != own.rest or _follows_dash(str(row.cell(layout.column)), own)
+    if not all(map(own.same_day, others)) or _is_short_end(after, own, joined):
+        return _TWO_DATES
+    for column, cell in cells.items():
+        text = dates[column].rest if column in dates else str(cell)
+        in_name = _DAY_IN_NAME.search(text)
+        day = yearless_date(in_name[1] if in_name else "" if column in (names, *dates) else text)
+        if day and set(day) != {own.day, own.month}:
+            return (
+                f" has two different dates, and {text[:60]!r} has no year. Write a line for each day off. "
+                "Or write it in full in a column of its own, and name that with end_column= if it is a last "
+                "day, or date_column= if it is the day off. "
+                f"If it means neither, give date_column={layout.column + 1}."
+            )
+        heading = str(layout.header.cell(column)) if layout.header else ""
+        if end is None and _is_several_days(text, heading):
+            return (
+                f": {text[:60]!r} may be the holiday's length. Write a line for each day, or add a column "
+                "of last days and name it with end_column=. "
+                f"If each row is one day, give date_column={layout.column + 1}."
+            )
+    return None
+
+
+def _is_several_days(text: str, heading: str) -> bool:
+    if length := _LENGTH.search(text):
+        return int(length[1]) > 1 or bool(length[2])
+    is_count = re.fullmatch(r"\d+(?:[.,]\d+)?", text) and _LENGTH_HEADING.search(heading)
+    return bool(is_count) and float(text.replace(",", ".")) > 1
+
+
+def _follows_dash(text: str, start: DateParts) -> bool:
+    """Whether a later day of the month follows the date, as in "20271224 - 31 Shutdown"."""
+    number = re.match(r"\d\d?(?!\S)", start.rest)
+    return bool(number and start.day < int(number[0]) <= 31 and re.search(rf"[-–—] +{number[0]}\b", text))
+
+
+def _is_short_end(text: str, start: DateParts, joined: bool) -> bool:
+    """Whether the text after a date is a range's end without its year: "to 31", "- 31/12", "to Dec 31"."""
+    numbers = {int(number) for number in re.findall(r"\b\d\d?(?!\d)", text)}
+    if not numbers - {start.day, start.month}:  # a name such as "July 4th" repeats the date
+        return False
+    words = re.findall(r"[^\W\d_]{3,}", text)
+    return text[0].isdigit() or resembles_date(text) if joined else all(map(month_number, words))
