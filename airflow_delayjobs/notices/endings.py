@@ -52,6 +52,9 @@ def ending(
     :param later: The states of later steps whose success says nothing, but whose failure does.
     :param mails: Query mails among the other steps. What follows them cannot take a mail back.
     """
+    tried = [part for part in parts if part.receipts]
+    if tried and not any(part.fate(None) in ("went", "went_to_some") for part in tried):
+        parts = tried  # the mail is the report, whatever succeeded beside it
     explained = any(part.state in FAILED for part in parts)
     fates: set[_Fate] = {part.fate(None) for part in parts}
     if "failed" in later or ("upstream_failed" in later and not explained):
@@ -93,4 +96,6 @@ def _fact(fates: set[_Fate], data: Data) -> Fact:
         return Fact("not_coming", "empty" if has_data else "empty_without_data")
     if data == "by_hand" and "failed" not in fates:
         return Fact("not_coming", "called_off")
+    if has_data and fates == {"skipped"}:
+        return Fact("not_coming", "skipped")
     return Fact("not_coming", "not_made" if has_data else "no_data" if data == "gave_up" else "unconfirmed")

@@ -60,7 +60,7 @@ def _roles(held: Mapping[str, Any], earlier: Mapping[str, set[str]]) -> dict[str
         if rule in _ALERTS or (before and all(roles[one] == "alert" for one in before)):
             roles[task_id], proof[task_id] = "alert", False
         elif not before:
-            roles[task_id], proof[task_id] = "report", True
+            roles[task_id], proof[task_id] = "report", rule not in _REGARDLESS
         elif task.inherits_from_empty_operator or (rule in _REGARDLESS and not is_query_mail(task)):
             roles[task_id] = "aside"
         else:

@@ -30,6 +30,7 @@ _REASONS = {
     "in_part_without_data": "only part of it went, without its data",
     "no_data": "its data did not come in time",
     "unconfirmed": "its data was not confirmed",
+    "skipped": "its task was skipped",
     "not_made": "its task failed",
     "failed": "its task failed",
     "undelivered": "its mail could not be delivered",

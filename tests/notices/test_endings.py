@@ -153,3 +153,28 @@ def test_a_sensor_that_does_not_start_is_late_after_15_minutes_and_the_grace(aft
     late = NINE + timedelta(minutes=minutes)
     assert watch.verdict(["wait"], seen, run, late - timedelta(seconds=1)) == "pending"
     assert watch.verdict(["wait"], seen, run, late) == "late"
+
+
+@pytest.mark.parametrize(
+    ("wiring", "sensor", "words"),
+    [
+        (
+            "wait >> [mail('SELECT 1 WHERE 0', if_empty='skip'), step('audit')] >> done",
+            LATE,
+            "nothing to report",
+        ),
+        ("wait >> [mail('SELECT * FROM nope'), step('audit')] >> done", LATE, "could not be produced"),
+        ("wait >> task(lambda n: n, task_id='report').expand(n=[]) >> done", LATE, "skipped this time"),
+        (
+            "wait >> step('report') >> done; "
+            "wait >> step('unlock', trigger_rule='all_done') >> step('z') >> done",
+            GIVES_UP + "'fail'",
+            "did not arrive in time",
+        ),
+    ],
+)
+def test_a_success_beside_the_report_is_not_the_report(story, mailbox, wiring, sensor, words):
+    story(wiring, sensor)
+    for reader in (ANN, CAT):
+        last = mailbox.to(reader)[-1]
+        assert "not coming" in last["Subject"] and words in text_of(last)
