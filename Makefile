@@ -5,7 +5,7 @@ READY := $(VENV)/.ready
 # The day of Airflow 3.3.0. The SQL Server emulator that the tests use is younger.
 AS_OF := --exclude-newer 2026-07-08 --exclude-newer-package pysqlbridge=false --exclude-newer-package pyopenvba=false
 
-.PHONY: demo ui test test-fast test-faults test-upgrade test-lowest test-next simulate lint bench bench-morning constraints
+.PHONY: demo ui test test-fast test-e2e test-faults test-upgrade test-lowest test-next simulate lint bench bench-morning constraints
 
 demo: $(READY)  ## One late load on a throw-away Airflow
 	@$(BIN)/python -m dev.demo
@@ -14,7 +14,10 @@ ui: $(READY)  ## The same Airflow with all the examples, left running
 	@$(BIN)/python -m dev.ui
 
 test: $(READY)  ## All tests but the faults
-	$(BIN)/pytest --ignore tests/faults
+	@$(MAKE) --no-print-directory -j2 test-fast test-e2e
+
+test-e2e: $(READY)  ## Those on a real scheduler, which mostly wait
+	$(BIN)/pytest tests/e2e
 
 test-fast: $(READY)  ## Those that need no running Airflow
 	$(BIN)/pytest --ignore tests/faults --ignore tests/e2e

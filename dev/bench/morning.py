@@ -40,7 +40,7 @@ class Morning(Deployment):
         self.sql("CREATE SEQUENCE warm_up")
         self.begin("dag_id = 'warm_up'")
         self.finish(1)
-        self.metadata.execute("airflow", "DELETE FROM dag_run")
+        self.metadata.execute("airflow", "DELETE FROM dag_run WHERE dag_id = 'warm_up'")
 
     def spent(self, since):
         by_service = {name: round(seconds - since[name], 1) for name, seconds in self.cpu().items()}
@@ -61,7 +61,7 @@ class Morning(Deployment):
 
     def finish(self, runs):
         """Until every run has succeeded, and the DAG processor has had the callbacks that Airflow queues."""
-        self.until("dag_run WHERE state IN ('success', 'failed')", runs)
+        self.until("dag_run WHERE state IN ('success', 'failed') AND right(dag_id, 5) <> '_desk'", runs)
         self.until("callback", 0)
         processor = self.airflow.processes["dag-processor"]
         wait_for(
@@ -121,13 +121,15 @@ def on_time(reports):
 def whole_morning(name, reports):
     ours = name == "our_catalog"
     runs = 1 if ours else reports + len(SOURCES)
-    with morning(name, reports, runs, warm=True) as one:
+    with morning(name, reports, runs + ours, warm=True) as one:
         cpu = one.cpu()
         one.begin()
         time.sleep(LATE_BY)
         one.load(*SOURCES)
         one.finish(runs)
         mails = 2 * (min(reports, READERS) + len(SOURCES)) if ours else 0
+        wait_for(lambda: len(one.mailbox.messages) >= mails, "the endings")
+        one.until("dag_run WHERE state IN ('queued', 'running')", 0)
         if len(one.mailbox.messages) != mails:
             raise RuntimeError(f"{len(one.mailbox.messages)} mails went out, not {mails}")
         return one.spent(cpu)
