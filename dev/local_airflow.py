@@ -123,6 +123,16 @@ class LocalAirflow:
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
 
+    def kill_worker(self, task_instance_id):
+        """Kill the processes of one running task, and return whether there were any."""
+        killed = False
+        for process in self.processes["scheduler"].children(recursive=True):
+            with contextlib.suppress(psutil.NoSuchProcess):  # other tasks end meanwhile
+                if task_instance_id in " ".join(process.cmdline()):
+                    process.kill()
+                    killed = True
+        return killed
+
     def cli(self, *arguments, check=True):
         command = [sys.executable, "-m", "airflow", *map(str, arguments)]
         done = subprocess.run(command, env=self.env, cwd=self.home, capture_output=True, text=True)

@@ -58,11 +58,7 @@ def test_the_desks_worker_is_killed_in_mid_send(site):
     [(instance,)] = site.metadata.execute(
         "airflow", "SELECT id::text FROM task_instance WHERE dag_id = 'crowd_desk' AND state = 'running'"
     )
-    family = site.airflow.processes["scheduler"].children(recursive=True)
-    victims = [one for one in family if instance in " ".join(one.cmdline())]
-    assert victims and len(to_crowd(site)) < len(CROWD)
-    for victim in victims:
-        victim.kill()
+    assert site.airflow.kill_worker(instance) and len(to_crowd(site)) < len(CROWD)
     site.mailbox.delay = 0
     # The edits need two minutes to count, which the next tests fill.
     site.hears("versioned", "ann", "delayed")
@@ -101,7 +97,7 @@ def test_every_service_is_killed_and_a_second_triggerer_started(site):
 
 def test_an_edit_under_a_git_bundle_leaves_two_runs_that_hold_one_report(site):
     holding = "task_instance WHERE dag_id LIKE 'versioned%' AND task_id = 'a' AND state IS NULL"
-    assert site.count(holding) == 2
+    wait_for(lambda: site.count(holding) == 2, "the old and the new run")
     site.load("versioned.late")
     for reader in ("ann", "bob", "etl"):
         site.hears("versioned", reader, "delayed", "ready")

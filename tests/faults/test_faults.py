@@ -144,12 +144,7 @@ def test_a_worker_is_killed_in_the_middle_of_a_digest(site):
 
     def kill_worker_after(count, task_id):
         wait_for(lambda: len(digest()) >= count, f"{count} mails", interval=0.05)
-        instance = run.tasks()[task_id]["id"]
-        family = site.airflow.processes["scheduler"].children(recursive=True)
-        victims = [one for one in family if instance in " ".join(one.cmdline())]
-        assert victims
-        for victim in victims:
-            victim.kill()
+        assert site.airflow.kill_worker(run.tasks()[task_id]["id"])
 
     site.mailbox.delay = 0.2
     try:
