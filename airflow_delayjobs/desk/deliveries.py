@@ -141,11 +141,11 @@ class DayView:
         status = self._taken_away(owed) or (self._watched if owed.row.terms.watched else self._in_runs)(owed)
         if status.state != "upcoming" and self._is_paused(owed, status):
             status = Status("paused", "paused", looks=status.looks, run=status.run)
-        if (status.state in OUTCOMES or status.needs_run or known.changed_at) and (
-            sent := self._sent_report(owed)
-        ):
-            return as_sent(sent, status.looks)
         is_news = status.state in OUTCOMES and not (record and record.outcome == status.state)
+        # A task's state forgets a sending when it is cleared or leaves its DAG. Each look costs a call.
+        may_be_sent = is_news or status.needs_run or (known.changed_at and owed.runs)
+        if may_be_sent and (sent := self._sent_report(owed)):
+            return as_sent(sent, status.looks)
         if known.in_doubt and (is_news or status.reason in (NOT_STARTED, OVERDUE)):
             return Status("starting", run=status.run)
         return status
@@ -250,7 +250,11 @@ class DayView:
         states = self._task(run, terms)
         if set(states) <= {"removed"}:
             return False
-        return set(states) != {"skipped"} or self.facts.why_skipped(run, terms.task_id) != STOOD_DOWN
+        if set(states) != {"skipped"} or any(
+            one.state == "skipped" for one in self._looks(run, terms).values()
+        ):
+            return True
+        return self.facts.why_skipped(run, terms.task_id) != STOOD_DOWN
 
     def _open(self, owed: Owed, run: RunId) -> Status:
         looks = self._looks(run, owed.row.terms)

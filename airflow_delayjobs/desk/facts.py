@@ -64,8 +64,9 @@ class Look:
 
     @classmethod
     def at(cls, facts: Facts, run: RunId, sensor: str) -> Look:
-        [state, *_] = facts.states(run).get(sensor) or ["removed"]
-        return cls(state, facts.wait(run, sensor) if state else None)
+        if not (states := facts.states(run).get(sensor)):
+            return cls("removed", None)
+        return cls(states[0], facts.wait(run, sensor) if states[0] else None)
 
     @property
     def ended(self) -> bool:

@@ -92,8 +92,10 @@ class Watcher:
                 book.forget()
             self._facts, self._bell, self._read_at = self.new_facts(), bell, now
         elif last.runs or now >= last.look_again:
+            states = [self._facts.states(run) for run in last.runs]
             self._facts.forget(last.runs)
-            book.forget("sent")
+            if states != [self._facts.states(run) for run in last.runs]:
+                book.forget("sent")
         else:
             self.decision = last
             return last, book.get(Head)
