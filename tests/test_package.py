@@ -50,7 +50,9 @@ def test_installing_changes_no_package_of_the_oldest_airflow(tmp_path):
         pytest.skip(f"No package index answers for Airflow alone: {alone.stderr}")
     before = set(pins.read_text().splitlines())
     assert "croniter==6.2.3" in before
-    with_us = resolve(f"{airflow}airflow-provider-delayjobs[ics] @ {wheel.build(tmp_path / 'dist').as_uri()}")
+    with_us = resolve(
+        f"{airflow}airflow-provider-delayjobs[ics,chat] @ {wheel.build(tmp_path / 'dist').as_uri()}"
+    )
     assert with_us.returncode == 0, with_us.stderr
     assert before < set(pins.read_text().splitlines())
 

@@ -2,8 +2,9 @@
 
 import pytest
 
-from airflow_delayjobs.desk import gate, gathering, status, turn
+from airflow_delayjobs.desk import gate, gathering, turn
 from airflow_delayjobs.desk.book import Book
+from airflow_delayjobs.desk.facts import Look
 from dev.simulation.__main__ import verdict
 from dev.simulation.days import faults, random_day
 
@@ -20,7 +21,7 @@ BROKEN_RULES = {
     "did not go": (turn.Turn, "_start_runs", lambda *_, **__: None),
     "had no ending": (gathering, "_ending", lambda *_: None),
     "twice": (Book, "add_told", lambda *_: None),
-    "before it was": (status, "data_of", lambda looks: "arrived"),
+    "before it was": (Look, "has_data", True),
 }
 
 
