@@ -67,6 +67,8 @@ def next_question(incident: Incident, interval: float, day: date, zone: str) -> 
     """When the desk asks a source that no sensor waits for: ever less often, until the day is over."""
     if not (since := incident.unwatched_since):
         return None
+    if incident.state == "open" and (incident.asked_at is None or incident.asked_at < since):
+        return since  # its sensor left with an edit, and may have seen it land
     last = max(since, incident.asked_at or since)
     pause = max(
         min((last - since) / 4, _LONGEST_PAUSES[incident.state]), _SHORTEST_PAUSE, timedelta(seconds=interval)

@@ -15,7 +15,7 @@ from airflow_delayjobs.notices.language import Language
 from airflow_delayjobs.notices.news import News
 from airflow_delayjobs.notices.owner_wording import OwnerNotice
 from airflow_delayjobs.notices.wording import AT_RISK, Item, Notice, Outlook
-from airflow_delayjobs.waiting.wait import Wait, end_of_waits
+from airflow_delayjobs.waiting.wait import Wait, end_for_all
 
 
 @dataclass
@@ -49,7 +49,7 @@ class Stories:
         sources = (
             late if news.kind == "delayed" else {one for owed, _ in main for one in owed.row.terms.sources}
         )
-        until, goes_anyway = end_of_waits(waits)
+        until, goes_anyway = end_for_all([[wait for _, wait in _waits([status])] for _, status in main])
         return Notice(
             kind=news.kind,
             items=items,
@@ -87,6 +87,7 @@ class Stories:
             at_risk=[
                 item(owed) for owed, status in needing if status.state == "upcoming" and kind != "ready"
             ],
+            unsent=[item(owed) for owed, status in needing if kind == "ready" and _was_lost(status, source)],
             question=self.outside.question(source, due),
             answer=incident.answer,
             link=self.outside.link,
@@ -126,11 +127,17 @@ class Stories:
 
 def _was_held(kind: str, owed: Owed, status: Status, source: str) -> bool:
     """By its sensor, since a report may not have got as far as its ending when the wait for it has."""
-    if status.state in ("withdrawn", "paused") or not (look := status.looks.get(source)):
+    look = status.looks.get(source)
+    if kind == "ready":
+        missed = look.wait.late if look and look.wait else bool(owed.record and owed.record.late)
+        return missed and status.state in ("starting", "held", "released", "ready")
+    if status.state in ("withdrawn", "paused") or not look:
         return status.state == "held" and owed.row.terms.watched
-    if kind != "ready":
-        return not look.has_data
-    return status.state not in ("not_coming", "incomplete") and look.wait is not None and look.wait.late
+    return not look.has_data
+
+
+def _was_lost(status: Status, source: str) -> bool:
+    return status.state == "not_coming" and source in status.looks and not status.looks[source].has_data
 
 
 def _waits(statuses: list[Status]) -> list[tuple[str, Wait]]:

@@ -33,6 +33,7 @@ class OwnerNotice:
     until: str = ""
     outlooks: Sequence[Outlook] = ()
     language: Language = field(default_factory=Language)
+    unsent: Sequence[Item] = ()
 
     @property
     def day(self) -> str:
@@ -59,6 +60,7 @@ class OwnerNotice:
             " ".join(story),
             *outlook_paragraph(self.outlooks, self.language),
             *self._section(self.kind, self.reports),
+            *self._section("unsent", self.unsent),
             *self._section("at_risk", self.at_risk),
             f"{say('owner.check')}\n{self.question}",
             say("owner.answer" if self.answer else "owner.no_answer", answer=self.answer),

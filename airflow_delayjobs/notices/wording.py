@@ -81,12 +81,13 @@ class Notice:
 
     def variables(self) -> dict[str, Any]:
         """What ``subject`` and ``body`` templates can use."""
-        language, count = self.language, len(self.items)
+        language = self.language
+        names = [item.name for item in self.items if self.kind in (item.kind, "update")]
         return {
             "kind": self.kind,
             "reason": next((item.reason for item in self.items if item.kind == self.kind), ""),
-            "report": self.items[0].name if count == 1 else language.say("reports", count),
-            "reports": [item.name for item in self.items],
+            "report": names[0] if len(names) == 1 else language.say("reports", len(names)),
+            "reports": names,
             "outcomes": [(item.name, language.say(f"state.{item.kind}")) for item in self.items],
             "at_risk": [item.label(language) for item in self.at_risk],
             "outlook": "".join(outlook_paragraph(self.outlooks, language)),
@@ -108,9 +109,11 @@ class Notice:
         return "\n\n".join([f"{self._headline()}.", *paragraphs]) + "\n"
 
     def _headline(self) -> str:
-        total, count = len(self.items), sum(item.kind == self.kind for item in self.items)
+        """A report that is not due yet is not counted beside those that have ended."""
+        items = [item for item in self.items if item.kind != "on_course" or self.kind == "on_course"]
+        total, count = len(items), sum(item.kind == self.kind for item in items)
         if self.kind == "update" or total in (1, count):
-            return self.language.say(f"headline.{self.kind}", total, report=self.items[0].name)
+            return self.language.say(f"headline.{self.kind}", total, report=items[0].name)
         return self.language.say(f"headline_of_some.{self.kind}", count, total=total)
 
     def _delayed(self) -> list[str]:

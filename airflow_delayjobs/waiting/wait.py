@@ -271,6 +271,15 @@ def end_of_waits(waits: Sequence[Wait]) -> tuple[datetime | None, bool]:
     return max(wait.gives_up_at for wait in waits), True
 
 
+def end_for_all(reports: Sequence[Sequence[Wait]]) -> tuple[datetime | None, bool]:
+    """As :func:`end_of_waits`, given each report's waits: only what is true of all of them."""
+    ends = [end_of_waits(waits) for waits in reports if waits]
+    moments = sorted(moment for moment, _ in ends if moment)
+    if not moments or moments[-1] - moments[0] > timedelta(minutes=1):
+        return None, False
+    return moments[0], all(goes_anyway for _, goes_anyway in ends)
+
+
 @dataclass(frozen=True)
 class SavedWait(Record):
     """What a sensor keeps in its state store."""

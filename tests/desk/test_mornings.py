@@ -121,6 +121,7 @@ def test_the_owner_hears_at_escalation_and_when_the_data_comes_after_all():
     assert world.heard("oncall") == [{"orders": kind} for kind in ("delayed", "not_coming", "ready")]
     for part in ("Held:\n\n- A,", "At risk:\n\n- B,", "SELECT COUNT(*) FROM orders", "answer: 0", "https://"):
         assert part in opened.text
+    assert "Still not sent. Retry on the Delays page sends them:\n\n- A," in after_all.text
     assert after_all.reply_to_id == opened.id
 
 
@@ -270,3 +271,18 @@ def test_notices_say_when_it_usually_lands_until_an_admin_says_otherwise():
     assert (
         world.load("orders").until("23:00").heard("ann")[2:] == [{"a": "ready"}] and world.inbox("cy") == []
     )
+
+
+def test_a_notice_names_no_deadline_that_is_not_that_of_all_its_reports():
+    rows = [row("a", recipients=f"{ANN}, {BOB}"), row("b", "ledger")]
+    world = World(rows, {"orders": {"until": "10:00"}, "ledger": {}}).until("09:30")
+    assert "until 10:00" in world.inbox("bob")[0].text and "until" not in world.inbox("ann")[0].text
+
+
+def test_no_false_alarm_when_an_edit_takes_away_the_sensor_that_saw_the_load():
+    rows = [row("a"), row("z", "ledger", recipients=BOB)]
+    world = World(rows, {"orders": {"poke_interval": 10}, "ledger": {"escalate_at": "16:00"}})
+    world.until("09:00:08").desk.wake()
+    world.until("09:00:19").desk.pause(True)
+    world.load("orders").until("09:00:45").edit("a", 0, at="08:00").until("09:00:50").desk.pause(False)
+    assert (len(world.until("12:00").sent("a")), world.inbox("oncall")) == (1, [])

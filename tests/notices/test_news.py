@@ -1,9 +1,12 @@
 """Who must hear what."""
 
+from datetime import date
+
 from hypothesis import given
 from hypothesis import strategies as st
 
 from airflow_delayjobs.notices.news import KINDS, Fact, who_must_hear
+from airflow_delayjobs.notices.wording import Item, Notice
 
 LATE, READY, LOST = Fact("delayed"), Fact("ready"), Fact("not_coming")
 BY_MAIL = Fact("ready", worth_a_notice=False)
@@ -82,3 +85,9 @@ def test_once_told_there_is_no_more_to_tell(facts, readers, told):
         told.setdefault(news.recipient, {}).update(news.kinds)
     assert who_must_hear(facts, readers, told) == []
     assert all(report in told[who] for who in readers for report in readers[who] & facts.keys())
+
+
+def test_own_wording_of_a_mixed_ending_names_only_what_it_is_true_of():
+    items = [Item("Cash", "ready", "arrived"), Item("Stock", "not_coming", "no_data")]
+    variables = Notice("not_coming", items, [], date(2027, 3, 2), "09:00", "17:00").variables()
+    assert (variables["report"], variables["reports"], len(variables["outcomes"])) == ("Stock", ["Stock"], 2)
