@@ -29,6 +29,13 @@ def publish_result(run: Run, task_id: str, value: Any, map_index: int) -> None:
     XCom.set(key, value, dag_id=run.dag_id, run_id=run.run_id, task_id=task_id, map_index=map_index)
 
 
+def asset_store(name: str) -> Any:
+    """An asset's state store, whether or not the task names the asset."""
+    from airflow.sdk.execution_time.context import AssetStateStoreAccessor
+
+    return AssetStateStoreAccessor(name=name)
+
+
 def task_states(run: Run, task_ids: Collection[str]) -> dict[str, list[str | None]]:
     """Each task's state: one for each copy of a mapped task, and none for a task that the run lacks."""
     return {task_id: list(copies.values()) for task_id, copies in copy_states(run, task_ids).items()}

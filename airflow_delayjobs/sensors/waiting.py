@@ -5,7 +5,7 @@ from __future__ import annotations
 import time as clock
 from collections.abc import Iterable
 from dataclasses import replace
-from datetime import date, time, timedelta
+from datetime import date, datetime, time, timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +23,7 @@ from airflow_delayjobs.common import task_sdk
 from airflow_delayjobs.common.business_days import BusinessDays
 from airflow_delayjobs.common.durations import parse_seconds
 from airflow_delayjobs.common.run_context import RunDateInTemplates, current_run, now
+from airflow_delayjobs.common.run_store import RunStore, with_store_inlet
 from airflow_delayjobs.schedules.load_days import LoadDays
 from airflow_delayjobs.timetables.holidays import Holidays
 from airflow_delayjobs.waiting.failed_checks import failed_check
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
     from airflow_delayjobs.common.runs import Run
 
 _STORE_KEY = "delayjobs_wait"
+_LATE_SINCE_KEY = "delayjobs_late_since"
 _TRIGGER_CRASHES = 3
 _NEVER_WAITED_OUT = (BrokenCheckError, AirflowFailException, AirflowSkipException)
 _NOT_FROM_DEFAULT_ARGS: dict[str, Any] = {
@@ -124,6 +126,7 @@ class WaitingSensor(RunDateInTemplates, BaseSensorOperator):
             soft_fail=False,
             **_NOT_FROM_DEFAULT_ARGS | kwargs,
         )
+        self.inlets = with_store_inlet(self.inlets)
         self.source = source
         self.until = until
         self.max_checks = max_checks
@@ -136,6 +139,7 @@ class WaitingSensor(RunDateInTemplates, BaseSensorOperator):
         """A mapped task takes ``default_args`` before any ``__init__`` runs."""
         mapped = super().partial(**_NOT_FROM_DEFAULT_ARGS | kwargs)
         check_mapped_holding(mapped.kwargs["task_id"], mapped.kwargs["dag"], mapped.kwargs["task_group"])
+        mapped.kwargs["inlets"] = with_store_inlet(mapped.kwargs.get("inlets"))
         return mapped
 
     def prepare_template(self) -> None:
@@ -201,6 +205,8 @@ class WaitingSensor(RunDateInTemplates, BaseSensorOperator):
             else:
                 wait = replace(earlier, phase="waiting" if earlier.late else "new")
                 self._publish(context, run, wait)  # Airflow has just deleted the task's XComs
+        elif late_since := RunStore(context).get(_LATE_SINCE_KEY):  # a clear has taken the saved wait
+            wait = replace(wait, late_since=datetime.fromisoformat(late_since))
         return self._wait(context, run, wait)
 
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
@@ -234,7 +240,9 @@ class WaitingSensor(RunDateInTemplates, BaseSensorOperator):
                     raise
                 self.log.warning("The check failed, though an earlier one was answered.", exc_info=True)
                 answer = failed_check(error)
-            wait = wait.after(answer, started, now())
+            missed_before, wait = wait.late_since, wait.after(answer, started, now())
+            if wait.late_since and not missed_before:
+                RunStore(context).set(_LATE_SINCE_KEY, wait.late_since.isoformat())
             if wait.late:
                 self._save(context, wait, crashes)
             self._publish(context, run, wait)
