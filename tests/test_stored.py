@@ -7,6 +7,7 @@ from importlib import import_module
 import pytest
 
 from airflow_delayjobs import Holidays, HolidayTimetable
+from airflow_delayjobs.common.run_store import KeyList, RunList
 from airflow_delayjobs.common.runs import Run
 from airflow_delayjobs.notices.lateness import Watch
 from airflow_delayjobs.notices.records import MailState, Notices, Receipts, SeenLate
@@ -37,6 +38,8 @@ ENDINGS = """{"version": 1, "sensors": ["wait"], "late_reports": [""], "untold":
 "told": {"a@example.com": {"reports": {"": "ready"}}}}"""
 SENT_DELAY = """{"version": 1, "entries": [{"to": "A@example.com", "name": "Ann", "reports": ["r"]}]}"""
 RECORDS = [
+    (KeyList, '{"version": 1, "clears": 0, "started": "2026-12-30T14:00:00+00:00", "keys": ["k"]}'),
+    (RunList, '{"version": 1, "runs": {"0123456789abcdef0123": "2026-12-30"}}'),
     (Wait, STATUS),
     (Run, RUN),
     (Watch, WATCH),
@@ -74,7 +77,7 @@ def test_they_mean_what_they_did():
         (SENT, Sent("a@example.com", "", {"": "ready"})),
         (SENT_DELAY, Sent("A@example.com", "Ann", {"r": "delayed"})),
     ]:
-        assert SentLog({"task_state_store": {"delayjobs_sent_0": json.loads(text)}}).entries == [sent]
+        assert SentLog({"delayjobs_sent_0": json.loads(text)}).entries == [sent]
 
 
 @pytest.mark.parametrize("path", TRIGGERS)

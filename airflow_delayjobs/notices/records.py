@@ -64,10 +64,14 @@ class Receipts(Record):
 
 @dataclass(frozen=True)
 class MailState(Record):
-    """What a task that sends keeps in its state store, besides what it has sent."""
+    """What a task that sends keeps in its state store, besides what it has sent.
+
+    :param have_file: By report, whom its query mails had reached when the completion task last looked.
+    """
 
     past: bool = False
     late_reports: list[str] = field(default_factory=list)
+    have_file: dict[str, list[str]] = field(default_factory=dict)
     crashes: int = 0
     outage_since: Moment | None = None
     outage_max_tries: int | None = None

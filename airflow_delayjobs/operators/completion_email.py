@@ -11,6 +11,7 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from airflow_delayjobs.common import task_sdk
 from airflow_delayjobs.common.run_context import current_run, now
+from airflow_delayjobs.common.run_store import RunStore
 from airflow_delayjobs.notices.endings import Data, Part, ending
 from airflow_delayjobs.notices.lateness import FAILED, ON_TIME, SensorState
 from airflow_delayjobs.notices.letters import Templates, check_template
@@ -21,7 +22,14 @@ from airflow_delayjobs.notices.sensor_feed import look_closely
 from airflow_delayjobs.notices.steps import is_query_mail
 from airflow_delayjobs.notices.wording import Notice
 from airflow_delayjobs.operators.delay_email import DelayEmailOperator
-from airflow_delayjobs.operators.mail_task import MailTask, last_told, next_try, notice_id, notices_of
+from airflow_delayjobs.operators.mail_task import (
+    MailTask,
+    last_told,
+    mail_state,
+    next_try,
+    notice_id,
+    notices_of,
+)
 from airflow_delayjobs.sending.message import Letter
 from airflow_delayjobs.sending.people import Person
 from airflow_delayjobs.sending.sent import SentLog
@@ -99,8 +107,8 @@ class CompletionEmailOperator(MailTask):
         self.execute(context)
 
     def execute(self, context: Context) -> None:
-        run, delay, sent = current_run(context), self.delay, SentLog(context)
-        delayed = notices_of(run, delay.task_id)
+        run, delay, store = current_run(context), self.delay, RunStore(context)
+        sent, delayed = SentLog(store), notices_of(context, delay.task_id)
         known = {*delayed.late_reports, *(report for one in sent.entries for report in one.reports)}
         never_cleared = not context["dag_run"].clear_number
         if not known and (run.backfill or (never_cleared and run.starts_in_the_past)):
@@ -111,12 +119,15 @@ class CompletionEmailOperator(MailTask):
             report: group
             for report, group in delay.wiring.sensors_by_report().items()
             if report in known
+            or (store.may_have_forgotten and not known)
             or delay.watch.verdict(group, seen, run, now()) != "on_time"
             or (called_off and any(seen[sensor].state == "skipped" for sensor in group))
         }
         if not sensors:
             raise AirflowSkipException(ON_TIME)
-        endings, had_it, failures = self._endings(run, sensors, seen)
+        endings, receipts, failures = self._endings(run, sensors, seen)
+        had_it = _had_it_before_a_clear(store, receipts)
+        mail_state(store, late_reports=sorted(known.union(sensors)))
 
         directory = delay._directory(context)
         ended, told = last_told(sent.entries), last_told([*delayed.told.values(), *sent.entries])
@@ -140,7 +151,7 @@ class CompletionEmailOperator(MailTask):
         result = self._send(letters, sent, directory, directory.render(delay.mail_server), delay.from_email)
         self._publish(run, delay.sensor_ids, list(sensors), sent, result)
 
-        if retry_at := next_try(context, result):
+        if retry_at := next_try(context, store, result):
             from airflow.providers.standard.triggers.temporal import DateTimeTrigger
 
             self.defer(trigger=DateTimeTrigger(retry_at), method_name="execute")
@@ -158,12 +169,12 @@ class CompletionEmailOperator(MailTask):
 
     def _endings(
         self, run: Run, sensors: dict[str, list[str]], seen: dict[str, SensorState]
-    ) -> tuple[dict[str, Fact], dict[str, set[str]], list[str]]:
-        """Each report's ending, who got it before a clear, and the tasks that failed."""
+    ) -> tuple[dict[str, Fact], dict[str, list[Receipts]], list[str]]:
+        """Each report's ending, the receipts of its query mails, and the tasks that failed."""
         steps = {report: self.delay.wiring.steps(self, report) for report in sensors}
         task_ids = {task_id for one in steps.values() for task_id in (*one.parts, *one.later, *one.mails)}
         states = task_sdk.copy_states(run, task_ids.union(*sensors.values()))
-        endings, had_it = {}, {}
+        endings, receipts = {}, {}
         for report, one in steps.items():
             parts, mails = (
                 [self._part(run, task_id, *copy) for task_id in side for copy in states[task_id].items()]
@@ -173,9 +184,9 @@ class CompletionEmailOperator(MailTask):
             data = self._data({sensor: seen[sensor] for sensor in sensors[report]})
             fact = ending(parts, data, later, mails)
             endings[report] = fact if self._announces(report) else _unannounced(fact)
-            had_it[report] = {key for part in (*parts, *mails) if part.receipts for key in part.receipts.had}
+            receipts[report] = [part.receipts for part in (*parts, *mails) if part.receipts]
         failures = sorted(task_id for task_id in states if FAILED.intersection(states[task_id].values()))
-        return endings, had_it, failures
+        return endings, receipts, failures
 
     def _part(self, run: Run, task_id: str, map_index: int, state: str | None) -> Part:
         receipts = receipts_of(run, task_id, map_index) if is_query_mail(self.dag.get_task(task_id)) else None
@@ -209,6 +220,18 @@ class CompletionEmailOperator(MailTask):
 
     def _announces(self, report: str) -> bool:
         return self.notify_ready if isinstance(self.notify_ready, bool) else report in self.notify_ready
+
+
+def _had_it_before_a_clear(store: RunStore, receipts: dict[str, list[Receipts]]) -> dict[str, set[str]]:
+    """By report. A clear may take a query mail's own record, so who has the file is noted here too."""
+    have_file, had_it = dict(mail_state(store).have_file), {}
+    for report, mails in receipts.items():
+        got = {key for mail in mails for key in mail.got}
+        had_it[report] = (set(have_file.get(report, ())) - got).union(*(mail.had for mail in mails))
+        if everyone := got | had_it[report]:
+            have_file[report] = sorted(everyone)
+    mail_state(store, have_file=have_file)
+    return had_it
 
 
 def _unannounced(fact: Fact) -> Fact:

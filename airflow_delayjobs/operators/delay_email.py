@@ -15,6 +15,7 @@ from airflow.sdk.exceptions import AirflowRescheduleException, AirflowSkipExcept
 
 from airflow_delayjobs.common import task_sdk
 from airflow_delayjobs.common.run_context import current_run, is_rerun, now
+from airflow_delayjobs.common.run_store import RunStore, with_store_inlet
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.notices.language import Language, parse_language
 from airflow_delayjobs.notices.lateness import ON_TIME, SensorState, Watch, parse_after
@@ -123,6 +124,7 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
             raise ValueError("sensor belongs to another DAG. Use RunHistorySensor to wait for another DAG.")
         # The scheduler gives a trigger that it starts no queue, and a triggerer with --queues ignores it.
         self.start_from_trigger = not conf.getboolean("triggerer", "queues_enabled", fallback=False)
+        self.inlets = with_store_inlet(self.inlets)
         self.report = names
         self.templates = Templates({"delayed": subject}, {"delayed": body})
         self.mail_server = smtp_conn_id  # an ending may be owed to an address that has since left ``to``
@@ -183,12 +185,13 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
             )
 
     def _settle(self, context: Context, event: SeenLate | None, can_watch: bool) -> None:
-        run, state = current_run(context), mail_state(context)
+        run, store = current_run(context), RunStore(context)
+        state = mail_state(store)
         if not can_watch:  # a test run's start is its logical date, however long ago
             run = replace(run, started=now())
         never_cleared = context["ti"].try_number == 1 or not context["dag_run"].clear_number
         if state.past or run.backfill or (never_cleared and run.starts_in_the_past):
-            mail_state(context, past=True)
+            mail_state(store, past=True)
             self._skip(run, "A past run sends no mail.")
         sensors = self.wiring.sensors_by_report()
         seen = self._look(run, event or SeenLate([]))
@@ -196,15 +199,22 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
         late = {report for report, verdict in verdicts.items() if verdict in ("late", "was_late")}
         if is_rerun(context):
             task_sdk.skip_downstream(run, self.task_id, [])
-            # An ending may have gone without this task, as when the run was marked as failed.
-            late.update(
-                report for done in self.completion_ids for report in notices_of(run, done).late_reports
-            )
+        # An ending may have gone without this task, as when the run was marked as failed.
+        ended = [notices_of(context, done) for done in self.completion_ids]
+        late.update(report for notices in ended for report in notices.late_reports)
+        if store.may_have_forgotten and not state.late_reports:
+            late.update(sensors)  # a needless ending is better than none
         if late_reports := sorted(late.union(state.late_reports)):
-            mail_state(context, late_reports=late_reports)
+            mail_state(store, late_reports=late_reports)
         held = {report: sensors[report] for report, verdict in verdicts.items() if verdict == "late"}
-        result = self._notify(context, run, held, seen, late_reports) if late_reports else Round()
-        retry_at = next_try(context, result)
+        result = Round()
+        if late_reports:
+            sent = SentLog(store)
+            # One "delayed" a person and run. An ending is not repeated, so one after it might get none.
+            done_with = {one.key for one in sent.entries}.union(*(notices.told for notices in ended))
+            result = self._notify(context, run, held, seen, sent, done_with)
+            self._publish(run, self.sensor_ids, late_reports, sent, result)
+        retry_at = next_try(context, store, result)
         pending = [sensors[report] for report, verdict in verdicts.items() if verdict == "pending"]
         followed = _distinct(list(held.values())) if retry_at or (can_watch and self.completion_ids) else []
         if not (pending or retry_at or followed):
@@ -213,7 +223,7 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
             return
         if not can_watch:
             raise AirflowRescheduleException(retry_at or now() + timedelta(seconds=1))
-        if event is None and mail_state(context, crashes=state.crashes + 1).crashes > _TRIGGER_CRASHES:
+        if event is None and mail_state(store, crashes=state.crashes + 1).crashes > _TRIGGER_CRASHES:
             self.log.error("The trigger keeps crashing. Leaving it to the completion task.")
             return
         from airflow_delayjobs.triggers.delay_watch import DelayWatchTrigger
@@ -245,14 +255,10 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
         run: Run,
         held: dict[str, list[str]],
         seen: dict[str, SensorState],
-        late: list[str],
+        sent: SentLog,
+        done_with: Collection[str],
     ) -> Round:
-        sent, directory = SentLog(context), self._directory(context)
-        done_with = {one.key for one in sent.entries}  # one "delayed" a person and run
-        if held and is_rerun(context):
-            # An ending is not repeated, so "delayed" after one could stay unanswered.
-            for completion in self.completion_ids:
-                done_with.update(notices_of(run, completion).told)
+        directory = self._directory(context)
         people, readers = self.readers(list(held), directory, done_with)
 
         def letters(seen: dict[str, SensorState]) -> Iterator[Letter]:
@@ -276,9 +282,7 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
                     letter = self.templates.letter(context, people[key], news, notice, id)
                     yield replace(letter, topic=self.topic(run))
 
-        result = self._send(letters(seen), sent, directory, self.smtp_conn_id, self.from_email)
-        self._publish(run, self.sensor_ids, late, sent, result)
-        return result
+        return self._send(letters(seen), sent, directory, self.smtp_conn_id, self.from_email)
 
     def _notice(self, run: Run, news: News, awaited: dict[str, SensorState]) -> Notice:
         waits = [look.wait for look in awaited.values() if look.wait]

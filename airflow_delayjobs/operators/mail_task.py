@@ -11,7 +11,8 @@ from airflow.sdk import BaseOperator
 from airflow.sdk.execution_time.context import NEVER_EXPIRE
 
 from airflow_delayjobs.common import task_sdk
-from airflow_delayjobs.common.run_context import RunDateInTemplates, now
+from airflow_delayjobs.common.run_context import RunDateInTemplates, current_run, now
+from airflow_delayjobs.common.run_store import RunStore, Store
 from airflow_delayjobs.notices.records import NOTICES_KEY, MailState, Notices
 from airflow_delayjobs.sending.loop import Round, retry_at, send_each
 from airflow_delayjobs.sending.message import Letter, message_id
@@ -75,9 +76,12 @@ class MailTask(RunDateInTemplates, BaseOperator):
         task_sdk.publish(run, self.task_id, NOTICES_KEY, notices.to_stored())
 
 
-def notices_of(run: Run, task_id: str) -> Notices:
-    stored = task_sdk.published(run, task_id, NOTICES_KEY)
-    return Notices.from_stored(stored) if stored else Notices()
+def notices_of(context: Context, task_id: str) -> Notices:
+    """What another mail task has done in this run. On Airflow 3.4 a clear or a retry takes its XCom."""
+    if stored := task_sdk.published(current_run(context), task_id, NOTICES_KEY):
+        return Notices.from_stored(stored)
+    store = RunStore(context, of=task_id)
+    return Notices(late_reports=mail_state(store).late_reports, told=last_told(SentLog(store).entries))
 
 
 def last_told(entries: Iterable[Sent]) -> dict[str, Sent]:
@@ -93,25 +97,25 @@ def notice_id(run: Run, task_id: str, recipient: str, kind: str, reports: Iterab
     return message_id(deployment(), run.dag_id, run.run_id, task_id, recipient, kind, sorted(reports))
 
 
-def mail_state(context: Context, **changes: Any) -> MailState:
+def mail_state(store: Store, **changes: Any) -> MailState:
     """The task's state, after these changes."""
-    stored = context["task_state_store"].get(_STORE_KEY)
+    stored = store.get(_STORE_KEY)
     before = MailState.from_stored(stored) if stored else MailState()
     if (state := replace(before, **changes)) != before:
-        context["task_state_store"].set(_STORE_KEY, state.to_stored(), retention=NEVER_EXPIRE)
+        store.set(_STORE_KEY, state.to_stored(), retention=NEVER_EXPIRE)
     return state
 
 
-def next_try(context: Context, result: Round) -> datetime | None:
+def next_try(context: Context, store: Store, result: Round) -> datetime | None:
     """None if there is no need, or the outage has lasted too long."""
-    state = mail_state(context)
+    state = mail_state(store)
     if not result.worth_retrying:
         if state.outage_since:
-            mail_state(context, outage_since=None, outage_max_tries=None)
+            mail_state(store, outage_since=None, outage_max_tries=None)
         return None
     max_tries = context["ti"].max_tries  # a clear raises it, and starts a new hour
     if result.sent or state.outage_max_tries != max_tries:
-        state = mail_state(context, outage_since=now(), outage_max_tries=max_tries)
+        state = mail_state(store, outage_since=now(), outage_max_tries=max_tries)
     if moment := retry_at(state.outage_since or now(), now()):
         context["task"].log.info("Trying again in %d seconds.", round((moment - now()).total_seconds()))
     return moment

@@ -150,7 +150,7 @@ class QueryEmailOperator(RunDateInTemplates, BaseOperator):
                     raise AirflowSkipException("The result is empty, and if_empty='skip'.")
                 retry_at = self._deliver(context, ledger, letter_to, result, began)
         else:
-            retry_at = next_try(context, result)
+            retry_at = next_try(context, context["task_state_store"], result)
         if retry_at:
             from airflow.providers.standard.triggers.temporal import DateTimeTrigger
 
@@ -184,7 +184,7 @@ class QueryEmailOperator(RunDateInTemplates, BaseOperator):
             waiting = [person for person in waiting if person.address in busy]
             if latest.sent:
                 hold_until = min(now() + _HOLD, leave_by or now() + _HOLD)
-            if not (retry_at := next_try(context, result)):
+            if not (retry_at := next_try(context, context["task_state_store"], result)):
                 return None
             if not waiting or retry_at > hold_until:
                 return max(retry_at, now() + rest)
@@ -224,7 +224,7 @@ class _Ledger:
     """Who has the mail: in the state store for the task's next try, and published for other tasks."""
 
     def __init__(self, context: Context, people: Sequence[Person]) -> None:
-        self._context, self._sent, self._people = context, SentLog(context), people
+        self._context, self._sent, self._people = context, SentLog(context["task_state_store"]), people
         self._max_tries = context["ti"].max_tries  # a clear raises it, and a retry does not
         self.served = {one.key for one in self._sent.entries if one.max_tries == self._max_tries}
         had = {one.key for one in self._sent.entries if one.max_tries != self._max_tries}

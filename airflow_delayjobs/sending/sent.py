@@ -1,4 +1,4 @@
-"""What a task has sent in this run, in its state store, which outlives retries, clears and restarts."""
+"""What a task has sent in this run."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from airflow_delayjobs.common.stored import Record
 from airflow_delayjobs.sending.people import key_of
 
 if TYPE_CHECKING:
-    from airflow.sdk import Context
+    from airflow_delayjobs.common.run_store import Store
 
 _PAGE = 20
 
@@ -50,10 +50,10 @@ def sent_from_version_1(entry: dict[str, Any]) -> dict[str, Any]:
 
 
 class SentLog:
-    """It is kept in pages, so one more entry is one small write. They are deleted with their run."""
+    """It is kept in pages, so one more entry is one small write."""
 
-    def __init__(self, context: Context) -> None:
-        self._store = context["task_state_store"]
+    def __init__(self, store: Store) -> None:
+        self._store = store
         self.entries: list[Sent] = []
         while page := self._store.get(self._key()):
             self.entries += SentPage.from_stored(page).entries

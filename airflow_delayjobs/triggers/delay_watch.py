@@ -20,7 +20,7 @@ from airflow_delayjobs.notices.lateness import ON_TIME, SensorState, Watch
 from airflow_delayjobs.notices.records import SeenLate, WatchAgain
 from airflow_delayjobs.notices.sensor_feed import SensorFeed
 from airflow_delayjobs.waiting.api_outage import api_server
-from airflow_delayjobs.waiting.wait import SETTLE
+from airflow_delayjobs.waiting.wait import SETTLE, Wait
 
 CLASS_PATH = "airflow_delayjobs.triggers.delay_watch.DelayWatchTrigger"
 _GATHER = timedelta(seconds=30)  # for the other sensors' first checks, so that one notice names all
@@ -41,6 +41,7 @@ class DelayWatchTrigger(BaseTrigger):
         self._seen_late: set[str] = set()
         self._not_started: set[str] = set()
         self._idle_since: dict[str, datetime] = {}
+        self._waits: dict[str, Wait] = {}
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
         return CLASS_PATH, {"watch": self.watch, "again": self.again}
@@ -129,6 +130,10 @@ class DelayWatchTrigger(BaseTrigger):
 
     def _note(self, sensor: str, look: SensorState, run: Run, moment: datetime) -> SensorState:
         """Remember what this look shows, and return it with what earlier ones showed."""
+        if look.wait:
+            self._waits[sensor] = look.wait
+        elif look.state == "up_for_retry":  # Airflow 3.4 archives a failed try's XComs at once
+            look = replace(look, wait=self._waits.get(sensor))
         if look.idle:
             look = replace(look, idle_since=self._idle_since.setdefault(sensor, moment))
         elif look.state or look.wait:

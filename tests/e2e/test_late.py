@@ -235,13 +235,14 @@ def _fails_then_is_cleared(stage, name, *task_ids, **how):
     run = stage.airflow.trigger(name)
     assert run.wait() == "failed"
     assert run.tasks()["wait"]["try_number"] == 1
-    before = stage.mails(name)
+    before, first_miss = stage.mails(name), run.xcom("wait", "delayjobs_status")["late_since"]
     assert before in (["delayed", "not coming"], ["not coming"])
     stage.warehouse.load(name)
     run.clear(*task_ids, **how)
     assert run.wait() == "success"
     assert stage.mails(name) == [*before, "ready"]
     assert run.xcom("wait")["checks"] == 1
+    assert first_miss and run.xcom("wait", "delayjobs_status")["late_since"] == first_miss
 
 
 def clearing_the_failed_tasks_gives_ready(stage):
@@ -254,6 +255,21 @@ def clearing_the_run_gives_ready(stage):
 
 def clearing_the_sensor_and_its_downstream_gives_ready(stage):
     _fails_then_is_cleared(stage, "clear_sensor", "wait", include_downstream=True)
+
+
+def a_run_that_is_deleted_and_made_again_starts_afresh(stage):
+    stage.airflow.unpause("made_again")
+    same = {"dag_run_id": "same", "logical_date": DUE.isoformat(), "run_after": DUE.isoformat()}
+    for times in (1, 2):
+        stage.warehouse.execute("DELETE FROM load_log WHERE source = 'made_again'")
+        stage.airflow.api("POST", "dags/made_again/dagRuns", same)
+        [run] = stage.airflow.runs("made_again")
+        assert run.wait() == "failed"
+        stage.warehouse.load("made_again")
+        run.clear()
+        assert run.wait() == "success"
+        assert stage.mails("made_again") == ["not coming", "ready"] * times
+        stage.airflow.api("DELETE", run.path)
 
 
 def a_past_run_sends_nothing_even_when_cleared(stage):
@@ -302,6 +318,7 @@ STORIES = [
     clearing_the_failed_tasks_gives_ready,
     clearing_the_run_gives_ready,
     clearing_the_sensor_and_its_downstream_gives_ready,
+    a_run_that_is_deleted_and_made_again_starts_afresh,
     a_past_run_sends_nothing_even_when_cleared,
     a_backfill_checks_once_and_sends_nothing,
     a_run_due_after_its_until_never_goes_ahead,

@@ -9,7 +9,12 @@ from pathlib import Path
 import pytest
 import trustme
 from aiosmtpd.smtp import AuthResult
+from airflow.sdk.execution_time.context import AssetStateStoreAccessor
+from airflow.utils.session import create_session
+from sqlalchemy import text
 
+from airflow_delayjobs.common.run_store import RunStore
+from airflow_delayjobs.sending.sent import SentPage
 from dev.mailbox import Mailbox, html_of, text_of
 from dev.stories import kinds
 
@@ -56,6 +61,31 @@ def test_each_person_gets_their_own_delayed_and_ending(run_dag, mailbox):
     for part in (text_of(delayed), html_of(delayed)):
         assert "(Sales load) had not arrived" in part and "checking every second until" in part
     assert ready["References"] == ready["In-Reply-To"] == delayed["Message-ID"]
+
+
+def test_a_late_run_leaves_copies_that_a_clear_cannot_reach_and_one_on_time_leaves_none(run_dag, mailbox):
+    def copies():
+        with create_session() as session:
+            return set(session.execute(text("SELECT key, value FROM asset_state_store")).all())
+
+    before = copies()
+    run_dag(body("'SELECT 1'"))
+    assert copies() == before
+    run_dag(body(UNTIL_TOLD))
+    pages = [SentPage.from_stored(value) for key, value in copies() - before if key.endswith("_sent_0")]
+    assert sorted(sent.reports[""] for page in pages for sent in page.entries) == ["delayed", "ready"]
+
+
+def test_the_mails_go_though_the_copies_are_out_of_reach(run_dag, mailbox, monkeypatch):
+    monkeypatch.setattr(
+        "airflow_delayjobs.common.task_sdk.asset_store", lambda name: AssetStateStoreAccessor(name="absent")
+    )
+    assert (run_dag(body(UNTIL_TOLD)).state, kinds(mailbox, ANN)) == ("success", ["delayed", "ready"])
+
+
+def test_a_cleared_run_whose_copies_cannot_be_read_gets_an_ending(run_dag, mailbox, monkeypatch):
+    monkeypatch.setattr(RunStore, "may_have_forgotten", True)
+    assert (run_dag(body("'SELECT 1'")).state, kinds(mailbox, ANN)) == ("success", ["ready"])
 
 
 def test_one_check_then_incomplete(run_dag, mailbox):

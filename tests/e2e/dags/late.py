@@ -118,6 +118,7 @@ story("clear_failed", timeout=20, retries=2)
 story("clear_run", max_checks=2)
 story("clear_sensor", max_checks=1)
 story("past", max_checks=1)
+story("made_again", max_checks=1)
 story(
     "backfilled",
     {
