@@ -82,7 +82,8 @@ def _follow_sources(decision: Decision, today: DayDecision, calendar: Calendar) 
                 decision.work.append(f"ask {today.day} {key} {question}")
         if before and _stage(before) != _stage(incident):
             decision.work.append(f"record {today.day} {key} {_stage(incident)}")
-        if source.escalate_at is not None and (kind := incidents.KIND[incident.state]) != incident.said:
+        kind = incidents.KIND[incident.state]
+        if source.escalate_at is not None and kind != incident.said and key not in today.to_ask:
             escalated = after(source.escalate_at, incident.since, today.day, calendar.zone)
             if _owner_must_hear(decision, incident, max(escalated, incident.since + GATHERING)):
                 today.owner_news[key] = Fact(kind)

@@ -106,11 +106,15 @@ class Turn:
             }
             self.book.put(AskedRuns(runs | {one: times[0] for one, times in found.items() if times}), dag_id)
         for today in decision.days:
-            record = _with_undelivered_owed_again(today.record) if self.by_hand else today.record
+            # Nothing counts as announced until the decision that follows the answers.
+            before = replace(
+                self.book.day(today.day), incidents=today.record.incidents, seen=today.record.seen
+            )
+            record = _with_undelivered_owed_again(before) if self.by_hand else before
             for source in today.to_ask:
                 answer = self.outside.ask(source, today.due_for(source, calendar.zone, self.now))
                 record = incidents.with_answer(record, source, answer, self.now)
-            if record != today.record:
+            if record != before:
                 self.book.put(record, today.day)
                 changed = True
         if self.by_hand and changed and (head := self.book.get(Head)):  # they have been gathered before

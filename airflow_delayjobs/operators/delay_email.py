@@ -34,7 +34,7 @@ from airflow_delayjobs.sending.recipients import Directory, To, ToItem, by_mail,
 from airflow_delayjobs.sending.sent import SentLog
 from airflow_delayjobs.sending.smtp import deployment
 from airflow_delayjobs.sensors.waiting import WaitingSensor
-from airflow_delayjobs.waiting.wait import end_of_waits
+from airflow_delayjobs.waiting.wait import end_for_all
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -275,19 +275,19 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
                 awaited = {report: {*one.seen_late} - {*one.not_started} for report, one in causes.items()}
                 facts = {report: Fact("delayed", "" if awaited[report] else NOT_STARTED) for report in causes}
                 for news in who_must_hear(facts, {key: readers[key]}, {}):
-                    notice = self._notice(
-                        run, news, {one: seen[one] for on in awaited.values() for one in on}
-                    )
+                    notice = self._notice(run, news, seen, [awaited[report] for report in news.facts])
                     id = notice_id(run, self.task_id, key, "delayed")
                     letter = self.templates.letter(context, people[key], news, notice, id)
                     yield replace(letter, topic=self.topic(run))
 
         return self._send(letters(seen), sent, directory, self.smtp_conn_id, self.from_email)
 
-    def _notice(self, run: Run, news: News, awaited: dict[str, SensorState]) -> Notice:
-        waits = [look.wait for look in awaited.values() if look.wait]
+    def _notice(self, run: Run, news: News, seen: dict[str, SensorState], groups: list[set[str]]) -> Notice:
+        """:param groups: For each report, the sensors that hold it."""
+        awaited = set().union(*groups)
+        waits = {sensor: wait for sensor in awaited if (wait := seen[sensor].wait)}
         interval = max((getattr(self.dag.get_task(one), "poke_interval", 0) for one in awaited), default=0)
-        ends, goes_anyway = end_of_waits(waits)
+        ends, goes_anyway = end_for_all([[waits[one] for one in group if one in waits] for group in groups])
         return Notice(
             kind="delayed",
             items=self.items_of(news),

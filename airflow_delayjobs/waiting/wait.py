@@ -260,7 +260,7 @@ class Wait(Record):
         return f"{self.source} was not ready when the wait ended: {check}. {then}{why}."
 
 
-def end_of_waits(waits: Sequence[Wait]) -> tuple[datetime | None, bool]:
+def _end_of_waits(waits: Sequence[Wait]) -> tuple[datetime | None, bool]:
     """When a report's wait ends, and whether it then goes with what there is.
 
     The first sensor to give up for good ends it; otherwise the last to go ahead does.
@@ -272,8 +272,8 @@ def end_of_waits(waits: Sequence[Wait]) -> tuple[datetime | None, bool]:
 
 
 def end_for_all(reports: Sequence[Sequence[Wait]]) -> tuple[datetime | None, bool]:
-    """As :func:`end_of_waits`, given each report's waits: only what is true of all of them."""
-    ends = [end_of_waits(waits) for waits in reports if waits]
+    """Given each report's waits: when they end, and whether they then go, as far as that is true of all."""
+    ends = [_end_of_waits(waits) for waits in reports if waits]
     moments = sorted(moment for moment, _ in ends if moment)
     if not moments or moments[-1] - moments[0] > timedelta(minutes=1):
         return None, False

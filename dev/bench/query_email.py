@@ -31,7 +31,9 @@ def mail(sql, attachment):
     from airflow.sdk import DAG
 
     from airflow_delayjobs import QueryEmailOperator
+    from airflow_delayjobs.common import task_sdk
 
+    task_sdk.publish = lambda *_: None  # there is no Airflow to take an XCom
     with DAG("bench") as dag:
         task = QueryEmailOperator(
             task_id="mail",
@@ -47,6 +49,7 @@ def mail(sql, attachment):
     task.execute(
         {
             "dag": dag,
+            "task": task,
             "dag_run": SimpleNamespace(dag_id=dag.dag_id, **run),
             "ti": SimpleNamespace(max_tries=0, map_index=-1),
             "task_state_store": SimpleNamespace(get=lambda key: None, set=lambda *_, **__: None),
