@@ -5,24 +5,35 @@ from __future__ import annotations
 import csv
 import re
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, time, timedelta
 from pathlib import Path
 from typing import Any
 
 from airflow_delayjobs.catalog.clocks import is_time
+from airflow_delayjobs.catalog.doubts import EXTRA, FREQUENCY, INACTIVE, is_days
+from airflow_delayjobs.catalog.frequency import TICKS, WEEKDAYS, with_frequency, with_ticks
 from airflow_delayjobs.catalog.headings import (
-    EXTRA,
-    INACTIVE,
     REQUIRED,
     Column,
     check_columns,
     likeness_to_header,
     read_headings,
 )
-from airflow_delayjobs.catalog.reports import SWITCH, Report, Unreadable
+from airflow_delayjobs.catalog.reports import STATES, SWITCH, Report, Unreadable, is_active
 from airflow_delayjobs.common.tables import Cell, Row, decode, read_bytes, read_table, text_lines
 from airflow_delayjobs.common.walltime import DayClock, clock_text
+
+_LIST_ITEM: dict[str, Callable[[str], object]] = {
+    "days": lambda text: is_days(text.lower()) or text.lower() in ("w", "f", "t", "th", "tu", "we"),
+    "at": is_time,
+    "by": is_time,
+    "source": re.compile(r"[^\W\d]\w*").fullmatch,
+    "recipients": re.compile(r"\w@\w|^#\w").search,
+    "monthdays": re.compile(r"-?\d\d?(?:st|nd|rd|th)?|last").fullmatch,
+}
+_LIST_ITEM["business_days"] = _LIST_ITEM["monthdays"]
+_NOTES = re.compile(r"notes?|comments?|remarks?|description", re.IGNORECASE)
 
 
 def read_catalog(
@@ -55,6 +66,9 @@ def read_catalog(
         for cell in _under(body, index)
     )
     found = {row.line: _report(row, layout, widths, in_hours) for row in body}
+    for row in body:
+        if isinstance(found[row.line], Report) and (fault := _split_list(row, header, layout)):
+            found[row.line] = Unreadable.of(fault, _code_among(_texts(row), layout))
     if faults:
         lines = text_lines(decode(read_bytes(path), encoding, path), path)
         for line, fault in faults.items():
@@ -80,28 +94,72 @@ def _report(
         )
         return Unreadable.of(fault, _code_among(_texts(row), layout))
     known: dict[str, Any] = dict.fromkeys(REQUIRED, "")
-    extra = {}
+    extra, ticks, frequencies = {}, {}, {}
     for index, (heading, means, in_extra) in enumerate(layout):
         cell = row.cells[index] if index < len(row.cells) else ""
         width = widths.get((row.line, index), 0)
         text = _text(cell).zfill(width)
         if in_extra:
             extra[heading] = text
-        if not text or means == EXTRA:
+        if means in WEEKDAYS:
+            ticks[means] = text
+        elif not text or means == EXTRA:
             continue
-        if means == INACTIVE:
-            known["active"] = _opposite(text)
+        elif means == FREQUENCY:
+            frequencies[heading] = text
+        elif means in ("active", INACTIVE):
+            if SWITCH.get(str(known.get("active", "")).lower()):  # Any one column switches a row off.
+                known["active"] = _opposite(text) if means == INACTIVE else text
+        elif means == "recipients" and means in known:
+            known[means] += f"; {text}"
         elif means in ("at", "by"):
             known[means] = _time_text(text if width > 2 else cell, in_hours)
         else:
             known[means] = text
-    return Report(**known, extra=extra)
+    report = Report(**known, extra=extra)
+    try:
+        if (ticks or frequencies) and is_active(report):
+            report = with_ticks(report, ticks) if ticks else report
+            for heading, text in frequencies.items():
+                report = with_frequency(report, heading, text)
+    except ValueError as error:
+        return Unreadable.of(str(error), report.code)
+    return report
+
+
+def _split_list(row: Row, header: Row, layout: Sequence[Column]) -> str:
+    """The fault of a line whose unquoted ``Mon, Thu`` has put Thu into the next column, or ""."""
+    if row.sheet:
+        return ""
+    cells, separator = _texts(row), max("\t;|,", key=header.typed.count)
+    for column, after, cell, rest in zip(layout, layout[1:], cells, cells[1:], strict=False):
+        if not (cell and rest and column.means in _LIST_ITEM):
+            continue
+        # A space follows a list's commas, unlike the file's own.
+        spaced = f"{cell}{separator} {rest}" in row.typed and row.typed.count(separator) > row.typed.count(
+            f"{separator} "
+        )
+        misplaced = (
+            after.means in (EXTRA, "delivery", "dag_id", "task_id")
+            and (
+                column.means == "days"
+                or (column.means in ("at", "by", "recipients") and _NOTES.fullmatch(after.heading))
+            )
+            and separator == ","
+            and re.search(f"{re.escape(cell)} *, *{re.escape(rest)}", row.typed)
+        )
+        if (spaced or misplaced) and _LIST_ITEM[column.means](rest):
+            return (
+                f"{rest!r} is under {after.heading!r}, but seems to belong to {column.heading!r}. "
+                f'Put quotes around the list, "{cell}, {rest}", or around "{rest}" if it is in its place.'
+            )
+    return ""
 
 
 def _opposite(text: str) -> bool | str:
     """Under "Disabled", a yes is off, and so is the word "disabled"."""
     word = text.lower()
-    return text if word not in SWITCH or word.endswith(("active", "abled")) else not SWITCH[word]
+    return text if word not in TICKS or word in STATES else not TICKS[word]
 
 
 def _cells_before_fault(line: str, header: str) -> list[str]:

@@ -8,11 +8,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import time
 
-from airflow_delayjobs.catalog.clocks import parse_at, parse_by
+from airflow_delayjobs.catalog.clocks import parse_at, parse_by, parse_timezone
 from airflow_delayjobs.catalog.days import EVERY_DAY, Days, parse_days, parse_places
 from airflow_delayjobs.catalog.timing import Timing
 from airflow_delayjobs.common.text import one_line
-from airflow_delayjobs.common.walltime import DayClock, clock_text, parse_zone
+from airflow_delayjobs.common.walltime import DayClock, clock_text
 from airflow_delayjobs.notices.language import parse_language
 from airflow_delayjobs.schedules.values import parse_on_holiday
 from airflow_delayjobs.sending.people import Person, parse_people, split_channels
@@ -21,10 +21,21 @@ MAX_REPORTS = 10_000
 OWN_TASKS = ("wait__", "delay__", "ending__", "owner_delay__", "owner_ending__")
 """How the ids of the catalog's own tasks start."""
 
-SWITCH = {
-    **dict.fromkeys(("", "1", "y", "yes", "t", "true", "on", "active", "enabled"), True),
-    **dict.fromkeys(("0", "n", "no", "f", "false", "off", "inactive", "disabled"), False),
+STATES = {
+    **dict.fromkeys(("active", "enabled", "live", "in use", "production", "in production"), True),
+    **dict.fromkeys(("inactive", "disabled", "retired", "paused", "suspended", "on hold", "stopped"), False),
+    **dict.fromkeys(
+        ("obsolete", "archived", "cancelled", "canceled", "discontinued", "decommissioned"), False
+    ),
 }
+SWITCH = {
+    **dict.fromkeys(("", "1", "y", "yes", "t", "true", "on"), True),
+    **dict.fromkeys(("0", "n", "no", "f", "false", "off"), False),
+    **STATES,
+}
+
+_NO_ID = re.compile(r"[-–—_.]*|none|null|nil|nan|n[/.]?a\.?|no?|false|0|aucun|keine?|ninguno", re.IGNORECASE)
+_NOT_AN_ID_YET = re.compile(r"tb[acd]|to-?do|pending|unknown|new|x+|y|yes|true", re.IGNORECASE)
 
 _TASK_ID = re.compile(r"(?!.*\.\.)[\w.-]{1,200}")
 _CODE = re.compile(r"(?=.*[^\W_])[^\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,200}")
@@ -154,7 +165,7 @@ def check_reports(
         try:
             if isinstance(report, str):
                 raise ValueError(report)
-            if not _is_active(report):
+            if not is_active(report):
                 continue
             _check_names(report)
             dag_id, task_id = _watched(report)
@@ -184,7 +195,7 @@ def _given(value: object) -> bool:
     return bool(value.strip()) if isinstance(value, str) else value not in (None, [], ())
 
 
-def _is_active(report: Report) -> bool:
+def is_active(report: Report) -> bool:
     if (active := SWITCH.get(str(report.active).strip().lower())) is None:
         raise ValueError(f"active={report.active!r} must be yes or no.")
     return active
@@ -204,8 +215,14 @@ def _check_names(report: Report) -> None:
 
 
 def _watched(report: Report) -> tuple[str, str]:
-    dag_id, task_id = (str(value or "").strip() for value in (report.dag_id, report.task_id))
+    typed = (str(value or "").strip() for value in (report.dag_id, report.task_id))
+    dag_id, task_id = ("" if _NO_ID.fullmatch(value) else value for value in typed)
     for column, value in (("dag_id", dag_id), ("task_id", task_id)):
+        if _NOT_AN_ID_YET.fullmatch(value):
+            raise ValueError(
+                f"{column}={value!r} stands in for an id. Write the id of what makes this report. "
+                "If the catalog is to run it, leave dag_id and task_id empty."
+            )
         if not re.fullmatch(r"[\w.-]{0,250}", value):
             raise ValueError(f"{column}={value!r} is not one Airflow id: letters, digits, '-', '_' and '.'.")
     if task_id and not dag_id:
@@ -236,7 +253,7 @@ def _people(report: Report, channels: Mapping[str, Person]) -> tuple[Person, ...
     return (*parse_people(text, "recipients"), *named)
 
 
-def _days(report: Report) -> Days:
+def days_of(report: Report) -> Days:
     days = parse_days(report.days) if _given(report.days) else Days()
     for column in ("monthdays", "business_days"):
         if _given(value := getattr(report, column)):
@@ -254,7 +271,7 @@ def _days(report: Report) -> Days:
 def _timing(
     report: Report, at: list[time], on_holiday: str | None, timezone: str | None, has_holidays: bool
 ) -> Timing:
-    days = _days(report)
+    days = days_of(report)
     policy = parse_on_holiday(report.on_holiday) if report.on_holiday else ""
     if days.never_on_holidays:
         if policy in ("run", "ignore", "only"):
@@ -263,7 +280,7 @@ def _timing(
                 "Write 'mon-fri', or empty on_holiday."
             )
         policy = policy or ("skip" if has_holidays else "")
-    zone = parse_zone(str(report.timezone).strip()).key if _given(report.timezone) else ""
+    zone = parse_timezone(str(report.timezone).strip()) if _given(report.timezone) else ""
     return Timing(
         tuple(sorted(set(at))),
         days.weekdays,

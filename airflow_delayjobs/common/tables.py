@@ -37,6 +37,8 @@ class Row(NamedTuple):
     cells: list[Cell]
     """Text is stripped, an empty cell is "", and a whole number is an int. Empty cells at the end are cut."""
     sheet: str = ""
+    typed: str = ""
+    """In a text file, the row's first line with its quotes and spaces."""
 
     def cell(self, column: int) -> Cell:
         return self.cells[column] if column < len(self.cells) else ""
@@ -53,11 +55,13 @@ class Row(NamedTuple):
 def read_table(path: Path, encoding: str | None = None, faults: dict[int, str] | None = None) -> list[Row]:
     """The rows that are not empty, of a text file or of a workbook's first visible sheet that has any.
 
+    A cell that is merged over several rows is in each of them.
+
     :param faults: If given, it collects the lines with bad quotes, and the rest are still read.
     """
     content = read_bytes(path)
     if is_workbook(content):
-        return next(workbook_sheets(content, path), [])
+        return next(workbook_sheets(content, path, merged=True), [])
     return text_rows(decode(content, encoding, path), path, faults)
 
 
@@ -115,7 +119,7 @@ def text_rows(text: str, path: Path, faults: dict[int, str] | None = None) -> li
         try:
             for cells in reader:
                 if tidy := _tidy(list(cells)):
-                    rows.append(Row(line, tidy))
+                    rows.append(Row(line, tidy, typed=lines[line - 1]))
                 line = first + reader.line_num
         except csv.Error as error:
             fault = f"{error}. Check the quotes on this line."
@@ -135,10 +139,13 @@ def _fit(lines: list[str], separator: str) -> tuple[int, int]:
     return widths.total(), max(widths.values(), default=0)
 
 
-def workbook_sheets(content: bytes, path: Path, midnights: bool = False) -> Iterator[list[Row]]:
+def workbook_sheets(
+    content: bytes, path: Path, midnights: bool = False, merged: bool = False
+) -> Iterator[list[Row]]:
     """The rows of each visible sheet that has any.
 
     :param midnights: Give a datetime, and not a date, for an XLSX cell that shows the time 00:00.
+    :param merged: Repeat a merged cell in each row that it spans.
     """
     import python_calamine as calamine
 
@@ -146,10 +153,11 @@ def workbook_sheets(content: bytes, path: Path, midnights: bool = False) -> Iter
     cells = lines = 0
     try:
         file = _checked_zip(content, path, midnights) if content.startswith(b"PK") else io.BytesIO(content)
+        merged = merged and _tells_merges(content, path)
         with calamine.CalamineWorkbook.from_filelike(file) as workbook:
             for about in workbook.sheets_metadata:
                 if (about.visible, about.typ) == wanted:
-                    sheet = _call(workbook.get_sheet_by_name, name=about.name, load_merged_cells=False)
+                    sheet = _call(workbook.get_sheet_by_name, name=about.name, load_merged_cells=merged)
                     last_row, last_column = sheet.end or (0, 0)
                     _check_extent(last_row, last_column, path)
                     cells, lines = cells + (last_row + 1) * (last_column + 1), lines + last_row + 1
@@ -159,11 +167,36 @@ def workbook_sheets(content: bytes, path: Path, midnights: bool = False) -> Iter
                             "Delete any stray cells, or hide the sheets that do not apply."
                         )
                     grid = _call(sheet.to_python, skip_empty_area=False, preserve_errors=True)
+                    if merged:
+                        _fill_down(grid, sheet.merged_cell_ranges or [])
                     tidied = enumerate(map(_tidy, grid), 1)
                     if rows := [Row(line, cells, about.name) for line, cells in tidied if cells]:
                         yield rows
     except (calamine.CalamineError, zipfile.BadZipFile, zlib.error, ElementTree.ParseError) as error:
         raise ValueError(f"{path} cannot be read as a workbook ({error}). Save it again as XLSX.") from None
+
+
+def _tells_merges(content: bytes, path: Path) -> bool:
+    """The reader cannot tell those of an ODS file, so one with merged rows is refused."""
+    if not content.startswith(b"PK"):
+        return True
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        if "content.xml" not in archive.namelist():
+            return True
+        if re.search(rb'number-rows-spanned="(?!1")', archive.read("content.xml")):
+            raise ValueError(f"{path} has cells merged over several rows. Save it as XLSX.")
+    return False
+
+
+def _fill_down(grid: list[list[Any]], ranges: Sequence[tuple[tuple[int, int], tuple[int, int]]]) -> None:
+    """A row with nothing of its own stays empty: it only makes the one above taller."""
+    used = [any(cell != "" for cell in row) for row in grid]
+    reached: dict[int, int] = {}
+    for (top, column), (bottom, _) in sorted(ranges):
+        for line in range(max(top, reached.get(column, 0)) + 1, min(bottom + 1, len(grid))):
+            reached[column] = line
+            if used[line] and column < len(grid[line]):
+                grid[line][column] = grid[top][column]
 
 
 def _call(method: Any, **options: Any) -> Any:

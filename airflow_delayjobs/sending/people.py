@@ -18,6 +18,7 @@ _PART = re.compile(
     r"|[^\s<>][^<>]*+<[^<>]*+>|<[^<>]*+>|\S.*"
 )
 _CREDENTIALS = re.compile(r"[A-Z][a-z]?\.?[A-Z][\w.]*|[JS]r\.?|Esq\.?")
+_NUMBER = re.compile(r"#[A-Za-z]?-?\d+[A-Za-z]?$")
 _LONGEST = 254
 CHANNEL_NAME = re.compile(r"#[\w.-]+")
 
@@ -55,7 +56,10 @@ def split_channels(text: str, known: Collection[str]) -> tuple[str, list[str]]:
         rest = re.findall(r"\S+", entry[0].rpartition(">")[2])
         bare = rest if all(word[0] == "#" or "@" in word for word in rest) else []
         found = [
-            one for one in words if CHANNEL_NAME.fullmatch(one) and (one.casefold() in known or one in bare)
+            one
+            for one in words
+            if CHANNEL_NAME.fullmatch(one)
+            and (one.casefold() in known or one in bare or not _NUMBER.match(one))
         ]
         names.extend(found)
         return " ".join(";" if word in found else word for word in words) if found else entry[0]

@@ -35,11 +35,13 @@ def mend_for(read, text, columns=None):
     [
         *[(heading, ["Mon"], "days") for heading in ("Weekday", "Run days", "Frequency", "RunDays", "day")],
         ("Rhythmus", ["M-F", "Every Monday", "tbd"], "days"),
-        ("Kind", ["Weekly", "Monthly"], "days"),
+        ("Kind", ["Weekly", "Monthly"], "frequency"),
+        ("Fréquence", ["Hebdo"], "frequency"),
+        ("SLA", ["10:00"], "by"),
         *[(heading, ["Y", "N"], "active") for heading in ("Enabled", "Active (Y/N)", "is_active")],
         ("Disabled", ["Y", ""], "inactive"),
         ("Archive", ["yes", "no"], "extra"),
-        ("Status", ["Live", "Retired"], "extra"),
+        ("Status", ["Live", "Retired"], "active"),
         *[(heading, ["a@example.com"], "recipients") for heading in ("Recipient emails", "Who", "Recipents")],
         ("Day of month", ["1"], "monthdays"),
         ("Working day", ["1"], "business_days"),
@@ -47,17 +49,15 @@ def mend_for(read, text, columns=None):
         ("Holidays", ["next"], "on_holiday"),
         ("Deadline", ["10:00"], "by"),
         ("DAG", ["sales"], "dag_id"),
-        ("Mon", ["x", ""], "extra"),
-        ("Run on weekends", ["x"], "extra"),
-        ("cron", ["0 9 * * 1"], "extra"),
-        ("Until", ["17:00"], "extra"),
-        ("End date", ["2027-01-01"], "extra"),
     ],
 )
 def test_a_doubtful_heading_is_refused_with_a_mend_that_works(read, heading, cells, means):
     text = with_column(heading, *cells)
     assert mend_for(read, text) == {heading: means}
     report = read(text, {heading: means})[0][1]
+    if means == "frequency":
+        assert "Write its weekday in days" in report
+        return
     assert report.extra == {heading: cells[0]}
     if means not in ("extra", "inactive"):
         assert getattr(report, means) == cells[0]
@@ -78,6 +78,12 @@ def test_a_doubtful_heading_is_refused_with_a_mend_that_works(read, heading, cel
         ("Description", ["Daily sales", "Monday's figures"]),
         ("Subject", ["Sales"]),
         ("Notes", [""]),
+        ("SLA", ["Gold", "4h"]),
+        ("Months", ["12"]),
+        ("Analyst", ["Jan", "May"]),
+        ("Last run", ["07:02"]),
+        ("Created", ["2026-01-05"]),
+        ("Size", ["M", "S"]),
     ],
 )
 def test_harmless_columns_are_extra(read, heading, cells):
@@ -94,7 +100,7 @@ def test_a_column_that_the_list_has_is_not_looked_for(read):
 def test_one_mend_settles_a_whole_header_and_keeps_what_was_given(read):
     text = "Our reports\nJob code,Report name,Input,Time,Run days,Frequency\n1,A,sales,9h,mon,Weekly"
     mend = mend_for(read, text, {"Input": "source"})
-    assert list(mend.values()) == ["source", "code", "name", "at", "days", "extra"]
+    assert list(mend.values()) == ["source", "code", "name", "at", "days", "frequency"]
     [row], _ = check_reports(read(text, mend), ["sales"], None)
     assert (row.report.code, row.timing.id) == ("1", "0900_mon")
 
