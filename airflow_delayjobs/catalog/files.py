@@ -132,13 +132,12 @@ def _split_list(row: Row, header: Row, layout: Sequence[Column]) -> str:
     if row.sheet:
         return ""
     cells, separator = _texts(row), max("\t;|,", key=header.typed.count)
+    # Where no space follows the file's own separators, one that has a space is a list's.
+    tight = all(line.count(separator) > 2 * line.count(f"{separator} ") for line in (header.typed, row.typed))
     for column, after, cell, rest in zip(layout, layout[1:], cells, cells[1:], strict=False):
         if not (cell and rest and column.means in _LIST_ITEM):
             continue
-        # A space follows a list's commas, unlike the file's own.
-        spaced = f"{cell}{separator} {rest}" in row.typed and row.typed.count(separator) > row.typed.count(
-            f"{separator} "
-        )
+        spaced = tight and f"{cell}{separator} {rest}" in row.typed
         misplaced = (
             after.means in (EXTRA, "delivery", "dag_id", "task_id")
             and (

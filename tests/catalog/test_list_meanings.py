@@ -132,3 +132,11 @@ def test_the_mend_leaves_a_retired_report_out(load, active):
 def test_the_mend_keeps_every_reader(load, heading):
     [row] = mended(load, f"at,{heading},CC", "9h,a@example.com,b@example.com")
     assert [person.address for person in row.people] == ["a@example.com", "b@example.com"]
+
+
+def test_a_space_after_every_comma_splits_no_list(tmp_path):
+    (tmp_path / "l.csv").write_text(
+        'code, name, source, at, by, days\n1, A, sales, 07:00, 08:00,"Mon, Thu"', encoding="utf-8"
+    )
+    [row], bad = check_reports(read_catalog(tmp_path / "l.csv"), ["sales"], None)
+    assert (row.timing.id, bad) == ("0700_mon_thu", [])
