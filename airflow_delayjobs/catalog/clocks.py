@@ -84,11 +84,6 @@ def parse_timezone(name: str) -> str:
     """The zone database knows these names, but not as people mean them."""
     if places := _ZONE_FOR.get(name.upper()):
         raise ValueError(f"timezone={name!r} never changes to summer time. Write {places}.")
-    if re.fullmatch(r"Etc/GMT[+-][1-9]\d?", name):
-        raise ValueError(
-            f"timezone={name!r} has no summer time, and its sign is the reverse of the usual one. "
-            "Name a place, such as 'America/Toronto'."
-        )
     return parse_zone(name).key
 
 
