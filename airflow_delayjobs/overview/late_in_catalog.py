@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from datetime import date
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from airflow_delayjobs.desk import incidents
 from airflow_delayjobs.desk.facts import RunId
 from airflow_delayjobs.overview import outlooks
 from airflow_delayjobs.overview.catalog_sources import CatalogSource, Need
+from airflow_delayjobs.overview.catalogs import EVERYTHING
 from airflow_delayjobs.overview.late_source import LateSource, Readers, SensorRow, State
 from airflow_delayjobs.overview.outlooks import Outlook
 
@@ -60,12 +62,22 @@ def late_in_catalog(source: CatalogSource, dags: Dags) -> LateSource | None:
             late.checked_at, late.value, late.problem = incident.asked_at, incident.answer, None
     sensors = (dags[one].outline.tasks.get(source.plan.sensor) for one in late.dag_ids if one in dags)
     late.conn_id = next((task.conn_id for task in sensors if task and task.conn_id), None)
-    late.acts = [
-        *(["announce"] if source.held or source.at_risk else []),
-        *(["release", "cancel"] if any(need.look for need in source.held) else []),
-        *(["retry"] if source.lost else []),
-    ]
+    late.acts = _acts(source)
     return late
+
+
+def _acts(source: CatalogSource) -> dict[str, list[str]]:
+    """An act covers the whole source, so it is not for someone who sees only a part of what it touches."""
+    whole = replace(source, access=EVERYTHING)
+    waiting = [need for need in whole.held if need.look]
+    about = {
+        "announce": whole.held or whole.at_risk,
+        "release": waiting,
+        "cancel": waiting,
+        "retry": whole.lost,
+    }
+    dag_ids = {verb: sorted({need.owed.row.terms.dag_id for need in needs}) for verb, needs in about.items()}
+    return {verb: ids for verb, ids in dag_ids.items() if ids and all(map(source.access.has_dag, ids))}
 
 
 def _names(source: CatalogSource, needs: Iterable[Need]) -> dict[str, str]:

@@ -91,7 +91,7 @@ def _of_sensors(session: Session, dags: Dags, waits: Sequence[SensorWait], now: 
         late.note_last_check(seen.wait for seen in some)
         for seen in some:
             _add_sensor(late, seen, dags, states[RunId(seen.dag_id, seen.run_id)], readers([seen]))
-        late.acts = ["retry"] if late.lost else []
+        late.acts = {"retry": sorted({s.dag_id for s in some if not s.live})} if late.lost else {}
         if live:
             late.deadline, late.outlook = live[0].wait.gives_up_at, expected[key, max(s.day for s in live)]
         else:

@@ -52,7 +52,7 @@ class LateSource:
     :param dag_id: Set for a sensor that names no source.
     :param held: By something that tells each from all other reports, their names. So are the next two.
     :param owner: "told", "not_yet" or "not_reached"; None if it has none.
-    :param acts: The commands that have something to do.
+    :param acts: The commands that have something to do, each with the DAGs that it is about.
     :param stalled: Airflow schedules nothing in one of its DAGs.
     """
 
@@ -79,7 +79,7 @@ class LateSource:
     lost: dict[str, str] = field(default_factory=dict)
     at_risk: dict[str, str] = field(default_factory=dict)
     owner: str | None = None
-    acts: list[str] = field(default_factory=list)
+    acts: dict[str, list[str]] = field(default_factory=dict)
     stalled: bool = False
 
     def note_last_check(self, waits: Iterable[Wait]) -> None:

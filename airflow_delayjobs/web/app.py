@@ -79,7 +79,8 @@ def late_now(user: GetUserDep, access: StatusesDep) -> Response:
     for late in found:
         # JSON in a browser has no NaN, and rounds a long integer.
         late.value = None if late.value is None else str(late.value)
-        late.acts = [one for one in late.acts if actor.may(one, late.dag_ids, late.catalog, late.asset_id)]
+        book = (late.catalog, late.asset_id)
+        late.acts = {verb: ids for verb, ids in late.acts.items() if actor.may(verb, ids, *book)}
     return _json({"now": moment.timestamp(), "sources": found})
 
 

@@ -53,7 +53,7 @@ def test_a_source_spans_its_schedules_and_its_owner_is_no_reader(shop, catalog, 
     assert list(orders.held.values()) == ["Early", "Margins", "Both"]
     assert list(orders.at_risk.values()) == ["Evening"]
     assert (orders.readers.told, orders.owner, late(shop)["Ledger"].owner) == (0, "told", None)
-    assert orders.acts == ["announce", "release", "cancel"]
+    assert list(orders.acts) == ["announce", "release", "cancel"]
 
     catalog.put(ToldPage([Told("Ann@example.com", reports={"r1/1": "delayed", "r2/1": "delayed"})]), TODAY, 0)
     lost = Undelivered("bob@example.com", "Delayed", "550 No such user", ["r2/1"], True)
@@ -73,6 +73,7 @@ def test_only_the_reports_of_readable_dags_count(shop, catalog):
     found = late(shop, Access({catalog.dag_id(13)}))
     assert {name: list(source.held.values()) for name, source in found.items()} == {"Orders": ["Early"]}
     assert not found["Orders"].at_risk
+    assert not found["Orders"].acts
     assert late(shop, Access(set())) == {}
 
 
@@ -81,7 +82,7 @@ def test_a_report_that_one_sensor_has_ended_is_not_held_by_the_other(shop, catal
     found = late(shop)
     [sensor] = found["Orders"].sensors
     assert (sensor.reports, sensor.called_off) == (["Margins"], ["Both"])
-    assert (found["Ledger"].state, found["Ledger"].acts) == ("missed", ["retry"])
+    assert (found["Ledger"].state, list(found["Ledger"].acts)) == ("missed", ["retry"])
 
 
 def test_a_missed_source_stays_and_says_when_it_has_come(shop, catalog):
@@ -92,7 +93,7 @@ def test_a_missed_source_stays_and_says_when_it_has_come(shop, catalog):
     catalog.put(DayRecord(incidents={"Orders": incident}), TODAY)
     catalog.put(Landings({str(TODAY): came}), "Orders")
     orders = late(shop)["Orders"]
-    assert (orders.state, orders.landed_at, orders.acts) == ("landed", came, ["retry"])
+    assert (orders.state, orders.landed_at, list(orders.acts)) == ("landed", came, ["retry"])
     [history] = lateness(None, 7, shop.now)
     assert history["days"] == [(TODAY, 89 * 60, "landed")]
 
@@ -101,7 +102,7 @@ def test_an_incident_needs_no_sensor(shop, catalog):
     incident = Incident(shop.now - 5 * MINUTE, unwatched_since=shop.now, asked_at=shop.now, answer="0")
     catalog.put(DayRecord(incidents={"Orders": incident}), TODAY)
     orders = late(shop)["Orders"]
-    assert (orders.state, orders.sensors, orders.value, orders.acts) == ("late", [], "0", ["announce"])
+    assert (orders.state, orders.sensors, orders.value, list(orders.acts)) == ("late", [], "0", ["announce"])
     assert orders.next_due == shop.now.replace(hour=20, minute=0)
 
 
@@ -110,7 +111,7 @@ def test_a_watched_report_is_held_by_its_sources_incident(shop, open_catalog, cl
     catalog = open_catalog("code,name,at,source,dag_id\nW1,Routes,14:00,Orders,theirs\n")
     catalog.put(DayRecord(incidents={"Orders": Incident(shop.due(0), unwatched_since=shop.due(0))}), TODAY)
     orders = late(shop)["Orders"]
-    assert (orders.state, list(orders.held.values()), orders.acts) == ("late", ["Routes"], ["announce"])
+    assert (orders.state, list(orders.held.values()), list(orders.acts)) == ("late", ["Routes"], ["announce"])
     assert "No sensor holds" in cli("release", "Orders", "--yes", output=None).exit
     jobs = forecast(shop.now.timestamp(), shop.now.timestamp() + 60, shop.now)
     assert [job.dag_id for job in jobs if "Routes" in job.reports] == ["theirs"]

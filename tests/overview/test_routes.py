@@ -90,7 +90,7 @@ def admin(catalog, monkeypatch):
         return client.post("/api/act", json={"verb": verb, "source": "Orders", **more}, headers=headers)
 
     def acts():
-        return {source["source"]: source["acts"] for source in client.get("/api/now").json()["sources"]}
+        return {source["source"]: list(source["acts"]) for source in client.get("/api/now").json()["sources"]}
 
     return SimpleNamespace(get=client.get, act=act, acts=acts, denied=denied)
 

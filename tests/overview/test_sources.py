@@ -153,7 +153,7 @@ def test_a_missed_source_stays_for_the_day(shop, cli):
         shop.task(later, "wait", "success", shop.now, xcoms=shop.status(source, shop.now, shop.now, True))
     shop.save()
     found = late_sources(EVERYTHING, shop.now)
-    assert [(one.source, one.state, one.acts) for one in found] == [
+    assert [(one.source, one.state, list(one.acts)) for one in found] == [
         ("overtaken", "landed", ["retry"]),
         ("today", "missed", ["retry"]),
     ]

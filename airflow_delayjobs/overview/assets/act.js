@@ -14,8 +14,8 @@ function actButton(verb, source) {
   return button;
 }
 
-function openAct(verb, { source, key, catalog, zone, dag_ids }) {
-  acting = { verb, source: key ?? source, catalog, dag_ids: catalog ? [] : dag_ids };
+function openAct(verb, { source, key, catalog, zone, acts }) {
+  acting = { verb, source: key ?? source, catalog, dag_ids: catalog ? [] : acts[verb] };
   $("#act h2").textContent = `${VERBS[verb][0]}: ${source}`;
   $("#act-fields").hidden = verb !== "announce";
   $("#act-zone").textContent = zone;

@@ -57,7 +57,7 @@ function sourceCard(source, now) {
   return el(
     `article.card.source.${source.state}`,
     keepOpen(el("details", summary, sourceBody(source, key, now)), key),
-    el("div.acts", source.acts.map((verb) => actButton(verb, source))),
+    el("div.acts", Object.keys(source.acts).map((verb) => actButton(verb, source))),
     note && el("p.said", `“${note}”`),
     source.stalled && el("p.banner.bad", "A DAG of this source does not import or has left its file, so nothing runs in it."),
     source.problem && el("p.banner.bad", `The last check got no answer: ${source.problem}`),
