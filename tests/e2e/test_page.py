@@ -61,8 +61,7 @@ def ui(browser, airflow):
             request.url.startswith((airflow.url, "data:")) or faults.append(request.url)
         ),
     }
-    browser.get_by_role("link", name="Dags", exact=True).first.click()
-    browser.locator("iframe").wait_for(state="detached")
+    browser.goto(f"{airflow.url}/dags")
     browser.evaluate("sessionStorage.removeItem('delayjobs')")
     for name, listener in listeners.items():
         browser.on(name, listener)
