@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from airflow.utils.session import create_session
 
-from airflow_delayjobs.desk.book import Book, DayRecord, Delivery, Incident, Landings, SentReport
+from airflow_delayjobs.desk.book import Book
 from airflow_delayjobs.desk.incidents import KIND
 from airflow_delayjobs.desk.plan import delivery_key
+from airflow_delayjobs.desk.records import DayRecord, Delivery, Incident, Landings, SentReport
 from airflow_delayjobs.overview.catalogs import book_ids
 from airflow_delayjobs.overview.stored_books import AssetStore
 

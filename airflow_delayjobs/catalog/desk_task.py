@@ -13,7 +13,7 @@ from airflow.sdk.exceptions import AirflowFailException
 from airflow_delayjobs.catalog import asking
 from airflow_delayjobs.catalog.hooks import MAKE_UP_TASKS
 from airflow_delayjobs.common.run_context import RunDateInTemplates, now
-from airflow_delayjobs.desk.book import Bell
+from airflow_delayjobs.desk.records import Bell
 from airflow_delayjobs.desk.task_sdk import SdkFacts, open_book, start_run, times_of
 from airflow_delayjobs.desk.turn import AHEAD, Turn
 from airflow_delayjobs.notices.letters import Templates
@@ -28,9 +28,9 @@ if TYPE_CHECKING:
 
     from airflow_delayjobs.catalog.catalog import Catalog
     from airflow_delayjobs.catalog.timing import Timing
-    from airflow_delayjobs.desk.book import MakeUp
     from airflow_delayjobs.desk.outside import Lookup
     from airflow_delayjobs.desk.plan import Plan, Row
+    from airflow_delayjobs.desk.records import MakeUp
     from airflow_delayjobs.notices.news import News
     from airflow_delayjobs.sending.message import Letter
     from airflow_delayjobs.sending.people import Person

@@ -16,9 +16,10 @@ from airflow_delayjobs.common import task_sdk
 from airflow_delayjobs.common.run_context import current_run, now
 from airflow_delayjobs.common.stored import Moment, Record
 from airflow_delayjobs.desk import gate
-from airflow_delayjobs.desk.book import Book, SharedAnswer
+from airflow_delayjobs.desk.book import Book
 from airflow_delayjobs.desk.facts import MAKE_UP, NOTHING_TO_SEND, SKIP_KEY, STOOD_DOWN
 from airflow_delayjobs.desk.plan import Terms
+from airflow_delayjobs.desk.records import SharedAnswer
 from airflow_delayjobs.desk.task_sdk import SdkFacts, is_resuming, open_book
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from datetime import date, datetime
 from zoneinfo import ZoneInfo
 
-from airflow_delayjobs.desk.book import Announcement, DayRecord
 from airflow_delayjobs.desk.facts import RunId
+from airflow_delayjobs.desk.records import Announcement, DayRecord
 from airflow_delayjobs.desk.status import Owed, Status, moment_on
 from airflow_delayjobs.notices.news import Fact
 

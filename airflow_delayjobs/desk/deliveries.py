@@ -11,9 +11,10 @@ from zoneinfo import ZoneInfo
 
 from airflow_delayjobs.common.runs import PAST_AFTER
 from airflow_delayjobs.desk import watched
-from airflow_delayjobs.desk.book import AskedRuns, Book, Calendar, MakeUp, SentReport
+from airflow_delayjobs.desk.book import Book
 from airflow_delayjobs.desk.facts import NOTHING_TO_SEND, SENDING, STOOD_DOWN, Facts, Look, RunId
 from airflow_delayjobs.desk.plan import SETTLING, KnownRow, Row, Terms, delivery_key, dues_on
+from airflow_delayjobs.desk.records import AskedRuns, Calendar, MakeUp, SentReport
 from airflow_delayjobs.desk.status import (
     OUTCOMES,
     Owed,

@@ -14,21 +14,11 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from airflow_delayjobs.common.runs import Run
-from airflow_delayjobs.desk.book import (
-    AskedRuns,
-    Bell,
-    Book,
-    Calendar,
-    Claim,
-    Head,
-    Parsed,
-    RowPage,
-    SentReport,
-    page_of,
-)
+from airflow_delayjobs.desk.book import Book, page_of
 from airflow_delayjobs.desk.deliveries import SCHEDULERS_TURN, TAKE_UP
 from airflow_delayjobs.desk.facts import MAKE_UP, SENDING, Facts, Look, RunId
 from airflow_delayjobs.desk.plan import REMEMBERED, SETTLING, KnownRow, Terms, delivery_key, dues_on
+from airflow_delayjobs.desk.records import AskedRuns, Bell, Calendar, Claim, Head, Parsed, RowPage, SentReport
 from airflow_delayjobs.desk.status import SENT
 
 FRESH = timedelta(minutes=15)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from airflow_delayjobs.desk.book import Head
 from airflow_delayjobs.desk.decision import DayDecision, Decision
 from airflow_delayjobs.desk.facts import Facts
+from airflow_delayjobs.desk.records import Head
 from airflow_delayjobs.desk.status import Owed, Status
 from airflow_delayjobs.notices.news import Fact
 from airflow_delayjobs.notices.wording import AT_RISK

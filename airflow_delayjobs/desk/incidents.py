@@ -8,8 +8,8 @@ from datetime import date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 from airflow_delayjobs.common.walltime import to_instant
-from airflow_delayjobs.desk.book import DayRecord, Incident
 from airflow_delayjobs.desk.facts import Look
+from airflow_delayjobs.desk.records import DayRecord, Incident
 from airflow_delayjobs.waiting.wait import Answer
 
 _SHORTEST_PAUSE = timedelta(seconds=30)

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, datetime
 from typing import Protocol
 
-from airflow_delayjobs.desk.book import MakeUp
 from airflow_delayjobs.desk.facts import RunId
 from airflow_delayjobs.desk.plan import Row
+from airflow_delayjobs.desk.records import MakeUp
 from airflow_delayjobs.notices.news import News
 from airflow_delayjobs.notices.owner_wording import OwnerNotice
 from airflow_delayjobs.notices.wording import Notice

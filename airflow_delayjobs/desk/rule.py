@@ -11,12 +11,13 @@ from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from airflow_delayjobs.desk import incidents, watched
-from airflow_delayjobs.desk.book import Announcement, Book, Calendar, Delivery, Head, Incident
+from airflow_delayjobs.desk.book import Book
 from airflow_delayjobs.desk.decision import DayDecision, Decision
 from airflow_delayjobs.desk.deliveries import DayView
 from airflow_delayjobs.desk.facts import Facts, Look, RunId
 from airflow_delayjobs.desk.gathering import GATHERING, gather_delays, gather_endings
 from airflow_delayjobs.desk.plan import SETTLING, KnownRow
+from airflow_delayjobs.desk.records import Announcement, Calendar, Delivery, Head, Incident
 from airflow_delayjobs.desk.status import OUTCOMES, SENT, after, moment_on
 from airflow_delayjobs.notices.news import Fact
 

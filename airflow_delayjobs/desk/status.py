@@ -8,9 +8,9 @@ from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from airflow_delayjobs.common.walltime import DayClock
-from airflow_delayjobs.desk.book import Delivery, SentReport
 from airflow_delayjobs.desk.facts import Look, RunId
 from airflow_delayjobs.desk.plan import KnownRow, Row, Terms
+from airflow_delayjobs.desk.records import Delivery, SentReport
 from airflow_delayjobs.notices.endings import Data, Part, ending
 from airflow_delayjobs.notices.news import Fact
 

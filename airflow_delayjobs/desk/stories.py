@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from airflow_delayjobs.desk.book import Book, Calendar, Landings
+from airflow_delayjobs.desk.book import Book
 from airflow_delayjobs.desk.deliveries import Owed, Status
 from airflow_delayjobs.desk.outside import Outside
+from airflow_delayjobs.desk.records import Calendar, Landings
 from airflow_delayjobs.desk.rule import DayDecision
 from airflow_delayjobs.notices.language import Language
 from airflow_delayjobs.notices.news import News

@@ -8,8 +8,9 @@ from dataclasses import replace
 from datetime import datetime
 
 from airflow_delayjobs.desk import incidents
-from airflow_delayjobs.desk.book import Announcement, Book, Calendar, Told, Undelivered
+from airflow_delayjobs.desk.book import Book
 from airflow_delayjobs.desk.outside import Lookup, Outside
+from airflow_delayjobs.desk.records import Announcement, Calendar, Told, Undelivered
 from airflow_delayjobs.desk.rule import DayDecision
 from airflow_delayjobs.desk.stories import Stories
 from airflow_delayjobs.notices.news import Fact, News, who_must_hear

@@ -7,10 +7,13 @@ from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
 
 from airflow_delayjobs.desk import incidents
-from airflow_delayjobs.desk.book import (
-    KEPT,
+from airflow_delayjobs.desk.book import KEPT, Book
+from airflow_delayjobs.desk.decision import DayDecision, Decision
+from airflow_delayjobs.desk.facts import MAKE_UP, Facts
+from airflow_delayjobs.desk.outside import Outside
+from airflow_delayjobs.desk.plan import KnownRow, Plan, take_in
+from airflow_delayjobs.desk.records import (
     AskedRuns,
-    Book,
     Calendar,
     DayRecord,
     Head,
@@ -20,10 +23,6 @@ from airflow_delayjobs.desk.book import (
     SentReport,
     Undelivered,
 )
-from airflow_delayjobs.desk.decision import DayDecision, Decision
-from airflow_delayjobs.desk.facts import MAKE_UP, Facts
-from airflow_delayjobs.desk.outside import Outside
-from airflow_delayjobs.desk.plan import KnownRow, Plan, take_in
 from airflow_delayjobs.desk.rule import decide
 from airflow_delayjobs.desk.status import SENT, Owed
 from airflow_delayjobs.desk.telling import Telling, update_key

@@ -6,9 +6,10 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from airflow_delayjobs.desk import incidents
-from airflow_delayjobs.desk.book import Book, Calendar, Delivery, Head, Incident, Told
+from airflow_delayjobs.desk.book import Book
 from airflow_delayjobs.desk.deliveries import DayView
 from airflow_delayjobs.desk.facts import Facts, RunId
+from airflow_delayjobs.desk.records import Calendar, Delivery, Head, Incident, Told
 from airflow_delayjobs.desk.rule import open_days
 from airflow_delayjobs.sending.message import message_id
 

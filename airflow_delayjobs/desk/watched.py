@@ -9,9 +9,10 @@ from typing import Literal
 from zoneinfo import ZoneInfo
 
 from airflow_delayjobs.common.runs import time_in_id
-from airflow_delayjobs.desk.book import AskedRuns, Book
+from airflow_delayjobs.desk.book import Book
 from airflow_delayjobs.desk.facts import Facts, RunId
 from airflow_delayjobs.desk.plan import Row, Terms
+from airflow_delayjobs.desk.records import AskedRuns
 from airflow_delayjobs.notices.lateness import ENDED, FAILED
 
 _A_LITTLE_EARLY = timedelta(minutes=15)

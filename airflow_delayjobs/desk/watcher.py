@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Protocol
 
-from airflow_delayjobs.desk.book import Bell, Book, Head, Parsed
+from airflow_delayjobs.desk.book import Book
 from airflow_delayjobs.desk.decision import Decision
 from airflow_delayjobs.desk.facts import Facts, RunId
+from airflow_delayjobs.desk.records import Bell, Head, Parsed
 from airflow_delayjobs.desk.rule import decide
 
 BUSY, IDLE = timedelta(seconds=10), timedelta(seconds=20)

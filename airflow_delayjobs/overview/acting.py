@@ -11,7 +11,7 @@ from airflow.models.log import Log
 from airflow.models.taskinstance import clear_task_instances
 from sqlalchemy import select
 
-from airflow_delayjobs.desk.book import Bell
+from airflow_delayjobs.desk.records import Bell
 from airflow_delayjobs.notices.lateness import ENDED
 from airflow_delayjobs.overview import acts
 from airflow_delayjobs.overview.acts import CLEAR, Act, Request

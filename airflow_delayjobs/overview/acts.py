@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 from airflow_delayjobs.common.runs import moment_text
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.common.walltime import DayClock
-from airflow_delayjobs.desk.book import Announcement
 from airflow_delayjobs.desk.facts import Look, RunId
+from airflow_delayjobs.desk.records import Announcement
 from airflow_delayjobs.notices.lateness import ENDED
 from airflow_delayjobs.overview import stored_runs
 from airflow_delayjobs.overview.catalog_sources import NEVER_RAN, CatalogSource, Need, has_failed

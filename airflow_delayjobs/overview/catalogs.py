@@ -14,9 +14,10 @@ from zoneinfo import ZoneInfo
 from airflow.models.asset import AssetModel
 from sqlalchemy import select
 
-from airflow_delayjobs.desk.book import Book, Calendar, Head, book_name
+from airflow_delayjobs.desk.book import Book, book_name
 from airflow_delayjobs.desk.decision import DayDecision
 from airflow_delayjobs.desk.plan import KnownRow
+from airflow_delayjobs.desk.records import Calendar, Head
 from airflow_delayjobs.desk.rule import decide, open_days
 from airflow_delayjobs.overview.stored_books import AssetStore, StoredFacts
 from airflow_delayjobs.overview.stored_dags import StoredDag, among, broken_files

@@ -7,7 +7,7 @@ from datetime import date, datetime, timedelta
 from statistics import median
 from typing import Any
 
-from airflow_delayjobs.desk.book import Landings
+from airflow_delayjobs.desk.records import Landings
 from airflow_delayjobs.overview import stored_runs
 from airflow_delayjobs.overview.catalogs import StoredCatalog, stored_catalogs
 from airflow_delayjobs.overview.jobs import MAX_DAYS, RefusedError

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 from typing import TYPE_CHECKING, NamedTuple
 
-from airflow_delayjobs.desk.book import Announcement, Landings
+from airflow_delayjobs.desk.records import Announcement, Landings
 from airflow_delayjobs.overview import stored_runs
 from airflow_delayjobs.overview.catalogs import StoredCatalog
 from airflow_delayjobs.overview.source_history import (

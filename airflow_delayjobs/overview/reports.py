@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from datetime import date, datetime, timedelta, tzinfo
 from typing import Any, NamedTuple
 
-from airflow_delayjobs.desk.book import DayRecord, Delivery, SentReport
 from airflow_delayjobs.desk.deliveries import DayView
+from airflow_delayjobs.desk.records import DayRecord, Delivery, SentReport
 from airflow_delayjobs.desk.status import OUTCOMES, SENT, Owed, Status
 from airflow_delayjobs.overview.catalogs import Access, StoredCatalog, stored_catalogs
 from airflow_delayjobs.overview.jobs import RefusedError

@@ -4,7 +4,8 @@ from datetime import timedelta
 from functools import partial
 from types import SimpleNamespace
 
-from airflow_delayjobs.desk.book import Book, Head
+from airflow_delayjobs.desk.book import Book
+from airflow_delayjobs.desk.records import Head
 from airflow_delayjobs.desk.turn import Turn
 from airflow_delayjobs.desk.watcher import AFRESH, Watcher, note_change, note_reading
 from airflow_delayjobs.sending.loop import Round

@@ -6,7 +6,7 @@ from importlib import import_module
 
 import pytest
 
-from airflow_delayjobs.desk import book
+from airflow_delayjobs.desk import book, records
 
 T = '"2027-03-02T09:00:00+00:00"'
 TERMS = '{"dag_id": "s_0900_daily", "task_id": "a", "schedule": "s_0900_daily:1f", "sources": ["dw"]}'
@@ -50,12 +50,12 @@ def test_each_key_opens_whole(key, name):
     kind, *path = key
     stored = json.loads(f'{{"version": 1, {KEYS[key]}}}')
     store = {"/".join([name, *map(str, path)]): stored | {"added": 1}}
-    assert book.Book(store).get(getattr(book, kind), *path).to_stored(brief=True) == stored
+    assert book.Book(store).get(getattr(records, kind), *path).to_stored(brief=True) == stored
 
 
 def test_a_row_stays_on_its_page():
     assert [book.page_of(code) for code in ("a", "0042")] == [3, 10]
-    assert book.key_of(book.DayRecord, date(2027, 3, 2)) == "day/2027-03-02"
+    assert book.key_of(records.DayRecord, date(2027, 3, 2)) == "day/2027-03-02"
 
 
 @pytest.mark.parametrize(("name", "more"), [("DeskTrigger", {}), ("ReadingTrigger", {"digest": "ab"})])

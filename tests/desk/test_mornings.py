@@ -6,8 +6,9 @@ import pytest
 
 from airflow_delayjobs import Report
 from airflow_delayjobs.common.runs import Run
-from airflow_delayjobs.desk.book import Announcement, Bell, Book, DayRecord, Head, Landings, SentReport
+from airflow_delayjobs.desk.book import Book
 from airflow_delayjobs.desk.facts import RunId
+from airflow_delayjobs.desk.records import Announcement, Bell, DayRecord, Head, Landings, SentReport
 from dev.simulation.airflow import DagRun, Task
 from dev.simulation.days import faults
 from dev.simulation.world import World

@@ -24,8 +24,9 @@ from airflow_delayjobs import (
     Source,
     report_dags,
 )
-from airflow_delayjobs.desk.book import AskedRuns, Book, Calendar, Head
+from airflow_delayjobs.desk.book import Book
 from airflow_delayjobs.desk.plan import take_in
+from airflow_delayjobs.desk.records import AskedRuns, Calendar, Head
 from airflow_delayjobs.overview.catalogs import book_ids, stored_catalogs
 from airflow_delayjobs.overview.stored_books import AssetStore
 from airflow_delayjobs.overview.stored_dags import stored_dags

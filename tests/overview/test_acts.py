@@ -9,7 +9,7 @@ from airflow.models import DagRun, Log, TaskInstance
 from airflow.utils.session import create_session
 from sqlalchemy import select, update
 
-from airflow_delayjobs.desk.book import Announcement, Bell
+from airflow_delayjobs.desk.records import Announcement, Bell
 from airflow_delayjobs.overview import acting
 from airflow_delayjobs.overview.acts import Request
 from airflow_delayjobs.overview.jobs import RefusedError

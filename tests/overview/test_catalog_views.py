@@ -15,7 +15,7 @@ from airflow.state.metastore import MetastoreBackend
 from airflow.utils.session import create_session
 from sqlalchemy import delete, event, update
 
-from airflow_delayjobs.desk.book import (
+from airflow_delayjobs.desk.records import (
     Announcement,
     DayRecord,
     Delivery,

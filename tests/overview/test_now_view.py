@@ -9,7 +9,7 @@ from airflow.api_fastapi.auth.managers.simple.user import SimpleAuthManagerUser
 from fastapi.testclient import TestClient
 from playwright.sync_api import expect, sync_playwright
 
-from airflow_delayjobs.desk.book import Announcement
+from airflow_delayjobs.desk.records import Announcement
 from airflow_delayjobs.web.app import app
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
