@@ -7,9 +7,9 @@ from datetime import date
 from functools import cached_property
 from typing import NamedTuple
 
-from airflow_delayjobs.desk.book import SourcePlan
 from airflow_delayjobs.desk.decision import DayDecision
 from airflow_delayjobs.desk.facts import Look
+from airflow_delayjobs.desk.plan import SourcePlan
 from airflow_delayjobs.desk.records import Incident
 from airflow_delayjobs.desk.status import Owed, Status
 from airflow_delayjobs.overview.catalogs import EVERYTHING, Access, StoredCatalog
