@@ -177,9 +177,9 @@ def _brief(row: dict[str, Any], zone: tzinfo) -> dict[str, Any]:
     for name in ("since", "last_check", "deadline", "expected"):
         row[name] = row[name] and row[name][:16].replace("T", " ").removeprefix(today)
     row["value"] = "no answer" if row["problem"] else row["value"]
-    row["reports"] = len(row["reports"])
-    shown = ("source", "state", "since", "last_check", "value", "deadline", "expected", "reports", "told")
-    return {name: row[name] for name in (*shown, "untold")}
+    row["reports"], row["at_risk"] = len(row["reports"]), len(row["at_risk"])
+    shown = ("source", "state", "since", "last_check", "value", "deadline", "expected", "reports")
+    return {name: row[name] for name in (*shown, "at_risk", "told", "untold")}
 
 
 def _act(verb: str, args: Namespace) -> None:

@@ -144,7 +144,7 @@ def _announce(act: Act, source: CatalogSource) -> None:
     expected = f" It is expected at about {moment_text(eta, catalog.zone, catalog.today)}." if eta else ""
     when = "get one update" if source.held else "hear this once one is held"
     act.summary = (
-        f"The readers of {_count(needs)} that need {source.plan.name} {when}.{expected} {note}".strip()
+        f"The readers of {_count(needs)} needing {source.plan.name} {when}.{expected} {note}".strip()
     )
     act.reports = [_line(source, need) for need in needs]
 
@@ -197,7 +197,9 @@ def _retry(act: Act, source: CatalogSource) -> None:
             act.tasks[run][source.plan.sensor] = CLEAR
         act.tasks[run][task_id] = CLEAR
         others = [key for key, look in need.status.looks.items() if has_failed(look) and key != source.key]
-        act.reports.append(_line(source, need, "goes only once you also retry", others))
+        waiting = [key for key, look in need.status.looks.items() if look.waiting and key != source.key]
+        caveat = "goes only once you also retry" if others else "still waits for"
+        act.reports.append(_line(source, need, caveat, others or waiting))
     if not act.reports:
         raise RefusedError(f"No report is still owed for want of {source.plan.name}, so there is no retry.")
     act.summary = f"Check {source.plan.name} again, and if its data is there send {_count(act.reports)}."

@@ -153,3 +153,9 @@ def test_a_bad_announcement_is_refused(catalog, act, arguments, words):
     catalog.run(13, Orders="waiting")
     assert words in act("announce", *arguments, "--yes").exit
     assert not catalog.get(Announcement, TODAY, "Orders")
+
+
+def test_retry_says_what_a_report_still_waits_for(catalog, act):
+    catalog.morning()
+    act("cancel", "ledger", "--yes")
+    assert "Both, due at 14:00 UTC (still waits for Orders)" in act("retry", "ledger", "--yes").out
