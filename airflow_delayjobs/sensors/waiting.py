@@ -218,6 +218,8 @@ class WaitingSensor(RunDateInTemplates, BaseSensorOperator):
             crashes = (saved.crashes if (saved := self._saved(context)) else 0) + 1
             self.log.error("The trigger crashed: %s", next_kwargs)
             event = task_sdk.published(run, self.task_id, STATUS_KEY, map_index(context))
+            if event is None:  # a task that left its DAG and came back has no XComs
+                return self.execute(context)
         wait = Wait.from_stored(event)
         self._save(context, wait)
         if crashes > _TRIGGER_CRASHES:
