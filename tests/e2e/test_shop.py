@@ -63,13 +63,10 @@ def mails(background):
 
 
 def test_each_reader_hears_once_and_in_their_language(mails):
-    finance, [ventes] = mails("finance", False), mails("ventes", False)
-    # On a busy machine the first checks fall far enough apart to make more than one mail.
-    assert all("delayed" in one["Subject"] for one in finance)
-    for report in ("Large orders", "Takings in dollars", "Month-end takings"):
-        assert sum(report in text_of(one) for one in finance) == 1
-    for words in ("Bank rates", "Customer list", "General ledger", "Web orders", "reports@example.com"):
-        assert any(words in text_of(one) for one in finance)
+    [finance], [ventes] = mails("finance", False), mails("ventes", False)
+    assert finance["Subject"].startswith("3 reports are delayed")
+    for words in ("Bank rates, Customer list, General ledger and Web orders", "reports@example.com"):
+        assert words in text_of(finance)
     assert "en retard" in ventes["Subject"]
 
 
