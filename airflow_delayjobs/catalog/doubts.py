@@ -34,7 +34,7 @@ _SYNONYMS = {
     "at": "at, time, times, due, due at, due time, start time",
     "days": "day, days, weekday, weekdays, week day, week days, day week, days week, dow, frequency, freq, "
     "schedule, recurrence, cadence, repeat, repeats, how often, when, on, jours, tage, wochentage, días, "
-    "fréquence, frequence, périodicité, periodicity, häufigkeit, turnus, frecuencia, periodicidad",
+    "timing, fréquence, frequence, périodicité, periodicity, häufigkeit, turnus, frecuencia, periodicidad",
     "monthdays": "monthday, month day, day month, days month, dom",
     "business_days": "business day, business day month, working day, working days, workday, workdays, bd, wd",
     "on_holiday": "holiday, holidays, on holidays, holiday rule, holiday policy, if holiday, skip holidays",
@@ -45,10 +45,10 @@ _SYNONYMS = {
     "active": "active, enabled, enable, live, in use, on off, actif, aktiv, activo",
     INACTIVE: "inactive, disabled, disable, paused, suspended, retired, on hold, obsolete, "
     "stopped, cancelled, discontinued, do not, do not send",
-    "timezone": "tz, time zone, timezone",
+    "timezone": "tz, zone, time zone, timezone",
     "language": "lang, langue, sprache, idioma",
     "by": "deadline, due by, deliver by, ready by, promised, promised by",
-    "dag_id": "dag, dag name, airflow dag",
+    "dag_id": "dag, dag name, airflow, airflow dag",
 }
 MEANS = {phrase: column for column, phrases in _SYNONYMS.items() for phrase in phrases.split(", ")}
 _ARGUMENTS = re.compile(

@@ -49,6 +49,9 @@ def mend_for(read, text, columns=None):
         ("Holidays", ["next"], "on_holiday"),
         ("Deadline", ["10:00"], "by"),
         ("DAG", ["sales"], "dag_id"),
+        ("Airflow job", ["sales"], "dag_id"),
+        ("Timing", ["BD3"], "days"),
+        ("Zone", ["Pacific"], "timezone"),
     ],
 )
 def test_a_doubtful_heading_is_refused_with_a_mend_that_works(read, heading, cells, means):
