@@ -13,13 +13,21 @@ from airflow_delayjobs.notices.news import Fact
 from airflow_delayjobs.notices.wording import AT_RISK
 
 GATHERING = timedelta(seconds=30)
+SLOWEST_FIRST_CHECK = timedelta(minutes=2)
 SLOWEST_REPORT = timedelta(minutes=5) - GATHERING
 """The rest of the five minutes is for waking the desk."""
 
 
 def gather_delays(decision: Decision, facts: Facts) -> None:
-    """Once one delay has stood for a moment, all that are known go together."""
+    """Once one delay has stood for a moment, all that are known go together.
+
+    Where workers are busy, it waits a little longer for the first checks of reports that were due by then.
+    """
     for today in decision.days:
+        unchecked = min(
+            (owed.due for owed, status in today.statuses.values() if _awaits_first_check(status)),
+            default=None,
+        )
         # An admin's word does not wait for the grace.
         late = {owed.key: Fact("delayed") for one in today.to_pass_on for owed in today.held_by(one)}
         ripe = bool(late)
@@ -27,7 +35,9 @@ def gather_delays(decision: Decision, facts: Facts) -> None:
             if not _is_landing(status, today, decision.now) and decision.has_come(status.late_from):
                 late[key] = Fact("delayed", status.reason)
                 if status.late_from and not (owed.record and owed.record.said == "delayed"):
-                    ripe |= decision.has_come(status.late_from + GATHERING)
+                    more_may_come = unchecked and unchecked <= status.late_from
+                    pause = SLOWEST_FIRST_CHECK if more_may_come else GATHERING
+                    ripe |= decision.has_come(status.late_from + pause)
         for key, (owed, status) in today.statuses.items() if ripe else ():
             if key in late and not (owed.record and owed.record.said == "delayed"):
                 today.news[key] = late[key]
@@ -36,6 +46,10 @@ def gather_delays(decision: Decision, facts: Facts) -> None:
             ):
                 today.news[key] = Fact("delayed", AT_RISK, worth_a_notice=False)
         today.for_all.update(today.news)
+
+
+def _awaits_first_check(status: Status) -> bool:
+    return status.state == "starting" and bool(status.looks)
 
 
 def _at_risk(owed: Owed, status: Status, today: DayDecision) -> bool:

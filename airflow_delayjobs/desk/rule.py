@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 from airflow_delayjobs.desk import incidents, watched
 from airflow_delayjobs.desk.book import Book
 from airflow_delayjobs.desk.decision import DayDecision, Decision
-from airflow_delayjobs.desk.deliveries import DayView
+from airflow_delayjobs.desk.deliveries import SCHEDULERS_TURN, DayView
 from airflow_delayjobs.desk.facts import Facts, Look, RunId
 from airflow_delayjobs.desk.gathering import GATHERING, gather_delays, gather_endings
 from airflow_delayjobs.desk.plan import SETTLING, KnownRow
@@ -140,6 +140,8 @@ def _account(decision: Decision, today: DayDecision) -> None:
         if status.state not in OUTCOMES:
             today.is_open |= status.state != "upcoming"
             decision.runs.update([*owed.runs, *filter(None, [status.run])])
+        elif status.state == "paused" and not decision.has_come(owed.due + SCHEDULERS_TURN):
+            decision.runs.update(owed.runs)  # a run that starts so soon after its time rings no bell
         if decision.has_come(status.needs_run):
             today.unheld.append(owed)
             decision.work.append(f"start {today.day} {owed.key} {len(owed.runs)}")

@@ -14,6 +14,7 @@ from airflow_delayjobs.sending.smtp import SendError, SmtpSession
 
 PATIENCE = timedelta(hours=1)
 PAUSES = (timedelta(seconds=15), timedelta(minutes=5))
+Handle = Callable[[Letter], None]
 log = logging.getLogger("airflow.task")
 
 
@@ -35,9 +36,12 @@ class Round:
         return [f"Not sent to {', '.join(recipients)}: {reason}" for reason, recipients in by_reason.items()]
 
 
-def send_each(
-    letters: Iterable[Letter], record: Callable[[Letter], None], smtp_conn_id: str, from_email: str | None
-) -> Round:
+def send_each(letters: Iterable[Letter], record: Handle, smtp_conn_id: str, from_email: str | None) -> Round:
+    with SmtpSession(smtp_conn_id, from_email) as smtp:
+        return send_through(smtp.send, post, letters, record)
+
+
+def send_through(mail: Handle, chat: Handle, letters: Iterable[Letter], record: Handle) -> Round:
     """Send, then record, letter by letter.
 
     After a fault of the mail server's, no more mail is tried. After a channel's, no more is tried there, so
@@ -45,21 +49,20 @@ def send_each(
     """
     result = Round()
     outage: SendError | None = None
-    with SmtpSession(smtp_conn_id, from_email) as smtp:
-        for letter in letters:
-            by_mail = is_mail(to := letter.to.address)
-            if fault := outage if by_mail else result.failed.get(to):
-                result.failed[to] = fault
-                continue
-            try:
-                (smtp.send if by_mail else post)(letter)
-            except SendError as error:
-                result.failed[to], outage = error, outage if error.personal else error
-                log.warning("Could not write to %s. %s", to, error)
-            else:
-                record(letter)
-                result.sent += 1
-                log.info("Told %s: %s", letter.to.address, letter.subject)
+    for letter in letters:
+        by_mail = is_mail(to := letter.to.address)
+        if fault := outage if by_mail else result.failed.get(to):
+            result.failed[to] = fault
+            continue
+        try:
+            (mail if by_mail else chat)(letter)
+        except SendError as error:
+            result.failed[to], outage = error, outage if error.personal else error
+            log.warning("Could not write to %s. %s", to, error)
+        else:
+            record(letter)
+            result.sent += 1
+            log.info("Told %s: %s", letter.to.address, letter.subject)
     return result
 
 

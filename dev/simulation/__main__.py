@@ -1,5 +1,6 @@
 """``make simulate``: python -m dev.simulation [DAYS [FIRST_SEED]]"""
 
+import logging
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -19,6 +20,7 @@ def verdict(seed):
 
 
 def main(days=10_000, first=0):
+    logging.disable(logging.WARNING)  # the outages are in the stories
     began = time.monotonic()
     with ProcessPoolExecutor() as pool:
         bad = list(filter(None, pool.map(verdict, range(first, first + days), chunksize=20)))

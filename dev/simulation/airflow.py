@@ -142,7 +142,7 @@ class Airflow:
             before = {one.tasks[sensor].state for sensor in sensors}
             if before <= {"success"}:
                 task.state = "queued"
-                self._later(self.world.queue_seconds(), one, name, self._start)
+                self._later(self.world.queue_seconds(name), one, name, self._start)
             else:
                 task.state = (
                     "upstream_failed" if "failed" in before else "skipped" if "skipped" in before else None

@@ -7,9 +7,11 @@ from datetime import date, timedelta
 
 from airflow_delayjobs import Report
 from airflow_delayjobs.desk.gate import FRESH
+from airflow_delayjobs.sending.people import is_mail
 from dev.simulation.world import World
 
 SOURCES = ("orders", "ledger", "stock")
+READERS = ("ann@example.com", "bob@example.com", "cy@example.com", "#team")
 TIMES = ("02:30", "07:00", "07:00", "08:00", "09:00", "07:00; 09:00", "23:50")
 DAYS = [
     (date(2027, 3, 2), "UTC"),
@@ -57,9 +59,7 @@ def _report(chance, code):
         chance.sample(SOURCES, chance.choice([1, 1, 2])),
         chance.choice(TIMES),
         delivery=chance.choice(["email", "portal", "portal"]),
-        recipients=[
-            f"{name}@example.com" for name in chance.sample(["ann", "bob", "cy"], chance.choice([1, 2]))
-        ],
+        recipients=chance.sample(READERS, chance.choice([1, 2])),
     )
 
 
@@ -161,6 +161,12 @@ def mail_outage(world, chance):
     )
 
 
+def chat_outage(world, chance):
+    _for_a_while(
+        world, "the chat is down", chance.uniform(60, 900), lambda on: setattr(world.desk, "chat_is_down", on)
+    )
+
+
 def scheduler_outage(world, chance):
     switch = lambda down: setattr(world.airflow, "scheduler_is_up", not down)  # noqa: E731
     _for_a_while(world, "the scheduler is down", chance.uniform(60, 7200), switch)
@@ -192,8 +198,8 @@ def crash_desk(world, chance):
 MISHAPS = [
     *(change_time, change_time, change_days, change_sources, take_out, spoil, add_row, cut_short, cut_short),
     *(withdraw, break_report, slow_report, clear_failed, mark_sensor, manual_run),
-    *(mail_outage, scheduler_outage, pause_desk, restart_triggerer, lose_wake_ups, repeat_wake_up),
-    *(crash_desk, crash_desk),
+    *(mail_outage, chat_outage, scheduler_outage, pause_desk, restart_triggerer),
+    *(lose_wake_ups, repeat_wake_up, crash_desk, crash_desk),
 ]
 
 
@@ -295,7 +301,7 @@ def _false_endings(world):
             if last == "delayed" or (last == "ready" and not any(there for _, there in world.loads[source])):
                 yield f"the owner's last word on {source} was {last}"
             continue
-        came_by_mail = key.split("/")[0] in by_mail and any(one.had_data for one in went[key])
+        came_by_mail = is_mail(reader) and key.split("/")[0] in by_mail and any(o.had_data for o in went[key])
         if last in ("delayed", "not_coming") and went[key] and not came_by_mail:
             yield f"{key} went, and {reader}'s last word was {last}"
         if last == "delayed" and not went[key]:

@@ -8,12 +8,15 @@ from airflow_delayjobs.desk.book import Book
 from airflow_delayjobs.desk.records import Head
 from airflow_delayjobs.desk.turn import Turn
 from airflow_delayjobs.desk.watcher import AFRESH, Watcher, note_change, note_reading
-from airflow_delayjobs.sending.loop import Round
+from airflow_delayjobs.sending.channels import Chat, parse_channels
+from airflow_delayjobs.sending.loop import send_through
 from airflow_delayjobs.sending.message import Letter
 from airflow_delayjobs.sending.people import Person
 from airflow_delayjobs.sending.smtp import SendError
 from airflow_delayjobs.waiting.wait import Answer
 from dev.simulation.airflow import Crash
+
+CHANNELS = parse_channels({"#team": Chat("team")})
 
 
 class WatchersFacts:
@@ -41,7 +44,7 @@ class Desk:
     identity = ["simulation", "shop"]
     contact = ""
     language = "en"
-    channels = ()
+    channels = tuple(CHANNELS.values())
     link = "https://airflow.example.com/plugin/delays"
 
     def __init__(self, world):
@@ -49,7 +52,7 @@ class Desk:
         self.runs = []
         self.given_up = []
         self.paused = False
-        self.mail_is_down = False
+        self.mail_is_down = self.chat_is_down = False
         self.refused = set()
         self.lost_wake_ups = 0
         self._watcher = self._next_look = self._changed = self._digest = None
@@ -160,17 +163,29 @@ class Desk:
         return Letter(to, id, notice.subject(), notice.body(), "", thread, reports=news.kinds)
 
     def send(self, letters, record):
-        world, result = self.world, Round()
-        for letter in letters:
-            if self.mail_is_down or letter.to.address in self.refused:
-                result.failed[letter.to.address] = SendError("No.", temporary=self.mail_is_down)
-                continue
-            world.may_crash()
-            world.mails.append(mail := SimpleNamespace(**vars(letter), at=world.now, recorded=False))
-            world.note(f"to {letter.to.address}: {letter.subject} {letter.reports}")
+        def record_too(letter):
             record(letter)
-            mail.recorded = True
-        return result
+            self.world.mails[-1].recorded = True
+
+        return send_through(self._mail, self._post, letters, record_too)
+
+    def _mail(self, letter):
+        if self.mail_is_down:
+            raise SendError("No answer.", temporary=True)
+        if letter.to.address in self.refused:
+            raise SendError("No such mailbox.", temporary=False, personal=True)
+        self._deliver(letter)
+
+    def _post(self, letter):
+        if self.chat_is_down:
+            raise SendError("No answer.", temporary=True, personal=True)
+        self._deliver(letter)
+
+    def _deliver(self, letter):
+        world = self.world
+        world.may_crash()
+        world.mails.append(SimpleNamespace(**vars(letter), at=world.now, recorded=False))
+        world.note(f"to {letter.to.address}: {letter.subject} {letter.reports}")
 
 
 class _Mortal:

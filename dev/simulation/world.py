@@ -16,7 +16,7 @@ from airflow_delayjobs.common.walltime import DayClock, to_instant
 from airflow_delayjobs.notices.lateness import parse_after
 from airflow_delayjobs.waiting.wait import Limits
 from dev.simulation.airflow import Airflow, Crash
-from dev.simulation.desk import Desk
+from dev.simulation.desk import CHANNELS, Desk
 
 
 class Store(dict):
@@ -50,6 +50,7 @@ class Reading:
             world.grace,
             "smtp",
             None,
+            channels=CHANNELS,
         )
         good, bad = catalog.check(rows)
         self.dags = defaultdict(list)
@@ -115,7 +116,7 @@ class World:
             )
         self.store, self.story, self.mails, self.sendings = Store(), [], [], []
         self.loads = defaultdict(list)  # by source: when the run date's data came or went
-        self.waived, self.broken, self.slow = set(), set(), {}
+        self.waived, self.broken, self.slow, self.queued = set(), set(), {}, {}
         self.longest_queue, self.writes_until_crash = 5, None
         self.quiet = False
         self._events, self._order = [], itertools.count()
@@ -180,8 +181,8 @@ class World:
         changes = [there for at, there in self.loads[source] if at <= moment]
         return day < self.day or bool(changes and changes[-1])
 
-    def queue_seconds(self):
-        return self.random.uniform(1, self.longest_queue)
+    def queue_seconds(self, task_id):
+        return self.queued.get(task_id) or self.random.uniform(1, self.longest_queue)
 
     def report_seconds(self, code):
         return self.slow.get(code, 5)

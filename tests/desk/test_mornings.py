@@ -57,6 +57,26 @@ def test_a_shop_with_five_late_sources():
     assert (len(world.inbox("oncall")), len(world.sendings), faults(world)) == (10, 60, [])
 
 
+@pytest.mark.parametrize(
+    ("queued", "notices"),
+    [(5, ["09:00"]), (100, ["09:01"]), (600, ["09:02", "09:10"])],
+)
+def test_a_delay_waits_two_minutes_at_most_for_a_first_check_in_the_workers_queue(queued, notices):
+    world = World([row("a"), row("b", "ledger")], SOURCES)
+    world.queued["wait__ledger"] = queued
+    assert [clock(mail) for mail in world.until("10:00").inbox("ann")] == notices
+    assert {code for heard in world.heard("ann") for code in heard} == {"a", "b"}
+
+
+def test_a_dag_that_is_unpaused_just_after_its_time_has_its_delay_told_at_once():
+    world = World([row("a")], SOURCES)
+    world.airflow.paused_dags.add("shop_0900_daily")
+    world.until("09:00:10").desk.wake()
+    world.until("09:00:30").desk.replace_watcher(restart=True)
+    world.until("09:00:40").do("unpaused", world.airflow.paused_dags.clear)
+    assert [clock(mail) for mail in world.until("10:00").inbox("ann")] == ["09:01"]
+
+
 def test_a_later_report_is_no_longer_at_risk_once_the_load_lands():
     world = World([row("a"), row("b", at="15:00"), row("c", at="15:00", recipients=BOB)], SOURCES)
     world.until("10:00").load("orders").until("23:00")
@@ -93,7 +113,7 @@ def test_a_report_that_fails_on_time_is_not_coming_until_it_is_cleared():
 
 def test_a_queue_for_workers_is_no_delay():
     world = World([row("a")], SOURCES).load("orders")
-    world.queue_seconds = lambda: 1800
+    world.queue_seconds = lambda task_id: 1800
     assert world.until("23:00").sent("a") == ["10:00"] and world.mails == []
 
 
