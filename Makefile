@@ -5,7 +5,7 @@ READY := $(VENV)/.ready
 # The day of Airflow 3.3.0. The SQL Server emulator that the tests use is younger.
 AS_OF := --exclude-newer 2026-07-08 --exclude-newer-package pysqlbridge=false --exclude-newer-package pyopenvba=false
 
-.PHONY: demo ui test test-fast test-e2e test-faults test-upgrade test-lowest test-next simulate lint bench bench-morning constraints
+.PHONY: demo ui test test-fast test-e2e test-faults test-upgrade test-celery test-lowest test-next simulate lint bench bench-morning constraints
 
 demo: $(READY)  ## One late load on a throw-away Airflow
 	@$(BIN)/python -m dev.demo
@@ -23,10 +23,15 @@ test-fast: $(READY)  ## Those that need no running Airflow
 	$(BIN)/pytest --ignore tests/faults --ignore tests/e2e
 
 test-faults: $(READY)  ## Outages and kills on a real deployment; needs PostgreSQL
-	$(BIN)/pytest tests/faults --ignore tests/faults/test_upgrade.py
+	$(BIN)/pytest tests/faults --ignore tests/faults/test_upgrade.py --ignore tests/faults/test_celery.py
 
 test-upgrade: $(READY)  ## The last release, replaced by this one in the middle of a late morning
 	$(BIN)/pytest tests/faults/test_upgrade.py
+
+test-celery: $(READY)  ## A late morning on two Celery workers; needs PostgreSQL and redis-server
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)-celery
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(VENV)-celery -c constraints.txt -e '.[dev,dev-celery]'
+	$(VENV)-celery/bin/pytest tests/faults/test_celery.py
 
 simulate: $(READY)  ## Ten thousand random days of a catalog, in simulated time
 	$(BIN)/python -m dev.simulation

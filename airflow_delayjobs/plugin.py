@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import logging
+import sys
 from datetime import date
 from typing import Any
 from urllib.parse import quote
 
 from airflow.plugins_manager import AirflowPlugin
 
+from airflow_delayjobs.preload import preload
 from airflow_delayjobs.timetables.holiday import HolidayTimetable
 
 
@@ -66,3 +69,11 @@ class DelayJobsPlugin(AirflowPlugin):
             "icon_dark_mode": _hourglass("#b4c0d0", "none"),
         }
     ]
+
+    @classmethod
+    def on_load(cls, *args: Any, **kwargs: Any) -> None:
+        """Not a listener's ``on_starting``: with any listener, Airflow refuses ``end_from_trigger``."""
+        try:
+            preload(sys.argv[1:])
+        except Exception:  # it only saves time, and without the plugin no timetable loads
+            logging.getLogger(__name__).warning("Could not preload the provider.", exc_info=True)

@@ -99,12 +99,14 @@ class LocalAirflow:
 
     def start(self, service, name=None):
         """Start a service; give a ``name`` to run a second one of its kind."""
-        name = name or service
+        self.start_command(name or service, SERVICES[service], self.env)
+
+    def start_command(self, name, arguments, env):
         with (self.home / f"{name}.log").open("ab") as log:
             self.processes[name] = psutil.Popen(
-                [sys.executable, "-m", "airflow", *SERVICES[service]],
-                env=self.env,
-                cwd=self.home,
+                [sys.executable, "-m", "airflow", *arguments],
+                env=env,
+                cwd=env["AIRFLOW_HOME"],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

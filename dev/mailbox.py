@@ -15,13 +15,12 @@ class Mailbox:
 
     def __init__(self, **server):
         self.port = free_port()
-        self.messages = []  # EmailMessage objects, each with its envelope's ``recipients``
+        self.messages = []  # EmailMessage objects, each with its envelope's ``recipients`` and its ``taken_at``
         self.refused = {}  # address -> the reply to RCPT
         self.data_replies = []  # replies to the next DATA commands, whose messages are dropped
         self.delay = 0  # seconds between keeping a message and saying so
         self.limit = None  # (messages, seconds): past that many in that time, MAIL is answered 421
         self.connections = 0
-        self._taken = []
         self._server = server
         self._controller = None
 
@@ -61,7 +60,7 @@ class Mailbox:
     async def handle_MAIL(self, server, session, envelope, address, options):
         if self.limit:
             most, seconds = self.limit
-            if sum(moment > time.monotonic() - seconds for moment in self._taken) >= most:
+            if sum(one.taken_at > time.time() - seconds for one in self.messages) >= most:
                 return "421 Too many messages, slow down"
         envelope.mail_from, envelope.mail_options = address, options
         return "250 OK"
@@ -77,8 +76,8 @@ class Mailbox:
             return self.data_replies.pop(0)
         message = message_from_bytes(envelope.content, policy=policy.default)
         message.recipients = list(envelope.rcpt_tos)
+        message.taken_at = time.time()
         self.messages.append(message)
-        self._taken.append(time.monotonic())
         await asyncio.sleep(self.delay)
         return "250 OK"
 

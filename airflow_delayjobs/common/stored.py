@@ -49,6 +49,12 @@ class Record:
 _adapters: dict[type, TypeAdapter[Any]] = {}
 
 
+def prepare_records() -> None:
+    """Build now what reads and writes each kind of record, which is otherwise done at its first use."""
+    for record in Record.__subclasses__():
+        _adapter(record)
+
+
 def _adapter(record: type) -> TypeAdapter[Any]:
     if record not in _adapters:
         _adapters[record] = TypeAdapter(record)

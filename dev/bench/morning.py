@@ -1,90 +1,79 @@
 """``make bench-morning``: a late morning on a real deployment, ours and stock Airflow one after the other.
 
-Each measurement gets a new Airflow. It takes about an hour; ``--help`` shows how to run a part.
+Each measurement gets a new Airflow. The whole takes over an hour; ``--only`` runs a part.
 """
 
 import argparse
-import contextlib
 import os
 import platform
-import tempfile
 import time
-from datetime import UTC, datetime
+from datetime import timedelta
+from statistics import median
 
-from dev.bench.morning_dags import INTERVAL, READERS, SOURCES, WARM_UP, dag_files
-from dev.deployment import Deployment
+from dev.bench.morning_dags import INTERVAL, READERS, SOURCES
+from dev.bench.morning_site import WINDOW, in_seconds, morning, sleep_until
 from dev.support import wait_for
 
-WINDOW = 2 * INTERVAL
 LATE_BY = 2 * INTERVAL + 15
-# Parsing on a timer would land in one side's window and not in the other's.
-QUIET = {
-    f"AIRFLOW__DAG_PROCESSOR__{name}": "7200" for name in ("MIN_FILE_PROCESS_INTERVAL", "REFRESH_INTERVAL")
-}
+START_UP = 60
+IDLE_WINDOW = 100  # three of them hold the watcher's reading of the whole book
 
 
-class Morning(Deployment):
-    def until(self, rows, count, interval=1):
-        wait_for(
-            lambda: self.count(rows) == count,
-            lambda: f"{count} of {rows}, not {self.count(rows)}",
-            1500,
-            interval,
-        )
-
-    def begin(self, which="dag_id <> 'warm_up'"):
-        self.metadata.execute("airflow", f"UPDATE dag SET is_paused = false WHERE {which}")
-
-    def warm_up(self):
-        """A real morning finds the services warm. A triggerer's first API call alone costs seconds."""
-        self.sql("CREATE SEQUENCE warm_up")
-        self.begin("dag_id = 'warm_up'")
-        self.finish(1)
-        self.metadata.execute("airflow", "DELETE FROM dag_run WHERE dag_id = 'warm_up'")
-
-    def spent(self, since):
-        by_service = {name: round(seconds - since[name], 1) for name, seconds in self.cpu().items()}
-        print(f"    CPU-s by service: {by_service}", flush=True)
-        return sum(by_service.values())
-
-    def waiting(self, deferred):
-        """Queries per interval and CPU-s a minute, once all is deferred and has settled."""
-        self.until("task_instance WHERE state = 'deferred'", deferred)
-        self.until("task_instance WHERE state IN ('scheduled', 'queued', 'running')", 0)
-        time.sleep(INTERVAL + 5)
-        checks, cpu = self.checks(), self.cpu()
-        time.sleep(WINDOW)
-        return {
-            "queries": (self.checks() - checks) * INTERVAL / WINDOW,
-            "waiting": self.spent(cpu) * 60 / WINDOW,
-        }
-
-    def finish(self, runs):
-        """Until every run has succeeded, and the DAG processor has had the callbacks that Airflow queues."""
-        self.until("dag_run WHERE state IN ('success', 'failed') AND right(dag_id, 5) <> '_desk'", runs)
-        self.until("callback", 0)
-        processor = self.airflow.processes["dag-processor"]
-        wait_for(
-            lambda: not any(time.sleep(0.5) or processor.children() for _ in range(4)), "the DAG processor"
-        )
-        if failed := self.count("task_instance WHERE state NOT IN ('success', 'skipped')"):
-            print(f"    {failed} tasks did not succeed", flush=True)
+def whole_morning(name, reports):
+    """CPU-s from the due time until all has ended, and seconds from the first miss to the last notice."""
+    ours, due = name == "our_catalog", in_seconds(START_UP)
+    runs = reports + len(SOURCES) if name == "stock_assets" else 1
+    with morning(name, reports, runs + ours, due=due, warm=True) as one:
+        one.begin()
+        sleep_until(due - timedelta(seconds=1))
+        cpu = one.cpu()
+        time.sleep(LATE_BY)
+        delays = [mail.taken_at for mail in one.mailbox.messages if mail.recipients[0].startswith("reader")]
+        one.load(*SOURCES)
+        one.finish(runs)
+        readers = min(reports, READERS) if ours else 0
+        mails = 2 * (readers + len(SOURCES)) if ours else 0
+        wait_for(lambda: len(one.mailbox.messages) >= mails, "the endings")
+        one.until("dag_run WHERE state IN ('queued', 'running')", 0)
+        if (len(delays), len(one.mailbox.messages)) != (readers, mails):
+            raise RuntimeError(f"{len(delays)} delays and {len(one.mailbox.messages)} mails in all went out")
+        # A sensor starts before its first check, so this errs on the long side.
+        missed = one.value("SELECT min(start_date) FROM task_instance WHERE task_id LIKE 'wait%'")
+        print(f"    {time.time() - due.timestamp():.0f} s in all", flush=True)
+        return one.spent(cpu), max(delays) - missed.timestamp() if ours else None
 
 
-@contextlib.contextmanager
-def morning(name, reports, dags, warm=False):
-    print(f"  {name}, {reports} reports", flush=True)
-    files = dag_files(name, reports, datetime.now(UTC).replace(microsecond=0))
-    files |= {"warm_up.py": WARM_UP} if warm else {}
-    with tempfile.TemporaryDirectory(prefix="delayjobs-") as home, Morning(home, files, QUIET) as deployment:
-        deployment.until("serialized_dag", dags + warm)
-        if warm:
-            deployment.warm_up()
-        time.sleep(3)
-        yield deployment
+def catalog(reports, repeats):
+    pairs = [
+        (*whole_morning("our_catalog", reports), whole_morning("stock_assets", reports)[0])
+        for _ in range(repeats)
+    ]
+    ours, notices, stock = zip(*pairs, strict=True)
+    row("CPU-s for a catalog's late morning, against sensors and Assets", ours, stock)
+    row("Seconds from the first miss to the last reader's notice", notices)
+    return ours
 
 
-def sensors(name, reports):
+def one_dag(reports):
+    row("CPU-s for the same tasks in one stock DAG", [whole_morning("stock_one_dag", reports)[0]])
+
+
+def idle(reports):
+    """Pausing the desk takes its watchers out of the triggerer."""
+    with morning("our_catalog", reports, 2, due=in_seconds(4 * 3600), warm=True) as one:
+        one.until("dag_run WHERE state = 'success'", 1)
+        one.until("trigger", 2)
+        time.sleep(15)
+        watched = [one.cpu_a_minute(IDLE_WINDOW) for _ in range(3)]
+        one.airflow.api("PATCH", "dags/morning_reports_desk", {"is_paused": True})
+        one.airflow.cli("dags", "reserialize")
+        one.until("trigger", 0)
+        time.sleep(15)
+        alone = [one.cpu_a_minute(IDLE_WINDOW) for _ in range(3)]
+    row("CPU-s a minute when idle, with a desk and without", watched, alone)
+
+
+def release(name, reports):
     with morning(name, reports, reports) as one:
         one.begin()
         figures = one.waiting(reports)
@@ -94,8 +83,31 @@ def sensors(name, reports):
         cpu, committed = one.cpu(), time.time()
         one.load(*SOURCES)
         one.finish(reports)
-        [(last,)] = one.metadata.execute("airflow", "SELECT max(end_date) FROM task_instance")
+        last = one.value("SELECT max(end_date) FROM task_instance")
         return figures | {"release": one.spent(cpu), "latency": last.timestamp() - committed}
+
+
+def sensors(reports):
+    stock, ours = release("stock_sensors", reports), release("our_sensors", reports)
+    for figure, measure in {
+        "queries": "Warehouse queries per interval, against deferrable SqlSensor",
+        "waiting": "CPU-s a minute while waiting",
+        "release": "CPU-s to release",
+        "latency": "Seconds from the commit to the last success",
+    }.items():
+        row(measure, [ours[figure]], [stock[figure]])
+
+
+def timers(reports):
+    """What it costs Airflow to end tasks from the triggerer, when they check nothing."""
+    ends = in_seconds(START_UP + INTERVAL + reports // 3)
+    with morning("stock_timers", reports, reports, ends=ends) as one:
+        one.begin()
+        one.until("task_instance WHERE state = 'deferred'", reports)
+        sleep_until(ends - timedelta(seconds=INTERVAL - 1))
+        cpu = one.cpu()
+        one.finish(reports)
+        row("CPU-s to release stock timers", [one.spent(cpu)])
 
 
 def with_mails(reports):
@@ -105,34 +117,18 @@ def with_mails(reports):
         one.until("task_instance WHERE task_id = 'warn' AND state = 'deferred'", reports)
         if len(one.mailbox.messages) != reports:
             raise RuntimeError(f"{len(one.mailbox.messages)} notices went out, not {reports}")
-        return one.waiting(2 * reports)
+        row("CPU-s a minute while waiting, with mails and escalation", [one.waiting(2 * reports)["waiting"]])
 
 
-def on_time(reports):
+def on_time(reports=30):
     with morning("our_mails", reports, reports) as one:
         one.load(*SOURCES)
         one.begin()
         one.finish(reports)
         logs = (one.airflow.home / "logs").glob("dag_id=*/*/task_id=*/*.log")
         ours = (log.read_text() for log in logs if log.parent.name != "task_id=report")
-        return sum(text.count("Filling up the DagBag") for text in ours) / reports
-
-
-def whole_morning(name, reports):
-    ours = name == "our_catalog"
-    runs = 1 if ours else reports + len(SOURCES)
-    with morning(name, reports, runs + ours, warm=True) as one:
-        cpu = one.cpu()
-        one.begin()
-        time.sleep(LATE_BY)
-        one.load(*SOURCES)
-        one.finish(runs)
-        mails = 2 * (min(reports, READERS) + len(SOURCES)) if ours else 0
-        wait_for(lambda: len(one.mailbox.messages) >= mails, "the endings")
-        one.until("dag_run WHERE state IN ('queued', 'running')", 0)
-        if len(one.mailbox.messages) != mails:
-            raise RuntimeError(f"{len(one.mailbox.messages)} mails went out, not {mails}")
-        return one.spent(cpu)
+        executions = sum(text.count("Filling up the DagBag") for text in ours)
+    row("Worker executions per report on time", [executions / reports])
 
 
 def thousand(count=1000):
@@ -151,73 +147,56 @@ def thousand(count=1000):
             time.sleep(0.2)
         one.load(*SOURCES)
         one.finish(count // 20)
-        blocked = (one.airflow.home / "triggerer.log").read_text().count("async thread was blocked")
-    row("Triggerer, 1,000 sensors: loop blocked over 0.2 s", f"{blocked} times", "", "never", not blocked)
-    row("  threads", threads, "", "by source", threads < 8 * len(SOURCES))
-    row("  warehouse connections, table locked", connections, "", "by source", connections <= len(SOURCES))
+        print(f"1,000 sensors: {threads} threads, {connections} connections, pauses of {one.pauses()} s")
 
 
-def row(measure, ours, stock, target, met):
-    print(
-        f"{measure:52}{ours!s:>10}{stock!s:>10}   target {target}: {'met' if met else 'MISSED'}", flush=True
-    )
+def thousand_timers(count=1000):
+    with morning("stock_thousand", count, count // 20, ends=in_seconds(START_UP + count // 4)) as one:
+        one.begin()
+        one.until("task_instance WHERE state = 'deferred'", count)
+        one.finish(count // 20)
+        print(f"1,000 stock timers: pauses of {one.pauses()} s")
+
+
+def row(measure, *sides):
+    """Each side's median, with its runs where there are several, and the ratio of two sides."""
+    texts = [
+        f"{median(runs):.2f}" + (f" ({', '.join(f'{run:.2f}' for run in runs)})" if runs[1:] else "")
+        for runs in sides
+    ]
+    ratio = f" = {median(sides[0]) / median(sides[1]):.2f}" if sides[1:] else ""
+    print(f"{measure}: {' / '.join(texts)}{ratio}", flush=True)
 
 
 def main():
-    parts = ["sensors", "mails", "on-time", "catalog", "thousand"]
+    def catalogs():
+        ours = catalog(reports, arguments.repeats)
+        if arguments.larger:
+            larger = [whole_morning("our_catalog", arguments.larger)[0] for _ in range(arguments.repeats)]
+            row(f"CPU-s for {arguments.larger} reports, against {reports}", larger, ours)
+
+    parts = {
+        "catalog": catalogs,
+        "one-dag": lambda: one_dag(reports),
+        "idle": lambda: idle(reports),
+        "sensors": lambda: sensors(reports),
+        "timers": lambda: timers(reports),
+        "mails": lambda: with_mails(reports),
+        "on-time": on_time,
+        "thousand": thousand,
+        "thousand-timers": thousand_timers,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--reports", type=int, nargs="+", default=[100, 300])
+    parser.add_argument("--reports", type=int, default=300)
+    parser.add_argument("--larger", type=int, default=1000, help="a second size of catalog, or 0")
+    parser.add_argument("--repeats", type=int, default=3, help="of the catalog's morning")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     arguments = parser.parse_args()
+    reports = arguments.reports
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
-    for reports in arguments.reports:
-        print(
-            f"\n{reports} reports, {len(SOURCES)} sources, every {INTERVAL} s. Columns: ours, stock.",
-            flush=True,
-        )
-        if {"sensors", "mails"}.intersection(arguments.only):
-            stock = sensors("stock_sensors", reports)
-        if "sensors" in arguments.only:
-            ours = sensors("our_sensors", reports)
-            ratio = ours["release"] / stock["release"]
-            both = {name: (round(ours[name], 1), round(stock[name], 1)) for name in ours}
-            row("Warehouse queries per interval", *both["queries"], "5", ours["queries"] <= len(SOURCES))
-            row(f"CPU-s to release ({ratio:.2f} of stock)", *both["release"], "0.3", ratio <= 0.3)
-            row(
-                "Seconds from commit to last success",
-                *both["latency"],
-                "45",
-                ours["latency"] <= INTERVAL + 15,
-            )
-            row(
-                "CPU-s a minute waiting, sensors only",
-                *both["waiting"],
-                "stock",
-                ours["waiting"] <= stock["waiting"],
-            )
-        if "mails" in arguments.only:
-            cpu, bare = with_mails(reports)["waiting"], stock["waiting"]
-            row(
-                "CPU-s a minute waiting, with mails and escalation",
-                f"{cpu:.1f}",
-                f"{bare:.1f}",
-                "stock",
-                cpu <= bare,
-            )
-        if "on-time" in arguments.only and reports == min(arguments.reports):
-            executions = on_time(reports)
-            row("Worker executions per report, on time", executions, "", "1", executions == 1)
-        if "catalog" in arguments.only:
-            cpu, assets = whole_morning("our_catalog", reports), whole_morning("stock_assets", reports)
-            row(
-                "CPU-s for the late morning: catalog, Assets",
-                f"{cpu:.1f}",
-                f"{assets:.1f}",
-                "stock",
-                cpu <= assets,
-            )
-    if "thousand" in arguments.only:
-        thousand()
+    print(f"{reports} reports, {len(SOURCES)} sources, checked every {INTERVAL} s", flush=True)
+    for part in arguments.only:
+        parts[part]()
 
 
 if __name__ == "__main__":

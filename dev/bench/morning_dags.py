@@ -20,6 +20,7 @@ def wanted(prefix, count):
     return [(prefix + str(n), n) for n in range(count) if only in (None, prefix + str(n))]
 """
 _STOCK = "from airflow.providers.common.sql.sensors.sql import SqlSensor\n"
+_TIMER = "from airflow.providers.standard.sensors.date_time import DateTimeSensorAsync\n"
 
 _BODIES = {
     "stock_sensors": _STOCK
@@ -27,6 +28,12 @@ _BODIES = {
 for dag_id, n in wanted("report", {reports}):
     with DAG(dag_id, **ONCE):
         SqlSensor(task_id="wait", sql=SQL % (n % 5), deferrable=True, **WAIT)
+""",
+    "stock_timers": _TIMER
+    + """
+for dag_id, n in wanted("report", {reports}):
+    with DAG(dag_id, **ONCE):
+        DateTimeSensorAsync(task_id="wait", target_time="{ends}", end_from_trigger=True)
 """,
     "our_sensors": """
 from airflow_delayjobs import DataReadySensor
@@ -61,6 +68,21 @@ for dag_id, n in wanted("report", {reports}):
     with DAG(dag_id, schedule=[Asset(f"source{{n % 5}}")]):
         task(deliver, task_id="report")()
 """,
+    "stock_one_dag": """
+from airflow.sdk import task
+
+only = get_parsing_context().task_id
+with DAG("reports", **ONCE):
+    if only is None or only.startswith("wait"):
+        from airflow.providers.common.sql.sensors.sql import SqlSensor
+
+        waits = [SqlSensor(task_id=f"wait{{n}}", sql=SQL % n, deferrable=True, **WAIT) for n in range(5)]
+    for n in range({reports}):
+        if only is None:
+            waits[n % 5] >> task(deliver, task_id=f"report{{n}}")()
+        elif only == f"report{{n}}":
+            task(deliver, task_id=only)()
+""",
     "our_catalog": """
 from airflow.sdk import task
 from airflow_delayjobs import Source, report_dags
@@ -70,7 +92,6 @@ report_dags(
     sources={{f"source{{n}}": Source(sql=SQL % n, owner="etl@example.com", **WAIT) for n in range(5)}},
     operator=lambda report, **arguments: task(deliver, **arguments)(),
     timezone="UTC",
-    dag_args={{"is_paused_upon_creation": True}},
 )
 """,
     "our_thousand": """
@@ -80,6 +101,13 @@ for dag_id, n in wanted("report", {reports} // 20):
     with DAG(dag_id, **ONCE):
         for sensor in range(20):
             DataReadySensor(task_id=f"wait{{sensor}}", sql=SQL % (sensor % 5), **WAIT)
+""",
+    "stock_thousand": _TIMER
+    + """
+for dag_id, n in wanted("report", {reports} // 20):
+    with DAG(dag_id, **ONCE):
+        for sensor in range(20):
+            DateTimeSensorAsync(task_id=f"wait{{sensor}}", target_time="{ends}", end_from_trigger=True)
 """,
 }
 
@@ -96,8 +124,10 @@ with DAG("warm_up", schedule="@once", start_date=datetime(2026, 1, 1, tzinfo=UTC
 """
 
 
-def dag_files(name, reports, due):
-    files = {"morning.py": (_HEAD + _BODIES[name]).format(reports=reports, due=due.isoformat())}
+def dag_files(name, reports, due, ends=None):
+    """:param ends: When the stock timers end their tasks."""
+    text = (_HEAD + _BODIES[name]).format(reports=reports, due=due.isoformat(), ends=ends)
+    files = {"morning.py": text}
     if name == "our_catalog":
         rows = (
             f"report{n},Report {n},source{n % 5},{due:%H:%M:%S},reader{n % READERS}@example.com\n"

@@ -21,7 +21,7 @@ report_dags(
     name=NAME,
     sources={
         key: Source("warehouse", LOADED % f"{NAME}.{key}", poke_interval=5, owner=f"etl.{NAME}@example.com")
-        for key in ("late", "prompt")
+        for key in ("late", "second", "prompt")
     },
     run=deliver,
     timezone=os.environ["CATALOG_ZONE"],

@@ -1,0 +1,34 @@
+"""Load once, in a service, what each process that it forks would otherwise load for itself.
+
+That is most of what a report's task costs beyond a bare one. In a triggerer, an import pauses every trigger.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+_FOR_TASKS = (
+    "catalog.report_dags",
+    "catalog.desk_task",
+    "sensors.data_ready",
+    "operators.completion_email",
+)
+_FOR_TRIGGERS = ("triggers.data_ready", "triggers.delay_watch", "triggers.desk", "triggers.file_ready")
+
+
+def preload(command: Sequence[str]) -> None:
+    """:param command: The words after ``airflow``."""
+    parses_dags = command[:1] in (["scheduler"], ["dag-processor"]) or command[:2] == ["celery", "worker"]
+    if not parses_dags and command[:1] != ["triggerer"]:
+        return
+    for module in (*_FOR_TRIGGERS, *(_FOR_TASKS if parses_dags else ())):
+        import_module(f"airflow_delayjobs.{module}")
+
+    from airflow_delayjobs.common.stored import prepare_records
+    from airflow_delayjobs.common.tables import decode
+
+    prepare_records()
+    if parses_dags:
+        decode(b"code,name,source,at,recipients\n" * 10, None, Path())  # chardet loads its models
