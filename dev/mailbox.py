@@ -15,7 +15,7 @@ class Mailbox:
 
     def __init__(self, **server):
         self.port = free_port()
-        self.messages = []  # EmailMessage objects, each with its envelope's ``recipients`` and its ``taken_at``
+        self.messages = []  # EmailMessage objects, with the envelope's ``recipients``, and ``taken_at``
         self.refused = {}  # address -> the reply to RCPT
         self.data_replies = []  # replies to the next DATA commands, whose messages are dropped
         self.delay = 0  # seconds between keeping a message and saying so

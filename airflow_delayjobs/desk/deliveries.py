@@ -144,7 +144,8 @@ class DayView:
             status = Status("paused", "paused", looks=status.looks, run=status.run)
         is_news = status.state in OUTCOMES and not (record and record.outcome == status.state)
         # A task's state forgets a sending when it is cleared or leaves its DAG. Each look costs a call.
-        may_be_sent = is_news or status.needs_run or (known.changed_at and owed.runs)
+        unheld = status.needs_run and (status.needs_run <= self.now or any(map(self.facts.states, owed.runs)))
+        may_be_sent = is_news or unheld or (known.changed_at and owed.runs)
         if may_be_sent and (sent := self._sent_report(owed)):
             return as_sent(sent, status.looks)
         if known.in_doubt and (is_news or status.reason in (NOT_STARTED, OVERDUE)):

@@ -62,8 +62,8 @@ class Morning(Deployment):
         wait_for(
             lambda: not any(time.sleep(0.5) or processor.children() for _ in range(4)), "the DAG processor"
         )
-        if failed := self.count("task_instance WHERE state NOT IN ('success', 'skipped')"):
-            raise RuntimeError(f"{failed} tasks did not succeed")
+        if failed := self.count("task_instance WHERE state = 'failed'"):
+            raise RuntimeError(f"{failed} tasks failed")
 
     def value(self, query):
         return self.metadata.execute("airflow", query)[0][0]

@@ -33,6 +33,15 @@ def test_a_day_on_time_costs_one_run_a_due_time():
     assert (world.sent("a"), world.sent("c")) == (["09:00"], ["07:00", "13:00"])
 
 
+def test_the_moment_before_a_run_is_made_costs_no_read_for_each_report(monkeypatch):
+    world = World([row(f"r{number}") for number in range(100)], SOURCES).until("08:59")
+    world.airflow.scheduler_is_up = False
+    read, get = [], world.store.get
+    monkeypatch.setattr(world.store, "get", lambda key: read.append(key) or get(key))
+    world.until("09:00:30")
+    assert 0 < len(read) < 30
+
+
 def test_a_shop_with_five_late_sources():
     sources = {f"s{number}": {} for number in range(6)}
     rows = [
