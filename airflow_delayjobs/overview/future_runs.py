@@ -6,14 +6,16 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
-from datetime import datetime, timedelta, tzinfo
+from datetime import timedelta
+from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from airflow.timetables.base import DagRunInfo, DataInterval
 from airflow.timetables.simple import AssetTriggeredTimetable, ContinuousTimetable
 from airflow.timetables.trigger import CronTriggerTimetable
 
-from airflow_delayjobs.overview.jobs import DAY, RefusedError, Span, day_span
+from airflow_delayjobs.overview.cron_days import CronDays
+from airflow_delayjobs.overview.jobs import DAY, RefusedError, Span
 from airflow_delayjobs.overview.run_counts import runs_at_least
 from airflow_delayjobs.overview.stored_dags import Outline, StoredDag
 from airflow_delayjobs.overview.stored_runs import last_automated_runs
@@ -131,8 +133,7 @@ class _Walk:
         latest = self.restriction.latest
         self.stop = min(self.high, latest.timestamp()) if latest else self.high
         is_cron = type(outline.clock) is CronTriggerTimetable
-        daily = is_cron and outline.clock.serialize()["expression"].split()[2:] == ["*"] * 3
-        self.cron_days = _CronDays(outline.zone, self.stop, daily) if is_cron else None
+        self.cron = outline.clock.serialize()["expression"] if is_cron else None
         parts = (outline.timetable, outline.clock)
         self.third_party = not all(type(part).__module__.startswith(_KNOWN_TO_ANSWER) for part in parts)
 
@@ -167,6 +168,7 @@ class _Walk:
         latest = restriction.latest
         if info is None or _is_after(info, latest):
             return Future([], "No next run", exhausted=True, has_run=last_run is not None)
+        cron = CronDays(self.cron, self.outline.zone, self.stop) if self.cron else None
         previous: tuple[float, Any] = (-float("inf"), None)
         while info and (due := info.run_after.timestamp()) < self.high and not _is_after(info, latest):
             if due < previous[0] or info == previous[1]:
@@ -178,8 +180,8 @@ class _Walk:
             gap, previous = due - previous[0], (due, info)
             if due >= self.low:
                 self.starts.append(due)
-                if self.cron_days and (rest := self.cron_days.rest_of_day(self.starts)):
-                    self.starts += rest[: MAX_RUNS_PER_DAG - len(self.starts)]
+                if cron and (rest := list(islice(cron.after(due), MAX_RUNS_PER_DAG - len(self.starts)))):
+                    self.starts += rest
                     info = _moved(info, timedelta(seconds=self.starts[-1] - due))
             elif self.steps == _STEPS_BEFORE_A_JUMP and gap:
                 info = _moved(info, timedelta(seconds=max((self.low - due) // gap - 1, 0) * gap))
@@ -188,41 +190,6 @@ class _Walk:
             allow(left)
             info = ask(last_dagrun_info=info, restriction=on_time if due > self.now else restriction)
         return Future(self.starts)
-
-
-class _CronDays:
-    """Airflow's cron is slow to ask, and has the same times on each day that it runs: ask for one day."""
-
-    def __init__(self, zone: tzinfo, stop: float, daily: bool) -> None:
-        self.zone, self.stop, self.daily = zone, stop, daily
-        self.midnight = self.next_midnight = 0.0
-        self.first, self.plain = 0, False
-        self.times: list[float] = []
-
-    def rest_of_day(self, starts: list[float]) -> list[float]:
-        """The later runs of the day that the last of ``starts`` begins, if they are known without asking.
-
-        For a schedule that runs every day, also those of the days up to the next clock change.
-        """
-        if (due := starts[-1]) < self.next_midnight:
-            return []
-        # The first day may have begun before the range, and a day of a clock change is like no other.
-        if not self.times and self.first and self.plain:
-            self.times = [start - self.midnight for start in starts[self.first : -1]]
-        day, self.first = datetime.fromtimestamp(due, self.zone).date(), len(starts) - 1
-        self.midnight, self.next_midnight = day_span(day, self.zone)
-        # A time that a clock change skips at the end of a day spills into the next.
-        self.plain = self.next_midnight - day_span(day - timedelta(days=1), self.zone)[0] == 2 * DAY
-        if not (self.plain and self.next_midnight <= self.stop and self.times[:1] == [due - self.midnight]):
-            return []
-        later = [self.midnight + offset for offset in self.times[1:]]
-        while self.daily and len(later) < MAX_RUNS_PER_DAG:
-            day += timedelta(days=1)
-            if not day_span(day, self.zone)[1] == self.next_midnight + DAY <= self.stop:
-                break
-            self.midnight, self.next_midnight = self.next_midnight, self.next_midnight + DAY
-            later += [self.midnight + offset for offset in self.times]
-        return later
 
 
 def _is_after(info: DagRunInfo, latest: Any) -> bool:

@@ -1,1 +1,1 @@
-"""Benchmarks. Run each as ``python -m dev.bench.NAME``; it prints its figures beside their targets."""
+"""Benchmarks. Run each as ``python -m dev.bench.NAME``; docs/performance.md has the figures."""

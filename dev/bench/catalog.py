@@ -44,5 +44,5 @@ def parse_seconds(reports):
 
 if __name__ == "__main__":
     small, large = parse_seconds(300), parse_seconds(3000)
-    print(f"Parsing a catalog of 300 reports: {small:.2f} s (target: under 1 s)")
-    print(f"Parsing a catalog of 3,000: {large:.2f} s, {large / small:.1f} times that (target: about 10)")
+    print(f"Parsing a catalog of 300 reports: {small:.2f} s")
+    print(f"Parsing a catalog of 3,000: {large:.2f} s, {large / small:.1f} times that")

@@ -11,13 +11,13 @@ import tempfile
 import time
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
+from statistics import median
 
 from dev import postgres
 from dev.local_airflow import LocalAirflow
 
 SIZES = (100, 1000)
 RUNS_EACH = 100
-TARGET_SECONDS = 1
 REPEATS = 3
 
 
@@ -105,6 +105,25 @@ def measure():
     print(json.dumps(figures))
 
 
+def measure_reading():
+    """What any forecast must ask of Airflow: each DAG's timetable, and the times of its latest 30 runs."""
+    from airflow import plugins_manager, settings
+    from airflow.models import DagRun
+    from airflow.models.serialized_dag import SerializedDagModel
+    from airflow.serialization.decoders import decode_timetable
+    from sqlalchemy import func, orm, select
+
+    orm.configure_mappers()
+    plugins_manager.get_timetables_plugins()
+    began, session = time.perf_counter(), settings.Session()
+    for dag in session.scalars(select(SerializedDagModel).execution_options(yield_per=100)):
+        decode_timetable(dag.data["dag"]["timetable"])
+    place = func.row_number().over(partition_by=DagRun.dag_id, order_by=DagRun.run_after.desc())
+    runs = select(DagRun.dag_id, DagRun.start_date, DagRun.end_date, place.label("place")).subquery()
+    session.execute(select(runs).where(runs.c.place <= 30)).all()
+    print(time.perf_counter() - began)
+
+
 def main():
     with ExitStack() as stack:
         home, cluster, database = stack.enter_context(tempfile.TemporaryDirectory()), None, None
@@ -120,30 +139,27 @@ def main():
             return subprocess.run(command, env=airflow.env, check=True, stdout=subprocess.PIPE).stdout
 
         print(
-            f"A week ahead, on {'PostgreSQL' if cluster else 'SQLite'}; the best of {REPEATS} new processes"
+            f"A week ahead, on {'PostgreSQL' if cluster else 'SQLite'}; the median of {REPEATS} new processes"
         )
-        results = []
         for first, size in zip((0, *SIZES), SIZES, strict=False):
             stage(f"fill({first}, {size})")
             if cluster:
                 cluster.execute("airflow", "VACUUM ANALYZE")
             tries = [json.loads(stage("measure()").splitlines()[-1]) for _ in range(REPEATS)]
-            best = {
-                name: min((each[name] for each in tries), key=lambda f: f["seconds"]) for name in tries[0]
+            middle = {
+                name: sorted((each[name] for each in tries), key=lambda f: f["seconds"])[REPEATS // 2]
+                for name in tries[0]
             }
-            results.append(best["forecast"])
             began = time.perf_counter()
             airflow.cli("delayjobs", "forecast", "-o", "json")
             print(
-                f"{size:,} DAGs, {size * RUNS_EACH:,} past runs, {best['forecast']['size']:,} runs forecast"
+                f"{size:,} DAGs, {size * RUNS_EACH:,} past runs, {middle['forecast']['size']:,} runs forecast"
             )
-            for name, figure in best.items():
+            for name, figure in middle.items():
                 print(f"  {name:9} {figure['seconds']:5.2f} s  {figure['queries']} queries")
             print(f"  the whole command, with Airflow's start: {time.perf_counter() - began:.1f} s")
-    small, large = results
-    print(f"Time     {large['seconds']:.2f} s (target: under {TARGET_SECONDS} s)")
-    print(f"Queries  {small['queries']}, then {large['queries']} (target: no growth)")
-    print(f"Growth   {large['seconds'] / small['seconds']:.1f} times as long (target: about 10)")
+            reading = median(float(stage("measure_reading()").splitlines()[-1]) for _ in range(REPEATS))
+            print(f"  only reading the timetables and the runs' times: {reading:.2f} s")
 
 
 if __name__ == "__main__":

@@ -108,6 +108,7 @@ def test_runs_are_the_schedulers(shop, cli, third_party, catchup):
 def test_days_of_frequent_cron_runs_are_the_schedulers_across_clock_changes(shop, cli, zone):
     crons = {"steps": "*/50 * * * *", "night": "0,30 0-3,23 * * *", "weekend": "30 2,23 * * 0,6"}
     crons |= {"daily": "30 2 * * *", "midnight": "@daily", "late": "30 23 * * *"}
+    crons |= {"seconds": "0 9 * * * 10,40", "wrapped": "50-10/5 22-4/3 * * *", "monthly": "0 6,7 1,15 * *"}
     for dag_id, cron in crons.items():
         shop.job(dag_id, sdk.CronTriggerTimetable(cron, timezone=zone), end_date=OLD.add(days=37))
     result = cli("forecast", "--days", 30)
