@@ -11,11 +11,11 @@ from datetime import timedelta
 from statistics import median
 
 from dev.bench.morning_dags import INTERVAL, READERS, SOURCES
-from dev.bench.morning_site import WINDOW, in_seconds, morning, sleep_until
+from dev.bench.morning_site import BRISK, WINDOW, in_seconds, morning, sleep_until
 from dev.support import wait_for
 
 LATE_BY = 2 * INTERVAL + 15
-START_UP = 60
+START_UP = 55
 IDLE_WINDOW = 100  # three of them hold the watcher's reading of the whole book
 
 
@@ -100,8 +100,8 @@ def sensors(reports):
 
 def timers(reports):
     """What it costs Airflow to end tasks from the triggerer, when they check nothing."""
-    ends = in_seconds(START_UP + INTERVAL + reports // 3)
-    with morning("stock_timers", reports, reports, ends=ends) as one:
+    ends = in_seconds(START_UP + INTERVAL + reports // 4)
+    with morning("stock_timers", reports, reports, ends=ends, env=BRISK) as one:
         one.begin()
         one.until("task_instance WHERE state = 'deferred'", reports)
         sleep_until(ends - timedelta(seconds=INTERVAL - 1))
@@ -111,7 +111,7 @@ def timers(reports):
 
 
 def with_mails(reports):
-    with morning("our_mails", reports, reports) as one:
+    with morning("our_mails", reports, reports, env=BRISK) as one:
         one.begin()
         one.until("xcom WHERE task_id = 'warn' AND key = 'delayjobs_notices'", reports)
         one.until("task_instance WHERE task_id = 'warn' AND state = 'deferred'", reports)
@@ -132,7 +132,7 @@ def on_time(reports=30):
 
 
 def thousand(count=1000):
-    with morning("our_thousand", count, count // 20) as one:
+    with morning("our_thousand", count, count // 20, env=BRISK) as one:
         one.begin()
         one.until("task_instance WHERE state = 'deferred'", count)
         [runner] = one.airflow.processes["triggerer"].children()
@@ -151,7 +151,8 @@ def thousand(count=1000):
 
 
 def thousand_timers(count=1000):
-    with morning("stock_thousand", count, count // 20, ends=in_seconds(START_UP + count // 4)) as one:
+    ends = in_seconds(START_UP + count // 4)
+    with morning("stock_thousand", count, count // 20, ends=ends, env=BRISK) as one:
         one.begin()
         one.until("task_instance WHERE state = 'deferred'", count)
         one.finish(count // 20)

@@ -15,6 +15,8 @@ WINDOW = 2 * INTERVAL
 QUIET = {
     f"AIRFLOW__DAG_PROCESSOR__{name}": "7200" for name in ("MIN_FILE_PROCESS_INTERVAL", "REFRESH_INTERVAL")
 }
+# Airflow often notices a task's end only at its next heartbeat. This is for when no task is measured.
+BRISK = {"AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL": "1"}
 
 
 class Morning(Deployment):
@@ -85,10 +87,11 @@ def sleep_until(moment):
 
 
 @contextlib.contextmanager
-def morning(name, reports, dags, *, due=None, ends=None, warm=False):
+def morning(name, reports, dags, *, due=None, ends=None, warm=False, env=None):
     print(f"  {name}, {reports} reports", flush=True)
     files = dag_files(name, reports, due or in_seconds(0), ends) | ({"warm_up.py": WARM_UP} if warm else {})
-    with tempfile.TemporaryDirectory(prefix="delayjobs-") as home, Morning(home, files, QUIET) as deployment:
+    env = QUIET | (env or {})
+    with tempfile.TemporaryDirectory(prefix="delayjobs-") as home, Morning(home, files, env) as deployment:
         deployment.until("serialized_dag", dags + warm)
         if warm:
             deployment.warm_up()
