@@ -71,12 +71,12 @@ def who_must_hear(
         delays = {report: fact for report, fact in new.items() if fact.kind == "delayed"}
         in_order = (endings, delays)
         if not is_mail(recipient):
-            # A report that arrives by mail does not close a chat's "delayed". And with delays first, a
-            # pager is not resolved only to go off again.
+            # A report that arrives by mail does not end the story that a chat was told. And with delays
+            # first, a pager is not resolved only to go off again.
             endings |= {
                 report: replace(fact, worth_a_notice=True)
                 for report, fact in endings.items()
-                if heard.get(report) == "delayed"
+                if report in heard
             }
             in_order = (delays, endings)
         found += [News(recipient, some) for some in in_order if any(f.worth_a_notice for f in some.values())]

@@ -61,3 +61,9 @@ def test_a_notifier_that_is_both_named_and_given_hears_once():
     both = [*parse_channels({"#ops": Pager()}).values(), channel_of(Pager())]
     world = shop(("a", "orders", "09:00", {}), readers=both).until("10:00")
     assert [mail.to.address for mail in world.mails] == ["#ops"]
+
+
+def test_a_chat_that_heard_not_coming_hears_when_a_report_that_comes_by_mail_goes_after_all():
+    world = shop(("a", "orders", "09:00", {"delivery": "email"}), readers=[channel_of(Pager())])
+    world.until("18:00").load("orders").do("clear", lambda: world.airflow.clear(lambda *_: True))
+    assert [mail.reports["a/1"] for mail in world.until("19:00").mails] == ["delayed", "not_coming", "ready"]
