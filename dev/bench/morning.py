@@ -1,6 +1,6 @@
 """``make bench-morning``: a late morning on a real deployment, ours and stock Airflow one after the other.
 
-Each measurement gets a new Airflow. The whole takes over an hour; ``--only`` runs a part.
+Each measurement gets a new Airflow. The whole takes over two hours; ``--only`` runs a part.
 """
 
 import argparse
@@ -17,6 +17,12 @@ from dev.support import wait_for
 LATE_BY = 2 * INTERVAL + 15
 START_UP = 55
 IDLE_WINDOW = 100  # three of them hold the watcher's reading of the whole book
+SENSOR_FIGURES = {
+    "queries": "Warehouse queries per interval, against deferrable SqlSensor",
+    "waiting": "CPU-s a minute while waiting",
+    "release": "CPU-s to release",
+    "latency": "Seconds from the commit to the last success",
+}
 
 
 def whole_morning(name, reports):
@@ -73,10 +79,13 @@ def idle(reports):
     row("CPU-s a minute when idle, with a desk and without", watched, alone)
 
 
-def release(name, reports):
-    with morning(name, reports, reports) as one:
+def release(name, reports, with_waiting):
+    # No worker has a part in our release.
+    with morning(name, reports, reports, env=BRISK if name == "our_sensors" else None) as one:
         one.begin()
-        figures = one.waiting(reports)
+        one.until("task_instance WHERE state = 'deferred'", reports)
+        figures = one.waiting(reports) if with_waiting else {}
+        time.sleep(10)  # the last workers and triggers settle
         checks = one.checks()
         wait_for(lambda: one.checks() > checks, "a check", interval=0.2)
         time.sleep(1)  # commit just after a check, which is the worst moment
@@ -87,15 +96,13 @@ def release(name, reports):
         return figures | {"release": one.spent(cpu), "latency": last.timestamp() - committed}
 
 
-def sensors(reports):
-    stock, ours = release("stock_sensors", reports), release("our_sensors", reports)
-    for figure, measure in {
-        "queries": "Warehouse queries per interval, against deferrable SqlSensor",
-        "waiting": "CPU-s a minute while waiting",
-        "release": "CPU-s to release",
-        "latency": "Seconds from the commit to the last success",
-    }.items():
-        row(measure, [ours[figure]], [stock[figure]])
+def sensors(reports, repeats, with_waiting):
+    pairs = [
+        [release(name, reports, with_waiting) for name in ("our_sensors", "stock_sensors")]
+        for _ in range(repeats)
+    ]
+    for figure in pairs[0][0]:
+        row(SENSOR_FIGURES[figure], *([run[figure] for run in side] for side in zip(*pairs, strict=True)))
 
 
 def timers(reports):
@@ -180,7 +187,8 @@ def main():
         "catalog": catalogs,
         "one-dag": lambda: one_dag(reports),
         "idle": lambda: idle(reports),
-        "sensors": lambda: sensors(reports),
+        "sensors": lambda: sensors(reports, 1, with_waiting=True),
+        "release": lambda: sensors(reports, arguments.repeats, with_waiting=False),
         "timers": lambda: timers(reports),
         "mails": lambda: with_mails(reports),
         "on-time": on_time,
@@ -190,7 +198,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--reports", type=int, default=300)
     parser.add_argument("--larger", type=int, default=1000, help="a second size of catalog, or 0")
-    parser.add_argument("--repeats", type=int, default=3, help="of the catalog's morning")
+    parser.add_argument("--repeats", type=int, default=3, help="of the parts catalog and release")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     arguments = parser.parse_args()
     reports = arguments.reports
