@@ -218,6 +218,7 @@ class Airflow:
             world.note(f"{name} of {run.dag_id} stands down: {verdict.why}")
         else:
             sending = SimpleNamespace(request=request, book=book, had_data=verdict.had_data, began=world.now)
+            sending.waits = {sensor: task.wait for sensor, task in one.tasks.items()}  # they may run again
             self._later(world.report_seconds(name), one, name, lambda *step: self._finish(sending, *step))
 
     def _finish(self, sending, one, name, task):

@@ -234,7 +234,7 @@ def _had_data(world, sources, sending):
     first = sending.began - FRESH if len(sources) > 1 else world.readings[0].since
     for source in sources:
         moments = [first, *(at for at, _ in world.loads[source] if first <= at <= sending.began)]
-        wait = getattr(sending.run.tasks.get(f"wait__{source}"), "wait", None)
+        wait = sending.waits.get(f"wait__{source}")
         gave_up = world.limits[source].on_timeout == "succeed" and wait and wait.phase == "gave_up"
         if not (
             gave_up or (source, day) in world.waived or any(world.has_data(source, day, at) for at in moments)

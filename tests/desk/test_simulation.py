@@ -5,8 +5,14 @@ import pytest
 from airflow_delayjobs.desk import gate, gathering, turn
 from airflow_delayjobs.desk.book import Book
 from airflow_delayjobs.desk.facts import Look
+from airflow_delayjobs.sending import loop
 from dev.simulation.__main__ import verdict
 from dev.simulation.days import faults, random_day
+
+
+@pytest.fixture(autouse=True)
+def only_the_story_is_shown(monkeypatch):
+    monkeypatch.setattr(loop.log, "disabled", True)
 
 
 def test_random_days():
