@@ -113,10 +113,7 @@ class ReportHooks:
         book = self._book = open_book(self._catalog.name)
         _enter(self._catalog.name, context, book)
         request, facts = self._request(context), SdkFacts()
-        # One that is back from a trigger is in the middle of sending.
-        verdict = self._verdict(
-            replace(request, cleared=request.cleared or is_resuming(context)), context, facts
-        )
+        verdict = self._verdict(request, context, facts)
         for source in verdict.ask_anew:
             if not self._is_still_there(source, request, book, context):
                 verdict = gate.Verdict("stand_down", f"{source} had its data, and no longer says so.")
@@ -151,6 +148,8 @@ class ReportHooks:
             dues=catalog.dues(row.timing, run.date, run.date)[str(run.date)],
             sensors={source: catalog.sensor_id(source) for source in row.sources},
             cleared=ti.try_number > 1 and ti.max_tries > (ti.task.retries or 0),  # a retry does not raise it
+            run_cleared=bool(context["dag_run"].clear_number),
+            resumed=is_resuming(context),
             new_copy=_is_copy(context) and not context["task_state_store"].get(_COPY_KEY),
             follows_sensors=ti.task.trigger_rule == "all_success",
             pinned=bool(getattr(getattr(ti, "bundle_instance", None), "version", None)),
@@ -166,7 +165,7 @@ class ReportHooks:
                 return self._verdict(replace(request, doubted_since=doubt.since), context, facts)
             context["task_state_store"].set(_DOUBT_KEY, Doubt(request.terms, now()).to_stored())
             return verdict
-        return gate.by_sensors(request, facts, now())
+        return gate.without_the_book(request, facts, now())
 
     def _is_still_there(self, source: str, request: gate.Request, book: Book, context: Any) -> bool:
         """The reports that one landing releases start together, and one of them asks for all."""

@@ -33,6 +33,8 @@ class Request:
     :param dues: Its DAG's due times on the run date.
     :param sensors: Each source's task id.
     :param cleared: Someone cleared the task after it had run.
+    :param run_cleared: Someone cleared a task of its run, which Airflow then counts as started anew.
+    :param resumed: It is back from a trigger, in the middle of sending.
     :param new_copy: It is one copy of a mapped task, and has not sent its part. Nothing else may send twice
         in one run: Airflow runs a task anew that has left its DAG and come back.
     :param doubted_since: When an earlier start of this task first saw these terms, and waited.
@@ -46,6 +48,8 @@ class Request:
     dues: list[datetime]
     sensors: Mapping[str, str]
     cleared: bool = False
+    run_cleared: bool = False
+    resumed: bool = False
     new_copy: bool = False
     doubted_since: datetime | None = None
     follows_sensors: bool = True
@@ -62,6 +66,10 @@ class Request:
     @property
     def claim(self) -> Claim:
         return Claim(*self.run_id, self.terms.task_id)
+
+    def has_stood(self, now: datetime) -> bool:
+        """Whether the task has itself seen its terms stand for as long as an edit must."""
+        return self.doubted_since is not None and now >= self.doubted_since + SETTLING
 
 
 @dataclass(frozen=True)
@@ -105,12 +113,14 @@ def ask_to_send(request: Request, book: Book, facts: Facts, now: datetime) -> Ve
 
 
 def may_send(request: Request, book: Book, facts: Facts, now: datetime) -> Verdict:
-    if request.cleared:
-        return Verdict("send", had_data=by_sensors(request, facts, now).had_data)
-    if is_manual(request.run):
-        return by_sensors(request, facts, now)
+    if request.resumed:
+        return without_the_book(request, facts, now)
     page = book.get(RowPage, page_of(request.code))
     known = page.rows.get(request.code) if page else None
+    if request.cleared or is_manual(request.run):
+        if known and _has_just_lost_a_source(request, known, now):
+            return Verdict("wait", "Its row has just lost a source, and an edit counts after two minutes.")
+        return without_the_book(request, facts, now)
     if known and _is_outdated(request, known):
         if (known := known.settled(now)).in_doubt:
             return Verdict("wait", "Its row has just been edited, and an edit counts after two minutes.")
@@ -135,17 +145,29 @@ def may_send(request: Request, book: Book, facts: Facts, now: datetime) -> Verdi
     return (verdict.action == "send" and _against_rivals(request, known, book, facts)) or verdict
 
 
+def without_the_book(request: Request, facts: Facts, now: datetime) -> Verdict:
+    verdict = by_sensors(request, facts, now)
+    return Verdict("send", had_data=verdict.had_data) if request.cleared or request.resumed else verdict
+
+
 def _is_outdated(request: Request, known: KnownRow) -> bool:
     """Whether the book knows of an edit that this worker may not see."""
     edit = known.edit if known.in_doubt else None
     latest = (edit.row.terms, edit.standing) if edit else (known.row.terms, known.standing)
     seen_at = edit.seen_at if edit else known.changed_at
-    return latest != (request.terms, "good") and seen_at is not None and seen_at > request.run.started
+    read_at = request.run.due if request.pinned and request.run_cleared else request.run.started
+    return latest != (request.terms, "good") and seen_at is not None and seen_at > read_at
+
+
+def _has_just_lost_a_source(request: Request, known: KnownRow, now: datetime) -> bool:
+    """A person asked for the report, but not for it to go by a list that was cut short."""
+    lost = set(known.settled(now).row.terms.sources) - set(request.terms.sources)
+    return bool(lost) and not request.has_stood(now)
 
 
 def _is_fresh_edit(request: Request, known: KnownRow | None, book: Book, now: datetime) -> bool:
     """A paused desk settles no edit, so a task also trusts terms that it has itself seen stand."""
-    if request.doubted_since and now >= request.doubted_since + SETTLING:
+    if request.has_stood(now):
         return False
     if request.pinned:  # it cannot see an edit, so it gives the desk a moment to take one in
         parsed, head = book.get(Parsed), book.get(Head)

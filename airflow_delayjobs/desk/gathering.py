@@ -16,6 +16,8 @@ GATHERING = timedelta(seconds=30)
 SLOWEST_FIRST_CHECK = timedelta(minutes=2)
 SLOWEST_REPORT = timedelta(minutes=5) - GATHERING
 """The rest of the five minutes is for waking the desk."""
+NOT_COMING_TO_SOME = "not_coming_to_some"
+"""Only those who were waiting hear of a report that is taken away. If it comes back and fails, all must."""
 
 
 def gather_delays(decision: Decision, facts: Facts) -> None:
@@ -77,7 +79,7 @@ def gather_endings(decision: Decision, head: Head) -> None:
     for today in decision.days:
         for key, (owed, status) in today.statuses.items():
             announced = bool(owed.record and owed.record.announced)
-            if (fact := _ending(owed, status, today)) and fact.kind != (owed.record and owed.record.said):
+            if (fact := _ending(owed, status, today)) and not _was_said(fact, owed, status):
                 endings.append((today, key, fact, announced))
                 today.is_open = True
             elif status.state == "released" or _is_landing(status, today, decision.now):
@@ -95,6 +97,21 @@ def gather_endings(decision: Decision, head: Head) -> None:
             was_held = status.state in ("ready", "empty") and owed.record and owed.record.late
             if was_held or status.instead or status.state in ("not_coming", "incomplete"):
                 today.for_all.add(key)
+
+
+def _was_said(fact: Fact, owed: Owed, status: Status) -> bool:
+    said = owed.record.said if owed.record else ""
+    if said == NOT_COMING_TO_SOME:
+        return fact.kind == "not_coming" and status.state != "not_coming"
+    return fact.kind == said
+
+
+def as_said(key: str, today: DayDecision) -> str:
+    """What the day's record keeps of a delivery's news."""
+    fact = today.news[key]
+    if fact.kind == "not_coming" and key not in today.for_all:
+        return NOT_COMING_TO_SOME
+    return AT_RISK if fact.reason == AT_RISK else fact.kind
 
 
 def _ending(owed: Owed, status: Status, today: DayDecision) -> Fact | None:

@@ -66,7 +66,7 @@ class Delivery:
     :param outcome: Empty while it is open. "ready" and "incomplete" never change.
     :param announced: Someone may have heard of it, and so be owed an ending.
     :param late: Its readers were to be told that it is held, so all of them get its "ready".
-    :param said: The news of it that everyone has had.
+    :param said: The news of it that has gone out, as ``gathering.as_said`` names it.
     """
 
     code: str

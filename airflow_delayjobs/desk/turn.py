@@ -10,6 +10,7 @@ from airflow_delayjobs.desk import incidents
 from airflow_delayjobs.desk.book import KEPT, Book
 from airflow_delayjobs.desk.decision import DayDecision, Decision
 from airflow_delayjobs.desk.facts import MAKE_UP, Facts
+from airflow_delayjobs.desk.gathering import as_said
 from airflow_delayjobs.desk.outside import Outside
 from airflow_delayjobs.desk.plan import KnownRow, Plan, take_in
 from airflow_delayjobs.desk.records import (
@@ -27,7 +28,6 @@ from airflow_delayjobs.desk.rule import decide
 from airflow_delayjobs.desk.status import SENT, Owed
 from airflow_delayjobs.desk.telling import Telling, update_key
 from airflow_delayjobs.desk.upgrade import adopt_earlier_runs
-from airflow_delayjobs.notices.wording import AT_RISK
 from airflow_delayjobs.sending.loop import retry_at
 
 AHEAD = timedelta(days=40)
@@ -174,7 +174,7 @@ class Turn:
             self.given_up += [one for one in new if one.final]
             pending = {about for one in new if not one.final for about in one.about}
             stuck |= bool(pending)
-            said = {key: AT_RISK if f.reason == AT_RISK else f.kind for key, f in today.news.items()}
+            said = {key: as_said(key, today) for key in today.news}
             deliveries = {k: replace(record.deliveries[k], said=said[k]) for k in said if k not in pending}
             sources = {
                 source: replace(record.incidents[source], said=fact.kind)

@@ -24,6 +24,8 @@ def main(days=10_000, first=0):
     began = time.monotonic()
     with ProcessPoolExecutor() as pool:
         bad = list(filter(None, pool.map(verdict, range(first, first + days), chunksize=20)))
+    if days == 1 and not bad:
+        print(*random_day(first).story, sep="\n")
     for number, story in enumerate(bad):
         print(story if number == 0 else story.partition("\n")[0])
     print(f"{days - len(bad)} of {days} days were right, in {time.monotonic() - began:.0f} s.")

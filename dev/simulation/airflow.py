@@ -202,6 +202,7 @@ class Airflow:
             dues=reading.plan.dues[terms.schedule][str(run.date)],
             sensors={source: catalog.sensor_id(source) for source in row.sources},
             cleared=task.cleared,
+            run_cleared=one.cleared,
             doubted_since=task.doubt[1] if task.doubt and task.doubt[0] == terms else None,
             pinned=self.versioned,
         )

@@ -316,3 +316,25 @@ def test_no_false_alarm_when_an_edit_takes_away_the_sensor_that_saw_the_load():
     world.until("09:00:19").desk.pause(True)
     world.load("orders").until("09:00:45").edit("a", 0, at="08:00").until("09:00:50").desk.pause(False)
     assert (len(world.until("12:00").sent("a")), world.inbox("oncall")) == (1, [])
+
+
+def test_a_report_that_was_taken_away_unheard_and_then_comes_back_and_fails_is_not_coming():
+    rows = [row("a", at="07:00"), row("b", recipients=BOB)]
+    world = World(rows, SOURCES).until("07:30").load("orders").until("08:00").edit("b").until("09:30")
+    world.broken.add("b")
+    assert world.write(rows).until("23:00").heard("bob") == [{"b": "not_coming"}]
+
+
+def test_a_manual_run_does_not_go_by_a_list_that_was_cut_short():
+    rows = [row("a", ["orders", "ledger"], "23:00")]
+    world = World(rows, SOURCES).load("orders").until("09:00")
+    world.do("run", lambda: world.airflow.start_run("shop_2300_daily", "manual__1", "manual", world.now))
+    world.until("10:00").write([row("a", "orders", "23:00")], lasting=False).until("10:01").write(rows)
+    assert world.until("11:00").load("ledger").until("12:00").sent("a") in (["11:00"], ["11:01"])
+
+
+def test_a_cleared_run_on_an_old_bundle_version_waits_for_a_source_that_its_row_has_gained():
+    world = World([row("a")], {"orders": {"until": "10:00"}, "ledger": {}}, versioned=True).until("10:30")
+    world.edit("a", source=["orders", "ledger"]).until("11:00").load("orders")
+    world.do("clear", lambda: world.airflow.clear(lambda _, state: "failed" in (state or "")))
+    assert world.until("12:00").sent("a") == []
