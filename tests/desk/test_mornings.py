@@ -1,11 +1,13 @@
 """What readers and owners hear, in simulated time."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
 from airflow_delayjobs import Report
 from airflow_delayjobs.common.runs import Run
+from airflow_delayjobs.desk import gate
 from airflow_delayjobs.desk.book import Book
 from airflow_delayjobs.desk.facts import RunId
 from airflow_delayjobs.desk.records import Announcement, Bell, DayRecord, Head, Landings, SentReport
@@ -338,3 +340,14 @@ def test_a_cleared_run_on_an_old_bundle_version_waits_for_a_source_that_its_row_
     world.edit("a", source=["orders", "ledger"]).until("11:00").load("orders")
     world.do("clear", lambda: world.airflow.clear(lambda _, state: "failed" in (state or "")))
     assert world.until("12:00").sent("a") == []
+
+
+@pytest.mark.parametrize(
+    ("how", "action"), [({}, "stand_down"), ({"cleared": True}, "send"), ({"resumed": True}, "send")]
+)
+def test_without_the_book_only_a_report_that_was_asked_for_or_has_begun_goes_without_its_data(how, action):
+    world = World([row("a")], {"orders": {"until": "10:00"}}).load("orders").until("09:05")
+    [sent] = world.sendings
+    sent.run.tasks["wait__orders"] = Task("failed")
+    verdict = gate.without_the_book(replace(sent.request, **how), world.airflow, world.now)
+    assert (verdict.action, verdict.had_data) == (action, False)
