@@ -20,6 +20,7 @@ class CronDays:
         minutes, hours = fields[:2]
         seconds = fields[5] if fields[5:] else [0]
         self._zone, self._stop = zone, stop
+        self.first_left_out: float | None = None
         self._daily = all("*" in days for days in (*fields[2:5], *fields[6:]))
         self._times = sorted(
             hour * 3600 + minute * 60 + second
@@ -39,6 +40,7 @@ class CronDays:
         while day_span(day, self._zone) == (midnight, midnight + DAY):
             for offset in self._times[place:]:
                 if midnight + offset >= self._stop:
+                    self.first_left_out = midnight + offset
                     return
                 yield midnight + offset
             if not self._daily:

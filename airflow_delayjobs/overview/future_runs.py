@@ -183,6 +183,8 @@ class _Walk:
                 if cron and (rest := list(islice(cron.after(due), MAX_RUNS_PER_DAG - len(self.starts)))):
                     self.starts += rest
                     info = _moved(info, timedelta(seconds=self.starts[-1] - due))
+                if cron and (cron.first_left_out or 0) >= self.high:
+                    break
             elif self.steps == _STEPS_BEFORE_A_JUMP and gap:
                 info = _moved(info, timedelta(seconds=max((self.low - due) // gap - 1, 0) * gap))
             if (left := deadline + self.steps * _SECONDS_PER_RUN - time.monotonic()) <= 0:

@@ -16,6 +16,7 @@ def clock_of(seconds: int) -> time:
     return time(seconds // 3600, seconds // 60 % 60, seconds % 60)
 
 
+@lru_cache(maxsize=64)  # a search for the next run goes over the days of the last one again
 def instant(day: date, seconds: int, zone: tzinfo) -> int:
     return int(to_instant(day, clock_of(seconds), zone).timestamp())
 

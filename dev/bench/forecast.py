@@ -4,12 +4,13 @@ Of every 100 DAGs, 60 are reports with a sensor and both mail tasks, 38 are dail
 hourly, all at their own times. The thousandth runs every minute. Each has 100 past runs.
 """
 
+import io
 import json
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stdout
 from datetime import UTC, datetime, timedelta
 from statistics import median
 
@@ -79,9 +80,11 @@ def fill(first, last):
 def measure():
     """In a new process, so the first figure has nothing cached. Airflow's own start is not counted."""
     from airflow import plugins_manager, settings
+    from airflow.cli.cli_parser import get_parser
     from sqlalchemy import event, orm
 
-    from airflow_delayjobs.overview import exports, lateness, page
+    from airflow_delayjobs.cli import commands
+    from airflow_delayjobs.overview import lateness, page
     from airflow_delayjobs.overview.forecast import forecast
 
     orm.configure_mappers()
@@ -90,17 +93,27 @@ def measure():
     week = (now.timestamp(), now.timestamp() + 7 * 86_400)
     event.listen(settings.engine, "before_cursor_execute", lambda *_: queries.append(1))
 
+    arguments = get_parser().parse_args(["delayjobs", "forecast", "-o", "json"])
+
+    def command():
+        with redirect_stdout(io.StringIO()) as output:
+            commands.forecast(arguments)
+        return output.getvalue()
+
     def timed(work):
         queries.clear()
         began = time.perf_counter()
-        result = work()
-        json.dumps(result, default=str)
-        return {"seconds": time.perf_counter() - began, "queries": len(queries), "size": len(result)}
+        text = work()
+        return {
+            "seconds": time.perf_counter() - began,
+            "queries": len(queries),
+            "size": len(json.loads(text)),
+        }
 
     figures = {
-        "forecast": timed(lambda: [row._asdict() for row in exports.rows(forecast(*week, now), UTC)]),
-        "timeline": timed(lambda: page.timeline_data(forecast(*week, now), week, now)),
-        "lateness": timed(lambda: lateness.lateness(None, 30, now)),
+        "forecast": timed(command),
+        "timeline": timed(lambda: json.dumps(page.timeline_data(forecast(*week, now), week, now))),
+        "lateness": timed(lambda: json.dumps(lateness.lateness(None, 30, now), default=str)),
     }
     print(json.dumps(figures))
 

@@ -49,7 +49,7 @@ def whole_morning(name, reports):
         return one.spent(cpu), max(delays) - missed.timestamp() if ours else None
 
 
-def catalog(reports, repeats):
+def catalog(reports, larger, repeats):
     pairs = [
         (*whole_morning("our_catalog", reports), whole_morning("stock_assets", reports)[0])
         for _ in range(repeats)
@@ -57,11 +57,20 @@ def catalog(reports, repeats):
     ours, notices, stock = zip(*pairs, strict=True)
     row("CPU-s for a catalog's late morning, against sensors and Assets", ours, stock)
     row("Seconds from the first miss to the last reader's notice", notices)
-    return ours
+    grown("our_catalog", ours, larger, repeats)
 
 
-def one_dag(reports):
-    row("CPU-s for the same tasks in one stock DAG", [whole_morning("stock_one_dag", reports)[0]])
+def one_dag(name, reports, larger):
+    """What Airflow takes for a catalog's shape: its tasks in one DAG, with none of our code."""
+    spent = [whole_morning(name, reports)[0]]
+    row("CPU-s for the same morning in one stock DAG", spent)
+    grown(name, spent, larger, 1)
+
+
+def grown(name, before, larger, repeats):
+    if larger:
+        after = [whole_morning(name, larger)[0] for _ in range(repeats)]
+        row(f"CPU-s for {larger} reports, against the smaller morning", after, before)
 
 
 def idle(reports):
@@ -96,13 +105,15 @@ def release(name, reports, with_waiting):
         return figures | {"release": one.spent(cpu), "latency": last.timestamp() - committed}
 
 
-def sensors(reports, repeats, with_waiting):
+def sensors(reports, repeats):
+    """Only the first pair measures the waiting too."""
     pairs = [
-        [release(name, reports, with_waiting) for name in ("our_sensors", "stock_sensors")]
-        for _ in range(repeats)
+        [release(name, reports, with_waiting=not repeat) for name in ("our_sensors", "stock_sensors")]
+        for repeat in range(repeats)
     ]
     for figure in pairs[0][0]:
-        row(SENSOR_FIGURES[figure], *([run[figure] for run in side] for side in zip(*pairs, strict=True)))
+        sides = ([run[figure] for run in side if figure in run] for side in zip(*pairs, strict=True))
+        row(SENSOR_FIGURES[figure], *sides)
 
 
 def timers(reports):
@@ -177,18 +188,12 @@ def row(measure, *sides):
 
 
 def main():
-    def catalogs():
-        ours = catalog(reports, arguments.repeats)
-        if arguments.larger:
-            larger = [whole_morning("our_catalog", arguments.larger)[0] for _ in range(arguments.repeats)]
-            row(f"CPU-s for {arguments.larger} reports, against {reports}", larger, ours)
-
     parts = {
-        "catalog": catalogs,
-        "one-dag": lambda: one_dag(reports),
+        "catalog": lambda: catalog(reports, arguments.larger, arguments.repeats),
+        "one-dag": lambda: one_dag("stock_one_dag", reports, arguments.larger),
+        "two-calls": lambda: one_dag("stock_two_calls", reports, 0),
         "idle": lambda: idle(reports),
-        "sensors": lambda: sensors(reports, 1, with_waiting=True),
-        "release": lambda: sensors(reports, arguments.repeats, with_waiting=False),
+        "sensors": lambda: sensors(reports, arguments.repeats),
         "timers": lambda: timers(reports),
         "mails": lambda: with_mails(reports),
         "on-time": on_time,
@@ -198,7 +203,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--reports", type=int, default=300)
     parser.add_argument("--larger", type=int, default=1000, help="a second size of catalog, or 0")
-    parser.add_argument("--repeats", type=int, default=3, help="of the parts catalog and release")
+    parser.add_argument(
+        "--repeats", type=int, default=3, help="of the part catalog, and of the sensors' release"
+    )
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     arguments = parser.parse_args()
     reports = arguments.reports

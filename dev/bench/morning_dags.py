@@ -21,6 +21,31 @@ def wanted(prefix, count):
 """
 _STOCK = "from airflow.providers.common.sql.sensors.sql import SqlSensor\n"
 _TIMER = "from airflow.providers.standard.sensors.date_time import DateTimeSensorAsync\n"
+_ONE_DAG = """
+from airflow.sdk import task
+
+only = get_parsing_context().task_id
+with DAG("reports", **ONCE):
+    if only is None or only.startswith("wait"):
+        from airflow.providers.common.sql.sensors.sql import SqlSensor
+
+        sensor = dict(deferrable=True, inlets=[Asset("book")], **WAIT)
+        waits = [SqlSensor(task_id=f"wait{{n}}", sql=SQL % n, **sensor) for n in range(5)]
+    for n in range({reports}):
+        if only is None:
+            waits[n % 5] >> task(deliver, task_id=f"report{{n}}")()
+        elif only == f"report{{n}}":
+            task(deliver, task_id=only)()
+"""
+_TWO_CALLS = """
+def deliver():
+    from airflow.sdk.execution_time.context import AssetStateStoreAccessor
+
+    book = AssetStateStoreAccessor(name="book")
+    if not book.get(only):
+        print("Sent.")
+        book.set(only, True)
+"""
 
 _BODIES = {
     "stock_sensors": _STOCK
@@ -68,21 +93,8 @@ for dag_id, n in wanted("report", {reports}):
     with DAG(dag_id, schedule=[Asset(f"source{{n % 5}}")]):
         task(deliver, task_id="report")()
 """,
-    "stock_one_dag": """
-from airflow.sdk import task
-
-only = get_parsing_context().task_id
-with DAG("reports", **ONCE):
-    if only is None or only.startswith("wait"):
-        from airflow.providers.common.sql.sensors.sql import SqlSensor
-
-        waits = [SqlSensor(task_id=f"wait{{n}}", sql=SQL % n, deferrable=True, **WAIT) for n in range(5)]
-    for n in range({reports}):
-        if only is None:
-            waits[n % 5] >> task(deliver, task_id=f"report{{n}}")()
-        elif only == f"report{{n}}":
-            task(deliver, task_id=only)()
-""",
+    "stock_one_dag": _ONE_DAG,
+    "stock_two_calls": _TWO_CALLS + _ONE_DAG,
     "our_catalog": """
 from airflow.sdk import task
 from airflow_delayjobs import Source, report_dags
