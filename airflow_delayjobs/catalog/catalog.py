@@ -33,7 +33,6 @@ class Catalog:
     """The arguments are ``report_dags``'s, checked."""
 
     name: str
-    rows: Rows
     sources: Mapping[str, Source]
     calendar: dict[str, Any]
     dag_args: dict[str, Any]

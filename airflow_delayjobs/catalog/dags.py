@@ -11,10 +11,10 @@ from typing import Any, cast
 
 from airflow.sdk import DAG, Asset, AssetWatcher, BaseOperator, get_parsing_context
 
-from airflow_delayjobs.catalog.catalog import Catalog
+from airflow_delayjobs.catalog.catalog import Catalog, Rows
 from airflow_delayjobs.catalog.hooks import ReportHooks, SensorHook, add_hooks
 from airflow_delayjobs.catalog.mail_query import being_built
-from airflow_delayjobs.catalog.reports import OWN_TASKS, BadRow, GoodRow, Report, own_task_id
+from airflow_delayjobs.catalog.reports import OWN_TASKS, BadRow, GoodRow, Report, is_code_of
 from airflow_delayjobs.catalog.tasks import BadRowsOperator, ReportOperator, StandInOperator
 from airflow_delayjobs.catalog.timing import Timing
 from airflow_delayjobs.common.text import one_line
@@ -63,18 +63,20 @@ class _BuiltOnUse(UserList[DAG]):
 
 @dataclass
 class CatalogDags:
+    """:param read: Gives the catalog's rows: all for "", and for a task's id at least those of that task."""
+
     catalog: Catalog
+    read: Callable[[str], Rows]
     _dags: dict[Timing, DAG] = field(default_factory=dict)
     _tasks: dict[str, BaseOperator] = field(default_factory=dict)
 
     def build(self) -> list[DAG]:
         """A worker parses the file anew for each report, so there the others are built only on demand."""
         asked, catalog = get_parsing_context(), self.catalog
-        code = (asked.task_id or "").casefold()
         rows = [
             (place, row)
-            for place, row in catalog.rows
-            if isinstance(row, Report) and own_task_id(str(row.code)).casefold() == code
+            for place, row in (self.read(asked.task_id) if asked.task_id else ())
+            if isinstance(row, Report) and is_code_of(asked.task_id or "", str(row.code))
         ]
         for row in catalog.check(rows)[0]:
             is_asked = (catalog.dag_id(row.timing), row.own_task_id) == (asked.dag_id, asked.task_id)
@@ -96,7 +98,7 @@ class CatalogDags:
         return bool(times) and times == sorted(times) and is_task
 
     def _build_all(self) -> list[DAG]:
-        rows, bad = self.catalog.check(self.catalog.rows)
+        rows, bad = self.catalog.check(self.read(""))
         by_timing: dict[Timing, list[GoodRow]] = defaultdict(list)
         for row in sorted(rows, key=lambda row: row.report.code):
             by_timing[row.timing].append(row)

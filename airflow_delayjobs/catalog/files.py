@@ -20,7 +20,7 @@ from airflow_delayjobs.catalog.headings import (
     likeness_to_header,
     read_headings,
 )
-from airflow_delayjobs.catalog.reports import STATES, SWITCH, Report, Unreadable, is_active
+from airflow_delayjobs.catalog.reports import STATES, SWITCH, Report, Unreadable, is_active, is_code_of
 from airflow_delayjobs.common.tables import Cell, Row, decode, read_bytes, read_table, text_lines
 from airflow_delayjobs.common.walltime import DayClock, clock_text
 
@@ -36,45 +36,70 @@ _LIST_ITEM["business_days"] = _LIST_ITEM["monthdays"]
 _NOTES = re.compile(r"notes?|comments?|remarks?|description", re.IGNORECASE)
 
 
-def read_catalog(
-    path: Path, encoding: str | None = None, columns: Mapping[str, str] | None = None
-) -> list[tuple[str, Report | str]]:
-    """Each row's place, and its report or what is wrong with it. Raises if the whole file is unusable.
+class CatalogFile:
+    """The file as it is now. Raises if the whole of it is unusable.
 
     :param columns: For a heading that is not ours, the column that it stands for, or "extra".
     """
-    given = {} if columns is None else columns
-    check_columns(given)
-    faults: dict[int, str] = {}
-    rows = read_table(path, encoding, faults)
-    header = max(rows[:50], key=lambda row: likeness_to_header(_texts(row), given), default=Row(1, []))
-    body = [row for row in rows if row.line > header.line and row.cells != header.cells]
-    try:
-        layout = read_headings(_texts(header), lambda index: list(map(_text, _under(body, index))), given)
-    except ValueError as error:
-        raise ValueError(f"{path}, {header.place}: {error}") from None
-    faults = {line: fault for line, fault in faults.items() if line > header.line}
-    if not body:
-        raise ValueError(f"{path} lists no reports below its header.")
-    numbers = any(type(cell) is int for row in body for cell in row.cells)
-    widths = _zero_padded(path, header.sheet) if numbers and zipfile.is_zipfile(path) else {}
-    # Beside 900 and 1730, a 15 may have been typed as 0015. Elsewhere it was 15.00.
-    in_hours = not any(
-        type(cell) is int and cell >= 100
-        for index, column in enumerate(layout)
-        if column.means in ("at", "by")
-        for cell in _under(body, index)
-    )
-    found = {row.line: _report(row, layout, widths, in_hours) for row in body}
-    for row in body:
-        if isinstance(found[row.line], Report) and (fault := _split_list(row, header, layout)):
-            found[row.line] = Unreadable.of(fault, _code_among(_texts(row), layout))
-    if faults:
-        lines = text_lines(decode(read_bytes(path), encoding, path), path)
-        for line, fault in faults.items():
-            cells = _cells_before_fault(lines[line - 1], lines[header.line - 1])
-            found[line] = Unreadable.of(fault, _code_among(cells, layout))
-    return [(f"{path.name}, line {line}", found[line]) for line in sorted(found)]
+
+    def __init__(
+        self, path: Path, encoding: str | None = None, columns: Mapping[str, str] | None = None
+    ) -> None:
+        given = {} if columns is None else columns
+        check_columns(given)
+        faults: dict[int, str] = {}
+        rows = read_table(path, encoding, faults)
+        header = max(rows[:50], key=lambda row: likeness_to_header(_texts(row), given), default=Row(1, []))
+        body = [row for row in rows if row.line > header.line and row.cells != header.cells]
+        try:
+            layout = read_headings(_texts(header), lambda index: list(map(_text, _under(body, index))), given)
+        except ValueError as error:
+            raise ValueError(f"{path}, {header.place}: {error}") from None
+        if not body:
+            raise ValueError(f"{path} lists no reports below its header.")
+        self._name, self._header, self._body, self._layout = path.name, header, body, layout
+        self._code_column = [column.means for column in layout].index("code")
+        numbers = any(type(cell) is int for row in body for cell in row.cells)
+        self._widths = _zero_padded(path, header.sheet) if numbers and zipfile.is_zipfile(path) else {}
+        # Beside 900 and 1730, a 15 may have been typed as 0015. Elsewhere it was 15.00.
+        self._in_hours = not any(
+            type(cell) is int and cell >= 100
+            for index, column in enumerate(layout)
+            if column.means in ("at", "by")
+            for cell in _under(body, index)
+        )
+        self._badly_quoted: dict[int, Report | str] = {}
+        if faults := {line: fault for line, fault in faults.items() if line > header.line}:
+            lines = text_lines(decode(read_bytes(path), encoding, path), path)
+            for line, fault in faults.items():
+                cells = _cells_before_fault(lines[line - 1], lines[header.line - 1])
+                self._badly_quoted[line] = Unreadable.of(fault, _code_among(cells, layout))
+
+    def rows(self, task_id: str = "") -> list[tuple[str, Report | str]]:
+        """Each row's place, and its report or what is wrong with it.
+
+        :param task_id: Lines that cannot be this task's may be left out, which saves most of the time.
+        """
+        lines = (row for row in self._body if not task_id or is_code_of(task_id, self._code(row)))
+        found = {row.line: self._read(row) for row in lines} | self._badly_quoted
+        return [(f"{self._name}, line {line}", found[line]) for line in sorted(found)]
+
+    def _code(self, row: Row) -> str:
+        return _text_under(row, self._code_column, self._widths)
+
+    def _read(self, row: Row) -> Report | str:
+        report = _report(row, self._layout, self._widths, self._in_hours)
+        if isinstance(report, Report) and (fault := _split_list(row, self._header, self._layout)):
+            return Unreadable.of(fault, _code_among(_texts(row), self._layout))
+        return report
+
+
+def _cell_under(row: Row, index: int) -> Cell:
+    return row.cells[index] if index < len(row.cells) else ""
+
+
+def _text_under(row: Row, index: int, widths: Mapping[tuple[int, int], int]) -> str:
+    return _text(_cell_under(row, index)).zfill(widths.get((row.line, index), 0))
 
 
 def _texts(row: Row) -> list[str]:
@@ -96,9 +121,7 @@ def _report(
     known: dict[str, Any] = dict.fromkeys(REQUIRED, "")
     extra, ticks, frequencies = {}, {}, {}
     for index, (heading, means, in_extra) in enumerate(layout):
-        cell = row.cells[index] if index < len(row.cells) else ""
-        width = widths.get((row.line, index), 0)
-        text = _text(cell).zfill(width)
+        text = _text_under(row, index, widths)
         if in_extra:
             extra[heading] = text
         if means in WEEKDAYS:
@@ -113,7 +136,8 @@ def _report(
         elif means == "recipients" and means in known:
             known[means] += f"; {text}"
         elif means in ("at", "by"):
-            known[means] = _time_text(text if width > 2 else cell, in_hours)
+            padded = widths.get((row.line, index), 0) > 2
+            known[means] = _time_text(text if padded else _cell_under(row, index), in_hours)
         else:
             known[means] = text
     report = Report(**known, extra=extra)

@@ -11,9 +11,9 @@ from typing import Any
 from airflow.sdk import DAG, BaseNotifier, BaseOperator
 from airflow.sdk.configuration import conf
 
-from airflow_delayjobs.catalog.catalog import Catalog
+from airflow_delayjobs.catalog.catalog import Catalog, Rows
 from airflow_delayjobs.catalog.dags import CatalogDags
-from airflow_delayjobs.catalog.files import read_catalog
+from airflow_delayjobs.catalog.files import CatalogFile
 from airflow_delayjobs.catalog.reports import MAX_REPORTS, Report
 from airflow_delayjobs.catalog.sources import Source
 from airflow_delayjobs.catalog.timing import slug
@@ -104,18 +104,18 @@ def report_dags(
         raise ValueError("The parameters of recipients must be a dict, so that code can be added to them.")
 
     path = from_dag_folder(reports) if isinstance(reports, str | PathLike) else None
-    rows = read_catalog(path, encoding, columns) if path else _listed(reports)
-    if len(rows) > MAX_REPORTS:
-        raise ValueError(f"The catalog has {len(rows):,} rows, and the limit is {MAX_REPORTS:,}. Split it.")
-    if not (run or operator) and any(isinstance(row, Report) and not row.dag_id for _, row in rows):
-        raise ValueError("Give either run=, a function of (report, run_date), or operator=.")
-    if not sources and any(isinstance(row, Report) and row.source for _, row in rows):
-        raise ValueError("sources must map the names that the rows use to Source(...).")
+    file = CatalogFile(path, encoding, columns) if path else None
+    listed = [] if file else _listed(reports)
+
+    def read(task_id: str) -> Rows:
+        rows = file.rows(task_id) if file else listed
+        _check_needs(rows, can_run=bool(run or operator), has_sources=bool(sources))
+        return rows
+
     if not isinstance(contact, str | None):
         raise ValueError(f"contact={contact!r} must be a text, such as 'the BI desk, bi@example.com'.")
     catalog = Catalog(
         name=name or _default_name(path),
-        rows=rows,
         sources=sources,
         calendar={"timezone": timezone, "holidays": holidays, "on_holiday": on_holiday},
         # A deployment's own defaults could pause a changed row, or queue today behind yesterday.
@@ -137,7 +137,16 @@ def report_dags(
         language=parse_language(language),
         templates=Templates(_templates(subject, "subject"), _templates(body, "body")),
     )
-    return CatalogDags(catalog).build()
+    return CatalogDags(catalog, read).build()
+
+
+def _check_needs(rows: Rows, can_run: bool, has_sources: bool) -> None:
+    if len(rows) > MAX_REPORTS:
+        raise ValueError(f"The catalog has {len(rows):,} rows, and the limit is {MAX_REPORTS:,}. Split it.")
+    if not can_run and any(isinstance(row, Report) and not row.dag_id for _, row in rows):
+        raise ValueError("Give either run=, a function of (report, run_date), or operator=.")
+    if not has_sources and any(isinstance(row, Report) and row.source for _, row in rows):
+        raise ValueError("sources must map the names that the rows use to Source(...).")
 
 
 def _templates(given: Any, argument: str) -> dict[str, str]:

@@ -141,6 +141,11 @@ def own_task_id(code: str) -> str:
     return f"{stem}_{hashlib.sha256(one_line(code).casefold().encode()).hexdigest()[:8]}"
 
 
+def is_code_of(task_id: str, code: str) -> bool:
+    """Codes that differ only in case are the same."""
+    return own_task_id(code).casefold() == task_id.casefold()
+
+
 def check_reports(
     rows: Iterable[tuple[str, Report | str]],
     sources: Collection[str],

@@ -39,7 +39,6 @@ class Reading:
         rows = [(f"line {number}", report) for number, report in enumerate(reports, 2)]
         catalog = self.catalog = Catalog(
             "shop",
-            rows,
             world.sources,
             calendar,
             {"end_date": world.last_due},

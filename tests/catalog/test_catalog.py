@@ -97,7 +97,7 @@ def test_files_as_people_save_them(build, text, encoding):
     assert dags["dag_reports_0900_mon-fri"].get_task("0042").task_display_name == "Ventes {{ été }}"
 
 
-def test_excel_times_and_leading_zeros(build, dag_files):
+def test_excel_times_and_leading_zeros(build, dag_files, monkeypatch):
     with xlsxwriter.Workbook(dag_files.folder / "reports.xlsx") as book:
         book.add_worksheet("Empty")
         sheet, clock = book.add_worksheet("Reports"), book.add_format({"num_format": "h:mm AM/PM"})
@@ -114,6 +114,9 @@ def test_excel_times_and_leading_zeros(build, dag_files):
         "8",
         "0042",
     }
+    monkeypatch.setenv("_AIRFLOW_PARSING_CONTEXT_DAG_ID", "dag_reports_0900_daily")
+    monkeypatch.setenv("_AIRFLOW_PARSING_CONTEXT_TASK_ID", "0042")
+    assert shape(build(None, name="reports.xlsx")) == {"dag_reports_0900_daily": {"0042": set()}}
 
 
 def test_bad_rows_are_listed_and_stop_no_other(build):

@@ -6,7 +6,7 @@ from datetime import time
 import pytest
 import xlsxwriter
 
-from airflow_delayjobs.catalog.files import read_catalog
+from airflow_delayjobs.catalog.files import CatalogFile
 from airflow_delayjobs.catalog.reports import check_reports
 
 
@@ -14,7 +14,7 @@ from airflow_delayjobs.catalog.reports import check_reports
 def read(tmp_path):
     def read(text, columns=None):
         (tmp_path / "list.csv").write_text(text, encoding="utf-8")
-        return read_catalog(tmp_path / "list.csv", columns=columns)
+        return CatalogFile(tmp_path / "list.csv", columns=columns).rows()
 
     return read
 
@@ -165,7 +165,7 @@ def test_times_that_excel_made_numbers_of(tmp_path, times, read_as):
         for line, at in enumerate(times, 1):
             sheet.write_row(line, 0, [line, "A", "sales", at, "", 15])
             sheet.write_number(line, 4, 26 / 24, book.add_format({"num_format": "[h]:mm"}))
-    rows, [bad] = check_reports(read_catalog(tmp_path / "list.xlsx"), ["sales"], None)
+    rows, [bad] = check_reports(CatalogFile(tmp_path / "list.xlsx").rows(), ["sales"], None)
     assert [row.timing.id for row in rows] == [f"{at}_day_15" for at in read_as]
     assert {(row.promised[0].days, row.promised[0].clock) for row in rows} == {(1, time(2))}
     assert f"at='{times[-1]}' is not a time" in bad.problem

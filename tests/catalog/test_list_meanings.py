@@ -5,7 +5,7 @@ import json
 import pytest
 import xlsxwriter
 
-from airflow_delayjobs.catalog.files import read_catalog
+from airflow_delayjobs.catalog.files import CatalogFile
 from airflow_delayjobs.catalog.reports import check_reports
 
 
@@ -14,7 +14,7 @@ def load(tmp_path):
     def load(headings, *lines, columns=None):
         rows = [f"{code},A,sales,{line}" for code, line in enumerate(lines)]
         (tmp_path / "l.csv").write_text("\n".join([f"code,name,source,{headings}", *rows]), encoding="utf-8")
-        return check_reports(read_catalog(tmp_path / "l.csv", "utf-8", columns), ["sales"], None)
+        return check_reports(CatalogFile(tmp_path / "l.csv", "utf-8", columns).rows(), ["sales"], None)
 
     return load
 
@@ -36,7 +36,7 @@ def test_a_merged_cell_counts_in_each_row(tmp_path):
             sheet.write_row(line, 0, [line, "A", "sales", "07:00"])
         sheet.merge_range("E3:E4", "Mon")
         sheet.merge_range("F4:F9", "ann@example.com")
-    rows, bad = check_reports(read_catalog(tmp_path / "l.xlsx"), ["sales"], None)
+    rows, bad = check_reports(CatalogFile(tmp_path / "l.xlsx").rows(), ["sales"], None)
     assert [(row.timing.id, len(row.people)) for row in rows] == [
         ("0700_mon", 0),
         ("0700_mon", 1),
@@ -138,5 +138,5 @@ def test_a_space_after_every_comma_splits_no_list(tmp_path):
     (tmp_path / "l.csv").write_text(
         'code, name, source, at, by, days\n1, A, sales, 07:00, 08:00,"Mon, Thu"', encoding="utf-8"
     )
-    [row], bad = check_reports(read_catalog(tmp_path / "l.csv"), ["sales"], None)
+    [row], bad = check_reports(CatalogFile(tmp_path / "l.csv").rows(), ["sales"], None)
     assert (row.timing.id, bad) == ("0700_mon_thu", [])
