@@ -5,6 +5,7 @@ That is most of what a report's task costs beyond a bare one. In a triggerer, an
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
@@ -32,3 +33,5 @@ def preload(command: Sequence[str]) -> None:
     prepare_records()
     if parses_dags:
         decode(b"code,name,source,at,recipients\n" * 10, None, Path())  # chardet loads its models
+    else:  # Airflow does this itself in the others. A collection of all that is loaded pauses every trigger.
+        gc.freeze()

@@ -29,3 +29,8 @@ WATCHED = {"chardet", "airflow_delayjobs.catalog.report_dags", "airflow_delayjob
 def test_only_services_load_ahead_and_no_listener_is_added(command, loaded):
     output = subprocess.check_output([sys.executable, "-c", SCRIPT, *command.split()], text=True)
     assert WATCHED.intersection(json.loads(output.splitlines()[-1])) == loaded
+
+
+def test_a_triggerers_collections_pass_over_what_it_has_loaded():
+    script = f"{SCRIPT}import gc; print(gc.get_freeze_count() > len(gc.get_objects()))"
+    assert subprocess.check_output([sys.executable, "-c", script, "triggerer"], text=True).endswith("True\n")
