@@ -31,6 +31,7 @@ test-upgrade: $(READY)  ## The last release, replaced by this one in the middle 
 test-celery: $(READY)  ## A late morning on two Celery workers; needs PostgreSQL and redis-server
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)-celery
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(VENV)-celery -c constraints.txt -e '.[dev,dev-celery]'
+	@echo "The morning runs in real time, and prints nothing for about four minutes."
 	$(VENV)-celery/bin/pytest tests/faults/test_celery.py
 
 simulate: $(READY)  ## Ten thousand random days of a catalog, in simulated time

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
-from airflow_delayjobs.overview import stored_runs
+from airflow_delayjobs.overview import past_runs
 from airflow_delayjobs.overview.catalogs import EVERYTHING, Access, StoredCatalog, stored_catalogs
 from airflow_delayjobs.overview.future_runs import Future, futures
 from airflow_delayjobs.overview.jobs import DAY, Job, check_range, day_span, estimates, expected_end
@@ -47,7 +47,7 @@ def forecast(
             if access.has_dag(dag_id) and not dag.model.is_stale and (paused or not dag.model.is_paused)
         }
         asked = (session, dags, by_param, moment, access.statuses)
-        successes = stored_runs.recent_successes(*asked) if access.runs else {}
+        successes = past_runs.recent_successes(*asked) if access.runs else {}
         usual = {dag_id: estimates(runs) for dag_id, runs in successes.items()}
         lengths = (one.median for some in usual.values() for one in some.values())
         reach = min(max(lengths, default=0), _LONGEST_REACH) if reaching_in else 0
@@ -57,7 +57,7 @@ def forecast(
         _add_watched_reports(jobs, catalogs)
         if not access.runs:
             return jobs
-        past = stored_runs.runs_between(*asked, (first, end))
+        past = past_runs.runs_between(*asked, (first, end))
         landings = landings_by_run(session, dags, catalogs, now) if access.statuses else {}
     for job in jobs:
         job.estimates = usual.get(job.dag_id, {})
@@ -83,7 +83,7 @@ def _job(dag: StoredDag, future: Future, by_param: str | None, start: float, end
         reports=_report_names(dag.outline),
         paused=model.is_paused,
         starts=future.starts,
-        variant=stored_runs.variant(dag, by_param) if by_param else None,
+        variant=past_runs.variant(dag, by_param) if by_param else None,
         note=future.note,
         problem=future.problem,
     )

@@ -16,9 +16,9 @@ from airflow.timetables.trigger import CronTriggerTimetable
 
 from airflow_delayjobs.overview.cron_days import CronDays
 from airflow_delayjobs.overview.jobs import DAY, RefusedError, Span
+from airflow_delayjobs.overview.past_runs import last_automated_runs
 from airflow_delayjobs.overview.run_counts import runs_at_least
 from airflow_delayjobs.overview.stored_dags import Outline, StoredDag
-from airflow_delayjobs.overview.stored_runs import last_automated_runs
 from airflow_delayjobs.overview.time_limit import in_child_process
 
 if TYPE_CHECKING:

@@ -6,12 +6,15 @@ Each measurement gets a new Airflow. The whole takes over two hours; ``--only`` 
 import argparse
 import os
 import platform
+import re
 import time
 from datetime import timedelta
 from statistics import median
 
+from airflow_delayjobs.desk.gathering import SLOWEST_REPORT
 from dev.bench.morning_dags import INTERVAL, READERS, SOURCES
 from dev.bench.morning_site import BRISK, WINDOW, in_seconds, morning, sleep_until
+from dev.mailbox import text_of
 from dev.support import wait_for
 
 LATE_BY = 2 * INTERVAL + 15
@@ -37,16 +40,36 @@ def whole_morning(name, reports):
         delays = [mail.taken_at for mail in one.mailbox.messages if mail.recipients[0].startswith("reader")]
         one.load(*SOURCES)
         one.finish(runs)
-        readers = min(reports, READERS) if ours else 0
-        mails = 2 * (readers + len(SOURCES)) if ours else 0
-        wait_for(lambda: len(one.mailbox.messages) >= mails, "the endings")
+        if ours:
+            await_endings(one, reports, len(delays))
         one.until("dag_run WHERE state IN ('queued', 'running')", 0)
-        if (len(delays), len(one.mailbox.messages)) != (readers, mails):
-            raise RuntimeError(f"{len(delays)} delays and {len(one.mailbox.messages)} mails in all went out")
         # A sensor starts before its first check, so this errs on the long side.
         missed = one.value("SELECT min(start_date) FROM task_instance WHERE task_id LIKE 'wait%'")
         print(f"    {time.time() - due.timestamp():.0f} s in all", flush=True)
         return one.spent(cpu), max(delays) - missed.timestamp() if ours else None
+
+
+def await_endings(one, reports, delays):
+    """Each report has one ending, and a reader one notice of them for every five minutes that they take."""
+
+    def mails(name):
+        return [mail for mail in one.mailbox.messages if mail.recipients[0].startswith(name)]
+
+    def ended():
+        texts = map(text_of, mails("reader")[delays:])
+        return sorted(int(number) for text in texts for number in set(re.findall(r"Report (\d+)", text)))
+
+    wait_for(lambda: len(ended()) >= reports, "the endings", interval=1)
+    one.until("dag_run WHERE state IN ('queued', 'running')", 0)
+    took = one.value("SELECT max(end_date) - min(end_date) FROM task_instance WHERE task_id LIKE 'report%'")
+    readers, endings, to_owner = min(reports, READERS), len(mails("reader")) - delays, len(mails("etl"))
+    if (delays, to_owner, ended()) != (readers, 2 * len(SOURCES), list(range(reports))) or (
+        endings > readers * (1 + took // SLOWEST_REPORT)
+    ):
+        raise RuntimeError(
+            f"{delays} delays, {endings} endings of {len(ended())} reports, {to_owner} to owners"
+        )
+    print(f"    {endings} notices of endings, for reports that took {took.seconds} s", flush=True)
 
 
 def catalog(reports, larger, repeats):
