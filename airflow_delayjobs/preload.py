@@ -33,5 +33,5 @@ def preload(command: Sequence[str]) -> None:
     prepare_records()
     if parses_dags:
         decode(b"code,name,source,at,recipients\n" * 10, None, Path())  # chardet loads its models
-    else:  # Airflow does this itself in the others. A collection of all that is loaded pauses every trigger.
+    else:  # a collection of all that is loaded would pause every trigger
         gc.freeze()

@@ -8,6 +8,7 @@ import os
 import platform
 import re
 import time
+from collections import Counter
 from datetime import timedelta
 from statistics import median
 
@@ -63,8 +64,9 @@ def await_endings(one, reports, delays):
     one.until("dag_run WHERE state IN ('queued', 'running')", 0)
     took = one.value("SELECT max(end_date) - min(end_date) FROM task_instance WHERE task_id LIKE 'report%'")
     readers, endings, to_owner = min(reports, READERS), len(mails("reader")) - delays, len(mails("etl"))
+    most = max(Counter(mail.recipients[0] for mail in mails("reader")[delays:]).values())
     if (delays, to_owner, ended()) != (readers, 2 * len(SOURCES), list(range(reports))) or (
-        endings > readers * (1 + took // SLOWEST_REPORT)
+        most > 1 + took // SLOWEST_REPORT
     ):
         raise RuntimeError(
             f"{delays} delays, {endings} endings of {len(ended())} reports, {to_owner} to owners"
