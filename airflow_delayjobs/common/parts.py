@@ -1,13 +1,16 @@
 """Values of any size, in a store that takes 64 KB a key.
 
-A large value is cut into parts, and its own key gets an index of them. There are two banks of parts. A write
-fills the bank that is not in use and then switches the index, so a crash leaves the old value or the new one.
+A large value is compressed, since each further key costs a call. If it is still too large, it is cut into
+parts, and its own key gets an index of them. There are two banks of parts. A write fills the bank that is not
+in use and then switches the index, so a crash leaves the old value or the new one.
 """
 
 from __future__ import annotations
 
+import base64
 import hashlib
 import json
+import zlib
 from typing import Any, NamedTuple, Protocol
 
 _LARGEST = 60_000
@@ -37,6 +40,9 @@ class InParts:
 
     def get(self, key: str, /) -> Any:
         """Raises ValueError for a value whose parts are damaged."""
+        return _unzipped(self._joined(key))
+
+    def _joined(self, key: str) -> Any:
         tried = None
         while True:
             value = self._read(key)
@@ -52,6 +58,7 @@ class InParts:
             tried = index  # A writer may have switched banks meanwhile.
 
     def set(self, key: str, value: Any, /) -> None:
+        value = _zipped_if_large(value)
         text = json.dumps(value)
         if len(text) <= _LARGEST:
             self._store.set(key, value)
@@ -100,6 +107,22 @@ def part_keys(key: str, stored_text: str) -> list[str]:
         return []
     index = json.loads(stored_text)["in_parts"]
     return [_part_key(key, index["bank"], number) for number in range(index["parts"])]
+
+
+def _zipped_if_large(value: Any) -> Any:
+    text = json.dumps(value)
+    if len(text) <= _LARGEST:
+        return value
+    return {"zipped": base64.b64encode(zlib.compress(text.encode())).decode()}
+
+
+def _unzipped(value: Any) -> Any:
+    if not (isinstance(value, dict) and "zipped" in value):
+        return value
+    try:
+        return json.loads(zlib.decompress(base64.b64decode(value["zipped"])))
+    except zlib.error as error:
+        raise ValueError(f"It cannot be unpacked: {error}") from None
 
 
 def _part_key(key: str, bank: str, number: int) -> str:

@@ -14,7 +14,7 @@
 
 The desk writes a revision only for a watched report, or for one that has moved here.
 
-A value that would pass 64 KB is kept in parts, under keys that start with its own.
+A value that would pass 64 KB is compressed, and if need be kept in parts, under keys that start with its own.
 """
 
 from __future__ import annotations

@@ -1,5 +1,7 @@
 """Large values in a store that takes 64 KB a key."""
 
+import random
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,8 +9,16 @@ from hypothesis import strategies as st
 from airflow_delayjobs.common.parts import InParts
 from dev.simulation.world import Store
 
-VALUES = st.tuples(st.sampled_from(["a", '"', "\\", "é", "😀"]), st.integers(0, 90_000)).map(
-    lambda one: {"text": one[0] * one[1]}
+
+def noise(seed, size=80_000):
+    """A value that compression cannot bring into one key."""
+    return {"text": random.Random(seed).randbytes(size).hex()}
+
+
+OLD, NEW = noise("old"), noise("new")
+VALUES = st.one_of(
+    st.builds(lambda sign, count: {"text": sign * count}, st.sampled_from('a"\\é😀'), st.integers(0, 90_000)),
+    st.builds(noise, st.just(0), st.integers(0, 90_000)),
 )
 
 
@@ -34,36 +44,47 @@ class Dying(Store):
         super().set(key, value)
 
 
-@pytest.mark.parametrize("writes", range(1, 6))
+@pytest.mark.parametrize("writes", range(1, 5))
 def test_a_crash_in_mid_write_leaves_the_old_value(writes):
-    store, old = Dying(), ["old"] * 20_000
-    InParts(store).set("k", old)
+    store = Dying()
+    InParts(store).set("k", OLD)
     store.writes = writes
     with pytest.raises(SystemExit):
-        InParts(store).set("k", ["new"] * 20_000)
-    assert InParts(store).get("k") == old
+        InParts(store).set("k", NEW)
+    assert InParts(store).get("k") == OLD
     InParts(store).delete("k")
     assert store == {}
 
 
 def test_a_reader_that_a_writer_overtakes_reads_again():
-    store, new = Store(), ["new"] * 20_000
-    InParts(store).set("k", ["old"] * 20_000)
+    store = Store()
+    InParts(store).set("k", OLD)
     get = store.get
 
     def overtaken(key):
         if key != "k":
             store.get = get
-            InParts(store).set("k", new)
+            InParts(store).set("k", NEW)
         return get(key)
 
     store.get = overtaken
-    assert InParts(store).get("k") == new
+    assert InParts(store).get("k") == NEW
 
 
 def test_a_missing_part_is_an_error():
     store = Store()
-    InParts(store).set("k", ["old"] * 20_000)
+    InParts(store).set("k", OLD)
     store.delete(max(store))
     with pytest.raises(ValueError, match="parts are missing"):
         InParts(store).get("k")
+
+
+def test_a_large_value_that_repeats_itself_takes_one_key():
+    store, rows = Store(), [{"code": f"report{number}", "at": "09:00"} for number in range(5000)]
+    InParts(store).set("k", rows)
+    assert (list(store), InParts(store).get("k")) == (["k"], rows)
+
+
+def test_a_compressed_value_that_is_damaged_is_an_error():
+    with pytest.raises(ValueError, match="cannot be unpacked"):
+        InParts({"k": {"zipped": "AAAA"}}).get("k")

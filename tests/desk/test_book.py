@@ -141,6 +141,11 @@ def test_a_value_in_parts_opens_whole():
     assert book.Book(store).get(records.ChangeMark).at.hour == 9
 
 
+def test_a_compressed_value_opens_whole():
+    store = {"changed": {"zipped": "eJyrVipLLSrOzM9TslIw1FFQSiwBMpSMDIzMdQ2MdQ2MQgwsrQwMgEgbTCrVAgBFhAvR"}}
+    assert book.Book(store).get(records.ChangeMark).at.isoformat() == "2027-03-02T09:00:00+00:00"
+
+
 def test_a_book_of_a_later_release_is_not_begun_anew():
     with pytest.raises(ValueError, match="Install the newest"):
         book.Book({"head": {"version": 99}}).get(records.Head)

@@ -281,7 +281,7 @@ def test_no_value_passes_64_kb_and_age_erases_them_all(rows):
     world.load("orders").until("10:00").mail_is_down = False
     world.until("+1 06:00")
     assert len(world.sendings) == sum(len(one.at.split(";")) for one in world.file.reports)
-    assert 30_000 < world.store.largest <= 65_535 and any("~" in key for key in world.store)
+    assert world.store.largest <= 65_535 and any("zipped" in text for text in world.store.values())
     world.desk.pause(True)
     world.until(world.now + timedelta(days=403)).desk.pause(False)
     assert not [key for key in world.until(world.now + timedelta(hours=1)).store if str(world.day) in key]
