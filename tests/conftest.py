@@ -21,7 +21,7 @@ for name in [name for name in os.environ if name.startswith("AIRFLOW")]:
     del os.environ[name]
 os.environ.update(AIRFLOW_HOME=HOME, AIRFLOW__CORE__LOAD_EXAMPLES="False")
 
-pytest_plugins = ["tests.metadata_fixtures"]
+pytest_plugins = ["tests.history_fixtures", "tests.metadata_fixtures"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

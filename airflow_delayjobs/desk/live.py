@@ -24,6 +24,8 @@ from airflow_delayjobs.sending import redirect
 from airflow_delayjobs.waiting.wait import STATUS_KEY, Wait
 
 R = TypeVar("R", bound=Record)
+Key = tuple[Any, ...]
+"""Names a fact. It starts with the run that it is about, and may end with its task's states at the time."""
 
 
 class _BookStore:
@@ -149,19 +151,8 @@ class LiveFacts:
     """
 
     sees_pauses: bool = True
-    known: dict[tuple[Any, ...], Any] = field(default_factory=dict)
+    known: dict[Key, Any] = field(default_factory=dict)
     unreadable: dict[str, str] = field(default_factory=dict)
-
-    def forget(self, runs: Collection[RunId]) -> None:
-        """What a task has published changes only with its state, or while it is on a worker.
-
-        The exception is a wait that is settling, which can turn late in its trigger.
-        """
-        runs = {*runs, *(RunId(run.dag_id, "") for run in runs)}
-        for key in [key for key in self.known if key[0] in runs]:
-            is_settling = isinstance(self.known[key], Wait) and self.known[key].phase == "settling"
-            if len(key) == 1 or "running" in key[-1] or is_settling:
-                del self.known[key]
 
     def states(self, run: RunId) -> States:
         ask = partial(task_sdk.api().get_task_states, run.dag_id, run_ids=[run.run_id])
@@ -219,7 +210,7 @@ class LiveFacts:
 
         return self._once((run, task_id, key, tuple(self.known.get((run,), {}).get(task_id, ()))), ask)
 
-    def _once(self, key: tuple[Any, ...], ask: Callable[[], Any]) -> Any:
+    def _once(self, key: Key, ask: Callable[[], Any]) -> Any:
         if key not in self.known:
             self.known[key] = ask()
         return self.known[key]

@@ -1,4 +1,4 @@
-"""When to wake the desk. On a quiet day a look costs one read of the book."""
+"""When to wake the desk. A look that finds no change costs one read of the book, and one of each open run."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ from airflow_delayjobs.desk.rule import decide
 
 
 class KeptFacts(Facts, Protocol):
-    def forget(self, runs: Collection[RunId]) -> None: ...
+    def refresh(self, runs: Collection[RunId]) -> bool:
+        """Ask again what may have changed of these runs. True if anything has."""
 
 
 def note_reading(book: Book, digest: str, since: datetime) -> None:
@@ -93,12 +94,9 @@ class Watcher:
             if last is None or book.get(Head) != before:
                 book.forget()
             self._facts, self._mark, self._read_at = self.new_facts(), mark, now
-        elif last.runs or now >= last.look_again:
-            states = [self._facts.states(run) for run in last.runs]
-            self._facts.forget(last.runs)
-            if states != [self._facts.states(run) for run in last.runs]:
-                book.forget("sent")
-        else:
+        elif self._facts.refresh(last.runs):
+            book.forget("sent")
+        elif now < last.look_again:
             self.decision = last
             return last, book.get(Head)
         self.decision = decide(book, self._facts, now)

@@ -16,6 +16,7 @@ from airflow_delayjobs.common.run_context import now
 from airflow_delayjobs.common.threads import in_thread
 from airflow_delayjobs.desk import live
 from airflow_delayjobs.desk.book import desk_id
+from airflow_delayjobs.desk.refreshing import RefreshedFacts
 from airflow_delayjobs.desk.watcher import Watcher, note_change, note_reading
 
 _AFTER_AN_ERROR = timedelta(seconds=5)
@@ -39,7 +40,7 @@ class DeskTrigger(BaseEventTrigger):
         watcher = Watcher(
             now(),
             live.open_book(self.catalog),
-            partial(live.LiveFacts, sees_pauses=False),
+            RefreshedFacts,
             partial(live.desk_is_busy, desk_id(self.catalog)),
         )
         errors = 0

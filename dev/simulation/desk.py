@@ -23,10 +23,10 @@ from dev.simulation.worker import other_books
 
 
 class WatchersFacts:
-    """As the triggerer has them: each run's states until they are forgotten, and nothing of pauses."""
+    """As the triggerer has them: each run's states until they are refreshed, and nothing of pauses."""
 
     def __init__(self, airflow):
-        self._airflow, self._states = airflow, {}
+        self._airflow, self._states, self._counts, self._waits = airflow, {}, {}, {}
 
     def __getattr__(self, name):
         return getattr(self._airflow, name)
@@ -36,8 +36,24 @@ class WatchersFacts:
             self._states[run] = self._airflow.states(run)
         return self._states[run]
 
-    def forget(self, runs):
-        self._states = {run: states for run, states in self._states.items() if run not in runs}
+    def run_count(self, dag_id):
+        return self._counts.setdefault(dag_id, self._airflow.run_count(dag_id))
+
+    def wait(self, run, sensor):
+        wait = self._waits[run, sensor] = self._airflow.wait(run, sensor)
+        return wait
+
+    def refresh(self, runs):
+        states = {run: self._airflow.states(run) for run in runs if run in self._states}
+        counts = {dag_id: self._airflow.run_count(dag_id) for dag_id, _ in runs if dag_id in self._counts}
+        has_settled = any(
+            wait and wait.phase == "settling" and wait != self._airflow.wait(run, sensor)
+            for (run, sensor), wait in self._waits.items()
+            if run in runs
+        )
+        before = self._states, self._counts
+        self._states, self._counts = self._states | states, self._counts | counts
+        return has_settled or before != (self._states, self._counts)
 
     def paused(self, dag_id):
         return False

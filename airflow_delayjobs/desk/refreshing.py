@@ -1,0 +1,61 @@
+"""The watcher's facts, which it keeps from one look to the next and asks again only where they may change."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+from airflow_delayjobs.common import task_sdk
+from airflow_delayjobs.desk.facts import RunId
+from airflow_delayjobs.desk.live import Key, LiveFacts
+from airflow_delayjobs.notices.lateness import ENDED
+from airflow_delayjobs.waiting.wait import Wait
+
+_LARGE_RUN = 100
+"""Tasks. To read the states of more costs far more than to count them."""
+
+
+@dataclass
+class RefreshedFacts(LiveFacts):
+    """A ``desk.watcher.KeptFacts``."""
+
+    sees_pauses: bool = False
+    _questions: dict[Key, Callable[[], Any]] = field(default_factory=dict)
+    _unchanged: set[RunId] = field(default_factory=set)
+
+    def refresh(self, runs: Collection[RunId]) -> bool:
+        moving = [run for run in runs if not self._still_waits(run)]
+        before = {run: self.known.pop((run,)) for run in moving if (run,) in self.known}
+        changed = {run for run, states in before.items() if self.states(run) != states}
+        self._unchanged = set(runs) - changed
+
+        subjects = {*runs, *(RunId(run.dag_id, "") for run in runs)}
+        stale = [key for key in self.known if key[0] in subjects and self._changes_unseen(key)]
+        answers = {key: self.known.pop(key) for key in stale}
+        return bool(changed) or any(self._once(key, self._questions[key]) != answers[key] for key in stale)
+
+    def _still_waits(self, run: RunId) -> bool:
+        """Whether a large run, which had nothing but waiting to do at the last two looks, is as it was."""
+        states = [state for copies in self.known.get((run,), {}).values() for state in copies]
+        unended = [state for state in states if state not in ENDED]
+        only_waits = "deferred" in unended and set(unended) <= {"deferred", None}
+        if len(states) <= _LARGE_RUN or run not in self._unchanged or not only_waits:
+            return False
+        count = task_sdk.api().get_ti_count(run.dag_id, run_ids=[run.run_id], states=["deferred", "null"])
+        return count == len(unended)
+
+    def _changes_unseen(self, key: Key) -> bool:
+        """Whether a fact can change while the states of its run's tasks do not.
+
+        What a task has published does so only on a worker, or as a settling wait turns late in its trigger.
+        """
+        subject, *rest = key
+        if not rest:  # It is a run's states or, where no run is named, a DAG's count of runs.
+            return not subject.run_id
+        fact = self.known[key]
+        return "running" in rest[-1] or (isinstance(fact, Wait) and fact.phase == "settling")
+
+    def _once(self, key: Key, ask: Callable[[], Any]) -> Any:
+        self._questions[key] = ask
+        return super()._once(key, ask)
