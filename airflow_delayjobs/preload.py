@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 _FOR_TASKS = (
     "catalog.report_dags",
@@ -16,6 +17,7 @@ _FOR_TASKS = (
     "operators.completion_email",
 )
 _FOR_TRIGGERS = ("triggers.data_ready", "triggers.delay_watch", "triggers.desk", "triggers.file_ready")
+_LIST = "code,name,source,at,days,recipients\nsales,Daily sales,sales,09:00,mon-fri,reader@example.com\n"
 
 
 def preload(command: Sequence[str]) -> None:
@@ -27,8 +29,18 @@ def preload(command: Sequence[str]) -> None:
         import_module(f"airflow_delayjobs.{module}")
 
     from airflow_delayjobs.common.stored import prepare_records
-    from airflow_delayjobs.common.tables import decode
 
     prepare_records()
     if parses_dags:
-        decode(b"code,name,source,at,recipients\n" * 10, None, Path())  # chardet loads its models
+        _read_a_list()
+
+
+def _read_a_list() -> None:
+    """The first reading loads chardet's models, and compiles dozens of patterns."""
+    from airflow_delayjobs.rows.files import CatalogFile
+    from airflow_delayjobs.rows.reports import check_reports
+
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "list.csv")
+        path.write_text(_LIST)
+        check_reports(CatalogFile(path).rows(), ["sales"], None)

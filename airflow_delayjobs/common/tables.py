@@ -109,7 +109,8 @@ def text_rows(text: str, path: Path, faults: dict[int, str] | None = None) -> li
         sample = [line for line in lines if line.strip()][:500]
         separator = max(_SEPARATORS, key=lambda candidate: _fit(sample, candidate))
     # A strict reader refuses spaces after a closing quote.
-    lines = [re.sub(f'" +(?={re.escape(separator)}|$)', '"', line) for line in lines]
+    spaced_quote = re.compile(f'" +(?={re.escape(separator)}|$)')
+    lines = [spaced_quote.sub('"', line) for line in lines]
     rows, line = [], 1
     while line <= len(lines):
         first = line

@@ -12,6 +12,8 @@ from typing import NamedTuple
 from airflow_delayjobs.common.tables import Cell
 from airflow_delayjobs.common.walltime import DayClock, clock_text
 
+_BARE_NUMBER = re.compile(r"\d{3,6}")
+
 
 def cell_text(cell: Cell) -> str:
     if isinstance(cell, time):
@@ -29,7 +31,7 @@ class Numbers(NamedTuple):
 
     @classmethod
     def of(cls, times: Iterable[Cell]) -> Numbers:
-        numbers = [cell for cell in times if re.fullmatch(r"\d{3,6}", str(cell))]
+        numbers = [cell for cell in times if _BARE_NUMBER.fullmatch(str(cell))]
         long = (str(cell) for cell in numbers if len(str(cell)) > 4)
         return cls(not any(type(cell) is int for cell in numbers), next(long, ""))
 
