@@ -22,6 +22,7 @@ from airflow_delayjobs.common.walltime import to_instant
 from airflow_delayjobs.desk.plan import Dues, Plan, Row, Setup, SourcePlan
 from airflow_delayjobs.desk.worker import Request, Try
 from airflow_delayjobs.notices.letters import Templates
+from airflow_delayjobs.rows import large_schedules
 from airflow_delayjobs.rows.fields import MAIL_FIELDS
 from airflow_delayjobs.rows.reports import BadRow, GoodRow, Report, Rows, check_reports, own_task_id
 from airflow_delayjobs.rows.timing import Timing, slug
@@ -69,7 +70,7 @@ class Catalog:
 
     def check(self, rows: Rows, is_whole_list: bool = True) -> tuple[list[GoodRow], list[BadRow]]:
         calendar = self.calendar
-        return check_reports(
+        good, bad = check_reports(
             rows,
             self.sources,
             calendar["on_holiday"],
@@ -80,6 +81,7 @@ class Catalog:
             calendars=self.calendars,
             is_whole_list=is_whole_list,
         )
+        return large_schedules.split(good), bad
 
     def has_ended(self, row: BadRow, moment: datetime) -> bool:
         """Whether a bad row is past its ``end``, so that its mistakes no longer matter.

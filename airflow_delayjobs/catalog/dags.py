@@ -20,6 +20,7 @@ from airflow_delayjobs.common import task_sdk
 from airflow_delayjobs.common.run_context import now
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.desk.book import book_name, desk_id
+from airflow_delayjobs.rows.large_schedules import as_in_dag
 from airflow_delayjobs.rows.reports import OWN_TASKS, BadRow, GoodRow, Report, is_code_of
 from airflow_delayjobs.rows.timing import Timing
 from airflow_delayjobs.sending import redirect
@@ -110,7 +111,7 @@ class CatalogDags:
             if isinstance(row, Report) and is_code_of(task_id, str(row.code))
         ]
         good, _ = catalog.check(rows, is_whole_list=False)
-        for row in good:
+        for row in (as_in_dag(row, dag_id) for row in good):
             if not row.dag_id and (catalog.dag_id(row.timing), row.own_task_id) == (dag_id, task_id):
                 added, _ = self._add_reports([row])
                 return bool(added)

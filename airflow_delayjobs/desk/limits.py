@@ -91,6 +91,8 @@ WALKED_BACK = timedelta(days=8)
 
 BUSY, IDLE = timedelta(seconds=10), timedelta(seconds=20)
 """The pause between two looks, while some run is open and while none is."""
+PAUSE_PER_DELIVERY, LONGEST_BUSY = timedelta(milliseconds=10), timedelta(seconds=40)
+"""After a look that found a change, the pause grows with the deliveries, as the cost of such a look does."""
 AFTER_WAKING = timedelta(seconds=5)
 """The pause between two looks while the desk is expected to run."""
 AFRESH = timedelta(minutes=5)

@@ -23,9 +23,10 @@ class RefreshedFacts(LiveFacts):
     sees_pauses: bool = False
     _questions: dict[Key, Callable[[], Any]] = field(default_factory=dict)
     _unchanged: set[RunId] = field(default_factory=set)
+    _turn: int = 0
 
     def refresh(self, runs: Collection[RunId]) -> bool:
-        moving = [run for run in runs if not self._still_waits(run)]
+        moving = set(runs).difference(self._still_waiting(runs))
         before = {run: self.known.pop((run,)) for run in moving if (run,) in self.known}
         changed = {run for run, states in before.items() if self.states(run) != states}
         self._unchanged = set(runs) - changed
@@ -35,15 +36,25 @@ class RefreshedFacts(LiveFacts):
         answers = {key: self.known.pop(key) for key in stale}
         return bool(changed) or any(self._once(key, self._questions[key]) != answers[key] for key in stale)
 
-    def _still_waits(self, run: RunId) -> bool:
-        """Whether a large run, which had nothing but waiting to do at the last two looks, is as it was."""
-        states = [state for copies in self.known.get((run,), {}).values() for state in copies]
-        unended = [state for state in states if state not in ENDED]
-        only_waits = "deferred" in unended and set(unended) <= {"deferred", None}
-        if len(states) <= _LARGE_RUN or run not in self._unchanged or not only_waits:
-            return False
+    def _still_waiting(self, runs: Collection[RunId]) -> list[RunId]:
+        """The large runs that had only waiting to do at the last two looks, unless one of them has moved.
+
+        A look counts the tasks of just one, each in its turn. They mostly wait for the same sources.
+        """
+        waiting = sorted(run for run in runs if run in self._unchanged and self._is_large_and_waits(run))
+        if not waiting:
+            return []
+        self._turn += 1
+        run = waiting[self._turn % len(waiting)]
         count = task_sdk.api().get_ti_count(run.dag_id, run_ids=[run.run_id], states=["deferred", "null"])
-        return count == len(unended)
+        return waiting if count == sum(state not in ENDED for state in self._known_states(run)) else []
+
+    def _is_large_and_waits(self, run: RunId) -> bool:
+        states = self._known_states(run)
+        return len(states) > _LARGE_RUN and set(states) - ENDED - {None} == {"deferred"}
+
+    def _known_states(self, run: RunId) -> list[str | None]:
+        return [state for copies in self.known.get((run,), {}).values() for state in copies]
 
     def _changes_unseen(self, key: Key) -> bool:
         """Whether a fact can change while the states of its run's tasks do not.

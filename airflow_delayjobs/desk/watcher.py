@@ -1,16 +1,25 @@
-"""When to wake the desk. A look that finds no change costs one read of the book, and one of each open run."""
+"""When to wake the desk. A look that finds no change reads one key of the book, and the open runs' states."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Protocol
 
 from airflow_delayjobs.desk.book import Book
 from airflow_delayjobs.desk.decision import Decision
 from airflow_delayjobs.desk.facts import Facts, RunId
-from airflow_delayjobs.desk.limits import AFRESH, AFTER_WAKING, BUSY, IDLE, WAKE_AGAIN, WAKE_AT_LEAST
+from airflow_delayjobs.desk.limits import (
+    AFRESH,
+    AFTER_WAKING,
+    BUSY,
+    IDLE,
+    LONGEST_BUSY,
+    PAUSE_PER_DELIVERY,
+    WAKE_AGAIN,
+    WAKE_AT_LEAST,
+)
 from airflow_delayjobs.desk.records import ChangeMark, Head, Parsed
 from airflow_delayjobs.desk.rule import decide
 
@@ -53,6 +62,7 @@ class Watcher:
         if self._woke and self._is_awaiting_desk(*self._woke, now):
             woke_at, _ = self._woke
             return None, now + (AFTER_WAKING if now < woke_at + WAKE_AGAIN else IDLE)
+        before = self.decision
         decision, head = self._decide(now)
         parsed = self.book.get(Parsed)
         if not parsed and now < self.started + WAKE_AGAIN:
@@ -62,7 +72,7 @@ class Watcher:
 
         why = _why_to_wake(decision, head, parsed, now)
         if not why:
-            pause = BUSY if decision.runs else IDLE
+            pause = _pause(decision, is_new=decision is not before)
             return None, min(filter(None, [now + pause, decision.look_again, head.alarm if head else None]))
         self.book.forget("head")
         if self.book.get(Head) != head:  # The desk has just run for another reason.
@@ -101,6 +111,14 @@ class Watcher:
             return last, book.get(Head)
         self.decision = decide(book, self._facts, now)
         return self.decision, book.get(Head)
+
+
+def _pause(decision: Decision, is_new: bool) -> timedelta:
+    """A new decision goes through all deliveries, so a large catalog gets fewer of them."""
+    if not decision.runs:
+        return IDLE
+    deliveries = sum(len(today.account.deliveries) for today in decision.days)
+    return min(max(BUSY, deliveries * PAUSE_PER_DELIVERY), LONGEST_BUSY) if is_new else BUSY
 
 
 def _why_to_wake(decision: Decision, head: Head | None, parsed: Parsed | None, now: datetime) -> str | None:

@@ -34,10 +34,12 @@ class Timing:
     """It stands for all the days, and ``at`` holds its times."""
     calendar: str = ""
     """The key in the catalog's ``calendars`` of its dates. Only a row's own ``on_holiday`` applies to it."""
+    part: int = 1
+    """Which of its DAGs, where it has too many reports for one."""
 
     @property
     def id(self) -> str:
-        """The end of its DAG's id. It starts with four digits, and must never change for a given row."""
+        """The end of its DAG's id. It starts with four digits, and must never change for a given schedule."""
         clocks = self.at[:1] if self.cron else self.at
         times = "_".join(clock.strftime("%H%M%S" if clock.second else "%H%M") for clock in clocks)
         days = [_DAYS[day] for day in self.weekdays]
@@ -59,7 +61,8 @@ class Timing:
             self.on_holiday,
             self.timezone.replace("/", "-"),
         ]
-        return slug("_".join(filter(None, words)))
+        name = slug("_".join(filter(None, words)))
+        return name if self.part == 1 else f"{name}_part{self.part}"
 
     def arguments(
         self, calendar: dict[str, Any], calendars: Mapping[str, Any] | None = None

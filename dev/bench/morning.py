@@ -12,7 +12,8 @@ from collections import Counter
 from datetime import timedelta
 from statistics import median
 
-from airflow_delayjobs.desk.limits import SLOWEST_REPORT
+from airflow_delayjobs.desk.limits import BUSY, SLOWEST_REPORT
+from airflow_delayjobs.rows.large_schedules import dags_for
 from dev.bench.morning_dags import INTERVAL, READERS, SOURCES
 from dev.bench.morning_site import BRISK, WINDOW, in_seconds, morning, sleep_until
 from dev.mailbox import text_of
@@ -32,7 +33,7 @@ SENSOR_FIGURES = {
 def whole_morning(name, reports):
     """CPU-s from the due time until all has ended, and seconds from the first miss to the last notice."""
     ours, due = name == "our_catalog", in_seconds(START_UP)
-    runs = reports + len(SOURCES) if name == "stock_assets" else 1
+    runs = {"stock_assets": reports + len(SOURCES), "our_catalog": dags_for(reports)}.get(name, 1)
     with morning(name, reports, runs + ours, due=due, warm=True) as one:
         one.begin()
         sleep_until(due - timedelta(seconds=1))
@@ -82,35 +83,51 @@ def catalog(reports, larger, repeats):
     ours, notices, stock = zip(*pairs, strict=True)
     row("CPU-s for a catalog's late morning, against sensors and Assets", ours, stock)
     row("Seconds from the first miss to the last reader's notice", notices)
-    grown("our_catalog", ours, larger, repeats)
+    grown("our_catalog", ours, larger)
 
 
 def one_dag(name, reports, larger):
     """What Airflow takes for a catalog's shape: its tasks in one DAG, with none of our code."""
     spent = [whole_morning(name, reports)[0]]
     row("CPU-s for the same morning in one stock DAG", spent)
-    grown(name, spent, larger, 1)
+    grown(name, spent, larger)
 
 
-def grown(name, before, larger, repeats):
+def grown(name, before, larger):
     if larger:
-        after = [whole_morning(name, larger)[0] for _ in range(repeats)]
+        after = [whole_morning(name, larger)[0]]
         row(f"CPU-s for {larger} reports, against the smaller morning", after, before)
 
 
 def idle(reports):
-    """Pausing the desk takes its watchers out of the triggerer."""
     with morning("our_catalog", reports, 2, due=in_seconds(4 * 3600), warm=True) as one:
         one.until("dag_run WHERE state = 'success'", 1)
         one.until("trigger", 2)
         time.sleep(15)
         watched = [one.cpu_a_minute(IDLE_WINDOW) for _ in range(3)]
-        one.airflow.api("PATCH", "dags/morning_reports_desk", {"is_paused": True})
-        one.airflow.cli("dags", "reserialize")
+        one.pause_desk()
         one.until("trigger", 0)
         time.sleep(15)
         alone = [one.cpu_a_minute(IDLE_WINDOW) for _ in range(3)]
     row("CPU-s a minute when idle, with a desk and without", watched, alone)
+
+
+def watcher(reports):
+    """What the triggerer spends on a look while all reports are held: with the desk, less without it."""
+    dags, due = dags_for(reports), in_seconds(START_UP)
+    with morning("our_catalog", reports, dags + 1, due=due, warm=True) as one:
+        one.begin()
+        wait_for(lambda: len(one.mailbox.messages) >= READERS + len(SOURCES), "the delays", 300, 1)
+        one.until("dag_run WHERE right(dag_id, 5) = '_desk' AND state <> 'success'", 0)
+        time.sleep(3 * BUSY.seconds)
+        watched = [one.triggerer_cpu(WINDOW) for _ in range(3)]
+        one.pause_desk()
+        one.until("trigger", dags * len(SOURCES))
+        time.sleep(BUSY.seconds)
+        alone = [one.triggerer_cpu(WINDOW) for _ in range(3)]
+    row("The triggerer's CPU-s a minute, with a watcher and without", watched, alone)
+    looks = WINDOW / BUSY.seconds
+    print(f"CPU-s for one look at {reports} held reports: {(median(watched) - median(alone)) / looks:.3f}")
 
 
 def release(name, reports, with_waiting):
@@ -218,6 +235,7 @@ def main():
         "one-dag": lambda: one_dag("stock_one_dag", reports, arguments.larger),
         "two-calls": lambda: one_dag("stock_two_calls", reports, 0),
         "idle": lambda: idle(reports),
+        "watcher": lambda: watcher(arguments.larger),
         "sensors": lambda: sensors(reports, arguments.repeats),
         "timers": lambda: timers(reports),
         "mails": lambda: with_mails(reports),
@@ -227,7 +245,7 @@ def main():
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--reports", type=int, default=300)
-    parser.add_argument("--larger", type=int, default=1000, help="a second size of catalog, or 0")
+    parser.add_argument("--larger", type=int, default=3000, help="a second size of catalog, or 0")
     parser.add_argument(
         "--repeats", type=int, default=3, help="of the part catalog, and of the sensors' release"
     )

@@ -40,13 +40,27 @@ class Morning(Deployment):
 
     def spent(self, since):
         by_service = {name: round(seconds - since[name], 2) for name, seconds in self.cpu().items()}
-        print(f"    CPU-s by service: {by_service}", flush=True)
+        loop = sum(self.airflow.processes["scheduler"].cpu_times()[:2])
+        print(
+            f"    CPU-s by service: {by_service}; the scheduler's loop since its start: {loop:.0f}",
+            flush=True,
+        )
         return sum(by_service.values())
 
     def cpu_a_minute(self, seconds):
         cpu = self.cpu()
         time.sleep(seconds)
         return self.spent(cpu) * 60 / seconds
+
+    def triggerer_cpu(self, seconds):
+        before = self.cpu()["triggerer"]
+        time.sleep(seconds)
+        return self.cpu()["triggerer"] - before
+
+    def pause_desk(self):
+        """The parse takes its watchers out of the triggerer."""
+        self.airflow.api("PATCH", "dags/morning_reports_desk", {"is_paused": True})
+        self.airflow.cli("dags", "reserialize")
 
     def waiting(self, deferred):
         """Queries per interval and CPU-s a minute, once all is deferred and has settled."""

@@ -60,6 +60,21 @@ def test_the_states_of_a_large_run_that_only_waits_are_not_read_again(held_run, 
     assert in_task(look) == (False, 0)
 
 
+@pytest.mark.parametrize("which", range(3))
+def test_of_three_large_runs_a_change_in_any_is_seen_within_three_looks(held_run, in_task, which):
+    runs = [held_run(150) for _ in range(3)]
+
+    def look():
+        facts = RefreshedFacts()
+        for run in runs:
+            facts.states(run)
+        facts.refresh(runs)
+        mark(runs[which], 0, "success")
+        return sorted(facts.refresh(runs) for _ in runs), facts.states(runs[which])["load"].count("success")
+
+    assert in_task(look) == ([False, False, True], 1)
+
+
 def test_a_new_run_of_the_dag_is_a_change(held_run, in_task):
     run = held_run(1)
 
