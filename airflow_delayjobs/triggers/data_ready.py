@@ -50,9 +50,10 @@ class DataReadyTrigger(BaseTrigger):
                 if scheduled and self._task.ends_task and wait.outcome == "succeed":
                     if self._task.push_result:
                         await self._call(task_sdk.publish_result, wait.result())
-                    await logged(self.log.ainfo("%s", wait.describe(self._run)))
-                    # Airflow parses the DAG file for each batch of such events, so let them go in one.
+                    # The triggerer does a round of database work for each batch of log lines, and Airflow
+                    # parses the DAG file for each batch of such events. So let all sensors' go together.
                     await after_other_calls()
+                    await logged(self.log.ainfo("%s", wait.describe(self._run)))
                     await api_server.wait_until_up()
                     # Airflow stores it as JSON text. A call of our own would not, but costs one a sensor.
                     yield TaskSuccessEvent(xcoms={STATUS_KEY: wait.to_stored()})
