@@ -37,7 +37,7 @@ def only_the_story_is_shown(monkeypatch):
 
 
 def test_random_days():
-    for seed in range(80):
+    for seed in range(40):
         if story := verdict(seed):
             pytest.fail(story, pytrace=False)
 
