@@ -57,22 +57,24 @@ def _announce_ahead(act: Act, source: CatalogSource) -> None:
     needs = [need for need in source.needs if need.status.state.is_open]
     if day < catalog.today or not needs or source.key in source.days[0].seen:
         raise RefusedError(
-            f"{source.plan.name} holds no report now, and none is yet to wait for it on {day}, so there is "
-            "nobody to tell. For a coming day, give --date."
+            f"{source.plan.name} holds no report now, and no report for {day} still needs it, so there is "
+            "nobody to tell. For a coming day, give --date. A row that is new counts after two minutes."
         )
-    announcement = announcing.announcement(source, act.request.eta, act.request.note, zone)
-    late = planned.concerned(source.key, source.days[0], announcement.eta)
+    announcement = announcing.of_an_outage(source, act.request.eta, act.request.note, zone)
+    late = planned.concerned(source.key, source.days[0], announcement)
     if not late and not source.announcement:
         raise RefusedError(
             f"No report that needs {source.plan.name} is due before then, so none would be late."
         )
-    act.announcement, act.announce_on = replace(announcement, is_planned=True), [day]
+    act.announcement, act.announce_on = announcement, [day]
     act.to_record = day, AdminAct(Verb.PLAN, catalog.now, source.key)
     act.dag_ids = {need.owed.row.setup.dag_id for need in needs}
     act.reports = [report_line(act, source, need) for need in needs if need.owed in late or not late]
     if announcement.eta:
         act.remarks.append('They get no "delayed" for it unless that time passes.')
     who = f"The readers of {count(act.reports)} needing {source.plan.name} on {day} hear this now."
+    if not late:
+        who = f"Those who were told of the outage on {day} hear now that their reports are expected on time."
     act.summary = _with_announcement(who, announcement, source, zone)
 
 

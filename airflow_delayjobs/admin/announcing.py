@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from datetime import datetime, tzinfo
 
 from airflow_delayjobs.admin.act import read_note
@@ -21,7 +22,9 @@ def announcement(source: CatalogSource, eta_text: str, note_text: str, zone: tzi
     if not eta_text and not note_text:
         raise RefusedError("Give the time at which the data is expected, a note, or both.")
 
-    before = source.announcement or Announcement(now)
+    before = source.announcement
+    if not before or before.calls_off:
+        before = Announcement(now)
     eta, note = before.eta_after(now), before.note
     if eta_text:
         eta = None if eta_text.casefold() == _NONE else _eta(eta_text, source, zone)
@@ -32,6 +35,19 @@ def announcement(source: CatalogSource, eta_text: str, note_text: str, zone: tzi
             "That would leave nothing to tell. Give a time, or a note that says what has changed."
         )
     return Announcement(now, eta, note)
+
+
+def of_an_outage(source: CatalogSource, eta_text: str, note_text: str, zone: tzinfo) -> Announcement:
+    """One that is made before any report is held. There, taking back the time calls the outage off."""
+    before = source.announcement
+    if before and eta_text.strip().casefold() == _NONE:
+        note = read_note(note_text)
+        new = Announcement(source.catalog.now, note="" if note.casefold() == _NONE else note, calls_off=True)
+    else:
+        new = announcement(source, eta_text, note_text, zone)
+    if before and (before.eta, before.note, before.calls_off) == (new.eta, new.note, new.calls_off):
+        raise RefusedError("That has been announced already. Change the time or the note.")
+    return replace(new, is_planned=True)
 
 
 def _eta(text: str, source: CatalogSource, zone: tzinfo) -> datetime:

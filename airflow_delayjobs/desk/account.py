@@ -205,7 +205,11 @@ def account_of(
 
     for source in filter(account.is_late, account.incidents):
         announcement = book.get(Announcement, day, source)
-        if announcement and incidents.still_holds(announcement, account.incidents[source]):
+        if (
+            announcement
+            and not announcement.calls_off
+            and incidents.still_holds(announcement, account.incidents[source])
+        ):
             account.announcements[source] = announcement
     for source in {act.source for act in view.acts.every if act.verb is Verb.PLAN} & calendar.sources.keys():
         announcement = book.get(Announcement, day, source)

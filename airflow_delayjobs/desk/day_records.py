@@ -282,6 +282,8 @@ class Announcement(Record):
     note: str = ""
     is_planned: bool = False
     """It was made before any report was held."""
+    calls_off: bool = False
+    """It says that an outage which was planned will not take place."""
     version: int = field(default=1, kw_only=True)
 
     def eta_after(self, now: datetime) -> datetime | None:

@@ -220,7 +220,8 @@ class NoticeWriter:
             name, announcement = self._calendar.sources[source].name, self._account.announcements.get(source)
             if announcement:
                 eta = self._time(announcement.eta_after(self._now), zone, language)
-                outlooks.append(Outlook(name, eta=eta, note=announcement.note))
+                missed = "" if eta else self._time(announcement.eta, zone, language)
+                outlooks.append(Outlook(name, eta=eta, note=announcement.note, missed=missed))
             else:
                 outlooks.append(Outlook(name, usually=self._time(self._usually_by(source), zone, language)))
         return outlooks

@@ -9,12 +9,13 @@ from zoneinfo import ZoneInfo
 
 from airflow_delayjobs.desk import incidents
 from airflow_delayjobs.desk.account import DayAccount
+from airflow_delayjobs.desk.day_records import Announcement
 from airflow_delayjobs.desk.decision import DayDecision, Decision
 from airflow_delayjobs.desk.deliveries import Owed
 from airflow_delayjobs.desk.delivery_status import Entry
 from airflow_delayjobs.desk.post import Post
 from airflow_delayjobs.notices.causes import Item, Outlook
-from airflow_delayjobs.notices.day_wording import PlannedNotice
+from airflow_delayjobs.notices.day_wording import PlannedNews, PlannedNotice
 from airflow_delayjobs.notices.language import Language
 from airflow_delayjobs.sending.message import Letter
 
@@ -42,16 +43,22 @@ def covering(entry: Entry, account: DayAccount, now: datetime) -> list[str]:
     return [key(source, account) for source in planned] if planned == awaited else []
 
 
-def concerned(source: str, account: DayAccount, eta: datetime | None) -> list[Owed]:
-    """The deliveries that would be late, if the source came at that time."""
-    needing = (owed for owed, status in account.needing(source) if status.state.is_open)
-    return [owed for owed in needing if not eta or owed.due <= eta]
+def _still_to_go(source: str, account: DayAccount) -> list[Owed]:
+    return [owed for owed, status in account.needing(source) if status.state.is_open]
+
+
+def concerned(source: str, account: DayAccount, announcement: Announcement) -> list[Owed]:
+    """The deliveries that would be late, if the source came as announced. With no time given, any may be."""
+    if announcement.calls_off:
+        return []
+    eta = announcement.eta
+    return [owed for owed in _still_to_go(source, account) if not eta or owed.due <= eta]
 
 
 def planned_letters(post: Post) -> Iterator[Letter]:
     account = post.today.account
     for source in post.today.planned_to_tell:
-        about, eta = key(source, account), account.planned[source].eta
+        about, announcement = key(source, account), account.planned[source]
         prefix = incidents.prefix(source, account.incidents.get(source))
         # Whoever had an earlier word of the outage hears the new one, even if it spares their reports.
         had_word = {
@@ -59,18 +66,18 @@ def planned_letters(post: Post) -> Iterator[Letter]:
             for who, heard in post.heard.items()
             if any(one.startswith(prefix) and one.endswith("/update") for one in heard)
         }
-        late, theirs = {owed.key for owed in concerned(source, account, eta)}, defaultdict(list)
-        for owed in concerned(source, account, None):
+        late, theirs = {owed.key for owed in concerned(source, account, announcement)}, defaultdict(list)
+        for owed in _still_to_go(source, account):
             for who in post.found(post.services.readers(owed.row, owed.due), owed.row.name, [about]):
                 if about not in post.heard.get(who, {}) and (owed.key in late or who in had_word):
                     theirs[who].append(owed)
         for who, deliveries in theirs.items():
             still_late = [owed for owed in deliveries if owed.key in late]
-            notice = _notice(source, still_late or deliveries, post, will_be_late=bool(eta and still_late))
+            notice = _notice(source, still_late or deliveries, post, are_spared=not still_late)
             yield post.letter(who, {about: notice.kind}, notice, "readers")
 
 
-def _notice(source: str, deliveries: list[Owed], post: Post, will_be_late: bool) -> PlannedNotice:
+def _notice(source: str, deliveries: list[Owed], post: Post, are_spared: bool) -> PlannedNotice:
     day, first, announcement = post.today.day, deliveries[0].row, post.today.account.planned[source]
     language = Language(first.language or post.services.language)
     items = [
@@ -78,4 +85,5 @@ def _notice(source: str, deliveries: list[Owed], post: Post, will_be_late: bool)
     ]
     eta = language.time(announcement.eta, ZoneInfo(first.zone), day)
     outlook = Outlook(post.calendar.sources[source].name, eta=eta, note=announcement.note)
-    return PlannedNotice(items, outlook, day, will_be_late, post.services.contact, language)
+    news: PlannedNews = "on_time" if are_spared else "planned" if eta else "update"
+    return PlannedNotice(items, outlook, day, news, post.services.contact, language)

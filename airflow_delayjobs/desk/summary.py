@@ -12,6 +12,7 @@ from airflow_delayjobs.desk.clock import moment_on
 from airflow_delayjobs.desk.day_records import Delivery
 from airflow_delayjobs.desk.decision import DayDecision, Decision
 from airflow_delayjobs.desk.delivery_status import Entry
+from airflow_delayjobs.desk.limits import TAKE_UP
 from airflow_delayjobs.desk.post import Post
 from airflow_delayjobs.desk.records import Calendar
 from airflow_delayjobs.desk.states import CorrectionState, Grade
@@ -73,6 +74,7 @@ class _Summary:
             later=counts["later"],
             sections=self._sections,
             link=post.services.link,
+            grace_minutes=TAKE_UP // timedelta(minutes=1),
             language=self._language,
         )
 
@@ -129,5 +131,5 @@ class _Summary:
 
     def _line(self, record: Delivery, cause: str, day: date) -> str:
         due = self._language.time(record.due, self._zone, day)
-        label = self._language.say("label", report=f"{record.code} {record.name}", due=due)
+        label = self._language.say("label", report=f"{record.name} [{record.code}]", due=due)
         return f"{label} ({cause})" if cause else label

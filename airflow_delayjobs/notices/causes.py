@@ -30,12 +30,16 @@ class Item:
 
 @dataclass(frozen=True)
 class Outlook:
-    """When a late source may come: an admin's ``eta`` and ``note``, or when it is ``usually`` in by."""
+    """When a late source may come: an admin's ``eta`` and ``note``, or when it is ``usually`` in by.
+
+    :param missed: The time that an admin announced, if it has passed.
+    """
 
     source: str
     eta: str = ""
     usually: str = ""
     note: str = ""
+    missed: str = ""
 
 
 @dataclass(frozen=True)
@@ -84,7 +88,12 @@ def outlook_paragraph(outlooks: Sequence[Outlook], language: Language) -> list[s
     sentences = [
         language.say(f"outlook.{key}", len(outlooks), source=one.source, time=value, note=value)
         for one in outlooks
-        for key, value in (("eta", one.eta), ("usually", one.usually), ("note", one.note))
+        for key, value in (
+            ("eta", one.eta),
+            ("missed", one.missed),
+            ("usually", one.usually),
+            ("note", one.note),
+        )
         if value
     ]
     return [" ".join(sentences)] if sentences else []

@@ -5,24 +5,28 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from typing import Any
+from typing import Any, Literal
 
-from airflow_delayjobs.notices.causes import Item, Outlook, bullets, outlook_paragraph
+from airflow_delayjobs.notices.causes import Item, Outlook, bullets
 from airflow_delayjobs.notices.language import Language
 
 SECTIONS = ("not_sent", "held", "incomplete", "late", "withdrawn", "not_replaced", "corrected")
 """Those of a summary, the most urgent first."""
 _MOST_IN_A_SECTION = 100
+PlannedNews = Literal["planned", "on_time", "update"]
 
 
 @dataclass(frozen=True)
 class PlannedNotice:
-    """To the readers of reports whose source an admin expects to be late."""
+    """To the readers of reports whose source an admin expects to be late.
+
+    :param news: They will be late, they are expected on time after all, or there is only a note.
+    """
 
     items: Sequence[Item]
     outlook: Outlook
     run_date: date
-    will_be_late: bool = True
+    news: PlannedNews = "planned"
     contact: str = ""
     language: Language = field(default_factory=Language)
     kind: str = "planned"
@@ -40,17 +44,25 @@ class PlannedNotice:
             f"{self._headline()}.",
             say("planned.needs", count, source=self.outlook.source, day=day),
             bullets([item.label(language) for item in self.items]),
-            *outlook_paragraph([self.outlook], language),
+            *self._prospects(),
         ]
-        if self.will_be_late:
-            paragraphs.append(f"{say('next.data', count)} {say('planned.next')}")
         if self.contact:
             paragraphs.append(say("contact", contact=self.contact))
         return "\n\n".join(paragraphs) + "\n"
 
+    def _prospects(self) -> list[str]:
+        say, outlook = self.language.say, self.outlook
+        note = [outlook.note] if outlook.note else []
+        if self.news == "update":
+            return note
+        if self.news == "on_time":
+            return [say("planned.called_off"), *note]
+        # Of the two forms, that for one among several sources names it.
+        expected = say("outlook.eta", 2, source=outlook.source, time=outlook.eta)
+        return [*note, f"{expected} {say('planned.next')}", say("next.data", len(self.items))]
+
     def _headline(self) -> str:
-        key = "headline.planned" if self.will_be_late else "headline.update"
-        return self.language.say(key, len(self.items), report=self.items[0].name)
+        return self.language.say(f"headline.{self.news}", len(self.items), report=self.items[0].name)
 
 
 @dataclass(frozen=True)
@@ -59,6 +71,7 @@ class SummaryNotice:
 
     :param due: How many reports have come due, of which some are ``under_way`` and not late yet.
     :param later: How many are not due yet.
+    :param grace_minutes: For how long after its due time a report with no promised time is on time.
     :param sections: For each of ``SECTIONS``, its reports, each with its cause.
     """
 
@@ -71,6 +84,7 @@ class SummaryNotice:
     later: int
     sections: Mapping[str, Sequence[str]]
     link: str
+    grace_minutes: int
     language: Language = field(default_factory=Language)
     kind: str = "summary"
 
@@ -91,7 +105,8 @@ class SummaryNotice:
                 lines[_MOST_IN_A_SECTION:] = [say("more", len(lines) - _MOST_IN_A_SECTION)]
             if lines:
                 paragraphs += [say(f"summary_heading.{name}"), bullets(lines)]
-        return "\n\n".join([*paragraphs, self.link]) + "\n"
+        paragraphs += [say("summary.on_time_means", minutes=self.grace_minutes), self.link]
+        return "\n\n".join(paragraphs) + "\n"
 
     def _headline(self) -> str:
         key = "nothing_yet" if not self.due else "all" if self.on_time == self.due else "some"

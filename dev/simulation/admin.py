@@ -33,8 +33,10 @@ class Admin:
         return world.do(f"an admin announces {source}", lambda: None)
 
     def plan_outage(self, source, eta, day, note=""):
+        """With no ``eta``, it is called off."""
         world, book = self._world, Book(self._world.store)
-        book.put(Announcement(world.now, eta and world.time(eta), note, is_planned=True), day, source)
+        word = Announcement(world.now, eta and world.time(eta), note, is_planned=True, calls_off=not eta)
+        book.put(word, day, source)
         book.put(book.acts().with_act(day, AdminAct(Verb.PLAN, world.now, source)))
         book.put(ChangeMark(world.now))
         return world.do(f"an admin announces an outage of {source} on {day:%d}", lambda: None)

@@ -166,3 +166,16 @@ def test_an_outage_is_announced_for_a_coming_day(shop, catalog, act):
     assert planned.account.planned["Orders"].eta.isoformat() == "2027-03-12T15:00:00+00:00"
     assert "none would be late" in act("announce", "ledger", "--date", day, "--eta", "10:00", "--yes").exit
     assert "nearer the day" in act("announce", "orders", "--date", "2028-01-01", "--note", "x", "--yes").exit
+
+
+def test_an_outage_is_not_announced_twice_and_can_be_called_off(shop, catalog, act):
+    day = date(2027, 3, 12)
+
+    def announce(*words):
+        return act("announce", "orders", "--date", day, *words, "--yes")
+
+    announce("--eta", "15:00", "--note", "A move.")
+    assert "announced already" in announce("--eta", "15:00").exit
+    assert "their reports are expected on time" in announce("--eta", "none").out
+    [planned] = [today.account.planned["Orders"] for today in catalog.days() if today.day == day]
+    assert (planned.calls_off, planned.eta, planned.note) == (True, None, "")

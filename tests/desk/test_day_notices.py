@@ -69,7 +69,10 @@ def test_readers_hear_of_a_planned_outage_at_once_and_get_no_delayed():
     world = outage().until("+2 10:55").load("ledger").until("+3 06:00")
     warning, ready = world.inbox("ann")
     assert (warning.subject, f"{warning.at:%d %H}") == ("2 reports will be late (4 March 2027)", "02 15")
-    assert "We expect it at about 11:00 UTC. A move." in warning.text
+    assert (
+        "A move.\n\nWe expect ledger at about 11:00 UTC. We will write again if that time passes."
+        in warning.text
+    )
     assert ready.subject.startswith("2 reports are ready")
     assert world.inbox("bob") == world.inbox("cy") == []
 
@@ -78,6 +81,7 @@ def test_they_get_one_if_its_time_passes():
     world = outage().until("+2 11:20")
     assert subjects(world, "ann") == ["2 reports will be late", "2 reports are delayed"]
     assert f"{world.inbox('ann')[1].at:%H:%M}" == "11:00"
+    assert "It has not come at the time that was announced. A move." in world.inbox("ann")[1].text
 
 
 def test_a_reader_who_was_added_since_the_announcement_hears_on_the_day():
@@ -90,7 +94,19 @@ def test_an_outage_can_be_called_off():
     world.admin.plan_outage("ledger", "+2 08:30", world.days[2], "It is over.").until("+2 08:30").load(
         "ledger"
     )
-    assert subjects(world.until("+3 06:00"), "ann") == ["2 reports will be late", "An update on 2 reports"]
+    assert subjects(world.until("+3 06:00"), "ann") == [
+        "2 reports will be late",
+        "2 reports are expected on time",
+    ]
+
+
+def test_calling_it_off_tells_only_those_who_had_heard_and_a_delay_on_the_day_is_an_ordinary_one():
+    world = outage()
+    world.admin.plan_outage("ledger", None, world.days[2], "It is off.").until("+2 09:30")
+    _, all_clear, delayed, *_ = world.inbox("ann")
+    assert all_clear.subject.startswith("2 reports are expected on time") and "It is off." in all_clear.text
+    assert "is delayed" in delayed.subject and "It is off." not in delayed.text
+    assert not [mail for mail in world.inbox("bob") if mail.at < world.time("+2 09:00")]
 
 
 def test_a_summary_goes_on_good_days_too_and_not_when_nothing_is_due():
@@ -117,10 +133,11 @@ def test_a_summary_names_each_report_that_is_late_failed_or_corrected_with_its_c
     [summary] = [mail for mail in world.inbox("admin") if mail.kind == "summary"]
     assert summary.subject.startswith("shop: 1 of 4 reports went on time")
     for line in (
-        "Failed, or not coming:\n\n- c C, due at 07:00 UTC (it could not be produced)",
-        "Late, and not sent yet:\n\n- a A, due at 09:00 UTC (it waits for ledger)",
-        "Sent late:\n\n- b B, due at 07:00 UTC (41 minutes late; it waited for orders)",
-        "Corrected:\n\n- d D, due at 08:30 UTC (Two stores were missing.)",
+        "Failed, or not coming:\n\n- C [c], due at 07:00 UTC (it could not be produced)",
+        "Past their time, and not sent yet:\n\n- A [a], due at 09:00 UTC (it waits for ledger)",
+        "Sent late:\n\n- B [b], due at 07:00 UTC (41 minutes late; it waited for orders)",
+        "or else within 15 minutes of its due time.",
+        "Corrected:\n\n- D [d], due at 08:30 UTC (Two stores were missing.)",
     ):
         assert line in summary.text
 
