@@ -52,7 +52,7 @@ def notices(language):
 
     tomorrow = world.days[1]
     world.admin.plan_outage("Ledger", "+1 10:00", tomorrow).until("17:10")
-    world.admin.plan_outage("Ledger", None, tomorrow, "The move has been put off.").until("17:20")
+    world.admin.plan_outage("Ledger", None, tomorrow, "Move postponed.").until("17:20")
     world.admin.plan_outage("Orders", "+1 11:00", tomorrow, "Database upgrade.")
     world.until("+1 08:00").load("Rates", "Ledger", size=50_000).until("+1 10:45").load("Orders")
     return world.until("+1 12:00").mails + _no_longer_at_risk(language)
