@@ -55,6 +55,16 @@ def concerned(source: str, account: DayAccount, announcement: Announcement) -> l
     return [owed for owed in _still_to_go(source, account) if not eta or owed.due <= eta]
 
 
+def _kept_by_other_sources(source: str, account: DayAccount) -> set[str]:
+    """The keys of the deliveries that we cannot expect on time, whenever this source comes."""
+    kept = []
+    for other in account.planned.keys() - {source}:
+        kept += concerned(other, account, account.planned[other])
+    for other in account.incidents.keys() - {source}:
+        kept += _still_to_go(other, account) if account.is_late(other) else []
+    return {owed.key for owed in kept}
+
+
 def planned_letters(post: Post) -> Iterator[Letter]:
     account = post.today.account
     for source in post.today.planned_to_tell:
@@ -67,9 +77,11 @@ def planned_letters(post: Post) -> Iterator[Letter]:
             if any(one.startswith(prefix) and one.endswith("/update") for one in heard)
         }
         late, theirs = {owed.key for owed in concerned(source, account, announcement)}, defaultdict(list)
+        late_anyway = _kept_by_other_sources(source, account)
         for owed in _still_to_go(source, account):
             for who in post.found(post.services.readers(owed.row, owed.due), owed.row.name, [about]):
-                if about not in post.heard.get(who, {}) and (owed.key in late or who in had_word):
+                is_spared = who in had_word and owed.key not in late_anyway
+                if about not in post.heard.get(who, {}) and (owed.key in late or is_spared):
                     theirs[who].append(owed)
         for who, deliveries in theirs.items():
             still_late = [owed for owed in deliveries if owed.key in late]

@@ -109,6 +109,14 @@ def test_calling_it_off_tells_only_those_who_had_heard_and_a_delay_on_the_day_is
     assert not [mail for mail in world.inbox("bob") if mail.at < world.time("+2 09:00")]
 
 
+def test_calling_one_outage_off_is_no_all_clear_for_a_report_that_another_keeps_late():
+    world = shop(row("a"), row("both", "ledger; orders"), days=3).until("07:00")
+    world.admin.plan_outage("ledger", "+2 11:00", world.days[2], "").until("07:10")
+    world.admin.plan_outage("orders", "+2 10:00", world.days[2], "").until("07:20")
+    world.admin.plan_outage("ledger", None, world.days[2], "It is off.").until("07:30")
+    assert subjects(world, "ann") == ["2 reports will be late", "BOTH will be late", "A is expected on time"]
+
+
 def test_a_summary_goes_on_good_days_too_and_not_when_nothing_is_due():
     rows = [row("a", days="tue, wed"), row("b", at="15:00", days="tue")]
     world = shop(*rows, days=3, summary_at="09:30")
