@@ -16,7 +16,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from airflow_delayjobs.desk import planned
+from airflow_delayjobs.desk import pauses, planned
 from airflow_delayjobs.desk.account import DayAccount
 from airflow_delayjobs.desk.clock import has_passed
 from airflow_delayjobs.desk.day_records import Incident
@@ -56,7 +56,7 @@ def gather_delays(decision: Decision, facts: Facts) -> None:
             elif (
                 key not in late
                 and _is_at_risk(entry, account)
-                and not facts.paused(entry.owed.row.setup.dag_id)
+                and not pauses.is_paused(entry.owed.row.setup, facts)
             ):
                 today.news[key] = Fact(Kind.DELAYED, Reason.AT_RISK, worth_a_notice=False)
         today.for_all.update(today.news)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from airflow_delayjobs.common.runs import PAST_AFTER
-from airflow_delayjobs.desk import packs, watched
+from airflow_delayjobs.desk import packs, pauses, watched
 from airflow_delayjobs.desk.admin_acts import Verb
 from airflow_delayjobs.desk.clock import latest
 from airflow_delayjobs.desk.deadlines import end_of_its_grace, overdue_at
@@ -114,8 +114,8 @@ def _in_no_run(owed: Owed, inputs_done_at: datetime | None, day: Day) -> Status:
     is_too_old = day.now - latest(owed.due, acts.reissued_at, inputs_done_at) > PAST_AFTER and not acts.hold
     if is_too_old or len(made) >= MOST_MAKE_UPS or (acts and was_missed):
         return Status(State.NOT_COMING, Reason.NEVER_STARTED if made else Reason.MISSED)
-    if record and record.outcome is State.PAUSED:  # Unpausing a DAG makes up for nothing.
-        return as_recorded(record)
+    if record and record.outcome is State.PAUSED and not pauses.follows_run_of_first_dag(owed, day.facts):
+        return as_recorded(record)  # Unpausing a DAG makes up for nothing.
     late_from = overdue_at(owed, day)
     if made and made[-1].dag_id == dag_id and not day.facts.states(made[-1].run):  # It is yet to be started.
         return Status(State.STARTING, Reason.NOT_STARTED, made[-1].run, late_from=late_from)

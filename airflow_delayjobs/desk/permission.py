@@ -10,7 +10,7 @@ from __future__ import annotations
 from dataclasses import replace
 from datetime import datetime
 
-from airflow_delayjobs.desk import moves, pack_permission, reissuing, slots
+from airflow_delayjobs.desk import moves, pack_permission, pauses, reissuing, slots
 from airflow_delayjobs.desk.account import status_of_delivery
 from airflow_delayjobs.desk.admin_acts import DayActs, MadeFrom
 from airflow_delayjobs.desk.book import Book, page_of
@@ -25,6 +25,7 @@ from airflow_delayjobs.desk.slots import Slot
 from airflow_delayjobs.desk.worker import Request, Verdict, Worker
 
 _JUST_EDITED = "Its row has just been edited, and an edit counts after two minutes."
+_FIRST_IS_PAUSED = "The first DAG of its schedule is paused."
 _MAY_BE_MOVING = "Another catalog has had this report. It waits to learn whether it has been sent there."
 
 
@@ -55,6 +56,8 @@ def may_send(request: Request, worker: Worker) -> Verdict:
         if known and _may_be_cut_short(request, known.settled(now)) and not request.has_stood(now):
             return Verdict("wait", _JUST_EDITED)
         return pack_permission.with_inputs(_as_asked(request, facts, now), request, worker)
+    if pauses.is_first_dag_paused(request.row.setup, facts):
+        return Verdict("stand_down", _FIRST_IS_PAUSED)
     if _may_be_moving(request, known, worker):
         return Verdict("wait", _MAY_BE_MOVING)
 
@@ -116,6 +119,9 @@ def _was_checked_before(moment: datetime | None, request: Request, facts: Facts)
 def without_the_book(request: Request, worker: Worker) -> Verdict:
     if request.is_reissue and not request.resumed:
         return Verdict("wait", "Only the book can say whether the correction has gone.")
+    is_asked = request.cleared or request.is_manual or request.resumed
+    if not is_asked and pauses.is_first_dag_paused(request.row.setup, worker.facts):
+        return Verdict("stand_down", _FIRST_IS_PAUSED)
     is_pack = request.row.setup.needs and not request.resumed
     if is_pack and (refusal := pack_permission.refusal_without_book(request, worker)):
         return refusal

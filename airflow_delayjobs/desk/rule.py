@@ -8,7 +8,7 @@ from __future__ import annotations
 from dataclasses import replace
 from datetime import datetime
 
-from airflow_delayjobs.desk import incidents, rechecks
+from airflow_delayjobs.desk import incidents, pauses, rechecks
 from airflow_delayjobs.desk.account import (
     DayAccount,
     account_of,
@@ -61,7 +61,7 @@ def decide(book: Book, facts: Facts, now: datetime) -> Decision:
             _follow_source(source, today, calendar, decision)
             _follow_recheck(source, today, calendar, decision)
         for entry in account.deliveries.values():
-            _follow_delivery(entry, today, decision)
+            _follow_delivery(entry, facts, today, decision)
             _follow_watched(entry, book, facts, decision)
         follow_planned(today, decision)
         follow_summary(today, calendar, decision)
@@ -165,7 +165,7 @@ def _owner_must_hear(incident: Incident, is_escalated: bool) -> bool:
     return incident.was_mentioned or incident.state is not IncidentState.LANDED
 
 
-def _follow_delivery(entry: Entry, today: DayDecision, decision: Decision) -> None:
+def _follow_delivery(entry: Entry, facts: Facts, today: DayDecision, decision: Decision) -> None:
     (owed, status), now = entry, decision.now
     decision.look_again_at(owed.due, status.needs_run_at, status.slow_at, status.hangs_at, status.given_up_at)
     if has_passed(status.needs_run_at, now):
@@ -185,7 +185,7 @@ def _follow_delivery(entry: Entry, today: DayDecision, decision: Decision) -> No
         decision.look_again_at(owed.due + SCHEDULER_GOES_FIRST)
 
     # Only the desk can see that a DAG has been paused or unpaused.
-    if status.state is State.PAUSED and status.sensors:
+    if status.state is State.PAUSED and (status.sensors or pauses.follows_run_of_first_dag(owed, facts)):
         decision.set_alarm(now + LOOK_AT_PAUSES)
     elif status.state.is_under_way and owed.was_mentioned:
         decision.set_alarm(max([now, *(wait.gives_up_at for wait in status.waits.values())]) + LOOK_AT_PAUSES)

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from airflow_delayjobs.desk import packs
+from airflow_delayjobs.desk import packs, pauses
 from airflow_delayjobs.desk.admin_acts import Verb
 from airflow_delayjobs.desk.deadlines import with_promise, with_time_limit
 from airflow_delayjobs.desk.deliveries import Day, Owed
@@ -106,7 +106,7 @@ def _as_in_book(owed: Owed, day: Day, run: RunId | None, sensors: Sensors) -> St
 
 def _unsent(owed: Owed, inputs: packs.Progress, day: Day) -> Status:
     """Questions 2 to 4."""
-    status = _taken_away(owed, day) or by_its_runs(owed, inputs, day)
+    status = _taken_away(owed, day) or _left_out_with_first_dag(owed, day) or by_its_runs(owed, inputs, day)
     if _is_paused(owed, status, day):
         status = Status(State.PAUSED, Reason.PAUSED, status.run, status.sensors)
     is_new_ending = not status.state.is_open and not (owed.record and owed.record.outcome is status.state)
@@ -157,6 +157,12 @@ def _taken_away(owed: Owed, day: Day) -> Status | None:
 # 4. Is its DAG paused?
 
 
+def _left_out_with_first_dag(owed: Owed, day: Day) -> Status | None:
+    """A further DAG of a paused schedule still has runs, and what their sensors say concerns nobody."""
+    is_left_out = owed.due <= day.now and pauses.is_left_out_with_first_dag(owed, day.facts)
+    return Status(State.PAUSED, Reason.PAUSED) if is_left_out else None
+
+
 def _is_paused(owed: Owed, status: Status, day: Day) -> bool:
     never_began = status.reason in (Reason.BAD_ROW, Reason.NEVER_STARTED, Reason.MISSED)
     if status.state is State.UPCOMING or not (status.state.is_open or never_began):
@@ -164,4 +170,4 @@ def _is_paused(owed: Owed, status: Status, day: Day) -> bool:
     # A deferred sensor goes on checking in a paused DAG. Readers who were told of its wait hear when it ends.
     if owed.was_mentioned and any(day.now < wait.gives_up_at for wait in status.waits.values()):
         return False
-    return day.facts.paused(owed.row.setup.dag_id)
+    return pauses.is_paused(owed.row.setup, day.facts)

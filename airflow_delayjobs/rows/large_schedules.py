@@ -14,6 +14,7 @@ from airflow_delayjobs.rows.reports import GoodRow, key_of_code
 MOST_IN_ONE_DAG = 1000
 PART_SIZE = 500
 """A schedule with more gets a DAG for about so many."""
+_PART_IN_ID = re.compile(r"_part(\d+)$")
 
 
 def split(rows: Sequence[GoodRow]) -> list[GoodRow]:
@@ -32,8 +33,12 @@ def dags_for(reports: int) -> int:
 
 def as_in_dag(row: GoodRow, dag_id: str) -> GoodRow:
     """The row in the part that a DAG's id names. A worker checks only its own row, so it cannot count."""
-    named = re.search(r"_part(\d+)$", dag_id)
+    named = _PART_IN_ID.search(dag_id)
     return _in_part(row, int(named[1])) if named else row
+
+
+def first_dag_id(dag_id: str) -> str:
+    return _PART_IN_ID.sub("", dag_id)
 
 
 def _part_of(code: str, parts: int) -> int:

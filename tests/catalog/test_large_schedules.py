@@ -62,3 +62,39 @@ def test_each_report_goes_once_when_an_edit_splits_or_joins_its_schedule(
     world.until("+1 06:00")
     assert {len(dags_before), len(world.file.catalogs["shop"].dags)} == {1, 3}
     assert ([len(world.sent(row.code)) for row in rows[:6]], faults(world)) == ([1] * 6, [])
+
+
+@pytest.fixture
+def paused_schedule(monkeypatch):
+    """Seven reports in three DAGs, of which the first is paused at a given time."""
+    monkeypatch.setattr(large_schedules, "MOST_IN_ONE_DAG", 6)
+    monkeypatch.setattr(large_schedules, "PART_SIZE", 3)
+
+    def build(paused_at, source="orders"):
+        rows = [Report(f"r{n}", f"R{n}", source, "09:00", recipients="ann@example.com") for n in range(7)]
+        world = World(rows[:6], {"orders": {"until": "12:00"}})
+        world.until("08:00").write(rows)
+        world.until(paused_at).airflow.paused_dags.add("shop_0900_daily")
+        return world
+
+    return build
+
+
+@pytest.mark.parametrize(
+    ("source", "loaded_at"), [("orders", "08:30"), ("orders", "10:00"), ("orders", "13:00"), ("", "08:30")]
+)
+def test_a_paused_schedule_sends_and_says_nothing_from_its_further_dags(paused_schedule, source, loaded_at):
+    world = paused_schedule("08:00", source).until(loaded_at).load("orders").until("16:00")
+    assert (world.sendings, world.inbox("ann"), world.inbox("oncall")) == ([], [], [])
+    assert len(world.desk.runs) < 15
+    world.do("unpause", world.airflow.paused_dags.clear).until("23:00")
+    assert (world.sendings, world.inbox("ann")) == ([], [])
+
+
+def test_a_schedule_that_is_paused_in_mid_run_goes_whole_when_it_is_unpaused(paused_schedule):
+    world = paused_schedule("09:30").until("10:00").load("orders").until("16:00")
+    assert world.sendings == []
+    world.do("unpause", world.airflow.paused_dags.clear).until("16:15")
+    assert [len(world.sent(f"r{n}")) for n in range(7)] == [1] * 7
+    last_heard = {code: kind for notice in world.until("23:00").heard("ann") for code, kind in notice.items()}
+    assert last_heard == {f"r{n}": "ready" for n in range(7)}
