@@ -51,6 +51,20 @@ class CatalogSite(Deployment):
     def heard(self, name, reader):
         return kinds(self.mailbox, f"{reader}.{name}@example.com")
 
+    def wait_for_desk(self, name):
+        """Wait until all of a desk's runs have succeeded. If one does not, the error has its log's end."""
+        dag_id = f"{name}_desk"
+        not_green = "SELECT run_id, state FROM dag_run WHERE dag_id = %s AND state != 'success'"
+
+        def runs():
+            return self.metadata.execute("airflow", not_green, [dag_id])
+
+        def what():
+            logs = [self.airflow.run(dag_id, run_id).log("desk")[-4000:] for run_id, _ in runs()]
+            return "\n".join([f"{dag_id}, which has {runs()}", *logs])
+
+        wait_for(lambda: not runs(), what, 400)
+
     def settle(self):
         """Wait until no run is open, but those of DAGs that are gone."""
         open_runs = "dag_run JOIN dag USING (dag_id) WHERE state IN ('queued', 'running') AND NOT is_stale"

@@ -32,9 +32,7 @@ def begin(site, name):
     site.hears(name, "ann", "delayed")
     site.hears(name, "etl", "delayed")
     wait_for(lambda: site.sent(name), "the prompt report", 400)
-    wait_for(
-        lambda: not site.count(f"dag_run WHERE dag_id = '{name}_desk' AND state != 'success'"), "the desk"
-    )
+    site.wait_for_desk(name)
     return files
 
 
