@@ -103,7 +103,8 @@ def moved_after_sending(open_shop):
     shop.write(shop.row("a"))
     assert shop.runs_at(-1)[0].wait(PATIENCE) == "success"
     time.sleep(30)
-    assert len(shop.runs("desk")) <= 2  # one to begin the book, and one for the due time
+    # One run begins the book, the event that keeps the book starts another, and one records the due time.
+    assert len(shop.runs("desk")) <= 3
     shop.write(shop.row("a", minutes=-2))
     [run] = shop.runs_at(-2)
     assert (run.wait(PATIENCE), run.states()["a"], shop.sent()) == ("success", "skipped", ["a"])
