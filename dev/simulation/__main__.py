@@ -3,6 +3,7 @@
 import logging
 import sys
 import time
+import traceback
 from concurrent.futures import ProcessPoolExecutor
 
 from dev.simulation.checks import faults
@@ -13,23 +14,23 @@ def verdict(seed):
     """Nothing for a good day, and otherwise its faults and its story."""
     try:
         world = random_day(seed)
+        found = faults(world)
     except Exception as error:
-        error.add_note(f"Seed {seed}")
-        raise
-    found = faults(world)
+        return f"Seed {seed}: {error!r}\n{traceback.format_exc()}"
     return found and "\n".join([f"Seed {seed}: {'; '.join(found)}", *(f"    {line}" for line in world.story)])
 
 
 def main(days=10_000, first=0):
     logging.disable(logging.WARNING)  # the outages are in the stories
     began = time.monotonic()
+    bad = 0
     with ProcessPoolExecutor() as pool:
-        bad = list(filter(None, pool.map(verdict, range(first, first + days), chunksize=20)))
+        for story in filter(None, pool.map(verdict, range(first, first + days), chunksize=20)):
+            print(story.partition("\n")[0] if bad else story, flush=True)
+            bad += 1
     if days == 1 and not bad:
         print(*random_day(first).story, sep="\n")
-    for number, story in enumerate(bad):
-        print(story if number == 0 else story.partition("\n")[0])
-    print(f"{days - len(bad)} of {days} days were right, in {time.monotonic() - began:.0f} s.")
+    print(f"{days - bad} of {days} days were right, in {time.monotonic() - began:.0f} s.")
     return bool(bad)
 
 
