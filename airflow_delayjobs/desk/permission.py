@@ -12,7 +12,7 @@ from datetime import datetime
 
 from airflow_delayjobs.desk import moves, pack_permission, pauses, reissuing, slots
 from airflow_delayjobs.desk.account import status_of_delivery
-from airflow_delayjobs.desk.admin_acts import DayActs, MadeFrom
+from airflow_delayjobs.desk.admin_acts import MadeFrom
 from airflow_delayjobs.desk.book import Book, page_of
 from airflow_delayjobs.desk.clock import has_passed
 from airflow_delayjobs.desk.facts import MAKE_UP, SENDING, Facts, SensorTask
@@ -41,18 +41,14 @@ def ask_to_send(request: Request, worker: Worker) -> Verdict:
 
 def may_send(request: Request, worker: Worker) -> Verdict:
     book, facts, now = worker.book, worker.facts, worker.now()
-    acts = book.acts().on(request.run.date).about(MadeFrom(request.code, request.row.setup.sources))
-    if refusal := _as_recalled(acts):
+    if refusal := _refusal_by_admins(request, book, facts):
         return refusal
-    is_asked = request.cleared or request.is_manual
-    if not is_asked and _was_checked_before(acts.reissued_at, request, facts):
-        return Verdict("stand_down", "Its data has been replaced since this run checked it.")
     if request.resumed:
         return _as_asked(request, facts, now)
     known = book.row(request.code)
     if request.is_reissue:
         return _may_reissue(request, known, worker)
-    if is_asked:
+    if request.cleared or request.is_manual:
         if known and _may_be_cut_short(request, known.settled(now)) and not request.has_stood(now):
             return Verdict("wait", _JUST_EDITED)
         return pack_permission.with_inputs(_as_asked(request, facts, now), request, worker)
@@ -66,6 +62,8 @@ def may_send(request: Request, worker: Worker) -> Verdict:
         if refusal := _refusal_of_outdated(request, known, book, facts):
             return refusal
         request = _as_the_book_has_it(request, known, book)
+        if refusal := _refusal_by_admins(request, book, facts):  # It may have gained a source.
+            return refusal
     elif _has_begun(request, book) and _is_fresh_edit(request, known, book, now):
         return Verdict("wait", _JUST_EDITED)
 
@@ -84,11 +82,15 @@ def may_send(request: Request, worker: Worker) -> Verdict:
     return verdict
 
 
-def _as_recalled(acts: DayActs) -> Verdict | None:
+def _refusal_by_admins(request: Request, book: Book, facts: Facts) -> Verdict | None:
     """A recall holds even what a person has cleared, or started by hand."""
-    if not acts.hold:
-        return None
-    return Verdict("stand_down", "It has been recalled for this run date. Only a reissue sends it.")
+    acts = book.acts().on(request.run.date).about(MadeFrom(request.code, request.row.setup.sources))
+    if acts.hold:
+        return Verdict("stand_down", "It has been recalled for this run date. Only a reissue sends it.")
+    is_asked = request.cleared or request.is_manual
+    if not is_asked and _was_checked_before(acts.reissued_at, request, facts):
+        return Verdict("stand_down", "Its data has been replaced since this run checked it.")
+    return None
 
 
 def _may_reissue(request: Request, known: KnownRow | None, worker: Worker) -> Verdict:
@@ -265,7 +267,13 @@ def by_sensors(request: Request, facts: Facts, now: datetime) -> Verdict:
     misses = [wait.checked_at for source in missing if (wait := waits[source]) and wait.checked_at]
     has_waited_since = bool(landings and misses) and max(landings) > max(misses)
     may_have_landed = missing if has_waited_since else []
-    return Verdict("send", had_data=not missing, ask_anew=tuple(old), may_have_landed=tuple(may_have_landed))
+    return Verdict(
+        "send",
+        had_data=not missing,
+        ask_anew=tuple(old),
+        may_have_landed=tuple(may_have_landed),
+        sensors={source: request.sensors[source] for source in sources},
+    )
 
 
 def _against_rivals(request: Request, key: str, known: KnownRow | None, worker: Worker) -> Verdict | None:

@@ -89,7 +89,8 @@ class ReportTask:
         except UnreachableError as error:
             log.warning("Going by the sensors alone, as a lost report is worse than a doubled one: %s", error)
             verdict = permission.without_the_book(self.request, worker)
-        answers = SourceAnswers(self.request, worker, self._after_reissue)
+        request = replace(self.request, sensors={**self.request.sensors, **verdict.sensors})
+        answers = SourceAnswers(request, worker, self._after_reissue)
         for source in verdict.ask_anew:
             if refusal := answers.refusal(source):
                 verdict = refusal

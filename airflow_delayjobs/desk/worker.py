@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, Literal, Protocol
 
@@ -99,6 +99,7 @@ class Verdict:
     :param ask_anew: The sources whose "ready" is too old to go by.
     :param may_have_landed: The sources that it lacks, if it has waited for others since they were last asked.
     :param inputs: For a pack, the deliveries that it is made from. It ``lacks_input`` if one is incomplete.
+    :param sensors: By source, those that it goes by. After an edit, they may be more than its own row has.
     :param pause: For how long to wait.
     """
 
@@ -109,6 +110,7 @@ class Verdict:
     may_have_landed: tuple[str, ...] = ()
     inputs: tuple[str, ...] = ()
     lacks_input: bool = False
+    sensors: Mapping[str, str] = field(default_factory=dict)
     pause: timedelta = LOOK_AGAIN
 
 

@@ -239,3 +239,22 @@ def test_a_recall_between_two_tries_of_a_mail_reaches_those_who_have_it():
     world.admin.reissue("ledger").until("11:00")
     assert (len(world.sendings), world.corrections) == (1, [])
     assert subjects(world, "ann")[-1] == "A has been corrected"
+
+
+def gains_the_ledger_while_it_waits():
+    """Its run keeps the old list, and has a sensor of the ledger for another report."""
+    world = World([row("a", "orders"), row("b")], {"orders": {}, "ledger": {}}, versioned=True).load("ledger")
+    world.until("09:20").write([row("a", "orders + ledger"), row("b")])
+    return world.until("09:40")
+
+
+def test_a_run_on_an_earlier_bundle_asks_a_gained_source_anew_and_records_its_answer():
+    world = gains_the_ledger_while_it_waits().until("10:00").load("orders").until("11:00")
+    [revision] = Book(world.store).revisions(world.day, "a/1")
+    assert (len(world.sent("a")), sorted(revision.answers)) == (1, ["ledger", "orders"])
+
+
+def test_a_recall_of_a_gained_source_holds_a_run_on_an_earlier_bundle():
+    world = gains_the_ledger_while_it_waits()
+    world.admin.recall("ledger")
+    assert world.until("10:00").load("orders").until("11:00").sent("a") == []
