@@ -11,6 +11,7 @@ from airflow_delayjobs.admin.act import Act, Request
 from airflow_delayjobs.admin.correcting import Target
 from airflow_delayjobs.common.refusal import RefusedError
 from airflow_delayjobs.common.text import one_line
+from airflow_delayjobs.desk.admin_acts import Verb
 from airflow_delayjobs.desk.plan import code_of
 from airflow_delayjobs.metadata.catalogs import EVERYTHING, StoredCatalog, stored_catalogs, unreadable_books
 from airflow_delayjobs.metadata.stored_dags import stored_dags
@@ -126,11 +127,26 @@ def _on_report(
 def _report_name(catalog: StoredCatalog, code: str, request: Request, may_read: _MayRead) -> str:
     """Empty if the catalog has no such report. One that has left the list is known by its records."""
     if known := catalog.rows.get(code):
-        return known.row.name if may_read(known.row.setup.dag_id) and not known.moved_to else ""
+        is_here = not known.moved_to or (request.verb != "recall" and _withdraws_a_pack(catalog, code))
+        return known.row.name if may_read(known.row.setup.dag_id) and is_here else ""
     days = [request.day] if request.day else [catalog.today, *catalog.days_being_corrected]
     deliveries = (one for day in days for one in catalog.book.day(day).deliveries.items())
     names = (delivery.name for key, delivery in deliveries if code_of(key) == code)
     return next(names, "") if may_read(catalog.desk_id) else ""
+
+
+def _withdraws_a_pack(catalog: StoredCatalog, code: str) -> bool:
+    """Whether the recall of a report that has moved away still holds for a pack that it left behind."""
+    for day in catalog.days_being_corrected:
+        hold = catalog.book.acts().on(day).of_target(("", code)).hold
+        deliveries = catalog.book.day(day).deliveries.items()
+        if (
+            hold
+            and hold.verb is Verb.RECALL
+            and any(hold.is_about(one.made_from(key)) for key, one in deliveries)
+        ):
+            return True
+    return False
 
 
 def _remark_on_idle_dags(act: Act, dags: Dags) -> None:

@@ -70,7 +70,10 @@ class Admin:
             }
             known_keys = book.get(Calendar).sources if book.get(Calendar) else {}
             keys = [key for key in known_keys if key.removesuffix(RENAMED) == source]
-            if not keys and report not in rows:
+            # The recall of a report that has moved still holds for the packs that it has left behind.
+            hold = book.acts().on(day).of_target(("", report)).hold
+            ends_a_recall = verb is not Verb.RECALL and hold and hold.verb is Verb.RECALL
+            if not keys and report not in rows and not ends_a_recall:
                 continue
             former_keys = (book.get(Moves) or Moves()).former_keys
             for key in keys or [""]:

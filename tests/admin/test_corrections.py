@@ -8,7 +8,10 @@ import pytest
 from airflow_delayjobs.admin import acting
 from airflow_delayjobs.admin.act import Request
 from airflow_delayjobs.common.refusal import RefusedError
+from airflow_delayjobs.desk.admin_acts import Acts
+from airflow_delayjobs.desk.book import page_of
 from airflow_delayjobs.desk.day_records import Change, DayRecord, Recheck, Told, ToldPage
+from airflow_delayjobs.desk.records import RowPage
 from airflow_delayjobs.desk.revisions import SourceAnswer
 from tests.admin.test_acts import audit, states
 
@@ -126,3 +129,26 @@ def test_sent_lists_reports_and_notices_by_recipient(shop, catalog, cli):
         ("ann@example.com", "r1", "report", 1)
     ]
     assert "withdrawn" in cli("sent", output="table").out
+
+
+@pytest.mark.parametrize("verb", ["cancel", "reissue"])
+def test_the_recall_of_a_report_that_has_moved_can_be_ended_for_a_pack_that_stayed(catalog, act, cli, verb):
+    catalog.went("r1", 13, OLD)
+    catalog.went("r2", 14, OLD)
+    record = catalog.get(DayRecord, OLD)
+    pack = replace(record.deliveries["r2/1"], inputs=["r1/1"])
+    catalog.put(replace(record, deliveries=record.deliveries | {"r2/1": pack}), OLD)
+    act("recall", "--report", "r1", "--date", OLD, "--note", "Its query was wrong.", "--yes")
+    rows = catalog.get(RowPage, page_of("r1")).rows
+    catalog.put(RowPage(rows | {"r1": replace(rows["r1"], moved_to="other")}), page_of("r1"))
+    catalog.put(catalog.get(Acts).without_reports(["r1"]))
+
+    def correction():
+        [row] = [row for row in cli("reports", "--date", OLD).rows if row["code"] == "r2"]
+        return row["correction"]
+
+    assert correction() == "withdrawn"
+    assert "No catalog has" in act("recall", "--report", "r1", "--note", "Again.", "--yes").exit
+    act(verb, "--report", "r1", "--yes")
+    assert correction() == {"cancel": "not_replaced", "reissue": "being_corrected"}[verb]
+    assert "No catalog has" in act(verb, "--report", "r1", "--yes").exit

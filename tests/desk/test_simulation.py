@@ -47,6 +47,10 @@ def test_a_report_that_moves_to_a_catalog_with_older_open_days(seed):
     assert faults(random_day(seed, plain=True)) == []
 
 
+def test_a_recalled_report_that_moves_away_from_its_pack():
+    assert faults(random_day(987)) == []
+
+
 def test_reports_that_move_while_their_old_desk_is_paused():
     assert faults(random_day(2925, plain=True)) == []
 
