@@ -130,7 +130,11 @@ def sent_of(key: str, record: Delivery, known: KnownRow | None, day: Day) -> Sen
     acts = _acts_about(key, record, known, day)
     if not acts or (known and (known.moved_to or known.awaits_move)):
         return None
-    stand_in = Revision("", "", record.due, record.sent_at or record.due, had_data=True)
+    # No report goes before it is due, so it was made after the reissues up to then.
+    reissued_at = DayActs([act for act in acts.every if act.at <= record.due]).reissued_at
+    stand_in = Revision(
+        "", "", record.due, record.sent_at or record.due, had_data=True, after_reissue=reissued_at
+    )
     revisions = [revision or stand_in for revision in day.book.revisions(day.date, key)]
     in_book = day.record.deliveries.get(key)
     is_yet_to_be_recorded = known and known.row.setup.watched and not (in_book and in_book.went)

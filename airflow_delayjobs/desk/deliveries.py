@@ -17,7 +17,7 @@ from airflow_delayjobs.desk.day_records import DayRecord, Delivery, MakeUp
 from airflow_delayjobs.desk.facts import STOOD_DOWN, Facts, RunId, SensorTask
 from airflow_delayjobs.desk.known_rows import KnownRow
 from airflow_delayjobs.desk.plan import Condition, Row, Setup, code_of, delivery_key, dues_on, parts_of
-from airflow_delayjobs.desk.records import AskedRuns, Calendar
+from airflow_delayjobs.desk.records import AskedRuns, Calendar, Moves
 from airflow_delayjobs.desk.slots import Slot
 from airflow_delayjobs.desk.states import CorrectionState
 
@@ -248,7 +248,7 @@ class Day:
     def _is_owed(self, owed: Owed, slot: Slot) -> bool:
         """A time that came into the list too late is owed all the same, if its run has it or still waits."""
         known = owed.known
-        if known.condition is Condition.REMOVED:
+        if known.condition is Condition.REMOVED or self._is_in_another_book(owed):
             return False
         if slot.owed or any(self.has_report(run, setup) for run, setup in owed.runs.items()):
             return True
@@ -256,6 +256,12 @@ class Day:
             return False
         sensors = (one for run in owed.runs for one in self.sensors(run, self.calendar.sources).values())
         return any(not sensor.ended for sensor in sensors)
+
+    def _is_in_another_book(self, owed: Owed) -> bool:
+        """A report that has moved here has left its closed days behind, and they may be open for others."""
+        moves = self.book.get(Moves) if owed.known.came_from else None
+        origins = moves.origins.get(code_of(owed.key), []) if moves else []
+        return any(origin.keeps(self.date) for origin in origins)
 
 
 def _by_delivery(runs: Sequence[MakeUp]) -> dict[str, list[MakeUp]]:

@@ -138,6 +138,8 @@ def _may_have_been_forgotten(owed: Owed, status: Status, day: Day) -> bool:
 
 def _taken_away(owed: Owed, day: Day) -> Status | None:
     record, condition = owed.record, owed.known.condition
+    if condition is Condition.REMOVED and record and record.reason is Reason.MISSED and record.outcome:
+        return as_recorded(record)  # It stays missed, and so is not owed anew if its row has moved.
     if condition is Condition.REMOVED or not (owed.is_listed or owed.is_asked):
         return Status(State.WITHDRAWN, Reason.WITHDRAWN)
     if condition is Condition.BAD:

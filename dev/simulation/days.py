@@ -72,12 +72,18 @@ def random_day(seed, plain=False):
     if days > 2:
         world.at(_moment(chance, world, 0), partial(long_outage, world, chance))
     if not is_wrong:
-        return world.until(f"+{days + 1} 03:00")
+        return _with_slow_reports_ended(world.until(f"+{days + 1} 03:00"))
     for _ in range(wrong.randint(1, 3)):
         moment = _moment(wrong, world, wrong.randrange(days)) + timedelta(hours=wrong.choice([0, 0, 2]))
         world.at(moment, partial(wrong.choice(WRONG_DATA), world, wrong))
     world.until(f"+{days + 1} 03:00").admin.end_recalls()
     return world.until(f"+{days + 2} 06:00")
+
+
+def _with_slow_reports_ended(world):
+    """One that always takes over a day is not late yet when the others have ended."""
+    is_slow = any(seconds > 86_400 for seconds in world.slow.values())
+    return world.until(f"+{len(world.days) + 2} 06:00") if is_slow else world
 
 
 def _report(chance, code):

@@ -51,6 +51,18 @@ def test_a_recalled_report_that_moves_away_from_its_pack():
     assert faults(random_day(987)) == []
 
 
+def test_a_missed_report_stays_missed_when_it_moves_after_a_reissue():
+    assert faults(random_day(1685)) == []
+
+
+def test_a_report_that_goes_after_a_reissue_and_moves_at_once_is_not_withdrawn():
+    assert faults(random_day(1928)) == []
+
+
+def test_a_closed_day_stays_closed_for_a_report_that_moves_in_with_one_whose_day_is_open():
+    assert faults(random_day(2616)) == []
+
+
 def test_reports_that_move_while_their_old_desk_is_paused():
     assert faults(random_day(2925, plain=True)) == []
 
