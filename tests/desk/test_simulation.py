@@ -100,7 +100,7 @@ BROKEN_RULES = {
     "slots": ("too often", slots, "match", by_order),
     "moves": ("had no ending", moves, "twins", lambda *_: []),
     "outages": ("did not go", rule, "open_days", only_recent_days),
-    "recalls": ("while it was recalled", permission, "_as_recalled", lambda *_: None),
+    "recalls": ("while it was recalled", permission, "_refusal_by_admins", lambda *_: None),
     "withdrawals": ("never heard that it was recalled", correction_letters, "_recipients", lambda *_: {}),
     "corrections": ("times for the reissue", corrections, "status_of_correction", always_needs_a_run),
     "packs": ("which it needs", pack_permission, "with_inputs", lambda verdict, *_: verdict),
