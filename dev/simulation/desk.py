@@ -255,14 +255,23 @@ class Desk:
     def _deliver(self, letter):
         world = self.world
         world.may_crash()
-        says = _what_it_says(letter, self._notices[letter.id])
+        says = _what_it_says(letter, self._notices[letter.id], self._label)
         world.mails.append(
             SimpleNamespace(**vars(letter), at=world.now, recorded=False, says=says, catalog=self.catalog)
         )
         world.note(f"to {letter.to.address}: {letter.subject} {letter.reports}")
 
+    def _label(self, day, item):
+        """The one that a notice of that day alone would give the item."""
+        deliveries = Book(self.world.stores[self.catalog]).day(day).deliveries
+        return next(
+            key
+            for key, one in deliveries.items()
+            if one.name == item.name and item.due.startswith(f"{one.due.astimezone(self.world.zone):%H:%M}")
+        )
 
-def _what_it_says(letter, notice):
+
+def _what_it_says(letter, notice, label_of):
     """Each thing as its run date, a label and its kind. A label starts with a code or a source's key."""
     if notice.kind in ("to_mend", "summary", "planned"):  # They are no part of one report's story.
         return []
@@ -271,10 +280,8 @@ def _what_it_says(letter, notice):
         return [(notice.run_date, label, kind) for label, kind in told.items()]
     days = (notice.run_date + timedelta(days=count) for count in range(28))
     by_number = {day.day: day for day in days}
-    return [
-        (by_number[int(re.search(r" on (\d+) ", item.due)[1])], f"{item.name.lower()}/{item.due}", item.kind)
-        for item in notice.items
-    ]
+    dated = [(by_number[int(re.search(r" on (\d+) ", item.due)[1])], item) for item in notice.items]
+    return [(day, label_of(day, item), item.kind) for day, item in dated]
 
 
 class _Mortal:
