@@ -84,7 +84,7 @@ class DeskRun:
 
     def _record(self, today: DayDecision, calendar: Calendar) -> None:
         """Record, then tell: after a crash, the record shows who may be waiting for an ending."""
-        recording.record_sendings(today, self.book, self.services, self.now)
+        recording.record_watched_sendings(today, self.book, self.services, self.now)
         recording.record_landings(today, calendar, self.book)
         recording.record_sizes(today, self.book, self.services)
         today.record = recording.with_sending_times(today.day, today.record, self.book)
@@ -132,6 +132,9 @@ class DeskRun:
         book, decision = self.book, decide(self.book, self.facts, self.now)
         if decision.unfound:
             self._find_watched_runs(decision.unfound)
+            decision = decide(book, self.facts, self.now)
+        copied = [recording.copy_sendings_of_moved(today, book, self.services) for today in decision.days]
+        if any(copied):
             decision = decide(book, self.facts, self.now)
         changed = False
         for today in decision.days:

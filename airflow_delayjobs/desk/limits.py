@@ -12,6 +12,8 @@ SETTLING = timedelta(minutes=2)
 """An edit counts once it has stood this long. A file cut short in mid-row can read as any other edit."""
 SAME_PARSE = timedelta(minutes=1)
 """The scheduler can act on an edit this long before the desk has heard of it."""
+OLD_VERSION_LINGERS = timedelta(minutes=2)
+"""For this long after an edit, Airflow may start runs of a DAG as it was, or of one that the edit removed."""
 REMEMBERED = timedelta(days=4)
 """How long a row's earlier schedule may still have a run that matters."""
 MOVING = timedelta(minutes=5)

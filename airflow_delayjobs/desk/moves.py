@@ -57,6 +57,16 @@ def twins(code: str, row: Row, books: Mapping[str, Book], now: datetime) -> list
     return found
 
 
+def books_left(code: str, book: Book, others: Mapping[str, Book]) -> list[Book]:
+    """Those that a report has moved away from. A task that was sending it then records the sending there.
+
+    A catalog that has since given the code to a new row does not count, as that is another report.
+    """
+    origins = (book.get(Moves) or Moves()).origins.get(code, [])
+    books = [others[origin.catalog] for origin in origins if origin.catalog in others]
+    return [one for one in books if (known := one.row(code)) and known.condition is Condition.REMOVED]
+
+
 @dataclass
 class Arrivals:
     """Finds out, for each row that has turned up in a catalog, whether it has moved there.

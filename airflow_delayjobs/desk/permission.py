@@ -17,7 +17,7 @@ from airflow_delayjobs.desk.book import Book, page_of
 from airflow_delayjobs.desk.clock import has_passed
 from airflow_delayjobs.desk.facts import MAKE_UP, SENDING, Facts, SensorTask
 from airflow_delayjobs.desk.known_rows import KnownRow
-from airflow_delayjobs.desk.limits import FRESH, MOVING, SAME_PARSE, SETTLING
+from airflow_delayjobs.desk.limits import FRESH, MOVING, OLD_VERSION_LINGERS, SAME_PARSE, SETTLING
 from airflow_delayjobs.desk.plan import Condition, delivery_key, dues_on
 from airflow_delayjobs.desk.records import Calendar, Head, Parsed, RowPage
 from airflow_delayjobs.desk.revisions import Claim
@@ -180,6 +180,8 @@ def _may_be_moving(request: Request, known: KnownRow | None, worker: Worker) -> 
 def _is_outdated(request: Request, known: KnownRow) -> bool:
     """Whether the book knows of an edit that this worker may not see."""
     read_at = request.run.due if request.pinned and request.run_cleared else request.run.started
+    if request.pinned:
+        read_at -= OLD_VERSION_LINGERS
     latest = known.edit.row if known.edit else known.row
     if request.pinned and latest.content != request.row.content:
         return known.edited_at is not None and known.edited_at > read_at
@@ -295,10 +297,10 @@ def _against_rivals(request: Request, key: str, known: KnownRow | None, worker: 
         return verdict
     if not contested:
         return None
-    # The catalog that it came from may have been sending it at the time of the move.
-    origin = worker.other_books().get(known.came_from) if known and known.came_from else None
-    if origin and (verdict := _as_sent(request, key, origin)):
-        return verdict
+    if known and known.came_from:
+        for origin in moves.books_left(request.code, book, worker.other_books()):
+            if verdict := _as_sent(request, key, origin):
+                return verdict
     # The account also knows of a sending that left no revision, such as one from before the book.
     status = status_of_delivery(day, key, known, book, worker.facts, worker.now()) if known else None
     if status and status.state.went and not request.new_copy:

@@ -5,29 +5,46 @@ from __future__ import annotations
 from dataclasses import replace
 from datetime import date, datetime
 
-from airflow_delayjobs.desk import copying, results
+from airflow_delayjobs.desk import copying, moves, results
 from airflow_delayjobs.desk.admin_acts import DayActs
 from airflow_delayjobs.desk.book import Book
 from airflow_delayjobs.desk.day_records import DayRecord, DaySummary, Landings, Sizes
 from airflow_delayjobs.desk.decision import DayDecision
 from airflow_delayjobs.desk.delivery_status import Entry
 from airflow_delayjobs.desk.limits import KEPT
+from airflow_delayjobs.desk.plan import code_of
 from airflow_delayjobs.desk.records import Calendar
 from airflow_delayjobs.desk.revisions import Revision, receipts_of_readers
 from airflow_delayjobs.desk.services import Services
 from airflow_delayjobs.desk.states import State
 
 
-def record_sendings(today: DayDecision, book: Book, services: Services, now: datetime) -> None:
-    """Record what no task of this catalog has sent: a watched DAG did, or the catalog that a row left."""
+def copy_sendings_of_moved(today: DayDecision, book: Book, services: Services) -> bool:
+    """Take over the sendings that were under way when their reports moved here. True if there were any."""
+    has_copied = False
+    for entry in today.account.deliveries.values():
+        owed = entry.owed
+        if not _may_have_gone_elsewhere(entry) or book.was_sent(today.day, owed.key):
+            continue
+        for origin in moves.books_left(code_of(owed.key), book, services.other_books()):
+            copying.copy_revisions(origin, book, today.day, owed.key)
+        has_copied |= book.was_sent(today.day, owed.key)
+    return has_copied
+
+
+def _may_have_gone_elsewhere(entry: Entry) -> bool:
+    """Each look costs calls, so it is made only before the desk ends a delivery or starts a run for it."""
+    owed, status = entry
+    is_new_ending = not status.state.is_open and not (owed.record and owed.record.outcome is status.state)
+    return bool(owed.known.came_from) and (is_new_ending or status.needs_run_at is not None)
+
+
+def record_watched_sendings(today: DayDecision, book: Book, services: Services, now: datetime) -> None:
+    """No task of this catalog sends a watched report, so the desk writes its revision."""
     for entry in today.account.deliveries.values():
         owed, status = entry
-        if not status.state.went or (owed.record and owed.record.went):
-            continue
-        origin = services.other_books().get(owed.known.came_from) if owed.known.came_from else None
-        if origin:
-            copying.copy_revisions(origin, book, today.day, owed.key)
-        if owed.row.setup.watched and not book.was_sent(today.day, owed.key):
+        has_just_gone = status.state.went and not (owed.record and owed.record.went)
+        if owed.row.setup.watched and has_just_gone and not book.was_sent(today.day, owed.key):
             _record_watched(today.day, entry, book, services, now)
 
 

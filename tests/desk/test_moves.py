@@ -65,6 +65,28 @@ def test_a_report_that_is_being_sent_at_the_time_goes_once():
     assert Book(world.store).first_sending(world.day, "sent/1").dag_id == "shop_0900_daily"
 
 
+@pytest.mark.parametrize("catalogs", [["new"], ["new", "newer"]])
+def test_a_sending_counts_though_its_task_leaves_a_dag_that_goes_on(catalogs):
+    """Airflow marks such a task as removed the moment that it ends."""
+    world = World([SENT, HELD], SOURCES).load("orders")
+    world.slow = {"sent": 3000}
+    for at, catalog in zip(["09:03", "09:20"], catalogs, strict=False):
+        world.until(at).move(["sent"], catalog)
+    assert world.until("23:00").sent("sent") == ["09:50"]
+    assert Book(world.stores[catalogs[-1]]).first_sending(world.day, "sent/1").dag_id == "shop_0900_daily"
+    assert world.inbox("bob") == []
+
+
+def test_a_new_row_that_takes_the_code_of_a_moved_report_does_not_stand_in_for_it():
+    world = World([HELD, STAYS], SOURCES).load("orders").until("06:00").move(["held"], "new")
+    twin_of(world.until("07:00"), [replace(SENT, code="held"), STAYS], "shop")
+    world.until("11:00").load("ledger").until("23:00")
+    assert [one.readers for one in world.sendings if one.code == "held"] == [
+        ["bob@example.com"],
+        ["ann@example.com"],
+    ]
+
+
 @pytest.mark.parametrize("renamed", [["ledger"], ["ledger", "orders"]])
 def test_a_sources_key_is_changed(world, renamed):
     world.until("10:00").renamed |= set(renamed)

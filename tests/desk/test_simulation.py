@@ -63,6 +63,10 @@ def test_a_closed_day_stays_closed_for_a_report_that_moves_in_with_one_whose_day
     assert faults(random_day(2616)) == []
 
 
+def test_a_run_that_starts_on_the_old_version_as_its_report_moves_away_does_not_send_it():
+    assert faults(random_day(3916)) == []
+
+
 def test_reports_that_move_while_their_old_desk_is_paused():
     assert faults(random_day(2925, plain=True)) == []
 
