@@ -9,7 +9,8 @@ Read in this order. Only ``live`` touches Airflow.
 | To learn | Read |
 |---|---|
 | what is stored | ``book``, then ``records``, ``day_records`` and ``revisions`` |
-| what the list says | ``plan``, ``slots``, ``intake``; for moves, ``moves``, ``copying`` and ``homes`` |
+| what the list says | ``plan``, ``slots``, ``intake`` |
+| how a report moves | ``moves``, ``copying``, ``departures``, ``homes`` |
 | what Airflow says | ``facts``, ``watched``, ``live`` |
 | where a day stands | ``states``, ``deliveries``, ``status``, ``in_runs``, ``deadlines``, ``account`` |
 | what holds a report | ``incidents``, ``packs``, ``planned`` |

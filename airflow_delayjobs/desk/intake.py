@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import UTC, date, datetime, time
 from typing import NamedTuple
 
-from airflow_delayjobs.desk import copying, moves
+from airflow_delayjobs.desk import copying, departures, moves
 from airflow_delayjobs.desk.account import days_being_corrected, open_days
 from airflow_delayjobs.desk.book import Book
 from airflow_delayjobs.desk.known_rows import KnownRow, take_in, without_old_edits
@@ -60,7 +60,7 @@ def read_list(plan: Plan, seen_at: datetime, book: Book, services: Services, now
     for old, new in copying.renamed_sources(arrivals.rows, rows, plan, calendar.sources).items():
         log.info("The source %s is now called %s.", old, new)
         copying.rename_source(book, old, new, days)
-    rows = moves.hand_over(book, rows, moves.departures(services.catalog, rows, services), days, now)
+    rows = departures.hand_over(book, rows, departures.new_homes(services.catalog, rows, services), days, now)
     book.put(calendar)
     book.put(head)
     book.put_rows(rows)

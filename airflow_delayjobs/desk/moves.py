@@ -16,10 +16,9 @@ from typing import NamedTuple
 
 from airflow_delayjobs.common.runs import PAST_AFTER
 from airflow_delayjobs.common.stored import NewerFormatError
-from airflow_delayjobs.desk import copying
+from airflow_delayjobs.desk import copying, departures
 from airflow_delayjobs.desk.account import days_being_corrected
 from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.desk.day_records import Announcement
 from airflow_delayjobs.desk.known_rows import KnownRow, condition_of
 from airflow_delayjobs.desk.limits import KEPT, LOOK_FOR_MOVE, MOVE_LOOKED_FOR, MOVING, REMEMBERED, TAKE_UP
 from airflow_delayjobs.desk.plan import Condition, Plan, Row, code_of
@@ -168,10 +167,13 @@ class Arrivals:
         own_head = self.book.get(Head)
         days.update(own_head.open_days if own_head else ())
         taken = {code: twin.known for code, twin in reports.items()}
+        orphans: set[str] = set()
         if self.services.is_gone(catalog):
-            # It cannot end the stories of the rows that were dropped in the move, so this desk does.
+            # It cannot end the stories of the rows and sources that were dropped, so this desk does.
             here = self.rows.keys() | plan.rows.keys()
-            taken |= {code: one for code, one in _awaited(old, days).items() if code not in here}
+            orphans = _sources_without_rows(old, days)
+            dropped = _awaited(old, days) | _rows_that_needed(old, orphans)
+            taken |= {code: one for code, one in dropped.items() if code not in here}
         listed_since: dict[str, datetime] = {}
         for code, known in taken.items():
             unaccounted = _unaccounted(known, head, calendar, self.now)
@@ -187,7 +189,7 @@ class Arrivals:
             self.rows[code] = known
             log.info("%s has moved here from the catalog %s, and goes on from where it stood.", code, catalog)
 
-        sources = {source for known in taken.values() for source in known.row.setup.sources}
+        sources = orphans.union(*(known.row.setup.sources for known in taken.values()))
         for day in sorted(days):
             copying.copy_day(old, self.book, day, taken.keys(), sources, catalog)
             copying.reopen_withdrawn(self.book, day, listed_since)
@@ -201,7 +203,9 @@ class Arrivals:
         self.days |= days
         self.first_day = min(self.first_day, head.pruned_before)
         if self.services.is_gone(catalog) or self.services.is_paused(catalog):  # Or else its own desk does.
-            old.put_rows(hand_over(old, old.rows(), dict.fromkeys(taken, self.name), days, self.now))
+            new_homes = dict.fromkeys(taken, self.name)
+            old.put_rows(departures.hand_over(old, old.rows(), new_homes, days, self.now))
+            departures.forget_incidents(old, orphans, days)
 
     def _note_origins(self, old: Book, codes: Collection[str], origin: Origin) -> None:
         theirs, ours = old.get(Moves) or Moves(), self.book.get(Moves) or Moves()
@@ -219,6 +223,23 @@ def _awaited(book: Book, days: Collection[date]) -> dict[str, KnownRow]:
     no_ending = ("", Kind.DELAYED, Reason.AT_RISK, Reason.PLANNED)
     codes = {code_of(key) for key, one in deliveries if one.was_mentioned and one.last_news in no_ending}
     return {code: known for code, known in book.rows().items() if code in codes and not known.moved_to}
+
+
+def _sources_without_rows(book: Book, days: Collection[date]) -> set[str]:
+    """Those whose incident began before the last row that needed them was edited or taken out."""
+    listed = (known for known in book.rows().values() if known.condition is not Condition.REMOVED)
+    needed = {source for known in listed for source in known.row.setup.sources}
+    return {source for day in days for source in book.day(day).incidents} - needed
+
+
+def _rows_that_needed(book: Book, sources: set[str]) -> dict[str, KnownRow]:
+    """Those that were taken out. A book knows a source only for as long as one of its rows names it."""
+    removed = {code: one for code, one in book.rows().items() if one.condition is Condition.REMOVED}
+    return {
+        code: known
+        for code, known in removed.items()
+        if not known.moved_to and any(sources.intersection(setup.sources) for setup in known.all_setups)
+    }
 
 
 def _head_of(book: Book) -> Head | None:
@@ -249,42 +270,3 @@ def _is_unbroken(known: KnownRow, unaccounted: list[date], head: Head, now: date
         return known.changed_at is not None and now - known.changed_at < PAST_AFTER
     is_out_of_calendar = head.alarm is not None and now - head.alarm > REMEMBERED
     return not is_out_of_calendar and all(now.date() - day <= REMEMBERED for day in unaccounted)
-
-
-def departures(name: str, rows: Mapping[str, KnownRow], services: Services) -> dict[str, str]:
-    """By code, the catalogs that have taken on the rows which this one has lost."""
-    lost = {code: one.changed_at for code, one in rows.items() if one.condition is Condition.REMOVED}
-    lost = {code: at for code, at in lost.items() if at and not rows[code].moved_to}
-    found = {}
-    for catalog, book in services.other_books().items() if lost else ():
-        for code, chain in (book.get(Moves) or Moves()).origins.items():
-            left_at = lost.get(code)
-            if left_at and any(origin.catalog == name and origin.moved_at >= left_at for origin in chain):
-                found[code] = catalog
-    return found
-
-
-def hand_over(
-    book: Book, rows: Mapping[str, KnownRow], moved: Mapping[str, str], days: Collection[date], now: datetime
-) -> dict[str, KnownRow]:
-    """The rows of a book that some have left. Incidents that concern only those are the new desk's too."""
-    rows = dict(rows)
-    for code, catalog in moved.items():
-        log.info("%s has moved to the catalog %s, which now speaks for it.", code, catalog)
-        left_at = rows[code].changed_at if rows[code].condition is Condition.REMOVED else now
-        rows[code] = replace(
-            rows[code], condition=Condition.REMOVED, changed_at=left_at, edit=None, moved_to=catalog
-        )
-    if moved and book.acts().by_day:
-        book.put(book.acts().without_reports(moved))
-    taken = {source for code in moved for source in rows[code].row.setup.sources}
-    needed = {source for one in rows.values() if not one.moved_to for source in one.row.setup.sources}
-    for day in days if moved else ():
-        record = book.day(day)
-        handed = record.incidents.keys() & (taken - needed)
-        for source in handed:
-            book.delete(Announcement, day, source)
-        if handed:
-            kept = {source: one for source, one in record.incidents.items() if source not in handed}
-            book.put(replace(record, incidents=kept), day)
-    return rows

@@ -145,6 +145,13 @@ def test_a_row_that_is_dropped_in_a_rename_gets_its_ending(world):
     assert (world.heard("ann"), world.sent("held")) == ([{"held": "delayed"}, {"held": "not_coming"}], [])
 
 
+@pytest.mark.parametrize("rows", [[SENT, replace(HELD, source="orders")], [SENT]], ids=["edited", "removed"])
+def test_the_owner_of_a_source_that_no_row_needs_any_more_gets_an_ending_after_a_rename(world, rows):
+    world.until("09:30").write(rows).until("10:00").rename("new")
+    world.until("11:00").load("ledger").until("+1 06:00")
+    assert world.heard("oncall") == [{"ledger": "delayed"}, {"ledger": "ready"}]
+
+
 def test_a_move_while_the_scheduler_is_down(world):
     world.until("09:10").airflow.scheduler_is_up = False
     world.move(["sent", "held"], "new").until("10:30")
