@@ -24,7 +24,7 @@ class Morning(Deployment):
         wait_for(
             lambda: self.count(rows) == count,
             lambda: f"{count} of {rows}, not {self.count(rows)}",
-            1500,
+            3000,
             interval,
         )
 
