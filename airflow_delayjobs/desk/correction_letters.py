@@ -57,12 +57,18 @@ def _lines(status: CorrectionStatus, post: Post) -> Iterator[tuple[str, _Line]]:
     sent = status.sent
     wrong: dict[str, int] = {}  # By recipient, the latest wrong revision that they have.
     replaced: dict[str, bool] = {}  # By recipient of a right one, whether that told them so itself.
+    waiting: set[str] = set()  # Those whose last word was that it is withdrawn.
     for number, revision in enumerate(sent.revisions, 1):
         for who, receipt in _recipients(sent, number, post).items():
+            is_marked_mail = bool(receipt.file) and revision.why == "reissued"
+            heard = post.heard.get(who, {}).get(about_revision(sent.key, number))
+            if heard == CorrectionKind.WITHDRAWN:
+                waiting.add(who)
+            elif heard or is_marked_mail:
+                waiting.discard(who)
             if number <= sent.last_wrong:
                 wrong[who] = number
             else:
-                is_marked_mail = bool(receipt.file) and revision.why == "reissued"
                 replaced[who] = replaced.get(who, False) or is_marked_mail
 
     reissue = sent.acts.latest(Verb.REISSUE)
@@ -75,10 +81,12 @@ def _lines(status: CorrectionStatus, post: Post) -> Iterator[tuple[str, _Line]]:
             is_left_out = bool(replaced) and who not in replaced
             reason = Reason.NO_LONGER_YOURS if is_left_out else status.reason
             yield who, _Line(status, about, CorrectionKind.CORRECTED, reason, reissue.note if reissue else "")
-        elif recall and who in wrong:
+            continue
+        if recall and who in wrong:
             yield who, _Line(status, about, CorrectionKind.WITHDRAWN, note=recall.note)
-            if status.state is CorrectionState.NOT_REPLACED:
-                yield who, _Line(status, about, CorrectionKind.NOT_REPLACED, status.reason)
+            waiting.add(who)
+        if status.state is CorrectionState.NOT_REPLACED and who in waiting:
+            yield who, _Line(status, about, CorrectionKind.NOT_REPLACED, status.reason)
 
 
 def _recipients(sent: Sent, number: int, post: Post) -> dict[str, Receipt]:

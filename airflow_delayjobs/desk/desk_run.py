@@ -87,6 +87,7 @@ class DeskRun:
         recording.record_watched_sendings(today, self.book, self.services, self.now)
         recording.record_landings(today, calendar, self.book)
         recording.record_sizes(today, self.book, self.services)
+        today.record = recording.with_sources_used(today, self.book)
         today.record = recording.with_sending_times(today.day, today.record, self.book)
         self.book.put(today.record, today.day)
 

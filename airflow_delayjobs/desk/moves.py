@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
 from typing import NamedTuple
@@ -24,6 +24,7 @@ from airflow_delayjobs.desk.limits import KEPT, LOOK_FOR_MOVE, MOVE_LOOKED_FOR, 
 from airflow_delayjobs.desk.plan import Condition, Plan, Row, code_of
 from airflow_delayjobs.desk.records import Calendar, Head, Moves, Origin
 from airflow_delayjobs.desk.services import Services
+from airflow_delayjobs.desk.states import State
 from airflow_delayjobs.notices.news import Kind
 from airflow_delayjobs.notices.reasons import Reason
 
@@ -135,7 +136,7 @@ class Arrivals:
         theirs, ours = twin.known, self.rows.get(code)
         if not theirs.moved_to:
             return True
-        is_recent = theirs.changed_at is not None and self.now - theirs.changed_at < PAST_AFTER
+        is_recent = _is_recent(theirs.changed_at, self.now)
         return theirs.moved_to == self.name and is_recent and not (ours and ours.came_from)
 
     def _has_left(self, twin: Twin, row: Row, arrived_at: datetime) -> bool:
@@ -167,6 +168,7 @@ class Arrivals:
         own_head = self.book.get(Head)
         days.update(own_head.open_days if own_head else ())
         taken = {code: twin.known for code, twin in reports.items()}
+        days.update(_days_withdrawn(old, taken, self.now))
         orphans: set[str] = set()
         if self.services.is_gone(catalog):
             # It cannot end the stories of the rows and sources that were dropped, so this desk does.
@@ -264,9 +266,21 @@ def _unaccounted(known: KnownRow, head: Head, calendar: Calendar, now: datetime)
     return [date.fromisoformat(day) for day in days]
 
 
+def _days_withdrawn(book: Book, codes: Collection[str], now: datetime) -> Iterator[date]:
+    """After an outage, the old desk may have closed the days that were missed as if the rows were dropped."""
+    for day in (now.date() - timedelta(days=count) for count in range(REMEMBERED.days + 1)):
+        theirs = (one for key, one in book.day(day).deliveries.items() if code_of(key) in codes)
+        if any(one.outcome is State.WITHDRAWN and _is_recent(one.ended_at, now) for one in theirs):
+            yield day
+
+
+def _is_recent(moment: datetime | None, now: datetime) -> bool:
+    return moment is not None and now - moment < PAST_AFTER
+
+
 def _is_unbroken(known: KnownRow, unaccounted: list[date], head: Head, now: datetime) -> bool:
     """A report that has been in no list for long is not owed for the time between."""
     if known.condition is Condition.REMOVED:
-        return known.changed_at is not None and now - known.changed_at < PAST_AFTER
+        return _is_recent(known.changed_at, now)
     is_out_of_calendar = head.alarm is not None and now - head.alarm > REMEMBERED
     return not is_out_of_calendar and all(now.date() - day <= REMEMBERED for day in unaccounted)

@@ -96,6 +96,18 @@ def with_sending_times(day: date, record: DayRecord, book: Book) -> DayRecord:
     return replace(record, deliveries=deliveries)
 
 
+def with_sources_used(today: DayDecision, book: Book) -> DayRecord:
+    """A run from before an edit may have used a source that the row has lost, and that can be recalled."""
+    deliveries = dict(today.record.deliveries)
+    for key, (owed, status) in today.account.deliveries.items():
+        has_just_gone = status.state.went and not (owed.record and owed.record.went)
+        sent = book.first_sending(today.day, key) if has_just_gone and owed.known.former else None
+        if sent:
+            sources = dict.fromkeys([*deliveries[key].sources, *sent.answers])
+            deliveries[key] = replace(deliveries[key], sources=list(sources))
+    return replace(today.record, deliveries=deliveries)
+
+
 def record_summary(day: date, book: Book, now: datetime) -> None:
     summary = results.summary_of(day, book.day(day), book, now)
     if summary != (book.get(DaySummary, day) or DaySummary()):

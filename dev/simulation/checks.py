@@ -171,7 +171,21 @@ def _lost_or_doubled(world, stories):
         for code in codes:
             lists = [(one.since, (row := _row(one, code)) and _times(world, row, day)) for one in readings]
             yield from _doubled(world, code, day, lists)
-            yield from _lost(world, code, day, lists, _row(readings[-1], code), stories)
+            # The times that are added to a bad row count only once it has been mended.
+            edits = zip(readings[1:], lists[1:], strict=True)
+            counted = lists[:1] + [times for one, times in edits if not _stays_bad(world, one, code)]
+            yield from _lost(world, code, day, counted, _row(readings[-1], code), stories)
+
+
+def _stays_bad(world, reading, code):
+    """Whether a pack needs a report of another catalog, in this list and in the one before."""
+    pair = _in_force(world, reading.since - timedelta(microseconds=1), reading.since)
+    return len(pair) > 1 and all(_needs_another_catalog(one, code) for one in pair)
+
+
+def _needs_another_catalog(reading, code):
+    row = _row(reading, code)
+    return row is not None and any(reading.homes.get(one) != reading.homes[code] for one in row.needs or ())
 
 
 def _doubled(world, code, day, lists):

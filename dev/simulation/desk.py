@@ -133,7 +133,8 @@ class Desk:
             last = [self._changed + AFRESH + timedelta(seconds=1)] if self._changed else []
             head = self._watcher.book.get(Head)
             alarm = head.alarm if head else again
-            again = min(one for one in [decision.look_again, alarm, *last] if one and one > world.now)
+            coming = [one for one in [decision.look_again, alarm, *last] if one and one > world.now]
+            again = min(coming, default=again)
         self._look_at(again)
 
     def wake(self, by_hand=False):

@@ -67,6 +67,14 @@ def test_a_run_that_starts_on_the_old_version_as_its_report_moves_away_does_not_
     assert faults(random_day(3916)) == []
 
 
+def test_a_withdrawal_gets_its_ending_when_a_second_reissue_overtakes_the_first_and_fails():
+    assert faults(random_day(6241)) == []
+
+
+def test_days_missed_in_a_long_outage_are_told_though_their_reports_moved_meanwhile():
+    assert faults(random_day(7428)) == []
+
+
 def test_reports_that_move_while_their_old_desk_is_paused():
     assert faults(random_day(2925, plain=True)) == []
 

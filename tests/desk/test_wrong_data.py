@@ -258,3 +258,11 @@ def test_a_recall_of_a_gained_source_holds_a_run_on_an_earlier_bundle():
     world = gains_the_ledger_while_it_waits()
     world.admin.recall("ledger")
     assert world.until("10:00").load("orders").until("11:00").sent("a") == []
+
+
+def test_a_recall_finds_a_report_that_went_from_an_earlier_bundle_with_a_source_that_its_row_had_lost():
+    world = World([row("a", "orders + ledger")], {"orders": {}, "ledger": {}}, versioned=True).load("orders")
+    world.slow = {"a": 600}
+    world.until("09:30").load("ledger").until("09:36").edit("a", source="orders")
+    world.until("12:00").admin.recall("ledger").until("13:00")
+    assert subjects(world, "ann")[-1] == "A is withdrawn"
