@@ -19,6 +19,7 @@ Read in this order. Only ``live`` touches Airflow.
 | when the desk runs | ``watcher`` |
 | what a run does | ``desk_run``, ``starting``, ``notifying``, ``post``, ``notice_writer``, ``admins`` |
 | what a report's task does | ``report_task``, ``permission``, ``source_answers``, ``worker`` |
+| what can stop that task | ``edited_rows``, ``rivals``, ``pack_permission``, ``pauses`` |
 | what is taken back | ``admin_acts``, ``corrections``, ``correcting``, ``reissuing``, ``rechecks`` |
 
 ``limits`` has every time limit, with its reason.

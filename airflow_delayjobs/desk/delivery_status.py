@@ -65,6 +65,18 @@ class Entry(NamedTuple):
     owed: Owed
     status: Status
 
+    @property
+    def has_just_ended(self) -> bool:
+        """Whether it has an ending that is not on record yet."""
+        record, state = self.owed.record, self.status.state
+        return not state.is_open and not (record and record.outcome is state)
+
+    @property
+    def has_just_gone(self) -> bool:
+        """Whether it has been sent, and that is not on record yet."""
+        record = self.owed.record
+        return self.status.state.went and not (record and record.went)
+
 
 def data(sensors: Sensors) -> Data:
     return data_of([sensor for sensor in sensors.values() if not sensor.has_data])

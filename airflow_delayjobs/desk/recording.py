@@ -35,16 +35,14 @@ def copy_sendings_of_moved(today: DayDecision, book: Book, services: Services) -
 def _may_have_gone_elsewhere(entry: Entry) -> bool:
     """Each look costs calls, so it is made only before the desk ends a delivery or starts a run for it."""
     owed, status = entry
-    is_new_ending = not status.state.is_open and not (owed.record and owed.record.outcome is status.state)
-    return bool(owed.known.came_from) and (is_new_ending or status.needs_run_at is not None)
+    return bool(owed.known.came_from) and (entry.has_just_ended or status.needs_run_at is not None)
 
 
 def record_watched_sendings(today: DayDecision, book: Book, services: Services, now: datetime) -> None:
     """No task of this catalog sends a watched report, so the desk writes its revision."""
     for entry in today.account.deliveries.values():
-        owed, status = entry
-        has_just_gone = status.state.went and not (owed.record and owed.record.went)
-        if owed.row.setup.watched and has_just_gone and not book.was_sent(today.day, owed.key):
+        owed = entry.owed
+        if owed.row.setup.watched and entry.has_just_gone and not book.was_sent(today.day, owed.key):
             _record_watched(today.day, entry, book, services, now)
 
 
@@ -99,9 +97,8 @@ def with_sending_times(day: date, record: DayRecord, book: Book) -> DayRecord:
 def with_sources_used(today: DayDecision, book: Book) -> DayRecord:
     """A run from before an edit may have used a source that the row has lost, and that can be recalled."""
     deliveries = dict(today.record.deliveries)
-    for key, (owed, status) in today.account.deliveries.items():
-        has_just_gone = status.state.went and not (owed.record and owed.record.went)
-        sent = book.first_sending(today.day, key) if has_just_gone and owed.known.former else None
+    for key, entry in today.account.deliveries.items():
+        sent = book.first_sending(today.day, key) if entry.has_just_gone and entry.owed.known.former else None
         if sent:
             sources = dict.fromkeys([*deliveries[key].sources, *sent.answers])
             deliveries[key] = replace(deliveries[key], sources=list(sources))

@@ -15,7 +15,15 @@ from airflow_delayjobs.desk import packs, pauses
 from airflow_delayjobs.desk.admin_acts import Verb
 from airflow_delayjobs.desk.deadlines import with_promise, with_time_limit
 from airflow_delayjobs.desk.deliveries import Day, Owed
-from airflow_delayjobs.desk.delivery_status import Sensors, Status, as_recorded, data, ended, missing_sources
+from airflow_delayjobs.desk.delivery_status import (
+    Entry,
+    Sensors,
+    Status,
+    as_recorded,
+    data,
+    ended,
+    missing_sources,
+)
 from airflow_delayjobs.desk.facts import SENDING, RunId
 from airflow_delayjobs.desk.in_runs import by_its_runs
 from airflow_delayjobs.desk.plan import Condition
@@ -109,7 +117,7 @@ def _unsent(owed: Owed, inputs: packs.Progress, day: Day) -> Status:
     status = _taken_away(owed, day) or _left_out_with_first_dag(owed, day) or by_its_runs(owed, inputs, day)
     if _is_paused(owed, status, day):
         status = Status(State.PAUSED, Reason.PAUSED, status.run, status.sensors)
-    is_new_ending = not status.state.is_open and not (owed.record and owed.record.outcome is status.state)
+    is_new_ending = Entry(owed, status).has_just_ended
     if is_new_ending or _may_have_been_forgotten(owed, status, day):
         in_book = _as_in_book(owed, day, status.run, status.sensors)
         if in_book:

@@ -16,6 +16,7 @@ from airflow_delayjobs.desk import (
     pack_permission,
     permission,
     reissuing,
+    rivals,
     rule,
     slots,
     status,
@@ -104,7 +105,7 @@ def always_needs_a_run(sent, day):
 
 BROKEN_RULES = {
     "sensors": ("went without its data", permission, "by_sensors", lambda *_: permission.Verdict("send")),
-    "rivals": ("too often", permission, "_against_rivals", lambda *_: None),
+    "rivals": ("too often", rivals, "refusal", lambda *_: None),
     "no run": ("did not go", in_runs, "_in_no_run", lambda *_: status.Status(State.UPCOMING)),
     "endings": ("had no ending", gathering, "_ending", lambda *_: None),
     "who was told": ("twice", Book, "add_told", lambda *_: None),
