@@ -25,9 +25,12 @@ def main(days=10_000, first=0):
     began = time.monotonic()
     bad = 0
     with ProcessPoolExecutor() as pool:
-        for story in filter(None, pool.map(verdict, range(first, first + days), chunksize=20)):
-            print(story.partition("\n")[0] if bad else story, flush=True)
-            bad += 1
+        for done, story in enumerate(pool.map(verdict, range(first, first + days), chunksize=20), 1):
+            if story:
+                print(story.partition("\n")[0] if bad else story, flush=True)
+                bad += 1
+            if done % 500 == 0 and done < days:
+                print(f"{done} of {days} days are done.", flush=True)
     if days == 1 and not bad:
         print(*random_day(first).story, sep="\n")
     print(f"{days - bad} of {days} days were right, in {time.monotonic() - began:.0f} s.")
