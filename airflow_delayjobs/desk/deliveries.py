@@ -12,13 +12,12 @@ from typing import Any
 from airflow_delayjobs.desk import slots
 from airflow_delayjobs.desk.admin_acts import DayActs, MadeFrom
 from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.desk.clock import latest, moment_on
+from airflow_delayjobs.desk.clock import moment_on
 from airflow_delayjobs.desk.day_records import DayRecord, Delivery, MakeUp
 from airflow_delayjobs.desk.facts import STOOD_DOWN, Facts, RunId, SensorTask
 from airflow_delayjobs.desk.known_rows import KnownRow
-from airflow_delayjobs.desk.limits import MOVING
 from airflow_delayjobs.desk.plan import Condition, Row, Setup, code_of, delivery_key, dues_on, parts_of
-from airflow_delayjobs.desk.records import AskedRuns, Calendar, Moves, Origin
+from airflow_delayjobs.desk.records import AskedRuns, Calendar, Moves
 from airflow_delayjobs.desk.slots import Slot
 from airflow_delayjobs.desk.states import CorrectionState
 
@@ -238,31 +237,16 @@ class Day:
     def _runs(
         self, key: str, known: KnownRow, times: _Times, manual: Collection[RunId]
     ) -> dict[RunId, Setup]:
-        code, number = parts_of(key)
+        _, number = parts_of(key)
         oldest_first = times[::-1]
         scheduled = [
             RunId.scheduled(setup.dag_id, dues[number])
             for setup, dues in oldest_first
-            if number in dues and dues[number] <= self._held_until(code, known, setup)
+            if number in dues and dues[number] <= self.now and known.may_be_in_run(setup.dag_id, dues[number])
         ]
         make_ups = [make_up.run for make_up in self.make_ups_of(key)]
         by_dag = {setup.dag_id: setup for setup, _ in oldest_first}
         return {run: by_dag[run.dag_id] for run in [*scheduled, *make_ups, *manual] if run.dag_id in by_dag}
-
-    def _held_until(self, code: str, known: KnownRow, setup: Setup) -> datetime:
-        """The latest due time of a run that may hold the report under this setup.
-
-        A catalog that the report has left may give its code to another, whose task then has the same id.
-        """
-        origins = self._origins(code, known)
-        if not origins or setup not in known.former:
-            return self.now
-        return min(self.now, latest(origins[-1].moved_at, known.changed_at) + MOVING)
-
-    def _origins(self, code: str, known: KnownRow) -> list[Origin]:
-        """The catalogs that a report has been in, if it has moved lately."""
-        moves = self.book.get(Moves) if known.came_from else None
-        return moves.origins.get(code, []) if moves else []
 
     def _is_owed(self, owed: Owed, slot: Slot) -> bool:
         """A time that came into the list too late is owed all the same, if its run has it or still waits."""
@@ -278,7 +262,9 @@ class Day:
 
     def _is_in_another_book(self, owed: Owed) -> bool:
         """A report that has moved here has left its closed days behind, and they may be open for others."""
-        return any(origin.keeps(self.date) for origin in self._origins(code_of(owed.key), owed.known))
+        moves = self.book.get(Moves) if owed.known.came_from else None
+        origins = moves.origins.get(code_of(owed.key), []) if moves else []
+        return any(origin.keeps(self.date) for origin in origins)
 
 
 def _by_delivery(runs: Sequence[MakeUp]) -> dict[str, list[MakeUp]]:

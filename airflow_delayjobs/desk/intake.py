@@ -11,7 +11,7 @@ from typing import NamedTuple
 from airflow_delayjobs.desk import copying, departures, moves
 from airflow_delayjobs.desk.account import days_being_corrected, open_days
 from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.desk.known_rows import KnownRow, take_in, without_old_edits
+from airflow_delayjobs.desk.known_rows import KnownRow, take_in, with_days_left_open, without_old_edits
 from airflow_delayjobs.desk.limits import AHEAD, BEHIND, KEPT, REMEMBERED
 from airflow_delayjobs.desk.plan import Dues, Plan, SourcePlan
 from airflow_delayjobs.desk.records import Calendar, Head
@@ -57,6 +57,7 @@ def read_list(plan: Plan, seen_at: datetime, book: Book, services: Services, now
     head = replace(head, correcting=sorted(arrivals.correcting.union(head.correcting)))
     copying.copy_for_corrections(book, days_being_corrected(head, book, now), services.other_books)
     days = open_days(head, calendar, book, rows, now)
+    rows = with_days_left_open(arrivals.rows, rows, days)
     for old, new in copying.renamed_sources(arrivals.rows, rows, plan, calendar.sources).items():
         log.info("The source %s is now called %s.", old, new)
         copying.rename_source(book, old, new, days)

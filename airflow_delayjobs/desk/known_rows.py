@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from typing import Annotated
 
-from airflow_delayjobs.common.stored import AS_TEXT, Moment
+from airflow_delayjobs.common.stored import AS_TEXT, Day, Moment
 from airflow_delayjobs.desk import slots
-from airflow_delayjobs.desk.limits import REMEMBERED, SETTLING
+from airflow_delayjobs.desk.limits import MOVING, REMEMBERED, SETTLING
 from airflow_delayjobs.desk.plan import Condition, Dues, Plan, Row, Setup, dues_on
 from airflow_delayjobs.desk.slots import Slot
 
@@ -40,9 +40,11 @@ class KnownRow:
     :param slots: By run date, where an edit has left them other than in the order of its times.
     :param edited_at: When the latest edit of any kind was first seen.
     :param left_at: When the desk took in its removal.
+    :param left_open: The run dates that were still open when the desk first saw its removal.
     :param arrived_at: When the desk first saw it here, while it may yet prove to have moved.
     :param awaits_move: Another catalog has it too, and it waits to see whether that one lets it go.
     :param came_from: The catalog that it has lately moved from.
+    :param left_dags: By id, when it left each DAG that it had in other catalogs.
     :param moved_to: The catalog that it has moved to, which now speaks for it.
     """
 
@@ -55,15 +57,22 @@ class KnownRow:
     slots: dict[str, list[Slot]] = field(default_factory=dict)
     edited_at: Moment | None = None
     left_at: Moment | None = None
+    left_open: list[Day] = field(default_factory=list)
     arrived_at: Moment | None = None
     awaits_move: bool = False
     came_from: str = ""
+    left_dags: dict[str, Moment] = field(default_factory=dict)
     moved_to: str = ""
 
     @property
     def is_being_edited(self) -> bool:
         edit = self.edit
         return edit is not None and (edit.row.setup, edit.condition) != (self.row.setup, self.condition)
+
+    @property
+    def is_taken_out(self) -> bool:
+        """Whether the list lacks it, though that may not count yet."""
+        return (self.edit.condition if self.edit else self.condition) is Condition.REMOVED
 
     @property
     def all_setups(self) -> list[Setup]:
@@ -73,6 +82,16 @@ class KnownRow:
     def slots_on(self, day: date, dues: Sequence[datetime]) -> list[Slot]:
         """Its slots, given the day's due times under its present setup."""
         return self.slots.get(str(day)) or slots.in_order(dues, self.since)
+
+    def may_be_in_run(self, dag_id: str, due: datetime) -> bool:
+        """A catalog that it has left may give its code to another report, whose task then has the same id."""
+        left_at = self.left_dags.get(dag_id)
+        return left_at is None or due <= left_at + MOVING
+
+    def moved_from(self, catalog: str, now: datetime) -> KnownRow:
+        """The row as the book of its new catalog first has it."""
+        left_dags = {setup.dag_id: now for setup in self.all_setups if not setup.watched} | self.left_dags
+        return replace(self, edit=None, arrived_at=None, came_from=catalog, left_dags=left_dags, moved_to="")
 
     def settled(self, now: datetime) -> KnownRow:
         """The row with its edit made, if that has stood long enough."""
@@ -104,6 +123,9 @@ class KnownRow:
         added_at = self._since_after(self.edit) if self.edit and is_being_added else None
         edit = None if is_undone else Edit(row, condition, seen_at, added_at=added_at)
         edited = replace(self, edit=edit, edited_at=seen_at)
+        if condition is Condition.GOOD:  # It may be back in a DAG that it had left.
+            left_dags = {dag_id: at for dag_id, at in self.left_dags.items() if dag_id != row.setup.dag_id}
+            edited = replace(edited, left_dags=left_dags)
         if not self.is_being_edited:
             return edited
         # The parser may have made runs from an edit that did not last.
@@ -173,6 +195,19 @@ def _as_listed(code: str, known: KnownRow, plan: Plan) -> tuple[Row, Condition]:
     return known.row, Condition.BAD if is_bad else Condition.REMOVED
 
 
+def with_days_left_open(
+    before: Mapping[str, KnownRow], after: Mapping[str, KnownRow], days: list[date]
+) -> dict[str, KnownRow]:
+    """This desk owes nothing for a row that is taken out. If it has moved, its new desk owes those days."""
+    rows = dict(after)
+    for code, known in after.items():
+        if not known.is_taken_out:
+            rows[code] = replace(known, left_open=[])
+        elif code in before and not before[code].is_taken_out:
+            rows[code] = replace(known, left_open=days)
+    return rows
+
+
 def without_old_edits(rows: Mapping[str, KnownRow], accounted_to: datetime) -> dict[str, KnownRow]:
     """Forget the edits that no run can concern any more, and the rows that were taken out as long ago."""
     kept = {}
@@ -180,5 +215,5 @@ def without_old_edits(rows: Mapping[str, KnownRow], accounted_to: datetime) -> d
         if not one.changed_at or one.edit or accounted_to - one.changed_at <= REMEMBERED:
             kept[code] = one
         elif one.condition is not Condition.REMOVED:
-            kept[code] = replace(one, changed_at=None, former=[], slots={}, came_from="")
+            kept[code] = replace(one, changed_at=None, former=[], slots={}, came_from="", left_dags={})
     return kept

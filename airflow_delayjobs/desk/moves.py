@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
 from typing import NamedTuple
@@ -24,7 +24,6 @@ from airflow_delayjobs.desk.limits import KEPT, LOOK_FOR_MOVE, MOVE_LOOKED_FOR, 
 from airflow_delayjobs.desk.plan import Condition, Plan, Row, code_of
 from airflow_delayjobs.desk.records import Calendar, Head, Moves, Origin
 from airflow_delayjobs.desk.services import Services
-from airflow_delayjobs.desk.states import State
 from airflow_delayjobs.notices.news import Kind
 from airflow_delayjobs.notices.reasons import Reason
 
@@ -50,9 +49,9 @@ def twins(code: str, row: Row, books: Mapping[str, Book], now: datetime) -> list
         known = book.row(code)
         if not known or known.row.name.casefold() != row.name.casefold():
             continue
-        is_taken_out = Condition.REMOVED in (known.condition, known.edit and known.edit.condition)
+        has_been_out = known.is_taken_out or known.condition is Condition.REMOVED
         ours, theirs = ({reader.key for reader in one.readers} for one in (row, known.row))
-        if is_taken_out or ours & theirs or not ours or not theirs:
+        if has_been_out or ours & theirs or not ours or not theirs:
             found.append(Twin(catalog, book, known.settled(now)))
     return found
 
@@ -163,12 +162,14 @@ class Arrivals:
         head, calendar = old.get(Head), old.get(Calendar)
         if not head or not calendar:
             return
-        days = {self.now.date() + timedelta(days=count) for count in (-2, -1, 0, 1)} | set(head.open_days)
+        # All days from its coming into this list on are this book's, and so are the earlier open ones.
+        first = min(self._listed_since(code, seen_at) for code in reports).date() - timedelta(days=2)
+        days = {first + timedelta(days=count) for count in range((self.now.date() - first).days + 2)}
+        days.update(head.open_days)
         # This desk will account for the reports on its own open days too, so it needs their records.
         own_head = self.book.get(Head)
         days.update(own_head.open_days if own_head else ())
         taken = {code: twin.known for code, twin in reports.items()}
-        days.update(_days_withdrawn(old, taken, self.now))
         orphans: set[str] = set()
         if self.services.is_gone(catalog):
             # It cannot end the stories of the rows and sources that were dropped, so this desk does.
@@ -179,15 +180,16 @@ class Arrivals:
         listed_since: dict[str, datetime] = {}
         for code, known in taken.items():
             unaccounted = _unaccounted(known, head, calendar, self.now)
-            is_unbroken = _is_unbroken(known, unaccounted, head, self.now)
+            here_since = self._listed_since(code, seen_at) if code in reports else self.now
+            is_unbroken = _is_unbroken(known, unaccounted, head, here_since)
             if is_unbroken:
-                days.update(unaccounted)
+                days.update(unaccounted, known.left_open)
                 listed_since[code] = known.since
-            known = replace(known, edit=None, arrived_at=None, came_from=catalog, moved_to="")
+            known = known.moved_from(catalog, self.now)
             if code in reports:
-                row, since = plan.rows[code], self._listed_since(code, seen_at)
+                row = plan.rows[code]
                 known = replace(known, condition=Condition.GOOD if is_unbroken else Condition.REMOVED)
-                known = known.reading(row, condition_of(row), since)
+                known = known.reading(row, condition_of(row), here_since)
             self.rows[code] = known
             log.info("%s has moved here from the catalog %s, and goes on from where it stood.", code, catalog)
 
@@ -200,7 +202,8 @@ class Arrivals:
         if old.acts().by_day:
             self.book.put(self.book.acts().with_those_of(old.acts(), taken.keys()))
         self.correcting |= days_being_corrected(head, old, self.now)
-        self._note_origins(old, taken, Origin(catalog, min(days), self.now))
+        earlier = sorted(day for day in days if day < first)
+        self._note_origins(old, taken, Origin(catalog, first, self.now, earlier))
         self.calendars.append(calendar)
         self.days |= days
         self.first_day = min(self.first_day, head.pruned_before)
@@ -266,21 +269,13 @@ def _unaccounted(known: KnownRow, head: Head, calendar: Calendar, now: datetime)
     return [date.fromisoformat(day) for day in days]
 
 
-def _days_withdrawn(book: Book, codes: Collection[str], now: datetime) -> Iterator[date]:
-    """After an outage, the old desk may have closed the days that were missed as if the rows were dropped."""
-    for day in (now.date() - timedelta(days=count) for count in range(REMEMBERED.days + 1)):
-        theirs = (one for key, one in book.day(day).deliveries.items() if code_of(key) in codes)
-        if any(one.outcome is State.WITHDRAWN and _is_recent(one.ended_at, now) for one in theirs):
-            yield day
-
-
 def _is_recent(moment: datetime | None, now: datetime) -> bool:
     return moment is not None and now - moment < PAST_AFTER
 
 
-def _is_unbroken(known: KnownRow, unaccounted: list[date], head: Head, now: datetime) -> bool:
+def _is_unbroken(known: KnownRow, unaccounted: list[date], head: Head, here_since: datetime) -> bool:
     """A report that has been in no list for long is not owed for the time between."""
     if known.condition is Condition.REMOVED:
-        return _is_recent(known.changed_at, now)
-    is_out_of_calendar = head.alarm is not None and now - head.alarm > REMEMBERED
-    return not is_out_of_calendar and all(now.date() - day <= REMEMBERED for day in unaccounted)
+        return _is_recent(known.changed_at, here_since)
+    is_out_of_calendar = head.alarm is not None and here_since - head.alarm > REMEMBERED
+    return not is_out_of_calendar and all(here_since.date() - day <= REMEMBERED for day in unaccounted)

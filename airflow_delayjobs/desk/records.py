@@ -90,7 +90,7 @@ def _with_new_names(known_or_edit: dict[str, Any]) -> dict[str, Any]:
 class Origin:
     """A catalog that a report has moved from. Its days before ``copied_from`` are still in that book.
 
-    :param copied_since: Those of them that have been copied after all, to be recalled or reissued.
+    :param copied_since: Those of them that are copied all the same: to be corrected, or as they were open.
     """
 
     catalog: str

@@ -7,6 +7,8 @@ import pytest
 
 from airflow_delayjobs import Report
 from airflow_delayjobs.desk.book import Book
+from airflow_delayjobs.desk.homes import Homes
+from airflow_delayjobs.desk.records import Moves
 from dev.simulation.checks import faults
 from dev.simulation.world import World
 
@@ -77,9 +79,14 @@ def test_a_sending_counts_though_its_task_leaves_a_dag_that_goes_on(catalogs):
     assert world.inbox("bob") == []
 
 
-def test_a_new_row_that_takes_the_code_of_a_moved_report_does_not_stand_in_for_it():
+@pytest.mark.parametrize("later", [None, "edited", "moved"])
+def test_a_new_row_that_takes_the_code_of_a_moved_report_does_not_stand_in_for_it(later):
     world = World([HELD, STAYS], SOURCES).load("orders").until("06:00").move(["held"], "new")
-    twin_of(world.until("07:00"), [replace(SENT, code="held"), STAYS], "shop")
+    twin_of(world.until("07:00"), [replace(SENT, code="held"), STAYS], "shop").until("10:00")
+    if later == "edited":
+        twin_of(world, [replace(HELD, source="ledger + orders")], "new")
+    if later == "moved":
+        twin_of(twin_of(world, [replace(SENT, code="other")], "new"), [HELD], "newer")
     world.until("11:00").load("ledger").until("23:00")
     assert [one.readers for one in world.sendings if one.code == "held"] == [
         ["bob@example.com"],
@@ -139,6 +146,23 @@ def test_the_days_of_a_catalog_that_is_gone_expire():
     assert world.until(world.now + timedelta(days=50)).stores["shop"] == {}
 
 
+def test_a_move_leaves_each_day_in_the_history_though_a_much_earlier_one_is_still_open():
+    weekly = replace(HELD, days="Tue")
+    world = World([SENT, weekly], {"orders": {}, "ledger": {"recheck": "7 days"}}, days=7).load("ledger")
+    for count in range(7):
+        world.until(f"+{count} 08:00").load("orders")
+    world.until("+6 12:00").rename("new").until("+6 13:00")
+    books = {name: Book(store) for name, store in world.stores.items()}
+    homes = Homes({name: book.get(Moves) or Moves() for name, book in books.items()})
+    shown = [
+        day
+        for day in world.days
+        for name, book in books.items()
+        if homes.home_of(name, "sent", day) and book.was_sent(day, "sent/1")
+    ]
+    assert shown == [world.day + timedelta(days=count) for count in range(7)]
+
+
 def test_a_row_that_is_dropped_in_a_rename_gets_its_ending(world):
     world.until("10:00").name = "new"
     world.write([SENT, STAYS]).until("+1 06:00")
@@ -156,3 +180,25 @@ def test_a_move_while_the_scheduler_is_down(world):
     world.until("09:10").airflow.scheduler_is_up = False
     world.move(["sent", "held"], "new").until("10:30")
     assert_one_story(world.do("start", lambda: setattr(world.airflow, "scheduler_is_up", True)))
+
+
+@pytest.mark.parametrize("days", [3, 9])
+@pytest.mark.parametrize(
+    ("down", "change"), [("scheduler", "move"), ("scheduler", "rename"), ("all", "move")]
+)
+def test_each_day_that_an_outage_cost_is_told_though_the_report_moved_meanwhile(days, down, change):
+    world = World([SENT, STAYS], SOURCES, days=days + 1).load("orders").until("12:00")
+    if down == "all":
+        world.shut_down(f"+{days} 12:00")
+    world.airflow.scheduler_is_up = False
+    world.until("+1 12:00")
+    if change == "move":
+        world.move(["sent"], "new")
+    else:
+        world.rename("new")
+    world.until(f"+{days} 12:00").do("start", lambda: setattr(world.airflow, "scheduler_is_up", True))
+    world.load("orders").until(f"+{days + 1} 06:00")
+    told = "".join(mail.text for mail in world.inbox("bob"))
+    missed = [world.day + timedelta(days=count) for count in range(1, days)]
+    assert [day for day in missed if f" {day.day} March" not in told] == faults(world) == []
+    assert len(world.sent("sent")) == 2
