@@ -84,6 +84,15 @@ class DayAccount:
         """The sources that hold a delivery now."""
         return [source for source in entry.owed.sources if self.effect(source, entry) is Effect.HELD]
 
+    def announced_for(self, entry: Entry) -> dict[str, datetime]:
+        """By source, the times that an admin has given for what holds a delivery, or is going to."""
+        owed, status = entry
+        to_come = [source for source in owed.sources if source not in self.seen]
+        sources = to_come if status.state is State.UPCOMING else self.awaited_by(entry)
+        known = self.planned | self.announcements
+        times = {source: known[source].eta for source in sources if source in known}
+        return {source: eta for source, eta in times.items() if eta and owed.due <= eta}
+
     def effect(self, source: str, entry: Entry) -> Effect | None:
         """What a source has done to a delivery that needs it. None if it has done nothing."""
         owed, status = entry

@@ -29,6 +29,14 @@ log = logging.getLogger("airflow.task")
 
 def why(entry: Entry, account: DayAccount, calendar: Calendar) -> str:
     """Why a delivery is in its state. Empty where there is nothing to explain."""
+    zone, causes = ZoneInfo(entry.owed.row.zone), [_cause(entry, account, calendar)]
+    for source, eta in account.announced_for(entry).items():
+        [name] = _names([source], calendar)
+        causes.append(f"{name} was announced for about {moment_text(eta, zone, account.day)}")
+    return "; ".join(filter(None, causes))
+
+
+def _cause(entry: Entry, account: DayAccount, calendar: Calendar) -> str:
     awaited = _names(account.awaited_by(entry), calendar)
     if entry.status.state is State.HELD and awaited:
         return f"it waits for {', '.join(awaited)}"

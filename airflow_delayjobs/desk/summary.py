@@ -86,7 +86,8 @@ class _Summary:
         if status.state.is_open and (
             awaited or result.grade is Grade.LATE or status.reason is Reason.RECALLED
         ):
-            section, cause = "held", self._for_sources("waits", awaited) or self._remark(status.reason)
+            why = self._for_sources("waits", awaited) or self._remark(status.reason)
+            section, cause = "held", "; ".join(filter(None, [why, *self._announced(entry)]))
         elif status.state.is_open:
             section, cause = "under_way" if status.state.is_under_way else "later", ""
         elif result.grade is Grade.LATE:
@@ -121,9 +122,17 @@ class _Summary:
             self._sections[section].append(self._line(record, why_not or note, self._account.day))
 
     def _for_sources(self, verb: str, sources: Sequence[str]) -> str:
-        known = self._post.calendar.sources
-        names = [known[source].name if source in known else source for source in sources]
+        names = [self._name_of(source) for source in sources]
         return self._language.say(f"summary.{verb}", sources=self._language.listed(names)) if names else ""
+
+    def _announced(self, entry: Entry) -> Iterator[str]:
+        for source, eta in self._account.announced_for(entry).items():
+            time = self._language.time(eta, self._zone, self._account.day)
+            yield self._language.say("summary.announced", source=self._name_of(source), time=time)
+
+    def _name_of(self, source: str) -> str:
+        known = self._post.calendar.sources
+        return known[source].name if source in known else source
 
     def _remark(self, reason: Reason) -> str:
         keys = (f"summary.{reason or Reason.OVERDUE}", f"remark.{reason}")

@@ -29,7 +29,10 @@ class PlannedNotice:
     news: PlannedNews = "planned"
     contact: str = ""
     language: Language = field(default_factory=Language)
-    kind: str = "planned"
+
+    @property
+    def kind(self) -> str:
+        return "on_time" if self.news == "on_time" else "planned"
 
     def variables(self) -> dict[str, Any]:
         return {"kind": self.kind}

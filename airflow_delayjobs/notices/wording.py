@@ -66,6 +66,10 @@ class Notice:
         }
 
     def subject(self) -> str:
+        # With several late sources, one's time says nothing of when the reports can go.
+        is_of_one_source = self.kind == "update" and len(self.sources) == len(self.outlooks) == 1
+        if is_of_one_source and (time := self.outlooks[0].eta):
+            return self.language.say("subject_with_time", headline=self._headline(), time=time, day=self.day)
         empty = {item.reason for item in self.items if item.kind == self.kind} == {"empty"}
         return self.language.say(
             "subject_empty" if empty else "subject", headline=self._headline(), day=self.day

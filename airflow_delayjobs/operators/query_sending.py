@@ -85,6 +85,8 @@ class Sending:
         words = "" if task.body is None else str(task.body)
         if self._note:
             words = f"This replaces the report that was sent earlier. Why: {self._note}\n\n{words}"
+        elif self._had_it:
+            words = f"If you have had this report already, this copy replaces that one.\n\n{words}"
         name = file_name(task.attachment, len(sheets_of(task.sql)))
         max_mb = task.max_attachment_mb if task.mails_readers or redirect.is_on() else math.inf
         files = ResultFiles(folder, name, words, task.max_rows, max_mb, self._run.zone)

@@ -104,7 +104,8 @@ def _through_apprise(chat: Chat, letter: Letter) -> None:
         raise SendError(f"The password of {chat.conn_id!r} is not a URL that Apprise knows.", temporary=False)
     markdown = service.notify_format == NotifyFormat.MARKDOWN
     title, body = _title_and_body(letter, service, markdown or service.service_name in _ALWAYS_MARKDOWN)
-    kinds = {"ready": NotifyType.SUCCESS, "on_course": NotifyType.SUCCESS, "not_coming": NotifyType.FAILURE}
+    good_news = dict.fromkeys(["ready", "on_course", "on_time", "corrected"], NotifyType.SUCCESS)
+    kinds = good_news | {"not_coming": NotifyType.FAILURE}
     if not Apprise(service, asset=asset).notify(
         title=title,
         body=body,

@@ -51,6 +51,8 @@ _COLOURS = {
     "not_replaced": "#b91c1c",
     "delayed": "#d97706",
     "ready": "#15803d",
+    "on_course": "#15803d",
+    "on_time": "#15803d",
     "incomplete": "#d97706",
     "not_coming": "#b91c1c",
 }

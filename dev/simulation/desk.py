@@ -274,7 +274,7 @@ class Desk:
 
 def _what_it_says(letter, notice, label_of):
     """Each thing as its run date, a label and its kind. A label starts with a code or a source's key."""
-    if notice.kind in ("to_mend", "summary", "planned"):  # They are no part of one report's story.
+    if notice.kind in ("to_mend", "summary", "planned", "on_time"):  # They are no part of a report's story.
         return []
     if not getattr(notice, "last_date", None):
         told = {label: kind for label, kind in letter.reports.items() if kind != "update"}

@@ -168,6 +168,13 @@ def test_an_outage_is_announced_for_a_coming_day(shop, catalog, act):
     assert "nearer the day" in act("announce", "orders", "--date", "2028-01-01", "--note", "x", "--yes").exit
 
 
+def test_reports_shows_which_ones_an_outage_will_make_late(shop, catalog, act, cli):
+    act("announce", "orders", "--date", "2027-03-12", "--eta", "15:00", "--yes")
+    reasons = {row["name"]: row["reason"] for row in cli("reports", "--date", "2027-03-12").rows}
+    assert not reasons.pop("Evening")
+    assert list(reasons.values()).count("Orders was announced for about 15:00 UTC") == 3
+
+
 def test_an_outage_is_not_announced_twice_and_can_be_called_off(shop, catalog, act):
     day = date(2027, 3, 12)
 

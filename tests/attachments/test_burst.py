@@ -223,6 +223,7 @@ def test_only_those_who_had_it_see_sent_again(burst):
     burst({"East": ANN})
     mails = burst({**REGIONS, "North": CAT}, max_tries=1, sent_before=[CAT])
     assert [mail["Subject"] for mail in mails] == ["Sent again: Result", "Result", "Sent again: Result"]
+    assert "this copy replaces that one" in text_of(mails[0])
 
 
 def test_random_readers_get_exactly_their_rows(burst, table):

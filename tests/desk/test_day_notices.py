@@ -105,6 +105,7 @@ def test_calling_it_off_tells_only_those_who_had_heard_and_a_delay_on_the_day_is
     world.admin.plan_outage("ledger", None, world.days[2], "It is off.").until("+2 09:30")
     _, all_clear, delayed, *_ = world.inbox("ann")
     assert all_clear.subject.startswith("2 reports are expected on time") and "It is off." in all_clear.text
+    assert all_clear.kind == "on_time"
     assert "is delayed" in delayed.subject and "It is off." not in delayed.text
     assert not [mail for mail in world.inbox("bob") if mail.at < world.time("+2 09:00")]
 
@@ -148,6 +149,18 @@ def test_a_summary_names_each_report_that_is_late_failed_or_corrected_with_its_c
         "Corrected:\n\n- D [d], due at 08:30 UTC (Two stores were missing.)",
     ):
         assert line in summary.text
+
+
+def test_a_summary_gives_the_time_that_was_announced():
+    world = shop(row("a"), row("b", "orders"), summary_at="09:30").until("07:00")
+    [summary] = world.admin.plan_outage("ledger", "11:00", world.day, "").until("10:00").inbox("admin")
+    assert "09:00 UTC (it waits for ledger; ledger was announced for about 11:00 UTC)" in summary.text
+    assert "09:00 UTC (it waits for orders)" in summary.text
+
+
+def test_an_update_names_no_time_in_its_subject_while_another_source_is_late_too():
+    world = shop(row("a", "ledger + orders")).until("09:30").admin.announce("ledger", "11:00", "")
+    assert world.until("10:00").inbox("ann")[-1].subject == "An update on A (2 March 2027)"
 
 
 @pytest.mark.parametrize(

@@ -296,7 +296,8 @@ def test_notices_say_when_it_usually_lands_until_an_admin_says_otherwise():
     Book(world.store).put(ChangeMark(world.now))
     world.do("announce", lambda: None).until("10:30")
     (delayed, update), [later] = world.inbox("ann"), world.inbox("bob")
-    assert (clock(update), update.reply_to_id, update.subject[:14]) == ("09:30", delayed.id, "An update on A")
+    assert (clock(update), update.reply_to_id) == ("09:30", delayed.id)
+    assert update.subject == "An update on A: data expected at about 11:00 UTC (2 March 2027)"
     for mail in (update, later):
         assert (
             "We expect it at about 11:00 UTC. The vendor resends." in mail.text and "usually" not in mail.text

@@ -31,7 +31,7 @@ def test_every_language_has_every_sentence_with_the_same_blanks(code):
 def test_the_gallery_has_every_kind_of_notice():
     of_corrections = {"withdrawn", "corrected", "not_replaced", "changed"}
     kinds = {mail.kind for mail in gallery.notices("en")}
-    assert kinds == {*KINDS, "update", "planned", "summary", "to_mend", *of_corrections}
+    assert kinds == {*KINDS, "update", "planned", "on_time", "summary", "to_mend", *of_corrections}
 
 
 @pytest.mark.parametrize("code", ["fr", "de", "es"])
