@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import socket
 import sqlite3
@@ -49,8 +50,8 @@ def is_outage(error: BaseException) -> bool:
         return getattr(error, "sqlite_errorcode", 0) & 0xFF in _SQLITE
     driver = type(error).__module__.lower().partition(".")[0]
     code = error.args[0] if error.args else None
-    if isinstance(code, tuple):  # pymssql's login, which before 2.4.8 may bear an earlier one's number
-        code = int(own[1]) if (own := re.match(rb"DB-Lib error message (\d+)", code[1])) else code[0]
+    if isinstance(code, tuple):
+        code = _pymssql_login_number(code[0], code[1])
     if _LOGIN_REFUSED.search(str(error)):  # libpq reports each address that it tried
         return False
     if type(error).__name__ in _CLASSES.get(driver, ()):
@@ -66,6 +67,13 @@ def is_outage(error: BaseException) -> bool:
     if "does not exist" in str(error):
         return False
     return bool(_WORDS.search(str(error))) or (error.__cause__ is not None and is_outage(error.__cause__))
+
+
+def _pymssql_login_number(number: int, message: str | bytes) -> int:
+    """Before pymssql 2.4.8, a failed login may bear an earlier one's number. Its message has its own."""
+    text = os.fsdecode(message)  # pymssql 2.4 gives bytes, and 2.6 gives text
+    own = re.match(r"DB-Lib error message (\d+)", text)
+    return int(own[1]) if own else number
 
 
 def _is_odbc_outage(sqlstate: str, message: str) -> bool:

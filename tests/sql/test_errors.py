@@ -27,6 +27,8 @@ def snowflake(name, message, sqlstate="n/a"):
     "outage",
     [
         *(pymssql.OperationalError(number, b"words") for number in (601, 615, 926, 4221, 701, 8645)),
+        pymssql.OperationalError((20009, "DB-Lib error message 20009, severity 9")),
+        pymssql.OperationalError((18456, b"DB-Lib error message 20009")),  # an earlier login's number
         odbc("HY000", 40613),
         odbc("42000", 1222, 3621),
         error("pyodbc.Error", "42000", "[42000] [FreeTDS][SQL Server]Locked. (1222) (SQLExecDirectW)"),
@@ -47,6 +49,7 @@ def test_a_plain_outage(outage):
     "mistake",
     [
         pymssql.OperationalError((18456, b"Login failed for user 'etl'.DB-Lib error message 20018")),
+        pymssql.OperationalError((18456, "Login failed for user 'etl'.DB-Lib error message 20018")),
         odbc("42000", 102),
         odbc("08001", 20002, 18456),
         snowflake("DatabaseError", "250001 (08001): Failed to connect to DB: JWT token is invalid.", "08001"),
