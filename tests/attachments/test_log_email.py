@@ -81,11 +81,10 @@ def test_secrets_that_the_file_still_holds_are_masked(log, mailbox):
     log("to mysql://etl:in@url@db/x with UID=etl;PWD=in-odbc;Port=1 {'password': 'in a dict'}")
     mask_secret('quo"ted-sécret')
     mask_secret("-----KEY-first-half\nsecond-half-----\n")
-    assert [line.partition(" - ")[2] for line in mailed_log(mailbox).splitlines()] == [
-        "known only later: ***",
-        "***",
-        "to mysql://etl:***@db/x with UID=etl;PWD=***;Port=1 {'password': ***}",
-    ]
+    first, *key, last = [line.partition(" - ")[2] for line in mailed_log(mailbox).splitlines()]
+    assert first == "known only later: ***"
+    assert key in (["***"], ["***", "***"])  # Airflow 3.4.1 masks each line by itself
+    assert last == "to mysql://etl:***@db/x with UID=etl;PWD=***;Port=1 {'password': ***}"
 
 
 def test_a_huge_log_gives_its_last_whole_lines(log, mailbox):

@@ -21,7 +21,10 @@ def a_file_is_awaited_until_it_stops_growing(airflow):
     assert run.states()["wait"] == "deferred"
     assert run.wait() == "success"
     assert run.xcom("wait")["value"] == str(folder / "sales.csv")
-    assert "may still be growing" in run.log("wait") and "is ready, after" in run.log("wait")
+    assert "may still be growing" in run.log("wait")
+    # A busy triggerer may close the task's log first, and then writes a trigger's last lines to its own.
+    lines = (run.log("wait") + (airflow.home / "triggerer.log").read_text()).splitlines()
+    assert any("is ready, after" in line and str(folder) in line for line in lines)
     assert run.executions("wait") == 1
 
 
