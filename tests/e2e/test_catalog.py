@@ -164,6 +164,8 @@ def withdrawn(open_shop):
     shop = open_shop("withdrawn")
     shop.load("orders")
     shop.write(*(shop.row(code, "orders + ledger") for code in "ab"))
+    shop.runs_at(-1)[0].wait_for_task("wait__orders", "success", timeout=PATIENCE)
+    time.sleep(30)  # so that its answer is no longer fresh
     shop.hears("ann", "delayed")
     shop.warehouse.execute("DELETE FROM load_log WHERE source = 'withdrawn.orders'")
     shop.load("ledger")

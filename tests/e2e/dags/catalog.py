@@ -12,6 +12,8 @@ from airflow_delayjobs.desk import permission, source_answers
 NAME = Path(__file__).stem
 LIST = Path(__file__).with_suffix(".csv")
 AHEAD = LIST.with_suffix(".ahead")  # an edit that workers see, and the parser does not yet
+# This story needs a worker within the two minutes that an edit takes to count, however long the queue is.
+PRIORITY = 50 if NAME == "cut_short" else 1
 permission.FRESH = source_answers.FRESH = timedelta(seconds=30)
 
 
@@ -43,5 +45,6 @@ if LIST.exists():
         name=NAME,
         admin=f"admin.{NAME}@example.com",
         timezone=os.environ["CATALOG_ZONE"],
+        dag_args={"default_args": {"priority_weight": PRIORITY}},
         **({"operator": copies} if NAME == "mapped" else {"run": deliver}),
     )
