@@ -12,7 +12,7 @@ from airflow_delayjobs.desk import permission, source_answers
 NAME = Path(__file__).stem
 LIST = Path(__file__).with_suffix(".csv")
 AHEAD = LIST.with_suffix(".ahead")  # an edit that workers see, and the parser does not yet
-# This story needs a worker within the two minutes that an edit takes to count, however long the queue is.
+# The story cut_short needs a worker within the two minutes that an edit takes to count, so it goes first.
 PRIORITY = 50 if NAME == "cut_short" else 1
 permission.FRESH = source_answers.FRESH = timedelta(seconds=30)
 
