@@ -15,7 +15,8 @@ HOMES = {"common/task_sdk.py", "metadata/private.py"}
 SDK = "airflow.sdk.execution_time"
 NAMES = {
     f"{SDK}.comms": "ErrorResponse DagRunResult GetAssetsByAlias TriggerDagRun GetDag GetDagRun GetDRCount "
-    "GetPreviousDagRun GetPreviousTI GetTaskStates GetTICount GetAssetByName GetAssetByUri",
+    "GetPreviousDagRun GetPreviousTI GetTaskStates GetTICount GetAssetByName GetAssetByUri "
+    "GetAssetEventByAsset GetAssetEventByAssetAlias",
     f"{SDK}.context": "AssetStateStoreAccessor NEVER_EXPIRE set_current_context _unwrap_external_ref "
     "_get_worker_state_store_backend",
     f"{SDK}.supervisor": "InProcessSupervisorComms",

@@ -23,7 +23,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from airflow.sdk import Asset, get_parsing_context
 
 from airflow_delayjobs.common import task_sdk
-from airflow_delayjobs.common.kept_assets import keep_asset
+from airflow_delayjobs.common.kept_assets import keep_shared_asset
 from airflow_delayjobs.common.run_context import is_rerun, now, utc
 from airflow_delayjobs.common.stored import Day, Record
 
@@ -125,7 +125,7 @@ class RunStore:
         """Have the copies outlive every DAG that names their asset. It counts once this task succeeds."""
         if not self._out_of_reach:
             with self._if_in_reach():
-                keep_asset(self._context, ASSET)
+                keep_shared_asset(self._context, ASSET)
 
     @contextlib.contextmanager
     def _if_in_reach(self) -> Iterator[None]:

@@ -128,6 +128,12 @@ def assets_of_alias(alias: str) -> list[str]:
     return sorted(asset.name for asset in send("GetAssetsByAlias", alias_name=alias).assets)
 
 
+def last_event_is_from_a_task(asset: str) -> bool:
+    """False too if the asset has no event. Only a worker can ask."""
+    events = send("GetAssetEventByAsset", name=asset, uri=None, ascending=False, limit=1).asset_events
+    return any(event.source_task_id for event in events)
+
+
 def task_states(run: RunName, task_ids: Collection[str]) -> dict[str, list[str | None]]:
     """Each task's state: one for each copy of a mapped task, and none for a task that the run lacks."""
     return {task_id: list(copies.values()) for task_id, copies in copy_states(run, task_ids).items()}

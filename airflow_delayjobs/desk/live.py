@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from airflow_delayjobs.common import task_sdk
-from airflow_delayjobs.common.kept_assets import kept_assets
+from airflow_delayjobs.common.kept_assets import kept_books
 from airflow_delayjobs.common.run_context import utc
 from airflow_delayjobs.common.runs import time_in_id
 from airflow_delayjobs.common.stored import Record
@@ -77,7 +77,7 @@ def open_book(catalog: str) -> Book:
 
 def other_books(catalog: str) -> dict[str, Book]:
     """By catalog, those whose desk has ever run. Only a worker can ask."""
-    names = [name.removesuffix(BOOK_SUFFIX) for name in kept_assets() if name.endswith(BOOK_SUFFIX)]
+    names = [name.removesuffix(BOOK_SUFFIX) for name in kept_books() if name.endswith(BOOK_SUFFIX)]
     return {name: open_book(name) for name in names if name != catalog}
 
 

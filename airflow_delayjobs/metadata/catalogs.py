@@ -15,7 +15,7 @@ from zoneinfo import ZoneInfo
 from airflow.models.asset import AssetAliasModel, AssetModel
 from sqlalchemy import select
 
-from airflow_delayjobs.common.kept_assets import ALIAS
+from airflow_delayjobs.common.kept_assets import BOOKS_ALIAS
 from airflow_delayjobs.common.stored import NewerFormatError, Record
 from airflow_delayjobs.desk import account
 from airflow_delayjobs.desk.account import DayAccount
@@ -221,7 +221,7 @@ def book_ids(session: Session, names: Collection[str]) -> dict[str, int]:
 
 def _kept_books(session: Session) -> set[str]:
     """The catalogs whose desks have ever run."""
-    query = select(AssetModel.name).where(AssetModel.aliases.any(AssetAliasModel.name == ALIAS))
+    query = select(AssetModel.name).where(AssetModel.aliases.any(AssetAliasModel.name == BOOKS_ALIAS))
     return {name.removesuffix(BOOK_SUFFIX) for name in session.scalars(query) if name.endswith(BOOK_SUFFIX)}
 
 

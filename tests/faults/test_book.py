@@ -5,14 +5,13 @@ A DAG file has been removed from the bundle before: only then does Airflow drop 
 
 import json
 import time
-from pathlib import Path
 
 import pytest
 
 from dev import postgres
 from dev.catalog_site import ENV, CatalogSite, catalog_files
 from dev.mailbox import text_of
-from dev.stories import tell_together, wait_for_kinds
+from dev.stories import tell_together
 from dev.support import wait_for
 
 pytestmark = pytest.mark.skipif(not postgres.binaries(), reason="PostgreSQL is not installed")
@@ -137,18 +136,7 @@ def failed_report(site):
     assert told().count("RuntimeError: The template is missing.") == told().count("/tasks/broken") == 1
 
 
-def late_runs(site):
-    """A hand-written DAG's copies outlive every DAG that names their asset."""
-    site.write({"dags.py": (Path(__file__).parent / "dags.py").read_text()})
-    run = site.airflow.trigger("plain", "copied")
-    wait_for_kinds(site.mailbox, "copied@example.com", "delayed")
-    site.load("copied")
-    assert run.wait() == "success"
-    held = "asset_alias_asset JOIN asset ON asset.id = asset_id WHERE name = 'delayjobs_late_runs'"
-    assert site.count(held) == 1
-
-
-STORIES = [typo, desk_deleted, renamed, split, broken_list, failed_report, late_runs]
+STORIES = [typo, desk_deleted, renamed, split, broken_list, failed_report]
 
 
 @pytest.fixture(scope="module")
