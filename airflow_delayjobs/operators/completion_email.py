@@ -20,7 +20,6 @@ from airflow_delayjobs.notices.receipts import receipts_of
 from airflow_delayjobs.notices.records import Receipts
 from airflow_delayjobs.notices.sensor_feed import look_closely
 from airflow_delayjobs.notices.steps import is_query_mail
-from airflow_delayjobs.notices.wording import Notice
 from airflow_delayjobs.operators.delay_email import DelayEmailOperator
 from airflow_delayjobs.operators.mail_task import (
     MailTask,
@@ -140,7 +139,8 @@ class CompletionEmailOperator(MailTask):
             id = notice_id(run, self.task_id, key, news.kind, news.facts if key in ended else ())
             thread = notice_id(run, self.delay_id, key, "delayed") if key in delayed.told else None
             to = people.get(key) or Person(told[key].to, told[key].name)
-            written = self.templates.letter(context, to, self._notice(run, news, sensors), id, thread)
+            notice = delay.content(run).ending(news, sensors)
+            written = self.templates.letter(context, to, notice, id, thread)
             return replace(written, reports=news.kinds, topic=delay.topic(run), resolved=True)
 
         heard = {key: told[key].reports for key in told}
@@ -204,17 +204,6 @@ class CompletionEmailOperator(MailTask):
             return Data.BY_HAND
         at_once = all(status.wait and not status.wait.late_since for status in awaited.values())
         return Data.STARTED_LATE if at_once and not missing else data_of(missing)
-
-    def _notice(self, run: Run, news: News, sensors: dict[str, list[str]]) -> Notice:
-        return Notice(
-            kind=news.kind,
-            items=self.delay.items_of(news),
-            sources=self.delay.sources_of([sensor for report in news.facts for sensor in sensors[report]]),
-            run_date=run.date,
-            due=run.clock_text(run.due),
-            now=self.delay.language.time(now(), run.zone, run.date),
-            language=self.delay.language,
-        )
 
     def _announces(self, report: str) -> bool:
         return self.notify_ready if isinstance(self.notify_ready, bool) else report in self.notify_ready

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import time as clock
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import time, timedelta
@@ -18,17 +17,16 @@ from airflow_delayjobs.common import task_sdk
 from airflow_delayjobs.common.run_context import current_run, is_rerun, now
 from airflow_delayjobs.common.run_store import RunStore, with_store_inlet
 from airflow_delayjobs.common.text import one_line
-from airflow_delayjobs.notices.causes import Cause, Item
 from airflow_delayjobs.notices.language import Language, parse_language
 from airflow_delayjobs.notices.lateness import ON_TIME, SensorState, Watch, parse_after
 from airflow_delayjobs.notices.letters import Templates, check_template
-from airflow_delayjobs.notices.news import Fact, Kind, News, who_must_hear
+from airflow_delayjobs.notices.news import Fact, Kind, who_must_hear
 from airflow_delayjobs.notices.reasons import Reason
 from airflow_delayjobs.notices.records import THE_REPORT, SeenLate, WatchAgain
 from airflow_delayjobs.notices.sensor_feed import look_closely
 from airflow_delayjobs.notices.wiring import Wiring
-from airflow_delayjobs.notices.wording import Notice
 from airflow_delayjobs.operators.mail_task import MailTask, mail_state, next_try, notice_id, notices_of
+from airflow_delayjobs.operators.notice_content import NoticeContent
 from airflow_delayjobs.sending.channels import channels_by_key
 from airflow_delayjobs.sending.loop import Round
 from airflow_delayjobs.sending.message import Letter, digest
@@ -37,7 +35,6 @@ from airflow_delayjobs.sending.recipients import Directory, To, ToItem, by_mail,
 from airflow_delayjobs.sending.sent import SentLog
 from airflow_delayjobs.sending.smtp import deployment
 from airflow_delayjobs.sensors.waiting import WaitingSensor
-from airflow_delayjobs.waiting.wait import end_for_all
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -281,51 +278,14 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
                     report: Reason.NONE if awaited[report] else Reason.NOT_STARTED for report in causes
                 }
                 facts = {report: Fact(Kind.DELAYED, reason) for report, reason in reasons.items()}
+                waits = {sensor: status.wait for sensor, status in seen.items() if status.wait}
                 for news in who_must_hear(facts, {key: readers[key]}, {}):
-                    notice = self._notice(run, news, seen, [awaited[report] for report in news.facts])
+                    notice = self.content(run).delayed(news, awaited, waits, bool(self.completion_ids))
                     id = notice_id(run, self.task_id, key, "delayed")
                     letter = self.templates.letter(context, people[key], notice, id)
                     yield replace(letter, reports=news.kinds, topic=self.topic(run))
 
         return self._send(letters(seen), sent, directory, self.smtp_conn_id, self.from_email)
-
-    def _notice(self, run: Run, news: News, seen: dict[str, SensorState], groups: list[set[str]]) -> Notice:
-        """``groups`` has, for each report, the sensors that hold it."""
-        awaited = set().union(*groups)
-        waits = {sensor: wait for sensor in awaited if (wait := seen[sensor].wait)}
-        interval = max((getattr(self.dag.get_task(one), "poke_interval", 0) for one in awaited), default=0)
-        ends, _ = end_for_all([[waits[one] for one in group if one in waits] for group in groups])
-        by_cause: dict[tuple[str, tuple[str, ...]], list[Item]] = defaultdict(list)
-        for (report, fact), group in zip(news.facts.items(), groups, strict=True):
-            its_items = self.items_of(News(news.recipient, {report: fact}))
-            by_cause[fact.reason, () if fact.reason else tuple(sorted(group))] += its_items
-        return Notice(
-            kind="delayed",
-            items=self.items_of(news),
-            sources=self.sources_of(list(awaited)),
-            run_date=run.date,
-            due=run.clock_text(run.due),
-            now=self.language.time(now(), run.zone, run.date),
-            interval=self.language.period(interval) if interval else "",
-            until=self.language.time(ends, run.zone, run.date),
-            causes=[self._cause(run, seen, some, *cause) for cause, some in by_cause.items()],
-            ending_follows=bool(self.completion_ids),
-            language=self.language,
-        )
-
-    def _cause(
-        self, run: Run, seen: dict[str, SensorState], items: list[Item], reason: str, sensors: Sequence[str]
-    ) -> Cause:
-        waits = {sensor: wait for sensor in sensors if (wait := seen[sensor].wait)}
-        ends, goes_anyway = end_for_all([list(waits.values())])
-        return Cause(
-            items,
-            self.sources_of(list(sensors)),
-            reason,
-            until=self.language.time(ends, run.zone, run.date),
-            goes_anyway=goes_anyway and len(waits) == len(sensors),
-            partly=self.sources_of([sensor for sensor, wait in waits.items() if wait.short]),
-        )
 
     def readers(
         self, reports: Sequence[str], directory: Directory, told: Collection[str]
@@ -345,25 +305,8 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
         """The same for an escalation's pair of tasks, and different for another wait in the same run."""
         return digest(deployment(), run.dag_id, run.run_id, sorted(self.sensor_ids))
 
-    def items_of(self, news: News) -> list[Item]:
-        facts = news.facts.items()
-        return [
-            Item(name, fact.kind, fact.reason, after_all=fact.after_all)
-            for report, fact in facts
-            for name in self._names(report)
-        ]
-
-    def _names(self, report: str) -> list[str]:
-        if report == THE_REPORT:
-            return [one_line(name) for name in self.report or [self.dag.dag_display_name]]
-        return [one_line(getattr(self.dag.get_task(report), "task_display_name", None) or report)]
-
-    def sources_of(self, sensors: Sequence[str]) -> list[str]:
-        """The names that these sensors were given. A task id would mean nothing to a reader."""
-        tasks = [self.dag.get_task(sensor) for sensor in sensors]
-        return sorted(
-            {one_line(task.source) for task in tasks if isinstance(task, WaitingSensor) and task.source}
-        )
+    def content(self, run: Run) -> NoticeContent:
+        return NoticeContent(self.dag, run, self.report, self.language)
 
 
 def _distinct(groups: list[list[str]]) -> list[list[str]]:
