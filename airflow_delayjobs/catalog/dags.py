@@ -10,13 +10,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, cast
 
-from airflow.sdk import DAG, Asset, AssetWatcher, BaseOperator, get_parsing_context
+from airflow.sdk import DAG, Asset, AssetAlias, AssetWatcher, BaseOperator, get_parsing_context
 
 from airflow_delayjobs.catalog.catalog import Catalog
 from airflow_delayjobs.catalog.hooks import ReportHooks, SensorHook, add_hooks, publish_error
 from airflow_delayjobs.catalog.mail_query import being_built
 from airflow_delayjobs.catalog.tasks import BadRowsOperator, ReportOperator, StandInOperator
 from airflow_delayjobs.common import task_sdk
+from airflow_delayjobs.common.kept_assets import BOOKS_ALIAS
 from airflow_delayjobs.common.run_context import now
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.desk.book import book_name, desk_id
@@ -250,7 +251,8 @@ class CatalogDags:
             **{name: catalog.dag_args[name] for name in _SHARED_WITH_THE_DESK if name in catalog.dag_args},
         ) as dag:
             schedules = {catalog.setup(row).schedule: row.timing for row in [*good, *catalog.readable(bad)]}
-            DeskOperator(task_id="desk", catalog=catalog, plan=plan, schedules=schedules, inlets=[book])
+            inlets = [book, AssetAlias(BOOKS_ALIAS)]
+            DeskOperator(task_id="desk", catalog=catalog, plan=plan, schedules=schedules, inlets=inlets)
         return dag
 
     def _bad_rows(self, problems: list[str]) -> DAG:

@@ -7,12 +7,12 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from airflow.sdk import AssetAlias, BaseOperator
+from airflow.sdk import BaseOperator
 from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_delayjobs.catalog import listing
 from airflow_delayjobs.catalog.services import LiveServices
-from airflow_delayjobs.common.kept_assets import BOOKS_ALIAS, keep_book
+from airflow_delayjobs.common.kept_assets import keep_book
 from airflow_delayjobs.common.run_context import RunDateInTemplates, now
 from airflow_delayjobs.desk.book import book_name
 from airflow_delayjobs.desk.desk_run import DeskRun
@@ -53,7 +53,6 @@ class DeskOperator(RunDateInTemplates, BaseOperator):
             email_on_retry=False,
             priority_weight=_AHEAD_OF_REPORTS,
             weight_rule="absolute",
-            outlets=[AssetAlias(BOOKS_ALIAS)],
             **kwargs,
         )
         self._catalog, self._plan, self._schedules = catalog, plan, schedules

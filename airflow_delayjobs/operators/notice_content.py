@@ -42,6 +42,7 @@ class NoticeContent:
 
         :param awaited: By report, the sensors that hold it.
         :param waits: By sensor, its wait. A sensor that is not ours has none.
+        :param ending_follows: Whether a completion task will say how it ended.
         """
         groups = [awaited[report] for report in news.facts]
         sensors = set().union(*groups)
@@ -51,7 +52,10 @@ class NoticeContent:
         for report, fact in news.facts.items():
             its_sensors = () if fact.reason else tuple(sorted(awaited[report]))
             by_cause[fact.reason, its_sensors] += self._items({report: fact})
-        causes = [self._cause(items, reason, some, waits) for (reason, some), items in by_cause.items()]
+        causes = [
+            self._cause(items, reason, its_sensors, waits)
+            for (reason, its_sensors), items in by_cause.items()
+        ]
         return Notice(
             kind="delayed",
             items=self._items(news.facts),

@@ -1,4 +1,4 @@
-"""On a new Airflow, several tasks secure their records in the same instant. All of them must succeed.
+"""On a new Airflow, two tasks give our assets their first events in the same instant. Both must succeed.
 
 Airflow's API server links an asset to an alias while it stores a task's success. The tests hold those writes
 back until two are under way, which otherwise happens only by chance.
@@ -18,8 +18,10 @@ pytestmark = pytest.mark.skipif(not postgres.binaries(), reason="PostgreSQL is n
 ENV = {
     "CATALOG_ZONE": ZONE.key,
     "AIRFLOW__DAG_PROCESSOR__REFRESH_INTERVAL": "5",
-    "AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT": "300",  # the first task waits for the second
+    "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "20",
+    "AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT": "500",  # the first task waits for the second
 }
+# The start of the query fits both the table of aliases and that of their links, asset_alias_asset.
 HELD_BACK = (
     "pg_stat_activity WHERE wait_event_type = 'Lock' AND starts_with(query, 'INSERT INTO asset_alias')"
 )
@@ -37,7 +39,7 @@ def two_at_once(site):
     with site.metadata.connect("airflow") as connection, connection.transaction():
         connection.execute("LOCK TABLE asset_alias_asset IN SHARE MODE")
         yield
-        wait_for(lambda: site.count(HELD_BACK) >= 2, "two tasks to end", 240)
+        wait_for(lambda: site.count(HELD_BACK) >= 2, "two tasks to end", 400)
 
 
 def aliases_of(site, asset):
@@ -50,6 +52,12 @@ def late_run(site, run_id):
     wait_for_kinds(site.mailbox, f"{run_id}@example.com", "delayed")
     run.wait_for_task("warn", "deferred")
     return run
+
+
+def assert_ends_well(run):
+    assert run.wait() == "success"
+    assert (run.states()["warn"], run.states()["done"]) == ("success", "success")
+    assert "Going on without" not in run.log("done")
 
 
 def test_two_desks_run_for_the_first_time(site):
@@ -66,12 +74,11 @@ def test_the_first_two_late_runs_end_together(site):
     with two_at_once(site):
         site.load("first", "second")
     for run in runs:
-        assert run.wait() == "success"
-        assert (run.states()["warn"], run.states()["done"]) == ("success", "success")
+        assert_ends_well(run)
     aliases = aliases_of(site, "delayjobs_late_runs")
     assert aliases
 
     later = late_run(site, "third")
     site.load("third")
-    assert later.wait() == "success"
+    assert_ends_well(later)
     assert aliases_of(site, "delayjobs_late_runs") == aliases
