@@ -5,7 +5,7 @@ READY := $(VENV)/.ready
 # The day of Airflow 3.3.0. The SQL Server emulator that the tests use is younger.
 AS_OF := --exclude-newer 2026-07-08 --exclude-newer-package pysqlbridge=false --exclude-newer-package pyopenvba=false
 
-.PHONY: demo tutorial ui test test-fast test-e2e test-faults test-upgrade test-celery test-lowest test-next simulate lint bench bench-morning gallery constraints
+.PHONY: demo tutorial ui test test-fast test-notices test-others test-e2e test-faults test-upgrade test-celery test-lowest test-next simulate lint bench bench-morning gallery constraints
 
 demo: $(READY)  ## One late load on a throw-away Airflow
 	@$(BIN)/python -m dev.demo
@@ -17,13 +17,19 @@ ui: $(READY)  ## The same Airflow with all the examples, left running
 	@$(BIN)/python -m dev.ui
 
 test: $(READY)  ## All tests but the faults
-	@$(MAKE) --no-print-directory -j2 test-fast test-e2e
+	@$(MAKE) --no-print-directory -j2 test-e2e test-fast
 
 test-e2e: $(READY)  ## Those on a real scheduler, which mostly wait
 	$(BIN)/pytest tests/e2e
 
-test-fast: $(READY)  ## Those that need no running Airflow
-	$(BIN)/pytest --ignore tests/faults --ignore tests/e2e
+# It has two parts, so that `make test` can give the second to whichever core is free first.
+test-fast: test-others test-notices  ## Those that need no running Airflow
+
+test-others: $(READY)
+	$(BIN)/pytest --ignore tests/faults --ignore tests/e2e --ignore tests/notices
+
+test-notices: $(READY)
+	$(BIN)/pytest tests/notices
 
 test-faults: $(READY)  ## Outages and kills on a real deployment; needs PostgreSQL
 	$(BIN)/pytest tests/faults --ignore tests/faults/test_upgrade.py --ignore tests/faults/test_celery.py
