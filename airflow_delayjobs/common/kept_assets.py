@@ -38,8 +38,8 @@ def keep_book(context: Any, name: str) -> None:
 def keep_shared_asset(context: Any, name: str) -> None:
     """Give an event to an asset that many tasks use, unless a task has given it one.
 
-    Each try names an alias of its own, so no one alias can be asked whether this has been done. An event that
-    a person made by hand went through no alias, and does not count.
+    Each try uses an alias of its own. So this looks at the asset's last event, and not at an alias. An event
+    that a person made by hand went through no alias, and does not count.
     """
     if not task_sdk.last_event_is_from_a_task(name):
         _add_event(context, name, AssetAlias(f"{name}_{context['ti'].id}"))

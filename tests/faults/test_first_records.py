@@ -75,10 +75,9 @@ def test_the_first_two_late_runs_end_together(site):
         site.load("first", "second")
     for run in runs:
         assert_ends_well(run)
-    aliases = aliases_of(site, "delayjobs_late_runs")
-    assert aliases
+    assert aliases_of(site, "delayjobs_late_runs") == len(runs)
 
     later = late_run(site, "third")
     site.load("third")
     assert_ends_well(later)
-    assert aliases_of(site, "delayjobs_late_runs") == aliases
+    assert aliases_of(site, "delayjobs_late_runs") == len(runs)
