@@ -23,6 +23,7 @@ from airflow_delayjobs.admin.act import Request
 from airflow_delayjobs.admin.problems import all_problems, book_problems
 from airflow_delayjobs.cli import waiting_rows
 from airflow_delayjobs.cli.output import remark, short_time, show
+from airflow_delayjobs.common.dates import AmbiguousDateError, parse_datetime
 from airflow_delayjobs.common.durations import duration_text
 from airflow_delayjobs.common.refusal import RefusedError
 from airflow_delayjobs.common.run_context import now
@@ -110,9 +111,11 @@ def _range(args: Namespace, zone: tzinfo, moment: datetime) -> tuple[float, floa
         if not least <= days <= MAX_DAYS:
             raise RefusedError(f"{name} must be from {least} to {MAX_DAYS}, not {days}.")
     try:
-        start = datetime.fromisoformat(args.start.strip()) if args.start else moment.astimezone(zone)
+        start = parse_datetime(args.start, "--start") if args.start else moment.astimezone(zone)
         start = start if start.tzinfo else to_instant(start.date(), start.time(), zone).astimezone(zone)
         return start.timestamp(), (start + timedelta(days=args.days)).timestamp()
+    except AmbiguousDateError as error:
+        raise RefusedError(str(error)) from None
     except (OverflowError, ValueError):
         raise RefusedError(
             f"--start {args.start!r} is not a date. Write it like 2027-03-01 or 2027-03-01T06:00-05:00."

@@ -17,7 +17,7 @@ _DAG_ID = Arg(("--dag-id",), action="append", metavar="ID", help="Only this DAG;
 _TIMEZONE = Arg(("--timezone",), metavar="ZONE", help="The zone of times (default: [core] default_timezone)")
 _FORECAST = (
     Arg(("--days",), type=int, default=7, help="How many days to cover, at most 366 (default: 7)"),
-    Arg(("--start",), metavar="ISO", help="A date, or a date and time (default: now)"),
+    Arg(("--start",), metavar="DATE", help="A date, or a date and time (default: now)"),
     _DAG_ID,
     _TIMEZONE,
     Arg(("--include-paused",), action="store_true", help="Also forecast paused DAGs, as if unpaused"),

@@ -14,6 +14,13 @@ _CLOCK = re.compile(
     r"|(?P<digits>\d{4}|\d{6})",
     re.ASCII,
 )
+# 9.5 may be half past nine, and 0.25 is how a spreadsheet holds 06:00. It saves a typed 9.30 as 9.3.
+_DOTTED = re.compile(r"^(?!0\.)(\d\d?)\.(\d\d|[0-4])(?![\d.])")
+_HOURS = re.compile(r"^(\d\d?) ?h(?: ?(\d\d))?$")
+# Access, Excel, SQL Server and Unix put their day zero before a bare time.
+_DAY_ZERO = re.compile(
+    r"^(?:1899-12-3[01]|(?:0001|1900|1970)-01-01|(?:12/3[01]|3[01][/.]12)[/.]1899|0?1[/.]0?1[/.]19[07]0)[ t]"
+)
 _DAYS_AHEAD = re.compile(r"\+(\d{1,3})\s+(.+)", re.ASCII)
 
 
@@ -42,10 +49,10 @@ def parse_zone(name: str, argument: str = "timezone") -> ZoneInfo:
 
 
 def parse_clock(value: str | time, argument: str) -> time:
-    """Read "09:00", "9:30 PM", "9am", "9h30" or "0900", with or without seconds."""
+    """Parse a time of day: "09:00", "9:30 PM", "9.30", "9h30", "0900", "noon" or "08:00:00.000"."""
     if isinstance(value, time) and value.tzinfo is None:
         return value.replace(microsecond=0)
-    found = _CLOCK.fullmatch(" ".join(value.lower().split())) if isinstance(value, str) else None
+    found = _CLOCK.fullmatch(_normalize_clock(value)) if isinstance(value, str) else None
     if found and (found["digits"] or found["minute"] or found["half"]):
         if digits := found["digits"]:
             hour, minute, second = int(digits[:2]), int(digits[2:4]), int(digits[4:] or 0)
@@ -56,6 +63,16 @@ def parse_clock(value: str | time, argument: str) -> time:
         if hour < 24 and minute < 60 and second < 60:
             return time(hour, minute, second)
     raise ValueError(f"{argument}={value!r} is not a time of day. Write it like '09:00' or '9:30 PM'.")
+
+
+def _normalize_clock(text: str) -> str:
+    """Rewrite the spellings that have no colon, and drop what a database adds around a time."""
+    text = _DAY_ZERO.sub("", " ".join(text.lower().split()))
+    text = re.sub(r"(?<=:\d\d:\d\d)\.0+\b", "", text)
+    text = re.sub(r"^(?:12(?::00)? ?)?(?:noon|midday)$", "12:00", text)
+    text = _DOTTED.sub(lambda found: f"{found[1]}:{found[2]:0<2}", text)
+    text = _HOURS.sub(lambda found: f"{found[1]}:{found[2] or '00'}", text)
+    return re.sub(r"(?<=:\d\d) ?(?:h|hrs?|uhr)$", "", text)
 
 
 def clock_text(clock: time) -> str:
@@ -72,7 +89,7 @@ class DayClock:
 
     @classmethod
     def parse(cls, value: str | time, argument: str) -> DayClock:
-        ahead = _DAYS_AHEAD.fullmatch(value.strip()) if isinstance(value, str) else None
+        ahead = _DAYS_AHEAD.fullmatch(" ".join(value.split())) if isinstance(value, str) else None
         try:
             return cls(int(ahead[1]) if ahead else 0, parse_clock(ahead[2] if ahead else value, argument))
         except ValueError:

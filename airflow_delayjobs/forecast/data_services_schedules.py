@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta, tzinfo
+from datetime import datetime, timedelta, tzinfo
 from typing import Any
 
-from airflow_delayjobs.common.walltime import clock_text, parse_clock, to_instant
+from airflow_delayjobs.common.dates import parse_datetime
+from airflow_delayjobs.common.walltime import clock_text, to_instant
 
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _LONGEST_TO_A_DAY = 62
@@ -74,12 +75,8 @@ class JobSchedule:
 
 
 def _local_time(value: Any, zone: tzinfo) -> datetime:
-    text = str(value).strip()
     try:
-        if text.upper().endswith("M"):
-            day, clock = text.split(maxsplit=1)
-            return datetime.combine(date.fromisoformat(day), parse_clock(clock, "START_TIME"))
-        moment = datetime.fromisoformat(text)
+        moment = parse_datetime(value, "START_TIME")
     except ValueError:
         raise ValueError(f"START_TIME is {value!r}, not a time like '2016-03-10 12:01:00 AM'.") from None
     return moment.astimezone(zone).replace(tzinfo=None) if moment.tzinfo else moment

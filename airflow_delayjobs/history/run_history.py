@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 import time
-from datetime import date
+from datetime import date, timedelta
 from typing import TYPE_CHECKING, Any
 
 from airflow_delayjobs.common import task_sdk
+from airflow_delayjobs.common.dates import parse_date
+from airflow_delayjobs.common.durations import parse_seconds
 from airflow_delayjobs.common.run_context import current_run
 from airflow_delayjobs.common.walltime import day_of
 from airflow_delayjobs.history.entries import HistoryError, NeedsApiError, Runs, Subject
@@ -31,8 +33,8 @@ def run_history(
     include_self: bool = False,
     api_conn_id: str | None = None,
     context: Context | None = None,
-    timeout: float | None = None,
-    today: date | None = None,
+    timeout: str | float | timedelta | None = None,
+    today: str | date | None = None,
 ) -> RunHistory:
     """The runs of a DAG, or of one of its tasks. Call it in a task or a callback.
 
@@ -44,13 +46,15 @@ def run_history(
     :param include_self: Count the asking run too.
     :param api_conn_id: An HTTP connection to the REST API of this Airflow or another.
     :param context: Needed only in a thread of your own.
-    :param timeout: Seconds from now in which the history and all questions to it must be answered.
+    :param timeout: How long from now the history and all questions to it may take.
     :param today: The day that questions mean by "today". The run date by default.
     """
     check_ids(dag_id=dag_id, task_id=task_id)
     check_texts(run_id=run_id, api_conn_id=api_conn_id)
     ended_in = None if window is None else Window.parse(window)
-    deadline = None if timeout is None else time.monotonic() + timeout
+    deadline = None if timeout is None else time.monotonic() + parse_seconds(timeout, "timeout", zero=True)
+    if isinstance(today, str):
+        today = parse_date(today, "today")
     context = _asking(context)
     run = current_run(context)
     subject = Subject(dag_id or run.dag_id, task_id, run_id, limit)

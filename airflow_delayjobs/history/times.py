@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
+from airflow_delayjobs.common.dates import AmbiguousDateError, parse_moment
 from airflow_delayjobs.common.walltime import parse_clock, to_instant
 
 TICK = timedelta(microseconds=1)
@@ -14,7 +15,6 @@ TICK = timedelta(microseconds=1)
 Time = str | time | date | datetime
 
 _DAYS_AND_CLOCK = re.compile(r"([+-]\d{1,4})[:\s](.+)|(\d{1,4}):(\d\d?:\d\d:\d\d)", re.ASCII)
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d{8}", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -56,30 +56,30 @@ class When:
             when = cls._read(value, argument)
             if isinstance(when.day, int) or 1900 <= when.day.year < 9000:
                 return when
+        except AmbiguousDateError:
+            raise
         except ValueError:
             pass
         raise ValueError(
             f"{argument}: {value!r} is not a time. Write '03:00' for today, '-1:03:00:00' for yesterday "
-            "at that time, or an ISO date or datetime such as '2026-03-15T03:00'."
+            "at that time, or a date such as '2026-03-15' or '2026-03-15 03:00'."
         )
 
     @classmethod
     def _read(cls, value: Time, argument: str) -> When:
-        if isinstance(value, str):
-            value = value.strip()
-            if found := _DAYS_AND_CLOCK.fullmatch(value):
-                return cls(int(found[1] or found[3]), parse_clock(found[2] or found[4], argument))
-            if _ISO_DATE.fullmatch(value):
-                value = date.fromisoformat(value)
-            elif _ISO_DATE.match(value):
-                value = datetime.fromisoformat(value.upper())
+        if isinstance(value, str) and (found := _DAYS_AND_CLOCK.fullmatch(value.strip())):
+            return cls(int(found[1] or found[3]), parse_clock(found[2] or found[4], argument))
+        try:
+            value = parse_moment(value, argument)
+        except AmbiguousDateError:
+            raise
+        except ValueError:
+            return cls(0, parse_clock(value, argument))  # type: ignore[arg-type]
         if isinstance(value, datetime):
             moment = value.astimezone(UTC) if value.tzinfo else value
             clock = time(moment.hour, moment.minute, moment.second, moment.microsecond, value.tzinfo and UTC)
             return cls(date(moment.year, moment.month, moment.day), clock)
-        if isinstance(value, date):
-            return cls(value, None)
-        return cls(0, parse_clock(value, argument))
+        return cls(value, None)
 
     def wall(self, today: date, zone: tzinfo) -> datetime:
         """What the clocks of ``zone`` show, as a naive datetime."""

@@ -8,11 +8,11 @@ from datetime import date, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
+from airflow_delayjobs.common.dates import FIRST_YEAR
 from airflow_delayjobs.common.tables import MAX_ROWS, text_lines
 from airflow_delayjobs.common.walltime import day_of
 from airflow_delayjobs.holidays.calendar_rules import MAX_STEPS, rule_steps
 from airflow_delayjobs.holidays.columns import Selection
-from airflow_delayjobs.holidays.date_spellings import FIRST_YEAR
 from airflow_delayjobs.holidays.no_day_off import check_days_off
 from airflow_delayjobs.holidays.sets import LAST_YEAR
 

@@ -6,8 +6,8 @@ from datetime import date
 from pathlib import Path
 from typing import NamedTuple
 
+from airflow_delayjobs.common.dates import FIRST_YEAR, LAST_YEAR, DateParts
 from airflow_delayjobs.common.tables import Row
-from airflow_delayjobs.holidays.date_spellings import FIRST_YEAR, LAST_YEAR, DateParts
 
 
 class DateCell(NamedTuple):
@@ -34,8 +34,8 @@ def order_of(cells: list[DateCell], path: Path) -> str:
             f"{path}, {short[0].row.place}: the year in {short[0].text!r} may come first or last. "
             "Write years with four digits, or if it comes last, give date_order='dmy' or 'mdy'."
         )
-    dmy = [cell for cell in cells if cell.parts.month > 12 >= cell.parts.day]
-    mdy = [cell for cell in cells if cell.parts.day > 12 >= cell.parts.month]
+    dmy = [cell for cell in cells if cell.parts.order == "dmy"]
+    mdy = [cell for cell in cells if cell.parts.order == "mdy"]
     if dmy and mdy:
         raise ValueError(
             f"{path}, {dmy[0].row.place}: {dmy[0].text!r} has the day first, but {mdy[0].text!r} on "

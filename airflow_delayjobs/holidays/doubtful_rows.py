@@ -7,9 +7,9 @@ from datetime import date
 from itertools import groupby, pairwise
 from pathlib import Path
 
+from airflow_delayjobs.common.date_words import is_surely_weekday, is_weekday, weekday_numbers
 from airflow_delayjobs.common.tables import Row
 from airflow_delayjobs.common.walltime import WEEKDAYS
-from airflow_delayjobs.holidays.date_words import is_surely_weekday, is_weekday, weekday_numbers
 from airflow_delayjobs.holidays.lists import DatedRow
 
 Dated = list[tuple[DatedRow, date]]

@@ -8,11 +8,12 @@ from itertools import pairwise, zip_longest
 from pathlib import Path
 
 from airflow_delayjobs.common import tables
+from airflow_delayjobs.common.dates import leading_date
 from airflow_delayjobs.common.tables import MAX_ROWS, Row
 from airflow_delayjobs.holidays.calendars import calendar_days
 from airflow_delayjobs.holidays.columns import Keep, Selection
 from airflow_delayjobs.holidays.date_order import order_of
-from airflow_delayjobs.holidays.date_spellings import dates_within, leading_date
+from airflow_delayjobs.holidays.date_spellings import dates_within
 from airflow_delayjobs.holidays.doubtful_rows import check_no_dated_notes, check_weekdays
 from airflow_delayjobs.holidays.headings import is_marked_note
 from airflow_delayjobs.holidays.lists import DatedRow, dated_rows, is_comment

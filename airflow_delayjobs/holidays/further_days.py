@@ -4,15 +4,10 @@ from __future__ import annotations
 
 import re
 
+from airflow_delayjobs.common.date_words import month_number
+from airflow_delayjobs.common.dates import DateParts, leading_date
 from airflow_delayjobs.common.tables import Row
-from airflow_delayjobs.holidays.date_spellings import (
-    DateParts,
-    dates_within,
-    leading_date,
-    resembles_date,
-    yearless_date,
-)
-from airflow_delayjobs.holidays.date_words import month_number
+from airflow_delayjobs.holidays.date_spellings import dates_within, resembles_date, yearless_date
 from airflow_delayjobs.holidays.headings import is_date_heading
 from airflow_delayjobs.holidays.undated_rows import Layout
 

@@ -12,17 +12,12 @@ from datetime import date, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
+from airflow_delayjobs.common.date_words import is_weekday
+from airflow_delayjobs.common.dates import DateParts, is_midnight, leading_date
 from airflow_delayjobs.common.tables import Row
 from airflow_delayjobs.holidays.columns import Selection, cells_by_heading
 from airflow_delayjobs.holidays.date_order import DateCell
-from airflow_delayjobs.holidays.date_spellings import (
-    DateParts,
-    is_midnight,
-    leading_date,
-    resembles_date,
-    yearless_date,
-)
-from airflow_delayjobs.holidays.date_words import is_weekday
+from airflow_delayjobs.holidays.date_spellings import resembles_date, yearless_date
 from airflow_delayjobs.holidays.further_days import further_days_fault
 from airflow_delayjobs.holidays.headings import STAMP, is_header
 from airflow_delayjobs.holidays.undated_rows import HOLIDAY_OR_NOTE, Layout, not_a_date, row_fault

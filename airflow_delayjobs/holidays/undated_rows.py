@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from airflow_delayjobs.common.dates import leading_date
 from airflow_delayjobs.common.tables import Cell, Row
 from airflow_delayjobs.holidays.date_spellings import (
     dates_within,
     is_undecided,
     is_vague_date,
-    leading_date,
     resembles_date,
 )
 from airflow_delayjobs.holidays.headings import is_marked_note, is_title

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
+from airflow_delayjobs.common.dates import DateParts, leading_date
 from airflow_delayjobs.common.tables import Cell, Row
 from airflow_delayjobs.holidays.date_order import DateCell
-from airflow_delayjobs.holidays.date_spellings import DateParts, leading_date
 from airflow_delayjobs.holidays.headings import heading_key
 
 _YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")

@@ -11,7 +11,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from airflow_delayjobs.common.durations import duration_parts, duration_text
+from airflow_delayjobs.common.durations import duration_parts
 from airflow_delayjobs.common.runs import moment_text
 
 LANGUAGES = {
@@ -75,10 +75,8 @@ class Language:
         """What follows "every" in a template: ``5 minutes``, or just ``minute``."""
         from babel.units import format_unit
 
-        if self.code == "en":
-            return duration_text(seconds).removeprefix("1 ")
         parts = duration_parts(seconds)
-        if len(parts) > 1 and parts[0][0] == 1:  # "alle 1 Stunde 10 Minuten" is no German
+        if len(parts) > 1 and parts[0][0] == 1:  # "every 90 minutes", not "every hour 30 minutes"
             parts = [(60 + parts[1][0], "minute")]
         words = " ".join(format_unit(count, f"duration-{unit}", locale=self._locale) for count, unit in parts)
         return " ".join(words.split()).removeprefix("1 ")

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, time, timedelta
 from typing import Literal
 
+from airflow_delayjobs.common.durations import parse_seconds
 from airflow_delayjobs.common.runs import Run
 from airflow_delayjobs.common.stored import Record
 from airflow_delayjobs.common.walltime import DayClock
@@ -144,12 +146,24 @@ class Watch(Record):
 
 
 def parse_after(after: timedelta | str | time | None, argument: str = "after") -> float | str:
+    """Parse a duration into seconds, or a time on the run date into its text."""
     if after is None:
         return 0.0
-    if isinstance(after, str | time):
-        return str(DayClock.parse(after, argument))
-    if isinstance(after, timedelta) and timedelta(0) <= after <= timedelta(days=366):
-        return after.total_seconds()
-    raise ValueError(
-        f"{argument}={after!r} must be a period such as timedelta(minutes=30), or a time: '11:00'."
-    )
+    if isinstance(after, timedelta):
+        return parse_seconds(after, argument, zero=True)
+    try:
+        clock = DayClock.parse(after, argument)
+    except ValueError:
+        if isinstance(after, str):  # A bare number may count minutes as well as seconds.
+            with suppress(ValueError):
+                return parse_seconds(after, argument, zero=True)
+        raise ValueError(
+            f"{argument}={after!r} is not a time or a duration of at most a year. "
+            "Write it like '11:00', '+1 02:00' or '30 minutes'."
+        ) from None
+    if not clock.days and str(after).strip().lower().endswith(("h", "hr", "hrs")):
+        raise ValueError(
+            f"{argument}={after!r} may be a time or a duration. "
+            f"Write '{clock}' for the time, or a duration like '2 hours' or '90 minutes'."
+        )
+    return str(clock)

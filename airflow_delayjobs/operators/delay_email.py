@@ -55,7 +55,7 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
     :param sensor: The sensor to watch, or a list. Any sensor will do; one that is not ours needs ``after``.
     :param to: Addresses, ``SqlRecipients``, ``Chat``, an Airflow notifier, a list of these, or a mapping from
         a report's task id to these.
-    :param after: A grace period, or a time on the run date ("11:00"), before which nobody is told.
+    :param after: A grace period ("30 minutes") or a time on the run date ("11:00"). No notice is sooner.
     :param report: The report's name, or several. By default the DAG's display name.
     :param language: Of its notices and its completion task's: "en", "fr", "de" or "es".
     :param subject: A template that replaces the standard subject.

@@ -12,15 +12,8 @@ from airflow_delayjobs.common.walltime import DayClock, clock_text, parse_clock
 from airflow_delayjobs.rows.days import parse_days
 from airflow_delayjobs.rows.zones import ZONE
 
-# 9.5 may be half past nine, and 0.25 is how a spreadsheet holds 06:00. It saves a typed 9.30 as 9.3.
-_DOTTED = re.compile(r"(?<![\d:.])(?!0\.)(\d\d?)\.(\d\d|[0-4])(?![\d.])")
-_HOURS = re.compile(r"(?<![\d:])(\d\d?) ?h(?: ?(\d\d))?$")
 _NO_HALF = re.compile(r"(?:[1-9]|1[01])[:.]\d\d?")
 _HALF = re.compile(r"[ap]\.? ?m?\.?$", re.IGNORECASE)
-# Access, Excel, SQL Server and Unix put their day zero before a bare time.
-_DAY_ZERO = re.compile(
-    r"^(?:1899-12-3[01]|(?:0001|1900|1970)-01-01|(?:12/3[01]|3[01][/.]12)[/.]1899|0?1[/.]0?1[/.]19[07]0)[ t]"
-)
 _TIME = r"(?:\d\d?(?:[:.h]\d[\d:.]*(?: ?[ap]\.?m\.?)?| ?[ap]\.?m\.?|h)|\d{4}|(?:12 )?noon)"
 _AMONG_WORDS = re.compile(
     rf"(.*?)(?:\bat |@ ?)?\b({_TIME}(?:(?:[ ,;&]|and)+{_TIME})*)(?!\w)(.*)", re.IGNORECASE
@@ -54,14 +47,8 @@ def take_apart(value: object) -> Timed:
 
 def parse_at(value: object) -> list[time]:
     """The times in the order typed."""
-    items, clocks = _items(take_apart(value).times), []
-    for item in items:
-        try:
-            clocks.append(parse_clock(_with_colon(item), "at"))
-        except ValueError:
-            raise ValueError(
-                f"at={item!r} is not a time of day. Write it like '09:00' or '9:30 PM'."
-            ) from None
+    items = _items(take_apart(value).times)
+    clocks = [parse_clock(item, "at") for item in items]
     _check_halves("at", items, clocks)
     return clocks
 
@@ -89,7 +76,7 @@ def parse_by(value: object, at: list[time]) -> tuple[DayClock, ...]:
     """One promise for each distinct time of ``at``, from its earliest on. They pair in the order typed."""
     timed = take_apart(value)
     items = _items(value if timed.days else timed.times)
-    promises = [DayClock.parse(_with_colon(item), "by") for item in items]
+    promises = [DayClock.parse(item, "by") for item in items]
     if len(promises) != len(at) or len(set(zip(at, promises, strict=True))) != len(set(at)):
         raise ValueError(
             f"by={value!r} needs one time for each time in at ({', '.join(map(clock_text, at))}), "
@@ -128,16 +115,3 @@ def _items(value: object) -> list[str | time]:
         texts = re.split(r"[,;&\n]|\band\b", str(part))
         found += [part] if isinstance(part, time) else [text.strip() for text in texts if text.strip()]
     return found or [""]
-
-
-def _with_colon(item: str | time) -> str | time:
-    """9.00, 9 h 30, noon and a database's 08:00:00.000, in the form that ``parse_clock`` reads."""
-    if isinstance(item, time):
-        return item
-    text = _DAY_ZERO.sub("", " ".join(item.lower().split()))
-    text = re.sub(r"(?<=:\d\d:\d\d)\.0+\b", "", text)
-    text = re.sub(r"(?:12(?::00)? ?)?(?:noon|midday)$", "12:00", text)
-    text = _DOTTED.sub(lambda found: f"{found[1]}:{found[2]:0<2}", text)
-    text = _HOURS.sub(lambda found: f"{found[1]}:{found[2] or '00'}", text)
-    text = re.sub(r"(?<=:\d\d) ?(?:h|hrs?|uhr)$", "", text)
-    return item if text == item.lower() else text

@@ -1,51 +1,52 @@
-"""A row's first and last day, as people type them."""
+"""Read a row's ``start`` and ``end``, in the day and month order that its list uses."""
 
 from __future__ import annotations
 
-import re
+from collections.abc import Iterable
 from contextlib import suppress
-from datetime import date, datetime
+from dataclasses import replace
+from datetime import date
 
-from airflow_delayjobs.rows.fields import if_not_ours
+from airflow_delayjobs.common.dates import AmbiguousDateError, leading_date, parse_date
+from airflow_delayjobs.rows.fields import Report, if_not_ours
 
-_FORMS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%b %d %Y", "%d %B %Y", "%B %d %Y")
-# A database writes a date with the time at which the day begins, or the one at which it ends.
-_WHOLE_DAY = re.compile(
-    r"[ T](?:0?0:00(?::00(?:\.0+)?)?|12:00(?::00)? ?AM|23:59:59(?:\.\d+)?)$", re.IGNORECASE
-)
+DATE_COLUMNS = ("start", "end")
 
 
-def parse_date(value: object, column: str) -> date:
-    """Read 2027-03-31, 31/03/2027 or 31 Mar 2027. 01/02/2027 is refused, as it can be read both ways."""
-    readings = _readings(value)
-    if len(readings) > 1:
-        raise ValueError(f"{column}={value!r} may be {readings[0]} or {readings[1]}. Write one of those.")
-    if not readings:
+def parse_date_cell(value: object, column: str) -> date:
+    try:
+        return parse_date(value, column)
+    except AmbiguousDateError as error:
         raise ValueError(
-            f"{column}={value!r} is not a date. Write it like '2027-03-01'. {if_not_ours(column)}"
-        )
-    return readings[0]
+            f"{error} The list's other dates do not settle whether the day or the month comes first: "
+            "they show neither order, or both."
+        ) from None
+    except ValueError as error:
+        raise ValueError(f"{error} {if_not_ours(column)}") from None
 
 
 def legible_date(value: object) -> date | None:
-    readings = _readings(value) if value else []
-    return readings[0] if len(readings) == 1 else None
+    try:
+        return parse_date(value, "date") if value else None
+    except ValueError:
+        return None
 
 
-def _readings(value: object) -> list[date]:
-    typed = _WHOLE_DAY.sub("", str(value).strip())
-    text = re.sub(r"(?<=\d)(?:st|nd|rd|th)\b", "", typed)
-    text = re.sub(r"[\s,./-]+", " ", text)
-    readings = set()
-    for form in _FORMS:
-        with suppress(ValueError):
-            readings.add(datetime.strptime(text, form).date())
-    return sorted(readings | _with_short_year(text))
+def date_order(cells: Iterable[object]) -> str:
+    """Return "dmy" or "mdy" if these dates show that order and not the other, else ""."""
+    orders = set()
+    for text in set(map(str, cells)):
+        # A mistyped date settles nothing, and neither does 31/03/27, whose year may come first.
+        if (parts := leading_date(text)) and parts.order and legible_date(text):
+            orders.add(parts.order)
+    return orders.pop() if len(orders) == 1 else ""
 
 
-def _with_short_year(text: str) -> set[date]:
-    """Excel's 1-Mar-27. Not 31-Dec-99, which may be 1999, 2099 or the 9999 that means "never"."""
-    with suppress(ValueError):
-        day = datetime.strptime(text, "%d %b %y").date()
-        return {day} if day.year >= 2000 else set()
-    return set()
+def settle_dates(report: Report, order: str) -> Report:
+    """Rewrite ambiguous dates as ISO dates, so that the row means the same apart from its list."""
+    for column in DATE_COLUMNS if order else ():
+        value = getattr(report, column)
+        if value and not legible_date(value):
+            with suppress(ValueError):
+                report = replace(report, **{column: str(parse_date(value, column, order))})  # type: ignore[arg-type]
+    return report

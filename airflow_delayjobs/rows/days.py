@@ -15,6 +15,11 @@ MON_TO_FRI = tuple(range(5))
 _BUSINESS_DAY = r"(?:business|working|work) ?days?"
 _FILLER = re.compile(r"\b(?:every|each|on|the|only)\b|[()]")
 _MONTH = re.compile(r"\b(?:(?:of|in) month|monthly)\b")
+_MONTHLY = re.compile(r"monthly|(?:every|each|once a) month|mensuel(?:le)?|monatlich|mensual")
+_IN_QUARTER = re.compile(
+    r"(?:quarterly\W+)?(?:(?P<day>.+) (?:of|in) quarter|quarter[ -]?(?P<edge>start|end))"
+)
+_QUARTER_EDGES = {"start": "first day", "beginning": "first day", "end": "last day"}
 _EACH = {"day": "daily", "week": "weekly", "month": "monthly"}
 _PLACES = {"first": 1, "second": 2, "third": 3, "fourth": 4, "fifth": 5, "last": -1}
 _PLACE = rf"(?:\d\d?(?:st|nd|rd|th)|{'|'.join(_PLACES)})"
@@ -55,7 +60,10 @@ class Period(NamedTuple):
     unit: str
 
     def __str__(self) -> str:
-        return f"{self.length} {self.unit}s"
+        return f"{self.length} {self.unit}{'' if self.length == 1 else 's'}"
+
+
+MONTHLY = Period(1, "month")
 
 
 class Days(NamedTuple):
@@ -66,6 +74,8 @@ class Days(NamedTuple):
     business_days: tuple[int, ...] = ()
     never_on_holidays: bool = False
     period: Period | None = None
+    months: tuple[int, ...] = ()
+    """The months of a day of the calendar quarter. The row's own ``months`` replace them."""
 
 
 def in_plain_words(text: str) -> str:
@@ -91,7 +101,12 @@ def split_period(text: str) -> tuple[Period | None, str]:
 
 def parse_days(value: object) -> Days:
     """Read "mon-fri", "MWF", "Business days", "1st of month", "Last business day" or "Fortnightly on Mon"."""
-    period, rest = split_period(", ".join(map(str, items(value))))
+    text = in_plain_words(", ".join(map(str, items(value))))
+    if _MONTHLY.fullmatch(text):
+        return Days(period=MONTHLY)
+    if in_quarter := _in_quarter(text):
+        return in_quarter
+    period, rest = split_period(text)
     days = Days() if period and not rest else _parse_plain_days(rest, value)
     return days._replace(period=period)
 
@@ -109,8 +124,8 @@ def _parse_plain_days(typed: str, value: object) -> Days:
             return days
     raise ValueError(
         f"days={value!r} does not say on which days. Write it like 'mon-fri', 'Tue, Thu', 'Business days', "
-        "'1st of month', 'First Monday of month', 'Last business day' or 'Every 2 weeks on Mon'. "
-        "For some months only, as at the end of a quarter, name those in a column 'months'."
+        "'1st of month', 'First Monday of month', 'Last business day', 'End of quarter' or "
+        "'Every 2 weeks on Mon'. For some months only, name those in a column 'months'."
     )
 
 
@@ -154,6 +169,26 @@ def _in_month(text: str) -> Days | None:
         return None
     weeks = (range(-7, 0) if place < 0 else range(7 * place - 6, min(7 * place, 31) + 1) for place in places)
     return Days(weekdays, monthdays=tuple(day for week in weeks for day in week))
+
+
+def _in_quarter(text: str) -> Days | None:
+    """Parse a day that is sure to fall in a quarter's first month, or in its last."""
+    found = _IN_QUARTER.fullmatch(" ".join(_FILLER.sub(" ", text).split()))
+    if not found:
+        return None
+    day = found["day"] or found["edge"]
+    try:
+        days = _in_month(f"{_QUARTER_EDGES.get(day, day)} of month")
+    except ValueError:
+        return None
+    if not days or "month" in day:
+        return None
+    places = days.monthdays or days.business_days
+    if max(places) < 0:
+        return days._replace(period=Period(3, "month"), months=(3, 6, 9, 12))
+    if min(places) > 0 and max(places) <= (28 if days.monthdays else 15):
+        return days._replace(period=Period(3, "month"), months=(1, 4, 7, 10))
+    return None
 
 
 def _in_week(text: str) -> Days | None:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.rows.clocks import parse_at, take_apart
-from airflow_delayjobs.rows.dates import parse_date
-from airflow_delayjobs.rows.days import EVERY_DAY, Days, Period, parse_days, parse_places
+from airflow_delayjobs.rows.dates import parse_date_cell
+from airflow_delayjobs.rows.days import EVERY_DAY, MONTHLY, Days, Period, parse_days, parse_places
 from airflow_delayjobs.rows.fields import Report, if_not_ours, is_given
 from airflow_delayjobs.rows.timing import Timing
 from airflow_delayjobs.rows.zones import zone_of_row
@@ -40,7 +40,7 @@ def timing_of(report: Report, defaults: Defaults) -> Timing:
     if calendar and days != Days():
         raise ValueError(f"days={report.days!r} gives all of the row's dates. Name no other days beside it.")
     start, end = _bounds(report)
-    months = _months(report.months)
+    months = _months(report.months) or days.months
     typed_zone = str(report.timezone).strip() if is_given(report.timezone) else ""
     zone = zone_of_row(
         typed_zone, take_apart(report.at).zones, take_apart(report.by).zones, defaults.timezone
@@ -125,7 +125,7 @@ def _bounds(report: Report) -> tuple[str, str]:
 
 def _iso_date(value: object, column: str) -> str:
     is_empty = not is_given(value) or str(value).strip().lower() in ("-", "n/a", "none", "null")
-    return "" if is_empty else str(parse_date(value, column))
+    return "" if is_empty else str(parse_date_cell(value, column))
 
 
 def _months(value: object) -> tuple[int, ...]:
@@ -155,6 +155,13 @@ def _every(report: Report, days: Days, start: str, months: tuple[int, ...]) -> s
         if not start:
             raise ValueError(f"{typed!r} needs a start to count from. Write its first day in start.")
         return str(period)
+    if period == MONTHLY:
+        if not in_month and (days.weekdays != EVERY_DAY or not start):
+            raise ValueError(
+                f"days={typed!r} does not say on which day of the month. Write it like '1st of month' or "
+                "'First Monday of month', or write its first day in start."
+            )
+        return "" if in_month else str(MONTHLY)
     if not start and not months:
         raise ValueError(
             f"{typed!r} does not say in which months. Write its first day in start, or name them in months."
@@ -167,7 +174,7 @@ def _every(report: Report, days: Days, start: str, months: tuple[int, ...]) -> s
     if not months and _may_mean_its_end(period, in_month, date.fromisoformat(start)):
         raise ValueError(
             f"{typed!r} from {start} may be at the end of the first of each {period}, or of the last. "
-            "Name its months in months, like 'Mar, Jun, Sep, Dec'."
+            "Write 'End of quarter', or name its months in months, like 'Mar, Jun, Sep, Dec'."
         )
     if not months:
         return str(period)
@@ -175,7 +182,7 @@ def _every(report: Report, days: Days, start: str, months: tuple[int, ...]) -> s
         raise ValueError(
             f"months={report.months!r} are not {period} apart, as {typed!r} says. Change either."
         )
-    return "" if in_month else "1 month"  # That is on the day of the month that ``start`` has.
+    return "" if in_month else str(MONTHLY)  # That is on the day of the month that ``start`` has.
 
 
 def _may_mean_its_end(period: Period, places: Sequence[int], start: date) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import time
 from typing import Any
 
-from airflow_delayjobs.schedules.values import MONTHS
+from airflow_delayjobs.schedules.values import MONTHS, ClampedMonthdays
 
 _DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 
@@ -64,6 +64,12 @@ class Timing:
         name = slug("_".join(filter(None, words)))
         return name if self.part == 1 else f"{name}_part{self.part}"
 
+    @property
+    def _needs_clamping(self) -> bool:
+        """Check for a day that some months lack. A fifth Monday is no such day: it is not the 28th."""
+        is_fifth_weekday = len(self.weekdays) == 1 and {29, 30, 31} <= set(self.monthdays)
+        return not is_fifth_weekday and any(abs(day) > 28 for day in self.monthdays)
+
     def arguments(
         self, calendar: dict[str, Any], calendars: Mapping[str, Any] | None = None
     ) -> dict[str, Any]:
@@ -81,7 +87,7 @@ class Timing:
             "every": self.every,
             "start": self.start,
             "end": self.end,
-            "monthdays": self.monthdays,
+            "monthdays": ClampedMonthdays(self.monthdays) if self._needs_clamping else self.monthdays,
             "business_days": self.business_days,
             "on_holiday": self.on_holiday,
             "timezone": self.timezone,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from datetime import UTC, date, datetime
 from typing import Any
@@ -60,7 +61,7 @@ def in_months(schedule: Schedule, months: tuple[int, ...]) -> Schedule:
 def _bounds(given: Mapping[str, Any], schedule: Schedule) -> dict[str, Any]:
     zone = parse_zone(schedule.timezone)
     bounds = {
-        name: values.parse_moment(given[name], name, zone)
+        name: values.parse_bound(given[name], name, zone)
         for name in ("start", "end", "once")
         if name in given
     }
@@ -83,14 +84,18 @@ def _days(given: Mapping[str, Any], schedule: Schedule) -> dict[str, Any]:
     weekend = values.parse_weekdays(given["weekend"], "weekend") if given.get("weekend") else ()
     if len(weekend) == 7:
         raise ValueError(f"weekend={given['weekend']!r} leaves no business day. Name fewer days.")
-    return {**days, "weekend": weekend}
+    clamp = isinstance(given.get("monthdays"), values.ClampedMonthdays)
+    return {**days, "weekend": weekend, "clamp_monthdays": clamp}
 
 
 def _period(given: Mapping[str, Any], schedule: Schedule) -> dict[str, Any]:
     if "every" not in given:
         return {}
-    count, unit = values.parse_period(given["every"], "every")
-    start, every = schedule.start, f"every={given['every']!r}"
+    length, unit = values.parse_period(given["every"], "every")
+    count, start, every = int(length), schedule.start, f"every={given['every']!r}"
+    # Read as seconds or minutes, a count of days or months would flood the scheduler with runs.
+    if re.fullmatch(r"[\d.]+\s*m?", str(given["every"]).strip().lower()):
+        raise ValueError(f"{every} does not name its unit. Write it like '5 minutes' or '5 months'.")
     if not start and (unit == "year" or count > (DAY if unit == "second" else 1)):
         raise ValueError(f"{every} needs a start to count from. Add one like start='2027-01-04'.")
     if unit == "second":
@@ -157,7 +162,7 @@ def _holidays(given: Mapping[str, Any], schedule: Schedule) -> dict[str, Any]:
 def _grace(given: Mapping[str, Any], schedule: Schedule) -> dict[str, Any]:
     if "misfire_grace" not in given:
         return {}
-    grace = values.period_seconds(*values.parse_period(given["misfire_grace"], "misfire_grace"))
+    grace = int(values.parse_period(given["misfire_grace"], "misfire_grace").seconds)
     if grace < 60:
         raise ValueError(
             f"misfire_grace={given['misfire_grace']!r} would drop runs that are on time, as the scheduler "

@@ -64,8 +64,11 @@ class RunDays:
         if rule.day_or_last:
             return day.day == min(rule.day_or_last, monthrange(day.year, day.month)[1])
         if rule.monthdays:
-            from_end = day.day - monthrange(day.year, day.month)[1] - 1
-            return day.day in rule.monthdays or from_end in rule.monthdays
+            length = monthrange(day.year, day.month)[1]
+            numbers = [place if place > 0 else length + 1 + place for place in rule.monthdays]
+            if rule.clamp_monthdays:
+                numbers = [min(max(number, 1), length) for number in numbers]
+            return day.day in numbers
         return True
 
     def _in_period(self, day: date) -> bool:

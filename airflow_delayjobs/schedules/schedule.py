@@ -44,6 +44,8 @@ class Schedule(NamedTuple):
     weekend: tuple[int, ...] = (5, 6)
     active: bool = True
     misfire_grace: int | None = None
+    clamp_monthdays: bool = False
+    """Whether a day in ``monthdays`` that a month lacks moves to its nearest day, or is skipped."""
 
     def to_json(self) -> dict[str, Any]:
         """The fields that differ from their defaults, which are therefore part of the stored format."""

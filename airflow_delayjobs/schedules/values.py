@@ -7,7 +7,10 @@ from collections.abc import Iterable
 from datetime import date, datetime, time, timedelta, tzinfo
 from typing import Any
 
-from airflow_delayjobs.common.walltime import WEEKDAYS, day_of, parse_clock
+from airflow_delayjobs.common.date_words import MONTHS as MONTHS
+from airflow_delayjobs.common.dates import parse_moment
+from airflow_delayjobs.common.durations import Duration, parse_duration
+from airflow_delayjobs.common.walltime import WEEKDAYS, parse_clock
 from airflow_delayjobs.schedules.schedule import DAY
 
 POLICIES = ("skip", "run", "ignore", "only", "next", "previous")
@@ -17,13 +20,11 @@ _WEEKDAY_GROUPS = {
     **dict.fromkeys(("weekday", "weekdays"), range(5)),
     **dict.fromkeys(("weekend", "weekends"), range(5, 7)),
 }
-MONTHS = (
-    *("january", "february", "march", "april", "may", "june"),
-    *("july", "august", "september", "october", "november", "december"),
-)
-_SECONDS = {"second": 1, "sec": 1, "minute": 60, "min": 60, "hour": 3600, "hr": 3600, "h": 3600}
-_DAYS = {"day": 1, "week": 7, "month": 30, "year": 365}
 _LONGEST = 3660 * DAY
+
+
+class ClampedMonthdays(tuple[int, ...]):
+    """A list's ``monthdays``. Unlike plain ones, a day that a month lacks moves to its nearest day."""
 
 
 def items(value: Any) -> list[Any]:
@@ -137,50 +138,20 @@ def parse_times(value: Any, argument: str) -> list[int]:
     return times
 
 
-def parse_period(value: str | timedelta, argument: str) -> tuple[int, str]:
-    """A count and its unit: "second" for elapsed time, else "day", "week", "month" or "year"."""
-    count, unit = 0, "second"
-    if isinstance(value, timedelta) and not value % timedelta(seconds=1):
-        count = int(value.total_seconds())
-        if not count % DAY:
-            count, unit = (count // DAY, "day") if count % (7 * DAY) else (count // (7 * DAY), "week")
-    elif isinstance(value, str) and (found := re.fullmatch(r"\s*(\d{0,9})\s*([a-z]+?)s?\s*", value.lower())):
-        if found[2] in _SECONDS:
-            count = int(found[1] or 1) * _SECONDS[found[2]]
-        elif found[2] in _DAYS:
-            count, unit = int(found[1] or 1), found[2]
-    if not 0 < period_seconds(count, unit) <= _LONGEST:
-        raise ValueError(
-            f"{argument}={value!r} is not a period from 1 second to 10 years. "
-            "Write it like '45 minutes' or '2 weeks', or as a timedelta of whole seconds."
-        )
-    return count, unit
+def parse_period(value: str | float | timedelta, argument: str) -> Duration:
+    """Parse a duration that a schedule can store: whole seconds, up to 10 years."""
+    period = parse_duration(value, argument)
+    if period.length % 1 or not 0 < period.seconds <= _LONGEST:
+        raise ValueError(f"{argument}={value!r} must be whole seconds, from 1 second to 10 years.")
+    return period
 
 
-def period_seconds(count: int, unit: str) -> int:
-    """A period's length, taking a month as 30 days."""
-    return count if unit == "second" else count * _DAYS[unit] * DAY
-
-
-def parse_moment(value: str | date, argument: str, zone: tzinfo) -> date:
-    """A date, or a naive datetime on the clocks of ``zone``."""
-    try:
-        moment = _read_moment(value.strip()) if isinstance(value, str) else value
-        if isinstance(moment, date) and 1900 <= moment.year < 3000:
-            if not isinstance(moment, datetime):
-                return day_of(moment)
-            local = datetime.fromtimestamp(moment.timestamp(), zone) if moment.tzinfo else moment
-            return datetime(*local.timetuple()[:6])
-    except ValueError:
-        pass
-    raise ValueError(f"{argument}={value!r} is not a date. Write it like '2027-03-01' or '2027-03-01 09:00'.")
-
-
-def _read_moment(text: str) -> date:
-    day, *clock = re.split(r"T|\s+", text, maxsplit=1)
-    if not clock:
-        return date.fromisoformat(day)
-    try:
-        return datetime.combine(date.fromisoformat(day), parse_clock(clock[0], "time"))
-    except ValueError:
-        return datetime.fromisoformat(text)
+def parse_bound(value: str | date, argument: str, zone: tzinfo) -> date:
+    """Parse a date, or a date and time into a naive datetime on the clocks of ``zone``."""
+    moment = parse_moment(value, argument)
+    if not 1900 <= moment.year < 3000:
+        raise ValueError(f"{argument}={value!r} is not a date from 1900 to 2999.")
+    if not isinstance(moment, datetime):
+        return moment
+    local = datetime.fromtimestamp(moment.timestamp(), zone) if moment.tzinfo else moment
+    return datetime(*local.timetuple()[:6])

@@ -101,8 +101,16 @@ def _days(schedule: Schedule) -> str:
         days = f"the {_place(schedule.day_or_last)}" + (" (or last day)" if schedule.day_or_last > 28 else "")
     elif places := schedule.monthdays or schedule.business_days:
         kind = "day" if schedule.monthdays else "business day"
-        days = f"the {', '.join(map(_place, places))} {kind} of the month" + (f" if {days}" if days else "")
+        weekdays = f" if {days}" if days else ""
+        days = f"the {', '.join(map(_place, places))} {kind} of the month{_fallback(schedule)}{weekdays}"
     return " on ".join(filter(None, [period, days]))
+
+
+def _fallback(schedule: Schedule) -> str:
+    """Name the day that replaces one which a month lacks."""
+    if not schedule.clamp_monthdays:
+        return ""
+    return " (or last day)" if min(schedule.monthdays) >= -28 else " (or nearest day)"
 
 
 def _weekdays(days: Sequence[int]) -> str:

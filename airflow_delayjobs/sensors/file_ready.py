@@ -50,7 +50,7 @@ class FileReadySensor(WaitingSensor):
         *,
         path: str | os.PathLike[str] | ObjectStoragePath,
         conn_id: str | None = None,
-        stable_for: float | timedelta = 60,
+        stable_for: str | float | timedelta = 60,
         after: str | time | None = "auto",
         at_least: float | str | None = None,
         size_history: SizeHistory | None = None,

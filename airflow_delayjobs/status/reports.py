@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from datetime import date, datetime
 from typing import Any, NamedTuple
 
+from airflow_delayjobs.common.dates import parse_date
 from airflow_delayjobs.common.refusal import RefusedError
 from airflow_delayjobs.desk.day_records import Tally
 from airflow_delayjobs.metadata.catalogs import Access, StoredCatalog, stored_catalogs
@@ -33,11 +34,12 @@ class Found(NamedTuple):
 
 def parse_day(text: str) -> date:
     try:
-        if date(1970, 1, 1) <= (day := date.fromisoformat(text.strip())) < date(2100, 1, 1):
-            return day
-    except ValueError:
-        pass
-    raise RefusedError(f"{text!r} is not a date. Write it like 2027-03-01.")
+        day = parse_date(text, "date")
+    except ValueError as error:
+        raise RefusedError(str(error)) from None
+    if not 1970 <= day.year < 2100:
+        raise RefusedError(f"date={text!r} is not a date from 1970 to 2099.")
+    return day
 
 
 def parse_month(text: str) -> date:

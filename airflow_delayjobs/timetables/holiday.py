@@ -70,7 +70,7 @@ class HolidayTimetable(Timetable):
         on_holiday: str | None = None,
         weekend: str | Iterable[str] = ("sat", "sun"),
         active: bool = True,
-        misfire_grace: str | timedelta | None = None,
+        misfire_grace: str | float | timedelta | None = None,
     ) -> None:
         if holidays is not None and not isinstance(holidays, Holidays):
             raise ValueError(

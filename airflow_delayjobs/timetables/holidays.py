@@ -7,6 +7,7 @@ from datetime import date
 from os import PathLike
 from typing import Any
 
+from airflow_delayjobs.common.dates import parse_date
 from airflow_delayjobs.common.walltime import day_of
 from airflow_delayjobs.holidays.sets import NO_FILE, Difference, HolidaySet, Listed, Published, Union
 
@@ -55,11 +56,11 @@ class Holidays:
 
     @classmethod
     def dates(cls, dates: Iterable[date | str] | Mapping[date | str, str]) -> Holidays:
-        """These dates, or ISO texts such as "2027-12-24". A dict gives them names."""
+        """These dates, or texts such as "2027-12-24". A dict gives them names."""
         if isinstance(dates, str | date):
             dates = [dates]
         named = dates if isinstance(dates, Mapping) else dict.fromkeys(dates, "")
-        return cls(Listed.of({_day(day): str(name or "") for day, name in named.items()}, NO_FILE))
+        return cls(Listed.of({_day(day, "dates"): str(name or "") for day, name in named.items()}, NO_FILE))
 
     @classmethod
     def file(
@@ -91,10 +92,10 @@ class Holidays:
 
     def between(self, first: date | str, last: date | str) -> dict[date, str]:
         """The holidays from ``first`` through ``last``, in order, with their names."""
-        return self.days.between(_day(first), _day(last))
+        return self.days.between(_day(first, "first"), _day(last, "last"))
 
     def __contains__(self, day: date | str) -> bool:
-        return self.days.name(_day(day)) is not None
+        return self.days.name(_day(day, "day")) is not None
 
     def __or__(self, other: Holidays) -> Holidays:
         return Holidays(Union(self.days, other.days)) if isinstance(other, Holidays) else NotImplemented
@@ -106,8 +107,5 @@ class Holidays:
         return f"<Holidays: {self.days.label}>"
 
 
-def _day(value: date | str) -> date:
-    try:
-        return day_of(value) if isinstance(value, date) else date.fromisoformat(str(value).strip())
-    except ValueError:
-        raise ValueError(f"{value!r} is not a date. Give Holidays dates like '2027-12-24'.") from None
+def _day(value: date | str, argument: str) -> date:
+    return day_of(value) if isinstance(value, date) else parse_date(value, argument)

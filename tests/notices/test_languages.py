@@ -71,7 +71,7 @@ def test_dates_and_lists(code, day, time, listed):
 @pytest.mark.parametrize(
     ("code", "periods"),
     [
-        ("en", "minute, 45 seconds, hour 10 minutes"),
+        ("en", "minute, 45 seconds, 70 minutes"),
         ("fr", "minute, 45 secondes, 70 minutes"),
         ("de", "Minute, 45 Sekunden, 70 Minuten"),
         ("es", "minuto, 45 segundos, 70 minutos"),

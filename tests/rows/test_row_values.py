@@ -77,7 +77,7 @@ def test_days(days, named):
         *("T", "M", "W", "MT", "M-S", "Mth", "Weekly", "Monthly", "1", "1-5", "last", "32nd", "6th Monday"),
         *("Every 2nd Monday", "Every 2nd day", "Mon, 1st", "M-F except Wed", ","),
         *("Every 1 week(s)", "Bimonthly", "Every other"),
-        *("Last weekday", "Last day of quarter", "1st of March", "Every", "Biweekly Monday", "2nd last day"),
+        *("Last weekday", "45th day of quarter", "1st of March", "Every", "Biweekly Monday", "2nd last day"),
     ],
 )
 def test_days_that_could_mean_two_things_are_refused(days):

@@ -9,8 +9,10 @@ from functools import cache
 from airflow_delayjobs.common.walltime import WEEKDAYS
 
 LANGUAGES = "fr de de_AT es pt it nl ca sv da nb fi pl cs sk hu ro tr el ru uk id ms"
-_MONTHS = "january february march april may june july august september october november december"
-MONTHS = _MONTHS.split()
+MONTHS = (
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
 _ENGLISH_MONTHS = {"sept": 9} | {
     name[:length]: number for number, name in enumerate(MONTHS, 1) for length in (3, None)
 }
