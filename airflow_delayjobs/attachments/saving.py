@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import itertools
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from airflow_delayjobs.attachments.exclusive_create import is_taken, rename_new, upload_new
 from airflow_delayjobs.attachments.result_files import ResultFile
 from airflow_delayjobs.common import task_sdk
 from airflow_delayjobs.common.stored import Record
@@ -73,7 +73,7 @@ def save(file: ResultFile, folder: Folder, sending: str, memory: Store) -> Attem
 
 def _is_there(store: Any, folder: Folder, attempt: Attempt) -> bool:
     path = folder.place_of(attempt.name).path
-    if not _is_taken(store, path):
+    if not is_taken(store, path):
         return False
     checksum = hashlib.sha256()
     with store.open(path, "rb") as file:
@@ -110,14 +110,14 @@ def _publish(
     while True:
         attempt = Attempt(sending, next(names), file.sha256)
         place = folder.place_of(attempt.name)
-        if _is_taken(store, place.path):
+        if is_taken(store, place.path):
             continue
         memory.set(_ATTEMPT_KEY, attempt.to_stored(), retention=task_sdk.never_expire())
         with contextlib.suppress(FileExistsError):  # Another task has just taken the name.
             if draft:
-                _rename(store, draft, place)
+                rename_new(store, draft, place)
             else:
-                store.put_file(str(file.path), place.path)
+                upload_new(store, str(file.path), place)
             return attempt
 
 
@@ -125,23 +125,3 @@ def _names(name: str) -> Iterator[str]:
     stem, _, ending = name.rpartition(".")
     yield name
     yield from (f"{stem} ({number}).{ending}" for number in itertools.count(2))
-
-
-def _is_taken(store: Any, path: str) -> bool:
-    """Not ``exists``, which says no after any error."""
-    try:
-        store.info(path)
-    except FileNotFoundError:
-        return False
-    return True
-
-
-def _rename(store: Any, draft: str, place: Place) -> None:
-    if place.local:
-        # Unlike a rename, a link never replaces a file. Not every file system has links.
-        with contextlib.suppress(OSError):
-            os.link(draft, place.path)
-            return
-    if _is_taken(store, place.path):
-        raise FileExistsError(place.path)
-    store.mv(draft, place.path)

@@ -75,7 +75,9 @@ def _from_cells(catalog: Catalog, row: GoodRow, arguments: Mapping[str, Any]) ->
         found |= {"burst": row.burst, "to": _burst_readers(catalog, row)}
     if report.save_to:
         if "{" in str(report.save_to):
-            raise ValueError("its save_to has a {, and a cell is no template. The file's name has the date.")
+            raise ValueError(
+                "its save_to has a {, and a cell is no template. For the date, write %Y, %m and %d."
+            )
         found["save_to"] = report.save_to
         if not row.arrives_by_mail:
             found["to"] = None

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from datetime import timedelta
 from typing import Any, Protocol
 
+from airflow_delayjobs.attachments.dated_folders import folder_template
 from airflow_delayjobs.attachments.readers import Share, parse_burst_to
 from airflow_delayjobs.attachments.results import check_sheet_names, file_name
 from airflow_delayjobs.attachments.saving import Folder
@@ -78,11 +79,13 @@ def parse_folder(save_to: Any) -> tuple[Any, str | None]:
         save_to, conn_id = str(save_to), save_to.conn_id
     elif hasattr(save_to, "__fspath__"):
         save_to = str(save_to)
+    if isinstance(save_to, str):
+        if not is_late(save_to):
+            conn_id = Folder(save_to, conn_id).place_of("results.csv").conn_id
+        return folder_template(save_to), conn_id
     if save_to is None or is_late(save_to):
         return save_to, conn_id
-    if not isinstance(save_to, str):
-        raise ValueError("save_to must be a folder's address, as a text or an ObjectStoragePath.")
-    return save_to, Folder(save_to, conn_id).place_of("results.csv").conn_id
+    raise ValueError("save_to must be a folder's address, as a text or an ObjectStoragePath.")
 
 
 def check_mail(subject: Any, from_email: Any) -> None:

@@ -44,6 +44,7 @@ class QueryEmailOperator(RunDateInTemplates, BaseOperator):
     :param attachment: The file's name, which ends in ``.csv`` or ``.xlsx`` (templated).
     :param burst: A column of every sheet. Each person gets only the rows that have their values there.
     :param save_to: A folder in any ``ObjectStoragePath`` store, where the file is put too (templated).
+        ``%Y``, ``%m`` and ``%d`` are the run date's year, month and day.
     :param if_empty: With no rows in any sheet, "send" the mail all the same, or "skip" it.
     :param max_rows: Fail if a query gives more rows.
     :param max_attachment_mb: Fail if a mailed file is larger. The default makes a mail of just under 25 MB.

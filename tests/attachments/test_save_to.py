@@ -3,13 +3,19 @@
 import hashlib
 import json
 import os
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
+import asyncssh
 import pytest
 from airflow.sdk import ObjectStoragePath
 from airflow.sdk.exceptions import AirflowSkipException
 from fsspec.implementations.local import LocalFileSystem
 
 from airflow_delayjobs import QueryEmailOperator
+from airflow_delayjobs.attachments.result_files import ResultFile
+from airflow_delayjobs.attachments.saving import Folder, save
 from airflow_delayjobs.sending.sent import SentLog
 from dev.sftp_server import SftpServer
 from dev.support import HOST, free_port
@@ -80,16 +86,16 @@ def csv(number):
 
 
 def test_a_second_sending_keeps_the_first_and_a_retry_adds_nothing(run, folder, store, receipts):
-    def save(number, **more):
+    def send(number, **more):
         name = "Sales [#1] {{ run_date }}.csv"
         assert run(f"SELECT {number} AS n", to=None, save_to=folder.address, attachment=name, **more) == []
 
     first, second = "Sales [#1] 2027-03-01.csv", "Sales [#1] 2027-03-01 (2).csv"
-    save(1)
-    save(2)
+    send(1)
+    send(2)
     assert folder.files() == {first: csv(1)}
     assert (receipts[-1].saved_as, receipts[-1].got) == (f"{folder.shown}/{first}", [])
-    save(3, max_tries=1)
+    send(3, max_tries=1)
     assert folder.files() == {first: csv(1), second: csv(3)}
     assert (receipts[-1].saved_as, receipts[-1].had) == (f"{folder.shown}/{second}", [])
     assert [(one.to, one.file, one.sha256) for one in SentLog(store).entries] == [
@@ -136,6 +142,126 @@ def test_a_name_that_another_task_has_just_taken(run, local, monkeypatch, has_li
     monkeypatch.setattr(os, "link", second)
     run("SELECT 1 AS n", save_to=local.address)
     assert local.files() == {"results.csv": b"theirs", "results (2).csv": csv(1)}
+
+
+class Rendezvous(dict):
+    """A task's state store. A save writes to it once it has found a free name, and is held for the others."""
+
+    def __init__(self, barrier):
+        self.barrier = barrier
+
+    def set(self, key, value, retention):
+        if key not in self:
+            self.barrier.wait(30)
+        self[key] = value
+
+
+def assert_concurrent_saves_keep_every_file(folder, tmp_path):
+    contents = [csv(number) for number in range(4)]
+    barrier = threading.Barrier(len(contents))
+
+    def save_one(number):
+        (path := tmp_path / f"result-{number}").write_bytes(contents[number])
+        file = ResultFile("r.csv", path, 1, hashlib.sha256(contents[number]).hexdigest())
+        return save(file, Folder(folder.address), f"task{number}", Rendezvous(barrier)).name
+
+    with ThreadPoolExecutor(len(contents)) as pool:
+        names = list(pool.map(save_one, range(len(contents))))
+    assert sorted(names) == ["r (2).csv", "r (3).csv", "r (4).csv", "r.csv"]
+    assert folder.files() == dict(zip(names, contents, strict=True))
+
+
+def test_concurrent_saves_of_one_name_keep_every_file(folder, tmp_path):
+    assert_concurrent_saves_keep_every_file(folder, tmp_path)
+
+
+def test_concurrent_saves_on_a_slow_disk_with_no_hard_links(local, tmp_path, monkeypatch):
+    rename = os.rename
+
+    def no_link(*_):
+        raise PermissionError
+
+    def slow_rename(*paths):
+        time.sleep(0.1)
+        rename(*paths)
+
+    monkeypatch.setattr(os, "link", no_link)
+    monkeypatch.setattr(os, "rename", slow_rename)
+    assert_concurrent_saves_keep_every_file(local, tmp_path)
+
+
+def test_concurrent_saves_on_an_sftp_server_that_only_says_failure(sftp, tmp_path, monkeypatch):
+    """OpenSSH gives no reason for a refused rename."""
+    rename = asyncssh.SFTPServer.rename
+
+    def terse_rename(*arguments):
+        try:
+            rename(*arguments)
+        except asyncssh.SFTPError:
+            raise asyncssh.SFTPFailure("Failure") from None
+
+    monkeypatch.setattr(asyncssh.SFTPServer, "rename", terse_rename)
+    assert_concurrent_saves_keep_every_file(sftp, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("code", "name"),
+    [
+        ("ConditionalRequestConflict", "results (2).csv"),
+        ("PreconditionFailed", "results (2).csv"),
+        ("NotImplemented", "results.csv"),
+    ],
+)
+def test_other_answers_to_an_exclusive_create(run, s3, monkeypatch, code, name):
+    from moto.s3.responses import S3Response
+
+    put_object = S3Response.put_object
+
+    def refuse_the_first_name(response):
+        if "If-None-Match" in response.headers and response.path.endswith("/results.csv"):
+            return 400, {}, f"<Error><Code>{code}</Code><Message>Refused</Message></Error>"
+        return put_object(response)
+
+    monkeypatch.setattr(S3Response, "put_object", refuse_the_first_name)
+    run("SELECT 1 AS n", to=None, save_to=s3.address)
+    assert s3.files() == {name: csv(1)}
+
+
+@pytest.mark.parametrize(
+    ("typed", "made"),
+    [
+        ("%Y/%m", "2027/03"),
+        ("%Y%m%d_out", "20270301_out"),
+        ("year=%Y/day=%d", "year=2027/day=01"),
+        ("My%20Reports/%Y%20%m", "My%20Reports/2027%2003"),
+        ("caf%C3%A9/%d0%9f/%E9/%d", "caf%C3%A9/%d0%9f/%E9/01"),
+        ("100%/50%margin/5% down", "100%/50%margin/5% down"),
+        ("%%Y/%%%Y", "%Y/%2027"),
+        ("MM/summary/Middle-dd", "MM/summary/Middle-dd"),
+        ("{{ '%Y YYYY' }}/%m", "%Y YYYY/03"),
+        ("{{ run_date.strftime('%y') }}/{%if true%}%d{%endif%}", "27/01"),
+    ],
+)
+def test_date_codes_are_filled_from_the_run_date(run, tmp_path, typed, made):
+    run("SELECT 1 AS n", to=None, save_to=f"{tmp_path}/{typed}", attachment="5%d %Y.csv")
+    assert list(tmp_path.rglob("*.csv")) == [tmp_path / made / "5%d %Y.csv"]
+
+
+def test_date_codes_in_an_object_storage_path(run, sftp):
+    run("SELECT 1 AS n", to=None, save_to=ObjectStoragePath(f"sftp://{HOST}/a/out/%Y/%m", conn_id="drop"))
+    assert (sftp.path / "2027/03/results.csv").read_bytes() == csv(1)
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        *("YYYY-MM-DD", "yyyy/mm", "SalesYYYYMMDD", "<yyyy>", "DD.MM.YY", "yymmdd", "MMM-YY", "AAAA-MM-JJ"),
+        *("JJJJ", "%YYYY", "%Y/%mm", "%y", "%Y/%B", "%Y-%-m", "%H%M", "%Y%m%dT", "{{ ds }}/YYYY"),
+    ],
+)
+def test_other_date_placeholders_are_refused(typed):
+    with pytest.raises(ValueError, match=r"save_to has .* %Y, %m and %d"):
+        QueryEmailOperator(task_id="save", conn_id="dw", sql="SELECT 1", save_to=f"/data/{typed}")
 
 
 def test_a_retry_for_a_mail_saves_no_second_file(run, local, mailbox):
