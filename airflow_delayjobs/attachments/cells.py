@@ -2,24 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import re
-from datetime import datetime, timedelta, tzinfo
+from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
 EXCEL_DIGITS = 15
 _FORMULA = re.compile(r"[\t\r]|[\s\x00]*[=+\-@＝＋－＠].", re.DOTALL)
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
-
-
-def in_zone(value: Any, zone: tzinfo) -> Any:
-    """An instant on the readers' clock; any other value as it is."""
-    if isinstance(value, datetime) and value.tzinfo:
-        with contextlib.suppress(OverflowError):  # the years 1 and 9999, which stand for "never"
-            return value.astimezone(zone)
-    return value
 
 
 def is_number(value: Any) -> bool:

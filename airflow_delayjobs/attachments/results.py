@@ -10,7 +10,7 @@ from datetime import tzinfo
 from pathlib import Path
 from typing import Any
 
-from airflow_delayjobs.attachments.cells import EXCEL_DIGITS, csv_text, in_zone
+from airflow_delayjobs.attachments.cells import EXCEL_DIGITS, csv_text
 from airflow_delayjobs.attachments.workbook import TooLargeError, Workbook
 from airflow_delayjobs.common.text import one_line
 
@@ -31,15 +31,14 @@ class Result:
     fragile_columns: set[int] = field(default_factory=set)
     """Where Excel would round a number or drop leading zeros when it opens the CSV file."""
 
-    def rows(self, max_rows: int, zone: tzinfo) -> Iterator[Sequence[Any]]:
-        for found in self.source:
+    def rows(self, max_rows: int, zone: tzinfo | None = None) -> Iterator[Sequence[Any]]:
+        for row in self.source:
             self.count += 1
             if self.count > max_rows:
                 raise TooLargeError(
                     f"The query for {self.name!r} gives more than max_rows={max_rows:,} rows. "
                     "Narrow it, or raise max_rows."
                 )
-            row = [in_zone(value, zone) for value in found]
             if self.count <= SHORT_ROWS:
                 self.first_rows.append(row)
             yield row
@@ -76,7 +75,13 @@ def check_sheet_names(names: Iterable[object]) -> None:
 
 
 def write_results(
-    path: Path, name: str, results: Iterable[Result], *, max_rows: int, max_mb: float, zone: tzinfo
+    path: Path,
+    name: str,
+    results: Iterable[Result],
+    *,
+    max_rows: int,
+    max_mb: float,
+    zone: tzinfo | None = None,
 ) -> list[Result]:
     """Write to ``path`` in the format that ``name`` ends in. Each result is read before the next is taken."""
 
@@ -91,7 +96,7 @@ def write_results(
     if name.lower().endswith(".xlsx"):
         with Workbook(path, check_size) as workbook:
             for result in results:
-                workbook.add_sheet(result.name, result.columns, result.rows(max_rows, zone))
+                workbook.add_sheet(result.name, result.columns, result.rows(max_rows))
                 written.append(result)
     else:
         # Without the byte order mark, Excel reads the file in the computer's old code page.
@@ -99,7 +104,7 @@ def write_results(
             writer = csv.writer(file)
             for result in results:
                 characters = writer.writerow(map(csv_text, result.columns))
-                for row in result.rows(max_rows, zone):
+                for row in result.rows(max_rows):
                     texts = [csv_text(value) for value in row]
                     result.fragile_columns.update(
                         index for index, text in enumerate(texts) if _EXCEL_ALTERS.fullmatch(text)

@@ -13,7 +13,7 @@ from airflow_delayjobs.catalog import asking
 from airflow_delayjobs.catalog.hooks import MAKE_UP_TASKS
 from airflow_delayjobs.common.parts import InParts
 from airflow_delayjobs.common.reissue_runs import NOTE_KEY
-from airflow_delayjobs.common.run_context import dag_zone, now
+from airflow_delayjobs.common.run_context import now
 from airflow_delayjobs.common.task_sdk import Variables, asset_store
 from airflow_delayjobs.desk import live
 from airflow_delayjobs.desk.book import book_name, desk_id, saved_list_name
@@ -153,7 +153,7 @@ class LiveServices:
         if due not in self._directories:
             context, environment = self._at(due), self._task.get_template_env()
             self._directories[due] = Directory(
-                lambda one: self._task.render_template(one, context, environment), dag_zone(context["dag"])
+                lambda one: self._task.render_template(one, context, environment)
             )
         directory = self._directories[due]
         directory.failed = {}

@@ -96,8 +96,7 @@ class TaskWorker:
     def readers(self) -> list[Person]:
         if getattr(self._ti.task, "mails_readers", False):
             return []
-        zone = current_run(self._context).zone
-        directory = Directory(lambda value: asking.rendered(value, self._context), zone)
+        directory = Directory(lambda value: asking.rendered(value, self._context))
         people = directory.people(self._catalog.readers(self._row))
         for entry, error in directory.failed.items():
             self._ti.task.log.warning("The book will not have the readers of %s: %s", entry, error)

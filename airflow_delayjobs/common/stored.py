@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime
+from functools import cache
 from typing import Annotated, Any, Self
 
 from pydantic import PlainSerializer, PlainValidator, TypeAdapter
@@ -58,6 +61,17 @@ class Record:
 def renamed(fields: dict[str, Any], new_names: dict[str, str]) -> dict[str, Any]:
     """For a migration: the fields with some under new names."""
     return {new_names.get(name, name): value for name, value in fields.items()}
+
+
+def known_arguments(cls: type, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Drop the stored arguments that a class does not take, since another release may have written them."""
+    names = _parameter_names(cls)
+    return {name: value for name, value in stored.items() if name in names}
+
+
+@cache
+def _parameter_names(cls: type) -> frozenset[str]:
+    return frozenset(inspect.signature(cls).parameters)
 
 
 _adapters: dict[type, TypeAdapter[Any]] = {}

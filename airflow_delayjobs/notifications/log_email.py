@@ -17,7 +17,7 @@ from markupsafe import Markup
 from airflow_delayjobs.attachments.log_text import log_text, masked
 from airflow_delayjobs.attachments.results import MEGABYTE
 from airflow_delayjobs.attachments.task_log import TaskLog, failed_tasks, redact, run_link
-from airflow_delayjobs.common.run_context import RunDateInTemplates, dag_zone, now
+from airflow_delayjobs.common.run_context import RunDateInTemplates, now
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.sending.loop import Round, retry_at, send_each
 from airflow_delayjobs.sending.message import Letter, html_from_text, message_id
@@ -87,8 +87,7 @@ class LogEmailNotifier(RunDateInTemplates, BaseNotifier):
 
     def notify(self, context: Context) -> None:
         environment = self.get_template_env(context["dag"])
-        zone = dag_zone(context["dag"])
-        directory = Directory(lambda value: self.render_template(value, context, environment), zone)
+        directory = Directory(lambda value: self.render_template(value, context, environment))
         people = directory.people(self.to)
         faults = Round(failed=directory.failed).problems()
         subject = None

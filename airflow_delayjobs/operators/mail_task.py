@@ -58,8 +58,7 @@ class MailTask(RunDateInTemplates, BaseOperator):
 
     def _directory(self, context: Context) -> Directory:
         environment = self.get_template_env()
-        zone = current_run(context).zone
-        return Directory(lambda content: self.render_template(content, context, environment), zone)
+        return Directory(lambda content: self.render_template(content, context, environment))
 
     def _send(
         self, letters: Iterable[Letter], sent: SentLog, directory: Directory, server: str, sender: str | None

@@ -9,9 +9,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk.log import redact
 
 from airflow_delayjobs.common.durations import parse_seconds
-from airflow_delayjobs.common.run_context import dag_zone
 from airflow_delayjobs.sensors.waiting import WaitingSensor
-from airflow_delayjobs.sql.postgres import zone_name
 from airflow_delayjobs.sql.query import Parameters, Query, check_arguments
 from airflow_delayjobs.waiting.readiness import READY_WHEN
 from airflow_delayjobs.waiting.shared_checks import check_query
@@ -99,7 +97,7 @@ class DataReadySensor(WaitingSensor):
             )
 
     def check(self, context: Context, seconds: float) -> Answer:
-        query = Query(self.conn_id, self.sql, self.parameters, zone_name(dag_zone(context["dag"])))
+        query = Query(self.conn_id, self.sql, self.parameters)
         return check_query(query, self.ready_when, seconds)
 
     def size_rule(self, context: Context) -> SizeRule | None:
@@ -115,4 +113,4 @@ class DataReadySensor(WaitingSensor):
         from airflow_delayjobs.triggers.data_ready import DataReadyTrigger
 
         question = {name: getattr(self, name) for name in ("conn_id", "sql", "parameters", "ready_when")}
-        return DataReadyTrigger(self.trigger_spec(context, run, wait, zone=zone_name(run.zone), **question))
+        return DataReadyTrigger(self.trigger_spec(context, run, wait, **question))

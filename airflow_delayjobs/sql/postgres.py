@@ -1,19 +1,20 @@
-"""PostgreSQL's sessions: their time zone, and its own text for values that Python's types cannot hold."""
+"""PostgreSQL cursors that return dates and times exactly, as text where Python's types cannot hold them."""
 
 from __future__ import annotations
 
 import re
-from datetime import timedelta, tzinfo
+from datetime import datetime, timedelta, tzinfo
 from functools import partial
 from typing import Any
 
 _YEAR_1_TO_9999 = re.compile(r"(?!-?infinity|\d{5}|.* BC$)")
 _BEFORE_MIDNIGHT = re.compile(r"(?!24)")
 _FIXED_LENGTH = re.compile(r"(-?\d{1,8} days? ?)?([+-]?\d+:\d\d:[\d.]+)?$")  # a month has none
+_TIMESTAMPTZ = 1184
 _TYPES = [  # a type's id, that of its arrays, and the texts that Python can hold
     (1082, 1182, _YEAR_1_TO_9999),  # date
     (1114, 1115, _YEAR_1_TO_9999),  # timestamp
-    (1184, 1185, _YEAR_1_TO_9999),  # timestamptz
+    (_TIMESTAMPTZ, 1185, _YEAR_1_TO_9999),
     (1083, 1183, _BEFORE_MIDNIGHT),  # time
     (1266, 1270, _BEFORE_MIDNIGHT),  # timetz
     (1186, 1187, _FIXED_LENGTH),  # interval
@@ -27,16 +28,6 @@ def zone_name(zone: tzinfo) -> str:
     minutes_east = (zone.utcoffset(None) or timedelta(0)) // timedelta(minutes=1)
     hours, minutes = divmod(abs(minutes_east), 60)
     return f"UTC{'-' if minutes_east > 0 else '+'}{hours:02}:{minutes:02}"
-
-
-def set_zone(connection: Any, name: str) -> None:
-    """Make ``current_date`` and each midnight those of this zone, unless the connection names its own."""
-    if "timezone" in (connection.info.options or "").lower():
-        return
-    # For this transaction alone, since a pooler hands the session on to other clients.
-    is_local = not connection.autocommit
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT set_config('TimeZone', %s, %s)", (name, is_local))
 
 
 def psycopg_cursor(connection: Any, name: str) -> Any:
@@ -53,7 +44,11 @@ def psycopg_cursor(connection: Any, name: str) -> Any:
 
         def load(self, data: Any) -> Any:
             text = str(data, "ascii")
-            return self._load(data) if self._fits.match(text) else text
+            if not self._fits.match(text):
+                return text
+            value = self._load(data)
+            # psycopg converts to UTC if Python does not know the session's zone. Keep the server's offset.
+            return datetime.fromisoformat(text) if self.oid == _TIMESTAMPTZ else value
 
     for oid, _, _ in _TYPES:
         connection.adapters.register_loader(oid, Exact)

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 from airflow_delayjobs.common.durations import duration_text
 from airflow_delayjobs.common.threads import in_thread
 from airflow_delayjobs.sql.errors import is_outage
-from airflow_delayjobs.sql.postgres import psycopg2_cursor, psycopg_cursor, set_zone
+from airflow_delayjobs.sql.postgres import psycopg2_cursor, psycopg_cursor
 
 if TYPE_CHECKING:
     from airflow.providers.common.sql.hooks.sql import DbApiHook
@@ -54,14 +54,10 @@ def check_arguments(conn_id: Any, sql: Any, parameters: Any) -> None:
 
 
 class Query:
-    """One run of one query, on a connection of its own, which is closed without a commit.
-
-    :param zone: The session's time zone on PostgreSQL, from ``zone_name``. None leaves the database's own.
-    """
+    """One run of one query, on a connection of its own, which is closed without a commit."""
 
     def __init__(self, conn_id: str, sql: str, parameters: Parameters, zone: str | None = None) -> None:
         self.conn_id = conn_id
-        self._zone = zone
         sql = _BYTE_ORDER_MARK.sub("", sql)
         values = tuple(parameters) if isinstance(parameters, list) else parameters
         self._statement = (sql, values) if values else (sql,)
@@ -129,8 +125,6 @@ class Query:
                 line = stack.enter_context(socket.socket(fileno=os.dup(_pymssql.fileno)))
                 self._stop = partial(line.shutdown, socket.SHUT_RDWR)
             try:
-                if self._zone and driver in ("psycopg", "psycopg2"):
-                    set_zone(connection, self._zone)
                 yield driver, cursor
             except BaseException:
                 wait([self.cancel()], _CANCEL_SECONDS)

@@ -17,9 +17,8 @@ def stream_rows(
     """The column names and the rows.
 
     :param seconds: The task's time limit, for the drivers that the task's own alarm cannot interrupt.
-    :param zone: As for ``Query``.
     """
-    query = Query(conn_id, sql, parameters, zone)
+    query = Query(conn_id, sql, parameters)
     timer = threading.Timer(seconds or threading.TIMEOUT_MAX, query.cancel)
     timer.start()
     try:

@@ -13,6 +13,7 @@ from typing import Any, Protocol
 
 from airflow_delayjobs.common.event_loop import sleep_until
 from airflow_delayjobs.common.run_context import now
+from airflow_delayjobs.common.stored import known_arguments
 from airflow_delayjobs.common.threads import in_thread
 from airflow_delayjobs.sql.query import DatabaseUnavailableError, Parameters, Query
 from airflow_delayjobs.waiting.answers import Answer, BrokenCheckError, Seen
@@ -81,6 +82,7 @@ class Question:
     @classmethod
     @contextlib.contextmanager
     def shared(cls, **arguments: Any) -> Iterator[Question]:
+        arguments = known_arguments(cls, arguments)
         key = json.dumps([cls.__name__, arguments], sort_keys=True, default=repr)
         question = _questions.setdefault(key, cls(**arguments))
         question._askers += 1
@@ -193,19 +195,11 @@ class SqlProbe:
 
 
 class SqlQuestion(Question):
-    """Different time zones share no answer. A wait that was stored with none keeps the database's."""
-
     def __init__(
-        self,
-        conn_id: str,
-        sql: str,
-        parameters: Parameters,
-        ready_when: str,
-        query_timeout: float,
-        zone: str | None = None,
+        self, conn_id: str, sql: str, parameters: Parameters, ready_when: str, query_timeout: float
     ) -> None:
         super().__init__(query_timeout)
-        self._query, self._ready_when = (conn_id, sql, parameters, zone), ready_when
+        self._query, self._ready_when = (conn_id, sql, parameters), ready_when
 
     def new_probe(self, seen: Seen | None) -> Probe:
         return SqlProbe(Query(*self._query), self._ready_when)

@@ -4,7 +4,7 @@ import io
 import json
 import threading
 import zipfile
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
 import pytest
@@ -34,6 +34,7 @@ def counting(rows, columns="n"):
 def pg(request, run, postgres, monkeypatch):
     """PostgreSQL behind the connection, through each driver that Airflow's hook may choose."""
     monkeypatch.setenv("AIRFLOW_CONN_DW", postgres.uri("postgres", "postgres") + "?cursor=dictcursor")
+    monkeypatch.setenv("PGTZ", "UTC")
     if request.param == "psycopg2":
         import psycopg2.extras
 
@@ -169,7 +170,8 @@ VALUES = [
 ]
 
 
-def test_postgres_values_survive(run, pg):
+def test_postgres_values_survive(run, pg, monkeypatch):
+    monkeypatch.setenv("PGTZ", "America/New_York")
     sql = f"-- every column has one name\nSELECT {', '.join(f'{sql} AS v' for sql, _, _ in VALUES)};\n"
     assert csv_of(run(sql)[0]) == [["v"] * len(VALUES), [text for _, text, _ in VALUES]]
     row = book_of(run(sql, max_tries=1, attachment="r.xlsx")[0]).active[2]
@@ -178,15 +180,23 @@ def test_postgres_values_survive(run, pg):
     assert [cell.number_format[-8:] for cell in row[-2:]] == ['"-04:00"', '"-05:00"']
 
 
-def test_postgres_reckons_days_in_the_dags_zone(run, pg):
-    sql = "SELECT date_trunc('month', date '2027-03-15') AS m, timestamptz '2027-03-02 02:30Z'::date AS d"
-    assert csv_of(run(sql)[0])[1] == ["2027-03-01 00:00:00-05:00", "2027-03-01"]
-    row = book_of(run(sql, max_tries=1, attachment="r.xlsx")[0]).active[2]
-    assert [cell.value for cell in row] == [datetime(2027, 3, 1)] * 2
+@pytest.mark.parametrize(
+    ("session_zone", "offset"), [("UTC", "+00:00"), ("Asia/Tokyo", "+09:00"), ("UTC-05:30", "+05:30")]
+)
+def test_a_timestamp_keeps_the_sessions_offset(run, pg, monkeypatch, session_zone, offset):
+    monkeypatch.setenv("PGTZ", session_zone)
+    sql = "SELECT date_trunc('month', date '2027-03-15') AS month"
+    [mail] = run(sql)
+    first = f"2027-03-01 00:00:00{offset}"
+    assert csv_of(mail)[1] == [first]
+    assert first in text_of(mail) and first in html_of(mail)
+    [cell] = book_of(run(sql, max_tries=1, attachment="r.xlsx")[0]).active[2]
+    assert cell.value == datetime(2027, 3, 1)
+    assert cell.number_format.endswith(f'"{offset}"')
 
 
-def test_postgres_looks_readers_up_in_the_dags_zone(run, pg):
-    on_duty = f"SELECT '{BOB}' WHERE timestamptz '2027-03-02 02:30Z'::date = date '2027-03-01'"
+def test_postgres_looks_readers_up_in_the_sessions_zone(run, pg):
+    on_duty = f"SELECT '{BOB}' WHERE timestamptz '2027-03-02 02:30Z'::date = date '2027-03-02'"
     assert [one.recipients for one in run("SELECT 1", to=SqlRecipients("dw", on_duty))] == [[BOB]]
 
 
@@ -268,7 +278,7 @@ CELLS = (
 def test_any_value_reads_back_from_a_workbook(tmp_path_factory, values):
     path = tmp_path_factory.mktemp("book") / "r.xlsx"
     result = Result("R", ["v"], [[value] for value in values])
-    write_results(path, path.name, [result], max_rows=100, max_mb=1, zone=UTC)
+    write_results(path, path.name, [result], max_rows=100, max_mb=1)
     sheet = CalamineWorkbook.from_path(path).get_sheet_by_index(0)
     cells = [row[0] for row in sheet.to_python()[1:]]
     for value, cell in zip(values, cells, strict=True):

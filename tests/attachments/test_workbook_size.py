@@ -1,7 +1,6 @@
 """A workbook's size is known while it is written."""
 
 import hashlib
-from datetime import UTC
 
 import pytest
 
@@ -16,7 +15,7 @@ def sheets(count, rows):
 
 
 def write(path, results, max_mb):
-    write_results(path / "r", "r.xlsx", results, max_rows=10**6, max_mb=max_mb, zone=UTC)
+    write_results(path / "r", "r.xlsx", results, max_rows=10**6, max_mb=max_mb)
     return (path / "r").stat().st_size
 
 

@@ -1,8 +1,8 @@
-"""A real PostgreSQL, whose own zone is UTC, under DAGs in other zones."""
+"""Queries run in the session's own time zone: a real PostgreSQL in UTC, under DAGs in other zones."""
 
 import asyncio
 import json
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import UTC, datetime
 from types import SimpleNamespace
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
@@ -17,8 +17,12 @@ from airflow_delayjobs.triggers.data_ready import DataReadyTrigger
 from airflow_delayjobs.waiting.answers import Answer
 from airflow_delayjobs.waiting.wait import Limits, Wait
 
-# 21:30 on 1 March in Toronto, and 2 March in UTC.
-IS_1_MARCH = "SELECT timestamptz '2027-03-02 02:30Z'::date = date '2027-03-01'"
+ZONES = ["America/Toronto", "UTC", "Asia/Tokyo"]
+# A timestamp column that holds UTC, with a row for each of the last 48 hours. The newest is four hours old.
+LOADS = (
+    "(SELECT now() AT TIME ZONE 'UTC' - n * interval '1 hour' AS loaded_at FROM generate_series(4, 48) n) l"
+)
+SESSION_ZONE = "SELECT current_setting('TimeZone')"
 
 
 @pytest.fixture(scope="module")
@@ -39,49 +43,40 @@ def check(sql, zone):
     return DataReadySensor(task_id="wait", conn_id="dw", sql=sql).check({"dag": dag}, 20)
 
 
-def test_a_checks_day_is_the_dags():
-    assert check(IS_1_MARCH, "America/Toronto").ready
-    assert not check(IS_1_MARCH, "UTC").ready
+@pytest.mark.parametrize("zone", ZONES)
+def test_a_four_hour_old_load_is_not_fresh(zone):
+    assert not check(f"SELECT max(loaded_at) > now() - interval '1 hour' FROM {LOADS}", zone).ready
 
 
-@pytest.mark.parametrize("zone", ["Pacific/Kiritimati", "Pacific/Pago_Pago"])  # one is always off UTC's date
-def test_current_date_is_the_dags(zone):
-    assert check(f"SELECT current_date = (now() AT TIME ZONE '{zone}')::date", zone).ready
+@pytest.mark.parametrize("zone", ZONES)
+def test_the_last_24_hours_have_the_same_rows_in_every_dag(zone):
+    sql = f"SELECT count(*) FROM {LOADS} WHERE loaded_at > now() - interval '24 hours'"
+    assert check(sql, zone).value == len(range(4, 24))
 
 
-@pytest.mark.parametrize("minutes", [330, -210, 0])
-def test_a_fixed_offset_keeps_its_sign(minutes):
-    zone = pendulum.FixedTimezone(minutes * 60)
-    assert check("SELECT extract(timezone FROM now())::int", zone).value == minutes * 60
+def test_the_connections_options_choose_another_zone(utc_database, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_CONN_DW", f"{utc_database}?options={quote('-c timezone=Asia/Tokyo')}")
+    assert check(f"{SESSION_ZONE} = 'Asia/Tokyo'", "America/Toronto").ready
 
 
-def test_a_connection_that_names_a_zone_keeps_it(utc_database, monkeypatch):
-    monkeypatch.setenv("AIRFLOW_CONN_DW", f"{utc_database}?options={quote('-c timezone=UTC')}")
-    assert check("SELECT current_setting('TimeZone') = 'UTC'", "America/Toronto").ready
-
-
-def deferred(zone):
-    """What a sensor in this zone stores when it defers after a miss."""
-    now = datetime.now(UTC)
-    run = Run("d", f"in {zone}", "manual", now, now, zone)
-    wait = Limits.parse(0.2, None, 60, 2, "fail").begin("s", run, now).after(Answer(), now, now)
-    sensor = DataReadySensor(task_id="wait", dag=DAG("d"), conn_id="dw", sql=IS_1_MARCH)
-    context = {"ti": SimpleNamespace(map_index=-1)}
-    return json.loads(json.dumps(sensor.make_trigger(context, run, wait).serialize()[1]))
-
-
-def test_triggers_in_different_zones_share_no_answer(monkeypatch):
+@pytest.mark.parametrize(
+    "stored_too",
+    [{}, {"zone": "America/Toronto"}, {"added_later": 1}],
+    ids=["this release", "0.3.0", "a later release"],
+)
+def test_a_trigger_uses_the_sessions_zone(monkeypatch, stored_too):
     monkeypatch.setattr("airflow_delayjobs.common.task_sdk.publish", lambda *_: None)
     monkeypatch.setattr("airflow_delayjobs.common.task_sdk.published", lambda *_: None)
-    toronto, paris = ZoneInfo("America/Toronto"), ZoneInfo("Europe/Paris")
-    stored = [deferred(zone) for zone in (toronto, paris, timezone(timedelta(hours=-8)), toronto)]
-    del stored[-1]["spec"]["question"]["zone"]  # as 0.1.0 and 0.2.0 stored it
+    now = datetime.now(UTC)
+    run = Run("d", "r", "manual", now, now, ZoneInfo("America/Toronto"))
+    wait = Limits.parse(0.2, None, 60, 2, "fail").begin("s", run, now).after(Answer(), now, now)
+    sensor = DataReadySensor(task_id="wait", dag=DAG("d"), conn_id="dw", sql=f"{SESSION_ZONE} = 'UTC'")
+    trigger = sensor.make_trigger({"ti": SimpleNamespace(map_index=-1)}, run, wait)
+    stored = json.loads(json.dumps(trigger.serialize()[1]))
+    stored["spec"]["question"] |= stored_too
 
-    async def last_answer(arguments):
-        [event] = [event async for event in DataReadyTrigger(**arguments).run()]
-        return Wait.from_stored(event.payload).result()["value"]
+    async def events():
+        return [event async for event in DataReadyTrigger(**stored).run()]
 
-    async def together():
-        return await asyncio.gather(*map(last_answer, stored))
-
-    assert asyncio.run(together()) == [True, False, True, False]
+    [event] = asyncio.run(events())
+    assert Wait.from_stored(event.payload).result()["value"] is True
