@@ -1,1 +1,1 @@
-"""Stored DAGs, runs and books. Only this folder touches the metadata database."""
+"""Access to stored DAGs, runs and books. Only this package touches the metadata database."""

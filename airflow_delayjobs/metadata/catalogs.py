@@ -1,4 +1,4 @@
-"""The catalogs that this Airflow has, each with its book and the account of its days."""
+"""Load this Airflow's catalogs, each with its book and the status of its run dates."""
 
 from __future__ import annotations
 
@@ -36,23 +36,23 @@ from airflow_delayjobs.desk.known_rows import KnownRow
 from airflow_delayjobs.desk.records import AskedRuns, Calendar, Head, Moves, RowPage, WatchedRuns
 from airflow_delayjobs.desk.revisions import Revision
 from airflow_delayjobs.desk.states import State
-from airflow_delayjobs.metadata.database import among
+from airflow_delayjobs.metadata.database import in_values
 from airflow_delayjobs.metadata.stored_books import AssetStore, StoredFacts
 from airflow_delayjobs.metadata.stored_dags import StoredDag, broken_files
 
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session
 
-_USUAL_TOLD_PAGES = 200
+_PREFETCHED_NOTICE_PAGES = 200
 """Enough for 4,000 notices in a day. Further pages are read one by one."""
 
 
 @dataclass(frozen=True)
 class Access:
-    """What someone may read. The CLI, which has the database's password, may read all.
+    """What a user may read. The CLI has the database's password, so it may read everything.
 
-    :param has_book: Whether they may read a catalog's asset, which has the readers' addresses.
-    :param import_errors: Whether they may see those of files that have no DAG.
+    :param has_book: Whether the user may read a catalog's asset, which holds the readers' addresses.
+    :param import_errors: Whether the user may see the import errors of files that have no DAG.
     """
 
     dag_ids: Collection[str] | None = None
@@ -70,9 +70,9 @@ EVERYTHING = Access()
 
 @dataclass
 class StoredCatalog:
-    """A catalog whose desk has begun its book. It lasts as long as its session.
+    """A catalog whose desk has initialized its book. It is valid only while its session is open.
 
-    :param is_gone: No DAG file has it any more, and only its book is left.
+    :param is_removed: No DAG file defines it any more, and only its book is left.
     """
 
     name: str
@@ -85,7 +85,7 @@ class StoredCatalog:
     calendar: Calendar
     now: datetime
     is_gone: bool = False
-    _accounts: dict[date, DayAccount] = field(default_factory=dict)
+    _day_statuses: dict[date, DayAccount] = field(default_factory=dict)
 
     @property
     def zone(self) -> ZoneInfo:
@@ -125,80 +125,84 @@ class StoredCatalog:
 
     @property
     def last_planned_day(self) -> date | None:
-        """The last that the book has the due times of."""
+        """Return the last run date for which the book has due times."""
         days = [day for by_day in self.calendar.dues.values() for day in by_day]
         return date.fromisoformat(max(days)) if days else None
 
     @cached_property
     def days(self) -> list[DayAccount]:
-        """The account of each open run date."""
+        """Return the status of each open run date."""
         self.fetch(DayRecord, self.open_days)
         return [self.account(day) for day in self.open_days]
 
     def account(self, day: date) -> DayAccount:
-        """As the desk would find it now."""
-        if day not in self._accounts:
-            self._fetch_for_account(day)
-            found = account.account_of(day, self.rows, self.calendar, self.book, self.facts, self.now)
-            self._accounts[day] = found
-        return self._accounts[day]
+        """Return a run date's status, as the desk would compute it now."""
+        if day not in self._day_statuses:
+            self._prefetch_day(day)
+            status = account.account_of(day, self.rows, self.calendar, self.book, self.facts, self.now)
+            self._day_statuses[day] = status
+        return self._day_statuses[day]
 
     def any_account(self, day: date) -> DayAccount:
-        """That of a closed day has only its corrections."""
+        """Return the status of an open or closed run date. A closed one has only its corrections."""
         if day in self.open_days:
             return self.account(day)
         return account.account_of_closed_day(day, self.rows, self.calendar, self.book, self.facts, self.now)
 
     def corrections(self, day: date) -> dict[str, CorrectionStatus]:
-        """Those that may have changed since the desk recorded them."""
+        """Return a run date's corrections, if they may have changed since the desk recorded them."""
         return self.any_account(day).corrections if day in self.days_being_corrected else {}
 
-    def _fetch_for_account(self, day: date) -> None:
+    def _prefetch_day(self, day: date) -> None:
         setups = [setup for known in self.rows.values() for setup in known.all_setups]
         keys = [key_of(WatchedRuns if setup.watched else AskedRuns, setup.dag_id) for setup in setups]
         keys += [key_of(Announcement, day, source) for source in self.calendar.sources]
         self.store.fetch([*keys, key_of(DayRecord, day)])
         deliveries = self.book.day(day).deliveries
-        self.fetch_revisions(day, [key for key, one in deliveries.items() if one.outcome is not State.READY])
+        not_ready = [key for key, delivery in deliveries.items() if delivery.outcome is not State.READY]
+        self.fetch_revisions(day, not_ready)
 
     def fetch(self, kind: type[Record], paths: Iterable[object]) -> None:
         """Read many records in one query, ahead of their use."""
         self.store.fetch(key_of(kind, path) for path in paths)
 
     def fetch_revisions(self, day: date, deliveries: Iterable[str]) -> None:
-        """The first two of each. Most have one, and it takes a look at the second to know that."""
+        """Prefetch each delivery's first two revisions.
+
+        Most have only one, but finding that out takes a read of the second key.
+        """
         self.fetch(Revision, (f"{day}/{key}{number}" for key in deliveries for number in ("", "/2")))
 
     def told(self, day: date) -> list[Told]:
-        self.fetch(ToldPage, (f"{day}/{page}" for page in range(_USUAL_TOLD_PAGES)))
+        self.fetch(ToldPage, (f"{day}/{page}" for page in range(_PREFETCHED_NOTICE_PAGES)))
         return self.book.told(day)
 
     def let_go_of(self, day: date) -> None:
-        """Free the memory of a day that has been read, so that a month takes no more than a day does."""
+        """Drop a run date's cached records, so that reading a month needs no more memory than a day."""
         prefixes = [f"{kind}/{day}" for kind in ("day", "summary", "sent", "receipts", "told")]
         self.store.forget(*prefixes)
         self.book.forget(*prefixes)
 
     def sources_by_day(self, days: Sequence[date]) -> dict[str, dict[date, Incident | None]]:
-        """By source, its incident on each of these days that it was checked, or None where it had none."""
-        found: dict[str, dict[date, Incident | None]] = defaultdict(dict)
+        """Return each source's incident, or None, for each of these days on which it was checked."""
+        incidents: dict[str, dict[date, Incident | None]] = defaultdict(dict)
         self.fetch(DaySummary, days)
         summaries = {day: self.book.get(DaySummary, day) for day in days}
         self.fetch(DayRecord, [day for day in days if not summaries[day]])
         for day in days:
             record = summaries[day] or self.book.day_of_report(day, "")
             for source in {*record.seen, *record.incidents}:
-                found[source][day] = record.incidents.get(source)
-        return found
+                incidents[source][day] = record.incidents.get(source)
+        return incidents
 
-    def is_today(self, moment: datetime | None) -> bool:
-        return moment is not None and moment.astimezone(self.zone).date() == self.today
+    def is_today(self, timestamp: datetime | None) -> bool:
+        return timestamp is not None and timestamp.astimezone(self.zone).date() == self.today
 
     def source_of(self, dag_id: str, task_id: str) -> str | None:
-        """The key of the source that a task waits for, if that is one of this catalog's sensors."""
+        """Return the key of the source that a task waits for, if it is one of this catalog's sensors."""
         if not is_schedule_of(self.name, dag_id):
             return None
-        return next((key for key, one in self.calendar.sources.items() if one.sensor == task_id), None)
+        return next((key for key, source in self.calendar.sources.items() if source.sensor == task_id), None)
 
 
 def is_schedule_of(catalog: str, dag_id: str) -> bool:
@@ -206,21 +210,21 @@ def is_schedule_of(catalog: str, dag_id: str) -> bool:
 
 
 def desks(session: Session, dags: Mapping[str, StoredDag]) -> dict[str, StoredDag]:
-    """By catalog. A desk whose file does not import counts, and one that has left its file does not."""
-    found = {dag.outline.catalog: dag for dag in dags.values() if dag.outline.catalog}
-    broken = broken_files(session) if any(dag.model.is_stale for dag in found.values()) else set()
-    return {name: dag for name, dag in found.items() if not dag.model.is_stale or dag.file in broken}
+    """Return the desk DAGs by catalog name. A stale one is included only if its file fails to import."""
+    by_name = {dag.outline.catalog: dag for dag in dags.values() if dag.outline.catalog}
+    broken = broken_files(session) if any(dag.model.is_stale for dag in by_name.values()) else set()
+    return {name: dag for name, dag in by_name.items() if not dag.model.is_stale or dag.file in broken}
 
 
 def book_ids(session: Session, names: Collection[str]) -> dict[str, int]:
-    """By catalog."""
+    """Return the asset id of each catalog's book, by catalog name."""
     books = {book_name(name): name for name in names}
-    query = select(AssetModel.name, AssetModel.id).where(among(AssetModel.name, books))
+    query = select(AssetModel.name, AssetModel.id).where(in_values(AssetModel.name, books))
     return {books[name]: asset_id for name, asset_id in session.execute(query)} if books else {}
 
 
-def _kept_books(session: Session) -> set[str]:
-    """The catalogs whose desks have ever run."""
+def _find_catalogs_with_books(session: Session) -> set[str]:
+    """Return the names of the catalogs whose desks have ever run."""
     query = select(AssetModel.name).where(AssetModel.aliases.any(AssetAliasModel.name == BOOKS_ALIAS))
     return {name.removesuffix(BOOK_SUFFIX) for name in session.scalars(query) if name.endswith(BOOK_SUFFIX)}
 
@@ -228,36 +232,42 @@ def _kept_books(session: Session) -> set[str]:
 def stored_catalogs(
     session: Session, dags: Mapping[str, StoredDag], now: datetime, with_gone: bool = False
 ) -> list[StoredCatalog]:
-    """The catalogs that have a book.
+    """Load the catalogs that have a readable book.
 
-    :param dags: All of them, stale ones too: who may read a report's DAG may not read its desk.
+    :param dags: All DAGs, including stale ones. Do not filter them by permission: a user who may read a
+        report's DAG might not be allowed to read its desk.
+    :param with_gone: Include the catalogs that no DAG file defines any more.
     """
-    found, live = [], desks(session, dags).keys()
+    catalogs, live = [], desks(session, dags).keys()
     names = set(live)
     if with_gone:
-        names |= _kept_books(session) | {dag.outline.catalog for dag in dags.values() if dag.outline.catalog}
+        names |= _find_catalogs_with_books(session) | {
+            dag.outline.catalog for dag in dags.values() if dag.outline.catalog
+        }
     for name, asset_id in sorted(book_ids(session, names).items()):
-        # One book must not take the page from everyone. ``unreadable_books`` says what is wrong with it.
+        # One bad book must not break the page. ``find_unreadable_books`` reports its error.
         with suppress(NewerFormatError, UnreachableError):
-            store, book, head, calendar = _open(session, asset_id)
+            store, book, head, calendar = _open_book(session, asset_id)
             if head and calendar:
-                its = (session, store, book, head, calendar, now)
-                found.append(StoredCatalog(name, desk_id(name), asset_id, *its, is_gone=name not in live))
-    return found
+                fields = (session, store, book, head, calendar, now)
+                catalogs.append(
+                    StoredCatalog(name, desk_id(name), asset_id, *fields, is_gone=name not in live)
+                )
+    return catalogs
 
 
 def unreadable_books(session: Session, dags: Mapping[str, StoredDag]) -> dict[str, str]:
-    """By catalog, a few sentences on why its book cannot be read from here."""
-    found = {}
+    """Return an error message for each book that cannot be read from here, by catalog name."""
+    errors = {}
     for name, asset_id in sorted(book_ids(session, desks(session, dags)).items()):
         try:
-            _open(session, asset_id)
+            _open_book(session, asset_id)
         except (NewerFormatError, UnreachableError) as error:
-            found[name] = f"The book of {name} cannot be read, so its reports are not shown. {error}"
-    return found
+            errors[name] = f"The book of {name} cannot be read, so its reports are not shown. {error}"
+    return errors
 
 
-def _open(session: Session, asset_id: int) -> tuple[AssetStore, Book, Head | None, Calendar | None]:
+def _open_book(session: Session, asset_id: int) -> tuple[AssetStore, Book, Head | None, Calendar | None]:
     store = AssetStore(session, asset_id)
     store.fetch(key_of(kind) for kind in (Head, Calendar, Moves, Acts))
     book = Book(store)

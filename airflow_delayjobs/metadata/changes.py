@@ -1,4 +1,4 @@
-"""All that an admin's commands write to the metadata database, besides the book."""
+"""The writes that admin actions make to the metadata database, other than to the book."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from airflow.models.variable import Variable
 from sqlalchemy import delete, or_, select
 
 from airflow_delayjobs.desk.facts import RunId
-from airflow_delayjobs.metadata.database import Session, among
+from airflow_delayjobs.metadata.database import Session, in_values
 from airflow_delayjobs.metadata.stored_runs import TASK
 from airflow_delayjobs.notices.lateness import ENDED
 
@@ -21,45 +21,46 @@ CLEAR, RESTART = "clear", "restart"
 
 
 def change_tasks(session: Session, changes: Mapping[RunId, Mapping[str, str]]) -> bool:
-    """Mark or clear tasks, as Airflow's own routes do. Returns False if one is no longer as it was.
+    """Mark or clear tasks as Airflow's own API does.
 
-    The rows are locked and read anew, since a sensor may have seen its data a moment ago.
+    The rows are locked and read again, since a sensor may have just found its data.
 
-    :param changes: By run and task id, the state to give an open task; or CLEAR for one that has ended,
-        and RESTART to clear one that has not.
+    :param changes: By run and task id: the state to give an unfinished task, ``CLEAR`` to clear a finished
+        one, or ``RESTART`` to clear an unfinished one.
+    :return: False, with nothing changed, if a task is not finished or unfinished as its change expects.
     """
-    found = []
+    pending = []
     for run, by_task in sorted(changes.items()):
-        in_run = (TASK.dag_id == run.dag_id, TASK.run_id == run.run_id, among(TASK.task_id, by_task))
+        in_run = (TASK.dag_id == run.dag_id, TASK.run_id == run.run_id, in_values(TASK.task_id, by_task))
         tasks = session.scalars(select(TASK).where(*in_run).with_for_update(of=TASK)).unique()
-        found += [(task, by_task[task.task_id]) for task in tasks]
-    if any((change == CLEAR) != (task.state in ENDED) for task, change in found):
+        pending += [(task, by_task[task.task_id]) for task in tasks]
+    if any((change == CLEAR) != (task.state in ENDED) for task, change in pending):
         return False
-    for task, change in found:
+    for task, change in pending:
         if change not in (CLEAR, RESTART):
             task.set_state(change, session=session)
-    if to_clear := [task for task, change in found if change in (CLEAR, RESTART)]:
+    if to_clear := [task for task, change in pending if change in (CLEAR, RESTART)]:
         clear_task_instances(to_clear, session)
     return True
 
 
-def audit(session: Session, verb: str, user: str, about: Mapping[str, Any], **where: Any) -> None:
-    """Add an entry to Airflow's audit log, under the ``dag_id`` and ``run_id`` that are given."""
-    session.add(Log(f"delayjobs_{verb}", owner=user, extra=json.dumps(about), **where))
+def audit(session: Session, verb: str, user: str, details: Mapping[str, Any], **log_fields: Any) -> None:
+    """Add an entry to Airflow's audit log. ``log_fields`` may give its ``dag_id`` and ``run_id``."""
+    session.add(Log(f"delayjobs_{verb}", owner=user, extra=json.dumps(details), **log_fields))
 
 
 def lock_asset(session: Session, asset_id: int) -> None:
-    """Until the session's transaction ends."""
+    """Lock the asset's row until the session's transaction ends."""
     session.execute(select(AssetModel.id).where(AssetModel.id == asset_id).with_for_update())
 
 
 def let_go_of_asset(session: Session, asset_id: int) -> None:
-    """Take away its alias, which keeps it alive, and its watchers."""
+    """Remove the asset's watchers, and the aliases that keep it from being orphaned."""
     asset = session.get_one(AssetModel, asset_id)
     asset.aliases, asset.watchers = [], []
 
 
 def delete_variable(session: Session, key: str) -> None:
-    """With its parts, if it is kept in parts."""
-    is_its = or_(Variable.key == key, Variable.key.startswith(f"{key}~", autoescape=True))
-    session.execute(delete(Variable).where(is_its))
+    """Delete a Variable, and its parts if it is stored in several."""
+    matches = or_(Variable.key == key, Variable.key.startswith(f"{key}~", autoescape=True))
+    session.execute(delete(Variable).where(matches))

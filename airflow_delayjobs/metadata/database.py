@@ -13,15 +13,15 @@ from sqlalchemy.orm import Session as Session
 
 @contextmanager
 def reading() -> Iterator[Session]:
-    """A session of our own on the metadata database."""
+    """Open an unscoped session on the metadata database. It commits on exit."""
     with create_session(scoped=False) as session:
         if session.get_bind().dialect.name == "postgresql":
-            session.execute(text("SET LOCAL jit = off"))  # compiling takes longer than our queries do
+            session.execute(text("SET LOCAL jit = off"))  # JIT compilation takes longer than our queries
         yield session
 
 
-def among(column: Any, values: Collection[str] | None) -> Any:
-    """``IN``, for more values than a driver takes as parameters. None means any."""
+def in_values(column: Any, values: Collection[str] | None) -> Any:
+    """Build an ``IN`` condition that is not bound by the driver's parameter limit. None matches all."""
     if values is None:
         return true()
     return column.in_(bindparam(None, sorted(values), expanding=True, literal_execute=True))

@@ -1,4 +1,4 @@
-"""The desk's facts about a watched DAG's earlier runs, from the metadata database."""
+"""Look up the earlier runs of a watched DAG in the metadata database."""
 
 from __future__ import annotations
 
@@ -16,20 +16,20 @@ if TYPE_CHECKING:
 
 
 class EarlierRuns:
-    """They are read one by one, since only a green run that has skipped a task needs them."""
+    """Reads earlier runs one at a time, since only a successful run with a skipped task needs them."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
 
-    def run_before(self, dag_id: str, moment: datetime) -> EarlierRun | None:
+    def run_before(self, dag_id: str, before: datetime) -> EarlierRun | None:
         query = (
             select(RUN.logical_date, RUN.run_id)
-            .where(RUN.dag_id == dag_id, RUN.logical_date < moment)
+            .where(RUN.dag_id == dag_id, RUN.logical_date < before)
             .order_by(RUN.logical_date.desc())
             .limit(1)
         )
-        found = self._session.execute(query).first()
-        return EarlierRun(*found) if found else None
+        row = self._session.execute(query).first()
+        return EarlierRun(*row) if row else None
 
     def states_if_green(self, run: RunId) -> States:
         query = (

@@ -1,4 +1,4 @@
-"""What the metadata database says of Airflow's own services, files and connections."""
+"""Queries for the health of Airflow's services, DAG files and connections."""
 
 from __future__ import annotations
 
@@ -17,41 +17,41 @@ from airflow.models.errors import ParseImportError
 from airflow.models.trigger import Trigger
 from sqlalchemy import func, select
 
-from airflow_delayjobs.metadata.database import Session, among
+from airflow_delayjobs.metadata.database import Session, in_values
 from airflow_delayjobs.metadata.stored_runs import RUN
 
-_TAKING_UP = timedelta(seconds=30)
-"""A triggerer needs a moment to find a new watcher."""
-_WATCHER = "airflow_delayjobs.triggers.desk.DeskTrigger"
+_WATCHER_PICKUP_TIME = timedelta(seconds=30)
+"""How long a triggerer may take to pick up a new watcher."""
+_WATCHER_CLASSPATH = "airflow_delayjobs.triggers.desk.DeskTrigger"
 File = tuple[str | None, str | None]
 """A bundle's name, and a path within it."""
 
 
 class Watchers(NamedTuple):
-    """The ids of the books that have a watcher, and of those whose watcher a live triggerer has."""
+    """The asset ids of the books that have a watcher, and of those whose watcher is running."""
 
     exist: set[int]
     run: set[int]
 
 
 def watchers(session: Session, now: datetime) -> Watchers:
-    beat = now - timedelta(seconds=conf.getfloat("triggerer", "triggerer_health_check_threshold"))
-    alive = select(Job.id).where(Job.end_date.is_(None), Job.latest_heartbeat > beat)
-    ours = select(AssetWatcherModel.asset_id).join(Trigger, Trigger.id == AssetWatcherModel.trigger_id)
-    ours = ours.where(Trigger.classpath == _WATCHER)
-    is_taken_up = Trigger.triggerer_id.in_(alive) | (Trigger.created_date > now - _TAKING_UP)
-    return Watchers(set(session.scalars(ours)), set(session.scalars(ours.where(is_taken_up))))
+    cutoff = now - timedelta(seconds=conf.getfloat("triggerer", "triggerer_health_check_threshold"))
+    alive = select(Job.id).where(Job.end_date.is_(None), Job.latest_heartbeat > cutoff)
+    watched = select(AssetWatcherModel.asset_id).join(Trigger, Trigger.id == AssetWatcherModel.trigger_id)
+    watched = watched.where(Trigger.classpath == _WATCHER_CLASSPATH)
+    is_running = Trigger.triggerer_id.in_(alive) | (Trigger.created_date > now - _WATCHER_PICKUP_TIME)
+    return Watchers(set(session.scalars(watched)), set(session.scalars(watched.where(is_running))))
 
 
 def scheduler_silent_since(session: Session, now: datetime) -> datetime | None:
-    """The last heartbeat of any scheduler, if by Airflow's own measure that is too long ago."""
+    """Return the latest scheduler heartbeat if it is older than Airflow's health threshold, else None."""
     last = session.scalar(select(func.max(Job.latest_heartbeat)).where(Job.job_type == "SchedulerJob"))
-    patience = timedelta(seconds=conf.getint("scheduler", "scheduler_health_check_threshold"))
-    return last if last and now - last > patience else None
+    threshold = timedelta(seconds=conf.getint("scheduler", "scheduler_health_check_threshold"))
+    return last if last and now - last > threshold else None
 
 
 def import_errors(session: Session, other_than: Collection[File]) -> Iterator[tuple[str | None, str]]:
-    """Each broken file's name, and its error with its text if that is on this machine."""
+    """Yield each broken file's name and stack trace, with its source appended if readable from here."""
     for error in session.scalars(select(ParseImportError).order_by(ParseImportError.filename)):
         if (error.bundle_name, error.filename) not in other_than:
             text = error.stacktrace or ""
@@ -61,9 +61,9 @@ def import_errors(session: Session, other_than: Collection[File]) -> Iterator[tu
 
 
 def open_runs(session: Session, dag_ids: Collection[str]) -> list[tuple[str, str, str]]:
-    """Each one's DAG id, run id and state."""
+    """Return the DAG id, run id and state of each queued or running run."""
     is_open = RUN.state.in_(("queued", "running"))
-    query = select(RUN.dag_id, RUN.run_id, RUN.state).where(among(RUN.dag_id, dag_ids), is_open)
+    query = select(RUN.dag_id, RUN.run_id, RUN.state).where(in_values(RUN.dag_id, dag_ids), is_open)
     return [tuple(row) for row in session.execute(query.order_by(RUN.dag_id, RUN.id))]
 
 

@@ -1,4 +1,4 @@
-"""Airflow's private names on the side of the metadata database. tests/test_private_names.py has each."""
+"""Private Airflow APIs that database access needs. tests/test_private_names.py checks each."""
 
 from __future__ import annotations
 
@@ -9,16 +9,16 @@ from airflow.models.taskinstance import TaskInstance
 from airflow.sdk.execution_time import context
 
 EARLIER_TRY: Any = TaskInstance
-"""The model that has a task's earlier tries. Before Airflow 3.4, they have a table of their own."""
+"""The model that holds a task's earlier tries. Before Airflow 3.4, they are in a separate table."""
 if not hasattr(TaskInstance, "working_set"):
     EARLIER_TRY = import_module("airflow.models.taskinstancehistory").TaskInstanceHistory
 
 
-def place_of(stored: Any) -> str | None:
-    """Where a value is, if a worker with ``[workers] state_store_backend`` has stored only that."""
+def get_external_ref(stored: Any) -> str | None:
+    """Return the reference, if a worker stored the value in its ``[workers] state_store_backend``."""
     return context._unwrap_external_ref(stored) if isinstance(stored, dict) else None
 
 
-def workers_backend() -> Any:
-    """This process's ``[workers] state_store_backend``, or None."""
+def get_worker_backend() -> Any:
+    """Return this process's ``[workers] state_store_backend``, or None."""
     return context._get_worker_state_store_backend()

@@ -1,4 +1,4 @@
-"""When a run worked and waited. Instants are seconds since 1970."""
+"""The working and waiting periods of a run. Times are Unix timestamps."""
 
 from __future__ import annotations
 
@@ -6,19 +6,19 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 SAMPLE_SIZE = 30
-"""How many of the latest successful runs an estimate rests on."""
+"""How many of the latest successful runs an estimate is based on."""
 
 Span = tuple[float, float]
 
 
 @dataclass(slots=True)
 class PastRun:
-    """A run that exists. One that has yet to start has its due time as ``start``.
+    """An existing DAG run. If it has not started, ``start`` is its due time.
 
-    :param end: When its work ended, which may be before the mails that followed it.
-    :param waits: When it waited for data, in order and without overlaps.
-    :param earlier_waits: The same from before its ``start``, which a clear has moved.
-    :param variant: Its value of the parameter that keeps runs apart.
+    :param end: When its work ended, which may be before its notices were sent.
+    :param waits: When it waited for data, sorted and without overlaps.
+    :param earlier_waits: The waits before ``start``, which exist if a clear has reset the start time.
+    :param variant: Its value of the parameter that runs are grouped by.
     """
 
     run_id: str
@@ -36,7 +36,7 @@ class PastRun:
 
 
 def merge(spans: Iterable[Span], low: float, high: float) -> list[Span]:
-    """The time that the spans cover between two instants: sensors that wait side by side count once."""
+    """Merge overlapping spans and clip them to ``low`` and ``high``, so that parallel waits count once."""
     merged: list[Span] = []
     for start, end in sorted(spans):
         start, end = max(start, low), min(end, high)

@@ -1,4 +1,4 @@
-"""What our sensors' statuses say, by source."""
+"""Sensor waits, grouped by source."""
 
 from __future__ import annotations
 
@@ -14,7 +14,10 @@ from airflow_delayjobs.waiting.wait import Wait
 
 
 class SourceKey(NamedTuple):
-    """``dag_id`` is set for a sensor that names no source: every DAG has its own "wait"."""
+    """Identifies a source across DAGs.
+
+    ``dag_id`` is set only if the sensor names no source, since unrelated DAGs may use the same task id.
+    """
 
     name: str
     conn_id: str
@@ -26,10 +29,10 @@ class SensorWait:
     """One sensor's wait in one run.
 
     :param day: The run date.
-    :param state: The task's.
-    :param live: Whether the sensor is waiting now.
+    :param state: The task instance's state.
+    :param is_active: Whether the sensor is waiting now.
     :param until: When it stopped waiting, or now.
-    :param landed_at: When it saw its data, if it has.
+    :param arrived_at: When it found its data, if it has.
     """
 
     source: SourceKey
@@ -55,24 +58,27 @@ class SensorWait:
 
 
 def by_source(waits: Iterable[SensorWait]) -> dict[SourceKey, list[SensorWait]]:
-    """A sensor that checks once and then skips is left out: it makes a choice, and waits for nothing."""
+    """Group waits by source. A sensor that checks once and then skips is a branch, and is excluded."""
     groups = defaultdict(list)
-    for seen in waits:
-        if (seen.wait.max_checks, seen.wait.on_timeout) != (1, "skip"):
-            groups[seen.source].append(seen)
+    for sensor_wait in waits:
+        if (sensor_wait.wait.max_checks, sensor_wait.wait.on_timeout) != (1, "skip"):
+            groups[sensor_wait.source].append(sensor_wait)
     return groups
 
 
 def missed_today(waits: Sequence[SensorWait], now: datetime) -> list[SensorWait]:
-    """Those of one source's waits that ended without the data, unless a later run of their DAG has had it."""
-    had = defaultdict(list)
-    for seen in waits:
-        if seen.landed_at:
-            had[seen.dag_id, seen.task_id, seen.map_index, seen.day].append(seen.landed_at)
+    """Return those of one source's waits that ended without data, and are for today or ended today.
+
+    A wait is excluded if the same sensor found that run date's data later, in another run.
+    """
+    arrivals = defaultdict(list)
+    for wait in waits:
+        if wait.landed_at:
+            arrivals[wait.dag_id, wait.task_id, wait.map_index, wait.day].append(wait.landed_at)
     return [
-        seen
-        for seen in waits
-        if seen.state in ENDED - {"removed"} and not seen.landed_at
-        if now.astimezone(seen.zone).date() in (seen.day, seen.until.astimezone(seen.zone).date())
-        if not any(at > seen.since for at in had[seen.dag_id, seen.task_id, seen.map_index, seen.day])
+        wait
+        for wait in waits
+        if wait.state in ENDED - {"removed"} and not wait.landed_at
+        if now.astimezone(wait.zone).date() in (wait.day, wait.until.astimezone(wait.zone).date())
+        if not any(at > wait.since for at in arrivals[wait.dag_id, wait.task_id, wait.map_index, wait.day])
     ]

@@ -1,4 +1,4 @@
-"""A catalog's book and the desk's facts, from where the API server and the CLI can reach them."""
+"""Database access to a catalog's book and run states, for the API server and the CLI."""
 
 from __future__ import annotations
 
@@ -20,9 +20,9 @@ from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.desk.book import UnreachableError
 from airflow_delayjobs.desk.facts import SKIP_KEY, RunId, States
 from airflow_delayjobs.metadata import private
-from airflow_delayjobs.metadata.database import among
+from airflow_delayjobs.metadata.database import in_values
 from airflow_delayjobs.metadata.earlier_runs import EarlierRuns
-from airflow_delayjobs.metadata.stored_runs import RUN, TASK, XCOM, parsed
+from airflow_delayjobs.metadata.stored_runs import RUN, TASK, XCOM, parse_record
 from airflow_delayjobs.notices.records import NOTICES_KEY, RECEIPTS_KEY, Notices, Receipts
 from airflow_delayjobs.waiting.wait import STATUS_KEY, Wait
 
@@ -35,88 +35,93 @@ _ENTRY: Any = AssetStateStoreModel
 
 
 class AssetStore:
-    """An asset's state store, through ``[state_store] backend`` as the tasks reach it."""
+    """An asset's state store, accessed through the same ``[state_store] backend`` that tasks use."""
 
     def __init__(self, session: Session, asset_id: int) -> None:
         self._session, self._asset_id = session, asset_id
         self._scope = AssetScope(asset_id=asset_id)
-        self._fetched: dict[str, str | None] = {}
+        self._cache: dict[str, str | None] = {}
 
     def fetch(self, keys: Iterable[str]) -> None:
-        """Read these keys in one query, and the parts of large values in a second. Other backends cannot.
+        """Cache these keys with one query, and the parts of large values with a second.
 
-        A search by the start of a key would use no index, and a book can have millions.
+        This does nothing unless the backend is the metadata database. Keys are listed in full, because a
+        prefix search would use no index and a book can have millions of keys.
         """
-        wanted = {key for key in keys if key not in self._fetched}
-        if not wanted or type(get_state_backend()) is not MetastoreBackend:
+        missing = {key for key in keys if key not in self._cache}
+        if not missing or type(get_state_backend()) is not MetastoreBackend:
             return
         query = select(_ENTRY.key, _ENTRY.value).where(
-            _ENTRY.asset_id == self._asset_id, among(_ENTRY.key, wanted)
+            _ENTRY.asset_id == self._asset_id, in_values(_ENTRY.key, missing)
         )
-        found = {row.key: row.value for row in self._session.execute(query)}
-        self._fetched |= dict.fromkeys(wanted) | found
-        self.fetch(part for key, text in found.items() for part in part_keys(key, text))
+        values = {row.key: row.value for row in self._session.execute(query)}
+        self._cache |= dict.fromkeys(missing) | values
+        self.fetch(part for key, text in values.items() for part in part_keys(key, text))
 
     def forget(self, *prefixes: str) -> None:
-        """Free the memory of what has been fetched."""
-        self._fetched = {key: text for key, text in self._fetched.items() if not key.startswith(prefixes)}
+        """Drop the cached values whose keys start with one of the prefixes."""
+        self._cache = {key: text for key, text in self._cache.items() if not key.startswith(prefixes)}
 
     def get(self, key: str, /) -> Any:
-        if key in self._fetched:
-            text = self._fetched.get(key)
+        if key in self._cache:
+            text = self._cache.get(key)
         else:
             text = get_state_backend().get(self._scope, key, session=self._session)
         stored = json.loads(text) if text else None
-        place = private.place_of(stored)
-        return _from_workers_backend(place) if place else stored
+        reference = private.get_external_ref(stored)
+        return _load_from_worker_backend(reference) if reference else stored
 
     def set(self, key: str, value: Any, /) -> None:
-        text = self._fetched[key] = json.dumps(value)
+        text = self._cache[key] = json.dumps(value)
         get_state_backend().set(self._scope, key, text, session=self._session)
 
     def delete(self, key: str, /) -> None:
-        self._fetched.pop(key, None)
+        self._cache.pop(key, None)
         get_state_backend().delete(self._scope, key, session=self._session)
 
     def clear(self) -> None:
-        self._fetched.clear()
+        self._cache.clear()
         get_state_backend().clear(self._scope, session=self._session)
 
 
-def _from_workers_backend(place: str) -> Any:
-    """With ``[workers] state_store_backend``, a task stores in the database only where the value is."""
-    where = "The workers keep it in their [workers] state_store_backend"
+def _load_from_worker_backend(reference: str) -> Any:
+    """Load a value from ``[workers] state_store_backend``, given the reference in the database."""
+    prefix = "The workers keep it in their [workers] state_store_backend"
     try:
-        backend = private.workers_backend()
+        backend = private.get_worker_backend()
         if backend:
-            return backend.deserialize_asset_state_store_from_ref(place)
+            return backend.deserialize_asset_state_store_from_ref(reference)
     except Exception as error:
-        raise UnreachableError(f"{where}, which cannot be read from here: {one_line(str(error))}") from error
+        raise UnreachableError(f"{prefix}, which cannot be read from here: {one_line(str(error))}") from error
     raise UnreachableError(
-        f"{where}, which is not set here. Give the API server and the CLI that setting too."
+        f"{prefix}, which is not set here. Give the API server and the CLI that setting too."
     )
 
 
 class StoredFacts(EarlierRuns):
-    """The runs since some time that may hold these reports, in three queries.
+    """The states and XComs of the recent runs that may contain these reports, loaded in three queries.
 
-    :param reissues_since: A reissue's run has the due time of the report that it corrects, which may be old.
+    :param reissues_since: An earlier limit for reissue runs. Such a run has the due time of the report that
+        it corrects, which may be old.
     """
 
     def __init__(
         self, session: Session, setups: Collection[Setup], since: datetime, reissues_since: datetime
     ) -> None:
         super().__init__(session)
-        own = {one.dag_id for one in setups if not one.watched}
-        whole = own | {one.dag_id for one in setups if not one.task_id}
-        dag_ids, watched = {one.dag_id for one in setups}, {one.task_id for one in setups if one.watched}
+        own_dags = {setup.dag_id for setup in setups if not setup.watched}
+        whole_dags = own_dags | {setup.dag_id for setup in setups if not setup.task_id}
+        dag_ids, watched_tasks = (
+            {setup.dag_id for setup in setups},
+            {setup.task_id for setup in setups if setup.watched},
+        )
         is_reissue = RUN.run_id.startswith(REISSUE, autoescape=True) & (RUN.run_after >= reissues_since)
         recent = or_(RUN.run_after >= since, RUN.logical_date >= since, is_reissue)
         tasks = (
             select(RUN.dag_id, RUN.run_id, RUN.state, TASK.task_id, TASK.state)
             .join_from(TASK, RUN, (TASK.dag_id == RUN.dag_id) & (TASK.run_id == RUN.run_id))
-            .where(among(RUN.dag_id, dag_ids), recent)
-            .where(or_(among(RUN.dag_id, whole), among(TASK.task_id, watched)))
+            .where(in_values(RUN.dag_id, dag_ids), recent)
+            .where(or_(in_values(RUN.dag_id, whole_dags), in_values(TASK.task_id, watched_tasks)))
         )
         self._runs: dict[str, dict[str, dict[str, list[str | None]]]] = defaultdict(dict)
         self._run_states: dict[RunId, str] = {}
@@ -127,12 +132,12 @@ class StoredFacts(EarlierRuns):
             select(RUN.dag_id, RUN.run_id, XCOM.task_id, XCOM.key, XCOM.value)
             .join_from(RUN, XCOM, XCOM.dag_run_id == RUN.id)
             .join(XCOM.task)
-            .where(among(RUN.dag_id, own), recent)
+            .where(in_values(RUN.dag_id, own_dags), recent)
             .where(XCOM.key.in_((STATUS_KEY, SKIP_KEY, RECEIPTS_KEY, NOTICES_KEY)))
         )
         self._xcoms = {tuple(key): value for *key, value in session.execute(xcoms)}
         self._records: dict[tuple[str, ...], Any] = {}
-        paused = select(DagModel.dag_id).where(DagModel.is_paused, among(DagModel.dag_id, dag_ids))
+        paused = select(DagModel.dag_id).where(DagModel.is_paused, in_values(DagModel.dag_id, dag_ids))
         self.unreadable: dict[str, str] = {}
         self._paused = set(session.scalars(paused))
 
@@ -140,28 +145,28 @@ class StoredFacts(EarlierRuns):
         return self._runs[run.dag_id].get(run.run_id, {})
 
     def run_count(self, dag_id: str) -> int:
-        """Only the recent ones. The count tells when the desk should run, which the page does not ask."""
+        """Count the loaded runs only. The exact count is needed just to decide when the desk runs."""
         return len(self._runs[dag_id])
 
     def run_state(self, run: RunId) -> str:
         return self._run_states[run]
 
     def wait(self, run: RunId, sensor: str) -> Wait | None:
-        return self._record(Wait, *run, sensor, STATUS_KEY)
+        return self._get_record(Wait, *run, sensor, STATUS_KEY)
 
     def why_skipped(self, run: RunId, task_id: str) -> str | None:
         return self._xcoms.get((*run, task_id, SKIP_KEY))
 
     def receipts(self, run: RunId, task_id: str) -> Receipts | None:
-        return self._record(Receipts, *run, task_id, RECEIPTS_KEY)
+        return self._get_record(Receipts, *run, task_id, RECEIPTS_KEY)
 
     def notices(self, run: RunId, task_id: str) -> Notices | None:
-        return self._record(Notices, *run, task_id, NOTICES_KEY)
+        return self._get_record(Notices, *run, task_id, NOTICES_KEY)
 
     def paused(self, dag_id: str) -> bool:
         return dag_id in self._paused
 
-    def _record(self, kind: Any, *key: str) -> Any:
+    def _get_record(self, record_type: Any, *key: str) -> Any:
         if key not in self._records:
-            self._records[key] = parsed(kind, self._xcoms[key]) if key in self._xcoms else None
+            self._records[key] = parse_record(record_type, self._xcoms[key]) if key in self._xcoms else None
         return self._records[key]
