@@ -1,1 +1,1 @@
-"""What a DAG's past runs say."""
+"""Queries on a DAG's past runs."""

@@ -1,4 +1,4 @@
-"""An asset's events, through the Task SDK. Only a worker may ask for them."""
+"""Read an asset's events through the Task SDK. This works only on a worker."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from airflow_delayjobs.history.times import Period
 
 
 def first_event(name: str | None, uri: str | None, period: Period) -> datetime | None:
-    """When the first event in the period came, of the asset with this name, or else with this URI."""
+    """Return the time of the asset's first event in the period. Find the asset by name, else by URI."""
     asset = name and supervisor.ask("GetAssetByName", name=name)
     asset = asset or (uri and supervisor.ask("GetAssetByUri", uri=uri))
     if not asset:
@@ -19,13 +19,15 @@ def first_event(name: str | None, uri: str | None, period: Period) -> datetime |
             f"There is no asset {name or uri!r} in this Airflow. Check its name against the outlets of the "
             "task that makes it."
         )
-    return _first("GetAssetEventByAsset", period, name=asset.name, uri=asset.uri)
+    return _read_first_event("GetAssetEventByAsset", period, name=asset.name, uri=asset.uri)
 
 
 def first_event_of_alias(alias: str, period: Period) -> datetime | None:
-    return _first("GetAssetEventByAssetAlias", period, alias_name=alias)
+    return _read_first_event("GetAssetEventByAssetAlias", period, alias_name=alias)
 
 
-def _first(request: str, period: Period, **which: str) -> datetime | None:
-    events = supervisor.ask(request, after=period.first, before=period.last, limit=1, **which).asset_events
+def _read_first_event(request: str, period: Period, **asset_fields: str) -> datetime | None:
+    events = supervisor.ask(
+        request, after=period.first, before=period.last, limit=1, **asset_fields
+    ).asset_events
     return utc(events[0].timestamp) if events else None

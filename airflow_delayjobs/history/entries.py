@@ -1,4 +1,4 @@
-"""One run in a history, and what a history asks of the place that keeps the runs."""
+"""The data model of run history: entries, filters and the backend interface."""
 
 from __future__ import annotations
 
@@ -14,36 +14,36 @@ from airflow_delayjobs.waiting.answers import BrokenCheckError
 SUCCEEDED = frozenset({"success"})
 FAILED = frozenset({"failed", "upstream_failed"})
 COMPLETED = SUCCEEDED | FAILED
-GOING = frozenset(
+IN_PROGRESS = frozenset(
     {"running", "deferred", "up_for_reschedule", "up_for_retry", "restarting", "awaiting_input"}
 )
-STARTED = GOING | {"success", "failed"}
+STARTED = IN_PROGRESS | {"success", "failed"}
 ENDED = COMPLETED | {"skipped", "removed"}
 
 Times = tuple[datetime | None, datetime | None]
 """A start and an end."""
 TaskStates = Mapping[str, Sequence[str | None]]
-"""A run's tasks, by id: one state for each copy."""
+"""A run's task states by task id. A mapped task has one state per task instance."""
 
 
 class HistoryError(Exception):
-    """The question cannot be answered as it was asked: an unknown DAG or task, a refused login."""
+    """A permanent error in a history query, such as an unknown DAG or task, or a rejected login."""
 
 
 class NeedsApiError(HistoryError, BrokenCheckError):
-    """Only the REST API can give the right answer."""
+    """The query needs the REST API, because the Task SDK cannot give a correct result."""
 
     def __init__(self, reason: str) -> None:
         super().__init__(f"{reason} Pass api_conn_id= to read the history through Airflow's REST API.")
 
 
 class HistoryUnavailableError(Exception):
-    """Airflow did not answer, and may do so later."""
+    """A temporary error: Airflow did not respond."""
 
 
 @dataclass(frozen=True)
-class Work:
-    """Reads what a run's tasks did, and what they did in the green runs that it is compared with."""
+class TaskStateLoader:
+    """Lazy loaders for a run's task states, and for those of the successful runs it is compared with."""
 
     tasks: Callable[[], TaskStates]
     earlier: Callable[[tzinfo], Sequence[TaskStates]]
@@ -53,7 +53,10 @@ class Work:
 class HistoryEntry:
     """A DAG run, or one task in it. Times are in UTC.
 
-    ``position`` is 0 for the newest run fetched, and None for a run that was found beyond ``limit``.
+    :param time_bounds: A period known to contain the start and the end, if those are costly or impossible to
+        read.
+    :param position: 0 for the newest run fetched, and None for a run that was found beyond ``limit``.
+    :param task_loader: None in the history of a single task.
     """
 
     dag_id: str
@@ -62,10 +65,8 @@ class HistoryEntry:
     state: str | None
     read_times: Callable[[], Times] = field(repr=False, compare=False)
     within: Period | None = field(default=None, repr=False, compare=False)
-    """Where the times are costly or impossible to read: a period known to hold them both."""
     position: int | None = None
-    work: Work | None = field(default=None, repr=False, compare=False)
-    """None in the history of one task."""
+    work: TaskStateLoader | None = field(default=None, repr=False, compare=False)
 
     # Airflow leaves the times of an earlier try on a task that is cleared or about to be retried.
     @property
@@ -86,7 +87,7 @@ class HistoryEntry:
 
     @property
     def duration_text(self) -> str | None:
-        """``hh:mm:ss``, or ``d:hh:mm:ss`` from one day up."""
+        """Format the duration as ``hh:mm:ss``, or as ``d:hh:mm:ss`` from one day up."""
         if self.duration is None:
             return None
         span = max(self.duration, timedelta(0))
@@ -98,44 +99,46 @@ class HistoryEntry:
     def ended_in(self, period: Period) -> bool:
         return self.state in ENDED and self._falls_in(period, 1)
 
-    def _falls_in(self, period: Period, which: int) -> bool:
+    def _falls_in(self, period: Period, index: int) -> bool:
         if self.within:
-            shared = self.within & period
-            if shared.empty or shared == self.within:
-                return not shared.empty
-        return self.read_times()[which] in period
+            overlap = self.within & period
+            if overlap.empty or overlap == self.within:
+                return not overlap.empty
+        return self.read_times()[index] in period
 
 
-def last_to_end(entries: Collection[HistoryEntry]) -> HistoryEntry:
-    """Of entries that have ended, the last to do so. Reads exact times only where periods overlap."""
+def find_last_finished(entries: Collection[HistoryEntry]) -> HistoryEntry:
+    """Return the finished entry that ended last. Exact times are read only if the bounds overlap."""
     spans = [(entry.within or Period(entry.end, entry.end), entry) for entry in entries]
     floor = max((span.first for span, _ in spans if span.first), default=None)
-    rivals = [entry for span, entry in spans if not (span & Period(floor)).empty]
-    return rivals[0] if len(rivals) == 1 else max(rivals, key=lambda entry: entry.end or entry.due)
+    candidates = [entry for span, entry in spans if not (span & Period(floor)).empty]
+    if len(candidates) == 1:
+        return candidates[0]
+    return max(candidates, key=lambda entry: entry.end or entry.due)
 
 
 def state_of_copies(states: Iterable[str | None]) -> str | None:
-    """One state for the copies of a mapped task: it has not ended until they all have."""
-    found = set(states)
-    if len(found) > 1:
-        found.discard("removed")
-    if len(found) == 1:
-        return found.pop()
-    if not found <= ENDED:
-        return "running" if found & STARTED else "scheduled"
-    return next(state for state in ("failed", "upstream_failed", "success") if state in found)
+    """Combine the states of a mapped task's instances. It is finished only when all of them are."""
+    distinct = set(states)
+    if len(distinct) > 1:
+        distinct.discard("removed")
+    if len(distinct) == 1:
+        return distinct.pop()
+    if not distinct <= ENDED:
+        return "running" if distinct & STARTED else "scheduled"
+    return next(state for state in ("failed", "upstream_failed", "success") if state in distinct)
 
 
-def times_of_copies(copies: Collection[Times]) -> Times:
+def combine_mapped_times(times: Collection[Times]) -> Times:
     return (
-        min((start for start, _ in copies if start), default=None),
-        max((end for _, end in copies if end), default=None),
+        min((start for start, _ in times if start), default=None),
+        max((end for _, end in times if end), default=None),
     )
 
 
 @dataclass(frozen=True)
 class Subject:
-    """Whose history it is. ``pattern`` is a shell pattern for run ids."""
+    """The DAG or task whose history is read. ``pattern`` is a shell pattern for run ids."""
 
     dag_id: str
     task_id: str | None = None
@@ -154,10 +157,10 @@ class Subject:
 
 
 @dataclass(frozen=True)
-class Wanted:
-    """The runs that a question is about.
+class RunFilter:
+    """The conditions that a run must meet for a query.
 
-    ``latest`` says that only the last of them to end matters.
+    :param latest: Only the matching run that ended last is needed.
     """
 
     states: frozenset[str]
@@ -176,13 +179,13 @@ class Wanted:
 
 
 class Runs(Protocol):
-    """A place that keeps a subject's runs."""
+    """A backend that reads the runs of one DAG or task."""
 
     def newest(self) -> list[HistoryEntry]:
-        """The ``limit`` newest, newest first."""
+        """Return the ``limit`` newest runs, newest first."""
 
-    def candidates(self, wanted: Wanted) -> Iterable[Iterable[HistoryEntry]]:
-        """Runs that may be wanted, whatever the limit, read as they are needed.
+    def candidates(self, run_filter: RunFilter) -> Iterable[Iterable[HistoryEntry]]:
+        """Lazily yield groups of runs that may match the filter, regardless of ``limit``.
 
-        They come in groups. For ``wanted.latest``, the first group with a match holds the last to end.
+        If ``run_filter.latest`` is set, the first group with a match contains the run that ended last.
         """

@@ -1,7 +1,7 @@
-"""Whether a green run did its work.
+"""Detect successful runs that did not complete their usual tasks.
 
-A run is green even if a check has short-circuited it. Only the DAG's earlier runs show whether the tasks that
-it skipped are its daily work, or such as run only now and then.
+A run succeeds even if a check short-circuits it. Only the DAG's earlier runs show whether the skipped tasks
+normally run, or run only occasionally.
 """
 
 from __future__ import annotations
@@ -12,16 +12,16 @@ from typing import NamedTuple
 
 from airflow_delayjobs.history.entries import FAILED, TaskStates, state_of_copies
 
-RECENT = 30
+RECENT_RUNS = 30
 """A task that has not succeeded in this many of the compared runs is no longer expected to."""
 COMPARED = 40
-"""More than ``RECENT``, so that even the oldest recent success has runs before it to be judged by."""
+"""More than ``RECENT_RUNS``, so that even the oldest recent success has earlier runs to compare with."""
 SAME_TIME = timedelta(minutes=5)
-"""A run that starts this much later in its day still has the same time of day."""
-_MOST_NAMED = 5
+"""A run that starts up to this much later in its day counts as having the same time of day."""
+_MAX_LISTED_TASKS = 5
 
 _Run = Mapping[str, str | None]
-"""By task id, one state for all its copies."""
+"""A run's states by task id, with the instances of a mapped task combined."""
 
 
 class EarlierRun(NamedTuple):
@@ -30,34 +30,34 @@ class EarlierRun(NamedTuple):
 
 
 def shortfall(tasks: TaskStates, earlier: Callable[[], Sequence[TaskStates]]) -> str:
-    """What a green run left undone, such as "load was skipped". Empty if the run counts.
+    """Describe the usual tasks that a successful run missed ("load was skipped"), or return "".
 
-    :param earlier: Reads the green ones of :func:`runs_to_compare`. Most runs are judged without it.
+    :param earlier: Loads the successful runs among :func:`iter_comparison_runs`. Most runs do not need it.
     """
-    run = _one_state_each(tasks)
-    done = _done(run)
-    undone = sorted(run.keys() - done)
-    if not done:
-        return _in_words(undone, run) or "it had no task"
-    if not undone:
+    run = _combine_states(tasks)
+    succeeded = _get_succeeded(run)
+    not_succeeded = sorted(run.keys() - succeeded)
+    if not succeeded:
+        return _describe_tasks(not_succeeded, run) or "it had no task"
+    if not not_succeeded:
         return ""
 
-    past = [_one_state_each(one) for one in earlier()]
-    usual = [task for task in undone if _is_usual(task, past)]
-    # What runs only after a failure is far more often an alert than another way to do the work.
-    missed = [task for task in usual if run[task] in FAILED or not _was_replaced(task, done, past)]
-    return _in_words(missed, run)
+    past = [_combine_states(states) for states in earlier()]
+    usual = [task for task in not_succeeded if _is_usual(task, past)]
+    # A task that runs only after a failure is usually an alert, so it does not replace the failed task.
+    missed = [task for task in usual if run[task] in FAILED or not _was_replaced(task, succeeded, past)]
+    return _describe_tasks(missed, run)
 
 
 def runs_to_compare(
-    moment: datetime, zone: tzinfo, run_before: Callable[[datetime], EarlierRun | None]
+    start: datetime, zone: tzinfo, run_before: Callable[[datetime], EarlierRun | None]
 ) -> Iterator[EarlierRun]:
-    """The run before this moment, and then one a day, at its time of day. Newest first.
+    """Yield the last run before ``start``, then one run per day at its time of day, newest first.
 
-    So an hourly DAG is judged by as many days as a daily one, and a morning's run by other mornings'.
+    An hourly DAG is thus compared over as many days as a daily one, and a morning run with morning runs.
     """
-    same_time = moment.astimezone(zone) + SAME_TIME
-    before = moment
+    same_time = start.astimezone(zone) + SAME_TIME
+    before = start
     for _ in range(COMPARED):
         run = run_before(before)
         if run is None:
@@ -68,43 +68,46 @@ def runs_to_compare(
         before = same_time.astimezone(UTC)
 
 
-def latest_before(moment: datetime, runs: Mapping[str, datetime]) -> EarlierRun | None:
+def latest_before(before: datetime, runs: Mapping[str, datetime]) -> EarlierRun | None:
+    """Return the latest run before a given time.
+
+    :param runs: Each run's scheduled start, by run id.
     """
-    :param runs: When each was to start, by id.
-    """
-    return max((EarlierRun(at, run_id) for run_id, at in runs.items() if at < moment), default=None)
+    return max((EarlierRun(at, run_id) for run_id, at in runs.items() if at < before), default=None)
 
 
-def _one_state_each(tasks: TaskStates) -> _Run:
-    states = {task: state_of_copies(copies) for task, copies in tasks.items()}
+def _combine_states(tasks: TaskStates) -> _Run:
+    states = {task: state_of_copies(instances) for task, instances in tasks.items()}
     return {task: state for task, state in states.items() if state != "removed"}
 
 
-def _done(run: _Run) -> set[str]:
+def _get_succeeded(run: _Run) -> set[str]:
     return {task for task, state in run.items() if state == "success"}
 
 
 def _is_usual(task: str, past: Sequence[_Run]) -> bool:
-    """Whether the task succeeded in most runs, up to the last in which it did.
+    """Check whether the task succeeded in most runs, up to its latest success.
 
-    The runs since then are left out, or a few short-circuited days would make that the usual thing.
+    Later runs are excluded, or a few short-circuited days would make skipping look normal.
     """
     successes = [run[task] == "success" for run in past if task in run]
-    if True not in successes[:RECENT]:
+    if True not in successes[:RECENT_RUNS]:
         return False
-    if sum(successes) > 1:  # Once is no habit, unless that run is all there is to go by.
+    if sum(successes) > 1:  # A single success is no pattern, unless it is the only run.
         successes = successes[successes.index(True) :]
     return sum(successes) > len(successes) / 2
 
 
-def _was_replaced(task: str, done: set[str], past: Sequence[_Run]) -> bool:
-    """Whether the run did something that never succeeds along with this task, as another branch does."""
-    alongside = {other for run in past if run.get(task) == "success" for other in _done(run)}
-    return bool(done - alongside)
+def _was_replaced(task: str, succeeded: set[str], past: Sequence[_Run]) -> bool:
+    """Check whether the run took another branch: a task that never succeeds together with this one."""
+    alongside = {other for run in past if run.get(task) == "success" for other in _get_succeeded(run)}
+    return bool(succeeded - alongside)
 
 
-def _in_words(tasks: Sequence[str], run: _Run) -> str:
-    phrases = [f"{task} {'failed' if run[task] in FAILED else 'was skipped'}" for task in tasks[:_MOST_NAMED]]
-    if len(tasks) > _MOST_NAMED:
-        phrases.append(f"and {len(tasks) - _MOST_NAMED} more")
+def _describe_tasks(tasks: Sequence[str], run: _Run) -> str:
+    phrases = [
+        f"{task} {'failed' if run[task] in FAILED else 'was skipped'}" for task in tasks[:_MAX_LISTED_TASKS]
+    ]
+    if len(tasks) > _MAX_LISTED_TASKS:
+        phrases.append(f"and {len(tasks) - _MAX_LISTED_TASKS} more")
     return ", ".join(phrases)

@@ -1,4 +1,4 @@
-"""JobScheduler's query names, and what each one asks."""
+"""Parse JobScheduler's query names."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Literal
 
-from airflow_delayjobs.history.entries import COMPLETED, FAILED, GOING, SUCCEEDED
+from airflow_delayjobs.history.entries import COMPLETED, FAILED, IN_PROGRESS, SUCCEEDED
 from airflow_delayjobs.history.times import When, require_clock
 
 Kind = Literal[
@@ -17,9 +17,9 @@ Kind = Literal[
 _CALL = re.compile(r"([^()]*)(?:\(([^()]*)\))?")
 
 
-def _names() -> dict[str, tuple[Kind, frozenset[str]]]:
+def _build_query_table() -> dict[str, tuple[Kind, frozenset[str]]]:
     names: dict[str, tuple[Kind, frozenset[str]]] = {
-        "isStartedToday": ("started", COMPLETED | GOING),
+        "isStartedToday": ("started", COMPLETED | IN_PROGRESS),
         "isDueTodaySuccessful": ("due", SUCCEEDED),
     }
     for outcome, states in (("", COMPLETED), ("Successful", SUCCEEDED), ("WithError", FAILED)):
@@ -27,7 +27,10 @@ def _names() -> dict[str, tuple[Kind, frozenset[str]]]:
         names[f"isCompletedToday{outcome}"] = ("ended", states)
         names[f"isCompleted{outcome}Before"] = ("ended_before", states)
         for verb in ("isStarted", "started"):
-            names[f"{verb}{outcome}After"] = ("started_after", states if states is FAILED else states | GOING)
+            names[f"{verb}{outcome}After"] = (
+                "started_after",
+                states if states is FAILED else states | IN_PROGRESS,
+            )
         for verb in ("isCompleted", "ended", "isEnded"):
             names[f"{verb}{outcome}After"] = ("ended_after", states)
         if outcome:
@@ -36,16 +39,18 @@ def _names() -> dict[str, tuple[Kind, frozenset[str]]]:
     return names
 
 
-def _key(name: str) -> str:
+def _normalize_name(name: str) -> str:
     return re.sub("(?:with)?successful(?:ly)?", "successful", name.strip().lower())
 
 
-NAMES = _names()
-_SPELLINGS = {_key(name): name for name in NAMES}
+NAMES = _build_query_table()
+_CANONICAL_NAMES = {_normalize_name(name): name for name in NAMES}
 
 
 @dataclass(frozen=True)
 class Query:
+    """A parsed query: what it compares, which states count, and its time argument."""
+
     kind: Kind
     states: frozenset[str]
     time: When | None
@@ -55,10 +60,12 @@ class Query:
         call = _CALL.fullmatch(text.strip()) if isinstance(text, str) else None
         if not call:
             raise ValueError(f"query={text!r} must be a name like 'isCompletedSuccessfulAfter(03:00)'.")
-        name = _SPELLINGS.get(_key(call[1]))
+        name = _CANONICAL_NAMES.get(_normalize_name(call[1]))
         if name is None:
-            nearest = get_close_matches(_key(call[1])[:100], _SPELLINGS, n=1, cutoff=0)[0]
-            raise ValueError(f"query={text!r} is not a known query. Did you mean {_SPELLINGS[nearest]!r}?")
+            nearest = get_close_matches(_normalize_name(call[1])[:100], _CANONICAL_NAMES, n=1, cutoff=0)[0]
+            raise ValueError(
+                f"query={text!r} is not a known query. Did you mean {_CANONICAL_NAMES[nearest]!r}?"
+            )
         kind, states = NAMES[name]
         argument = (call[2] or "").strip().strip("'\"")
         if argument and not name.endswith(("After", "Before")):

@@ -1,4 +1,4 @@
-"""What a DAG's past runs say: "did it succeed today?", "how did the last one end?"."""
+"""Queries on a DAG's past runs, such as whether one succeeded today or how the last one ended."""
 
 from __future__ import annotations
 
@@ -11,14 +11,14 @@ from itertools import chain
 from airflow_delayjobs.history.entries import (
     COMPLETED,
     FAILED,
-    GOING,
+    IN_PROGRESS,
     STARTED,
     SUCCEEDED,
     HistoryEntry,
     NeedsApiError,
+    RunFilter,
     Runs,
-    Wanted,
-    last_to_end,
+    find_last_finished,
 )
 from airflow_delayjobs.history.partial_runs import shortfall
 from airflow_delayjobs.history.queries import Query
@@ -26,7 +26,7 @@ from airflow_delayjobs.history.times import Period, Time, When, Window, between
 
 
 class Counts(dict[str, int]):
-    """Read as ``counts["failed"]`` or ``counts.failed``."""
+    """Run counts, readable as ``counts["failed"]`` or ``counts.failed``."""
 
     def __getattr__(self, name: str) -> int:
         if name not in self:
@@ -37,11 +37,13 @@ class Counts(dict[str, int]):
 class RunHistory:
     """The runs of a DAG or of one of its tasks. Get one from :func:`run_history`.
 
-    Runs are read when a question needs them. ``limit`` bounds :attr:`entries` and :attr:`counts`; every
-    other answer looks further back where it has to.
+    Runs are read when a query needs them. ``limit`` bounds :attr:`entries` and :attr:`counts`; all other
+    queries search further back if necessary.
 
-    :param today: The asking run's run date.
-    :param zone: The asking DAG's time zone.
+    :param runs: The backend that reads the runs.
+    :param today: The date that queries treat as today, by default the calling run's run date.
+    :param zone: The calling DAG's time zone.
+    :param window: Count only the runs that ended in this window.
     """
 
     def __init__(self, runs: Runs, today: date, zone: tzinfo, window: Window | None = None) -> None:
@@ -49,11 +51,11 @@ class RunHistory:
         self.zone = zone
         self._runs = runs
         self._window = window.on(today, zone) if window else None
-        self._shortfalls: dict[frozenset[tuple[str, frozenset[str | None]]], str] = {}
+        self._missed_tasks: dict[frozenset[tuple[str, frozenset[str | None]]], str] = {}
 
     @cached_property
     def entries(self) -> list[HistoryEntry]:
-        """Those of the ``limit`` newest runs that ended in the window, newest first."""
+        """Return those of the ``limit`` newest runs that ended in the window, newest first."""
         return [entry for entry in self._fetched.values() if not self._window or entry.ended_in(self._window)]
 
     def __iter__(self) -> Iterator[HistoryEntry]:
@@ -64,59 +66,70 @@ class RunHistory:
 
     @property
     def counts(self) -> Counts:
-        """How many ``entries``, and of them ``started``, ``completed``, ``succeeded`` and ``failed``."""
+        """Count the ``entries``, and how many ``started``, ``completed``, ``succeeded`` and ``failed``."""
         kinds = {"started": STARTED, "completed": COMPLETED, "succeeded": SUCCEEDED, "failed": FAILED}
-        found = {name: sum(entry.state in states for entry in self) for name, states in kinds.items()}
-        return Counts(entries=len(self), **found)
+        totals = {name: sum(entry.state in states for entry in self) for name, states in kinds.items()}
+        return Counts(entries=len(self), **totals)
 
     @property
     def last(self) -> HistoryEntry | None:
-        """The newest entry, in whatever state."""
+        """Return the newest entry, whatever its state."""
         return next(iter(self), None)
 
     @cached_property
     def running(self) -> HistoryEntry | None:
-        """The newest run that is still going. It has no end time, so the window does not apply."""
-        return self._placed(self._find(Wanted(GOING)))
+        """Return the newest run in progress. It has no end time, so the window does not apply."""
+        return self._with_position(self._find(RunFilter(IN_PROGRESS)))
 
     @cached_property
     def last_completed(self) -> HistoryEntry | None:
-        """The last run to succeed or fail, by its end time."""
-        return self._placed(self._last_to_end(COMPLETED))
+        """Return the run that succeeded or failed most recently, by end time."""
+        return self._with_position(self._find_last_finished(COMPLETED))
 
     @cached_property
     def last_succeeded(self) -> HistoryEntry | None:
-        return self._placed(self._last_to_end(SUCCEEDED))
+        """Return the run that succeeded most recently, by end time."""
+        return self._with_position(self._find_last_finished(SUCCEEDED))
 
     @cached_property
     def last_failed(self) -> HistoryEntry | None:
-        return self._placed(self._last_to_end(FAILED))
+        """Return the run that failed most recently, by end time."""
+        return self._with_position(self._find_last_finished(FAILED))
 
     @property
     def left_undone(self) -> str:
-        """Why ``isDueTodaySuccessful`` has passed over a green run, such as "load was skipped"."""
-        return next(filter(None, self._shortfalls.values()), "")
+        """Explain why ``isDueTodaySuccessful`` ignored a successful run, such as "load was skipped"."""
+        return next(filter(None, self._missed_tasks.values()), "")
 
     def started(
         self, after: Time | None = None, before: Time | None = None, outcome: str | None = None
     ) -> bool:
-        """Whether some run started strictly between two times; by default, today.
+        """Check whether a run started strictly between two times, by default today.
 
-        :param outcome: "success" or "failed", to count only runs that have ended so.
+        :param after: The lower bound, such as "03:00". By default, the start of the day of ``before``.
+        :param before: The upper bound. By default, the end of today, or of the day of ``after`` if later.
+        :param outcome: "success" or "failed", to count only the runs that have ended in that state.
         """
-        return self._started(_states(outcome, COMPLETED | GOING), self._between(after, before))
+        return self._has_started(
+            _parse_outcome(outcome, COMPLETED | IN_PROGRESS), self._parse_period(after, before)
+        )
 
     def completed(
         self, after: Time | None = None, before: Time | None = None, outcome: str | None = None
     ) -> bool:
-        """Whether some run ended strictly between two times; by default, today.
+        """Check whether a run ended strictly between two times, by default today.
 
-        :param outcome: "success" or "failed", to count only runs that ended so.
+        :param after: The lower bound, such as "03:00". By default, the start of the day of ``before``.
+        :param before: The upper bound. By default, the end of today, or of the day of ``after`` if later.
+        :param outcome: "success" or "failed", to count only the runs that ended in that state.
         """
-        return self._ended(_states(outcome, COMPLETED), self._between(after, before))
+        return self._has_ended(_parse_outcome(outcome, COMPLETED), self._parse_period(after, before))
 
     def query(self, name: str) -> bool:
-        """Answer one of JobScheduler's queries, such as ``isCompletedSuccessfulAfter(03:00:00)``."""
+        """Evaluate one of JobScheduler's named queries.
+
+        :param name: The query, with its time if it takes one: ``isCompletedSuccessfulAfter(03:00:00)``.
+        """
         query = Query.parse(name)
         period: Period | None = Period.day(self.today, self.zone)
         if query.kind in ("started_after", "ended_after"):
@@ -127,73 +140,81 @@ class RunHistory:
             period = None
 
         if query.kind == "due":
-            due = Wanted(query.states, due=period, end=self._window)
-            return bool(self._find(due, counts=self._did_its_work))
+            due = RunFilter(query.states, due=period, end=self._window)
+            return bool(self._find(due, accept=self._ran_usual_tasks))
         if query.kind in ("started", "started_after"):
-            return self._started(query.states, period)
+            return self._has_started(query.states, period)
         if query.kind in ("last", "last_today"):
-            last = self._last_to_end(COMPLETED)
-            return bool(last and Wanted(query.states, end=period).matches(last))
-        return self._ended(query.states, period)
+            last = self._find_last_finished(COMPLETED)
+            return bool(last and RunFilter(query.states, end=period).matches(last))
+        return self._has_ended(query.states, period)
 
-    def _between(self, after: Time | None, before: Time | None) -> Period:
+    def _parse_period(self, after: Time | None, before: Time | None) -> Period:
         first = None if after is None else When.parse(after, "after")
         last = None if before is None else When.parse(before, "before")
         return between(first, last, self.today, self.zone)
 
-    def _started(self, states: frozenset[str], period: Period | None) -> bool:
-        ended = Wanted(states & STARTED - GOING, start=period, end=self._window)
-        return bool(self._find(ended, Wanted(states & GOING, start=period)))
+    def _has_started(self, states: frozenset[str], period: Period | None) -> bool:
+        ended = RunFilter(states & STARTED - IN_PROGRESS, start=period, end=self._window)
+        return bool(self._find(ended, RunFilter(states & IN_PROGRESS, start=period)))
 
-    def _ended(self, states: frozenset[str], period: Period | None) -> bool:
-        return bool(self._find(Wanted(states, end=period & self._window if period else self._window)))
+    def _has_ended(self, states: frozenset[str], period: Period | None) -> bool:
+        return bool(self._find(RunFilter(states, end=period & self._window if period else self._window)))
 
-    def _did_its_work(self, entry: HistoryEntry) -> bool:
-        """Runs whose tasks ended alike are judged once, since a day may have hundreds of them."""
+    def _ran_usual_tasks(self, entry: HistoryEntry) -> bool:
+        """Check whether a successful run completed its usual tasks.
+
+        The result is cached by task states, since a day may have hundreds of identical runs.
+        """
         if entry.work is None:
             return True
         tasks = entry.work.tasks()
-        endings = frozenset((task, frozenset(states)) for task, states in tasks.items())
-        if endings not in self._shortfalls:
-            self._shortfalls[endings] = shortfall(tasks, partial(entry.work.earlier, self.zone))
-        return not self._shortfalls[endings]
+        key = frozenset((task, frozenset(states)) for task, states in tasks.items())
+        if key not in self._missed_tasks:
+            self._missed_tasks[key] = shortfall(tasks, partial(entry.work.earlier, self.zone))
+        return not self._missed_tasks[key]
 
     def _find(
-        self, *alternatives: Wanted, counts: Callable[[HistoryEntry], bool] = lambda _: True
+        self, *filters: RunFilter, accept: Callable[[HistoryEntry], bool] = lambda _: True
     ) -> HistoryEntry | None:
-        """Any wanted run. One whose times cannot be read is an error only if no other settles it."""
-        doubt = None
-        for wanted in alternatives:
-            if not wanted.states or (wanted.end and wanted.end.empty):
+        """Return any run that matches one of the filters.
+
+        A run whose times cannot be read raises an error only if no other run matches.
+        """
+        deferred_error = None
+        for run_filter in filters:
+            if not run_filter.states or (run_filter.end and run_filter.end.empty):
                 continue
-            for entry in chain.from_iterable(self._runs.candidates(wanted)):
+            for entry in chain.from_iterable(self._runs.candidates(run_filter)):
                 try:
-                    if wanted.matches(entry) and counts(entry):
+                    if run_filter.matches(entry) and accept(entry):
                         return entry
                 except NeedsApiError as error:
-                    doubt = error
-        if doubt:
-            raise doubt
+                    deferred_error = error
+        if deferred_error:
+            raise deferred_error
         return None
 
-    def _last_to_end(self, states: frozenset[str]) -> HistoryEntry | None:
-        wanted = Wanted(states, end=self._window, latest=True)
-        for group in self._runs.candidates(wanted):
-            if found := [entry for entry in group if wanted.matches(entry)]:
-                return last_to_end(found)
+    def _find_last_finished(self, states: frozenset[str]) -> HistoryEntry | None:
+        run_filter = RunFilter(states, end=self._window, latest=True)
+        for group in self._runs.candidates(run_filter):
+            if matches := [entry for entry in group if run_filter.matches(entry)]:
+                return find_last_finished(matches)
         return None
 
     @cached_property
     def _fetched(self) -> dict[str, HistoryEntry]:
-        return {entry.run_id: replace(entry, position=at) for at, entry in enumerate(self._runs.newest())}
+        return {
+            entry.run_id: replace(entry, position=index) for index, entry in enumerate(self._runs.newest())
+        }
 
-    def _placed(self, entry: HistoryEntry | None) -> HistoryEntry | None:
+    def _with_position(self, entry: HistoryEntry | None) -> HistoryEntry | None:
         if entry and entry.run_id in self._fetched:
             return replace(entry, position=self._fetched[entry.run_id].position)
         return entry
 
 
-def _states(outcome: str | None, default: frozenset[str]) -> frozenset[str]:
+def _parse_outcome(outcome: str | None, default: frozenset[str]) -> frozenset[str]:
     if outcome not in (None, "success", "failed"):
         raise ValueError(f"outcome={outcome!r} must be 'success' or 'failed'. Leave it out for either.")
     return {"success": SUCCEEDED, "failed": FAILED}[outcome] if outcome else default

@@ -1,4 +1,4 @@
-"""An Airflow's REST API, reached through an HTTP connection."""
+"""A client for Airflow's REST API, configured by an HTTP connection."""
 
 from __future__ import annotations
 
@@ -15,14 +15,14 @@ from airflow.sdk.log import mask_secret
 from airflow_delayjobs.common.threads import in_thread
 from airflow_delayjobs.history.entries import HistoryError, HistoryUnavailableError
 
-REQUEST_SECONDS = 60.0
-PAGE = 100
+REQUEST_TIMEOUT_SECONDS = 60.0
+PAGE_SIZE = 100
 
 
 class RestApi:
-    """Logs in with the connection's login and password. With no login, the password is a bearer token.
+    """A client that logs in with the connection's credentials. With no login, the password is a token.
 
-    :param deadline: A ``time.monotonic()`` by which every request must have ended.
+    :param deadline: A ``time.monotonic()`` value by which every request must have finished.
     """
 
     def __init__(self, conn_id: str, deadline: float | None = None) -> None:
@@ -30,37 +30,39 @@ class RestApi:
         self._deadline = deadline
         self._name = f"connection {conn_id!r}"
         self._login, self._password = connection.login, connection.password
-        self._client = httpx.Client(base_url=base_url(connection), verify=_verify(connection))
+        self._client = httpx.Client(base_url=base_url(connection), verify=_get_tls_verify(connection))
         weakref.finalize(self, self._client.close)
         self._log_in()
 
     def get(self, path: str, **parameters: Any) -> Any:
-        """The JSON at this path under ``/api/v2``, or None for "not found"."""
+        """Fetch the JSON at this path under ``/api/v2``. Return None for "not found"."""
         response = self._send("GET", f"api/v2/{path}", params=parameters)
         if response.status_code == 401 and self._login:  # the token has expired
             self._log_in()
             response = self._send("GET", f"api/v2/{path}", params=parameters)
-        return None if response.status_code == 404 else self._json(response)
+        return None if response.status_code == 404 else self._parse_json(response)
 
-    def pages(self, path: str, key: str, size: int = PAGE, **parameters: Any) -> Iterator[dict[str, Any]]:
-        """The items of a collection. The server may make pages smaller than ``size``."""
+    def pages(
+        self, path: str, key: str, size: int = PAGE_SIZE, **parameters: Any
+    ) -> Iterator[dict[str, Any]]:
+        """Yield the items of a paginated collection. The server may return pages smaller than ``size``."""
         offset = 0
         while True:
-            page = self.get(path, limit=min(size, PAGE), offset=offset, **parameters)
+            page = self.get(path, limit=min(size, PAGE_SIZE), offset=offset, **parameters)
             if page is None or key not in page:
                 raise HistoryError(f"The Airflow of {self._name} has no {path}.")
             yield from page[key]
             offset += len(page[key])
             if not page[key] or offset >= page["total_entries"]:
                 return
-            size = PAGE
+            size = PAGE_SIZE
 
     def _log_in(self) -> None:
         token = self._password
         if self._login:
             self._client.headers.pop("Authorization", None)
             login = {"username": self._login, "password": self._password or ""}
-            token = self._json(self._send("POST", "auth/token", json=login)).get("access_token")
+            token = self._parse_json(self._send("POST", "auth/token", json=login)).get("access_token")
             if not token:
                 raise HistoryError(f"The server of {self._name} gave no token. Is it an Airflow 3?")
             mask_secret(token)
@@ -68,15 +70,15 @@ class RestApi:
             self._client.headers["Authorization"] = f"Bearer {token.strip()}"
 
     def _send(self, method: str, path: str, **options: Any) -> httpx.Response:
-        seconds = REQUEST_SECONDS if self._deadline is None else self._deadline - time.monotonic()
+        seconds = REQUEST_TIMEOUT_SECONDS if self._deadline is None else self._deadline - time.monotonic()
         try:
             if seconds <= 0:
                 raise TimeoutError
-            # In a thread, as httpx limits neither a name look-up nor a trickling reply.
+            # Use a thread, because httpx's timeout covers neither DNS nor a slowly streamed response.
             request = in_thread(lambda: self._client.request(method, path, timeout=seconds, **options))
             response = request.result(seconds)
         except (TimeoutError, httpx.TimeoutException):
-            raise HistoryUnavailableError(f"the Airflow of {self._name} did not answer in time") from None
+            raise HistoryUnavailableError(f"the Airflow of {self._name} did not respond in time") from None
         except httpx.RequestError as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise HistoryError(
@@ -85,20 +87,23 @@ class RestApi:
                 ) from None
             raise HistoryUnavailableError(f"the Airflow of {self._name} is unreachable: {error}") from None
         if response.is_server_error or response.status_code in (408, 429):
-            raise HistoryUnavailableError(f"the Airflow of {self._name} answered {_status(response)}")
+            raise HistoryUnavailableError(f"the Airflow of {self._name} returned {_format_status(response)}")
         return response
 
-    def _json(self, response: httpx.Response) -> dict[str, Any]:
-        answered = f"The server of {self._name} answered {_status(response)} to {response.url.path}."
+    def _parse_json(self, response: httpx.Response) -> dict[str, Any]:
+        summary = f"The server of {self._name} returned {_format_status(response)} to {response.url.path}."
         if response.status_code in (401, 403):
-            raise HistoryError(f"{answered} Check the login, its password, and that it may read the DAG.")
+            raise HistoryError(f"{summary} Check the login, its password, and that it may read the DAG.")
         if not response.is_success or "json" not in response.headers.get("content-type", ""):
-            raise HistoryError(f"{answered} The connection's host must be that Airflow's [api] base_url.")
+            raise HistoryError(f"{summary} The connection's host must be that Airflow's [api] base_url.")
         return response.json()
 
 
 def base_url(connection: Connection) -> httpx.URL:
-    """The host may be a whole URL. ``schema`` is the scheme or, in a connection given as a URI, the path."""
+    """Build the base URL from a connection, whose host may be a full URL.
+
+    ``schema`` is the URL scheme or, in a connection defined as a URI, the path.
+    """
     host, schema = (connection.host or "").strip(), (connection.schema or "").strip("/")
     scheme = "https" if connection.conn_type == "https" else "http"
     if schema.lower() in ("http", "https"):
@@ -116,10 +121,10 @@ def base_url(connection: Connection) -> httpx.URL:
     return url.copy_with(port=url.port or connection.port, path=path or "/")
 
 
-def _verify(connection: Connection) -> ssl.SSLContext | bool:
+def _get_tls_verify(connection: Connection) -> ssl.SSLContext | bool:
     verify = connection.extra_dejson.get("verify", True)
     return ssl.create_default_context(cafile=verify) if isinstance(verify, str) else verify is not False
 
 
-def _status(response: httpx.Response) -> str:
+def _format_status(response: httpx.Response) -> str:
     return f"{response.status_code} {response.reason_phrase}".strip()

@@ -1,4 +1,4 @@
-"""Asking the API server through a task's supervisor, with run history's own errors."""
+"""Call the API server through a task's supervisor, and raise run history's own errors."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ from airflow_delayjobs.history.entries import HistoryError, HistoryUnavailableEr
 
 
 def ask(request: str, **fields: Any) -> Any:
-    """Send one of the Task SDK's messages, named by its class. Returns None for "not found"."""
+    """Send a Task SDK message, given its class name. Return None for "not found"."""
     try:
         return task_sdk.send(request, **fields)
-    except task_sdk.RefusalError as refusal:
-        status = refusal.status
-        if status == 404 or refusal.kind == "ASSET_NOT_FOUND":
+    except task_sdk.RefusalError as error:
+        status = error.status
+        if status == 404 or error.kind == "ASSET_NOT_FOUND":
             return None
         if status is None or status >= 500 or status == 429:
-            raise HistoryUnavailableError(f"Airflow's API server did not answer: {refusal}") from None
-        raise HistoryError(f"Airflow's API server refused {request} ({status}): {refusal}") from None
+            raise HistoryUnavailableError(f"Airflow's API server did not respond: {error}") from None
+        raise HistoryError(f"Airflow's API server rejected {request} ({status}): {error}") from None

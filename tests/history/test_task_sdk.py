@@ -125,7 +125,7 @@ def test_a_time_inside_a_run_with_no_logical_date_needs_the_api(with_past, in_ta
 
 
 def test_too_many_custom_ids_need_the_api_or_a_pattern(with_past, in_task, monkeypatch):
-    monkeypatch.setattr(history_sdk, "MOST_CUSTOM_IDS", 2)
+    monkeypatch.setattr(history_sdk, "MAX_CUSTOM_IDS", 2)
     dag_id = with_past([PastRun(TODAY - DAY * n, run_type="manual", run_id=f"order_{n}") for n in range(3)])
     assert in_task(lambda: len(run_history(dag_id, run_id="order_[01]"))) == 2
     with pytest.raises(NeedsApiError, match="3 runs with custom ids"):
