@@ -1,1 +1,1 @@
-"""Sets of holidays, and the files that list them."""
+"""Holiday sets, and parsers for holiday files."""

@@ -1,4 +1,4 @@
-"""What a DAG's author says of a holiday file: which columns hold the dates, and which rows count."""
+"""The options that select a holiday file's date columns and rows."""
 
 from __future__ import annotations
 
@@ -12,11 +12,13 @@ from airflow_delayjobs.common.tables import Cell, Row
 from airflow_delayjobs.holidays.headings import heading_key
 
 Keep = Callable[[dict[Any, str]], object]
-_MOST_COLUMNS = 999  # A greater number is a heading, such as 2027.
+_MAX_COLUMN_NUMBER = 999  # A larger number is a heading, such as 2027.
 
 
 @dataclass(frozen=True)
 class Selection:
+    """The ``date_column``, ``end_column`` and ``keep`` arguments for a holiday file."""
+
     date_column: str | int | None = None
     end_column: str | int | None = None
     keep: Keep | None = None
@@ -36,20 +38,22 @@ class Selection:
         return {argument: value for argument, value in given.items() if value is not None}
 
     def find(self, argument: str, undated: list[Row], path: Path) -> int | None:
-        """The index of the column that ``argument`` names, if it was given."""
+        """Return the index of the column that ``argument`` names, or None if it was not given."""
         if (value := self.columns.get(argument)) is None:
             return None
-        if _is_number(value):
+        if _is_column_number(value):
             return int(value) - 1
-        # A title can be the same word as a heading, and is narrower.
+        # Try the widest rows first: a title may be the same word as a heading, but has fewer cells.
         for row in sorted(undated, key=lambda row: -len(row.cells)):
-            found = [index for index, cell in enumerate(row.cells) if heading_key(cell) == heading_key(value)]
-            if len(found) > 1:
+            matches = [
+                index for index, cell in enumerate(row.cells) if heading_key(cell) == heading_key(value)
+            ]
+            if len(matches) > 1:
                 raise ValueError(
                     f"{path}, {row.place} has {value!r} twice. Give {argument}= a column's number."
                 )
-            if found:
-                return found[0]
+            if matches:
+                return matches[0]
         widest = max(undated, key=lambda row: len(row.cells), default=Row(0, []))
         known = f"one of {', '.join(map(repr, widest.cells[:20]))}, or " if len(widest.cells) > 1 else ""
         raise ValueError(
@@ -57,26 +61,26 @@ class Selection:
         )
 
     def is_named_in(self, row: Row) -> bool:
-        named = {heading_key(value) for value in self.columns.values() if not _is_number(value)}
+        named = {heading_key(value) for value in self.columns.values() if not _is_column_number(value)}
         return not named.isdisjoint(map(heading_key, row.cells))
 
     def keeps(self, cells: dict[Any, str], place: str) -> bool:
         if self.keep is None:
             return True
         try:
-            answer = self.keep(cells)
+            result = self.keep(cells)
         except Exception as error:
             raise ValueError(f"{place}: keep= failed with {error!r}. It was given {cells!r:.300}.") from error
-        if isinstance(answer, str) and answer.lower() in ("0", "n", "no", "f", "false"):
+        if isinstance(result, str) and result.lower() in ("0", "n", "no", "f", "false"):
             raise ValueError(
-                f"{place}: keep= returned the text {answer!r}, which Python takes for true. "
+                f"{place}: keep= returned the text {result!r}, which Python treats as true. "
                 "Compare it, like row['day_off'] == '1'."
             )
-        return bool(answer)
+        return bool(result)
 
 
-class _Cells(dict[Any, str]):
-    """A row in which "day_off" also finds the heading "Day Off"."""
+class _RowCells(dict[Any, str]):
+    """A row whose lookups ignore case and underscores, so that "day_off" finds the heading "Day Off"."""
 
     def __missing__(self, heading: Any) -> str:
         for known, text in self.items():
@@ -92,19 +96,22 @@ class _Cells(dict[Any, str]):
 
 
 def cells_by_heading(row: Row, header: Row | None, width: int) -> dict[Any, str]:
-    """As text, so that one ``keep`` serves CSV and Excel. A column with no heading goes by its number."""
-    cells = _Cells()
+    """Map a row's headings to its cells. A column with no heading, or a repeated one, uses its number.
+
+    Cells are converted to text, so that the same ``keep`` works for CSV and Excel.
+    """
+    cells = _RowCells()
     for column in range(width):
-        heading = _text(header.cell(column)) if header else ""
-        cells[heading if heading and heading not in cells else column + 1] = _text(row.cell(column))
+        heading = _format_cell(header.cell(column)) if header else ""
+        cells[heading if heading and heading not in cells else column + 1] = _format_cell(row.cell(column))
     return cells
 
 
-def _text(cell: Cell) -> str:
+def _format_cell(cell: Cell) -> str:
     if isinstance(cell, datetime):
         return cell.isoformat(" ", "seconds")
     return str(cell).upper() if isinstance(cell, bool) else str(cell)
 
 
-def _is_number(value: str | int) -> bool:
-    return str(value).strip().isdecimal() and int(value) <= _MOST_COLUMNS
+def _is_column_number(value: str | int) -> bool:
+    return str(value).strip().isdecimal() and int(value) <= _MAX_COLUMN_NUMBER

@@ -12,19 +12,19 @@ from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.holidays.coverage import DateList, covered_until
 
 LAST_YEAR = 2100
-"""Published calendars stop here, and so do the endless rules of an iCalendar file."""
+"""The last year of published calendars, and of iCalendar rules that have no end."""
 NO_FILE = "listed"
-"""The label of dates that a DAG file gives itself."""
+"""The label of dates that are written directly in a DAG file."""
 
 
 class HolidaySet(ABC):
-    """An immutable set of named days. Loading one costs the same whatever its size."""
+    """An immutable set of named days. Deserializing one takes constant time."""
 
     label: str
 
     @abstractmethod
     def name(self, day: date) -> str | None:
-        """The holiday's name, which may be empty, or None on any other day."""
+        """Return the holiday's name, which may be empty, or None if the day is not a holiday."""
 
     @abstractmethod
     def to_json(self) -> dict[str, Any]: ...
@@ -35,12 +35,12 @@ class HolidaySet(ABC):
 
     @cached_property
     def end(self) -> date | None:
-        """The last day that the set's lists cover, or None if it has no list."""
+        """Return the last day that the set's lists cover, or None if it has no list."""
         return covered_until(self.lists)
 
     @property
     def last_year(self) -> int:
-        """No later year has a holiday."""
+        """Return a year after which the set has no holidays."""
         return LAST_YEAR
 
     def between(self, first: date, last: date) -> dict[date, str]:
@@ -50,14 +50,14 @@ class HolidaySet(ABC):
 
 
 class Listed(HolidaySet):
-    """Dates that someone listed. They stay ISO text, as stored, so that loading converts nothing."""
+    """An explicit list of dates. They are kept as stored, in ISO format, so loading converts nothing."""
 
     def __init__(self, names: Mapping[str, str], label: str, end: str | None = None) -> None:
         self._names, self.label, self._end = names, label, end
 
     @classmethod
     def of(cls, names: Mapping[date, str], label: str, end: date | None = None) -> Listed:
-        # PostgreSQL refuses a NUL in JSON.
+        # one_line removes NUL characters, which PostgreSQL rejects in JSON.
         return cls(
             {day.isoformat(): one_line(names[day]) for day in sorted(names)},
             label,
@@ -83,7 +83,7 @@ class Listed(HolidaySet):
 
 
 class Published(HolidaySet):
-    """A country's or a market's calendar from the ``holidays`` package, worked out a year at a time."""
+    """A country's or market's calendar from the ``holidays`` package, computed one year at a time."""
 
     def __init__(self, kind: str, code: str, subdiv: str | None) -> None:
         self._key = kind, code, subdiv
@@ -91,20 +91,20 @@ class Published(HolidaySet):
 
     def exists(self) -> bool:
         try:
-            _published_year(*self._key, None)
+            _load_published_year(*self._key, None)
         except NotImplementedError:
             return False
         return True
 
     def name(self, day: date) -> str | None:
-        return _published_year(*self._key, day.year).get(day)
+        return _load_published_year(*self._key, day.year).get(day)
 
     def to_json(self) -> dict[str, Any]:
         return dict(zip(("kind", "code", "subdiv"), self._key, strict=True))
 
 
 @lru_cache(maxsize=4096)
-def _published_year(kind: str, code: str, subdiv: str | None, year: int | None) -> dict[date, str]:
+def _load_published_year(kind: str, code: str, subdiv: str | None, year: int | None) -> dict[date, str]:
     import holidays
 
     calendar = holidays.country_holidays if kind == "country" else holidays.financial_holidays
@@ -128,7 +128,7 @@ class Union(HolidaySet):
 
     @property
     def lists(self) -> list[DateList]:
-        return [one for part in self._parts for one in part.lists]
+        return [date_list for part in self._parts for date_list in part.lists]
 
     @property
     def last_year(self) -> int:

@@ -1,4 +1,4 @@
-"""The rows of a workbook that are hidden or struck through, which python-calamine does not tell."""
+"""Find a workbook's hidden and struck-through rows, which python-calamine does not report."""
 
 from __future__ import annotations
 
@@ -14,17 +14,20 @@ _STYLE = "{urn:oasis:names:tc:opendocument:xmlns:style:1.0}"
 
 
 def withdrawn_rows(content: bytes, path: Path) -> set[tuple[str, int]]:
-    """Each one's sheet and line. Read the workbook first: that checks its limits."""
+    """Return the sheet name and row number of each hidden or struck-through row.
+
+    Read the workbook before calling this, because that checks its size limits.
+    """
     try:
         if not content.startswith(b"PK"):
-            return set(_xls_rows(content))
+            return set(_scan_xls(content))
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            return set(_ods_rows(archive) if "content.xml" in archive.namelist() else _xlsx_rows(archive))
+            return set(_scan_ods(archive) if "content.xml" in archive.namelist() else _scan_xlsx(archive))
     except Exception as error:  # xlrd raises errors of many kinds for a damaged file.
         raise ValueError(f"{path} cannot be read as a workbook ({error}). Save it again as XLSX.") from None
 
 
-def _xls_rows(content: bytes) -> Iterator[tuple[str, int]]:
+def _scan_xls(content: bytes) -> Iterator[tuple[str, int]]:
     import xlrd
 
     with xlrd.open_workbook(
@@ -39,8 +42,8 @@ def _xls_rows(content: bytes) -> Iterator[tuple[str, int]]:
             book.unload_sheet(sheet.name)
 
 
-def _ods_rows(archive: zipfile.ZipFile) -> Iterator[tuple[str, int]]:
-    content = _part(archive, "content.xml")
+def _scan_ods(archive: zipfile.ZipFile) -> Iterator[tuple[str, int]]:
+    content = _parse_xml_part(archive, "content.xml")
     struck = {
         style.get(f"{_STYLE}name")
         for style in content.iter(f"{_STYLE}style")
@@ -55,32 +58,32 @@ def _ods_rows(archive: zipfile.ZipFile) -> Iterator[tuple[str, int]]:
             line += int(row.get(f"{_TABLE}number-rows-repeated", 1))
 
 
-def _xlsx_rows(archive: zipfile.ZipFile) -> Iterator[tuple[str, int]]:
-    struck = _struck_styles(_part(archive, "xl/styles.xml"))
-    links = _part(archive, "xl/_rels/workbook.xml.rels")
+def _scan_xlsx(archive: zipfile.ZipFile) -> Iterator[tuple[str, int]]:
+    struck = _find_struck_styles(_parse_xml_part(archive, "xl/styles.xml"))
+    links = _parse_xml_part(archive, "xl/_rels/workbook.xml.rels")
     parts = {link.get("Id"): "xl/" + re.sub("^/xl/", "", link.get("Target", "")) for link in links}
-    for sheet in _part(archive, "xl/workbook.xml").iterfind("{*}sheets/{*}sheet"):
+    for sheet in _parse_xml_part(archive, "xl/workbook.xml").iterfind("{*}sheets/{*}sheet"):
         part = parts.get(next((value for key, value in sheet.items() if key.endswith("}id")), ""))
         if part in archive.namelist() and sheet.get("state", "visible") == "visible":
-            for line in _lines(archive.read(part), struck):
+            for line in _scan_xlsx_sheet(archive.read(part), struck):
                 yield sheet.get("name", ""), line
 
 
-def _part(archive: zipfile.ZipFile, name: str) -> ElementTree.Element:
+def _parse_xml_part(archive: zipfile.ZipFile, name: str) -> ElementTree.Element:
     return ElementTree.fromstring(archive.read(name) if name in archive.namelist() else "<none/>")
 
 
-def _struck_styles(styles: ElementTree.Element) -> set[str]:
+def _find_struck_styles(styles: ElementTree.Element) -> set[str]:
     fonts = {
         str(number)
         for number, font in enumerate(styles.iterfind("{*}fonts/{*}font"))
         if any(mark.get("val", "1") in ("1", "true") for mark in font.iterfind("{*}strike"))
     }
     formats = enumerate(styles.iterfind("{*}cellXfs/{*}xf"))
-    return {str(number) for number, one in formats if one.get("fontId") in fonts}
+    return {str(number) for number, cell_format in formats if cell_format.get("fontId") in fonts}
 
 
-def _lines(xml: bytes, struck: set[str]) -> set[int]:
+def _scan_xlsx_sheet(xml: bytes, struck: set[str]) -> set[int]:
     lines: set[int] = set()
     if not struck and not re.search(rb'hidden="[1t]', xml):
         return lines
