@@ -8,6 +8,8 @@ from datetime import date, datetime, timedelta
 from enum import StrEnum
 from typing import Annotated, NamedTuple
 
+from pydantic import Field
+
 from airflow_delayjobs.common.stored import AS_TEXT, Moment, Record
 from airflow_delayjobs.desk.limits import CORRECTABLE, REMEMBERED
 from airflow_delayjobs.desk.plan import code_of
@@ -35,13 +37,15 @@ class MadeFrom(NamedTuple):
 class AdminAct:
     """One act on a source, or with no ``source`` on the one report in ``codes``.
 
+    :param verb: Plain text if this release does not know it. Such an act is kept and has no effect. Refusing
+        it would make the whole record unreadable, and so lift every recall.
     :param codes: With a source, the only reports that it is about: it came here with them, in a move.
     :param left_out: The reports that have moved to another catalog.
     :param former_keys: Those that the source had before it was renamed. Old records name it so.
     :param size: The one that was accepted. With none, it is a change after the reports went that was.
     """
 
-    verb: Annotated[Verb, AS_TEXT]
+    verb: Annotated[Verb | str, Field(union_mode="left_to_right"), AS_TEXT]
     at: Moment
     source: str = ""
     codes: list[str] = field(default_factory=list)
@@ -74,10 +78,10 @@ class DayActs:
 
     def about(self, report: MadeFrom) -> DayActs:
         """The recalls, reissues and cancels that concern one report."""
-        return DayActs([act for act in self._corrections if act.is_about(report)])
+        return DayActs([act for act in self.corrections if act.is_about(report)])
 
     def of_target(self, target: tuple[str, str]) -> DayActs:
-        return DayActs([act for act in self._corrections if act.target == target])
+        return DayActs([act for act in self.corrections if act.target == target])
 
     def latest(self, *verbs: Verb) -> AdminAct | None:
         return next((act for act in reversed(self.every) if act.verb in verbs), None)
@@ -85,7 +89,7 @@ class DayActs:
     @property
     def in_force(self) -> list[AdminAct]:
         """The last word on each source or report."""
-        return list({act.target: act for act in self._corrections}.values())
+        return list({act.target: act for act in self.corrections}.values())
 
     @property
     def hold(self) -> AdminAct | None:
@@ -100,17 +104,20 @@ class DayActs:
 
     def accepted_size(self, source: str) -> float | None:
         """A later recall or reissue means another load, which must pass by itself."""
-        of_loads = (act for act in self.every if act.size or act.verb in (Verb.RECALL, Verb.REISSUE))
-        theirs = [act for act in of_loads if act.source == source]
-        return theirs[-1].size if theirs else None
+        for act in reversed([act for act in self.every if act.source == source]):
+            if act.verb in (Verb.RECALL, Verb.REISSUE):
+                return None
+            if act.verb is Verb.ACCEPT and act.size:
+                return act.size
+        return None
 
     def accepted_at(self, source: str) -> datetime | None:
         accept = DayActs([act for act in self.every if act.source == source]).latest(Verb.ACCEPT)
         return accept.at if accept else None
 
     @property
-    def _corrections(self) -> list[AdminAct]:
-        return [act for act in self.every if act.verb not in (Verb.ACCEPT, Verb.PLAN)]
+    def corrections(self) -> list[AdminAct]:
+        return [act for act in self.every if act.verb in (Verb.RECALL, Verb.REISSUE, Verb.CANCEL)]
 
 
 @dataclass(frozen=True)

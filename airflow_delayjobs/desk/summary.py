@@ -112,7 +112,7 @@ class _Summary:
             ):
                 continue
             section = correction.state if correction.state.is_ending else CorrectionState.WITHDRAWN
-            acts = today.account.acts.every
+            acts = today.account.acts.corrections
             note = next(
                 (act.note for act in reversed(acts) if act.at <= correction.acted_at and act.note), ""
             )

@@ -23,7 +23,8 @@ def _acts_on(world, sending):
     return [
         act
         for act in world.acts
-        if act.day == sending.day and act.verb != "accept" and sending.code in act.codes
+        if act.day == sending.day and act.verb in ("recall", "reissue", "cancel")
+        if sending.code in act.codes
         if act.report in codes or act.source in sources
     ]
 
