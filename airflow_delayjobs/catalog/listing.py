@@ -22,14 +22,12 @@ from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.desk.book import saved_list_name
 from airflow_delayjobs.rows.fields import MAIL_FIELDS
 from airflow_delayjobs.rows.files import CatalogFile
-from airflow_delayjobs.rows.heading_words import EXTRA, key_of
-from airflow_delayjobs.rows.headings import check_columns
+from airflow_delayjobs.rows.headings import check_columns, normalize_heading, normalize_mapping
 from airflow_delayjobs.rows.reports import Report, Rows, Unreadable
 
 log = logging.getLogger(__name__)
 
-_ONCE_FREE = ("months", "needs", *MAIL_FIELDS)
-"""Release 0.2.0 let a list have these headings for any purpose."""
+_ADDED_IN_0_3 = ("months", "needs", *MAIL_FIELDS)
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,7 @@ class Listing:
 class SavedList(Record):
     """Rows as JSON, compressed. Each has its ``place``, and a ``report`` or a ``fault`` and a ``code``.
 
-    :param knows_needs_and_mail: False if its release took ``_ONCE_FREE`` for the shop's own columns.
+    :param knows_needs_and_mail: False if its release ignored the columns ``_ADDED_IN_0_3``.
     """
 
     packed: str
@@ -100,17 +98,13 @@ def open_file(
     """
     columns = {} if columns is None else columns
     check_columns(columns)
-
-    def saved_rows(if_older: bool = False) -> Rows | None:
-        return _saved_rows(catalog, if_older) if uses_saved_list else None
-
     try:
-        file = CatalogFile(path, encoding, columns, calendars)
+        file = CatalogFile(path, encoding, columns, calendars, has_own_run)
         check(file.rows)
-        if doubted := _may_be_the_shops_own(file, columns, has_own_run, lambda: saved_rows(if_older=True)):
-            raise ValueError(f"{path}: {_whose_columns(doubted, columns)}")
+        if uses_saved_list:
+            _check_once_ignored(file, columns, catalog)
     except Exception as error:
-        rows = saved_rows()
+        rows = _saved_rows(catalog) if uses_saved_list else None
         if rows is None:
             raise
         check(lambda _: rows)
@@ -121,41 +115,21 @@ def open_file(
     return Listing(file.rows, is_file=True, passed_over=file.passed_over)
 
 
-def _may_be_the_shops_own(
-    file: CatalogFile,
-    columns: Mapping[str, str],
-    has_own_run: bool,
-    older_rows: Callable[[], Rows | None],
-) -> dict[str, str]:
-    """By heading, the columns with one of our names that the shop may have had for a purpose of its own."""
-    mapped = set(map(key_of, columns))
-    found = {
-        heading: means for heading, means in file.filled(_ONCE_FREE).items() if key_of(heading) not in mapped
-    }
-    if not found:
-        return {}
-    reports = (row for _, row in older_rows() or () if isinstance(row, Report))
-    own = {heading for report in reports for heading, text in report.extra.items() if text}
-    return {
-        heading: means
-        for heading, means in found.items()
-        if heading in own or (has_own_run and means in MAIL_FIELDS)
-    }
+def _check_once_ignored(file: CatalogFile, columns: Mapping[str, str], catalog: str) -> None:
+    """Refuse a column that a last good list from 0.2.0 ignored: a ``Save to`` note would stop the mail."""
+    mapped = normalize_mapping(columns)
+    headings = [text for text in file.find_filled(_ADDED_IN_0_3) if normalize_heading(text) not in mapped]
+    rows = _saved_rows(catalog, if_older=True) if headings else None
+    reports = [row for _, row in rows or () if isinstance(row, Report)]
+    if ignored := [text for text in headings if any(report.extra.get(text) for report in reports)]:
+        raise ValueError(
+            f"Release 0.2.0 ignored {', '.join(map(repr, ignored))}, and this one does not. In columns=, "
+            "map each to our column of that name, or to 'extra' if the catalog is still to ignore it."
+        )
 
 
-def _whose_columns(doubted: Mapping[str, str], columns: Mapping[str, str]) -> str:
-    lines = [
-        f"{heading!r} may be a column of your own, or ours. If it is ours, map it to {means!r} in columns=."
-        for heading, means in doubted.items()
-    ]
-    as_extra = json.dumps({**columns, **dict.fromkeys(doubted, EXTRA)}, ensure_ascii=False)
-    return "\n".join(
-        [*lines, "To keep it as your own, in report.extra alone, give report_dags:", f"columns={as_extra}"]
-    )
-
-
-def _saved_rows(catalog: str, if_older: bool) -> Rows | None:
-    """:param if_older: Only if it was saved by a release that did not know the columns ``_ONCE_FREE``."""
+def _saved_rows(catalog: str, if_older: bool = False) -> Rows | None:
+    """:param if_older: Only if it was saved by a release that ignored the columns ``_ADDED_IN_0_3``."""
     try:
         stored = InParts(Variables()).get(saved_list_name(catalog))
         saved = SavedList.from_stored(stored) if stored else None

@@ -19,7 +19,6 @@ from airflow_delayjobs.catalog.dags import Reading, previewed
 from airflow_delayjobs.common.refusal import RefusedError
 from airflow_delayjobs.common.task_sdk import DAG_MODULE_PREFIX
 from airflow_delayjobs.common.text import one_line
-from airflow_delayjobs.rows.heading_words import key_of
 from airflow_delayjobs.rows.headings import FOR_OPERATORS
 from airflow_delayjobs.rows.needs import codes_in
 from airflow_delayjobs.rows.reports import BadRow, GoodRow, Report, is_active
@@ -84,12 +83,6 @@ def _importing_from(folder: Path) -> Iterator[None]:
         sys.path[:], sys.dont_write_bytecode = path, writes_nothing
 
 
-def passed_over(catalog: Catalog) -> list[str]:
-    """The headings that mean nothing to the catalog, nor to an operator such as ``mail_query``."""
-    read = FOR_OPERATORS if catalog.operator else ()
-    return [heading for heading in catalog.listing.passed_over if key_of(heading) not in read]
-
-
 def preview_rows(reading: Reading, moment: datetime, days: int) -> list[RowPreview]:
     """In the order of the list, with the due times of the ``days`` after ``moment``."""
     catalog = reading.catalog
@@ -128,22 +121,19 @@ def _coming(catalog: Catalog, timing: Timing, moment: datetime, days: int) -> li
 def _of_good_row(catalog: Catalog, row: GoodRow) -> RowPreview:
     report = row.report
     listing = catalog.listing
-    own = [*listing.passed_over, *FOR_OPERATORS] if listing.is_file else list(report.extra)
     details = {
-        **{heading: text for heading, text in report.extra.items() if heading in own},
+        **{
+            heading: text
+            for heading, text in report.extra.items()
+            if not listing.is_file or heading in listing.passed_over or heading.casefold() in FOR_OPERATORS
+        },
         "name": one_line(report.name),
         "source": ", ".join(row.sources),
         "needs": ", ".join(sorted(codes_in(report.needs), key=str.casefold)),
         "by": ", ".join(map(str, row.promised)),
-        "language": row.language,
         "delivery": "email" if row.arrives_by_mail else report.delivery or "",
-        "dag_id": row.dag_id,
-        "task_id": row.task_id,
-        "burst": row.burst,
-        "save_to": report.save_to or "",
+        **{column: str(value) for column, value in row.values.items()},
         "parameters": "; ".join(f"{name}={value!r}" for name, value in sorted(row.parameters.items())),
-        "mail_subject": report.mail_subject or "",
-        "mail_text": report.mail_text or "",
     }
     return RowPreview(
         catalog.name,

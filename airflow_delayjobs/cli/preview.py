@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from airflow_delayjobs.catalog.changes import changes
-from airflow_delayjobs.catalog.preview import RowPreview, passed_over, preview_rows, read_catalogs
+from airflow_delayjobs.catalog.preview import RowPreview, preview_rows, read_catalogs
 from airflow_delayjobs.cli.commands import _command
 from airflow_delayjobs.cli.output import remark, show
 from airflow_delayjobs.common.refusal import RefusedError
@@ -41,7 +41,7 @@ def preview(args: Namespace) -> None:
     else:
         show([fields(row) for row in rows], args.output, "The list has no reports.")
     for reading in readings:
-        if headings := passed_over(reading.catalog):
+        if headings := reading.catalog.listing.passed_over:
             remark(f"Columns of {reading.catalog.name} that were passed over: {', '.join(headings)}.")
     if problems := [row.problem for row in rows if row.problem]:
         # With --against, a row that was bad before is not among those shown.

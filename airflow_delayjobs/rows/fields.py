@@ -15,33 +15,11 @@ MAIL_FIELDS = ("burst", "save_to", "parameters", "mail_subject", "mail_text")
 class Report:
     """One row of a catalog.
 
-    :param code: What the report is known by, and the id of its task where Airflow allows that.
-    :param name: What readers call it.
-    :param source: The key in ``sources`` of what it waits for, or several.
-    :param at: When it is due: a time of day, or several.
-    :param days: Such as "mon-fri", "1st of month", "Fortnightly" or a key of the catalog's ``calendars``.
-        Every day by default.
-    :param on_holiday: Where it differs from the catalog's.
-    :param delivery: "email" if the report reaches its readers by mail, so that they need no "ready".
-    :param recipients: Who is told when it is late: addresses, and names from the catalog's ``channels``.
-        With ``burst``, they go by value: "East: ann@example.com; *: boss@example.com", or a dict.
-    :param active: False leaves it out.
+    The fields are a list's columns, which ``rows/columns.py`` and the manual describe. Each takes the text
+    of a cell, or a Python value: a list for several, a ``time``, a ``date``, or with ``burst`` a dict of
+    ``recipients`` by value.
+
     :param extra: The row's other columns, as text, by their headings.
-    :param monthdays: As for ``HolidayTimetable``, like ``business_days``.
-    :param timezone: Where it differs from the catalog's.
-    :param language: Of its notices: "en", "fr", "de" or "es".
-    :param by: When it is promised: one time for each in ``at``. "+1 02:00" is on the day after.
-    :param dag_id: An existing DAG that makes the report. It is only watched, and ``source`` may be "".
-    :param task_id: The task of that DAG that makes it.
-    :param start: Its first day, from which "Fortnightly" and the like are counted.
-    :param end: Its last day.
-    :param months: The only months in which it runs, such as "Jan, Apr, Jul, Oct".
-    :param cron: A cron expression, in place of ``at`` and the days.
-    :param needs: The codes of the reports that must have gone first. ``source`` may then be "".
-    :param burst: The column of its result by which each reader gets their own rows.
-    :param save_to: The folder in which its file is saved.
-    :param parameters: For its query, such as "region=East; top=10".
-    :param mail_subject: Of its mail, as plain text, like ``mail_text``.
     """
 
     code: str

@@ -21,15 +21,16 @@ from airflow_delayjobs.common.tables import (
 )
 from airflow_delayjobs.rows.cells import Numbers, cell_text, time_text, zero_padded
 from airflow_delayjobs.rows.clocks import is_time
+from airflow_delayjobs.rows.days import parse_days
 from airflow_delayjobs.rows.frequency import TICKS, WEEKDAYS, with_frequency, with_ticks
-from airflow_delayjobs.rows.heading_words import EXTRA, FREQUENCY, INACTIVE
 from airflow_delayjobs.rows.headings import (
+    EXTRA,
     FOR_OPERATORS,
     REQUIRED,
-    Column,
+    Heading,
     check_columns,
-    likeness_to_header,
     read_headings,
+    score_header,
 )
 from airflow_delayjobs.rows.reports import (
     STATES,
@@ -41,11 +42,25 @@ from airflow_delayjobs.rows.reports import (
     is_code_of,
 )
 from airflow_delayjobs.rows.scheduling import calendar_of
-from airflow_delayjobs.rows.unknown_headings import is_days
+from airflow_delayjobs.rows.zones import apply_cron_zone, zone_in_heading
 from airflow_delayjobs.schedules.values import MONTHS
 
+
+def _is_days(text: str) -> bool:
+    """Tell days from other words. FR, SA and "All" are more often a country or a region."""
+    word = text.lower()
+    if len(word) <= 2:
+        return word in ("w", "f", "t", "th", "tu", "we")
+    if len(word) >= 80 or word in ("all", "first", "second", "third", "fourth", "fifth"):
+        return False
+    try:
+        return bool(parse_days(word))
+    except ValueError:
+        return False
+
+
 _LIST_ITEM: dict[str, Callable[[str], object]] = {
-    "days": lambda text: is_days(text.lower()) or text.lower() in ("w", "f", "t", "th", "tu", "we"),
+    "days": _is_days,
     "at": is_time,
     "by": is_time,
     "source": re.compile(r"[^\W\d]\w*").fullmatch,
@@ -64,6 +79,7 @@ class CatalogFile:
 
     :param columns: For a heading that is not ours, the column that it stands for, or "extra".
     :param calendars: The names that ``days`` may hold.
+    :param has_own_run: The catalog's ``run`` makes the reports.
     """
 
     def __init__(
@@ -72,6 +88,7 @@ class CatalogFile:
         encoding: str | None = None,
         columns: Mapping[str, str] | None = None,
         calendars: Collection[str] = (),
+        has_own_run: bool = False,
     ) -> None:
         given = {} if columns is None else columns
         check_columns(given)
@@ -83,10 +100,12 @@ class CatalogFile:
             rows = next((sheet for sheet in sheets if _is_list(sheet, given)), rows)
         header = _header(rows, given)
         body = [row for row in rows if row.line > header.line and row.cells != header.cells]
+        texts = _pad_headings(header, body)
+        # A line with too many cells is a bad row, and says nothing about the columns that it slipped into.
+        aligned = (row for row in body if len(row.cells) <= len(texts))
+        self._filled = {index for row in aligned for index, cell in enumerate(row.cells) if cell != ""}
         try:
-            layout = read_headings(
-                _texts(header), lambda index: [cell_text(row.cell(index)).lower() for row in body], given
-            )
+            layout = read_headings(texts, self._filled, given, has_own_run)
         except ValueError as error:
             raise ValueError(f"{path}, {header.place}: {error}") from None
         if not body:
@@ -94,10 +113,10 @@ class CatalogFile:
         check_size(len(body))
         self._name, self._header, self._body, self._layout = path.name, header, body, layout
         self._calendars = calendars
-        self._code_column = [column.means for column in layout].index("code")
+        self._code_column = [heading.column for heading in layout].index("code")
         numbers = any(type(cell) is int for row in body for cell in row.cells)
         self._widths = zero_padded(path, header.sheet) if numbers and zipfile.is_zipfile(path) else {}
-        timed = [index for index, column in enumerate(layout) if column.means in ("at", "by")]
+        timed = [index for index, heading in enumerate(layout) if heading.column in ("at", "by")]
         self._numbers = Numbers.of(row.cell(index) for row in body for index in timed)
         self._badly_quoted: dict[int, Report | str] = {}
         if faults := {line: fault for line, fault in faults.items() if line > header.line}:
@@ -109,15 +128,12 @@ class CatalogFile:
     @property
     def passed_over(self) -> list[str]:
         """The headings of the columns that only reach ``report.extra``."""
-        return [column.heading for column in self._layout if column.means == EXTRA and column.in_extra]
+        return [heading.text for heading in self._layout if heading.column == EXTRA and heading.text]
 
-    def filled(self, columns: Collection[str]) -> dict[str, str]:
-        """By heading, those of these columns of ours that have a filled cell."""
-        return {
-            column.heading: column.means
-            for index, column in enumerate(self._layout)
-            if column.means in columns and any(row.cell(index) != "" for row in self._body)
-        }
+    def find_filled(self, columns: Collection[str]) -> list[str]:
+        """Find the headings of those of these columns that have a filled cell."""
+        filled = (self._layout[index] for index in sorted(self._filled))
+        return [heading.text for heading in filled if heading.column in columns]
 
     def rows(self, task_id: str = "") -> list[tuple[str, Report | str]]:
         """Each row's place, and its report or what is wrong with it.
@@ -152,12 +168,23 @@ def _long_cells() -> Iterator[None]:
 
 
 def _header(rows: Sequence[Row], columns: Mapping[str, str]) -> Row:
-    return max(rows[:50], key=lambda row: likeness_to_header(_texts(row), columns), default=Row(1, []))
+    return max(rows[:50], key=lambda row: score_header(_texts(row), columns), default=Row(1, []))
+
+
+def _pad_headings(header: Row, body: Sequence[Row]) -> list[str]:
+    """List the header's texts, with "" for each column at the end that has no heading."""
+    if header.sheet:
+        width = max(len(row.cells) for row in (header, *body))
+    else:
+        separator = max("\t;|,", key=header.typed.count)
+        ending = header.typed[len(header.typed.rstrip(f'{separator} "\n')) :]
+        width = len(header.cells) + ending.count(separator)
+    return [str(header.cell(index)) for index in range(width)]
 
 
 def _is_list(sheet: Sequence[Row], columns: Mapping[str, str]) -> bool:
     """A list with a faulty header is one too, or an old copy on the next sheet would run in its place."""
-    _, suggested = likeness_to_header(_texts(_header(sheet, columns)), columns)
+    _, suggested = score_header(_texts(_header(sheet, columns)), columns)
     return suggested >= 3 and not _GUIDE.fullmatch(sheet[0].sheet.strip())
 
 
@@ -171,44 +198,48 @@ def _texts(row: Row) -> list[str]:
 
 def _report(
     row: Row,
-    layout: Sequence[Column],
+    layout: Sequence[Heading],
     widths: Mapping[tuple[int, int], int],
     numbers: Numbers,
     calendars: Collection[str],
 ) -> Report | str:
-    if len(row.cells) > len(layout) and not row.sheet:
+    if len(row.cells) > len(layout):
         fault = (
             f"it has {len(row.cells)} cells and the header {len(layout)}. Put quotes around a cell's list."
         )
         return Unreadable.of(fault, _code_among(_texts(row), layout))
     known: dict[str, Any] = dict.fromkeys(REQUIRED, "")
     extra, ticks, frequencies, times = {}, {}, {}, {}
-    for index, (heading, means, in_extra, zone) in enumerate(layout):
+    cron_heading = ""
+    for index, (heading, means, extra_keys) in enumerate(layout):
         text = _text_under(row, index, widths)
-        if in_extra:
-            extra[heading] = text
+        extra.update(dict.fromkeys(extra_keys, text))
         if means in WEEKDAYS:
             ticks[means] = text
-        elif means in FOR_OPERATORS:
-            extra[means] = text
-        elif not text or means == EXTRA:
+        elif not text or means in (EXTRA, *FOR_OPERATORS):
             continue
-        elif means == FREQUENCY:
+        elif means == "frequency":
             frequencies[heading] = text
-        elif means in ("active", INACTIVE):
+        elif means in ("active", "inactive"):
             if SWITCH.get(str(known.get("active", "")).lower()):  # Any one column switches a row off.
-                known["active"] = _opposite(text) if means == INACTIVE else text
+                known["active"] = _opposite(text) if means == "inactive" else text
         elif means == "recipients" and means in known:
             known[means] += f"; {text}"
         elif means in ("at", "by"):
             padded = widths.get((row.line, index), 0) > 2
-            times[means] = (text if padded else row.cell(index), zone)
+            times[means] = (text if padded else row.cell(index), heading)
+        elif means == "cron":
+            known[means], cron_heading = text, heading
         else:
             known[means] = text
     is_off = SWITCH.get(str(known.get("active", "")).lower()) is False
-    for means, (cell, zone) in times.items():
-        # An inactive row's cells are not checked.
-        known[means] = cell_text(cell) if is_off else f"{time_text(cell, numbers)} {zone}".strip()
+    for means, (cell, heading) in times.items():
+        if is_off:  # An inactive row's cells are not checked.
+            known[means] = cell_text(cell)
+        else:
+            known[means] = f"{time_text(cell, numbers)} {zone_in_heading(heading)}".strip()
+    if cron_heading and not is_off and (zone := zone_in_heading(cron_heading)):
+        known["timezone"] = apply_cron_zone(zone, known.get("timezone", ""))
     report = Report(**known, extra=extra)
     if (ticks or frequencies) and is_active(report):
         report = with_ticks(report, ticks) if ticks else report
@@ -218,29 +249,29 @@ def _report(
     return report
 
 
-def _split_list(row: Row, header: Row, layout: Sequence[Column]) -> str:
+def _split_list(row: Row, header: Row, layout: Sequence[Heading]) -> str:
     """The fault of a line whose unquoted ``Mon, Thu`` has put Thu into the next column, or ""."""
     if row.sheet:
         return ""
     cells, separator = _texts(row), max("\t;|,", key=header.typed.count)
     # Where no space follows the file's own separators, one that has a space is a list's.
     tight = all(line.count(separator) > 2 * line.count(f"{separator} ") for line in (header.typed, row.typed))
-    for column, after, cell, rest in zip(layout, layout[1:], cells, cells[1:], strict=False):
-        if not (cell and rest and column.means in _LIST_ITEM):
+    for heading, after, cell, rest in zip(layout, layout[1:], cells, cells[1:], strict=False):
+        if not (cell and rest and heading.column in _LIST_ITEM):
             continue
         spaced = tight and f"{cell}{separator} {rest}" in row.typed
         misplaced = (
-            after.means in (EXTRA, "delivery", "dag_id", "task_id")
+            after.column in (EXTRA, "delivery", "dag_id", "task_id")
             and (
-                column.means in ("days", "months")
-                or (column.means in ("at", "by", "recipients") and _NOTES.fullmatch(after.heading))
+                heading.column in ("days", "months")
+                or (heading.column in ("at", "by", "recipients") and _NOTES.fullmatch(after.text))
             )
             and separator == ","
             and re.search(f"{re.escape(cell)} *, *{re.escape(rest)}", row.typed)
         )
-        if (spaced or misplaced) and _LIST_ITEM[column.means](rest):
+        if (spaced or misplaced) and _LIST_ITEM[heading.column](rest):
             return (
-                f"{rest!r} is under {after.heading!r}, but seems to belong to {column.heading!r}. "
+                f"{rest!r} is under {after.text!r}, but seems to belong to {heading.text!r}. "
                 f'Put quotes around the list, "{cell}, {rest}", or around "{rest}" if it is in its place.'
             )
     return ""
@@ -258,9 +289,9 @@ def _cells_before_fault(line: str, header: str) -> list[str]:
     return [cell.strip() for cell in next(csv.reader([line[:10_000]], delimiter=separator), [])[:-1]]
 
 
-def _code_among(cells: Sequence[str], layout: Sequence[Column]) -> str:
+def _code_among(cells: Sequence[str], layout: Sequence[Heading]) -> str:
     """The code of a line whose cells may have slipped: it comes first, or before a time that is in place."""
-    meanings = [column.means for column in layout]
+    meanings = [heading.column for heading in layout]
     code, at = meanings.index("code"), meanings.index("at")
     in_place = code == 0 or (code < at < len(cells) and is_time(cells[at]))
     return cells[code] if cells and in_place else ""

@@ -1,135 +1,182 @@
-"""Which of our columns each heading of a list stands for."""
+"""Match a list's headings to columns, and refuse a filled column that is not understood.
+
+An ignored column can send a report to the wrong people, on the wrong day or without its input. So a filled
+column must be one of ours, be mapped in ``columns=``, or be plainly descriptive.
+"""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from airflow_delayjobs.rows.columns import COLUMNS
 from airflow_delayjobs.rows.fields import MAIL_FIELDS
 from airflow_delayjobs.rows.frequency import WEEKDAYS, weekdays_of
-from airflow_delayjobs.rows.heading_words import EXTRA, FREQUENCY, INACTIVE, MEANS, key_of, phrase_of
-from airflow_delayjobs.rows.unknown_headings import (
-    MAY_REPEAT,
-    doubt_about,
-    field_of,
-    refusal,
-    tells_frequency,
+from airflow_delayjobs.rows.suggestions import (
+    UNDECIDED,
+    explain_unknown_headings,
+    find_named_column,
+    split_words,
 )
-from airflow_delayjobs.rows.zones import zone_in_heading
 
+EXTRA = "extra"
+"""In ``columns=``, a column that the catalog only copies to ``report.extra``."""
 REQUIRED = ("code", "name", "source", "at")
-_NOT_IN_EXTRA = (*REQUIRED, "days", "on_holiday", "delivery", "recipients", "active")
-_TELLING = (*_NOT_IN_EXTRA, "monthdays", "business_days", "timezone", "language", "by", "dag_id", "task_id")
-"""The columns by which a sheet is known as a list. A sheet of holidays has a ``start`` and an ``end`` too."""
-COLUMNS = (*_TELLING, "start", "end", "months", "cron", "needs", *MAIL_FIELDS)
 FOR_OPERATORS = ("query", "format")
-"""What ``mail_query`` looks for in ``report.extra``. A column mapped to one is there by that name too."""
-_STANDS_FOR = {"dag_id": "source", "needs": "source", "cron": "at"}
+"""The columns that are no field of ``Report``: ``mail_query`` reads them from ``report.extra``."""
+DESCRIPTIVE = (
+    "note",
+    "remark",
+    "comment",
+    "description",
+    "owner",
+    "department",
+    "team",
+    "category",
+    "cost centre",
+    "cost center",
+    "business unit",
+)
+"""The headings that need no mapping. Each counts only as a whole heading, in the singular or the plural."""
+
+_NOT_IN_EXTRA = (*REQUIRED, "days", "on_holiday", "delivery", "recipients", "active")
+"""Stored row digests cover ``report.extra``, so this must not change."""
+_COMMON_ELSEWHERE = ("start", "end", "months", "format")
+"""These do not mark a sheet as a report list: a sheet of holidays has them too."""
+_REPEATABLE = ("recipients", "active", "inactive", "frequency")
+_REPLACES = {"dag_id": "source", "needs": "source", "cron": "at"}
 """A list with one of these columns can do without a required one."""
+_SPELLINGS = {"sources": "source", "recipient": "recipients", "onholiday": "on_holiday", "weekdays": "days"}
 _DAY_HEADING = re.compile(r"[mtwrfs]|(?:mo|tu|we|th|fr|sa|su)(?:[a-z]{0,2}\.?|[a-z]+day)")
-_RUN_TOGETHER = {column.replace("_", ""): column for column in COLUMNS}
+_RUN_TOGETHER = {name.replace("_", ""): name for name in COLUMNS}
 
 
-class Column(NamedTuple):
-    heading: str
-    means: str
-    """One of ``COLUMNS``, ``FOR_OPERATORS``, ``WEEKDAYS``, ``FREQUENCY``, ``INACTIVE`` or ``EXTRA``."""
-    in_extra: bool
-    """Whether ``report.extra`` holds its cells."""
-    zone: str
-    """The time zone that the heading of ``at`` or ``by`` names, or ""."""
+class Heading(NamedTuple):
+    """One column of a file.
+
+    :param column: A key of ``COLUMNS``, one of ``WEEKDAYS``, or ``EXTRA``.
+    :param extra_keys: The keys under which ``report.extra`` holds its cells.
+    """
+
+    text: str
+    column: str
+    extra_keys: tuple[str, ...]
+
+
+def normalize_heading(heading: str) -> str:
+    key = re.sub(r"[\s_-]+", "_", heading.strip().lower())
+    return _SPELLINGS.get(key, key)
 
 
 def check_columns(columns: Mapping[str, str]) -> None:
-    allowed = (*COLUMNS, *FOR_OPERATORS, *WEEKDAYS, FREQUENCY, INACTIVE, EXTRA)
+    allowed = (*COLUMNS, *WEEKDAYS, EXTRA)
     if not isinstance(columns, Mapping) or not all(isinstance(heading, str) for heading in columns):
         raise ValueError('columns must map headings to what they hold, such as {"Run days": "days"}.')
-    for heading, means in columns.items():
-        if means not in allowed:
-            raise ValueError(f"columns maps {heading!r} to {means!r}. Use one of {', '.join(allowed)}.")
+    for heading, name in columns.items():
+        if name not in (*allowed, UNDECIDED):
+            raise ValueError(f"columns maps {heading!r} to {name!r}. Use one of {', '.join(allowed)}.")
 
 
-def likeness_to_header(headings: Sequence[str], columns: Mapping[str, str]) -> tuple[int, int]:
-    """How many required columns a row names, and how many of our columns it names or suggests."""
-    given = {key_of(heading): means for heading, means in columns.items()}
-    named = {given.get(key, key) for key in map(key_of, headings)}
-    suggested = {MEANS.get(phrase_of(heading), "") for heading in headings}
-    return len(named.intersection(REQUIRED)), len((named | suggested) & {*_TELLING, "cron", "needs"})
+def normalize_mapping(columns: Mapping[str, str]) -> dict[str, str]:
+    """Key ``columns=`` by normalized heading, and drop the placeholders that were pasted from an error."""
+    return {normalize_heading(heading): name for heading, name in columns.items() if name != UNDECIDED}
+
+
+def score_header(cells: Sequence[str], columns: Mapping[str, str]) -> tuple[int, int]:
+    """Count the required columns that a row names, and all our columns that it names or suggests."""
+    mapped = normalize_mapping(columns)
+    named = {mapped.get(key, key) for key in map(normalize_heading, cells)}
+    suggested = named.union(map(find_named_column, cells)).intersection(COLUMNS)
+    return len(named.intersection(REQUIRED)), len(suggested.difference(_COMMON_ELSEWHERE))
 
 
 def read_headings(
-    headings: Sequence[str], cells_under: Callable[[int], Collection[str]], columns: Mapping[str, str]
-) -> list[Column]:
-    """What each column holds, or a ValueError with a line for each heading that is in doubt.
+    texts: Sequence[str], filled: Collection[int], columns: Mapping[str, str], has_own_run: bool
+) -> list[Heading]:
+    """Decide what each column holds. Raise a ValueError that names every heading at fault.
 
-    :param cells_under: Gives the cells of the column with an index, in lower case.
+    :param filled: The indexes of the columns that have a filled cell.
+    :param has_own_run: The catalog's ``run`` makes the reports, so nothing of ours acts on ``MAIL_FIELDS``.
     """
-    keys = [key_of(heading) for heading in headings]
-    given = {key_of(heading): means for heading, means in columns.items()}
-    meanings = _meanings(keys, given)
-    unknown = [
-        bool(key) and means == EXTRA and key not in given for key, means in zip(keys, meanings, strict=True)
-    ]
-    for index, day in _ticked_days(keys, unknown).items():
-        meanings[index] = day
-    if {"days", "monthdays", "business_days", "cron", *WEEKDAYS}.intersection(meanings):
-        for index, heading in enumerate(headings):
-            if unknown[index] and meanings[index] == EXTRA and tells_frequency(heading, cells_under(index)):
-                meanings[index] = FREQUENCY
-    held = [field_of(means) for means in meanings if means != EXTRA]
-    others = [
-        means if means in FOR_OPERATORS else key
-        for key, means in zip(keys, meanings, strict=True)
-        if key and means not in WEEKDAYS
-    ]
-    single = [means for means in held if means not in MAY_REPEAT]
-    if twice := [name for names in (single, others) for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"two columns are called {twice[0]!r}. Rename one.")
-    for heading, means in columns.items():
-        if means != EXTRA and key_of(heading) not in keys:
+    keys = [normalize_heading(text) for text in texts]
+    mapped = normalize_mapping(columns)
+    names = _match_columns(keys, mapped)
+    _check_duplicates(keys, names)
+    for heading in columns:
+        key = normalize_heading(heading)
+        if mapped.get(key, EXTRA) != EXTRA and key not in keys:
             raise ValueError(f"columns= names the heading {heading!r}, which is not there. Correct either.")
 
-    lacking = set(COLUMNS).difference(held)
-    doubts = {
-        heading: doubt
-        for index, (heading, key, means) in enumerate(zip(headings, keys, meanings, strict=True))
-        if key and means == EXTRA and key not in given and key not in COLUMNS
-        if (doubt := doubt_about(heading, cells_under(index), lacking))
-    }
-    optional = {_STANDS_FOR[means] for means in held if means in _STANDS_FOR}
-    missing = [column for column in REQUIRED if column in lacking - optional]
-    if missing or doubts:
-        raise ValueError(refusal(missing, doubts, columns))
+    problems = []
+    present = {*names, *(_REPLACES[name] for name in names if name in _REPLACES)}
+    if missing := [name for name in REQUIRED if name not in present]:
+        problems.append(f"the list has no column {', '.join(map(repr, missing))}.")
+    unknown = []
+    for index in sorted(filled):
+        text, name = texts[index], names[index]
+        if keys[index] in mapped:
+            continue
+        if not text:
+            problems.append(f"column {index + 1} has cells and no heading. Give it one, or delete it.")
+        elif name == EXTRA and not _is_descriptive(text):
+            unknown.append(text)
+        elif name == "task_id" and "dag_id" not in names:
+            problems.append(
+                f"{text!r} needs a column 'dag_id'. If it is not an Airflow task, map it to 'extra'."
+            )
+        elif name in MAIL_FIELDS and has_own_run:
+            problems.append(
+                f"{text!r} has no effect with run=. Use operator=mail_query(...), or, if your run "
+                f"function acts on report.{name}, map it to {name!r} in columns=."
+            )
+    if unknown:
+        available = {name for name in COLUMNS if name not in names or name in _REPEATABLE}
+        available.difference_update(MAIL_FIELDS if has_own_run else ())
+        problems += explain_unknown_headings(unknown, columns, available)
+    if problems:
+        raise ValueError("\n".join(problems))
     return [
-        Column(
-            heading,
-            means,
-            in_extra=bool(key) and (means == EXTRA or key not in _NOT_IN_EXTRA),
-            zone=zone_in_heading(heading) if means in ("at", "by") else "",
-        )
-        for heading, key, means in zip(headings, keys, meanings, strict=True)
+        Heading(text, name, _list_extra_keys(text, name, is_mapped=key in mapped))
+        for text, key, name in zip(texts, keys, names, strict=True)
     ]
 
 
-def _ticked_days(keys: Sequence[str], unknown: Sequence[bool]) -> dict[int, str]:
-    """By index, the weekdays of three or more headings side by side. A lone "Sat" may mean "Saturday too"."""
-    found: dict[int, str] = {}
-    for are_days, group in groupby(
-        range(len(keys)), lambda i: unknown[i] and bool(_DAY_HEADING.fullmatch(keys[i]))
-    ):
-        if are_days and len(indexes := list(group)) >= 3:
-            found.update(zip(indexes, weekdays_of([keys[index] for index in indexes]), strict=False))
-    return found
+def _is_descriptive(heading: str) -> bool:
+    singular = re.sub(r"ies$", "y", " ".join(split_words(heading))).removesuffix("s")
+    return singular in DESCRIPTIVE or heading.lower().endswith(("(note)", "(notes)"))
 
 
-def _meanings(keys: Sequence[str], given: Mapping[str, str]) -> list[str]:
-    meanings = [given.get(key, key if key in COLUMNS else EXTRA) for key in keys]
+def _match_columns(keys: Sequence[str], mapped: Mapping[str, str]) -> list[str]:
+    """Name the column for each normalized heading, with ``EXTRA`` for those that are not ours."""
+    names = [mapped.get(key, key if key in COLUMNS else EXTRA) for key in keys]
     for index, key in enumerate(keys):
-        column = _RUN_TOGETHER.get(re.sub(r"[_()?*:]", "", key))  # "Time zone", "Day(s)", "Active?"
-        if column and key not in given and column not in map(field_of, meanings):
-            meanings[index] = column
-    # Without a DAG, "Task ID" is some other system's.
-    return [EXTRA if means == "task_id" and "dag_id" not in meanings else means for means in meanings]
+        name = _RUN_TOGETHER.get(re.sub(r"[_()?*:]", "", key))  # "Time zone", "Day(s)", "Active?"
+        if name and key not in mapped and name not in names:
+            names[index] = name
+    # Weekdays count only where three or more stand side by side: a lone "Sat" may mean "Saturday too".
+    is_day = [key not in mapped and bool(_DAY_HEADING.fullmatch(key)) for key in keys]
+    for are_days, group in groupby(range(len(keys)), is_day.__getitem__):
+        if are_days and len(indexes := list(group)) >= 3:
+            for index, day in zip(indexes, weekdays_of([keys[index] for index in indexes]), strict=False):
+                names[index] = day
+    return names
+
+
+def _check_duplicates(keys: Sequence[str], names: Sequence[str]) -> None:
+    single = [name for name in names if name not in (EXTRA, *_REPEATABLE)]
+    headings = [key for key, name in zip(keys, names, strict=True) if key and name not in WEEKDAYS]
+    for group in (single, headings):
+        if twice := [name for name, count in Counter(group).items() if count > 1]:
+            raise ValueError(f"two columns are called {twice[0]!r}. Rename one.")
+
+
+def _list_extra_keys(text: str, name: str, is_mapped: bool) -> tuple[str, ...]:
+    is_kept = text and (name == EXTRA or normalize_heading(text) not in _NOT_IN_EXTRA)
+    keys = (text,) if is_kept else ()
+    # mail_query finds "Query" by itself, but not "SQL file" or "Query:".
+    if name in FOR_OPERATORS and (is_mapped or text.casefold() != name):
+        return (*keys, name)
+    return keys

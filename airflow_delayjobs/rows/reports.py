@@ -7,16 +7,16 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
+from typing import Any
 
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.common.walltime import DayClock, clock_text
-from airflow_delayjobs.notices.language import parse_language
 from airflow_delayjobs.rows.clocks import parse_by
+from airflow_delayjobs.rows.columns import parse_cell, parse_cells
 from airflow_delayjobs.rows.dates import legible_date
-from airflow_delayjobs.rows.fields import MAIL_FIELDS, if_not_ours, is_given, items_of
 from airflow_delayjobs.rows.fields import Report as Report
+from airflow_delayjobs.rows.fields import if_not_ours, is_given, items_of
 from airflow_delayjobs.rows.needs import codes_in, cycles
-from airflow_delayjobs.rows.parameters import parse_parameters
 from airflow_delayjobs.rows.readers import legible_readers, parse_readers
 from airflow_delayjobs.rows.scheduling import Defaults, times_of, timing_of
 from airflow_delayjobs.rows.timing import Timing
@@ -39,9 +39,6 @@ SWITCH = {
     **dict.fromkeys(("0", "n", "no", "f", "false", "off"), False),
     **STATES,
 }
-
-_NO_ID = re.compile(r"[-–—_.]*|none|null|nil|nan|n[/.]?a\.?|no?|false|0|aucun|keine?|ninguno", re.IGNORECASE)
-_NOT_AN_ID_YET = re.compile(r"tb[acd]|to-?do|pending|unknown|new|x+|y|yes|true", re.IGNORECASE)
 
 _TASK_ID = re.compile(r"(?!.*\.\.)[\w.-]{1,200}")
 _CODE = re.compile(r"(?=.*[^\W_])[^\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,200}")
@@ -108,6 +105,8 @@ class GoodRow:
     parts: dict[str, list[Person]] = field(default_factory=dict)
     """With ``burst``, the mail readers of each value. Those of "*" get all rows."""
     parameters: dict[str, int | float | str] = field(default_factory=dict)
+    values: dict[str, Any] = field(default_factory=dict)
+    """By name, the value of each column that has a parser in ``COLUMNS``, or "" for an empty cell."""
 
     @property
     def own_task_id(self) -> str:
@@ -201,13 +200,14 @@ def _good_row(
     known: Collection[str] | None,
 ) -> GoodRow:
     _check_names(report)
-    _check_mail_fields(report)
-    dag_id, task_id = _watched(report)
+    values = parse_cells(report)
+    dag_id, task_id, burst = values["dag_id"], values["task_id"], values["burst"]
+    if task_id and not dag_id:
+        raise ValueError(f"task_id={task_id!r} needs the dag_id of the DAG that has this task.")
     needs = _needs(report, known)
     has_source = is_given(report.source) or not (dag_id or needs)
     sources = _sources(report.source, spelling) if has_source else ()
     timing = timing_of(report, defaults)
-    burst = (report.burst or "").strip()
     people, parts = parse_readers(report.recipients, burst, channels)
     return GoodRow(
         place,
@@ -215,14 +215,15 @@ def _good_row(
         timing,
         sources,
         people,
-        _language(report.language),
+        values["language"],
         parse_by(report.by, times_of(report)) if is_given(report.by) else (),
         dag_id,
         task_id,
         needs,
         burst,
         parts,
-        parse_parameters(report.parameters or ""),
+        values["parameters"] or {},
+        values,
     )
 
 
@@ -238,7 +239,7 @@ def _as_far_as_readable(
     except ValueError:
         return None
     try:
-        language = _language(report.language)
+        language = parse_cell(report, "language")
     except ValueError:
         language = ""
     return GoodRow(place, report, timing, (), legible_readers(report.recipients, channels), language)
@@ -256,12 +257,6 @@ def _needs(report: Report, known: Collection[str] | None) -> tuple[str, ...]:
                 f"several. {if_not_ours('needs')}"
             )
     return tuple(sorted(codes))
-
-
-def _check_mail_fields(report: Report) -> None:
-    for column in MAIL_FIELDS:
-        if not isinstance(value := getattr(report, column), str | None):
-            raise ValueError(f"{column}={value!r} must be a text.")
 
 
 def is_active(report: Report) -> bool:
@@ -283,22 +278,6 @@ def _check_names(report: Report) -> None:
         raise ValueError(f"the report {report.code!r} has no name.")
 
 
-def _watched(report: Report) -> tuple[str, str]:
-    typed = (str(value or "").strip() for value in (report.dag_id, report.task_id))
-    dag_id, task_id = ("" if _NO_ID.fullmatch(value) else value for value in typed)
-    for column, value in (("dag_id", dag_id), ("task_id", task_id)):
-        if _NOT_AN_ID_YET.fullmatch(value):
-            raise ValueError(
-                f"{column}={value!r} stands in for an id. Write the id of what makes this report. "
-                "If the catalog is to run it, leave dag_id and task_id empty."
-            )
-        if not re.fullmatch(r"[\w.-]{0,250}", value):
-            raise ValueError(f"{column}={value!r} is not one Airflow id: letters, digits, '-', '_' and '.'.")
-    if task_id and not dag_id:
-        raise ValueError(f"task_id={task_id!r} needs the dag_id of the DAG that has this task.")
-    return dag_id, task_id
-
-
 def _sources(value: object, spelling: Mapping[str, str]) -> tuple[str, ...]:
     sources: set[str] = set()
     for name in items_of(value, r"[,;+|&\n]", whole=spelling) or [""]:
@@ -307,16 +286,6 @@ def _sources(value: object, spelling: Mapping[str, str]) -> tuple[str, ...]:
             raise ValueError(f"source={name!r} is not one of {', '.join(sorted(spelling.values()))}.")
         sources.update(spelling[word.casefold()] for word in words)
     return tuple(sorted(sources))
-
-
-def _language(value: str | None) -> str:
-    if not is_given(value):
-        return ""
-    try:
-        return parse_language(value)
-    except ValueError as error:
-        mend = 'If the column is not about notices, give report_dags columns={"language": "extra"}.'
-        raise ValueError(f"{error} {mend}") from None
 
 
 def _check_deadlines(entry: GoodRow, deadlines: Mapping[str, DayClock]) -> None:

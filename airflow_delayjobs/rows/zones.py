@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 from datetime import datetime
+from functools import lru_cache
 from itertools import pairwise
 
 from airflow_delayjobs.common.walltime import parse_zone
@@ -22,19 +23,72 @@ _ZONE_FOR = {
     "MST": "'America/Denver' or 'America/Phoenix'",
     "GMT": "'Europe/London' or 'UTC'",
 }
+_TIME_WORDS = re.compile(
+    r"times?|at|by|of|the|to|in|or|day|daily|local|zone|standard|daylight|report|job|task|run|start|due|send"
+    r"|sent|mail|email|delivery|deliver|schedule|scheduled|execution|trigger|refresh|ready|promised|expected"
+    r"|target|latest|deadline|cutoff|cut|off|sla|eta|cron|expression|required|optional|format|clock"
+    r"|h|hh|hrs?|hours?|m|mm|ss|hhmm|hhmmss|am|pm|e|g|eg",
+    re.IGNORECASE,
+)
+"""The words of a time column's heading that are known to name no zone."""
 
 
+@lru_cache(maxsize=64)
 def zone_in_heading(heading: str) -> str:
-    """The zone in "Time (UTC)", "run_time_utc", "TimeET" or "London time", or ""."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).removeprefix("Est")  # "Est. time" is an estimate.
+    """Find the zone in "Time (UTC)", "run_time_utc", "TimeET" or "London time". Return "" if it has none.
+
+    Raise a ValueError if the heading may name a zone that is not known, as "Time (BRT)" does.
+    """
+    # "Est. time" is an estimate.
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|^Est(?:imated)?\b", " ", heading)
     if found := ZONE.search(spaced):
-        return found[0]
-    words = re.findall(r"[A-Z][a-z]+", spaced.title())
+        zone, rest = found[0], spaced.replace(found[0], " ", 1)
+    else:
+        zone, rest = _split_off_city(spaced)
+    if unknown := _find_possible_zone(rest):
+        raise ValueError(
+            f"{unknown!r} in the heading {heading!r} may be a time zone, and is not a known one. Take it out "
+            "of the heading, and write any zone's IANA name, like 'Asia/Dubai', in a column 'timezone'."
+        )
+    return zone
+
+
+def _split_off_city(heading: str) -> tuple[str, str]:
+    """Return the zone of a city in the heading, or "", and the rest of the heading."""
+    words = re.findall(r"[A-Z][a-z]+", heading.title())
     for city in (*words, *map("_".join, pairwise(words))):
         for area in _AREAS:
             with suppress(ValueError):
-                return parse_zone(f"{area}/{city}").key
-    return ""
+                zone = parse_zone(f"{area}/{city}").key
+                return zone, re.sub(city.replace("_", r"[\W_]*"), " ", heading, flags=re.IGNORECASE)
+    return "", heading
+
+
+def _find_possible_zone(heading: str) -> str:
+    """Find an offset, or an unknown word beside "time". Return "" if there is neither.
+
+    In a heading without "time", such as "Heure d'envoi", only brackets and abbreviations are checked.
+    """
+    if offset := re.search(r"(?<!\w)[+−-]\d[\d:]*", heading):
+        return offset[0]
+    words = re.findall(r"[^\W\d_]+", heading)
+    if "time" not in map(str.lower, words):
+        bracketed = " ".join(re.findall(r"[(\[].*", heading, re.DOTALL))
+        abbreviations = [word for word in words[1:] if word.isupper() and 2 <= len(word) <= 4]
+        words = re.findall(r"[^\W\d_]+", bracketed) + ([] if heading.isupper() else abbreviations)
+    return next((word for word in words if not _TIME_WORDS.fullmatch(word)), "")
+
+
+def apply_cron_zone(zone: str, typed: str) -> str:
+    """Return the ``timezone`` of a row whose cron column has ``zone`` in its heading.
+
+    :param typed: In the column ``timezone``.
+    """
+    if not typed and "/" not in zone and zone.upper() != "UTC":
+        raise ValueError(
+            f"its cron is given in {zone!r}. Write that zone's IANA name in a column 'timezone'."
+        )
+    return zone_of_row(typed, [zone], [], None)
 
 
 def zone_of_row(typed: str, after_at: list[str], after_by: list[str], catalogs: str | None) -> str:

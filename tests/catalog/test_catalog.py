@@ -152,7 +152,11 @@ def test_bad_rows_are_listed_and_stop_no_other(build):
         (None, "", "cannot be read"),
         ("", "", "has no column 'code'"),
         ("code,name,source,time\n1,A,sales,09:00", "", "has no column 'at'"),
-        ("code,name,source,at,day\n1,A,sales,09:00,mon", "", "is 'day' meant as 'days'"),
+        (
+            "code,name,source,at,day\n1,A,sales,09:00,mon",
+            "",
+            "'day' is not a known column. Did you mean 'days'",
+        ),
         ("code,name,source,at", "", "lists no reports"),
         ("code,name,source,at,At\n1", "", "two columns are called 'at'"),
         ("code,name,source,at\n" + "1,A,sales,09:00\n" * 10_001, "", "the limit is 10,000"),
@@ -184,7 +188,7 @@ def saved(build, monkeypatch):
     [
         (None, "reports.csv cannot be read"),
         ("code,name,source,at", "reports.csv lists no reports"),
-        (CSV.replace("days", "Run days"), "is 'Run days' meant as 'days'"),
+        (CSV.replace("days", "Run days"), "'Run days' is not a known column. Did you mean 'days'"),
         ("code,name,source,at\n" + "1,A,sales,09:00\n" * 10_001, "the limit is 10,000"),
     ],
     ids=["missing", "cut short", "doubtful heading", "too long"],
@@ -276,6 +280,7 @@ def test_a_schedule_runs_under_dag_test_without_its_book(build, metadata_db, sql
     ],
 )
 def test_a_row_whose_task_cannot_be_made_stops_no_other(build, arguments):
+    arguments += ", 'columns': {'weight': 'extra'}"
     dags = build(
         "code,name,source,at,weight\n1,A,sales,09:00,5\n2,B,stock,09:00,\n3,C,sales,10:00,", arguments
     )

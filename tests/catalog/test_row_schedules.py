@@ -208,7 +208,7 @@ def test_what_decides_a_mail_is_in_the_rows_digest():
 
 @pytest.mark.parametrize("heading", ["Burst", "Save to", "parameters", "mail_subject", "MailText"])
 def test_a_mail_column_beside_an_own_run_is_refused_until_it_is_mapped(file, heading):
-    with pytest.raises(ValueError, match=f'columns={{"{heading}": "extra"}}'):
+    with pytest.raises(ValueError, match=f"'{heading}' has no effect with run="):
         read(file(f"at,{heading}", "9h,x"))
     [row] = read(file(f"at,{heading}", "9h,x"), columns={heading: "extra"}).good
     assert row.report == Report("a", "A", "sales", "9h", extra={heading: "x"})
@@ -216,7 +216,9 @@ def test_a_mail_column_beside_an_own_run_is_refused_until_it_is_mapped(file, hea
 
 
 def test_a_mail_column_stays_in_extra(file):
-    [row] = read(file("at,Params,Subject", "9h,top=1,Mine"), columns={"Params": "parameters"}).good
+    [row] = read(
+        file("at,Params,Subject", "9h,top=1,Mine"), columns={"Params": "parameters", "Subject": "extra"}
+    ).good
     assert (row.parameters, row.report.mail_subject) == ({"top": 1}, None)
     assert row.report.extra == {"Params": "top=1", "Subject": "Mine"}
 
@@ -240,7 +242,7 @@ def test_a_column_that_was_the_shops_own_keeps_its_meaning_until_it_is_mapped(
 
     arguments = ARGUMENTS | {"run": None, "operator": operator}
     *_, bad_rows = report_dags(path, **arguments)
-    assert bad_rows.tasks[0].doc.endswith(f'columns={{"{heading}": "extra"}}')
+    assert f"Release 0.2.0 ignored '{heading}'" in bad_rows.tasks[0].doc
     *_, last = report_dags(path, **arguments, columns={heading: "extra"})
     assert (last.dag_id, built) == ("shop_desk", [Report(**row)] * 2)
 
@@ -250,4 +252,4 @@ def test_each_heading_keeps_its_line_under_the_last_good_list(file, monkeypatch)
     *_, desk, bad_rows = report_dags(file("at,Enabled,Run days", "9h,Y,Mon"), **ARGUMENTS)
     for text in (bad_rows.tasks[0].doc, desk.tasks[0]._plan.unreadable):
         first, second, *_, last = text.splitlines()
-        assert "'Enabled'" in first and second.startswith("is 'Run days'") and last.startswith("columns=")
+        assert "'Enabled'" in first and second.startswith("'Run days'") and last.startswith("columns=")

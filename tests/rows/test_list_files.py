@@ -31,144 +31,12 @@ def mend_for(read, text, columns=None):
     return json.loads(str(refusal.value).rpartition("columns=")[2])
 
 
-@pytest.mark.parametrize(
-    ("heading", "cells", "means"),
-    [
-        *[(heading, ["Mon"], "days") for heading in ("Weekday", "Run days", "Frequency", "RunDays", "day")],
-        ("Timing", ["M-F", "Every Monday", "tbd"], "days"),
-        ("Fréquence", ["Hebdo"], "frequency"),
-        ("SLA", ["10:00"], "by"),
-        *[(heading, ["Y", "N"], "active") for heading in ("Enabled", "Active (Y/N)", "is_active")],
-        ("ScheduleEnabled", ["True", "False"], "active"),
-        ("Disabled", ["Y", ""], "inactive"),
-        ("is_deleted", ["0", "1"], "inactive"),
-        ("Status", ["Live", "Retired"], "active"),
-        *[(heading, ["a@example.com"], "recipients") for heading in ("Recipient emails", "Recipents")],
-        ("Day of month", ["1"], "monthdays"),
-        ("Working day", ["1"], "business_days"),
-        ("TZ", ["Europe/Paris"], "timezone"),
-        ("Holidays", ["next"], "on_holiday"),
-        ("Deadline", ["10:00"], "by"),
-        ("Start date", ["2027-01-04"], "start"),
-        ("EndDate", ["2027-01-04"], "end"),
-        ("DAG", ["sales"], "dag_id"),
-        ("Airflow job", ["sales"], "dag_id"),
-    ],
-)
-def test_a_doubtful_heading_is_refused_with_a_mend_that_works(read, heading, cells, means):
-    text = with_column(heading, *cells)
-    assert mend_for(read, text) == {heading: means}
-    report = read(text, {heading: means})[0][1]
-    if means == "frequency":
-        assert "Write its weekday in days" in report
-        return
-    assert report.extra == {heading: cells[0]}
-    if means != "inactive":
-        assert getattr(report, means) == cells[0]
-
-
-@pytest.mark.parametrize(
-    ("heading", "cells"),
-    [
-        ("Cost centre", ["007", "0900"]),
-        ("format", ["PDF", "XLSX"]),
-        ("query", ["sales.sql"]),
-        ("Owner", ["ann@example.com"]),
-        ("Requested by", ["ann@example.com"]),
-        ("Retention days", ["30", "7"]),
-        ("Country", ["FR", "SA", "All"]),
-        ("Priority", ["1", "1"]),
-        ("Task ID", ["T 17"]),
-        ("Description", ["Daily sales", "Monday's figures"]),
-        ("Subject", ["Sales"]),
-        ("Notes", [""]),
-        ("SLA", ["Gold", "4h"]),
-        ("Send", ["PDF"]),
-        ("Email subject", ["Sales"]),
-        ("Analyst", ["Jan", "May"]),
-        ("Last run", ["07:02"]),
-        ("Created", ["2026-01-05"]),
-        ("Size", ["M", "S"]),
-        *[(heading, ["Sales", "2"]) for heading in ("Department", "Notes", "Everyone", "Frequent flyer")],
-        *[(heading, ["4"]) for heading in ("Weeks of history", "Days overdue", "Schedule ID", "Start page")],
-        *[(heading, ["2026-12-31 08:00"]) for heading in ("created_at", "Period end", "LastRunTime")],
-        ("Active Directory group", ["BI"]),
-        ("Status", ["Draft"]),
-        ("Target", ["5000"]),
-        ("deleted_at", [""]),
-    ],
-)
-def test_harmless_columns_are_extra(read, heading, cells):
-    rows, bad = check_reports(read(with_column(heading, *cells)), ["sales"], None)
-    assert ([row.report.extra for row in rows], bad) == ([{heading: cell} for cell in cells], [])
-    assert {row.timing.id for row in rows} == {"0900_daily"}
-
-
-DOUBTFUL = [
-    *[(heading, ["8", "2"]) for heading in ("freq_type", "freq_interval", "WeeksInterval", "Every N weeks")],
-    *[(heading, ["2"]) for heading in ("Week of month", "Occurrence", "Which week", "MonthsOfYear")],
-    *[
-        (heading, ["", "2026-06-30"])
-        for heading in ("deleted_at", "active_end_date", "EndBoundary", "Expiry")
-    ],
-    ("frequency_unit", ["week"]),
-    ("Repeat: Every", ["1", "0"]),
-    ("End Date", ["No", "No"]),
-    ("Not active", ["yes"]),
-    ("Email enabled", ["yes", "no"]),
-    ("Enabled", ["Y", ""]),
-    ("Skip holidays", ["yes"]),
-    ("UTC offset", ["+05:30"]),
-    ("Zone", ["Pacific"]),
-    ("Archive", ["yes", "no"]),
-    ("Approver", ["a@example.com"]),
-    ("Office", ["Europe/Paris"]),
-]
-
-
-@pytest.mark.parametrize(("heading", "cells"), DOUBTFUL)
-@pytest.mark.parametrize("has_days", [False, True])
-def test_a_heading_in_doubt_is_refused_and_gets_no_mapping(read, heading, cells, has_days):
-    text = with_column(heading, *cells)
-    if has_days:
-        text = text.replace(",at,", ",at,days,").replace("09:00", "09:00,Mon")
-    with pytest.raises(ValueError, match=f"line 1: '{heading}'") as refusal:
-        read(text)
-    assert "columns=" not in str(refusal.value)
-    assert read(text, {heading: "extra"})[0][1].extra == {heading: cells[0]}
-
-
-@pytest.mark.parametrize("words", ["freq type", "every n weeks", "week of month", "deleted at", "valid to"])
-@pytest.mark.parametrize("between", ["", " ", "_", "-", "."])
-@pytest.mark.parametrize("case", [str.lower, str.upper, str.title])
-def test_words_count_however_they_are_joined(read, words, between, case):
-    heading = between.join(map(case, words.split()))
-    with pytest.raises(ValueError, match=f"line 1: '{heading}'"):
-        read(with_column(heading, "2"))
-
-
-def test_each_heading_has_a_line_and_only_the_certain_are_mapped(read):
-    doubts = {"Repeat: Every": "1", "ScheduleEnabled": "False", "Stop Date": "2026-06-30", "Time": "9h"}
-    text = f"code,name,source,Due time,{','.join(doubts)}\n1,A,sales,10h,{','.join(doubts.values())}"
-    with pytest.raises(ValueError, match="no column 'at'") as refusal:
-        read(text)
-    lines = str(refusal.value).splitlines()
-    for line, heading in zip(lines[1:], ["Due time", *doubts], strict=False):
-        assert repr(heading) in line and len(line) < 160
-    assert lines[-1] == 'columns={"ScheduleEnabled": "active"}'
-
-
-def test_a_column_that_the_list_has_is_not_looked_for(read):
-    [(_, report)] = read("code,name,source,at,days,active,Frequency,Archive\n1,A,sales,9h,mon,y,Weekly,no")
-    assert (report.days, report.extra) == ("mon", {"Frequency": "Weekly", "Archive": "no"})
-
-
-def test_one_mend_settles_a_whole_header_and_keeps_what_was_given(read):
-    text = "Our reports\nJob code,Report name,Input,Time,Run days,Frequency\n1,A,sales,9h,mon,Weekly"
+def test_one_mapping_settles_a_whole_header_and_keeps_what_was_given(read):
+    text = "Our reports\nReport ID,Report name,Input,Time,Run days,Frequency\n1,A,sales,9h,mon,Weekly"
     mend = mend_for(read, text, {"Input": "source"})
-    assert list(mend.values()) == ["source", "code", "name", "at", "days", "frequency"]
+    assert list(mend.values()) == ["source", "code", "name", "at", "days"]
     [row], _ = check_reports(read(text, mend), ["sales"], None)
-    assert (row.report.code, row.timing.id) == ("1", "0900_mon")
+    assert (row.report.code, row.timing.id, row.report.extra["Frequency"]) == ("1", "0900_mon", "Weekly")
 
 
 def test_a_column_that_switches_off(read):
@@ -267,10 +135,18 @@ def test_the_list_is_the_first_sheet_that_is_one(tmp_path, before):
     assert report.code == "new"
 
 
-def test_an_old_sheet_does_not_stand_in_for_one_with_a_faulty_header(tmp_path):
+@pytest.mark.parametrize(
+    "header",
+    [
+        [*HEADER[:3], "Hour"],
+        ["Job code", "Report name", "Data source", "When"],
+        ["ID", "Title", "Feed", "Time"],
+    ],
+)
+def test_an_old_sheet_does_not_stand_in_for_one_with_a_faulty_header(tmp_path, header):
     row = ["1", "A", "sales", "9h"]
-    path = workbook(tmp_path / "l.xlsx", {"Reports": [[*HEADER[:3], "Hour"], row], "Old": [HEADER, row]})
-    with pytest.raises(ValueError, match="sheet 'Reports', line 1: the list has no column 'at'"):
+    path = workbook(tmp_path / "l.xlsx", {"Reports": [header, row], "Old": [HEADER, row]})
+    with pytest.raises(ValueError, match="sheet 'Reports', line 1: the list has no column .*'at'"):
         CatalogFile(path)
 
 

@@ -78,10 +78,10 @@ def test_read_as_meant(load, headings, line, schedule):
     ("headings", "line", "message"),
     [
         ("at,days,Frequency", "9h,,Weekly", "Write its weekday"),
-        ("at,days,Fréquence", "9h,,Hebdo", "Write its weekday"),
+        ("at,days,frequency", "9h,,Hebdo", "Write its weekday"),
         ("at,days,Frequency", "9h,Mon,Monthly", "1st of month"),
         ("at,days,Frequency", "9h,Mon,Fortnightly", "needs a start"),
-        ("at,days,Cycle", "9h,1st,Quarterly", "in which months"),
+        ("at,days,Frequency", "9h,1st,Quarterly", "in which months"),
         ("at,Mon,Tue,Wed", "9h,,,", "no weekday is ticked"),
         ("at,Mon,Tue,Wed", "9h,x,maybe,", "not a tick"),
         ("at,days,Mon,Tue,Wed", "9h,Tue,x,,", "disagree"),
@@ -110,34 +110,14 @@ def test_a_bad_row(load, headings, line, message):
     assert message in bad.problem
 
 
-@pytest.mark.parametrize(
-    ("heading", "cell"),
-    [
-        ("Run months", '"Jan, Apr"'),
-        ("AM/PM", "PM"),
-        ("Stop date", "2026-06-30"),
-        ("Second run", "15:00"),
-        ("Mon", "x"),
-        ("Run on weekends", "x"),
-        ("Cron expression", "0 9 * * 1"),
-        ("Until", "17:00"),
-    ],
-)
-def test_no_mapping_is_offered_where_none_gives_the_schedule(load, heading, cell):
-    with pytest.raises(ValueError, match="delete the column") as refusal:
-        load(f"at,{heading}", f"9h,{cell}")
-    assert "columns=" not in str(refusal.value)
-    assert load(f"at,{heading}", f"9h,{cell}", columns={heading: "extra"})[1] == []
-
-
 def test_the_mend_keeps_frequency_and_day(load):
     rows = mended(load, "at,Frequency,Day", "9h,Weekly,Mon", "9h,Monthly,15", "9h,Daily,")
     assert [row.timing.id for row in rows] == ["0900_mon", "0900_day_15", "0900_daily"]
 
 
 @pytest.mark.parametrize("active", ["active", "Size"])
-def test_the_mend_leaves_a_retired_report_out(load, active):
-    [row] = mended(load, f"at,Status,{active}", "9h,Retired,", "9h,Live,")
+def test_a_mapped_status_leaves_a_retired_report_out(load, active):
+    [row], _ = load(f"at,Status,{active}", "9h,Retired,", "9h,Live,", columns={"Status": "active"})
     assert row.report.code == "1"
 
 
@@ -156,8 +136,8 @@ def test_a_space_after_every_comma_splits_no_list(tmp_path):
 
 
 @pytest.mark.parametrize("heading", ["Time (UTC)", "run_time_utc", "StartTimeUTC"])
-def test_the_mend_keeps_the_zone_of_a_heading(load, heading):
-    [row] = mended(load, heading, "14:00")
+def test_a_mapped_heading_keeps_its_zone(load, heading):
+    [row], _ = load(heading, "14:00", columns={heading: "at"})
     assert row.timing.id == "1400_daily_UTC"
 
 
@@ -192,12 +172,12 @@ def test_a_heading_that_names_no_other_zone_keeps_the_dag_id(load, heading, zone
 
 
 def test_days_and_time_in_one_column(load):
-    rows = mended(load, "Schedule", "Monday 9am", "8am daily")
+    rows, _ = load("Schedule", "Monday 9am", "8am daily", columns={"Schedule": "at"})
     assert [row.timing.id for row in rows] == ["0900_mon", "0800_daily"]
 
 
 def test_a_promise_beside_by_is_refused(load):
-    with pytest.raises(ValueError, match="'SLA' seems to say when reports are promised"):
+    with pytest.raises(ValueError, match="'SLA' is not a known column"):
         load("at,by,SLA", "9h,10h,11:00")
 
 
