@@ -27,7 +27,7 @@ _TIME_WORDS = re.compile(
     r"times?|at|by|of|the|to|in|or|day|daily|local|zone|standard|daylight|report|job|task|run|start|due|send"
     r"|sent|mail|email|delivery|deliver|schedule|scheduled|execution|trigger|refresh|ready|promised|expected"
     r"|target|latest|deadline|cutoff|cut|off|sla|eta|cron|expression|required|optional|format|clock"
-    r"|h|hh|hrs?|hours?|m|mm|ss|hhmm|hhmmss|am|pm|e|g|eg",
+    r"|s|h|hh|hrs?|hours?|m|mm|ss|hhmm|hhmmss|am|pm|e|g|eg",
     re.IGNORECASE,
 )
 """The words of a time column's heading that are known to name no zone."""

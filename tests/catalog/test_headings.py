@@ -90,7 +90,7 @@ def test_the_suggestion_for_output_folder_saves_the_file(read, mailed):
             "Sat",
             "Фильтр",
         ],
-        *["No recipients", "Excluded recipients", "Send", "Retention days", "Days off"],
+        *["No recipients", "Excluded recipients", "Send", "Retention days", "Days off", "Sat"],
         *["Enabled", "Not active", "Deactivated", "Active (Y/N)"],
         *["Output folder", "Burst by"],  # The catalog's own run function would ignore these.
     ],
@@ -211,9 +211,9 @@ def test_a_zone_in_the_heading_of_cron_is_applied_or_makes_a_bad_row(read):
 @pytest.mark.parametrize(
     ("headings", "cells", "columns", "digest"),
     [
-        ("Query,Format,Notes,Frequency,days,Spare", "a.sql,CSV,n,Weekly,Mon,", {}, "D1"),
-        ("SQL,Save to,Size", "a.sql,/out,M", {"SQL": "query", "Size": "extra"}, "D2"),
-        ("Query,Time zone,Task ID", "a.sql,UTC,", {"Query": "query"}, "D3"),
+        ("Query,Format,Notes,Frequency,days,Spare", "a.sql,CSV,Mine,Weekly,Mon,", {}, "9be673a8"),
+        ("SQL,Save to,Size", "a.sql,/out,M", {"SQL": "query", "Size": "extra"}, "99c54a44"),
+        ("Query,Time zone,Task ID", "a.sql,UTC,", {"Query": "query"}, "66b06cb3"),
     ],
 )
 def test_a_rows_digest_is_the_one_that_0_3_0_stored(read, mailed, headings, cells, columns, digest):

@@ -146,7 +146,7 @@ def test_the_list_is_the_first_sheet_that_is_one(tmp_path, before):
 def test_an_old_sheet_does_not_stand_in_for_one_with_a_faulty_header(tmp_path, header):
     row = ["1", "A", "sales", "9h"]
     path = workbook(tmp_path / "l.xlsx", {"Reports": [header, row], "Old": [HEADER, row]})
-    with pytest.raises(ValueError, match="sheet 'Reports', line 1: the list has no column .*'at'"):
+    with pytest.raises(ValueError, match=r"sheet 'Reports', line 1: the list has no column .*'at'"):
         CatalogFile(path)
 
 
