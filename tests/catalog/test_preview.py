@@ -119,7 +119,7 @@ def test_each_version_imports_its_own_modules(shop, preview):
 
 def test_what_cannot_be_shown(shop, preview, tmp_path):
     (tmp_path / "plain.py").write_text("")
-    assert "'Enabled' suggests 'active'" in preview(shop(LIST.replace("active", "Enabled")))[0]
+    assert "Did you mean 'active'?" in preview(shop(LIST.replace("active", "Enabled")))[0]
     assert "does not call report_dags" in preview(str(tmp_path / "plain.py"))[0]
     assert "There is no file" in preview(str(tmp_path / "none.py"))[0]
     assert "--days must be" in preview(str(tmp_path / "plain.py"), "--days", "0")[0]
