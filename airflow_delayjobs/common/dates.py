@@ -134,7 +134,10 @@ def parse_moment(value: object, argument: str, order: str = "") -> date:
             return days[0]
         with suppress(ValueError):
             return datetime.combine(days[0], parse_clock(parts.tail, argument))
-    # ISO 8601 also has week dates, offsets and fractions of a second.
+        if ":" in parts.tail[:3]:
+            with suppress(ValueError):  # It may have an offset, or a fraction of a second.
+                return datetime.combine(days[0], time.fromisoformat(parts.tail.upper()))
+    # ISO 8601 also has week dates, and times without colons.
     for kind in (date, datetime):
         with suppress(ValueError):
             return kind.fromisoformat(text.upper())

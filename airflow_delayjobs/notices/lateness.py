@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -161,7 +162,7 @@ def parse_after(after: timedelta | str | time | None, argument: str = "after") -
             f"{argument}={after!r} is not a time or a duration of at most a year. "
             "Write it like '11:00', '+1 02:00' or '30 minutes'."
         ) from None
-    if not clock.days and str(after).strip().lower().endswith(("h", "hr", "hrs")):
+    if not clock.days and re.search(r"\d\s*(h|hrs?)\s*$", str(after).lower()):
         raise ValueError(
             f"{argument}={after!r} may be a time or a duration. "
             f"Write '{clock}' for the time, or a duration like '2 hours' or '90 minutes'."

@@ -55,7 +55,7 @@ class DataReadySensor(WaitingSensor):
         parameters: Parameters = None,
         ready_when: str = "true",
         at_least: float | str | None = None,
-        stable_for: float | timedelta | None = None,
+        stable_for: str | float | timedelta | None = None,
         size_history: SizeHistory | None = None,
         **kwargs: Any,
     ) -> None:
