@@ -11,11 +11,11 @@ from airflow_delayjobs.schedules.values import items, parse_positions, parse_wee
 
 EVERY_DAY = tuple(range(7))
 MON_TO_FRI = tuple(range(5))
+MONTHLY_WORDS = r"monthly|(?:every|each|once a) month|mensuel(?:le)?|monatlich|mensual"
 
 _BUSINESS_DAY = r"(?:business|working|work) ?days?"
 _FILLER = re.compile(r"\b(?:every|each|on|the|only)\b|[()]")
 _MONTH = re.compile(r"\b(?:(?:of|in) month|monthly)\b")
-_MONTHLY = re.compile(r"monthly|(?:every|each|once a) month|mensuel(?:le)?|monatlich|mensual")
 _IN_QUARTER = re.compile(
     r"(?:quarterly\W+)?(?:(?P<day>.+) (?:of|in) quarter|quarter[ -]?(?P<edge>start|end))"
 )
@@ -102,7 +102,7 @@ def split_period(text: str) -> tuple[Period | None, str]:
 def parse_days(value: object) -> Days:
     """Read "mon-fri", "MWF", "Business days", "1st of month", "Last business day" or "Fortnightly on Mon"."""
     text = in_plain_words(", ".join(map(str, items(value))))
-    if _MONTHLY.fullmatch(text):
+    if re.fullmatch(MONTHLY_WORDS, text):
         return Days(period=MONTHLY)
     if in_quarter := _in_quarter(text):
         return in_quarter

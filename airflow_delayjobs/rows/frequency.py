@@ -8,7 +8,15 @@ from contextlib import suppress
 from dataclasses import replace
 
 from airflow_delayjobs.rows.clocks import take_apart
-from airflow_delayjobs.rows.days import EVERY_DAY, in_plain_words, parse_days, split_period
+from airflow_delayjobs.rows.days import (
+    EVERY_DAY,
+    MONTHLY,
+    MONTHLY_WORDS,
+    Days,
+    in_plain_words,
+    parse_days,
+    split_period,
+)
 from airflow_delayjobs.rows.reports import SWITCH, Report
 from airflow_delayjobs.rows.scheduling import days_of
 
@@ -22,7 +30,7 @@ TICKS = {
 _PERIODS = {
     "day": r"daily|quotidien(ne)?|journalier|täglich|diari[oa]",
     "week": r"weekly|(every|once a) week|hebdo(madaire)?|wöchentlich|semanal",
-    "month": r"monthly|(every|once a) month|mensuel(le)?|monatlich|mensual",
+    "month": MONTHLY_WORDS,
     "half month": r"(semi|twice)[ -]?(a )?month(ly)?",
     "other": r"bi[ -]?(week|month)ly|(fortnight|quarter|(half[ -]?)?year|hour)ly|(semi[ -]?)?annual(ly)?"
     r"|every (other|\d+|two) \w+|ad[ -]?hoc|on (demand|request)|once|one[ -]off"
@@ -85,6 +93,8 @@ def with_frequency(report: Report, heading: str, text: str) -> Report:
     in_month = days.monthdays or days.business_days
     if counted and not named and not days.period:
         return replace(report, days=f"{text}, {report.days}" if report.days else text)
+    if period == "month" and days == Days() and not (report.days or take_apart(report.at).days):
+        return replace(report, days=text)
     if counted and not named:
         agrees = counted == days.period
         mend = "Say how often in one of them"
@@ -96,7 +106,7 @@ def with_frequency(report: Report, heading: str, text: str) -> Report:
         agrees = agrees or bool(days.period and days.period.unit == "week")
         mend = "Write its weekday in days, such as 'Mon'"
     elif period.endswith("month"):
-        agrees = bool(in_month)
+        agrees = bool(in_month and not days.months) or (period == "month" and days.period == MONTHLY)
         mend = "Write its day in days, such as '1st of month' or 'First Monday of month'"
     else:
         with suppress(ValueError):
