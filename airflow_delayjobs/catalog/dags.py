@@ -18,6 +18,7 @@ from airflow_delayjobs.catalog.mail_query import being_built
 from airflow_delayjobs.catalog.tasks import BadRowsOperator, ReportOperator, StandInOperator
 from airflow_delayjobs.common import task_sdk
 from airflow_delayjobs.common.kept_assets import BOOKS_ALIAS
+from airflow_delayjobs.common.retries import retry_airflow_faults
 from airflow_delayjobs.common.run_context import now
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.desk.book import book_name, desk_id
@@ -208,7 +209,7 @@ class CatalogDags:
             raise ValueError(
                 "it has a burst, and its task would send everyone all rows. Use mail_query for it."
             )
-        hooks = ReportHooks(catalog, row)
+        hooks = ReportHooks(catalog, row, retry_airflow_faults(task))
         add_hooks(task, before=hooks.before, after=hooks.after, skipped=hooks.skipped, failed=hooks.failed)
         return task
 

@@ -13,6 +13,7 @@ from airflow.sdk.exceptions import AirflowFailException
 from airflow_delayjobs.catalog import listing
 from airflow_delayjobs.catalog.services import LiveServices
 from airflow_delayjobs.common.kept_assets import keep_book
+from airflow_delayjobs.common.retries import retry_until_begun
 from airflow_delayjobs.common.run_context import RunDateInTemplates, now
 from airflow_delayjobs.desk.book import book_name
 from airflow_delayjobs.desk.desk_run import DeskRun
@@ -55,6 +56,7 @@ class DeskOperator(RunDateInTemplates, BaseOperator):
             weight_rule="absolute",
             **kwargs,
         )
+        retry_until_begun(self)
         self._catalog, self._plan, self._schedules = catalog, plan, schedules
         self.catalog_name = catalog.name
         self.has_admin = bool(catalog.admin)

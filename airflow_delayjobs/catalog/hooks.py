@@ -13,6 +13,7 @@ from airflow.sdk.log import redact
 from airflow_delayjobs.catalog.worker import TaskWorker
 from airflow_delayjobs.common import task_sdk
 from airflow_delayjobs.common.run_context import current_run, map_index, now
+from airflow_delayjobs.common.runs import AIRFLOW_RETRIES
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.desk.book import Book
 from airflow_delayjobs.desk.facts import ERROR_KEY, NOTHING_TO_SEND, SKIP_KEY, STOOD_DOWN
@@ -22,6 +23,7 @@ from airflow_delayjobs.desk.worker import is_the_desks
 
 if TYPE_CHECKING:
     from airflow_delayjobs.catalog.catalog import Catalog
+    from airflow_delayjobs.common.retries import OwnRetries
     from airflow_delayjobs.rows.reports import GoodRow
 
 MAKE_UP_TASKS = "delayjobs_tasks"
@@ -46,7 +48,8 @@ def _enter(context: Any, book: Book) -> None:
     """Skip what a make-up run is not for, and tell the desk of what it does not expect."""
     run, ti, dag_run = current_run(context), context["ti"], context["dag_run"]
     is_for = (dag_run.conf or {}).get(MAKE_UP_TASKS, ())
-    if is_the_desks(run) and ti.try_number == 1 and ti.task_id not in is_for:
+    never_cleared = ti.try_number == 1 or not dag_run.clear_number or ti.max_tries == AIRFLOW_RETRIES
+    if is_the_desks(run) and never_cleared and ti.task_id not in is_for:
         raise AirflowSkipException("The desk started this run for other reports.")
     try:
         sign_in(run, bool(dag_run.clear_number), book, now())
@@ -73,9 +76,10 @@ class SensorHook:
 class ReportHooks:
     """Turns what a ``ReportTask`` decides into what Airflow understands."""
 
-    def __init__(self, catalog: Catalog, row: GoodRow) -> None:
+    def __init__(self, catalog: Catalog, row: GoodRow, retries: OwnRetries) -> None:
         self._catalog = catalog
         self._row = row
+        self._retries = retries
         self._sending: ReportTask | None = None
 
     def __deepcopy__(self, memo: Any) -> ReportHooks:
@@ -94,6 +98,7 @@ class ReportHooks:
             task_sdk.publish(current_run(context), context["ti"].task_id, SKIP_KEY, STOOD_DOWN)
             raise AirflowSkipException(f"This run does not send the report. {verdict.why}")
         self._sending = task
+        self._retries.begin(context)
         if getattr(context["ti"].task, "publishes_receipts", False):
             context["ti"].task.sent_before = task.sent_before
 
@@ -104,6 +109,7 @@ class ReportHooks:
     def skipped(self, context: Any) -> None:
         if self._sending:
             task_sdk.publish(current_run(context), context["ti"].task_id, SKIP_KEY, NOTHING_TO_SEND)
+            self._retries.reset(context)  # Airflow runs it again if it leaves its DAG and comes back.
 
     def failed(self, context: Any) -> None:
         if self._sending:

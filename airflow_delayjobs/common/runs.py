@@ -13,6 +13,8 @@ from airflow_delayjobs.common.stored import Moment, Record
 from airflow_delayjobs.common.walltime import parse_zone
 
 PAST_AFTER = timedelta(hours=24)
+AIRFLOW_RETRIES = 1000
+"""The ``retries`` that Airflow sees on our tasks, enough for a 33-hour outage. See ``common.retries``."""
 _TIMETABLED = ("scheduled", "backfill")
 _DATED_ID = re.compile(
     r"(?:scheduled|manual|backfill|asset_triggered|asset_materialization|operator_triggered|dataset_triggered)"

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import inspect
 import json
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal, Protocol
@@ -49,11 +49,38 @@ def send(request: str, **fields: Any) -> Any:
     except ServerResponseError as error:  # dag.test() has no supervisor to wrap it.
         raise RefusalError("API_SERVER_ERROR", error.response.status_code, error) from error
     if isinstance(reply, comms.ErrorResponse):
-        detail = reply.detail or {}
-        raise RefusalError(
-            reply.error.name, detail.get("status_code"), detail.get("message", detail or reply)
-        )
+        raise _refusal(reply)
     return reply
+
+
+def _refusal(reply: Any) -> RefusalError:
+    detail = reply.detail or {}
+    return RefusalError(reply.error.name, detail.get("status_code"), detail.get("message", detail or reply))
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__
+
+
+def is_api_outage(error: BaseException) -> bool:
+    """Tell whether an error comes from a call that the API server could not answer."""
+    from airflow.sdk.exceptions import AirflowRuntimeError
+
+    for cause in _causes(error):
+        if isinstance(cause, AirflowRuntimeError):
+            cause = _refusal(cause.error)
+        if isinstance(cause, RefusalError) and cause.kind == "API_SERVER_ERROR":
+            return cause.status is None or cause.status == 429 or cause.status >= 500
+    return False
+
+
+def is_missing_connection(error: BaseException) -> bool:
+    """Tell whether Airflow found no connection, which it also says while the API server is down."""
+    from airflow.sdk.exceptions import AirflowNotFoundException
+
+    return any(isinstance(cause, AirflowNotFoundException) for cause in _causes(error))
 
 
 def api() -> Any:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import TypeVar
 
-from airflow_delayjobs.common.runs import Run
+from airflow_delayjobs.common.runs import AIRFLOW_RETRIES, Run
 from airflow_delayjobs.common.stored import Moment, Record
 from airflow_delayjobs.desk import permission, reissuing
 from airflow_delayjobs.desk.book import Book, UnreachableError
@@ -189,8 +189,10 @@ class ReportTask:
         return {key_of(one.to) for number in numbers for one in book.receipts(day, key, number)}
 
     def _was_cleared(self) -> bool:
-        """A clear raises ``max_tries``, and a retry does not. ``retries`` may have been edited since."""
+        """A clear raises ``max_tries``, and a retry does not. A cluster policy may have set another."""
         attempt = self.request.attempt
+        if attempt.max_tries == AIRFLOW_RETRIES:
+            return False
         if attempt.number == 1:
             if attempt.max_tries:
                 self._worker.remember(_MAX_TRIES_KEY, attempt.max_tries)

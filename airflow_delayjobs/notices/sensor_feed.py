@@ -36,6 +36,8 @@ def look_at(run: Run, ours: Mapping[str, bool]) -> dict[str, SensorState]:
     for sensor, states in task_sdk.task_states(run, ours).items():
         state = states[0] if states else "removed"
         status = task_sdk.published(run, sensor, STATUS_KEY) if ours[sensor] and state else None
+        if ours[sensor] and not status and state == "up_for_retry":  # That alone says nothing of its data.
+            state = "scheduled"
         seen[sensor] = SensorState(state, Wait.from_stored(status) if status else None)
     return seen
 

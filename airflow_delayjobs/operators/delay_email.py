@@ -178,7 +178,7 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
         except AirflowSkipException:
             raise
         except Exception:
-            if context["ti"].try_number <= context["ti"].max_tries:
+            if self.own_retries.has_retries_left(context):
                 raise
             self.log.exception(
                 "Giving up on the notice. Succeeding, so that the run's state is the report's."

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseOperator
 
 from airflow_delayjobs.common import task_sdk
+from airflow_delayjobs.common.retries import retry_until_begun
 from airflow_delayjobs.common.run_context import RunDateInTemplates, current_run, now
 from airflow_delayjobs.common.run_store import RunStore, Store
 from airflow_delayjobs.notices.records import NOTICES_KEY, MailState, Notices
@@ -55,6 +56,7 @@ class MailTask(RunDateInTemplates, BaseOperator):
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**{**OWN_DEFAULTS, **kwargs})
+        self.own_retries = retry_until_begun(self)
 
     def _directory(self, context: Context) -> Directory:
         environment = self.get_template_env()

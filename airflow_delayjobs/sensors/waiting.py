@@ -22,6 +22,7 @@ from airflow.sdk.log import redact
 from airflow_delayjobs.common import task_sdk
 from airflow_delayjobs.common.business_days import BusinessDays
 from airflow_delayjobs.common.durations import parse_seconds
+from airflow_delayjobs.common.retries import retry_airflow_faults
 from airflow_delayjobs.common.run_context import current_run, map_index, now
 from airflow_delayjobs.common.run_store import RunStore, with_store_inlet
 from airflow_delayjobs.schedules.load_days import LoadDays
@@ -41,7 +42,7 @@ if TYPE_CHECKING:
 
 _STORE_KEY = "delayjobs_wait"
 _LATE_SINCE_KEY = "delayjobs_late_since"
-_TRIGGER_CRASHES = 3
+_MOST_CRASHES = 3
 _NEVER_WAITED_OUT = (BrokenCheckError, AirflowFailException, AirflowSkipException)
 _NOT_FROM_DEFAULT_ARGS: dict[str, Any] = {
     "execution_timeout": None,  # Airflow enforces it on a worker alone, so the modes would differ
@@ -77,12 +78,12 @@ class WaitingSensor(BaseSensorOperator):
         self,
         *,
         source: str | None = None,
-        poke_interval: float | timedelta = 60,
+        poke_interval: str | float | timedelta = 60,
         until: str | time | None = None,
-        timeout: float | timedelta | None = None,
+        timeout: str | float | timedelta | None = None,
         max_checks: int | None = None,
         on_timeout: str = "fail",
-        query_timeout: float | timedelta = 60,
+        query_timeout: str | float | timedelta = 60,
         deferrable: bool = True,
         mode: str | None = None,
         loads_on: str | Iterable[str] = "daily",
@@ -119,6 +120,7 @@ class WaitingSensor(BaseSensorOperator):
             soft_fail=False,
             **_NOT_FROM_DEFAULT_ARGS | kwargs,
         )
+        self.own_retries = retry_airflow_faults(self)
         self.inlets = with_store_inlet(self.inlets)
         self.source = source
         self.until = until
@@ -133,6 +135,7 @@ class WaitingSensor(BaseSensorOperator):
         mapped = super().partial(**_NOT_FROM_DEFAULT_ARGS | kwargs)
         check_mapped_holding(mapped.kwargs["task_id"], mapped.kwargs["dag"], mapped.kwargs["task_group"])
         mapped.kwargs["inlets"] = with_store_inlet(mapped.kwargs.get("inlets"))
+        retry_airflow_faults(mapped.kwargs)
         return mapped
 
     def prepare_template(self) -> None:
@@ -199,6 +202,7 @@ class WaitingSensor(BaseSensorOperator):
         run = current_run(context)
         wait = self.limits.begin(self.source or self.task_display_name, run, now())
         wait = replace(wait, named=bool(self.source), interval=self._interval())
+        crashes = 0
         if saved := self._saved(context):
             earlier = saved.wait
             if saved.max_tries != context["ti"].max_tries:  # a clear raises it, and a retry does not
@@ -207,9 +211,16 @@ class WaitingSensor(BaseSensorOperator):
                 wait = replace(
                     earlier, phase="waiting" if earlier.late else "settling" if earlier.is_open else "new"
                 )
+                if self.deferrable and self.has_trigger:
+                    wait = wait.with_lost_checks(now())
+                crashes = saved.crashes
                 self._publish(context, run, wait)  # Airflow has just deleted the task's XComs
         elif late_since := RunStore(context).get(_LATE_SINCE_KEY):  # a clear has taken the saved wait
             wait = replace(wait, late_since=datetime.fromisoformat(late_since))
+        if context["ti"].try_number > 1:
+            if crashes > _MOST_CRASHES:
+                raise AirflowFailException("The check keeps killing its worker. Does it run out of memory?")
+            self._save(context, wait, crashes + 1)  # a check that ends resets the count
         return self._wait(context, run, replace(wait, size_rule=self.size_rule(context)))
 
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
@@ -225,7 +236,7 @@ class WaitingSensor(BaseSensorOperator):
                 return self.execute(context)
         wait = Wait.from_stored(event)
         self._save(context, wait)
-        if crashes > _TRIGGER_CRASHES:
+        if crashes > _MOST_CRASHES:
             raise TaskDeferralError(
                 "The trigger keeps crashing. Is this provider installed on the triggerer?"
             )
@@ -241,6 +252,7 @@ class WaitingSensor(BaseSensorOperator):
         return self.limits.interval
 
     def _wait(self, context: Context, run: Run, wait: Wait, crashes: int = 0) -> dict[str, Any]:
+        has_asked_again = False
         while True:
             started = now()
             try:
@@ -248,7 +260,10 @@ class WaitingSensor(BaseSensorOperator):
             except Exception as error:
                 if not wait.answered or isinstance(error, _NEVER_WAITED_OUT):
                     self._save(context, wait)  # so that a retry keeps the deadline
-                    raise
+                    if has_asked_again or not task_sdk.is_missing_connection(error):
+                        raise
+                    has_asked_again = True  # the API server has just answered, so this time it is true
+                    continue
                 self.log.warning("The check failed, though an earlier one was answered.", exc_info=True)
                 answer = failed_check(error)
             missed_before, wait = wait.late_since, wait.after(wait.judged(answer, started), started, now())

@@ -152,8 +152,10 @@ def _own_arguments(sensor: BaseSensorOperator) -> dict[str, Any]:
     """What the sensor was told about when and where to wait."""
     with DAG("plain", auto_register=False):
         plain = BaseSensorOperator(task_id="plain")
-    names = _LIMITS + _RUNNING
-    own = {name: getattr(sensor, name) for name in names if getattr(sensor, name) != getattr(plain, name)}
+    given = {name: getattr(sensor, name) for name in _LIMITS + _RUNNING}
+    if isinstance(sensor, WaitingSensor):
+        given.update(retries=sensor.own_retries.retries, retry_delay=sensor.own_retries.retry_delay)
+    own = {name: value for name, value in given.items() if value != getattr(plain, name)}
     if isinstance(sensor, WaitingSensor):
         limits = sensor.limits
         own |= {"until": sensor.until, "max_checks": limits.max_checks, "on_timeout": limits.on_timeout}

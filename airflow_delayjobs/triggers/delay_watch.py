@@ -132,7 +132,7 @@ class DelayWatchTrigger(BaseTrigger):
         """Remember what this look shows, and return it with what earlier ones showed."""
         if status.wait:
             self._waits[sensor] = status.wait
-        elif status.state == "up_for_retry":  # Airflow 3.4 archives a failed try's XComs at once
+        elif status.state in ("scheduled", "queued"):  # Airflow 3.4 archives a failed try's XComs at once
             status = replace(status, wait=self._waits.get(sensor))
         if status.idle:
             status = replace(status, idle_since=self._idle_since.setdefault(sensor, moment))

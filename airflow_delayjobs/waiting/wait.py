@@ -46,9 +46,9 @@ class Limits:
     @classmethod
     def parse(
         cls,
-        poke_interval: float | timedelta,
+        poke_interval: str | float | timedelta,
         until: str | time | None,
-        timeout: float | timedelta | None,
+        timeout: str | float | timedelta | None,
         max_checks: int | None,
         on_timeout: str,
     ) -> Limits:
@@ -195,6 +195,15 @@ class Wait(Record):
             size=answer.size,
             short=answer.short,
         )
+
+    def with_lost_checks(self, now: datetime) -> Wait:
+        """Count the checks that have been due since the latest, as a retry forgets those of the trigger."""
+        if self.max_checks is None or self.checked_at is None or self.phase != "waiting":
+            return self
+        before_next = int((now - self.checked_at).total_seconds() / self.interval) - 1
+        lost = max(0, min(before_next, self.max_checks - 1 - self.checks))
+        moved = self.checked_at + timedelta(seconds=lost * self.interval)
+        return replace(self, checks=self.checks + lost, checked_at=moved)
 
     def is_last(self, moment: datetime) -> bool:
         """Whether a check at ``moment`` would be the last."""

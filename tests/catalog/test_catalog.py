@@ -262,7 +262,8 @@ def test_a_list_with_own_operator_and_arguments(dag_files):
     assert (desk.pool, desk.dag.tags) == ("default_pool", {"x"}) and desk.priority_weight > 10_000
     task = dag.get_task("A1")
     assert (dag.dag_id, dag.tags, dag.get_task("wait__sales").poke_interval) == ("mine_0900_daily", {"x"}, 5)
-    assert (task.task_type, task.pool, task.priority_weight, task.retries) == ("EmptyOperator", "big", 9, 4)
+    assert (task.task_type, task.pool, task.priority_weight) == ("EmptyOperator", "big", 9)
+    assert task.retry_policy.retries == 4
 
 
 def test_a_schedule_runs_under_dag_test_without_its_book(build, metadata_db, sqlite_warehouse):

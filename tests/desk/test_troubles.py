@@ -6,7 +6,7 @@ from datetime import date, timedelta
 import pytest
 
 from airflow_delayjobs import Holidays, Report
-from airflow_delayjobs.common.runs import Run
+from airflow_delayjobs.common.runs import AIRFLOW_RETRIES, Run
 from airflow_delayjobs.desk.book import Book
 from airflow_delayjobs.desk.facts import RunId
 from airflow_delayjobs.sending.people import Person
@@ -183,6 +183,15 @@ def test_a_retry_is_no_clear_whatever_retries_has_become():
     world.queued["wait__orders"] = 60
     run = world.until("09:00:30").airflow.runs[RunId.scheduled("shop_0900_daily", world.time("09:00"))]
     run.tasks["a"].max_tries = 3
+    world.until("10:00").do("clear another", lambda: world.airflow.clear(lambda name, _: name == "b"))
+    assert len(run_again(world).sent("a")) == 1
+
+
+def test_a_try_that_airflow_lost_is_no_clear():
+    world = shop(row("a"), row("b"))
+    world.queued["wait__orders"] = 60
+    run = world.until("09:00:30").airflow.runs[RunId.scheduled("shop_0900_daily", world.time("09:00"))]
+    run.tasks["a"].tries, run.tasks["a"].max_tries = 1, AIRFLOW_RETRIES
     world.until("10:00").do("clear another", lambda: world.airflow.clear(lambda name, _: name == "b"))
     assert len(run_again(world).sent("a")) == 1
 

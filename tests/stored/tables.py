@@ -2,7 +2,7 @@
 
 from airflow_delayjobs.attachments import saving
 from airflow_delayjobs.catalog import hooks, listing
-from airflow_delayjobs.common import kept_assets, reissue_runs, run_store, runs
+from airflow_delayjobs.common import kept_assets, reissue_runs, retries, run_store, runs
 from airflow_delayjobs.desk import (
     admin_acts,
     day_records,
@@ -51,6 +51,7 @@ RECORDS = {
     "task:mail": notice_records.MailState,
     "task:saving": saving.Attempt,
     "task:sent": sent.SentPage,
+    "task:tries": retries.CountedTries,
     "task:unread": query_ledger.Unread,
     "task:wait": wait.SavedWait,
     "task:waiting": report_task.Waiting,
@@ -100,6 +101,7 @@ NAMES = {
     "task key: mail": mail_task._STORE_KEY,
     "task key: max tries": report_task._MAX_TRIES_KEY,
     "task key: saving": saving._ATTEMPT_KEY,
+    "task key: tries": retries._STORE_KEY,
     "task key: unread": query_ledger._UNREAD_KEY,
     "task key: wait": waiting._STORE_KEY,
     "task key: waiting": report_task._WAITING_KEY,
