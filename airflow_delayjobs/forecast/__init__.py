@@ -1,1 +1,1 @@
-"""Future and past runs, their exports, and Data Services jobs."""
+"""Forecast future runs, export them with past runs, and read SAP Data Services jobs."""

@@ -1,4 +1,4 @@
-"""Airflow's cron timetable is slow to ask, and has the same times on each ordinary day that it runs."""
+"""A fast path for Airflow's cron timetable, which has the same times on every day without a DST change."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from airflow_delayjobs.forecast.jobs import DAY, day_span
 
 
 class CronDays:
-    """It goes by croniter's own reading of the expression, as Airflow does."""
+    """Generates a cron expression's run times by day. Like Airflow, it uses croniter to parse it."""
 
     def __init__(self, expression: str, zone: tzinfo, stop: float) -> None:
         fields: Any = croniter.expand(expression)[0]
@@ -30,19 +30,19 @@ class CronDays:
         )
 
     def after(self, due: float) -> Iterator[float]:
-        """The later runs of this run's day, and if it runs daily, of the days up to a clock change."""
+        """Yield the later runs of the same day and, for a daily schedule, of the days up to a DST change."""
         day = datetime.fromtimestamp(due, self._zone).date()
         # A time that a clock change skips at the end of a day spills into the next.
-        before, midnight = day_span(day - timedelta(days=1), self._zone)
-        place = bisect_right(self._times, due - midnight)
-        if midnight - before != DAY or self._times[place - 1] != due - midnight:
+        previous_midnight, midnight = day_span(day - timedelta(days=1), self._zone)
+        index = bisect_right(self._times, due - midnight)
+        if midnight - previous_midnight != DAY or self._times[index - 1] != due - midnight:
             return
         while day_span(day, self._zone) == (midnight, midnight + DAY):
-            for offset in self._times[place:]:
+            for offset in self._times[index:]:
                 if midnight + offset >= self._stop:
                     self.first_left_out = midnight + offset
                     return
                 yield midnight + offset
             if not self._daily:
                 return
-            day, midnight, place = day + timedelta(days=1), midnight + DAY, 0
+            day, midnight, index = day + timedelta(days=1), midnight + DAY, 0

@@ -1,4 +1,4 @@
-"""A SAP Data Services repository, read with plain SELECTs that any database takes."""
+"""Read the schedules of a SAP Data Services repository, with SELECTs that work on any database."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from airflow_delayjobs.common.refusal import RefusedError
 from airflow_delayjobs.common.walltime import parse_zone
-from airflow_delayjobs.forecast.data_services_schedules import JobSchedule, number
+from airflow_delayjobs.forecast.data_services_schedules import JobSchedule, parse_number
 from airflow_delayjobs.forecast.jobs import Estimate, Job
 from airflow_delayjobs.sql.query import Query
 
@@ -36,7 +36,7 @@ _HISTORY = "SELECT h.SERVICE, h.EXECUTION_TIME FROM {0}AL_HISTORY h WHERE h.STAT
 
 
 @contextlib.contextmanager
-def _stored_connections() -> Iterator[None]:
+def _use_database_connections() -> Iterator[None]:
     """Let hooks find connections in the metadata database, as ``airflow connections test`` does."""
     if _PROCESS_CONTEXT in os.environ:  # the API server sets it itself
         yield
@@ -59,7 +59,9 @@ class ScheduledJob(NamedTuple):
     estimate: Estimate | None
 
     def between(self, zone: tzinfo, low: float, high: float) -> Job:
-        runs = [(start, each) for each in self.schedules for start in each.starts(zone, low, high)]
+        runs = [
+            (start, schedule) for schedule in self.schedules for start in schedule.starts(zone, low, high)
+        ]
         return Job(
             dag_id=PREFIX + self.name,
             name=PREFIX + self.name,
@@ -75,6 +77,8 @@ class ScheduledJob(NamedTuple):
 
 @dataclass(frozen=True)
 class Repository:
+    """The connection, time zone and schema of a Data Services repository."""
+
     conn_id: str
     zone: tzinfo
     schema: str = ""
@@ -83,7 +87,10 @@ class Repository:
     def configured(
         cls, conn_id: str | None = None, timezone: str | None = None, schema: str | None = None
     ) -> Repository | None:
-        """An argument that is None is taken from the ``[delayjobs]`` section."""
+        """Build a repository from the arguments, taking any that is None from ``[delayjobs]``.
+
+        Return None if no connection is configured.
+        """
         from airflow.configuration import conf
 
         def setting(given: str | None, key: str) -> str:
@@ -106,9 +113,9 @@ class Repository:
             raise RefusedError(str(error)) from None
 
     def read(self, seconds: float) -> list[ScheduledJob]:
-        """The jobs that have an active schedule, by name. Each query may take ``seconds``."""
+        """Return the jobs with an active schedule, sorted by name. Each query may take ``seconds``."""
         try:
-            with _stored_connections():
+            with _use_database_connections():
                 return self._read(seconds)
         except Exception as error:
             raise RepositoryError(
@@ -117,18 +124,18 @@ class Repository:
 
     def _read(self, seconds: float) -> list[ScheduledJob]:
         names: dict[str, set[str]] = defaultdict(set)
-        rows: dict[str, dict[tuple[Any, ...], None]] = defaultdict(dict)  # once, whatever the job's versions
+        rows: dict[str, dict[tuple[Any, ...], None]] = defaultdict(dict)  # deduplicates across job versions
         for active, schedule_name, guid, name, *columns in self._select(_SCHEDULES, seconds):
-            if number(active) == 1:
+            if parse_number(active) == 1:
                 names[guid.strip()].add(name.strip())
                 rows[guid.strip()][schedule_name, *columns] = None
-        current = {guid: max(each) for guid, each in names.items()}
-        if any(len(each) > 1 for each in names.values()):
-            with contextlib.suppress(Exception):  # Without VERSION, any of a renamed job's names must do.
+        current = {guid: max(job_names) for guid, job_names in names.items()}
+        if any(len(job_names) > 1 for job_names in names.values()):
+            with contextlib.suppress(Exception):  # If VERSION is missing, use any of a renamed job's names.
                 current |= {guid.strip(): name.strip() for guid, name in self._select(_VERSIONS, seconds)}
         durations = defaultdict(list)
-        for service, took in self._select(_HISTORY, seconds):
-            if (duration := number(took) or 0) > 0:
+        for service, execution_time in self._select(_HISTORY, seconds):
+            if (duration := parse_number(execution_time) or 0) > 0:
                 durations[str(service).strip()].append(duration)
         jobs: dict[str, ScheduledJob] = {}
         for guid, schedules in rows.items():

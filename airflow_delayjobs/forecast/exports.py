@@ -1,4 +1,4 @@
-"""Past and forecast runs as rows, and as CSV, SQLite and iCalendar files."""
+"""Export past and forecast runs as rows, and as CSV, SQLite and iCalendar files."""
 
 from __future__ import annotations
 
@@ -21,13 +21,13 @@ from airflow_delayjobs.forecast.jobs import Estimate, Job
 VERSION = 1
 _DUE = "due"
 Names = Mapping[str, str]
-"""By DAG id, the reports that a search has found it by. With any, an export has the column ``reports``."""
+"""The names of the reports that matched a search, by DAG id. If there are any, exports add ``reports``."""
 
 
 class Row(NamedTuple):
-    """One run. ``state`` is Airflow's, or "forecast"; a forecast run's seconds are medians.
+    """One exported run. ``state`` is Airflow's, or "forecast". A forecast run's seconds are medians.
 
-    After a search by report, a row with the state "due" has the due time of a watched one.
+    After a search by report, a row with the state "due" gives the due time of a watched report.
     """
 
     dag_id: str
@@ -45,10 +45,10 @@ class Row(NamedTuple):
 
 
 def rows(jobs: Iterable[Job], zone: tzinfo, since: float = 0) -> Iterator[Row]:
-    """The runs that start from ``since`` on, in order."""
+    """Yield the past runs that start at or after ``since``, and all forecast runs, sorted by start."""
 
-    def iso(moment: float) -> str:
-        return datetime.fromtimestamp(round(moment), zone).isoformat()
+    def iso(timestamp: float) -> str:
+        return datetime.fromtimestamp(round(timestamp), zone).isoformat()
 
     runs: list[tuple[float, Job, Any]] = []
     for job in jobs:
@@ -60,13 +60,18 @@ def rows(jobs: Iterable[Job], zone: tzinfo, since: float = 0) -> Iterator[Row]:
         if run is _DUE:
             yield Row(job.dag_id, iso(start), None, None, 0, None, None, _DUE, None, None, None, False)
             continue
-        usual: Estimate | None = job.estimates.get(run.variant) if run else job.estimate
+        estimate: Estimate | None = job.estimates.get(run.variant) if run else job.estimate
         if run:
             expected, latest = run.expected_end, None
             wait = run.waited + sum(until - since for since, until in run.earlier_waits)
             work = run.end and run.end - start - run.waited
-        elif usual:
-            expected, latest, wait, work = start + usual.median, start + usual.p90, usual.wait, usual.work
+        elif estimate:
+            expected, latest, wait, work = (
+                start + estimate.median,
+                start + estimate.p90,
+                estimate.wait,
+                estimate.work,
+            )
         else:
             expected = latest = wait = work = None
         yield Row(
@@ -74,7 +79,7 @@ def rows(jobs: Iterable[Job], zone: tzinfo, since: float = 0) -> Iterator[Row]:
             start=iso(start),
             expected_end=expected and iso(expected),
             p90_end=iso(latest) if latest else None,
-            samples=usual.samples if usual else 0,
+            samples=estimate.samples if estimate else 0,
             wait_seconds=None if wait is None else round(wait),
             work_seconds=None if work is None else round(work),
             state=run.state if run else "forecast",
@@ -87,7 +92,7 @@ def rows(jobs: Iterable[Job], zone: tzinfo, since: float = 0) -> Iterator[Row]:
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A file to write, which takes the place of ``path`` only once it is complete."""
+    """Yield a temporary file to write, which replaces ``path`` only once it is complete."""
     path = path.resolve()
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
     try:
@@ -106,15 +111,15 @@ def matched_names(jobs: Iterable[Job]) -> Names:
     return {job.dag_id: ", ".join(report.name for report in job.matched) for job in jobs if job.matched}
 
 
-def _table(runs: Iterable[Row], names: Names) -> tuple[tuple[str, ...], Iterable[tuple[Any, ...]]]:
-    """The columns, and the rows."""
+def _build_table(runs: Iterable[Row], names: Names) -> tuple[tuple[str, ...], Iterable[tuple[Any, ...]]]:
+    """Return the column names and the rows."""
     if not names:
         return Row._fields, runs
     return (*Row._fields, "reports"), ((*run, names.get(run.dag_id)) for run in runs)
 
 
 def write_csv(path: Path, runs: Iterable[Row], names: Names) -> None:
-    fields, table = _table(runs, names)
+    fields, table = _build_table(runs, names)
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         writer.writerow(fields)
@@ -122,7 +127,7 @@ def write_csv(path: Path, runs: Iterable[Row], names: Names) -> None:
 
 
 def write_sqlite(path: Path, runs: Iterable[Row], jobs: Iterable[Job], names: Names) -> None:
-    fields, table = _table(runs, names)
+    fields, table = _build_table(runs, names)
     numbers = ("samples", "wait_seconds", "work_seconds", "first_run_only")
     columns = ", ".join(f'"{name}" {"INTEGER" if name in numbers else "TEXT"}' for name in fields)
     with contextlib.closing(sqlite3.connect(path)) as database, database:
@@ -140,10 +145,10 @@ def write_sqlite(path: Path, runs: Iterable[Row], jobs: Iterable[Job], names: Na
 
 def write_ics(path: Path, runs: Iterable[Row], now: datetime, names: Names) -> None:
     with path.open("wb") as file:
-        file.writelines(map(_folded, _calendar(runs, now, names)))
+        file.writelines(map(_fold_line, _iter_ics_lines(runs, now, names)))
 
 
-def _calendar(runs: Iterable[Row], now: datetime, names: Names) -> Iterator[str]:
+def _iter_ics_lines(runs: Iterable[Row], now: datetime, names: Names) -> Iterator[str]:
     def stamp(iso: str) -> str:
         return f"{datetime.fromisoformat(iso).astimezone(UTC):%Y%m%dT%H%M%SZ}"
 
@@ -152,31 +157,34 @@ def _calendar(runs: Iterable[Row], now: datetime, names: Names) -> Iterator[str]
     for run in runs:
         start, end = stamp(run.start), run.end or run.expected_end
         uid = f"{run.dag_id} {run.run_id or start}"
-        while uid in used:  # two schedules of one job can meet
+        while uid in used:  # two schedules of one job can coincide
             uid += "+"
         used.add(uid)
         title = f"{names[run.dag_id]} ({run.dag_id})" if run.dag_id in names else run.dag_id
-        about = [f"Run {run.run_id}: {run.state}." if run.run_id else f"{run.state.capitalize()}."]
+        description = [f"Run {run.run_id}: {run.state}." if run.run_id else f"{run.state.capitalize()}."]
         if run.p90_end:
-            about.append(f"Nine in ten end by {run.p90_end}, going by {run.samples} runs.")
+            description.append(f"Nine in ten end by {run.p90_end}, going by {run.samples} runs.")
         if not end and run.state != _DUE:
-            about.append("Its end is unknown.")
+            description.append("Its end is unknown.")
         if run.first_run_only:
-            about.append("First run only: it may repeat during the day.")
+            description.append("First run only: it may repeat during the day.")
         yield "BEGIN:VEVENT"
         yield f"UID:{hashlib.sha256(uid.encode()).hexdigest()[:32]}@delayjobs"
         yield from (f"DTSTAMP:{written}", f"DTSTART:{start}")
         if end and stamp(end) > start:
             yield f"DTEND:{stamp(end)}"
-        yield from (f"SUMMARY:{_ics_text(title)}", f"DESCRIPTION:{_ics_text(' '.join(about))}")
+        yield from (
+            f"SUMMARY:{_escape_ics_text(title)}",
+            f"DESCRIPTION:{_escape_ics_text(' '.join(description))}",
+        )
         yield from ("TRANSP:TRANSPARENT", "END:VEVENT")
     yield "END:VCALENDAR"
 
 
-def _ics_text(text: str) -> str:
+def _escape_ics_text(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f]+", " ", re.sub(r"([\\;,])", r"\\\1", text))
 
 
-def _folded(line: str) -> bytes:
-    """RFC 5545 allows 75 bytes a line. No break falls inside a character."""
+def _fold_line(line: str) -> bytes:
+    """Fold a line to RFC 5545's limit of 75 bytes, without splitting a character."""
     return b"\r\n ".join(re.findall(rb".{1,74}(?![\x80-\xbf])", line.encode())) + b"\r\n"

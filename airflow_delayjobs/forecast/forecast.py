@@ -1,4 +1,4 @@
-"""The forecast, put together for the page and the CLI. The number of queries is the same for any size."""
+"""Build the forecast for the page and the CLI. The number of queries does not grow with the DAG count."""
 
 from __future__ import annotations
 
@@ -20,14 +20,14 @@ from airflow_delayjobs.forecast.jobs import (
     estimates,
     expected_end,
 )
-from airflow_delayjobs.forecast.outlooks import landings_by_run
+from airflow_delayjobs.forecast.outlooks import find_etas_by_run
 from airflow_delayjobs.holidays.coverage import HOLIDAY_NOTICE
 from airflow_delayjobs.metadata import past_runs
 from airflow_delayjobs.metadata.catalogs import EVERYTHING, Access, StoredCatalog, stored_catalogs
 from airflow_delayjobs.metadata.database import reading
 from airflow_delayjobs.metadata.stored_dags import Outline, StoredDag, stored_dags
 
-_LONGEST_REACH = 2 * DAY
+_MAX_LOOK_BACK = 2 * DAY
 
 
 def forecast(
@@ -41,57 +41,59 @@ def forecast(
     past_from: float | None = None,
     reaching_in: bool = False,
 ) -> list[Job]:
-    """The DAGs, each with its real runs and then its forecast ones from ``start`` up to ``end``.
+    """Return a job for each DAG, with its actual and forecast runs from ``start`` up to ``end``.
 
-    :param past_from: An earlier start for the real runs.
-    :param reaching_in: Also the forecast runs that begin before ``start``, and should end after it.
+    :param past_from: An earlier start for the actual runs.
+    :param reaching_in: Include forecast runs that begin before ``start`` and are expected to end after it.
     """
     check_range(start, end)
-    moment = now.timestamp()
+    now_ts = now.timestamp()
     first = start if past_from is None else past_from
     with reading() as session:
-        every = stored_dags(session, with_stale=True)
+        all_dags = stored_dags(session, with_stale=True)
         dags = {
             dag_id: dag
-            for dag_id, dag in every.items()
+            for dag_id, dag in all_dags.items()
             if access.has_dag(dag_id) and not dag.model.is_stale and (paused or not dag.model.is_paused)
         }
-        asked = (session, dags, by_param, moment, access.statuses)
-        successes = past_runs.recent_successes(*asked) if access.runs else {}
-        usual = {dag_id: estimates(runs) for dag_id, runs in successes.items()}
-        lengths = (one.median for some in usual.values() for one in some.values())
-        reach = min(max(lengths, default=0), _LONGEST_REACH) if reaching_in else 0
-        ahead = futures(session, dags.values(), max(start - reach, moment), end, moment)
-        jobs = [_job(dag, future, by_param, first, end) for dag, future in ahead]
-        catalogs = stored_catalogs(session, every, now)
+        query_args = (session, dags, by_param, now_ts, access.statuses)
+        successes = past_runs.recent_successes(*query_args) if access.runs else {}
+        estimates_by_dag = {dag_id: estimates(runs) for dag_id, runs in successes.items()}
+        durations = (
+            estimate.median for by_variant in estimates_by_dag.values() for estimate in by_variant.values()
+        )
+        look_back = min(max(durations, default=0), _MAX_LOOK_BACK) if reaching_in else 0
+        dag_forecasts = futures(session, dags.values(), max(start - look_back, now_ts), end, now_ts)
+        jobs = [_build_job(dag, future, by_param, first, end) for dag, future in dag_forecasts]
+        catalogs = stored_catalogs(session, all_dags, now)
         for catalog in catalogs:
             _add_watched_reports(jobs, catalog, first, end)
         if not access.runs:
             return jobs
-        past = past_runs.runs_between(*asked, (first, end))
-        landings = landings_by_run(session, dags, catalogs, now) if access.statuses else {}
+        past = past_runs.runs_between(*query_args, (first, end))
+        etas = find_etas_by_run(session, dags, catalogs, now) if access.statuses else {}
     for job in jobs:
-        job.estimates = usual.get(job.dag_id, {})
-        if reach:
-            over = bisect_right(job.starts, start - (job.estimate.median if job.estimate else 0))
-            job.starts = job.starts[min(over, bisect_left(job.starts, start)) :]
+        job.estimates = estimates_by_dag.get(job.dag_id, {})
+        if look_back:
+            finished_count = bisect_right(job.starts, start - (job.estimate.median if job.estimate else 0))
+            job.starts = job.starts[min(finished_count, bisect_left(job.starts, start)) :]
         runs = past.get(job.dag_id, [])[::-1]
         for run in runs:
             if run.end is None:
-                awaited = landings.get((job.dag_id, run.run_id), [])
-                run.expected_end = expected_end(run, job.estimates.get(run.variant), awaited, moment)
-        job.past = [run for run in runs if (run.end or run.expected_end or max(moment, run.start)) >= first]
+                awaited = etas.get((job.dag_id, run.run_id), [])
+                run.expected_end = expected_end(run, job.estimates.get(run.variant), awaited, now_ts)
+        job.past = [run for run in runs if (run.end or run.expected_end or max(now_ts, run.start)) >= first]
     return jobs
 
 
-def _job(dag: StoredDag, future: Future, by_param: str | None, start: float, end: float) -> Job:
+def _build_job(dag: StoredDag, future: Future, by_param: str | None, start: float, end: float) -> Job:
     model = dag.model
     job = Job(
         dag_id=model.dag_id,
         name=model.dag_display_name,
-        schedule=_schedule_text(dag),
+        schedule=_describe_schedule(dag),
         tags=dag.outline.tags,
-        reports=_reports(dag.outline),
+        reports=_list_reports(dag.outline),
         paused=model.is_paused,
         starts=future.starts,
         variant=past_runs.variant(dag, by_param) if by_param else None,
@@ -99,23 +101,23 @@ def _job(dag: StoredDag, future: Future, by_param: str | None, start: float, end
         problem=future.problem,
     )
     try:
-        job.holidays = list(_holidays(dag.outline, start, end))
+        job.holidays = list(_iter_holidays(dag.outline, start, end))
     except Exception as error:
         job.problem = job.problem or f"Its holidays cannot be read: {type(error).__name__}: {error}"
     return job
 
 
-def _reports(outline: Outline) -> list[JobReport]:
-    """The tasks with a name of their own. In a catalog, a task's id is its report's code."""
+def _list_reports(outline: Outline) -> list[JobReport]:
+    """Return the non-sensor tasks that have a display name. In a catalog, the task id is the report code."""
     named = (task for task in outline.tasks.values() if task.name != task.task_id and not task.is_sensor)
     return [JobReport(task.name, task.task_id) for task in named]
 
 
 def _add_watched_reports(jobs: list[Job], catalog: StoredCatalog, start: float, end: float) -> None:
     by_id = {job.dag_id: job for job in jobs}
-    for known in catalog.rows.values():
-        row, job = known.row, by_id.get(known.row.setup.dag_id)
-        if job and row.setup.watched and known.condition is Condition.GOOD:
+    for tracked in catalog.rows.values():
+        row, job = tracked.row, by_id.get(tracked.row.setup.dag_id)
+        if job and row.setup.watched and tracked.condition is Condition.GOOD:
             by_day = catalog.calendar.dues.get(row.setup.schedule, {})
             dues = sorted(due.timestamp() for dues in by_day.values() for due in dues)
             job.reports = [
@@ -124,21 +126,23 @@ def _add_watched_reports(jobs: list[Job], catalog: StoredCatalog, start: float, 
             ]
 
 
-def _schedule_text(dag: StoredDag) -> str:
-    """Airflow's words for a cron schedule leave out the zone that its hours are in."""
+def _describe_schedule(dag: StoredDag) -> str:
+    """Describe the schedule, adding the time zone that Airflow's cron description omits."""
     text = dag.model.timetable_description or dag.model.timetable_summary or ""
     zone = str(dag.outline.zone)
     return f"{text} ({zone})" if re.search(r"\d\d:\d\d", text) and zone not in text else text
 
 
-def _holidays(outline: Outline, start: float, end: float) -> Iterator[tuple[float, float, str]]:
+def _iter_holidays(outline: Outline, start: float, end: float) -> Iterator[tuple[float, float, str]]:
     if hasattr(outline.clock, "holidays_between"):
-        first, last = (datetime.fromtimestamp(moment, outline.zone).date() for moment in (start, end - 1))
+        first, last = (datetime.fromtimestamp(bound, outline.zone).date() for bound in (start, end - 1))
         for day, name in outline.clock.holidays_between(first, last).items():
             yield *day_span(day, outline.zone), name
 
 
-class EndingList(NamedTuple):
+class ExpiringHolidayList(NamedTuple):
+    """A holiday list that has ended or ends soon, and the DAGs that use it."""
+
     label: str
     last_day: date
     ended: bool
@@ -149,8 +153,8 @@ class EndingList(NamedTuple):
         return f"The holiday list {self.label} {ends} on {self.last_day}. Add the dates that follow."
 
 
-def ending_holiday_lists(dags: Iterable[StoredDag], now: datetime) -> list[EndingList]:
-    """The lists that end within 60 days, or have ended, and that some schedule outlives."""
+def ending_holiday_lists(dags: Iterable[StoredDag], now: datetime) -> list[ExpiringHolidayList]:
+    """Find the holiday lists that have ended or end within 60 days, while a schedule still needs them."""
     users = defaultdict(list)
     for model, outline in dags:
         last_day = getattr(outline.clock, "holidays_end", None)
@@ -161,4 +165,4 @@ def ending_holiday_lists(dags: Iterable[StoredDag], now: datetime) -> list[Endin
         if outlives and last_day <= today + HOLIDAY_NOTICE:
             label = getattr(outline.clock, "holidays_label", None) or "without a name"
             users[label, last_day, last_day < today].append(model.dag_id)
-    return sorted(EndingList(*key, dag_ids) for key, dag_ids in users.items())
+    return sorted(ExpiringHolidayList(*key, dag_ids) for key, dag_ids in users.items())

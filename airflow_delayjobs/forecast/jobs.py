@@ -1,4 +1,4 @@
-"""What has run, what will run, and how long that takes. Instants are seconds since 1970."""
+"""The forecast's data model, and duration estimates. Times are Unix timestamps."""
 
 from __future__ import annotations
 
@@ -18,14 +18,17 @@ MAX_DAYS = 366
 
 
 def check_range(start: float, end: float) -> None:
-    if not 0 < end - start <= MAX_DAYS * DAY + 3600:  # the hour is DST's
+    if not 0 < end - start <= MAX_DAYS * DAY + 3600:  # the extra hour allows for DST
         raise RefusedError(f"The range must end after it starts, and be {MAX_DAYS} days at most.")
     if not 0 <= start < 130 * 365 * DAY:
         raise RefusedError("The range must start between 1970 and 2099.")
 
 
 class Estimate(NamedTuple):
-    """Seconds. Each median is taken by itself, so ``wait`` and ``work`` need not add up to ``median``."""
+    """A job's usual duration in seconds.
+
+    Each median is computed separately, so ``wait`` and ``work`` need not add up to ``median``.
+    """
 
     median: float
     p90: float
@@ -38,14 +41,14 @@ class Estimate(NamedTuple):
         if not durations:
             return None
         waits = waits or [0.0] * len(durations)
-        work = [whole - wait for whole, wait in zip(durations, waits, strict=True)]
+        work = [duration - wait for duration, wait in zip(durations, waits, strict=True)]
         return cls(median(durations), p90(durations), median(waits), median(work), len(durations))
 
 
 class JobReport(NamedTuple):
-    """A report that a DAG makes.
+    """A report that a DAG produces.
 
-    :param dues: Its due times, if a catalog watches it. They need not be when its DAG starts.
+    :param dues: Its due times, if a catalog watches it. They may differ from the DAG's start times.
     """
 
     name: str
@@ -57,12 +60,13 @@ class JobReport(NamedTuple):
 class Job:
     """A DAG or a Data Services job: one row of the timeline.
 
-    :param matched: Those of its ``reports`` that a search has found it by.
-    :param starts: The forecast, in order.
-    :param first_run_only: Those of ``starts`` that may be followed by repeats which we cannot place.
-    :param estimates: By variant. ``variant`` is the one that scheduled runs have.
-    :param note: Why it has no forecast, where that is as it should be.
-    :param problem: Why its forecast is missing or cut short.
+    :param matched: The ``reports`` that matched a search.
+    :param starts: The forecast start times, sorted.
+    :param first_run_only: The ``starts`` that may be followed by repeats at unknown times.
+    :param estimates: The duration estimates, by variant.
+    :param variant: The variant of its scheduled runs.
+    :param note: Why it has no forecast, if that is not an error.
+    :param problem: The error that left its forecast missing or incomplete.
     """
 
     dag_id: str
@@ -88,47 +92,49 @@ class Job:
 
 
 def matching(jobs: Iterable[Job], search: str, tag: str) -> Iterator[Job]:
-    """The rows that the page's search box and tag choice leave. ``timeline.js`` has the same rule."""
+    """Filter jobs by the page's search text and tag. ``timeline.js`` implements the same rule."""
     for job in jobs:
-        own = " ".join([job.dag_id, job.name, *job.tags]).lower()
-        words = [word for word in search.lower().split() if word not in own]
+        job_text = " ".join([job.dag_id, job.name, *job.tags]).lower()
+        words = [word for word in search.lower().split() if word not in job_text]
         matched = [
-            one for one in job.reports if all(word in f"{one.name} {one.code}".lower() for word in words)
+            report
+            for report in job.reports
+            if all(word in f"{report.name} {report.code}".lower() for word in words)
         ]
         if (not words or matched) and (not tag or tag in job.tags):
             yield replace(job, matched=matched if words else [])
 
 
 def day_span(day: date, zone: tzinfo) -> Span:
-    begins, ends = (to_instant(each, time.min, zone) for each in (day, day + timedelta(days=1)))
+    begins, ends = (to_instant(boundary, time.min, zone) for boundary in (day, day + timedelta(days=1)))
     return begins.timestamp(), ends.timestamp()
 
 
 def p90(values: Sequence[float]) -> float:
-    """By nearest rank, so it is a value that was really seen."""
+    """Return the 90th percentile by nearest rank, so that it is an observed value."""
     return sorted(values)[math.ceil(len(values) * 9 / 10) - 1]
 
 
 def estimates(successes: Iterable[PastRun]) -> dict[str | None, Estimate]:
-    """An estimate for each variant, from runs that are given newest first."""
+    """Compute an estimate for each variant, from successful runs sorted newest first."""
     groups: dict[str | None, tuple[list[float], list[float]]] = {}
     for run in successes:
         durations, waits = groups.setdefault(run.variant, ([], []))
         if run.end is not None and len(durations) < SAMPLE_SIZE:
             durations.append(run.end - run.start)
             waits.append(run.waited if run.waits else 0.0)
-    return {variant: found for variant, group in groups.items() if (found := Estimate.of(*group))}
+    return {variant: estimate for variant, group in groups.items() if (estimate := Estimate.of(*group))}
 
 
 def expected_end(
-    run: PastRun, estimate: Estimate | None, landings: Sequence[float | None], now: float
+    run: PastRun, estimate: Estimate | None, etas: Sequence[float | None], now: float
 ) -> float | None:
-    """When an unfinished run should end; None if that is unknown, or has already passed.
+    """Estimate when an unfinished run will end. Return None if that is unknown or in the past.
 
-    :param landings: The usual landing of each source that it is waiting for now.
+    :param etas: The expected arrival of each source that the run is waiting for.
     """
-    known = [landing for landing in landings if landing is not None]
-    if estimate is None or len(known) < len(landings):
+    known = [eta for eta in etas if eta is not None]
+    if estimate is None or len(known) < len(etas):
         return None
     if run.state == "queued":
         return max(run.start, now) + estimate.median

@@ -1,4 +1,4 @@
-"""When a late source may come: an admin's word, or else what earlier days suggest."""
+"""Compute a late source's ETA, from an admin's announcement or else from earlier days."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from airflow_delayjobs.desk.day_records import Announcement, Landings
 from airflow_delayjobs.desk.incidents import still_holds
-from airflow_delayjobs.forecast.source_history import LANDING_HISTORY, earlier_landings
+from airflow_delayjobs.forecast.source_history import ARRIVAL_HISTORY, find_earlier_arrivals
 from airflow_delayjobs.metadata import stored_runs
 from airflow_delayjobs.metadata.catalogs import StoredCatalog
 from airflow_delayjobs.metadata.sensor_waits import SensorWait, SourceKey, by_source
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 
 class Outlook(NamedTuple):
+    """When a late source is expected: announced by an admin, or estimated from its usual arrivals."""
+
     usual: ExpectedLanding | None = None
     announcement: Announcement | None = None
 
@@ -38,45 +40,55 @@ def of_catalog(catalog: StoredCatalog, source: str, day: date) -> Outlook:
     if announcement and (not incident or still_holds(announcement, incident)):
         return Outlook(announcement=announcement)
     catalog.fetch(Landings, catalog.calendar.sources)
-    landings = catalog.book.get(Landings, source) or Landings()
-    return Outlook(landings.expected(day, catalog.now.astimezone(catalog.zone)))
+    arrivals = catalog.book.get(Landings, source) or Landings()
+    return Outlook(arrivals.expected(day, catalog.now.astimezone(catalog.zone)))
 
 
 def of_waits(
-    session: Session, dags: Dags, catalogs: Sequence[StoredCatalog], live: Iterable[SensorWait], now: datetime
+    session: Session,
+    dags: Dags,
+    catalogs: Sequence[StoredCatalog],
+    active_waits: Iterable[SensorWait],
+    now: datetime,
 ) -> dict[tuple[SourceKey, date], Outlook]:
-    """By source and run date: from its catalog's book, or else from its sensors' earlier statuses."""
+    """Return ETAs by source and run date, from a catalog's book or else from earlier sensor waits."""
     first: dict[tuple[SourceKey, date], SensorWait] = {}
-    for seen in sorted(live, key=lambda seen: (seen.since, seen.dag_id)):
-        first.setdefault((seen.source, seen.day), seen)
-    in_books = {key: catalog_source(catalogs, seen) for key, seen in first.items()}
-    found = {key: of_catalog(*known, key[1]) for key, known in in_books.items() if known}
-    others = {key: seen for key, seen in first.items() if key not in found}
+    for wait in sorted(active_waits, key=lambda wait: (wait.since, wait.dag_id)):
+        first.setdefault((wait.source, wait.day), wait)
+    in_books = {key: catalog_source(catalogs, wait) for key, wait in first.items()}
+    etas = {key: of_catalog(*known, key[1]) for key, known in in_books.items() if known}
+    others = {key: wait for key, wait in first.items() if key not in etas}
     if not others:
-        return found
+        return etas
 
-    # The days that were on time are read from one DAG for each source, as hundreds would say the same.
-    whole = {seen.dag_id for seen in others.values()}
-    history = by_source(stored_runs.waits_since(session, dags, now - LANDING_HISTORY, now, on_time_in=whole))
-    for key, seen in others.items():
-        landings = earlier_landings(history.get(seen.source, ()), seen)
-        found[key] = Outlook(expected_landing(landings, now.astimezone(seen.zone), day=seen.day))
-    return found
-
-
-def catalog_source(catalogs: Sequence[StoredCatalog], seen: SensorWait) -> tuple[StoredCatalog, str] | None:
-    found = ((catalog, catalog.source_of(seen.dag_id, seen.task_id)) for catalog in catalogs)
-    return next(((catalog, source) for catalog, source in found if source), None)
+    # Read on-time days from only one DAG per source, since hundreds of DAGs would repeat the same data.
+    sample_dags = {wait.dag_id for wait in others.values()}
+    history = by_source(
+        stored_runs.waits_since(session, dags, now - ARRIVAL_HISTORY, now, on_time_in=sample_dags)
+    )
+    for key, wait in others.items():
+        arrivals = find_earlier_arrivals(history.get(wait.source, ()), wait)
+        etas[key] = Outlook(expected_landing(arrivals, now.astimezone(wait.zone), day=wait.day))
+    return etas
 
 
-def landings_by_run(
+def catalog_source(catalogs: Sequence[StoredCatalog], wait: SensorWait) -> tuple[StoredCatalog, str] | None:
+    """Return the catalog and source key of a wait, if it is a catalog's sensor."""
+    candidates = ((catalog, catalog.source_of(wait.dag_id, wait.task_id)) for catalog in catalogs)
+    return next(((catalog, source) for catalog, source in candidates if source), None)
+
+
+def find_etas_by_run(
     session: Session, dags: Dags, catalogs: Sequence[StoredCatalog], now: datetime
 ) -> dict[tuple[str, str], list[float | None]]:
-    """For each run that is waiting, when its sources should land; None where that is not in time."""
-    live = [seen for some in by_source(stored_runs.waiting_now(session, dags, now)).values() for seen in some]
-    outlooks = of_waits(session, dags, catalogs, live, now)
-    found = defaultdict(list)
-    for seen in live:
-        at = outlooks[seen.source, seen.day].at(now)
-        found[seen.dag_id, seen.run_id].append(at.timestamp() if at and at <= seen.wait.gives_up_at else None)
-    return found
+    """Return each waiting run's source ETAs. None means unknown, or after the sensor's deadline."""
+    groups = by_source(stored_runs.waiting_now(session, dags, now))
+    active_waits = [sensor_wait for group in groups.values() for sensor_wait in group]
+    etas = of_waits(session, dags, catalogs, active_waits, now)
+    by_run = defaultdict(list)
+    for sensor_wait in active_waits:
+        at = etas[sensor_wait.source, sensor_wait.day].at(now)
+        by_run[sensor_wait.dag_id, sensor_wait.run_id].append(
+            at.timestamp() if at and at <= sensor_wait.wait.gives_up_at else None
+        )
+    return by_run

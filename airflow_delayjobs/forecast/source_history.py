@@ -1,4 +1,4 @@
-"""How late a source has been, and when it landed."""
+"""Compute how late a source has been, and when its data arrived."""
 
 from __future__ import annotations
 
@@ -11,17 +11,18 @@ from airflow_delayjobs.desk.day_records import Incident
 from airflow_delayjobs.desk.states import IncidentState
 from airflow_delayjobs.metadata.sensor_waits import SensorWait
 
-LANDING_HISTORY = timedelta(days=90)
+ARRIVAL_HISTORY = timedelta(days=90)
 _START_JITTER = timedelta(minutes=5)
 
 BookDays = dict[date, Incident | None]
-"""The days on which a book has a source, each with its incident if it had one."""
+"""The days on which a book recorded a source, each with its incident or None."""
 
 
 class LatePeriod(NamedTuple):
-    """A stretch in which a source was missing. It is "waiting", or ended as "landed", "gave_up" or "stopped".
+    """A period in which a source's data was missing.
 
-    Nobody knows whether the data of a wait that was stopped, as by an admin's hand, ever came.
+    :param outcome: "waiting", "landed", "gave_up" or "stopped". If a wait was stopped, for example by an
+        admin, it is unknown whether the data arrived.
     """
 
     day: date
@@ -31,25 +32,28 @@ class LatePeriod(NamedTuple):
 
 
 class LateDay(NamedTuple):
-    """``ending`` is a period's, or "on_time"."""
+    """How late a source was on one run date. ``outcome`` is that of its last period, or "on_time"."""
 
     day: date
     seconds: float
     ending: str
 
 
-def late_periods(waits: Sequence[SensorWait], known: Mapping[date, datetime] = {}) -> list[LatePeriod]:
-    """One source's late periods, in order. Thirty reports that wait for one load are one period.
+def find_late_periods(
+    waits: Sequence[SensorWait], known_arrivals: Mapping[date, datetime] = {}
+) -> list[LatePeriod]:
+    """Return one source's late periods, sorted. Waits for the same load are merged into one period.
 
-    :param known: Landings that something other than a sensor saw.
+    :param known_arrivals: Arrival times that something other than a sensor recorded.
     """
-    landings = defaultdict(list, {day: [at] for day, at in known.items()})
-    for one in waits:
-        if one.landed_at:
-            landings[one.day].append(one.landed_at)
-    seen = sorted(_period(one, landings[one.day]) for one in waits if one.wait.late_since)
+    arrivals = defaultdict(list, {day: [at] for day, at in known_arrivals.items()})
+    for sensor_wait in waits:
+        if sensor_wait.landed_at:
+            arrivals[sensor_wait.day].append(sensor_wait.landed_at)
+    late_waits = (sensor_wait for sensor_wait in waits if sensor_wait.wait.late_since)
+    periods = sorted(_period_from_wait(sensor_wait, arrivals[sensor_wait.day]) for sensor_wait in late_waits)
     merged: list[LatePeriod] = []
-    for period in seen:
+    for period in periods:
         last = merged[-1] if merged else None
         if not last or last.day != period.day or (last.ending == "landed" and last.until < period.since):
             merged.append(period)
@@ -58,50 +62,56 @@ def late_periods(waits: Sequence[SensorWait], known: Mapping[date, datetime] = {
     return merged
 
 
-def _period(seen: SensorWait, landings: Iterable[datetime]) -> LatePeriod:
-    """A wait that ended without the data lasts, for the source, until anyone else saw it."""
-    if seen.live:
-        return LatePeriod(seen.day, seen.since, seen.until, "waiting")
-    last_miss = seen.wait.checked_at or seen.since
-    if landed := seen.landed_at or min((at for at in landings if at >= last_miss), default=None):
-        return LatePeriod(seen.day, seen.since, landed, "landed")
+def _period_from_wait(sensor_wait: SensorWait, arrivals: Iterable[datetime]) -> LatePeriod:
+    """Convert a wait to a late period. If it ended without data, extend it to the next known arrival."""
+    if sensor_wait.live:
+        return LatePeriod(sensor_wait.day, sensor_wait.since, sensor_wait.until, "waiting")
+    last_miss = sensor_wait.wait.checked_at or sensor_wait.since
+    if arrived_at := sensor_wait.landed_at or min((at for at in arrivals if at >= last_miss), default=None):
+        return LatePeriod(sensor_wait.day, sensor_wait.since, arrived_at, "landed")
     return LatePeriod(
-        seen.day, seen.since, seen.until, "gave_up" if seen.wait.phase == "gave_up" else "stopped"
+        sensor_wait.day,
+        sensor_wait.since,
+        sensor_wait.until,
+        "gave_up" if sensor_wait.wait.phase == "gave_up" else "stopped",
     )
 
 
-def earlier_landings(history: Sequence[SensorWait], today: SensorWait) -> list[tuple[date, datetime | None]]:
-    """For each earlier day, the first landing from the hour on at which ``today`` began to wait.
+def find_earlier_arrivals(
+    history: Sequence[SensorWait], today: SensorWait
+) -> list[tuple[date, datetime | None]]:
+    """Return each earlier day's first arrival at or after the time of day when ``today`` began.
 
-    A source that several runs a day wait for lands several times. None is for a day that it never did.
+    A source that several runs a day wait for has several arrivals a day. None means that the wait timed out
+    with no arrival.
     """
 
-    def clock(moment: datetime, run_date: date) -> timedelta:
-        return moment.astimezone(today.zone).replace(tzinfo=None) - datetime.combine(run_date, time.min)
+    def since_midnight(timestamp: datetime, run_date: date) -> timedelta:
+        return timestamp.astimezone(today.zone).replace(tzinfo=None) - datetime.combine(run_date, time.min)
 
-    hour = clock(today.since, today.day) - _START_JITTER
-    endings = [(period.day, period.until, period.ending) for period in late_periods(history)]
-    endings += [(one.day, one.landed_at, "landed") for one in history if one.landed_at]
-    found: dict[date, datetime | None] = {}
-    for day, at, ending in sorted(endings):
-        if day < today.day and ending in ("landed", "gave_up") and clock(at, day) >= hour:
-            found[day] = found.get(day) or (at if ending == "landed" else None)
-    return list(found.items())
+    cutoff = since_midnight(today.since, today.day) - _START_JITTER
+    outcomes = [(period.day, period.until, period.ending) for period in find_late_periods(history)]
+    outcomes += [(wait.day, wait.landed_at, "landed") for wait in history if wait.landed_at]
+    arrivals: dict[date, datetime | None] = {}
+    for day, at, outcome in sorted(outcomes):
+        if day < today.day and outcome in ("landed", "gave_up") and since_midnight(at, day) >= cutoff:
+            arrivals[day] = arrivals.get(day) or (at if outcome == "landed" else None)
+    return list(arrivals.items())
 
 
 def late_days(waits: Sequence[SensorWait], in_book: BookDays, now: datetime) -> list[LateDay]:
-    """Each run date on which one source was checked, with the time from its first miss to the wait's end."""
+    """Return the time from first miss to end of wait, for each run date on which a source was checked."""
     incidents = {day: incident for day, incident in in_book.items() if incident}
-    landings = {day: incident.landed_at for day, incident in incidents.items() if incident.landed_at}
-    periods = late_periods(waits, landings)
+    arrivals = {day: incident.landed_at for day, incident in incidents.items() if incident.landed_at}
+    periods = find_late_periods(waits, arrivals)
     for day, incident in incidents.items():
         first = next((period for period in periods if period.day == day), None)
         if not first:
-            periods.append(_period_of_incident(day, incident, now))
-        elif incident.since < first.since:  # The desk missed it before any sensor did.
+            periods.append(_period_from_incident(day, incident, now))
+        elif incident.since < first.since:  # The desk found the data missing before any sensor did.
             periods[periods.index(first)] = first._replace(since=incident.since)
 
-    checked = {*in_book, *(seen.day for seen in waits if seen.wait.phase == "ready")}
+    checked = {*in_book, *(sensor_wait.day for sensor_wait in waits if sensor_wait.wait.phase == "ready")}
     days = {day: LateDay(day, 0.0, "on_time") for day in checked}
     for period in periods:
         earlier = days[period.day].seconds if period.day in days else 0.0
@@ -110,7 +120,7 @@ def late_days(waits: Sequence[SensorWait], in_book: BookDays, now: datetime) -> 
     return sorted(days.values())
 
 
-def _period_of_incident(day: date, incident: Incident, now: datetime) -> LatePeriod:
+def _period_from_incident(day: date, incident: Incident, now: datetime) -> LatePeriod:
     if incident.landed_at:
         return LatePeriod(day, incident.since, incident.landed_at, "landed")
     if incident.state is IncidentState.OPEN:

@@ -1,7 +1,7 @@
-"""Running other people's code, which may never return.
+"""Run third-party code with a time limit.
 
-Python can stop a process, but not a thread. The process is forked, because a new one would take seconds to
-load Airflow and its plugins.
+Python can kill a process, but not a thread. The process is forked, because a new interpreter would take
+seconds to load Airflow and its plugins.
 """
 
 from __future__ import annotations
@@ -12,21 +12,24 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from typing import Any
 
-Work = Callable[[Callable[[float], Any]], Any]
-"""Its argument sets how many more seconds it may take."""
+TimedFunction = Callable[[Callable[[float], Any]], Any]
+"""A function whose argument is a callback that sets how many more seconds it may take."""
 
 
-def in_child_process(works: Iterable[Work]) -> Generator[Any, None, None]:
-    """What each one returns, or None if it ran out of time. They share a process until one of them does."""
-    left, fork = deque(works), multiprocessing.get_context("fork")
-    while left:
+def run_with_time_limit(functions: Iterable[TimedFunction]) -> Generator[Any, None, None]:
+    """Run each function in a child process, and yield its result, or None if it timed out.
+
+    The functions share one process until one of them times out.
+    """
+    pending, fork = deque(functions), multiprocessing.get_context("fork")
+    while pending:
         results, sender = fork.Pipe(duplex=False)
-        child = fork.Process(target=_run, args=(left, sender.send))
+        child = fork.Process(target=_run_in_child, args=(pending, sender.send))
         child.start()
         sender.close()
         try:
-            while left:
-                left.popleft()
+            while pending:
+                pending.popleft()
                 yield results.recv()
         except EOFError:
             yield None
@@ -36,9 +39,9 @@ def in_child_process(works: Iterable[Work]) -> Generator[Any, None, None]:
             results.close()
 
 
-def _run(works: Iterable[Work], send: Callable[[Any], None]) -> None:
-    signal.signal(signal.SIGALRM, signal.SIG_DFL)  # which ends the process, even if its parent has gone
-    for work in works:
-        result = work(lambda seconds: signal.setitimer(signal.ITIMER_REAL, seconds))
+def _run_in_child(functions: Iterable[TimedFunction], send: Callable[[Any], None]) -> None:
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)  # the default action kills the process, even an orphan
+    for function in functions:
+        result = function(lambda seconds: signal.setitimer(signal.ITIMER_REAL, seconds))
         signal.alarm(0)
         send(result)

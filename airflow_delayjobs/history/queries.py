@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from typing import Literal
 
 from airflow_delayjobs.history.entries import COMPLETED, FAILED, IN_PROGRESS, SUCCEEDED
-from airflow_delayjobs.history.times import When, require_clock
+from airflow_delayjobs.history.times import TimeSpec, require_time_of_day
 
 Kind = Literal[
     "started", "started_after", "ended", "ended_after", "ended_before", "last", "last_today", "due"
@@ -53,7 +53,7 @@ class Query:
 
     kind: Kind
     states: frozenset[str]
-    time: When | None
+    time: TimeSpec | None
 
     @classmethod
     def parse(cls, text: str) -> Query:
@@ -72,7 +72,7 @@ class Query:
             raise ValueError(
                 f"query={text!r}: {name} takes no time. Use a name that ends in After or Before."
             )
-        time = When.parse(argument, f"query={text!r}") if argument else None
+        time = TimeSpec.parse(argument, f"query={text!r}") if argument else None
         if time and kind == "ended_before":
-            require_clock(time)
+            require_time_of_day(time)
         return cls(kind, states, time)

@@ -22,7 +22,7 @@ from airflow_delayjobs.history.entries import (
 )
 from airflow_delayjobs.history.partial_runs import shortfall
 from airflow_delayjobs.history.queries import Query
-from airflow_delayjobs.history.times import Period, Time, When, Window, between
+from airflow_delayjobs.history.times import Period, Time, TimeSpec, Window, between
 
 
 class Counts(dict[str, int]):
@@ -133,7 +133,7 @@ class RunHistory:
         query = Query.parse(name)
         period: Period | None = Period.day(self.today, self.zone)
         if query.kind in ("started_after", "ended_after"):
-            period = between(query.time or When(0, time.min), None, self.today, self.zone)
+            period = between(query.time or TimeSpec(0, time.min), None, self.today, self.zone)
         elif query.kind == "ended_before" and query.time:
             period = between(None, query.time, self.today, self.zone)
         elif query.kind in ("ended_before", "last"):
@@ -150,8 +150,8 @@ class RunHistory:
         return self._has_ended(query.states, period)
 
     def _parse_period(self, after: Time | None, before: Time | None) -> Period:
-        first = None if after is None else When.parse(after, "after")
-        last = None if before is None else When.parse(before, "before")
+        first = None if after is None else TimeSpec.parse(after, "after")
+        last = None if before is None else TimeSpec.parse(before, "before")
         return between(first, last, self.today, self.zone)
 
     def _has_started(self, states: frozenset[str], period: Period | None) -> bool:

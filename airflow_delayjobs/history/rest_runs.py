@@ -30,7 +30,7 @@ from airflow_delayjobs.history.times import TICK, Period
 _RUN_STATES = frozenset({"running", "success", "failed"})
 
 
-class RestRuns:
+class RestBackend:
     """The history backend that uses the REST API.
 
     :param excluded_run: The calling run, if it must not be counted.

@@ -14,7 +14,7 @@ from airflow_delayjobs.common.run_context import current_run
 from airflow_delayjobs.common.walltime import day_of
 from airflow_delayjobs.history.entries import HistoryError, NeedsApiError, Runs, Subject
 from airflow_delayjobs.history.questions import RunHistory
-from airflow_delayjobs.history.sdk_runs import SdkRuns
+from airflow_delayjobs.history.sdk_runs import SdkBackend
 from airflow_delayjobs.history.times import Time, Window
 
 if TYPE_CHECKING:
@@ -36,18 +36,18 @@ def run_history(
     timeout: str | float | timedelta | None = None,
     today: str | date | None = None,
 ) -> RunHistory:
-    """The runs of a DAG, or of one of its tasks. Call it in a task or a callback.
+    """Return the run history of a DAG, or of one of its tasks. Call it in a task or a callback.
 
-    :param dag_id: This DAG by default.
-    :param task_id: Tell of this task in each run, instead of the run as a whole.
+    :param dag_id: The DAG to read, by default the calling one.
+    :param task_id: Read this task in each run, instead of the run as a whole.
     :param run_id: Count only the runs whose ids match this shell pattern, such as "order_42_*".
-    :param limit: How many of the newest runs to list. Yes/no answers look further back where they must.
-    :param window: "from..to": count only the runs that ended then.
-    :param include_self: Count the asking run too.
+    :param limit: How many of the newest runs to list. Yes/no queries search further back if necessary.
+    :param window: A "from..to" range. Count only the runs that ended in it.
+    :param include_self: Count the calling run too.
     :param api_conn_id: An HTTP connection to the REST API of this Airflow or another.
-    :param context: Needed only in a thread of your own.
-    :param timeout: How long from now the history and all questions to it may take.
-    :param today: The day that questions mean by "today". The run date by default.
+    :param context: The task's context. It is needed only in a thread that you started.
+    :param timeout: A time limit, starting now, for this call and all queries on its result.
+    :param today: The date that queries treat as today, by default the run date.
     """
     check_ids(dag_id=dag_id, task_id=task_id)
     check_texts(run_id=run_id, api_conn_id=api_conn_id)
@@ -55,41 +55,44 @@ def run_history(
     deadline = None if timeout is None else time.monotonic() + parse_seconds(timeout, "timeout", zero=True)
     if isinstance(today, str):
         today = parse_date(today, "today")
-    context = _asking(context)
+    context = _require_context(context)
     run = current_run(context)
-    subject = Subject(dag_id or run.dag_id, task_id, run_id, limit)
-    own = subject.dag_id == run.dag_id
-    leave_out = run if own and not include_self else None
-    runs: Runs
+    target = Subject(dag_id or run.dag_id, task_id, run_id, limit)
+    is_own_dag = target.dag_id == run.dag_id
+    excluded_run = run if is_own_dag and not include_self else None
+    backend: Runs
     if api_conn_id:
         from airflow_delayjobs.history.rest_api import RestApi
-        from airflow_delayjobs.history.rest_runs import RestRuns
+        from airflow_delayjobs.history.rest_runs import RestBackend
 
-        runs = RestRuns(RestApi(api_conn_id, deadline), subject, leave_out)
+        backend = RestBackend(RestApi(api_conn_id, deadline), target, excluded_run)
     elif task_sdk.reads_runs():
-        tasks = context["dag"].task_ids if own else []
-        runs = SdkRuns(subject, run.run_id if leave_out else None, tasks, deadline)
+        tasks = context["dag"].task_ids if is_own_dag else []
+        backend = SdkBackend(target, run.run_id if excluded_run else None, tasks, deadline)
     else:
         raise NeedsApiError(
             "This code is not on a worker, and only there can the Task SDK read runs. The DAG processor runs "
             "a DAG's own callbacks, and those of a task that was ended from outside."
         )
-    return RunHistory(runs, day_of(today or run.date), run.zone, ended_in)
+    return RunHistory(backend, day_of(today or run.date), run.zone, ended_in)
 
 
 def is_rerun(*, api_conn_id: str | None = None, context: Context | None = None) -> bool:
-    """Whether this run was cleared, or the DAG's previous completed run failed.
+    """Check whether this run was cleared, or the DAG's previous completed run failed.
 
-    In a template it is ``{{ macros.delayjobs.is_rerun() }}``. The arguments are :func:`run_history`'s.
+    In a template, use ``{{ macros.delayjobs.is_rerun() }}``.
+
+    :param api_conn_id: An HTTP connection to Airflow's REST API. It is needed outside a worker.
+    :param context: The task's context. It is needed only in a thread that you started.
     """
-    context = _asking(context)
+    context = _require_context(context)
     if getattr(context["dag_run"], "clear_number", 0):
         return True
     return run_history(api_conn_id=api_conn_id, context=context).query("lastCompletedRunEndedWithError")
 
 
 def check_ids(**arguments: Any) -> None:
-    """Refuse what cannot be a DAG's or a task's id: it would become part of a URL."""
+    """Reject any argument that is not a valid DAG or task id, since it becomes part of a URL."""
     for name, value in arguments.items():
         if value is not None and not (isinstance(value, str) and _AIRFLOW_ID.fullmatch(value)):
             raise ValueError(f"{name}={value!r} must be one id, of letters, digits, '_', '-' and '.'.")
@@ -101,12 +104,12 @@ def check_texts(**arguments: Any) -> None:
             raise ValueError(f"{name}={value!r} must be a text that is not empty, or be left out.")
 
 
-def _asking(context: Context | None) -> Context:
+def _require_context(context: Context | None) -> Context:
     context = context or task_sdk.calling_context()
     if not context or "dag" not in context or not hasattr(context.get("dag_run"), "run_after"):
         raise HistoryError(
-            "Run history needs the asking run, for its run date. Ask from a task, a template, or a task's or "
-            "DAG's callback; not while the DAG file is parsed, in a trigger or in a deadline alert. "
+            "Run history needs the calling run, for its run date. Call it from a task, a template, or a "
+            "task's or DAG's callback; not while the DAG file is parsed, in a trigger or a deadline alert. "
             "In a thread of your own, pass context=."
         )
     return context

@@ -44,7 +44,7 @@ _RUN_STATES = frozenset({"running", "success", "failed"})
 _END_OF_TIME = datetime(9000, 1, 1, tzinfo=UTC)
 
 
-class SdkRuns:
+class SdkBackend:
     """The history backend that uses the Task SDK.
 
     :param excluded_run_id: The calling run's id, if it must not be counted.

@@ -1,4 +1,4 @@
-"""The times and windows that a question about run history may name."""
+"""Parse the times and windows of run history queries."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from airflow_delayjobs.common.dates import AmbiguousDateError, parse_moment
 from airflow_delayjobs.common.walltime import parse_clock, to_instant
 
 TICK = timedelta(microseconds=1)
-"""Airflow's clock resolution: it turns "strictly after" into a period with its ends included."""
+"""Airflow's clock resolution: adding it turns "strictly after" into an inclusive bound."""
 
 Time = str | time | date | datetime
 
@@ -19,7 +19,7 @@ _DAYS_AND_CLOCK = re.compile(r"([+-]\d{1,4})[:\s](.+)|(\d{1,4}):(\d\d?:\d\d:\d\d
 
 @dataclass(frozen=True)
 class Period:
-    """Instants from ``first`` to ``last``, both included. None leaves that side open."""
+    """The time from ``first`` to ``last``, inclusive. None leaves that side open."""
 
     first: datetime | None = None
     last: datetime | None = None
@@ -28,8 +28,8 @@ class Period:
     def day(cls, day: date, zone: tzinfo) -> Period:
         return cls(to_instant(day, time.min, zone), to_instant(day + timedelta(1), time.min, zone) - TICK)
 
-    def __contains__(self, moment: datetime | None) -> bool:
-        return moment is not None and (self.first or moment) <= moment <= (self.last or moment)
+    def __contains__(self, value: datetime | None) -> bool:
+        return value is not None and (self.first or value) <= value <= (self.last or value)
 
     def __and__(self, other: Period | None) -> Period:
         both = [self, other or self]
@@ -44,16 +44,16 @@ class Period:
 
 
 @dataclass(frozen=True)
-class When:
-    """A time as it was written: on a date, or some days from today; ``clock`` is None for a bare date."""
+class TimeSpec:
+    """An unresolved time: ``day`` is a date or an offset from today. ``clock`` is None for a bare date."""
 
     day: date | int
     clock: time | None
 
     @classmethod
-    def parse(cls, value: Time, argument: str) -> When:
+    def parse(cls, value: Time, argument: str) -> TimeSpec:
         try:
-            when = cls._read(value, argument)
+            when = cls._parse_value(value, argument)
             if isinstance(when.day, int) or 1900 <= when.day.year < 9000:
                 return when
         except AmbiguousDateError:
@@ -66,9 +66,9 @@ class When:
         )
 
     @classmethod
-    def _read(cls, value: Time, argument: str) -> When:
-        if isinstance(value, str) and (found := _DAYS_AND_CLOCK.fullmatch(value.strip())):
-            return cls(int(found[1] or found[3]), parse_clock(found[2] or found[4], argument))
+    def _parse_value(cls, value: Time, argument: str) -> TimeSpec:
+        if isinstance(value, str) and (match := _DAYS_AND_CLOCK.fullmatch(value.strip())):
+            return cls(int(match[1] or match[3]), parse_clock(match[2] or match[4], argument))
         try:
             value = parse_moment(value, argument)
         except AmbiguousDateError:
@@ -76,37 +76,40 @@ class When:
         except ValueError:
             return cls(0, parse_clock(value, argument))  # type: ignore[arg-type]
         if isinstance(value, datetime):
-            moment = value.astimezone(UTC) if value.tzinfo else value
-            clock = time(moment.hour, moment.minute, moment.second, moment.microsecond, value.tzinfo and UTC)
-            return cls(date(moment.year, moment.month, moment.day), clock)
+            parsed = value.astimezone(UTC) if value.tzinfo else value
+            clock = time(parsed.hour, parsed.minute, parsed.second, parsed.microsecond, value.tzinfo and UTC)
+            return cls(date(parsed.year, parsed.month, parsed.day), clock)
         return cls(value, None)
 
     def wall(self, today: date, zone: tzinfo) -> datetime:
-        """What the clocks of ``zone`` show, as a naive datetime."""
+        """Resolve to the local time in ``zone``, as a naive datetime."""
         day = today + timedelta(self.day) if isinstance(self.day, int) else self.day
-        moment = datetime.combine(day, self.clock or time.min)
-        return moment.astimezone(zone).replace(tzinfo=None) if moment.tzinfo else moment
+        combined = datetime.combine(day, self.clock or time.min)
+        return combined.astimezone(zone).replace(tzinfo=None) if combined.tzinfo else combined
 
     def instant(self, today: date, zone: tzinfo) -> datetime:
         wall = self.wall(today, zone)
         if self.clock and self.clock.tzinfo:
-            return wall.replace(tzinfo=zone).astimezone(UTC)  # ``fold`` still tells a repeated hour apart
+            return wall.replace(tzinfo=zone).astimezone(UTC)  # ``fold`` disambiguates a repeated hour
         return to_instant(wall.date(), wall.time(), zone)
 
     def whole_day(self, today: date, zone: tzinfo) -> Period:
         return Period.day(self.wall(today, zone).date(), zone)
 
 
-def between(after: When | None, before: When | None, today: date, zone: tzinfo) -> Period:
-    """Strictly between two times. Without ``after`` it is on ``before``'s day; without ``before`` it
-    stops when today does, so that a later day's run cannot answer for this one."""
+def between(after: TimeSpec | None, before: TimeSpec | None, today: date, zone: tzinfo) -> Period:
+    """Return the period strictly between two times.
+
+    Without ``after``, it starts with the day of ``before``. Without ``before``, it ends with today (or the
+    day of ``after``, if later), so that a later day's run cannot satisfy a query about today.
+    """
     if after and before:
         period = Period(after.instant(today, zone) + TICK, before.instant(today, zone) - TICK)
         if period.empty and after.wall(today, zone) > before.wall(today, zone):
             raise ValueError("after= is later than before=. For the next day, write it like '+1:06:00:00'.")
         return period
     if before:
-        require_clock(before)
+        require_time_of_day(before)
         return Period(before.whole_day(today, zone).first, before.instant(today, zone) - TICK)
     if after:
         last_day = max(today, after.wall(today, zone).date())
@@ -114,7 +117,7 @@ def between(after: When | None, before: When | None, today: date, zone: tzinfo) 
     return Period.day(today, zone)
 
 
-def require_clock(before: When) -> None:
+def require_time_of_day(before: TimeSpec) -> None:
     if before.clock is None:
         raise ValueError(
             f"'Before' looks at the earlier part of one day, and {before.day} names no time of day. "
@@ -124,20 +127,20 @@ def require_clock(before: When) -> None:
 
 @dataclass(frozen=True)
 class Window:
-    """``from..to``, over end times."""
+    """A ``from..to`` range of end times."""
 
-    start: When | None
-    end: When | None
+    start: TimeSpec | None
+    end: TimeSpec | None
 
     @classmethod
     def parse(cls, value: Time) -> Window:
         parts = value.split("..") if isinstance(value, str) else [value]
-        times = [When.parse(part, "window") if str(part).strip() else None for part in parts]
+        times = [TimeSpec.parse(part, "window") if str(part).strip() else None for part in parts]
         if len(times) > 2 or not any(times):
             raise ValueError(f"window={value!r} must be 'from..to', 'from' or '..to', like '03:00..09:00'.")
         window = cls(*[*times, None][:2])
         if all(when and isinstance(when.day, int) for when in times):
-            window.on(date(2000, 1, 1), UTC)  # a wrong order is wrong on every day, so say so now
+            window.on(date(2000, 1, 1), UTC)  # a reversed range is wrong on any day, so fail early
         return window
 
     def on(self, today: date, zone: tzinfo) -> Period:

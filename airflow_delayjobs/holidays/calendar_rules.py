@@ -16,7 +16,7 @@ _STEPS_PER_YEAR = {"DAILY": 365, "WEEKLY": 52, "MONTHLY": 12, "YEARLY": 1}
 _MIN_STEPS = 250  # the fixed cost of checking a rule
 
 
-def rule_steps(rule: Any, start: date) -> int | None:
+def estimate_rule_steps(rule: Any, start: date) -> int | None:
     """Estimate how many steps the rule takes. Return None if it has no occurrence."""
     if (gap := _estimate_gap_years(rule, start)) is None:
         return None

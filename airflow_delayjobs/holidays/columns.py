@@ -37,7 +37,7 @@ class Selection:
         given = {"date_column": self.date_column, "end_column": self.end_column}
         return {argument: value for argument, value in given.items() if value is not None}
 
-    def find(self, argument: str, undated: list[Row], path: Path) -> int | None:
+    def find_column(self, argument: str, undated: list[Row], path: Path) -> int | None:
         """Return the index of the column that ``argument`` names, or None if it was not given."""
         if (value := self.columns.get(argument)) is None:
             return None
@@ -95,7 +95,7 @@ class _RowCells(dict[Any, str]):
             return default
 
 
-def cells_by_heading(row: Row, header: Row | None, width: int) -> dict[Any, str]:
+def map_cells_by_heading(row: Row, header: Row | None, width: int) -> dict[Any, str]:
     """Map a row's headings to its cells. A column with no heading, or a repeated one, uses its number.
 
     Cells are converted to text, so that the same ``keep`` works for CSV and Excel.

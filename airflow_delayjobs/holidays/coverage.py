@@ -23,7 +23,7 @@ class DateList(NamedTuple):
     end: date | None = None
 
 
-def covered_until(lists: Iterable[DateList]) -> date | None:
+def find_coverage_end(lists: Iterable[DateList]) -> date | None:
     """Return the last day that the lists cover.
 
     Consecutive lists are joined first. The result is the earliest end of a list that includes a file or, if

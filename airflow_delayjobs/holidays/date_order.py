@@ -1,4 +1,4 @@
-"""Whether a file writes the day or the month first."""
+"""Infer whether a file writes the day or the month first."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from airflow_delayjobs.common.tables import Row
 
 
 class DateCell(NamedTuple):
+    """A cell with a date, whose order of day and month may not be known yet."""
+
     row: Row
     text: str
     parts: DateParts
@@ -25,8 +27,8 @@ class DateCell(NamedTuple):
         )
 
 
-def order_of(cells: list[DateCell], path: Path) -> str:
-    """The order, "dmy" or "mdy", that all of a file's dates together show."""
+def infer_date_order(cells: list[DateCell], path: Path) -> str:
+    """Infer the order, "dmy" or "mdy", from all of a file's dates."""
     cells = [cell for cell in cells if cell.parts.either_order]
     short = [cell for cell in cells if cell.parts.short_year]
     if len({cell.parts.month for cell in short}) < len({cell.parts.year for cell in short}):

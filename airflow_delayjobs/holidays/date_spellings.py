@@ -37,7 +37,7 @@ _YEARLESS = [
         rf"{NAME}{GAP}{DAY}",
     )
 ]
-# Excel's errors, its mark for too narrow a column, and what people write until they know.
+# Excel's error values, its marker for a too narrow column, and placeholders for an unknown date.
 _PLACEHOLDER = re.compile(r"#[A-Z/0]+[!?]?|#{5,}|\?+|TB[ACD]", re.IGNORECASE)
 _UNDECIDED = re.compile(
     r"\b(?:tb[acd]|to be \w+|to follow|not (?:yet|set|known|fixed)|no (?:fixed )?date|unknown|pending|varies"
@@ -49,7 +49,7 @@ _IN_WORDS = re.compile(
     r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?(?: \d{4})?",
     re.IGNORECASE,
 )
-# After these words a date is no further holiday, as in "in lieu of 2027-12-25".
+# A date after these words is not another holiday, as in "in lieu of 2027-12-25".
 _MENTION = re.compile(
     r"(?:\bfor|lieu of|instead of|(?:moved|substituted) from|falls on|replaces|added|updated)"
     r"\W*(?:[a-z]+day\W+)?$",
@@ -57,51 +57,51 @@ _MENTION = re.compile(
 )
 
 
-def yearless_date(cell: Cell) -> tuple[int, int] | None:
-    """The day and month, in either order, of a cell like "12/31", "31.12." or "Mon Jul 5"."""
+def parse_yearless_date(cell: Cell) -> tuple[int, int] | None:
+    """Parse the day and month, in either order, from a cell like "12/31", "31.12." or "Mon Jul 5"."""
     text = normalize(cell).strip("()*") if isinstance(cell, str) else ""
     if len(text) > 40 or not re.search(r"\d", text):
         return None
     word = LEADING_WORD.match(text)
     for rest in [text, text[word.end() :]] if word else [text]:
-        for found in filter(None, (form.fullmatch(rest) for form in _YEARLESS)):
-            groups = found.groupdict()
+        for match in filter(None, (form.fullmatch(rest) for form in _YEARLESS)):
+            groups = match.groupdict()
             day, month = int(groups["day"]), int(groups.get("month") or month_number(groups["name"]) or 0)
             is_day = 1 <= min(day, month) <= 12 and max(day, month) <= 31
-            if is_day and (not found["weekday"] or is_weekday(found["weekday"])):
+            if is_day and (not match["weekday"] or is_weekday(match["weekday"])):
                 return day, month
     return None
 
 
-def dates_within(cell: Cell, unless_mentioned: bool = False) -> list[DateParts]:
-    """The real dates anywhere in a text. In "1 May 10" the last number may be no year, so that is none."""
+def find_dates_in_text(cell: Cell, unless_mentioned: bool = False) -> list[DateParts]:
+    """Find the valid dates anywhere in a text. "1 May 10" is ignored, since 10 may not be a year."""
     if not isinstance(cell, str) or not re.search(r"\d{4}|\d[-/.]\d", cell):
         return []
     text = normalize(cell)
     return [
         parts
         for spelling in SPELLINGS
-        for found in spelling.finditer(text)
-        if (parts := parts_of(found))
+        for match in spelling.finditer(text)
+        if (parts := parts_of(match))
         and (parts.either_order or not parts.short_year)
         and (parts.as_date("dmy") or parts.as_date("mdy"))
-        if not (unless_mentioned and _MENTION.search(text[max(found.start() - 40, 0) : found.start()]))
+        if not (unless_mentioned and _MENTION.search(text[max(match.start() - 40, 0) : match.start()]))
     ]
 
 
 def is_undecided(cell: Cell) -> bool:
-    """Whether a text says that a date is not known yet."""
+    """Check whether a text says that a date is not known yet."""
     return bool(_UNDECIDED.search(str(cell)))
 
 
 def is_vague_date(cell: Cell) -> bool:
-    """Whether a cell is a few words in place of a date, like "late December" or "to be confirmed"."""
+    """Check whether a cell has words instead of a date, like "late December" or "to be confirmed"."""
     words = re.findall(r"[^\W\d_]+", str(cell).lower())
     return len(words) <= 4 and (is_undecided(cell) or not set(words).isdisjoint(MONTHS))
 
 
 def resembles_date(cell: Cell) -> bool:
-    """Whether a cell that is no date was meant as one. "2027 holidays" and "1) Offices close" were not."""
+    """Check whether a cell is a mistyped date. "2027 holidays" and "1) Offices close" are not."""
     text = normalize(cell)
     text = re.sub(r"_(?=[^\W\d])", " ", text)  # as in the heading "2028_date"
     token = text.partition(" ")[0]
@@ -116,8 +116,8 @@ def resembles_date(cell: Cell) -> bool:
         return True
     if re.match(rf"(?:\d\d?{GAP}[^\W\d_]{{3}}|[^\W\d_]{{3}}{GAP}\d\d?){GAP}(?:19|20)\d\d", text):
         return True
-    # A day's number beside a date's word, as in "Dec 25" or "Mondy 4 Janury 2027", unless a sentence follows.
+    # A number next to a month or weekday name ("Dec 25", "Mondy 4 Janury 2027"), unless a sentence follows.
     words = text.split()
     if len(words) > 5 and not re.search(r"\d{4}", " ".join(words[:5])):
         return False
-    return any(resembles_date_word(found["name"]) for form in _PARTIAL if (found := form.match(text)))
+    return any(resembles_date_word(match["name"]) for form in _PARTIAL if (match := form.match(text)))

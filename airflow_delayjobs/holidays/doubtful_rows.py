@@ -1,4 +1,4 @@
-"""Rows whose date reads well, and which may still be no holiday, or one on another day."""
+"""Detect rows with a valid date that may still not be a holiday, or may mean another day."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from airflow_delayjobs.common.tables import Row
 from airflow_delayjobs.common.walltime import WEEKDAYS
 from airflow_delayjobs.holidays.lists import DatedRow
 
-Dated = list[tuple[DatedRow, date]]
+SheetHolidays = list[tuple[DatedRow, date]]
 """One sheet's holidays, with their first days."""
 
-_LONGEST_FOOTER = 4
+_MAX_FOOTER_ROWS = 4
 
 
-def check_weekdays(holidays: Dated, other_columns: bool, path: Path) -> None:
-    """Refuse a date that is not on the weekday written with it: one of the two is mistyped."""
+def check_weekdays(holidays: SheetHolidays, other_columns: bool, path: Path) -> None:
+    """Reject a date that is not on the weekday written with it, since one of the two is mistyped."""
     named = [(row, day, row.start.parts.weekday) for row, day in holidays if row.start.parts.weekday]
     named += [
         (row, day, row.start.parts.rest) for row, day in holidays if is_surely_weekday(row.start.parts.rest)
@@ -41,35 +41,38 @@ def check_weekdays(holidays: Dated, other_columns: bool, path: Path) -> None:
             )
 
 
-def check_no_dated_notes(holidays: Dated, rows: list[Row], path: Path) -> None:
-    """Refuse a few named dates that a blank line sets apart from the list, as it does "Next review"."""
-    block_of = _blocks(rows)
+def check_no_dated_notes(holidays: SheetHolidays, rows: list[Row], path: Path) -> None:
+    """Reject a few named dates that a blank line separates from the list, such as "Next review"."""
+    block_of = _number_blocks(rows)
     in_order = sorted(holidays, key=lambda pair: pair[0].start.row.line)
     blocks = [list(block) for _, block in groupby(in_order, lambda pair: block_of[pair[0].start.row.line])]
     names = Counter(name for block in blocks for name in {row.name for row, _ in block})
-    doubtful = None
+    ambiguous = None
     for earlier, block in reversed(list(pairwise(blocks))):
-        goes_on = max(day for _, day in earlier) < min(day for _, day in block)
-        is_group = goes_on and (len(block) > 2 or len(blocks) > 3)  # as in a list by quarters or months
+        continues = max(day for _, day in earlier) < min(day for _, day in block)
+        is_group = continues and (len(block) > 2 or len(blocks) > 3)  # as in a list by quarters or months
         is_known = any(names[row.name] > 1 or not row.name for row, _ in block)
-        if is_group or is_known or len(block) > _LONGEST_FOOTER:
+        if is_group or is_known or len(block) > _MAX_FOOTER_ROWS:
             break
-        doubtful = block[0][0]
+        ambiguous = block[0][0]
     if len(blocks) == 2 and len(blocks[0]) < min(3, len(blocks[1])):
         top = blocks[0][0][0]
         has_header = any(len(row.filled) > 1 for row in rows if row.line < top.start.row.line)
         if top.name and names[top.name] == 1 and not has_header:
-            doubtful = top
-    if doubtful and len(doubtful.start.row.filled) > 1:
+            ambiguous = top
+    if ambiguous and len(ambiguous.start.row.filled) > 1:
         raise ValueError(
-            f"{path}, {doubtful.start.row.place}: {doubtful.name[:60]!r} is set apart by a blank line, "
+            f"{path}, {ambiguous.start.row.place}: {ambiguous.name[:60]!r} is set apart by a blank line, "
             "and may be a holiday or a note. For holidays, delete the blank line. "
             "For notes, begin each with '#', or leave them out with keep=."
         )
 
 
-def _blocks(rows: list[Row]) -> dict[int, int]:
-    """By line, how many gaps come before it. In a file that is double-spaced, a gap is wider than that."""
+def _number_blocks(rows: list[Row]) -> dict[int, int]:
+    """Return each line's block number, where gaps separate blocks.
+
+    In a double-spaced file, only a gap wider than the usual spacing counts.
+    """
     steps = [
         # In a text file, a cell with line breaks takes several lines.
         row.line - above.line - (0 if row.sheet else sum(str(cell).count("\n") for cell in above.cells))

@@ -1,4 +1,4 @@
-"""Signs that a row means more days than the one in its date column, or another day."""
+"""Detect rows that may mean more days than the one in their date column, or a different day."""
 
 from __future__ import annotations
 
@@ -7,32 +7,32 @@ import re
 from airflow_delayjobs.common.date_words import month_number
 from airflow_delayjobs.common.dates import DateParts, leading_date
 from airflow_delayjobs.common.tables import Row
-from airflow_delayjobs.holidays.date_spellings import dates_within, resembles_date, yearless_date
+from airflow_delayjobs.holidays.date_spellings import find_dates_in_text, parse_yearless_date, resembles_date
 from airflow_delayjobs.holidays.headings import is_date_heading
 from airflow_delayjobs.holidays.undated_rows import Layout
 
-_UP_TO = r"(?i)^(?:(?:to|until|through|thru|and|au|bis|al?)\b|[&~/+])\s*"
+_RANGE_CONNECTOR = r"(?i)^(?:(?:to|until|through|thru|and|au|bis|al?)\b|[&~/+])\s*"
 _DAY_IN_NAME = re.compile(r"(?i)\b(?:to|until|till|through|thru|bis|observed(?: on)?):? ([^()]{3,30})\)?$")
-_LEADS_TO_A_DAY = re.compile(
+_INTRODUCES_DAY = re.compile(
     r"(?i)(?:\b(?:to|until|till|through|thru|bis|au|and|also|ends?|observed)\b|&)\W*(?:[a-z]+\W+){0,3}\d"
     r"|(?<![-/.\d])\d\d?\.? ?[-–—] ?\d\d?[ .,]"  # "24-31 Dec 2027"
 )
 _DAYS = r"(?:days|tage|jours|d[ií]as|giorni|dagen|dagar|dni|日数)"
 _LENGTH_HEADING = re.compile(rf"(?i)(?<![a-z])(?:{_DAYS}|duration|length|dauer|durée|duración)(?![a-z])")
 _LENGTH = re.compile(rf"(?i)(?:^|[(,-] ?)(\d+) (?:{_DAYS}|(weeks?))\)?$")
-_TWO_DATES = (
+_TWO_DATES_ERROR = (
     " has two different dates, and they may be a range or alternatives. Write a line for each day, "
     "or name the column that counts with date_column=, and for a range its last day's with end_column=. "
     "Each takes a heading, or a number from 1."
 )
 
 
-def further_days_fault(
-    row: Row, dates: dict[int, DateParts], layout: Layout, names: int | None
+def find_extra_days_error(
+    row: Row, dates: dict[int, DateParts], layout: Layout, name_column: int | None
 ) -> str | None:
-    """What is wrong with the row, to follow its place in a message."""
+    """Return an error text to append to the row's location, or None if the row means just its date."""
     own, end = dates[layout.column], layout.end_column
-    after = re.sub(_UP_TO, "", own.rest)
+    after = re.sub(_RANGE_CONNECTOR, "", own.rest)
     others = list(filter(None, [leading_date(after)]))
     cells = {column: cell for column, cell in enumerate(row.cells) if column != end and cell != ""}
     if layout.column_is_named:
@@ -40,15 +40,15 @@ def further_days_fault(
     others += [parts for column, parts in dates.items() if column in cells and not parts.rest]
     is_headed = layout.header is not None and is_date_heading(layout.header.cell(layout.column))
     for column, cell in cells.items():
-        if not (is_headed and column == names and _only_mentions_a_date(str(cell))):
-            others += dates_within(cell, unless_mentioned=True)
-    joined = after != own.rest or _follows_dash(str(row.cell(layout.column)), own)
-    if not all(map(own.same_day, others)) or _is_short_end(after, own, joined):
-        return _TWO_DATES
+        if not (is_headed and column == name_column and _only_mentions_a_date(str(cell))):
+            others += find_dates_in_text(cell, unless_mentioned=True)
+    joined = after != own.rest or _has_dash_and_end_day(str(row.cell(layout.column)), own)
+    if not all(map(own.same_day, others)) or _is_yearless_range_end(after, own, joined):
+        return _TWO_DATES_ERROR
     for column, cell in cells.items():
         text = dates[column].rest if column in dates else str(cell)
         in_name = _DAY_IN_NAME.search(text)
-        day = yearless_date(in_name[1] if in_name else "" if column in (names, *dates) else text)
+        day = parse_yearless_date(in_name[1] if in_name else "" if column in (name_column, *dates) else text)
         if day and set(day) != {own.day, own.month}:
             return (
                 f" has two different dates, and {text[:60]!r} has no year. Write a line for each day off. "
@@ -67,8 +67,11 @@ def further_days_fault(
 
 
 def _only_mentions_a_date(name: str) -> bool:
-    """True of "Victory of 8 May 1945", and not of "Shutdown until 31 Dec 2027"."""
-    return len(dates_within(name)) == 1 and not _LEADS_TO_A_DAY.search(name)
+    """Check whether a name only mentions a date, like "Victory of 8 May 1945".
+
+    "Shutdown until 31 Dec 2027" does more than that.
+    """
+    return len(find_dates_in_text(name)) == 1 and not _INTRODUCES_DAY.search(name)
 
 
 def _is_several_days(text: str, heading: str) -> bool:
@@ -78,14 +81,14 @@ def _is_several_days(text: str, heading: str) -> bool:
     return bool(is_count) and float(text.replace(",", ".")) > 1
 
 
-def _follows_dash(text: str, start: DateParts) -> bool:
-    """Whether a later day of the month follows the date, as in "20271224 - 31 Shutdown"."""
+def _has_dash_and_end_day(text: str, start: DateParts) -> bool:
+    """Check whether a dash and a later day of the month follow the date: "20271224 - 31 Shutdown"."""
     number = re.match(r"\d\d?(?!\S)", start.rest)
     return bool(number and start.day < int(number[0]) <= 31 and re.search(rf"[-–—] +{number[0]}\b", text))
 
 
-def _is_short_end(text: str, start: DateParts, joined: bool) -> bool:
-    """Whether the text after a date is a range's end without its year: "to 31", "- 31/12", "to Dec 31"."""
+def _is_yearless_range_end(text: str, start: DateParts, joined: bool) -> bool:
+    """Check whether the text after a date is a range's yearless end: "to 31", "- 31/12", "to Dec 31"."""
     numbers = {int(number) for number in re.findall(r"\b\d\d?(?!\d)", text)}
     if not numbers - {start.day, start.month}:  # a name such as "July 4th" repeats the date
         return False

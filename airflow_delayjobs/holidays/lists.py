@@ -1,7 +1,7 @@
-"""The holidays in a table's rows.
+"""Parse the holidays in a table's rows.
 
-Unless it is named, the date column is found by what it holds. Every other row must then pass as a title,
-a header, a heading or a note, and no other cell may hold a further date.
+Unless it is named, the date column is detected from its content. Every other row must then be a title, a
+header, a section heading or a note, and no other cell may hold another date.
 """
 
 from __future__ import annotations
@@ -15,27 +15,36 @@ from typing import NamedTuple
 from airflow_delayjobs.common.date_words import is_weekday
 from airflow_delayjobs.common.dates import DateParts, is_midnight, leading_date
 from airflow_delayjobs.common.tables import Row
-from airflow_delayjobs.holidays.columns import Selection, cells_by_heading
+from airflow_delayjobs.holidays.columns import Selection, map_cells_by_heading
 from airflow_delayjobs.holidays.date_order import DateCell
-from airflow_delayjobs.holidays.date_spellings import resembles_date, yearless_date
-from airflow_delayjobs.holidays.further_days import further_days_fault
+from airflow_delayjobs.holidays.date_spellings import parse_yearless_date, resembles_date
+from airflow_delayjobs.holidays.further_days import find_extra_days_error
 from airflow_delayjobs.holidays.headings import STAMP, is_header
-from airflow_delayjobs.holidays.undated_rows import HOLIDAY_OR_NOTE, Layout, not_a_date, row_fault
-from airflow_delayjobs.holidays.wide_lists import dates_in, lines_of_dates, list_for_each_year
+from airflow_delayjobs.holidays.undated_rows import (
+    HOLIDAY_OR_NOTE_ERROR,
+    Layout,
+    find_undated_row_error,
+    format_date_error,
+)
+from airflow_delayjobs.holidays.wide_lists import find_date_lines, find_dates_in_row, split_by_year
 
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?$|#{4,}$)|//|-\*|--")
 MAX_UNDATED_ROWS = 1000
 
 
 class DatedRow(NamedTuple):
+    """A row that has a date.
+
+    :param kept: Whether ``keep`` accepts it. An excluded row still helps to infer the date order.
+    """
+
     start: DateCell
     end: DateCell | None
     name: str
     kept: bool
-    """A row that ``keep`` leaves out still shows the order of day and month."""
 
     def span(self, order: str, path: Path) -> tuple[date, date]:
-        """The first and the last day, both included."""
+        """Return the first and last day, inclusive."""
         first = self.start.to_date(order, path)
         if not self.end:
             return first, first
@@ -45,65 +54,69 @@ class DatedRow(NamedTuple):
         return first, max(first, last - timedelta(days=1)) if self.end.parts.midnight else last
 
 
-def dated_rows(rows: list[Row], selection: Selection, path: Path) -> list[DatedRow]:
-    """The rows of one table that name a holiday."""
-    rows = _without_labelled_notes([_rejoined(row) for row in rows if not is_comment(row)], path)
-    whole = {row.line: row for row in rows}
+def parse_dated_rows(rows: list[Row], selection: Selection, path: Path) -> list[DatedRow]:
+    """Parse the rows of one table that have a holiday's date."""
+    rows = _drop_labelled_notes([_rejoin_split_dates(row) for row in rows if not is_comment(row)], path)
+    full_rows = {row.line: row for row in rows}
     if selection.columns:
-        return _listed_rows(rows, whole, selection, path)
-    if years := list_for_each_year(rows):
-        return [one for year in years for one in _listed_rows(year, whole, selection, path)]
-    # A line of dates is judged by its first, and then stands for them all.
-    lines = lines_of_dates(rows)
+        return _parse_table(rows, full_rows, selection, path)
+    if years := split_by_year(rows):
+        return [dated for year in years for dated in _parse_table(year, full_rows, selection, path)]
+    # Validate a line of several dates by its first date, and then expand it to all of them.
+    lines = find_date_lines(rows)
     rows = [row._replace(cells=[lines[row.line][0].text]) if row.line in lines else row for row in rows]
     return [
-        one._replace(start=start)
-        for one in _listed_rows(rows, whole, selection, path)
-        for start in lines.get(one.start.row.line, [one.start])
+        dated._replace(start=start)
+        for dated in _parse_table(rows, full_rows, selection, path)
+        for start in lines.get(dated.start.row.line, [dated.start])
     ]
 
 
-def _listed_rows(rows: list[Row], whole: dict[int, Row], selection: Selection, path: Path) -> list[DatedRow]:
-    """``whole`` has the rows by line, with the columns of other years too."""
-    dates = {row.line: dates_in(row) for row in rows}
-    counts = Counter(column for found in dates.values() for column in found)
-    if sum(not found for found in dates.values()) > MAX_UNDATED_ROWS:
+def _parse_table(
+    rows: list[Row], full_rows: dict[int, Row], selection: Selection, path: Path
+) -> list[DatedRow]:
+    """Parse a table with one date column. ``full_rows`` has the original rows, with all years' columns."""
+    dates = {row.line: find_dates_in_row(row) for row in rows}
+    counts = Counter(column for by_column in dates.values() for column in by_column)
+    if sum(not by_column for by_column in dates.values()) > MAX_UNDATED_ROWS:
         raise ValueError(f"{path} is not a list of holidays: over {MAX_UNDATED_ROWS:,} rows have no date.")
     if not counts:
         for row in rows:
             for cell in filter(resembles_date, row.cells):
-                raise ValueError(f"{path}, {row.place}{not_a_date(cell)}")
+                raise ValueError(f"{path}, {row.place}{format_date_error(cell)}")
         return []
-    layout = _layout(rows, dates, counts, selection, path)
+    layout = _detect_layout(rows, dates, counts, selection, path)
     body = [row for row in rows if row.line >= layout.first.line and layout.column in dates[row.line]]
-    names, width = _name_column(body, layout), max(len(row.cells) for row in whole.values())
-    header = whole[layout.header.line] if layout.header else None
+    name_column, width = _find_name_column(body, layout), max(len(row.cells) for row in full_rows.values())
+    header = full_rows[layout.header.line] if layout.header else None
 
     def keeps(row: Row) -> bool:
         place = f"{path}, {row.place}"
-        return not selection.keep or selection.keeps(cells_by_heading(whole[row.line], header, width), place)
+        return not selection.keep or selection.keeps(
+            map_cells_by_heading(full_rows[row.line], header, width), place
+        )
 
-    found = []
-    # From the first holiday upwards, so that an unknown header is named before any title above it.
+    parsed = []
+    # Check upwards from the first holiday, so that an unknown header is reported before a title above it.
     first = rows.index(layout.first)
     for row in [*reversed(rows[:first]), *rows[first:]]:
         if layout.column not in dates[row.line]:
-            fault = row_fault(row, layout)
-            if fault and not dates[row.line] and dates_in(whole[row.line]):
-                fault = not_a_date(row.cell(layout.column), "or '-' if that year has none.")
-            # With no header known, the row may be the one that ``keep`` looks for.
-            kept = bool(fault) and ((not layout.header and row.line < layout.first.line) or keeps(row))
+            error = find_undated_row_error(row, layout)
+            if error and not dates[row.line] and find_dates_in_row(full_rows[row.line]):
+                error = format_date_error(row.cell(layout.column), "or '-' if that year has none.")
+            # If no header was found, this row may be the header that ``keep`` relies on.
+            kept = bool(error) and ((not layout.header and row.line < layout.first.line) or keeps(row))
         elif row.line >= layout.first.line:
-            fault, kept = _dated_row_fault(row, dates[row.line], layout, names), keeps(row)
-            found.append(_dated_row(row, dates[row.line], layout, names, kept))
+            error, kept = _find_dated_row_error(row, dates[row.line], layout, name_column), keeps(row)
+            parsed.append(_build_dated_row(row, dates[row.line], layout, name_column, kept))
         else:
             continue
-        if fault and kept:
-            raise ValueError(f"{path}, {row.place}{fault}")
-    return found
+        if error and kept:
+            raise ValueError(f"{path}, {row.place}{error}")
+    return parsed
 
 
-def _layout(
+def _detect_layout(
     rows: list[Row],
     dates: dict[int, dict[int, DateParts]],
     counts: Counter[int],
@@ -111,7 +124,9 @@ def _layout(
     path: Path,
 ) -> Layout:
     undated = [row for row in rows if not dates[row.line]]
-    column, end = (selection.find(argument, undated, path) for argument in ("date_column", "end_column"))
+    column, end = (
+        selection.find_column(argument, undated, path) for argument in ("date_column", "end_column")
+    )
     if column is None:
         column = min(counts, key=lambda column: (column == end, -counts[column], column))
     if column == end:
@@ -139,39 +154,41 @@ def _layout(
     return Layout(column, end, selection.date_column is not None, header, body[0], body[-1], tabular)
 
 
-def _dated_row(
-    row: Row, dates: dict[int, DateParts], layout: Layout, names: int | None, kept: bool
+def _build_dated_row(
+    row: Row, dates: dict[int, DateParts], layout: Layout, name_column: int | None, kept: bool
 ) -> DatedRow:
     start, end = DateCell(row, str(row.cell(layout.column)), dates[layout.column]), None
     if layout.end_column is not None and (parts := dates.get(layout.end_column)):
         # Outlook and Google give the time a column of its own.
         parts = parts._replace(midnight=parts.midnight or is_midnight(row.cell(layout.end_column + 1)))
         end = DateCell(row, str(row.cell(layout.end_column)), parts)
-    name = str(row.cell(names)) if names is not None else ""
-    if len(start.parts.rest) > 3 or not name:  # A plain list's name, which a comma may have split.
+    name = str(row.cell(name_column)) if name_column is not None else ""
+    if len(start.parts.rest) > 3 or not name:  # The name follows the date, and a comma may have split it.
         name = ", ".join(filter(None, [start.parts.rest, name]))
     return DatedRow(start, end, name, kept)
 
 
-def _dated_row_fault(row: Row, dates: dict[int, DateParts], layout: Layout, names: int | None) -> str | None:
+def _find_dated_row_error(
+    row: Row, dates: dict[int, DateParts], layout: Layout, name_column: int | None
+) -> str | None:
     own, end = dates[layout.column], layout.end_column
     if layout.tabular and len(row.filled) == 1 and any(map(str.isalpha, own.rest)):
-        return HOLIDAY_OR_NOTE
+        return HOLIDAY_OR_NOTE_ERROR
     if end is not None and end not in dates and row.cell(end) not in ("", "-"):
-        return not_a_date(row.cell(end), "or leave the cell empty for a single day.")
-    return further_days_fault(row, dates, layout, names)
+        return format_date_error(row.cell(end), "or leave the cell empty for a single day.")
+    return find_extra_days_error(row, dates, layout, name_column)
 
 
 def is_comment(row: Row) -> bool:
     if row.cells[0] == "#" and any(is_header(row.cells, cell) for cell in row.cells[1:20]):
-        return bool(dates_in(row))  # "#" also heads a column of row numbers.
+        return bool(find_dates_in_row(row))  # "#" also heads a column of row numbers.
     return bool(_COMMENT.match(str(row.filled[0])))
 
 
-def _without_labelled_notes(rows: list[Row], path: Path) -> list[Row]:
-    """Drop rows like "Updated" or "Stand:" beside a date, unless most of the list is written so.
+def _drop_labelled_notes(rows: list[Row], path: Path) -> list[Row]:
+    """Drop rows with a label like "Updated" or "Stand:" beside a date, unless most rows have one.
 
-    With more than a date beside it, such a word may also be a holiday's status, as "Approved" is.
+    If the row has further cells, such a word may instead be a holiday's status, like "Approved".
     """
     rows = [row for row in rows if len(row.filled) > 2 or not STAMP.fullmatch(str(row.filled[0]))]
     labels = {row.line: str(row.filled[0]) for row in rows if len(row.filled) > 1}
@@ -180,16 +197,16 @@ def _without_labelled_notes(rows: list[Row], path: Path) -> list[Row]:
     }
     if not notes or 2 * len(notes) >= len(rows):
         return rows
-    columns = {row.line: dates_in(row).keys() for row in rows}
+    columns = {row.line: find_dates_in_row(row).keys() for row in rows}
     for row in rows:
         beside = {row.line - 1, row.line + 1} - notes
         if row.line in notes and any(columns[row.line] & columns.get(line, set()) for line in beside):
-            raise ValueError(f"{path}, {row.place}{HOLIDAY_OR_NOTE}")
+            raise ValueError(f"{path}, {row.place}{HOLIDAY_OR_NOTE_ERROR}")
     return [row for row in rows if row.line not in notes]
 
 
-def _rejoined(row: Row) -> Row:
-    """Mend "January 1, 2027", which a comma-separated file splits unless it is quoted."""
+def _rejoin_split_dates(row: Row) -> Row:
+    """Rejoin a date like "January 1, 2027", which a CSV file splits in two unless it is quoted."""
     cells = list(row.cells)
     for column in range(len(cells) - 1, 0, -1):
         before, cell = cells[column - 1 : column + 1]
@@ -202,7 +219,7 @@ def _rejoined(row: Row) -> Row:
 
 
 def _is_dated_title(rows: list[Row], body: list[Row], headers: list[Row]) -> bool:
-    """Whether the first date stands above the header, as the day on which the list was printed does."""
+    """Check whether the first date is a title above the header, such as the date of printing."""
     if len(body) < 2 or (header := rows[rows.index(body[1]) - 1]) not in headers:
         return False
     first = body[0]
@@ -211,29 +228,37 @@ def _is_dated_title(rows: list[Row], body: list[Row], headers: list[Row]) -> boo
     return apart and has_no_header and len(header.filled) >= max(2, len(body[1].filled))
 
 
-def _name_column(rows: list[Row], layout: Layout) -> int | None:
-    """The column with the most different words, other than weekdays and days with no year."""
+def _find_name_column(rows: list[Row], layout: Layout) -> int | None:
+    """Find the name column: the one with the most distinct texts, ignoring weekdays and yearless dates."""
     words: dict[int, set[str]] = {}
     for row in rows:
         for column, cell in enumerate(row.cells):
-            if column not in (layout.column, layout.end_column) and isinstance(cell, str) and _is_words(cell):
+            if (
+                column not in (layout.column, layout.end_column)
+                and isinstance(cell, str)
+                and _has_words(cell)
+            ):
                 words.setdefault(column, set()).add(cell)
     if len(words) > 1:
         words = {column: texts for column, texts in words.items() if not all(map(is_weekday, texts))}
-    words = {column: texts for column, texts in words.items() if not _are_days(texts, column, rows, layout)}
+    words = {
+        column: texts
+        for column, texts in words.items()
+        if not _has_only_yearless_dates(texts, column, rows, layout)
+    }
     return min(words, key=lambda column: (-len(words[column]), column), default=None)
 
 
-def _are_days(texts: set[str], column: int, rows: list[Row], layout: Layout) -> bool:
-    """Whether a column holds only further days with no year. A name such as "1. Mai" repeats its date."""
-    if not all(map(yearless_date, texts)):
+def _has_only_yearless_dates(texts: set[str], column: int, rows: list[Row], layout: Layout) -> bool:
+    """Check whether a column holds only other dates with no year. A name like "1. Mai" repeats its date."""
+    if not all(map(parse_yearless_date, texts)):
         return False
-    pairs = ((yearless_date(row.cell(column)), leading_date(row.cell(layout.column))) for row in rows)
+    pairs = ((parse_yearless_date(row.cell(column)), leading_date(row.cell(layout.column))) for row in rows)
     return any(day and own and set(day) != {own.day, own.month} for day, own in pairs)
 
 
-def _is_words(text: str) -> bool:
-    """Whether a cell has letters, other than those of a date or a time."""
+def _has_words(text: str) -> bool:
+    """Check whether a cell has letters, other than those of a date or a time."""
     if not any(map(str.isalpha, text)) or re.fullmatch(r"(?i)[\d:]+ ?[ap]m", text):
         return False
     return not (parts := leading_date(text)) or bool(parts.rest)

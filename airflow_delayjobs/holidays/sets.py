@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from airflow_delayjobs.common.text import one_line
-from airflow_delayjobs.holidays.coverage import DateList, covered_until
+from airflow_delayjobs.holidays.coverage import DateList, find_coverage_end
 
 LAST_YEAR = 2100
 """The last year of published calendars, and of iCalendar rules that have no end."""
@@ -36,7 +36,7 @@ class HolidaySet(ABC):
     @cached_property
     def end(self) -> date | None:
         """Return the last day that the set's lists cover, or None if it has no list."""
-        return covered_until(self.lists)
+        return find_coverage_end(self.lists)
 
     @property
     def last_year(self) -> int:

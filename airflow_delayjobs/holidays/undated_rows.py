@@ -1,4 +1,4 @@
-"""Rows with nothing in the date column. One that may have been meant as a holiday is a fault."""
+"""Check rows that have no date in the date column. One that may be meant as a holiday is an error."""
 
 from __future__ import annotations
 
@@ -8,20 +8,23 @@ from typing import NamedTuple
 from airflow_delayjobs.common.dates import leading_date
 from airflow_delayjobs.common.tables import Cell, Row
 from airflow_delayjobs.holidays.date_spellings import (
-    dates_within,
+    find_dates_in_text,
     is_undecided,
     is_vague_date,
     resembles_date,
 )
 from airflow_delayjobs.holidays.headings import is_marked_note, is_title
 
-_NAME = re.compile(r"[^\W\d_]+(?:[-'’. ]+[^\W\d_]+){0,4}")  # a few words, where a note is a sentence
-_AS_NOTE = "or if the line is a note, begin it with '#'."
-HOLIDAY_OR_NOTE = f" may be a holiday or a note. Write it like the other lines, {_AS_NOTE}"
+_NAME = re.compile(r"[^\W\d_]+(?:[-'’. ]+[^\W\d_]+){0,4}")  # a few words, whereas a note is a sentence
+_NOTE_HINT = "or if the line is a note, begin it with '#'."
+HOLIDAY_OR_NOTE_ERROR = f" may be a holiday or a note. Write it like the other lines, {_NOTE_HINT}"
 
 
 class Layout(NamedTuple):
-    """Where a table's holidays are."""
+    """The position of the holidays in a table.
+
+    :param tabular: Whether most holiday rows have more than one cell filled.
+    """
 
     column: int
     end_column: int | None
@@ -30,44 +33,43 @@ class Layout(NamedTuple):
     first: Row
     last: Row
     tabular: bool
-    """Whether most holidays fill several cells."""
 
 
-def row_fault(row: Row, layout: Layout) -> str | None:
-    """What is wrong with the row, to follow its place in a message; None for a title, heading or note."""
+def find_undated_row_error(row: Row, layout: Layout) -> str | None:
+    """Return an error text to append to the row's location, or None for a title, heading or note."""
     cell, header = row.cell(layout.column), layout.header
     if header and row.cells == header.cells:
         return None
     if resembles_date(cell):
-        return not_a_date(cell)
+        return format_date_error(cell)
     if header and row.line < header.line:
         return None
     if any(map(leading_date, row.filled)):
-        return _date_elsewhere(row, layout)
+        return _find_misplaced_date_error(row, layout)
     text, above = " ".join(map(str, row.filled)), row.line < layout.first.line
     inside = row.line < layout.last.line and (not above or bool(header and layout.tabular))
     if not (_is_section_heading(row, layout) if inside else _is_title_or_footnote(row, layout)):
         if above and not header and cell != "":
-            return f"{not_a_date(cell)} If it is the header, give date_column={str(cell)[:60]!r}."
-        return not_a_date(cell)
-    return HOLIDAY_OR_NOTE if _names_a_holiday(text, above) else None
+            return f"{format_date_error(cell)} If it is the header, give date_column={str(cell)[:60]!r}."
+        return format_date_error(cell)
+    return HOLIDAY_OR_NOTE_ERROR if _resembles_holiday(text, above) else None
 
 
-def not_a_date(cell: Cell, otherwise: str = _AS_NOTE) -> str:
+def format_date_error(cell: Cell, alternative: str = _NOTE_HINT) -> str:
     if re.fullmatch(r"[3-6]\d{4}", str(cell)):
         return f": {cell} looks like Excel's number for a date. Format the column as dates, and save again."
-    fault = f"{str(cell)[:60]!r} is not a date" if cell != "" else "the date is missing"
-    return f": {fault}. Write one like 2027-12-25 or 20271225, {otherwise}"
+    problem = f"{str(cell)[:60]!r} is not a date" if cell != "" else "the date is missing"
+    return f": {problem}. Write one like 2027-12-25 or 20271225, {alternative}"
 
 
-def _date_elsewhere(row: Row, layout: Layout) -> str | None:
+def _find_misplaced_date_error(row: Row, layout: Layout) -> str | None:
     if not layout.column_is_named:
         return (
             f": this date is not in column {layout.column + 1} with the others. Move it there, "
-            f"name the column that counts with date_column=, {_AS_NOTE}"
+            f"name the column that counts with date_column=, {_NOTE_HINT}"
         )
     has_end = layout.end_column is not None and row.cell(layout.end_column) != ""
-    if not has_end and all(map(leading_date, row.filled)):  # Lists side by side, and the other is longer.
+    if not has_end and all(map(leading_date, row.filled)):  # Two lists side by side; the other is longer.
         return None
     return ": the date is not in date_column=. Write it there, or leave such rows out with keep=."
 
@@ -102,11 +104,11 @@ def _is_title_or_footnote(row: Row, layout: Layout) -> bool:
     return not ((is_beside and is_name) or (follows_gap and (is_beside or is_name)))
 
 
-def _names_a_holiday(text: str, above: bool) -> bool:
-    """Whether a line is like "Christmas 2027-12-25", "Easter to be confirmed" or "days = [2027-01-01"."""
+def _resembles_holiday(text: str, above: bool) -> bool:
+    """Check for a line like "Christmas 2027-12-25", "Easter to be confirmed" or "days = [2027-01-01"."""
     if is_marked_note(text):
         return False
-    has_date = bool(dates_within(text))
+    has_date = bool(find_dates_in_text(text))
     if has_date and re.search(r"[\[{=]\W*\d", text):
         return True
     is_short = len(re.findall(r"[^\W\d_]+", text)) <= 5

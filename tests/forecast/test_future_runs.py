@@ -193,7 +193,7 @@ def test_dags_without_a_clock_are_named(shop, cli):
 )
 def test_a_bad_timetable_spoils_nothing_else(shop, cli, third_party, monkeypatch, fault, words):
     monkeypatch.setattr(future_runs, "MAX_RUNS_PER_DAG", 200)
-    monkeypatch.setattr(future_runs, "PATIENCE_SECONDS", 2)
+    monkeypatch.setattr(future_runs, "TIMETABLE_TIMEOUT_SECONDS", 2)
     shop.job("bad", ThirdParty(fault))
     shop.job("good")
     shop.job("other", ThirdParty())
@@ -271,7 +271,7 @@ def test_too_many_runs_are_refused_by_counting_and_the_limit_itself_is_not(shop,
     assert cli("forecast", "--days", 30).exit is None
 
     walked = []
-    monkeypatch.setattr(future_runs._Walk, "_follow", lambda *_: walked.append(1))
+    monkeypatch.setattr(future_runs._TimetableWalker, "_collect_runs", lambda *_: walked.append(1))
     monkeypatch.setattr(future_runs, "MAX_RUNS", int(runs * 0.9))
     assert "fewer days" in cli("forecast", "--days", 30).exit
     assert not walked

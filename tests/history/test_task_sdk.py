@@ -179,7 +179,7 @@ def test_a_failure_callback_needs_no_context_argument(run_task):
 
 @pytest.mark.parametrize("function", [run_history, is_rerun])
 def test_outside_a_run_it_says_where_to_ask(function):
-    with pytest.raises(HistoryError, match="needs the asking run"):
+    with pytest.raises(HistoryError, match="needs the calling run"):
         function()
 
 
