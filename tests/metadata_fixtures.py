@@ -122,9 +122,9 @@ def untimed(plan):
 class Catalog:
     """A catalog whose desk began its book this morning, and has a triggerer."""
 
-    def __init__(self, shop, path, name="shop", admin="bi@example.com"):
+    def __init__(self, shop, path, name="shop", admin="bi@example.com", **of_orders):
         sources = {
-            "Orders": Source("warehouse", "SELECT 1", owner="etl@example.com"),
+            "Orders": Source("warehouse", "SELECT 1", owner="etl@example.com", **of_orders),
             "Ledger": Source("warehouse", "SELECT 2"),
         }
         dags = report_dags(path, name=name, sources=sources, timezone="UTC", run=print, admin=admin)

@@ -61,6 +61,10 @@ def _accept_change(act: Act, source: CatalogSource) -> bool:
             act.summary = (
                 f"Take the change of {source.plan.name} as harmless, and leave {count(keys)} as sent."
             )
+            if source.plan.recheck:
+                act.remarks.append(
+                    "It is checked again from its new answer, and a further change is reported."
+                )
             return True
     return False
 

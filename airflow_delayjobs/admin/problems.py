@@ -11,7 +11,7 @@ from airflow.configuration import conf
 
 from airflow_delayjobs.common.durations import duration_text
 from airflow_delayjobs.desk.book import desk_id
-from airflow_delayjobs.desk.day_records import DayRecord
+from airflow_delayjobs.desk.day_records import DayRecord, Sizes
 from airflow_delayjobs.desk.facts import ARE_YOU_THERE
 from airflow_delayjobs.desk.plan import Condition
 from airflow_delayjobs.forecast.forecast import ending_holiday_lists
@@ -31,6 +31,7 @@ from airflow_delayjobs.metadata.stored_dags import StoredDag, broken_files, stor
 from airflow_delayjobs.metadata.stored_runs import Dags
 from airflow_delayjobs.sending import redirect
 from airflow_delayjobs.sending.smtp import SendError
+from airflow_delayjobs.waiting.usual_size import FEWEST_LOADS
 
 if TYPE_CHECKING:
     from airflow_delayjobs.metadata.database import Session
@@ -47,8 +48,8 @@ class Problem(NamedTuple):
 
     @property
     def is_fault(self) -> bool:
-        """A staging copy is redirected on purpose, and must be able to pass ``check``."""
-        return self.check != "redirect"
+        """Tell a fault from a note: a staging copy and a new catalog must be able to pass ``check``."""
+        return self.check not in ("redirect", "sizes")
 
 
 def all_problems(now: datetime) -> list[Problem]:
@@ -89,9 +90,11 @@ def quick_problems(access: Access, now: datetime) -> list[Problem]:
         for catalog in stored_catalogs(session, every, now):
             found += _undelivered(catalog, access)
             found += _missing_watched(catalog, dags)
+            found += _missing_size_history(catalog)
     for dag_id, (_, outline) in dags.items():
         found += [Problem("catalog", row, [dag_id]) for one in outline.tasks.values() for row in one.bad_rows]
     found += [Problem("holidays", str(one), one.dag_ids) for one in ending_holiday_lists(dags.values(), now)]
+    found.sort(key=lambda one: not one.is_fault)  # The page folds away all but the first.
     readable = (one._replace(dag_ids=list(filter(access.has_dag, one.dag_ids))) for one in found)
     for_everyone = [*_redirection(), *_dead_scheduler(silent_since, now)]
     return [*for_everyone, *unknown, *(one for one in readable if one.dag_ids)]
@@ -211,6 +214,22 @@ def _missing_watched(catalog: StoredCatalog, dags: Dags) -> Iterator[Problem]:
         else:
             continue
         yield Problem("watched", f"Report {row.code} watches {what}. Mend its row.", [catalog.desk_id])
+
+
+def _missing_size_history(catalog: StoredCatalog) -> Iterator[Problem]:
+    plans = {key: plan for key, plan in catalog.calendar.sources.items() if plan.needs_size_history}
+    catalog.fetch(Sizes, plans)
+    lacking = []
+    for key, plan in plans.items():
+        loads = sum(size > 0 for size in (catalog.book.get(Sizes, key) or Sizes()).days.values())
+        if loads < FEWEST_LOADS:
+            lacking.append(f"{plan.name} ({loads} of {FEWEST_LOADS} loads recorded)")
+    if lacking:
+        note = (
+            f"Note: {catalog.name} has no usual size yet for {', '.join(lacking)}, so at_least lets any load "
+            "above zero pass. To hold short loads until then, give at_least a number."
+        )
+        yield Problem("sizes", note, [catalog.desk_id])
 
 
 def _ended_on_purpose(dag: StoredDag, future: Future) -> bool:

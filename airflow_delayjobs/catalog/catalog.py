@@ -216,6 +216,7 @@ class Catalog:
                 str(self.sources[key].until or ""),
                 getattr(sensor, "external_dag_id", ""),
                 self.sources[key].recheck,
+                self.sources[key].needs_size_history,
             )
             for key, sensor in sorted(sensors.items())
         }

@@ -25,7 +25,10 @@ class SizesInBook:
 
     def __call__(self, run_date: date, data_date: date) -> KnownSizes:
         """Where the book gives no answer this raises, since any load might otherwise pass."""
-        first, last = data_date - KEPT, data_date + timedelta(days=1)
+        first, last = (
+            data_date - KEPT,
+            data_date + timedelta(days=31),
+        )  # Business days count from a month's end.
         holidays = set(self.holidays.days.between(first, last)) if self.holidays else set()
         try:
             return known_sizes(open_book(self.catalog), self.source, run_date, data_date, holidays)

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import DAG
 
 from airflow_delayjobs.common.business_days import BusinessDays
-from airflow_delayjobs.common.durations import parse_period
-from airflow_delayjobs.desk.limits import LONGEST_RECHECK
+from airflow_delayjobs.common.durations import parse_seconds
+from airflow_delayjobs.desk.limits import DEFAULT_RECHECK, LONGEST_RECHECK
 from airflow_delayjobs.notices.lateness import parse_after
 from airflow_delayjobs.schedules.load_days import LoadTime
 from airflow_delayjobs.sending.recipients import To, parse_to
-from airflow_delayjobs.waiting.sizes import KnownSizes, SizeHistory
+from airflow_delayjobs.waiting.sizes import AtLeast, KnownSizes, SizeHistory
 
 if TYPE_CHECKING:
     from airflow.sdk import Asset, ObjectStoragePath
@@ -40,6 +40,7 @@ class Source:
     :param escalate_at: When the owner is told: a time on the run date, or a timedelta. At once by default.
     :param expected_by: When the load should be in: "05:30", or "-1 22:00" for the evening before.
     :param recheck: For how long the desk goes on asking after its reports have gone, such as "6 hours".
+        With ``at_least`` the default is two hours, and False turns that off.
     """
 
     def __init__(self, conn_id: str, sql: str, **arguments: Any) -> None:
@@ -52,7 +53,7 @@ class Source:
         cls,
         path: str | PathLike[str] | ObjectStoragePath,
         conn_id: str | None = None,
-        stable_for: float | timedelta = 60,
+        stable_for: str | float | timedelta = 60,
         **arguments: Any,
     ) -> Source:
         """The day's file, once it has stopped changing, as for ``FileReadySensor``. It takes ``after``."""
@@ -133,7 +134,9 @@ class Source:
         self.owner = [] if owner is None else parse_to(owner, "owner")
         self.escalate_at = parse_after(escalate_at, "escalate_at")
         self.expected_by = None if expected_by is None else LoadTime.parse(expected_by, "expected_by")
-        self.recheck = 0 if recheck is None else _parse_recheck(recheck)
+        at_least = arguments.get("at_least")
+        self.recheck = _parse_recheck(recheck, has_minimum=at_least is not None)
+        self.needs_size_history = at_least is not None and AtLeast.parse(at_least, in_catalog=True).share > 0
         self._kind, self._arguments = kind, arguments
         with DAG("source", auto_register=False):  # the sensor checks its own arguments
             trial = kind(task_id="source", **self._arguments_with(_no_history))
@@ -141,8 +144,10 @@ class Source:
         self._load_days = trial.load_days
 
 
-def _parse_recheck(value: str | float | timedelta) -> float:
-    seconds = parse_period(value, "recheck")
+def _parse_recheck(value: str | float | timedelta | None, has_minimum: bool) -> float:
+    if value is None:  # A load that pauses above its minimum passes for complete, and may then grow.
+        return DEFAULT_RECHECK.total_seconds() if has_minimum else 0
+    seconds = 0 if value is False else parse_seconds(value, "recheck", zero=True)
     if seconds > LONGEST_RECHECK.total_seconds():
         raise ValueError(f"recheck={value!r} may be at most {LONGEST_RECHECK.days} days.")
     return seconds

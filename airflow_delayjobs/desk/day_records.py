@@ -152,6 +152,9 @@ class Recheck:
 
     :param reissued_at: The reissue after which it began anew.
     :param compared: How many deliveries its latest ``answer`` has been compared with.
+    :param number: Counts up with each change that an admin has dealt with.
+    :param accepted: By delivery, the changed answer that an admin has accepted, ``at`` the time it was found.
+    :param accepted_at: When an admin last accepted a change.
     """
 
     reissued_at: Moment | None = None
@@ -159,6 +162,9 @@ class Recheck:
     answer: SourceAnswer | None = None
     compared: int = 0
     change: Change | None = None
+    number: int = 1
+    accepted: dict[str, SourceAnswer] = field(default_factory=dict)
+    accepted_at: Moment | None = None
 
 
 @dataclass(frozen=True)

@@ -79,6 +79,8 @@ LOOKED_FOR = timedelta(hours=6)
 
 CORRECTABLE = timedelta(days=31)
 """How far back a run date can be recalled or reissued. That reaches the last sending of a monthly report."""
+DEFAULT_RECHECK = timedelta(hours=2)
+"""For a source with ``at_least``. A load that has only paused is likely to go on within this time."""
 LONGEST_RECHECK = timedelta(days=7)
 """A run date stays open while its source is asked again, and each open day costs the watcher time."""
 

@@ -83,6 +83,7 @@ class SourcePlan:
     :param until: Its deadline, if that is a time on the run date.
     :param awaited_dag: The DAG whose run it is, if it is one.
     :param recheck: For how many seconds it is still asked after its reports have gone.
+    :param needs_size_history: Its ``at_least`` is a share of the usual size.
     """
 
     name: str
@@ -94,6 +95,7 @@ class SourcePlan:
     until: str = ""
     awaited_dag: str = ""
     recheck: float = 0
+    needs_size_history: bool = False
 
 
 @dataclass(frozen=True)

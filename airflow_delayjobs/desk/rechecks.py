@@ -33,22 +33,42 @@ def made_from(source: str, account: DayAccount) -> dict[str, Delivery]:
 
 
 def current(source: str, account: DayAccount) -> Recheck:
-    """What has been found of the load so far. A reissue means a new load."""
+    """Return the state of the source's recheck, with no change that an admin has dealt with since."""
     reissued_at = account.acts.of_target((source, "")).reissued_at
     recheck = account.record.rechecks.get(source)
-    return recheck if recheck and recheck.reissued_at == reissued_at else Recheck(reissued_at)
+    if not recheck or recheck.reissued_at != reissued_at:  # A reissue means a new load.
+        return Recheck(reissued_at)
+    change, found_at = recheck.change, recheck.asked_at
+    if not change or not found_at:
+        return recheck
+    resumed = replace(recheck, answer=None, change=None, number=recheck.number + 1)
+    accepted_at = account.acts.accepted_at(source)
+    if accepted_at and accepted_at > found_at:
+        accepted = dict.fromkeys(change.deliveries, replace(change.now, at=found_at))
+        return replace(resumed, accepted=recheck.accepted | accepted, accepted_at=accepted_at)
+    sent = made_from(source, account)
+    is_outstanding = any(key in sent and _last_went_at(sent[key]) <= found_at for key in change.deliveries)
+    return recheck if is_outstanding else resumed
 
 
 def next_question(source: str, plan: SourcePlan, account: DayAccount) -> datetime | None:
-    """Ever less often after each sending, until the source's ``recheck`` has passed since the last."""
+    """Schedule checks ever less often, until ``recheck`` has passed since the last sending or accept."""
     deliveries, recheck = made_from(source, account) if plan.recheck else {}, current(source, account)
     if not deliveries or recheck.change:
         return None
-    went_at = max(_last_went_at(delivery) for delivery in deliveries.values())
-    last, end = latest(went_at, recheck.asked_at), went_at + timedelta(seconds=plan.recheck)
-    growing = min((last - went_at) / 4, LONGEST_PAUSE_AFTERWARDS)
+    start = latest(recheck.accepted_at, *map(_last_went_at, deliveries.values()))
+    last, end = latest(start, recheck.asked_at), start + timedelta(seconds=plan.recheck)
+    growing = min((last - start) / 4, LONGEST_PAUSE_AFTERWARDS)
     pause = max(growing, SHORTEST_PAUSE, timedelta(seconds=plan.interval))
     return min(last + pause, end) if last < end else None
+
+
+def awaits_admin(source: str, plan: SourcePlan, account: DayAccount, now: datetime) -> bool:
+    """Check whether a change must keep its run date open, since only an open one's can be accepted."""
+    recheck = current(source, account)
+    if not recheck.change or not recheck.asked_at:
+        return False
+    return now < recheck.asked_at + timedelta(seconds=plan.recheck)
 
 
 def _last_went_at(delivery: Delivery) -> datetime:
@@ -65,32 +85,38 @@ def after_asking(source: str, answer: Answer, account: DayAccount, book: Book, n
     recheck = replace(recheck, answer=new, compared=len(deliveries))
     if (before.answer, before.compared) == (new, len(deliveries)):  # Each revision costs a call to read.
         return recheck
-    old = _answers_then(source, deliveries, account, book)
+    old = _baselines(source, deliveries, account, book)
     outdated = [key for key, then in old.items() if has_moved(then, new)]
     return replace(recheck, change=Change(old[outdated[0]], new, outdated)) if outdated else recheck
 
 
-def _answers_then(
+def _baselines(
     source: str, deliveries: Mapping[str, Delivery], account: DayAccount, book: Book
 ) -> dict[str, SourceAnswer]:
-    """By delivery, the answer that its latest revision was made from."""
-    found = {}
+    """Find the answer that each delivery's latest revision was made from, or the one accepted since."""
+    found, accepted = {}, current(source, account).accepted
     for key in deliveries:
         revisions = [one for one in book.revisions(account.day, key) if one]
         answer = revisions[-1].answers.get(source) if revisions else None
         if answer and answer.ready:
-            found[key] = answer
+            later = accepted.get(key)
+            found[key] = later if later and later.at and revisions[-1].sent_at <= later.at else answer
     return found
 
 
 def has_moved(then: SourceAnswer, now: SourceAnswer) -> bool:
-    if not now.ready:
+    """Compare two answers. ``then`` is not ready where an admin has accepted a short or missing load."""
+    if then.ready and not now.ready:
         return True
-    if then.size is None or now.size is None:
-        return bool(then.value) and then.value != now.value
-    return abs(now.size - then.size) > _TOLERANCE * abs(then.size)
+    if then.size is not None and now.size is not None:
+        return abs(now.size - then.size) > _TOLERANCE * abs(then.size)
+    if not then.ready:
+        return now.ready or bool(then.size or now.size)
+    return bool(then.value) and then.value != now.value
 
 
 def about(source: str, recheck: Recheck) -> str:
-    """A change's key in the record of notices."""
-    return f"{source}/{recheck.reissued_at.isoformat() if recheck.reissued_at else 1}/change"
+    """Build a change's key in the record of notices. A load's first change has no number, as it is stored."""
+    load = recheck.reissued_at.isoformat() if recheck.reissued_at else "1"
+    number = f"#{recheck.number}" if recheck.number > 1 else ""
+    return f"{source}/{load}{number}/change"

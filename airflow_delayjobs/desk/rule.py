@@ -129,7 +129,9 @@ def _follow_source(source: str, today: DayDecision, calendar: Calendar, decision
 
 
 def _follow_recheck(source: str, today: DayDecision, calendar: Calendar, decision: Decision) -> None:
-    ask_at = rechecks.next_question(source, calendar.sources[source], today.account)
+    plan = calendar.sources[source]
+    today.is_open |= rechecks.awaits_admin(source, plan, today.account, decision.now)
+    ask_at = rechecks.next_question(source, plan, today.account)
     if ask_at:
         today.is_open = True
         _work_from(ask_at, f"ask {source} again for {today.day}", decision)

@@ -164,8 +164,8 @@ def _readers(catalog: StoredCatalog, day: date, corrections: Mapping[str, Correc
 
 def still_outdated(catalog: StoredCatalog, account: DayAccount, source: str) -> list[str]:
     """The deliveries that were made from an old answer, unless someone has seen to them or accepted that."""
-    recheck, accepted_at = rechecks.current(source, account), account.acts.accepted_at(source)
-    if not recheck.change or not recheck.asked_at or (accepted_at and accepted_at > recheck.asked_at):
+    recheck = rechecks.current(source, account)
+    if not recheck.change or not recheck.asked_at:
         return []
 
     def has_gone_since(key: str) -> bool:

@@ -61,6 +61,9 @@ class Admin:
             world.airflow.clear(lambda name, state: name in sensors and state == "deferred")
         return world
 
+    def accept_change(self, source, day=None):
+        return self._act(Verb.ACCEPT, source, "", day)
+
     def _act(self, verb, source, report, day, size=None):
         world, day = self._world, day or self._world.today
         for name in world.airflow.parsed:

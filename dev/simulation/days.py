@@ -49,7 +49,7 @@ def random_day(seed, plain=False):
         for name in SOURCES
     }
     if is_wrong:
-        sources["ledger"] |= {"at_least": FULL // 2, "recheck": wrong.choice([None, "2 hours"])}
+        sources["ledger"] |= {"at_least": FULL // 2, "recheck": wrong.choice([False, None])}
     after = chance.choice([None, None, timedelta(minutes=20)])
     reports = [_report(chance, f"r{number}") for number in range(4)]
     reports += [] if plain else _packs(random.Random(f"packs {seed}"), reports)

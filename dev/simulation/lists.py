@@ -13,6 +13,7 @@ from airflow_delayjobs.sending.channels import Chat, parse_channels
 CHANNELS = parse_channels({"#team": Chat("team")})
 RENAMED = "_v2"
 """How the key of a source ends once it has been changed."""
+_OF_SOURCE = ("escalate_at", "expected_by", "at_least", "recheck")
 
 
 class Reading:
@@ -37,9 +38,7 @@ class CatalogReading:
         keys = {source: source + RENAMED * (source in world.renamed) for source in world.sources}
         rows = [(f"line {number}", _with_keys(report, keys)) for number, report in enumerate(reports, 2)]
         sources = {
-            keys[source]: _source(
-                source, given.get("escalate_at"), given.get("expected_by"), given.get("recheck")
-            )
+            keys[source]: _source(source, **{name: given[name] for name in _OF_SOURCE if name in given})
             for source, given in world.sources.items()
         }
         catalog = self.catalog = Catalog(
@@ -88,16 +87,8 @@ class CatalogReading:
 
 
 @cache
-def _source(name, escalate_at, expected_by, recheck):
-    owner = "oncall@example.com"
-    return Source(
-        "dw",
-        f"SELECT 1 FROM {name}",
-        owner=owner,
-        escalate_at=escalate_at,
-        expected_by=expected_by,
-        recheck=recheck,
-    )
+def _source(name, **arguments):
+    return Source("dw", f"SELECT 1 FROM {name}", owner="oncall@example.com", **arguments)
 
 
 def sources_of(report):

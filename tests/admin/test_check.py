@@ -12,8 +12,10 @@ from sqlalchemy import delete
 from airflow_delayjobs import DataReadySensor, Holidays, HolidayTimetable, SqlRecipients
 from airflow_delayjobs.admin.problems import quick_problems
 from airflow_delayjobs.catalog.tasks import BadRowsOperator
+from airflow_delayjobs.desk.day_records import Sizes
 from airflow_delayjobs.metadata.catalogs import Access
 from dev.seed_history import carry_on, store_dags
+from tests.metadata_fixtures import REPORTS
 
 
 def found(result):
@@ -105,3 +107,23 @@ def test_a_redirect_is_named_and_only_a_bad_one_is_a_fault(shop, cli, monkeypatc
     assert on_the_page.problem == row["problem"] and not on_the_page.is_fault
     monkeypatch.setenv("AIRFLOW__DELAYJOBS__REDIRECT_TO", "staging")
     assert found(cli("check")) == [("config",)]
+
+
+@pytest.mark.parametrize(
+    ("at_least", "loads", "has_note"),
+    [("50%", 0, True), ("50%", 2, True), ("50%", 3, False), (100, 0, False)],
+)
+def test_a_share_with_no_usual_size_yet_is_a_note(
+    shop, open_catalog, cli, monkeypatch, at_least, loads, has_note
+):
+    monkeypatch.setenv("AIRFLOW_CONN_WAREHOUSE", "sqlite://")
+    monkeypatch.setenv("AIRFLOW_CONN_SMTP_DEFAULT", "smtp://127.0.0.1")
+    catalog = open_catalog(REPORTS, at_least=at_least)
+    if loads:
+        catalog.put(Sizes({f"2026-0{month + 1}-01": 900 for month in range(loads)}), "Orders")
+    result = cli("check")
+    assert result.exit is None
+    assert [row["check"] for row in result.rows] == ["sizes"] * has_note
+    assert all(f"for Orders ({loads} of 3 loads recorded), so" in row["problem"] for row in result.rows)
+    assert [one.check for one in quick_problems(Access(), shop.now)] == ["sizes"] * has_note
+    assert quick_problems(Access(dag_ids=["another"]), shop.now) == []

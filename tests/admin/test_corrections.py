@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import date, timedelta
 
 import pytest
+import time_machine
 
 from airflow_delayjobs.admin import acting
 from airflow_delayjobs.admin.act import Request
@@ -104,6 +105,23 @@ def test_a_change_stays_on_now_until_it_is_accepted(shop, catalog, act, cli):
     assert changed["note"] == "Its answer was 200, and is now 260."
     assert "as harmless" in act("accept", "orders", "--yes").out
     assert "changed" not in [row["state"] for row in cli("waiting").rows]
+
+
+def test_a_change_after_an_accepted_one_can_be_accepted_or_recalled(shop, catalog, act, cli):
+    catalog.went("r1", 13, TODAY)
+    for number, (then, now) in enumerate([(200, 260), (260, 0), (0, 90)], 1):
+        found_at = shop.now + timedelta(minutes=10 * number)
+        change = Change(SourceAnswer(then > 0, size=then), SourceAnswer(now > 0, size=now), ["r1/1"])
+        found = Recheck(asked_at=found_at, change=change, number=number)
+        catalog.put(replace(catalog.get(DayRecord, TODAY), rechecks={"Orders": found}), TODAY)
+        with time_machine.travel(found_at + timedelta(minutes=5)):
+            [changed] = [row for row in cli("waiting").rows if row["state"] == "changed"]
+            assert changed["note"] == f"Its answer was {then}, and is now {now}."
+            if number < 3:
+                assert "as harmless" in act("accept", "orders", "--yes").out
+            else:
+                assert "Withdraw 1 report" in act("recall", "orders", "--note", "Wrong.", "--yes").out
+            assert "changed" not in [row["state"] for row in cli("waiting").rows]
 
 
 def test_sent_lists_reports_and_notices_by_recipient(shop, catalog, cli):

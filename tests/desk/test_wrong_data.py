@@ -1,5 +1,6 @@
 """Short loads, recalls, reissues and rechecks, in simulated time: what goes, and what each person hears."""
 
+import re
 from datetime import timedelta
 
 import pytest
@@ -187,9 +188,78 @@ def test_a_load_far_under_its_usual_size_is_late_until_it_is_accepted():
     assert "incomplete" not in " ".join(subjects(world, "ann"))
 
 
-def test_with_no_usual_size_yet_anything_above_zero_passes():
-    world = shop(row("a"), days=5, at_least="50%").until("+4 06:00").load("ledger", size=1)
-    assert (len(world.until("+4 12:00").sent("a")), world.mails) == (5, [])
+@pytest.mark.parametrize(("loads", "sent"), [(2, 3), (3, 3)])
+def test_a_one_row_load_is_held_from_three_earlier_loads_on(loads, sent):
+    world = shop(row("a"), days=loads + 1, at_least="50%").until(f"+{loads} 06:00").load("ledger", size=1)
+    assert len(world.until(f"+{loads} 12:00").sent("a")) == sent
+
+
+@pytest.mark.parametrize(("days", "last"), [("Monthly, 2nd", 92), ("Quarterly, 2nd", 275)])
+def test_the_book_keeps_the_sizes_of_a_source_that_is_seldom_needed(days, last):
+    world = shop(row("a", days=days, start="2027-03-02"), days=last + 1, at_least="50%")
+    world.until(world.time("06:00") + timedelta(days=last)).load("ledger", size=1)
+    world.until(world.now + timedelta(hours=4))
+    assert len(world.sent("a")) == 3
+    assert "1, where about 50,000 is usual" in world.inbox("oncall")[0].text
+
+
+def changes(world, name="oncall"):
+    return [
+        found
+        for mail in world.inbox(name)
+        for found in re.findall(r"was (\S+), and is now (\S+)\.", mail.text)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("more", "at", "is_told"),
+    [({}, "10:55", True), ({}, "11:10", False), ({"recheck": False}, "09:30", False)],
+)
+def test_a_source_with_a_minimum_is_rechecked_for_two_hours(more, at, is_told):
+    world = shop(row("a"), size=45_000, at_least=40_000, **more).until(at).load("ledger", size=100_000)
+    assert changes(world.until("18:00")) == [("45,000", "100,000")] * is_told
+
+
+def test_each_change_after_an_accepted_one_is_reported_once_and_can_be_recalled():
+    world = shop(row("a"), size=45_000, at_least=40_000).until("09:30").load("ledger", size=100_000)
+    world.until("12:00").admin.accept_change("ledger")  # The first two hours are over.
+    world.until("12:30").load("ledger", size=100_500).until("13:00").load("ledger", there=False)
+    world.until("14:00").admin.accept_change("ledger").until("15:00").load("ledger", size=45_000)
+    world.until("16:00")
+    expected = [("45,000", "100,000"), ("100,000", "0"), ("0", "45,000")]
+    assert changes(world) == changes(world, "admin") == expected
+    assert world.inbox("ann") == []
+    world.admin.recall("ledger").until("17:00").admin.reissue("ledger").until("+1 06:00")
+    assert subjects(world, "ann") == ["A is withdrawn", "A has been corrected"]
+    assert changes(world) == expected
+
+
+def test_an_accepted_change_to_a_short_load_is_not_reported_again():
+    world = shop(row("a"), at_least=40_000).until("09:30").load("ledger", size=5000)
+    world.until("10:00").admin.accept_change("ledger").until("11:00").load("ledger", there=False)
+    assert changes(world.until("18:00")) == [("50,000", "5,000"), ("5,000", "0")]
+
+
+def test_checks_end_two_hours_after_an_accept():
+    world = shop(row("a"), at_least=40_000).until("09:30").load("ledger", size=60_000)
+    world.until("10:00").admin.accept_change("ledger").until("12:10").load("ledger", size=70_000)
+    assert changes(world.until("18:00")) == [("50,000", "60,000")]
+
+
+@pytest.mark.parametrize("is_accepted", [True, False])
+def test_a_report_that_is_reissued_alone_is_checked_from_its_new_answer(is_accepted):
+    world = shop(row("a"), at_least=40_000).until("09:30").load("ledger", size=60_000).until("10:00")
+    if is_accepted:
+        world.admin.accept_change("ledger").until("10:05")
+    world.admin.recall(report="a").until("10:10").load("ledger", size=70_000)
+    world.admin.reissue(report="a").until("11:00").load("ledger", size=80_000)
+    assert changes(world.until("18:00")) == [("50,000", "60,000"), ("70,000", "80,000")]
+
+
+def test_a_change_that_is_found_days_later_can_still_be_accepted():
+    world = shop(row("a"), recheck="7 days").until("+3 09:00").load("ledger", size=60_000).until("+4 09:00")
+    world.admin.accept_change("ledger").until("+5 09:00").load("ledger", there=False)
+    assert changes(world.until("+6 09:00")) == [("50,000", "60,000"), ("60,000", "0")]
 
 
 @pytest.mark.parametrize(

@@ -87,7 +87,7 @@ def test_a_count_is_ready_only_once_it_is_large_enough_and_has_stood_for_a_minut
         (lambda: Source("c", "S", at_least="many"), "at_least='many'"),
         (lambda: Source("c", "S", at_least=5, ready_when="rows"), "cannot go with ready_when"),
         (lambda: Source.dag("load", at_least=5), "a query or a file"),
-        (lambda: Source("c", "S", recheck="soon"), "such as '6 hours'"),
+        (lambda: Source("c", "S", recheck="soon"), "recheck='soon' is not a duration"),
         (lambda: Source("c", "S", recheck="30 days"), "at most 7 days"),
     ],
 )
@@ -99,3 +99,11 @@ def test_bad_arguments(make, words):
 @pytest.mark.parametrize("period", ["6 hours", "6h", "5 hrs 60 min", "0.25 Days", timedelta(hours=6), 21_600])
 def test_ways_to_write_a_recheck(period):
     assert Source.file("/in/a.csv", at_least="50 %", recheck=period).recheck == 6 * 3600
+
+
+@pytest.mark.parametrize("off", [False, 0, timedelta(0)])
+def test_only_a_source_with_a_minimum_is_rechecked_by_default(off):
+    assert (
+        Source("c", "S", at_least=5).recheck == Source.file("/in/a.csv", at_least="50%").recheck == 2 * 3600
+    )
+    assert Source("c", "S").recheck == Source("c", "S", at_least=5, recheck=off).recheck == 0

@@ -77,7 +77,7 @@ function knownZone(zone) {
 }
 
 const PROBLEM_SECONDS = 60;
-const WARNINGS = ["holidays", "catalog", "stranded", "redirect"]; // after the others, readers may be left without word
+const WARNINGS = ["holidays", "catalog", "stranded", "redirect", "sizes"]; // after the others, readers may be left without word
 
 async function showProblems() {
   const found = document.hidden ? null : await ask("problems").catch(() => null);
