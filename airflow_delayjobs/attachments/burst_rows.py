@@ -5,20 +5,24 @@ from __future__ import annotations
 import heapq
 import pickle
 from array import array
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import date, time, timedelta, tzinfo
+from datetime import date, time, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from airflow_delayjobs.attachments.burst_values import ALL, column_index, likeness, value_of
+from airflow_delayjobs.attachments.ambiguous_readers import AmbiguousReaders
+from airflow_delayjobs.attachments.burst_values import ALL, column_index, value_of
 from airflow_delayjobs.attachments.cells import cell_text
+from airflow_delayjobs.attachments.near_misses import NearMisses
+from airflow_delayjobs.attachments.readers import Reader
 from airflow_delayjobs.attachments.results import Result
 from airflow_delayjobs.common.text import one_line
 
 MOST_UNREAD = 50
 _LONGEST_UNREAD = 100
+_MOST_REMEMBERED = 50_000
 _KEEP_THEIR_TYPE = (str, int, float, Decimal, date, time, timedelta, type(None))
 
 
@@ -46,29 +50,30 @@ class _Sheet:
 class BurstRows:
     """Rows, sorted out by their value in one column.
 
-    :param values: Those that have a reader.
     :param folder: One that only this task can write to.
     """
 
-    def __init__(self, column: str, values: Iterable[str], folder: Path) -> None:
-        self._column, self._folder = column, folder
-        self._values = set(values) - {ALL}
-        self._likenesses = set(map(likeness, self._values))
+    def __init__(self, column: str, readers: Sequence[Reader], folder: Path) -> None:
+        self.column, self._folder = column, folder
+        self._values = {value for reader in readers for value in reader.values} - {ALL}
         self._sheets: list[_Sheet] = []
         self._unread: set[str] = set()
-        self._look_alikes: dict[str, str] = {}
+        self._seen: set[str] = set()
+        self._near_misses = NearMisses(self._values)
+        self._ambiguous = AmbiguousReaders(listing for reader in readers for listing in reader.listings)
+        self._ambiguous.check(self._values)
 
-    def add(self, result: Result, max_rows: int, zone: tzinfo) -> None:
-        index = column_index(self._column, result.columns, result.name)
+    def add(self, result: Result, max_rows: int) -> None:
+        index = column_index(self.column, result.columns, result.name)
         sheet = _Sheet(result.name, result.columns, self._folder / f"rows-{len(self._sheets)}")
         sheet.starts = {value: array("q") for value in self._values}
         with sheet.path.open("wb") as file:
-            for row in result.rows(max_rows, zone):
+            for row in result.rows(max_rows):
                 value = value_of(row[index])
                 if value in self._values:
                     sheet.starts[value].append(file.tell())
-                else:
-                    self._note_unread(value)
+                if value not in self._seen:
+                    self._note_value(value)
                 pickle.dump(list(map(_storable, row)), file)
         sheet.count = result.count
         self._sheets.append(sheet)
@@ -82,15 +87,21 @@ class BurstRows:
         """The first values that have rows and no reader of their own, as people are shown them."""
         return sorted(self._unread)
 
-    def look_alike(self, value: str) -> str | None:
-        """A value that has rows and no reader, and may be another spelling of this one."""
-        return self._look_alikes.get(likeness(value))
+    def has_rows(self, value: str) -> bool:
+        return any(sheet.count if value == ALL else sheet.starts[value] for sheet in self._sheets)
 
-    def _note_unread(self, value: str) -> None:
-        if len(self._unread) < MOST_UNREAD:
+    def near_miss(self, value: str) -> str | None:
+        """Return a value that has rows, and may be the one that was meant by this reader's value."""
+        return self._near_misses.find(value, self.has_rows(value))
+
+    def _note_value(self, value: str) -> None:
+        if len(self._seen) >= _MOST_REMEMBERED:  # it only saves time, and every row may have its own value
+            self._seen.clear()
+        self._seen.add(value)
+        self._ambiguous.check([value])
+        self._near_misses.add(value)
+        if value not in self._values and len(self._unread) < MOST_UNREAD:
             self._unread.add(one_line(value[:_LONGEST_UNREAD]) or "(empty)")
-        if (like := likeness(value)) in self._likenesses:
-            self._look_alikes[like] = value
 
 
 def _storable(value: Any) -> Any:

@@ -5,7 +5,6 @@ Only the same text counts, since ``aB1`` and ``Ab1``, or ``007`` and ``7``, may 
 
 from __future__ import annotations
 
-import re
 import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
@@ -15,10 +14,9 @@ from airflow_delayjobs.attachments.cells import cell_text, is_number
 
 ALL = "*"
 """The value of those who get every row."""
-_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]*)?")
 
 
-class BurstError(Exception):
+class BurstError(ValueError):
     """It is not known whose some rows are, so none is to be sent."""
 
 
@@ -27,13 +25,6 @@ def value_of(cell: Any) -> str:
     if is_number(cell):
         return _number_text(Decimal(str(cell)))
     return unicodedata.normalize("NFC", cell_text(cell).strip())
-
-
-def likeness(value: str) -> str:
-    """Equal for two values that a person may have meant as one."""
-    if _NUMBER.fullmatch(value):
-        return _number_text(Decimal(value))
-    return " ".join(unicodedata.normalize("NFKC", value).casefold().split())
 
 
 def column_index(burst: str, columns: Sequence[str], sheet: str) -> int:

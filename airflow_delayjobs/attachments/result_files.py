@@ -6,11 +6,11 @@ import hashlib
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import tzinfo
 from pathlib import Path
 
 from airflow_delayjobs.attachments.burst_rows import BurstRows
-from airflow_delayjobs.attachments.result_mail import result_body
+from airflow_delayjobs.attachments.burst_values import ALL
+from airflow_delayjobs.attachments.result_mail import no_rows_remark, result_body
 from airflow_delayjobs.attachments.results import Result, TooLargeError, write_results
 
 Values = tuple[str, ...]
@@ -45,17 +45,15 @@ class ResultFiles:
     words: str
     max_rows: int
     max_mb: float
-    zone: tzinfo
     made: dict[Values, ResultFile] = field(default_factory=dict)
     refused: dict[Values, str] = field(default_factory=dict)
     """In a burst, why there is no file for some values."""
 
-    def write(self, results: Iterable[Result], values: Values = WHOLE) -> None:
+    def write(self, results: Iterable[Result], values: Values = WHOLE, remark: str = "") -> None:
         path = self.folder / f"result-{len(self.made)}"
-        written = write_results(
-            path, self.name, results, max_rows=self.max_rows, max_mb=self.max_mb, zone=self.zone
-        )
-        path.with_suffix(".body").write_text(json.dumps(result_body(self.words, self.name, written)))
+        written = write_results(path, self.name, results, max_rows=self.max_rows, max_mb=self.max_mb)
+        body = result_body(self.words, self.name, written, remark)
+        path.with_suffix(".body").write_text(json.dumps(body))
         with path.open("rb") as file:
             checksum = hashlib.file_digest(file, "sha256").hexdigest()
         self.made[values] = ResultFile(self.name, path, sum(one.count for one in written), checksum)
@@ -63,13 +61,15 @@ class ResultFiles:
     def write_part(self, rows: BurstRows, values: Values) -> None:
         """What is wrong with one part costs the others nothing."""
         for value in values:
-            if other := rows.look_alike(value):
+            if other := rows.near_miss(value):
                 self.refused[values] = (
                     f"Their value is {value!r}, and some rows have {other!r}, which may or may not be "
-                    "theirs. Spell the two alike in the query, or give the second a reader."
+                    "theirs. Spell the two alike, with one value in each entry or lookup row. If they are "
+                    "different values, give the second a reader."
                 )
                 return
+        empty = [value for value in values if value != ALL and not rows.has_rows(value)]
         try:
-            self.write(rows.results_for(values), values)
+            self.write(rows.results_for(values), values, no_rows_remark(rows.column, empty))
         except TooLargeError as error:
             self.refused[values] = str(error)

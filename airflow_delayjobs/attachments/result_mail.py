@@ -14,6 +14,7 @@ from airflow_delayjobs.sending.message import html_from_text
 
 _SHORT_COLUMNS = 12
 _SHORT_CELL = 200
+_MOST_VALUES = 20
 _TABLE = """\
 {% if title %}<p dir="auto" style="margin:16px 0 0;font-weight:600">{{ title }}</p>{% endif -%}
 <table cellpadding="6" border="1" style="margin-top:8px;border-collapse:collapse;border:1px solid #cbd5e1;\
@@ -26,13 +27,15 @@ font-size:14px">
 """
 
 
-def result_body(body: str, file_name: str, results: Sequence[Result]) -> tuple[str, str]:
+def result_body(body: str, file_name: str, results: Sequence[Result], remark: str = "") -> tuple[str, str]:
     """The text and the HTML: the author's words, what is attached, and each short result as a table."""
     several = len(results) > 1
     if several:
         summary = f"{file_name} is attached:" + "".join(f"\n- {one.name}: {_count(one)}" for one in results)
     else:
         summary = f"{file_name} is attached, with {_count(results[0])}."
+    if remark:
+        summary += f"\n\n{remark}"
     if fragile := [one.columns[index] for one in results for index in sorted(one.fragile_columns)]:
         summary += (
             "\n\nExcel drops leading zeros and rounds long numbers when it opens a CSV file. To keep them, "
@@ -48,6 +51,15 @@ def result_body(body: str, file_name: str, results: Sequence[Result]) -> tuple[s
             tables += Markup(template.render(title=title, lines=lines, numeric=numeric))
             text += "\n\n" + (title and f"{title}\n") + _text_table(lines, numeric)
     return text, html_from_text(words, appendix=tables)
+
+
+def no_rows_remark(column: str, values: Sequence[str]) -> str:
+    """Name those of a reader's own values that have no rows, so that they can spot a wrong one."""
+    if not values:
+        return ""
+    named = " or ".join(f'"{value}"' for value in values[:_MOST_VALUES])
+    more = f", or {len(values) - _MOST_VALUES:,} more of your values" if values[_MOST_VALUES:] else ""
+    return one_line(f"There are no rows where {column} is {named}{more}.")
 
 
 def _count(result: Result) -> str:

@@ -7,11 +7,11 @@ from datetime import timedelta
 from typing import Any, Protocol
 
 from airflow_delayjobs.attachments.dated_folders import folder_template
-from airflow_delayjobs.attachments.readers import Share, parse_burst_to
+from airflow_delayjobs.attachments.readers import Share, parse_burst_to, parse_unsplit_to
 from airflow_delayjobs.attachments.results import check_sheet_names, file_name
 from airflow_delayjobs.attachments.saving import Folder
 from airflow_delayjobs.sending.people import parse_people
-from airflow_delayjobs.sending.recipients import ToItem, parse_mail_to
+from airflow_delayjobs.sending.recipients import ToItem
 from airflow_delayjobs.sql.query import Parameters
 
 
@@ -67,7 +67,7 @@ def parse_readers(to: Any, burst: Any, save_to: Any) -> list[Share]:
         raise ValueError("to maps values to readers, so it needs burst: the column that has those values.")
     if to is None and save_to is None:
         raise ValueError("Give to, save_to or both: the result has nowhere to go.")
-    return [] if to is None else [Share(None, entry) for entry in parse_mail_to(to)]
+    return [] if to is None else parse_unsplit_to(to)
 
 
 def parse_folder(save_to: Any) -> tuple[Any, str | None]:

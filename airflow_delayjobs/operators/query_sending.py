@@ -16,7 +16,7 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from airflow_delayjobs.attachments.burst_rows import BurstRows
 from airflow_delayjobs.attachments.burst_values import BurstError
-from airflow_delayjobs.attachments.readers import Reader, burst_readers
+from airflow_delayjobs.attachments.readers import Reader, burst_readers, unsplit_readers
 from airflow_delayjobs.attachments.result_files import WHOLE, ResultFile, ResultFiles
 from airflow_delayjobs.attachments.results import Result, TooLargeError, file_name
 from airflow_delayjobs.attachments.saving import Folder, save
@@ -32,7 +32,6 @@ from airflow_delayjobs.sending.people import Person, key_of
 from airflow_delayjobs.sending.recipients import Directory
 from airflow_delayjobs.sending.sent import FILE
 from airflow_delayjobs.sending.smtp import SendError, deployment
-from airflow_delayjobs.sql.postgres import zone_name
 from airflow_delayjobs.sql.rows import stream_rows
 
 if TYPE_CHECKING:
@@ -56,11 +55,8 @@ class Sending:
         # With the run's start, since a run that is deleted and made again has the same id.
         names = (run.dag_id, run.run_id, run.started, task.task_id, ti.map_index, ti.max_tries)
         self._id = [str(name) for name in names]
-        directory = Directory(lambda value: task.render_template(value, context), run.zone)
-        if task.burst:
-            readers = burst_readers(task.shares, directory)
-        else:
-            readers = [Reader(person) for person in directory.people(task.to)]
+        directory = Directory(lambda value: task.render_template(value, context))
+        readers = burst_readers(task.shares, directory) if task.burst else unsplit_readers(task.to, directory)
         self._ledger = Ledger(context, readers)
         self._had_it = self._ledger.had.union(map(key_of, task.sent_before))
         self._must_save = task.saves and not self._ledger.saved_as
@@ -89,7 +85,7 @@ class Sending:
             words = f"If you have had this report already, this copy replaces that one.\n\n{words}"
         name = file_name(task.attachment, len(sheets_of(task.sql)))
         max_mb = task.max_attachment_mb if task.mails_readers or redirect.is_on() else math.inf
-        files = ResultFiles(folder, name, words, task.max_rows, max_mb, self._run.zone)
+        files = ResultFiles(folder, name, words, task.max_rows, max_mb)
         try:
             with contextlib.closing(self._query()) as results:
                 if task.burst:
@@ -104,17 +100,17 @@ class Sending:
         return files
 
     def _query(self) -> Generator[Result, None, None]:
-        task, zone = self._task, zone_name(self._run.zone)
+        task = self._task
         seconds = task.execution_timeout.total_seconds() if task.execution_timeout else None
         for name, sql in sheets_of(task.sql).items():
-            with stream_rows(task.conn_id, sql, task.parameters, seconds, zone) as (columns, rows):
+            with stream_rows(task.conn_id, sql, task.parameters, seconds) as (columns, rows):
                 yield Result(name, columns, rows)
 
     def _split(self, column: str, results: Generator[Result, None, None], files: ResultFiles) -> None:
         ledger = self._ledger
-        rows = BurstRows(column, (value for one in ledger.readers for value in one.values), files.folder)
+        rows = BurstRows(column, ledger.readers, files.folder)
         for result in results:
-            rows.add(result, files.max_rows, files.zone)
+            rows.add(result, files.max_rows)
         ledger.note_unread(rows.unread)
         if rows.unread:
             log.warning("These values of %s have rows and no reader: %s", column, rows.unread)
@@ -133,11 +129,13 @@ class Sending:
         to_correct = self._had_it if self._note else set()
         saves = self._must_save and (WHOLE not in empty or bool(self._note))
         ledger.skipped = {one.person.key for one in ledger.waiting() if one.values in empty} - to_correct
+        for reader in ledger.readers:
+            if reader.person.key in ledger.skipped:
+                whose = f" for {reader.part}" if reader.part else ""
+                log.info("No rows%s, and so no mail for %s.", whose, reader.person.key)
         if not (has_begun or saves or ledger.waiting()):
             ledger.publish(empty=True)
             raise AirflowSkipException("The result is empty, and if_empty='skip'.")
-        if ledger.skipped:
-            log.info("No rows, and so no mail, for %s.", ", ".join(sorted(ledger.skipped)))
 
     def _save(self, file: ResultFile) -> list[Reader]:
         """On a staging copy nothing is saved, and the reader who stands for the folder is returned."""

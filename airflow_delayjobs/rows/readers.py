@@ -17,6 +17,7 @@ from airflow_delayjobs.sending.people import (
     read_people,
     split_channels,
 )
+from airflow_delayjobs.sending.typed_values import has_value, mark_ambiguous, normalize_colons
 
 Parts = dict[str, list[Person]]
 
@@ -43,7 +44,8 @@ def parse_readers(
         people = _people(text, channels)
         by_mail = [person for person in people if is_mail(person.address)]
         if value is not None:
-            parts[value] = distinct([*parts.get(value, []), *by_mail])
+            marked = [*by_mail[:1], *(mark_ambiguous(person, text) for person in by_mail[1:])]
+            parts[value] = distinct([*parts.get(value, []), *marked])
         elif by_mail:
             raise ValueError(
                 f"recipients: {by_mail[0].address!r} has no value of burst={burst!r}. Give each reader one, "
@@ -64,13 +66,12 @@ def legible_readers(recipients: object, channels: Mapping[str, Person]) -> tuple
 
 
 def _text(recipients: object) -> str:
-    return "\n".join(items_of(recipients or "", r"\n"))
+    return normalize_colons("\n".join(items_of(recipients or "", r"\n")))
 
 
 def _without_values(recipients: object, channels: Mapping[str, Person]) -> list[Person]:
     text = _text(recipients)
-    has_values = ":" in re.sub(r'"[^"\n]*"|mailto:', "", text)
-    if has_values or (isinstance(recipients, Mapping) and recipients):
+    if has_value(text) or (isinstance(recipients, Mapping) and recipients):
         raise ValueError(
             "recipients gives readers by value, and burst is empty, so each would get every row. "
             "Name the column to split by in burst. If a colon is part of a name, put quotes around the name."

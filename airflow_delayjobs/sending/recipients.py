@@ -5,13 +5,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from datetime import tzinfo
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from airflow_delayjobs.sending.channels import Channel, Chat, channel_of
 from airflow_delayjobs.sending.people import Person, distinct, is_mail, parse_people, read_people
 from airflow_delayjobs.sending.smtp import SendError
-from airflow_delayjobs.sql.postgres import zone_name
 from airflow_delayjobs.sql.query import (
     DatabaseUnavailableError,
     Parameters,
@@ -33,7 +31,7 @@ class SqlRecipients:
 
     :param conn_id: Any common-sql connection.
     :param sql: A query, or a ``.sql`` file, whose first column holds addresses (templated). In a burst,
-        its second column holds their values.
+        its second column holds their values. A query mail that is not split refuses such values.
     :param parameters: For the database driver (templated).
     """
 
@@ -103,18 +101,21 @@ class Directory:
     """Looks people up for one round of mail. ``people`` never raises: one bad entry costs the others nothing.
 
     :param render: Renders a template, or the templates in a list or a dict.
-    :param zone: The DAG's, in which a lookup's ``current_date`` is reckoned.
     """
 
     render: Callable[[Any], Any]
-    zone: tzinfo | None = None
     failed: dict[str, SendError] = field(default_factory=dict)
     """The entries that gave no recipient, and why."""
     _outages: dict[str, Exception] = field(default_factory=dict)
     _hooks: dict[str, Any] = field(default_factory=dict)
 
-    def people(self, entries: Sequence[ToItem]) -> list[Person]:
-        """An entry may find nobody, such as a list of extra readers, but all of them together may not."""
+    def people(
+        self, entries: Sequence[ToItem], check_row: Callable[[Sequence[Any]], None] = lambda row: None
+    ) -> list[Person]:
+        """Look everyone up. An entry may find nobody, such as a list of extra readers, but not all of them.
+
+        :param check_row: Sees each row that is looked up. If it raises ValueError, nobody is returned.
+        """
         found: list[Person] = []
         empty: list[ToItem] = []
         for entry in entries:
@@ -122,10 +123,17 @@ class Directory:
                 found.append(entry)
                 continue
             try:
-                cells = [row[0] for row in self.rows(entry)]
+                rows = self.rows(entry)
             except Exception as error:
                 self.note_failure(entry, error)
                 continue
+            try:
+                for row in rows:
+                    check_row(row)
+            except ValueError as error:
+                self.note_failure(entry, error)
+                return []
+            cells = [row[0] for row in rows]
             found += self.read(cells)
             if _read_cells(cells) == ([], []):
                 empty.append(entry)
@@ -160,7 +168,7 @@ class Directory:
         if entry.conn_id in self._outages:
             raise self._outages[entry.conn_id]
         sql, parameters = self.render(sql_template(entry.sql)), self.render(entry.parameters)
-        query = Query(entry.conn_id, sql, parameters, zone_name(self.zone) if self.zone else None)
+        query = Query(entry.conn_id, sql, parameters)
         if entry.conn_id not in self._hooks:
             self._hooks[entry.conn_id] = sql_hook(entry.conn_id)
         try:

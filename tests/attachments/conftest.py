@@ -11,7 +11,7 @@ from airflow.sdk import DAG
 from airflow_delayjobs import QueryEmailOperator
 from airflow_delayjobs.notices.records import Receipts
 from dev.warehouse import SqliteWarehouse
-from tests.attachments.mails import ANN
+from tests.attachments.mails import ANN, SALES
 
 DUE = datetime(2027, 3, 2, 3, tzinfo=UTC)  # still 1 March in Toronto
 
@@ -67,3 +67,20 @@ def run(sqlite, mailbox, store, receipts, tmp_path):
         return mailbox.messages[before:]
 
     return run
+
+
+@pytest.fixture
+def table(sqlite):
+    def fill(name, *rows):
+        sqlite.execute(f"DROP TABLE IF EXISTS {name}")
+        sqlite.execute(f"CREATE TABLE {name} ({'region, item' if name == 'sales' else 'email, region'})")
+        for row in rows:
+            sqlite.execute(f"INSERT INTO {name} VALUES (?, ?)", row)
+
+    fill("sales", ("East", "apples"), ("West", "pears"), ("North", "plums"), ("East", "figs"), (None, "nuts"))
+    return fill
+
+
+@pytest.fixture
+def burst(run, table):
+    return lambda to, sql=SALES, **arguments: run(sql, to=to, burst="region", **arguments)

@@ -5,7 +5,11 @@ import io
 
 import openpyxl
 
+from airflow_delayjobs import SqlRecipients
+
 ANN, BOB, CAT = "ann@example.com", "bob@example.com", "cat@example.com"
+SALES = "SELECT region, item FROM sales ORDER BY rowid"
+LOOKUP = SqlRecipients("dw", "SELECT email, region FROM readers")
 
 
 def file_of(message):
@@ -19,3 +23,8 @@ def csv_of(message):
 
 def book_of(message):
     return openpyxl.load_workbook(io.BytesIO(file_of(message)))
+
+
+def items(mails):
+    assert len({mail.recipients[0].lower() for mail in mails}) == len(mails)
+    return {mail.recipients[0]: [row[1] for row in csv_of(mail)[1:]] for mail in mails}

@@ -11,34 +11,10 @@ from airflow_delayjobs import Chat, QueryEmailOperator, SqlRecipients
 from airflow_delayjobs.sending.sent import SentLog
 from airflow_delayjobs.sql.query import DatabaseUnavailableError, Query
 from dev.mailbox import html_of, text_of
-from tests.attachments.mails import ANN, BOB, CAT, book_of, csv_of, file_of
+from tests.attachments.mails import ANN, BOB, CAT, LOOKUP, SALES, book_of, file_of, items
 
 BOSS = "boss@example.com"
-SALES = "SELECT region, item FROM sales ORDER BY rowid"
 REGIONS = {"East": ANN, "West": BOB}
-LOOKUP = SqlRecipients("dw", "SELECT email, region FROM readers")
-
-
-@pytest.fixture
-def table(sqlite):
-    def fill(name, *rows):
-        sqlite.execute(f"DROP TABLE IF EXISTS {name}")
-        sqlite.execute(f"CREATE TABLE {name} ({'region, item' if name == 'sales' else 'email, region'})")
-        for row in rows:
-            sqlite.execute(f"INSERT INTO {name} VALUES (?, ?)", row)
-
-    fill("sales", ("East", "apples"), ("West", "pears"), ("North", "plums"), ("East", "figs"), (None, "nuts"))
-    return fill
-
-
-@pytest.fixture
-def burst(run, table):
-    return lambda to, sql=SALES, **arguments: run(sql, to=to, burst="region", **arguments)
-
-
-def items(mails):
-    assert len({mail.recipients[0].lower() for mail in mails}) == len(mails)
-    return {mail.recipients[0]: [row[1] for row in csv_of(mail)[1:]] for mail in mails}
 
 
 def test_the_file_the_body_and_the_count_are_each_readers_own(burst, receipts, store):
@@ -78,7 +54,7 @@ def test_the_query_runs_once(burst):
         ("007", "007", "0071"),
         (0, 0, None),
         ("None", "None", None),
-        ("Que\u0301bec", "Québec", "Quebec"),
+        ("Que\u0301bec", "Québec", "Laval"),
         ("East, West", "East, West", "East"),
         ("E%", "E%", "East"),
     ],

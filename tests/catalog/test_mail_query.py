@@ -78,16 +78,18 @@ def test_it_may_be_called_from_the_authors_own_operator(build, dag_files):
 
 
 @pytest.fixture
-def send(build, dag_files, metadata_db, sqlite_warehouse, tmp_path):
+def send(build, dag_files, metadata_db, sqlite_warehouse, tmp_path, capfd):
     """Run one row with these cells, and return its task."""
     code = tmp_path.name  # the book outlives a test, and would know a shared code as sent
 
-    def send(recipients, sql, arguments="", call="", **cells):
+    def send(recipients, sql, arguments="", call="", error="", **cells):
         (dag_files.folder / "b.sql").write_text(sql)
         cells = {"query": "b.sql", "format": "csv", **cells}
         row = ",".join(f'"{cell}"' for cell in [code, "Sales", "s", "09:00", recipients, *cells.values()])
         dag = build(row, query=arguments, call=call, headings=",".join(cells))["q_0900_daily"]
-        assert FinishedRun(dag.test()).state == "success"
+        assert FinishedRun(dag.test()).state == ("failed" if error else "success")
+        if error:
+            assert error in capfd.readouterr().out
         return dag.get_task(code)
 
     return send
@@ -111,6 +113,51 @@ def test_a_burst_sends_no_rows_to_a_shared_address(send, mailbox):
         "boss@example.com": ["East", "West"],
         "cat@example.com": ["West"],
     }
+
+
+REGIONS = "SELECT 'East' AS region UNION ALL SELECT 'West'"
+
+
+def test_a_lookup_with_values_and_a_blank_burst_cell_sends_nothing(send, mailbox):
+    call = "recipients=SqlRecipients('warehouse', \"SELECT 'cat@example.com', 'West'\")"
+    send("ann@example.com", REGIONS, call=call, error="the value 'West', and burst is empty", burst="")
+    assert mailbox.messages == []
+
+
+@pytest.mark.parametrize("second", ["West Bob <bob@example.com>", "west, Bob <bob@example.com>"])
+def test_a_forgotten_colon_that_only_the_result_shows(send, mailbox, second):
+    send(f"East: ann@example.com, {second}", REGIONS, error="begins with the value 'West'", burst="region")
+    assert mailbox.messages == []
+
+
+@pytest.mark.parametrize(
+    ("rest", "message"),
+    [
+        ("West Bob <bob@example.com>; West: cat@example.com", "begins with the value 'West'"),
+        ("West - bob@example.com", "is not a mail address"),
+        ("West - Bob <bob@example.com>", "looks like a burst value"),
+        ("West - <bob@example.com>", "looks like a burst value"),
+        ("West：Bob <bob@example.com>", "Put a semicolon before each value"),
+    ],
+)
+def test_a_forgotten_colon_that_the_list_shows(build, rest, message):
+    dags = build(f'1,Bad,s,09:00,"East: ann@example.com, {rest}",a,region', headings="query,burst")
+    assert message in dags["q_bad_rows"].get_task("bad_rows").doc
+    assert "q_0900_daily" not in dags
+
+
+def test_names_and_full_width_colons_in_a_burst(send, mailbox):
+    east = 'East：ann@example.com, Bob West <bob@example.com>, ""West, Di"" <di@example.com>'
+    send(f"{east}; West：West, Cat <cat@example.com>", REGIONS, burst="region")
+    got = {mail.recipients[0].partition("@")[0]: rows_of(mail) for mail in mailbox.messages}
+    assert got == {"ann": ["East"], "bob": ["East"], "di": ["East"], "cat": ["West"]}
+
+
+def test_a_mistyped_value_is_held_and_an_empty_one_is_named(send, mailbox):
+    readers = "Eats: ann@example.com; South: bob@example.com"
+    send(readers, REGIONS, error="Their value is 'Eats'", burst="region")
+    [mail] = mailbox.messages
+    assert mail.recipients == ["bob@example.com"] and 'no rows where region is "South"' in text_of(mail)
 
 
 @pytest.mark.parametrize(("delivery", "mails"), [("", 0), ("Email", 1)])

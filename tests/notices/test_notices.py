@@ -162,6 +162,12 @@ def test_whoever_was_told_gets_the_ending_though_the_lookup_changed(run_dag, mai
     assert (kinds(mailbox, ANN), kinds(mailbox, BOB)) == (["delayed", "ready"], ["ready"])
 
 
+def test_notices_reach_a_lookup_that_gives_burst_values(run_dag, mailbox):
+    sql = f"SELECT '{BOB}', 'East'"
+    run_dag(body(UNTIL_TOLD, f"to=SqlRecipients('warehouse', {sql!r})"))
+    assert kinds(mailbox, BOB) == ["delayed", "ready"]
+
+
 def test_a_lookup_that_finds_nobody_is_undelivered(run_dag):
     run = run_dag(body(warn="to=SqlRecipients('warehouse', 'SELECT source FROM load_log')"))
     assert (run.state, run.states["done"]) == ("success", "failed")

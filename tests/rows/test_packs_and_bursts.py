@@ -109,7 +109,13 @@ def test_a_reader_whose_value_is_in_doubt(recipients):
 
 
 @pytest.mark.parametrize(
-    "recipients", [f"East: {ANN}; *: {BOB}", f"East: Ann <{ANN}>, {BOB}", {"East": ANN, "West": [BOB]}]
+    "recipients",
+    [
+        f"East: {ANN}; *: {BOB}",
+        f"East: Ann <{ANN}>, {BOB}",
+        f"East：Ann <{ANN}>; West：Bob <{BOB}>",
+        {"East": ANN, "West": [BOB]},
+    ],
 )
 def test_values_without_burst_make_a_bad_row_whose_readers_are_known(recipients):
     one = bad(recipients=recipients)
