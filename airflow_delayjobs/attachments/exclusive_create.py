@@ -65,7 +65,7 @@ def _rename_locally(draft: Path, target: Path) -> None:
 def _rename_over_sftp(store: Any, draft: str, target: str) -> None:
     """Use the protocol's own rename. The one behind sshfs's ``mv`` is an extension that overwrites."""
     from asyncssh import SFTPError
-    from fsspec.asyn import sync
+    from fsspec.asyn import sync  # type: ignore[import-untyped]
 
     async def rename() -> None:
         # One of sshfs's open channels, since a server may allow no further session.

@@ -11,19 +11,24 @@ import json
 import logging
 import zlib
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from airflow_delayjobs.common.parts import InParts
-from airflow_delayjobs.common.stored import Record
+from airflow_delayjobs.common.stored import Record, known_arguments
 from airflow_delayjobs.common.task_sdk import Variables
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.desk.book import saved_list_name
 from airflow_delayjobs.rows.fields import MAIL_FIELDS
 from airflow_delayjobs.rows.files import CatalogFile
 from airflow_delayjobs.rows.headings import check_columns, normalize_heading, normalize_mapping
+from airflow_delayjobs.rows.removals import apply_removals
 from airflow_delayjobs.rows.reports import Report, Rows, Unreadable
+from airflow_delayjobs.rows.table import Cells, ListTable
+from airflow_delayjobs.rows.truncation import Cut, approximate_cells, find_cut, may_be_cut
+from airflow_delayjobs.sending.people import Person
 
 log = logging.getLogger(__name__)
 
@@ -38,17 +43,21 @@ class Listing:
     :param unreadable: Why the file cannot be read, if these are the rows of the last good list. It may have
         several lines.
     :param passed_over: The headings of the file's columns that are not ours.
+    :param snapshot: Makes the next last good list, unless the saved one is to stay as it is.
     """
 
     read: Callable[[str], Rows]
     is_file: bool = False
     unreadable: str = ""
     passed_over: Sequence[str] = ()
+    snapshot: Callable[[], SavedList] | None = None
 
 
 @dataclass(frozen=True)
 class SavedList(Record):
     """Rows as JSON, compressed. Each has its ``place``, and a ``report`` or a ``fault`` and a ``code``.
+
+    Since 0.4.0, a row of a text file has its ``cells`` as they were typed too.
 
     :param knows_needs_and_mail: False if its release ignored the columns ``_ADDED_IN_0_3``.
     """
@@ -58,24 +67,39 @@ class SavedList(Record):
     version: int = field(default=1, kw_only=True)
 
     @classmethod
-    def of(cls, rows: Rows) -> SavedList:
-        plain = [
-            {"place": place, "report": asdict(row)}
-            if isinstance(row, Report)
-            else {"place": place, "fault": row, "code": getattr(row, "code", "")}
-            for place, row in rows
-        ]
+    def of(cls, rows: Rows, cells: Mapping[str, Cells] | None = None) -> SavedList:
+        plain = [_pack_row(place, row, (cells or {}).get(place)) for place, row in rows]
         return cls(
             base64.b64encode(zlib.compress(json.dumps(plain).encode())).decode(), knows_needs_and_mail=True
         )
 
     def rows(self) -> Rows:
-        plain = json.loads(zlib.decompress(base64.b64decode(self.packed)))
-        return [(row["place"], _unpacked(row)) for row in plain]
+        return [(row["place"], _unpack_row(row)) for row in self._unpack()]
+
+    def cells_by_place(self) -> dict[str, Cells]:
+        return {
+            row["place"]: row.get("cells") or approximate_cells(_unpack_report(row["report"]))
+            for row in self._unpack()
+            if "cells" in row or "report" in row
+        }
+
+    def _unpack(self) -> list[dict[str, Any]]:
+        return json.loads(zlib.decompress(base64.b64decode(self.packed)))
 
 
-def _unpacked(row: dict[str, Any]) -> Report | str:
-    return Report(**row["report"]) if "report" in row else Unreadable.of(row["fault"], row["code"])
+def _pack_row(place: str, row: Report | str, cells: Cells | None) -> dict[str, Any]:
+    typed = {"cells": cells} if cells else {}
+    if isinstance(row, Report):
+        return {"place": place, "report": asdict(row), **typed}
+    return {"place": place, "fault": row, "code": getattr(row, "code", ""), **typed}
+
+
+def _unpack_row(row: dict[str, Any]) -> Report | str:
+    return _unpack_report(row["report"]) if "report" in row else Unreadable.of(row["fault"], row["code"])
+
+
+def _unpack_report(fields: dict[str, Any]) -> Report:
+    return Report(**known_arguments(Report, fields))
 
 
 def open_file(
@@ -86,6 +110,7 @@ def open_file(
     check: Callable[[Callable[[str], Rows]], None],
     *,
     calendars: Collection[str] = (),
+    channels: Mapping[str, Person] | None = None,
     has_own_run: bool = False,
     uses_saved_list: bool = True,
 ) -> Listing:
@@ -93,34 +118,73 @@ def open_file(
 
     :param check: Raises if the catalog's other arguments do not fit the rows.
     :param calendars: The names that ``days`` may hold.
+    :param channels: By name, in lower case.
     :param has_own_run: The catalog's ``run`` makes the reports.
     :param uses_saved_list: Whether the last good list may be looked for.
     """
     columns = {} if columns is None else columns
     check_columns(columns)
+    load_saved = cache(lambda: _load(catalog) if uses_saved_list else None)
+    table = cut = None
     try:
-        file = CatalogFile(path, encoding, columns, calendars, has_own_run)
+        table = ListTable(path, encoding, columns)
+        if may_be_cut(table) and (saved := load_saved()):
+            cut = find_cut(table, saved.cells_by_place())
+        file = CatalogFile(path, encoding, columns, calendars, has_own_run, table)
+        if cut and (saved := load_saved()):
+            _check_not_cut(file, cut, saved)
         check(file.rows)
-        if uses_saved_list:
-            _check_once_ignored(file, columns, catalog)
+        _check_once_ignored(file, columns, load_saved)
     except Exception as error:
-        rows = _saved_rows(catalog) if uses_saved_list else None
-        if rows is None:
+        if (saved := load_saved()) is None:
             raise
+        rows = saved.rows()
         check(lambda _: rows)
+        if table:
+            cut_line = cut.line if cut else None
+            rows = apply_removals(rows, cut.table if cut else table, cut_line, columns, channels or {})
         # Without its folder, which differs from one machine and bundle version to the next.
         lines = str(error).replace(str(path), path.name).splitlines()
-        why = "\n".join(map(one_line, lines))
-        return Listing(lambda _: rows, is_file=True, unreadable=why)
-    return Listing(file.rows, is_file=True, passed_over=file.passed_over)
+        return _fall_back(saved, rows, "\n".join(map(one_line, lines)))
+    return Listing(
+        file.rows,
+        is_file=True,
+        passed_over=file.passed_over,
+        snapshot=lambda: SavedList.of(file.rows(), table.cells_by_place()),
+    )
 
 
-def _check_once_ignored(file: CatalogFile, columns: Mapping[str, str], catalog: str) -> None:
+def _fall_back(saved: SavedList, rows: Rows, why: str) -> Listing:
+    """Use the saved rows. Any removals are saved too, so that they last if the file then goes missing."""
+
+    def snapshot() -> SavedList:
+        return replace(saved, packed=SavedList.of(rows, saved.cells_by_place()).packed)
+
+    has_removals = rows != saved.rows()
+    return Listing(lambda _: rows, is_file=True, unreadable=why, snapshot=snapshot if has_removals else None)
+
+
+def _check_not_cut(file: CatalogFile, cut: Cut, saved: SavedList) -> None:
+    """Refuse a cut row, unless it reads as it did: cells recovered from an older list are not exact."""
+    place = cut.table.place(cut.line)
+    row = dict(file.rows()).get(place)
+    if not isinstance(row, Report) or row != dict(saved.rows())[cut.saved_place]:
+        raise ValueError(
+            f"{place}: the file seems to be cut off, as it ends in a shortened form of this row. Restore "
+            "the whole file. If you shortened the row on purpose, end it with a line break, and the edit "
+            "will count."
+        )
+
+
+def _check_once_ignored(
+    file: CatalogFile, columns: Mapping[str, str], load_saved: Callable[[], SavedList | None]
+) -> None:
     """Refuse a column that a last good list from 0.2.0 ignored: a ``Save to`` note would stop the mail."""
     mapped = normalize_mapping(columns)
     headings = [text for text in file.find_filled(_ADDED_IN_0_3) if normalize_heading(text) not in mapped]
-    rows = _saved_rows(catalog, if_older=True) if headings else None
-    reports = [row for _, row in rows or () if isinstance(row, Report)]
+    saved = load_saved() if headings else None
+    rows = saved.rows() if saved and not saved.knows_needs_and_mail else ()
+    reports = [row for _, row in rows if isinstance(row, Report)]
     if ignored := [text for text in headings if any(report.extra.get(text) for report in reports)]:
         raise ValueError(
             f"Release 0.2.0 ignored {', '.join(map(repr, ignored))}, and this one does not. In columns=, "
@@ -128,14 +192,11 @@ def _check_once_ignored(file: CatalogFile, columns: Mapping[str, str], catalog: 
         )
 
 
-def _saved_rows(catalog: str, if_older: bool = False) -> Rows | None:
-    """:param if_older: Only if it was saved by a release that ignored the columns ``_ADDED_IN_0_3``."""
+def _load(catalog: str) -> SavedList | None:
     try:
         stored = InParts(Variables()).get(saved_list_name(catalog))
         saved = SavedList.from_stored(stored) if stored else None
-        if saved is None or (if_older and saved.knows_needs_and_mail):
-            return None
-        return saved.rows()
+        return saved if saved and saved.rows() else None  # Unpacking fails here if it is damaged.
     except Exception as error:  # The file's own fault is the one to show.
         log.warning("The last good list of %s is out of reach: %r", catalog, error)
         return None
@@ -143,10 +204,10 @@ def _saved_rows(catalog: str, if_older: bool = False) -> Rows | None:
 
 def save(listing: Listing, catalog: str) -> None:
     """Make this reading the last good list."""
-    if not listing.is_file or listing.unreadable:
+    if not listing.snapshot:
         return
     store, key = InParts(Variables()), saved_list_name(catalog)
-    saved = SavedList.of(listing.read("")).to_stored()
+    saved = listing.snapshot().to_stored()
     try:
         is_saved = store.get(key) == saved
     except ValueError:

@@ -117,6 +117,7 @@ def report_dags(
     ):
         raise ValueError("The parameters of recipients must be a dict, so that code can be added to them.")
 
+    named_channels = parse_channels({} if channels is None else channels)
     path = from_dag_folder(reports) if isinstance(reports, str | PathLike) else None
     name = name or _default_name(path)
     check = partial(_check_needs, can_run=bool(run or operator), has_sources=bool(sources))
@@ -128,6 +129,7 @@ def report_dags(
             name,
             check,
             calendars=calendars,
+            channels=named_channels,
             has_own_run=bool(run),
             uses_saved_list=previewed.get() is None,
         )
@@ -159,7 +161,7 @@ def report_dags(
         admin=admins,
         summary_at=_summary_time(summary_at),
         summary_to=_summary_readers(summary_at, summary_to, admins),
-        channels=parse_channels({} if channels is None else channels),
+        channels=named_channels,
         after=parse_after(after),
         smtp_conn_id=smtp_conn_id,
         from_email=from_email,

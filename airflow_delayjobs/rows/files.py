@@ -4,22 +4,12 @@ from __future__ import annotations
 
 import csv
 import re
-import zipfile
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from airflow_delayjobs.common.tables import (
-    MAX_BYTES,
-    Row,
-    decode,
-    read_bytes,
-    read_table,
-    text_lines,
-    workbook_sheets,
-)
-from airflow_delayjobs.rows.cells import Numbers, cell_text, time_text, zero_padded
+from airflow_delayjobs.common.tables import Row
+from airflow_delayjobs.rows.cells import Numbers, cell_text, time_text
 from airflow_delayjobs.rows.clocks import is_time
 from airflow_delayjobs.rows.days import parse_days
 from airflow_delayjobs.rows.frequency import TICKS, WEEKDAYS, with_frequency, with_ticks
@@ -30,7 +20,6 @@ from airflow_delayjobs.rows.headings import (
     Heading,
     check_columns,
     read_headings,
-    score_header,
 )
 from airflow_delayjobs.rows.reports import (
     STATES,
@@ -42,6 +31,7 @@ from airflow_delayjobs.rows.reports import (
     is_code_of,
 )
 from airflow_delayjobs.rows.scheduling import calendar_of
+from airflow_delayjobs.rows.table import ListTable
 from airflow_delayjobs.rows.zones import apply_cron_zone, zone_in_heading
 from airflow_delayjobs.schedules.values import MONTHS
 
@@ -70,7 +60,6 @@ _LIST_ITEM: dict[str, Callable[[str], object]] = {
     "monthdays": re.compile(r"-?\d\d?(?:st|nd|rd|th)?|last").fullmatch,
 }
 _LIST_ITEM["business_days"] = _LIST_ITEM["monthdays"]
-_GUIDE = re.compile(r"read[ _-]?me|instructions?|help", re.IGNORECASE)
 _NOTES = re.compile(r"notes?|comments?|remarks?|description", re.IGNORECASE)
 
 
@@ -80,6 +69,7 @@ class CatalogFile:
     :param columns: For a heading that is not ours, the column that it stands for, or "extra".
     :param calendars: The names that ``days`` may hold.
     :param has_own_run: The catalog's ``run`` makes the reports.
+    :param table: The file's cells, if they have been read already.
     """
 
     def __init__(
@@ -89,18 +79,12 @@ class CatalogFile:
         columns: Mapping[str, str] | None = None,
         calendars: Collection[str] = (),
         has_own_run: bool = False,
+        table: ListTable | None = None,
     ) -> None:
         given = {} if columns is None else columns
         check_columns(given)
-        faults: dict[int, str] = {}
-        with _long_cells():
-            rows = read_table(path, encoding, faults)
-        if rows and rows[0].sheet and not _is_list(rows, given):
-            sheets = workbook_sheets(read_bytes(path), path, merged=True)
-            rows = next((sheet for sheet in sheets if _is_list(sheet, given)), rows)
-        header = _header(rows, given)
-        body = [row for row in rows if row.line > header.line and row.cells != header.cells]
-        texts = _pad_headings(header, body)
+        table = table or ListTable(path, encoding, given)
+        header, body, texts = table.header, table.body, table.headings
         # A line with too many cells is a bad row, and says nothing about the columns that it slipped into.
         aligned = (row for row in body if len(row.cells) <= len(texts))
         self._filled = {index for row in aligned for index, cell in enumerate(row.cells) if cell != ""}
@@ -111,19 +95,15 @@ class CatalogFile:
         if not body:
             raise ValueError(f"{path} lists no reports below its header.")
         check_size(len(body))
-        self._name, self._header, self._body, self._layout = path.name, header, body, layout
+        self._table, self._layout = table, layout
         self._calendars = calendars
         self._code_column = [heading.column for heading in layout].index("code")
-        numbers = any(type(cell) is int for row in body for cell in row.cells)
-        self._widths = zero_padded(path, header.sheet) if numbers and zipfile.is_zipfile(path) else {}
         timed = [index for index, heading in enumerate(layout) if heading.column in ("at", "by")]
         self._numbers = Numbers.of(row.cell(index) for row in body for index in timed)
         self._badly_quoted: dict[int, Report | str] = {}
-        if faults := {line: fault for line, fault in faults.items() if line > header.line}:
-            lines = text_lines(decode(read_bytes(path), encoding, path), path)
-            for line, fault in faults.items():
-                cells = _cells_before_fault(lines[line - 1], lines[header.line - 1])
-                self._badly_quoted[line] = Unreadable.of(fault, _code_among(cells, layout))
+        for line, fault in table.faults.items():
+            cells = _cells_before_fault(table.lines[line - 1], table.separator)
+            self._badly_quoted[line] = Unreadable.of(fault, _code_among(cells, layout))
 
     @property
     def passed_over(self) -> list[str]:
@@ -140,56 +120,21 @@ class CatalogFile:
 
         :param task_id: Lines that cannot be this task's may be left out, which saves most of the time.
         """
-        lines = (row for row in self._body if not task_id or is_code_of(task_id, self._code(row)))
+        lines = (row for row in self._table.body if not task_id or is_code_of(task_id, self._code(row)))
         found = {row.line: self._read(row) for row in lines} | self._badly_quoted
-        return [(f"{self._name}, line {line}", found[line]) for line in sorted(found)]
+        return [(self._table.place(line), found[line]) for line in sorted(found)]
 
     def _code(self, row: Row) -> str:
-        return _text_under(row, self._code_column, self._widths)
+        return self._table.text(row, self._code_column)
 
     def _read(self, row: Row) -> Report | str:
         try:
-            report = _report(row, self._layout, self._widths, self._numbers, self._calendars)
+            report = _report(row, self._layout, self._table, self._numbers, self._calendars)
         except ValueError as error:
             return Unreadable.of(str(error), self._code(row))
-        if isinstance(report, Report) and (fault := _split_list(row, self._header, self._layout)):
+        if isinstance(report, Report) and (fault := _split_list(row, self._table.header, self._layout)):
             return Unreadable.of(fault, _code_among(_texts(row), self._layout))
         return report
-
-
-@contextmanager
-def _long_cells() -> Iterator[None]:
-    """Python's limit on a cell is about 6,000 addresses. It is the whole process's, so it is put back."""
-    before = csv.field_size_limit(MAX_BYTES)
-    try:
-        yield
-    finally:
-        csv.field_size_limit(before)
-
-
-def _header(rows: Sequence[Row], columns: Mapping[str, str]) -> Row:
-    return max(rows[:50], key=lambda row: score_header(_texts(row), columns), default=Row(1, []))
-
-
-def _pad_headings(header: Row, body: Sequence[Row]) -> list[str]:
-    """List the header's texts, with "" for each column at the end that has no heading."""
-    if header.sheet:
-        width = max(len(row.cells) for row in (header, *body))
-    else:
-        separator = max("\t;|,", key=header.typed.count)
-        ending = header.typed[len(header.typed.rstrip(f'{separator} "\n')) :]
-        width = len(header.cells) + ending.count(separator)
-    return [str(header.cell(index)) for index in range(width)]
-
-
-def _is_list(sheet: Sequence[Row], columns: Mapping[str, str]) -> bool:
-    """A list with a faulty header is one too, or an old copy on the next sheet would run in its place."""
-    _, suggested = score_header(_texts(_header(sheet, columns)), columns)
-    return suggested >= 3 and not _GUIDE.fullmatch(sheet[0].sheet.strip())
-
-
-def _text_under(row: Row, index: int, widths: Mapping[tuple[int, int], int]) -> str:
-    return cell_text(row.cell(index)).zfill(widths.get((row.line, index), 0))
 
 
 def _texts(row: Row) -> list[str]:
@@ -199,7 +144,7 @@ def _texts(row: Row) -> list[str]:
 def _report(
     row: Row,
     layout: Sequence[Heading],
-    widths: Mapping[tuple[int, int], int],
+    table: ListTable,
     numbers: Numbers,
     calendars: Collection[str],
 ) -> Report | str:
@@ -212,7 +157,7 @@ def _report(
     extra, ticks, frequencies, times = {}, {}, {}, {}
     cron_heading = ""
     for index, (heading, means, extra_keys) in enumerate(layout):
-        text = _text_under(row, index, widths)
+        text = table.text(row, index)
         extra.update(dict.fromkeys(extra_keys, text))
         if means in WEEKDAYS:
             ticks[means] = text
@@ -226,7 +171,7 @@ def _report(
         elif means == "recipients" and means in known:
             known[means] += f"; {text}"
         elif means in ("at", "by"):
-            padded = widths.get((row.line, index), 0) > 2
+            padded = table.widths.get((row.line, index), 0) > 2
             times[means] = (text if padded else row.cell(index), heading)
         elif means == "cron":
             known[means], cron_heading = text, heading
@@ -283,9 +228,8 @@ def _opposite(text: str) -> bool | str:
     return text if word not in TICKS or word in STATES else not TICKS[word]
 
 
-def _cells_before_fault(line: str, header: str) -> list[str]:
+def _cells_before_fault(line: str, separator: str) -> list[str]:
     """The cells of a line with bad quotes, but for the last, which may have swallowed others."""
-    separator = max("\t;|,", key=header.count)
     return [cell.strip() for cell in next(csv.reader([line[:10_000]], delimiter=separator), [])[:-1]]
 
 

@@ -123,6 +123,26 @@ def broken_list(site):
     wait_until_stale(site, "broken_bad_rows")
 
 
+def cut_list(site):
+    """The file is cut so that its last row still parses, and no longer waits for the late source."""
+    files = catalog_files("cut", ("held", "prompt + late", 1, ["ann"]))
+    code, name, source, at, reader = files["cut.csv"].splitlines()[1].split(",")
+    whole = f"code,name,at,recipients,source\n{code},{name},{at},{reader},{source}\n"
+    site.load("cut.prompt")
+    site.write(files | {"cut.csv": whole})
+    site.hears("cut", "ann", "delayed")
+    wait_for(lambda: site.count("variable WHERE key = 'delayjobs_list_cut'"), "the saved list", 400)
+    site.write({"cut.csv": whole.removesuffix(" + late\n")})
+    site.airflow.wait_for_dags("cut_bad_rows")
+    [to_admin] = wait_for(lambda: site.mailbox.to("admin.cut@example.com"), "the admin's notice", 400)
+    assert "cut off" in text_of(to_admin) and site.sent("cut") == []
+    # The report records whether its row's whole source cell is in the load log, as its worker read it.
+    site.load(f"cut.{source}")
+    site.load("cut.late")
+    site.hears("cut", "ann", "delayed", "ready")
+    assert site.sent("cut") == [("held", True)]
+
+
 def failed_report(site):
     site.load("failed.prompt")
     site.write(catalog_files("failed", ("broken", "prompt", 1, ["ann"]), ("typo", "promt", 1, ["bob"])))
@@ -136,7 +156,7 @@ def failed_report(site):
     assert told().count("RuntimeError: The template is missing.") == told().count("/tasks/broken") == 1
 
 
-STORIES = [typo, desk_deleted, renamed, split, broken_list, failed_report]
+STORIES = [typo, desk_deleted, renamed, split, broken_list, cut_list, failed_report]
 
 
 @pytest.fixture(scope="module")
