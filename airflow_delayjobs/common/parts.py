@@ -13,6 +13,8 @@ import json
 import zlib
 from typing import Any, NamedTuple, Protocol
 
+from airflow_delayjobs.common.stored import known_arguments
+
 _LARGEST = 60_000
 _PART = _LARGEST // 2
 """In characters. A part is JSON within JSON, where a character may take two."""
@@ -85,7 +87,7 @@ class InParts:
     def _read(self, key: str) -> Any:
         value = self._store.get(key)
         is_index = isinstance(value, dict) and "in_parts" in value
-        self._indexes[key] = _Index(**value["in_parts"]) if is_index else None
+        self._indexes[key] = _Index(**known_arguments(_Index, value["in_parts"])) if is_index else None
         return value
 
     def _drop_parts(self, key: str) -> None:

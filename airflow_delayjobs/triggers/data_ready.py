@@ -29,7 +29,7 @@ class DataReadyTrigger(BaseTrigger):
 
     question_class: type[Question] = SqlQuestion
 
-    def __init__(self, spec: dict[str, Any]) -> None:
+    def __init__(self, spec: dict[str, Any], **_: Any) -> None:
         super().__init__()
         self.spec = spec
         self._task = DeferredWait.from_stored(spec)

@@ -12,7 +12,7 @@ from airflow.triggers.base import BaseEventTrigger, TriggerEvent
 class ServerStartTrigger(BaseEventTrigger):
     """Fire once when a triggerer takes this trigger on. Airflow gives it to one triggerer at a time."""
 
-    def __init__(self, version: int = 1) -> None:
+    def __init__(self, version: int = 1, **_: Any) -> None:
         super().__init__()
         self.version = version
 
