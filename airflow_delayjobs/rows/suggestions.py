@@ -35,7 +35,8 @@ _BY_LETTERS = {
 def find_named_column(heading: str) -> str:
     """Find the column whose name or synonym is the heading, or else its longest such word. "" if none."""
     words = split_words(heading)
-    candidates = ["".join(words), *sorted(words, key=len, reverse=True)]
+    nouns = [word for word in words if word not in ("at", "by", "to")]  # As in "Changed by".
+    candidates = ["".join(words), *sorted(nouns, key=len, reverse=True)]
     return next((_BY_LETTERS[text] for text in candidates if text in _BY_LETTERS), "")
 
 

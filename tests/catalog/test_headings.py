@@ -161,6 +161,15 @@ def test_a_cell_beside_a_workbooks_table_refuses_the_list(read, tmp_path):
         read(tmp_path / "list.xlsx")
 
 
+def test_a_change_log_before_the_list_is_not_taken_for_it(read, tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "list.xlsx") as book:
+        book.add_worksheet("Log").write_row(0, 0, ["Report name", "Changed by", "Changed at"])
+        sheet = book.add_worksheet("Reports")
+        sheet.write_row(0, 0, ["code", "name", "source", "at"])
+        sheet.write_row(1, 0, ["1", "A", "sales", "9h"])
+    assert [row.report.code for row in read(tmp_path / "list.xlsx").good] == ["1"]
+
+
 def test_a_line_that_slips_into_an_empty_unknown_column_is_only_a_bad_row(read):
     _, [good], [bad] = read("code,name,source,at,Size\n1,A,sales,9h,\n2,North, South, East,sales,9h,")
     assert (good.report.code, bad.code) == ("1", "2")
