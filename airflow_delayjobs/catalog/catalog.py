@@ -19,6 +19,7 @@ from airflow_delayjobs.common.dag_folder import dag_file
 from airflow_delayjobs.common.runs import Run
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.common.walltime import to_instant
+from airflow_delayjobs.desk.duplicates import as_duplicate
 from airflow_delayjobs.desk.plan import Dues, Plan, Row, Setup, SourcePlan
 from airflow_delayjobs.desk.worker import Request, Try
 from airflow_delayjobs.notices.letters import Templates
@@ -204,7 +205,11 @@ class Catalog:
         """
         rows = {row.own_task_id.casefold(): self.planned(row) for row in good}
         for row in self.readable(bad):
-            rows.setdefault(row.own_task_id.casefold(), replace(self.planned(row), is_bad=True))
+            key, planned = row.own_task_id.casefold(), replace(self.planned(row), is_bad=True)
+            if key in rows:
+                planned = as_duplicate(planned)
+                key = planned.setup.task_id.casefold()
+            rows[key] = planned
         sources = {
             key: SourcePlan(
                 one_line(sensor.source),

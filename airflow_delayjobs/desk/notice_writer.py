@@ -13,6 +13,7 @@ from airflow_delayjobs.desk.book import Book
 from airflow_delayjobs.desk.clock import moment_on
 from airflow_delayjobs.desk.day_records import Landings
 from airflow_delayjobs.desk.delivery_status import Entry
+from airflow_delayjobs.desk.duplicates import is_duplicate
 from airflow_delayjobs.desk.records import Calendar
 from airflow_delayjobs.desk.revisions import SourceAnswer
 from airflow_delayjobs.desk.services import Services
@@ -210,7 +211,10 @@ class NoticeWriter:
         items = []
         for owed, status in entries:
             fact, due = news.facts[owed.key], language.time(owed.due, ZoneInfo(owed.row.zone), unspoken_day)
-            items.append(Item(owed.row.name, fact.kind, fact.reason, due, status.saved_as, fact.after_all))
+            # A duplicate is fixed with a new code, and a new row is not sent for a time that has passed.
+            has_taken_code = fact.reason is Reason.BAD_ROW and is_duplicate(owed.row)
+            reason = "duplicate_row" if has_taken_code else fact.reason
+            items.append(Item(owed.row.name, fact.kind, reason, due, status.saved_as, fact.after_all))
         return items
 
     def _outlooks(self, sources: Collection[str], zone: str, language: Language) -> list[Outlook]:

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import date, datetime
 from typing import NamedTuple
 
 from airflow_delayjobs.common.runs import PAST_AFTER
-from airflow_delayjobs.desk import incidents, planned, rechecks
+from airflow_delayjobs.desk import duplicates, incidents, planned, rechecks
 from airflow_delayjobs.desk.book import Book
 from airflow_delayjobs.desk.correction_letters import correction_letters
 from airflow_delayjobs.desk.day_records import Told, Undelivered
 from airflow_delayjobs.desk.decision import Decision
+from airflow_delayjobs.desk.deliveries import Owed
 from airflow_delayjobs.desk.notice_writer import NoticeWriter, due_for
 from airflow_delayjobs.desk.post import Post
 from airflow_delayjobs.desk.records import Calendar
@@ -140,9 +141,18 @@ class _Day:
         for key in sorted(keys):
             owed = self._today.account.deliveries[key].owed
             about = [key, *(update for update, held in updates.items() if key in held)]
+            covered = self._readers_of_original(owed, about)
             for who in self.post.found(self._services.readers(owed.row, owed.due), owed.row.name, about):
-                reports_of[who].add(key)
+                if who not in covered:
+                    reports_of[who].add(key)
         return reports_of
+
+    def _readers_of_original(self, owed: Owed, about: list[str]) -> Collection[str]:
+        """Find who would take a notice about a duplicate row for one about the report that they do get."""
+        original = duplicates.find_original(owed, self._today.account)
+        if not original:
+            return ()
+        return self.post.found(self._services.readers(original.row, owed.due), owed.row.name, about)
 
     def _unheard(self, who: str, reports: set[str], updates: _Updates) -> _Updates:
         """The updates on a reader's own reports that they have not had."""

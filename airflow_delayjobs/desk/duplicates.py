@@ -1,0 +1,36 @@
+"""Bad rows whose code is already taken. Each gets a key of its own, so that its readers are notified."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from airflow_delayjobs.desk.account import DayAccount
+from airflow_delayjobs.desk.deliveries import Owed
+from airflow_delayjobs.desk.plan import Row, code_of
+from airflow_delayjobs.rows.reports import key_of_code, own_task_id
+from airflow_delayjobs.sending.message import digest
+
+
+def as_duplicate(row: Row) -> Row:
+    """Give the row an id that no task has, so that the first row's success does not count for it.
+
+    The id follows the row's content and not its position, so it survives reordering.
+    """
+    identity = digest(row.name, row.setup.dag_id, sorted(reader.key for reader in row.readers))[:8]
+    task_id = f"{own_task_id(row.code)[:150]}.duplicate-{identity}"
+    return replace(row, setup=replace(row.setup, task_id=task_id, watched=False))
+
+
+def is_duplicate(row: Row) -> bool:
+    return row.is_bad and not row.setup.watched and row.setup.task_id != own_task_id(row.code)
+
+
+def find_original(owed: Owed, account: DayAccount) -> Owed | None:
+    """Find the first row's delivery, if it has the same name and due time as this one of a duplicate."""
+    if not is_duplicate(owed.row):
+        return None
+    wanted = key_of_code(owed.row.code), owed.row.name.casefold(), owed.due
+    for key, (other, _) in account.deliveries.items():
+        if other.is_listed and (code_of(key), other.row.name.casefold(), other.due) == wanted:
+            return other
+    return None
