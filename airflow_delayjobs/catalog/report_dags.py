@@ -23,6 +23,7 @@ from airflow_delayjobs.notices.language import parse_language
 from airflow_delayjobs.notices.lateness import parse_after
 from airflow_delayjobs.notices.letters import Templates, check_template
 from airflow_delayjobs.notices.news import KINDS
+from airflow_delayjobs.rows.dates import DATE_COLUMNS, date_order, settle_dates
 from airflow_delayjobs.rows.reports import Report, Rows, check_size
 from airflow_delayjobs.rows.timing import slug
 from airflow_delayjobs.schedules.values import parse_on_holiday
@@ -238,7 +239,8 @@ def _listed(reports: Any) -> list[tuple[str, Report | str]]:
     if not all(isinstance(row, Report) for row in rows):
         raise ValueError("reports must be the path of a CSV or Excel file, or a list of Report(...).")
     check_size(len(rows))
-    return [(f"report {number} of the list", row) for number, row in enumerate(rows, 1)]
+    order = date_order(getattr(row, column) for row in rows for column in DATE_COLUMNS)
+    return [(f"report {number} of the list", settle_dates(row, order)) for number, row in enumerate(rows, 1)]
 
 
 def _default_name(catalog: Path | None) -> str:

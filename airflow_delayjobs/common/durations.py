@@ -58,9 +58,6 @@ def parse_seconds(value: str | float | timedelta, argument: str, *, zero: bool =
     return float(seconds)
 
 
-parse_period = parse_seconds
-
-
 def _parse_text(text: str) -> Duration | None:
     if text in _UNITS and len(text) > 1:  # every="hour"
         text = f"1 {text}"

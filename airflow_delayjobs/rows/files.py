@@ -11,6 +11,7 @@ from typing import Any
 from airflow_delayjobs.common.tables import Row
 from airflow_delayjobs.rows.cells import Numbers, cell_text, time_text
 from airflow_delayjobs.rows.clocks import is_time
+from airflow_delayjobs.rows.dates import DATE_COLUMNS, date_order, settle_dates
 from airflow_delayjobs.rows.days import parse_days
 from airflow_delayjobs.rows.frequency import TICKS, WEEKDAYS, with_frequency, with_ticks
 from airflow_delayjobs.rows.headings import (
@@ -100,6 +101,9 @@ class CatalogFile:
         self._code_column = [heading.column for heading in layout].index("code")
         timed = [index for index, heading in enumerate(layout) if heading.column in ("at", "by")]
         self._numbers = Numbers.of(row.cell(index) for row in body for index in timed)
+        dated = [index for index, heading in enumerate(layout) if heading.column in DATE_COLUMNS]
+        # All lines count, even where a worker asks for one task's rows alone.
+        self._date_order = date_order(row.cell(index) for row in body for index in dated)
         self._badly_quoted: dict[int, Report | str] = {}
         for line, fault in table.faults.items():
             cells = _cells_before_fault(table.lines[line - 1], table.separator)
@@ -134,7 +138,7 @@ class CatalogFile:
             return Unreadable.of(str(error), self._code(row))
         if isinstance(report, Report) and (fault := _split_list(row, self._table.header, self._layout)):
             return Unreadable.of(fault, _code_among(_texts(row), self._layout))
-        return report
+        return settle_dates(report, self._date_order) if isinstance(report, Report) else report
 
 
 def _texts(row: Row) -> list[str]:

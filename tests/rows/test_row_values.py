@@ -260,4 +260,6 @@ def test_each_spelling_in_the_docs_table_of_days():
         ["mon_day_1-7", "fri_day_last7-last"],
         ["every-2-weeks", "mon_every-2-weeks", "fri_every-2-weeks", "every-3-days"],
         ["every-3-months", "every-12-months", "every-6-months", "business-day_last_every-2-months"],
+        ["every-1-month"],
+        [*["day_last_mar_jun_sep_dec"] * 2, "day_1_jan_apr_jul_oct", "business-day_last_mar_jun_sep_dec"],
     ]
