@@ -64,9 +64,9 @@ class HistoryEntry:
     due: datetime
     state: str | None
     read_times: Callable[[], Times] = field(repr=False, compare=False)
-    within: Period | None = field(default=None, repr=False, compare=False)
+    time_bounds: Period | None = field(default=None, repr=False, compare=False)
     position: int | None = None
-    work: TaskStateLoader | None = field(default=None, repr=False, compare=False)
+    task_loader: TaskStateLoader | None = field(default=None, repr=False, compare=False)
 
     # Airflow leaves the times of an earlier try on a task that is cleared or about to be retried.
     @property
@@ -100,16 +100,16 @@ class HistoryEntry:
         return self.state in ENDED and self._falls_in(period, 1)
 
     def _falls_in(self, period: Period, index: int) -> bool:
-        if self.within:
-            overlap = self.within & period
-            if overlap.empty or overlap == self.within:
+        if self.time_bounds:
+            overlap = self.time_bounds & period
+            if overlap.empty or overlap == self.time_bounds:
                 return not overlap.empty
         return self.read_times()[index] in period
 
 
 def find_last_finished(entries: Collection[HistoryEntry]) -> HistoryEntry:
     """Return the finished entry that ended last. Exact times are read only if the bounds overlap."""
-    spans = [(entry.within or Period(entry.end, entry.end), entry) for entry in entries]
+    spans = [(entry.time_bounds or Period(entry.end, entry.end), entry) for entry in entries]
     floor = max((span.first for span, _ in spans if span.first), default=None)
     candidates = [entry for span, entry in spans if not (span & Period(floor)).empty]
     if len(candidates) == 1:
@@ -149,7 +149,7 @@ class Subject:
         if type(self.limit) is not int or self.limit < 1:
             raise ValueError(f"limit={self.limit!r} must be a whole number, 1 or more.")
 
-    def covers(self, run_id: str) -> bool:
+    def matches_run_id(self, run_id: str) -> bool:
         return self.pattern is None or fnmatchcase(run_id, self.pattern)
 
     def __str__(self) -> str:
@@ -181,10 +181,10 @@ class RunFilter:
 class Runs(Protocol):
     """A backend that reads the runs of one DAG or task."""
 
-    def newest(self) -> list[HistoryEntry]:
+    def list_newest(self) -> list[HistoryEntry]:
         """Return the ``limit`` newest runs, newest first."""
 
-    def candidates(self, run_filter: RunFilter) -> Iterable[Iterable[HistoryEntry]]:
+    def find_candidates(self, run_filter: RunFilter) -> Iterable[Iterable[HistoryEntry]]:
         """Lazily yield groups of runs that may match the filter, regardless of ``limit``.
 
         If ``run_filter.latest`` is set, the first group with a match contains the run that ended last.

@@ -22,7 +22,7 @@ from airflow_delayjobs.history.entries import (
 )
 from airflow_delayjobs.history.partial_runs import shortfall
 from airflow_delayjobs.history.queries import Query
-from airflow_delayjobs.history.times import Period, Time, TimeSpec, Window, between
+from airflow_delayjobs.history.times import Period, Time, TimeSpec, Window, resolve_period
 
 
 class Counts(dict[str, int]):
@@ -133,9 +133,9 @@ class RunHistory:
         query = Query.parse(name)
         period: Period | None = Period.day(self.today, self.zone)
         if query.kind in ("started_after", "ended_after"):
-            period = between(query.time or TimeSpec(0, time.min), None, self.today, self.zone)
+            period = resolve_period(query.time or TimeSpec(0, time.min), None, self.today, self.zone)
         elif query.kind == "ended_before" and query.time:
-            period = between(None, query.time, self.today, self.zone)
+            period = resolve_period(None, query.time, self.today, self.zone)
         elif query.kind in ("ended_before", "last"):
             period = None
 
@@ -152,7 +152,7 @@ class RunHistory:
     def _parse_period(self, after: Time | None, before: Time | None) -> Period:
         first = None if after is None else TimeSpec.parse(after, "after")
         last = None if before is None else TimeSpec.parse(before, "before")
-        return between(first, last, self.today, self.zone)
+        return resolve_period(first, last, self.today, self.zone)
 
     def _has_started(self, states: frozenset[str], period: Period | None) -> bool:
         ended = RunFilter(states & STARTED - IN_PROGRESS, start=period, end=self._window)
@@ -166,12 +166,12 @@ class RunHistory:
 
         The result is cached by task states, since a day may have hundreds of identical runs.
         """
-        if entry.work is None:
+        if entry.task_loader is None:
             return True
-        tasks = entry.work.tasks()
+        tasks = entry.task_loader.tasks()
         key = frozenset((task, frozenset(states)) for task, states in tasks.items())
         if key not in self._missed_tasks:
-            self._missed_tasks[key] = shortfall(tasks, partial(entry.work.earlier, self.zone))
+            self._missed_tasks[key] = shortfall(tasks, partial(entry.task_loader.earlier, self.zone))
         return not self._missed_tasks[key]
 
     def _find(
@@ -185,7 +185,7 @@ class RunHistory:
         for run_filter in filters:
             if not run_filter.states or (run_filter.end and run_filter.end.empty):
                 continue
-            for entry in chain.from_iterable(self._runs.candidates(run_filter)):
+            for entry in chain.from_iterable(self._runs.find_candidates(run_filter)):
                 try:
                     if run_filter.matches(entry) and accept(entry):
                         return entry
@@ -197,7 +197,7 @@ class RunHistory:
 
     def _find_last_finished(self, states: frozenset[str]) -> HistoryEntry | None:
         run_filter = RunFilter(states, end=self._window, latest=True)
-        for group in self._runs.candidates(run_filter):
+        for group in self._runs.find_candidates(run_filter):
             if matches := [entry for entry in group if run_filter.matches(entry)]:
                 return find_last_finished(matches)
         return None
@@ -205,7 +205,8 @@ class RunHistory:
     @cached_property
     def _fetched(self) -> dict[str, HistoryEntry]:
         return {
-            entry.run_id: replace(entry, position=index) for index, entry in enumerate(self._runs.newest())
+            entry.run_id: replace(entry, position=index)
+            for index, entry in enumerate(self._runs.list_newest())
         }
 
     def _with_position(self, entry: HistoryEntry | None) -> HistoryEntry | None:

@@ -50,13 +50,13 @@ class RestBackend:
         if excluded_run and run and _parse_timestamp(run["start_date"]) == excluded_run.started:
             self._excluded_run_id = excluded_run.run_id
 
-    def newest(self) -> list[HistoryEntry]:
+    def list_newest(self) -> list[HistoryEntry]:
         limit = self._target.limit
         return list(
             islice(self._list_entries(limit + bool(self._excluded_run_id), order_by="-run_after"), limit)
         )
 
-    def candidates(self, run_filter: RunFilter) -> Iterator[Iterable[HistoryEntry]]:
+    def find_candidates(self, run_filter: RunFilter) -> Iterator[Iterable[HistoryEntry]]:
         filters: dict[str, Any] = {"order_by": "-end_date" if run_filter.latest else "-run_after"}
         filters |= _build_range_filter("start_date", run_filter.start) | _build_range_filter(
             "end_date", run_filter.end
@@ -87,7 +87,7 @@ class RestBackend:
         seen = {self._excluded_run_id}  # also drops duplicates: a new run shifts the pages
         for item in items:
             run_id = item["dag_run_id"]
-            if run_id not in seen and target.covers(run_id):
+            if run_id not in seen and target.matches_run_id(run_id):
                 seen.add(run_id)
                 yield item
 
@@ -105,7 +105,7 @@ class RestBackend:
                 partial(self._read_comparison_runs, run_after),
             )
         return HistoryEntry(
-            self._target.dag_id, run_id, self._get_due_time(item), state, lambda: times, work=loader
+            self._target.dag_id, run_id, self._get_due_time(item), state, lambda: times, task_loader=loader
         )
 
     def _read_task_states(self, run_after: datetime, run_id: str) -> TaskStates:

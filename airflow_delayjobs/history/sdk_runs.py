@@ -74,11 +74,11 @@ class SdkBackend:
                 "its group's prefix. A task added since the DAG last ran is seen only with api_conn_id=."
             )
 
-    def newest(self) -> list[HistoryEntry]:
+    def list_newest(self) -> list[HistoryEntry]:
         entries = list(self._read_entries(list(self._start_times)[: self._target.limit]))
         return sorted(entries, key=lambda entry: self._runs[entry.run_id].run_after, reverse=True)
 
-    def candidates(self, run_filter: RunFilter) -> Iterator[Iterable[HistoryEntry]]:
+    def find_candidates(self, run_filter: RunFilter) -> Iterator[Iterable[HistoryEntry]]:
         period = run_filter.due or run_filter.start or run_filter.end or Period()
         if run_filter.states <= IN_PROGRESS:
             period = Period()  # runs in progress are few, and are found by state whatever their age
@@ -177,7 +177,7 @@ class SdkBackend:
 
     def _is_included(self, run_id: str) -> bool:
         has_task = not self._target.task_id or run_id in self._mapped_states
-        return has_task and run_id != self._excluded_run_id and self._target.covers(run_id)
+        return has_task and run_id != self._excluded_run_id and self._target.matches_run_id(run_id)
 
     def _read_entries(self, ids: Iterable[str]) -> Iterator[HistoryEntry]:
         for run_id in ids:
@@ -194,7 +194,7 @@ class SdkBackend:
                 lambda: self._read_run_tasks([run.run_id])[0], partial(self._read_comparison_runs, run)
             )
             return HistoryEntry(
-                run.dag_id, run.run_id, due, run.state.value, lambda: (start, end), work=loader
+                run.dag_id, run.run_id, due, run.state.value, lambda: (start, end), task_loader=loader
             )
         states = self._mapped_states[run.run_id]
         bounds = None

@@ -97,7 +97,7 @@ class TimeSpec:
         return Period.day(self.wall(today, zone).date(), zone)
 
 
-def between(after: TimeSpec | None, before: TimeSpec | None, today: date, zone: tzinfo) -> Period:
+def resolve_period(after: TimeSpec | None, before: TimeSpec | None, today: date, zone: tzinfo) -> Period:
     """Return the period strictly between two times.
 
     Without ``after``, it starts with the day of ``before``. Without ``before``, it ends with today (or the

@@ -30,10 +30,10 @@ class Listed:
     def __init__(self, runs, limit):
         self.runs, self.limit = sorted(runs, key=lambda entry: entry.due, reverse=True), limit
 
-    def newest(self):
+    def list_newest(self):
         return self.runs[: self.limit]
 
-    def candidates(self, wanted):
+    def find_candidates(self, wanted):
         return [self.runs]
 
 

@@ -55,7 +55,7 @@ def test_answers_are_those_of_the_whole_history_whatever_the_limit(seed, with_pa
     ]
     queries = [*NAMES, *(f"{name}(-1:12:30:00)" for name in NAMES if name.endswith(("After", "Before")))]
     window = "-1:06:00:00..18:00" if seed % 2 else None
-    whole = SimpleNamespace(candidates=lambda wanted: [everything])
+    whole = SimpleNamespace(find_candidates=lambda run_filter: [everything])
     truth = RunHistory(whole, date(2026, 1, 15), UTC, window and Window.parse(window))
 
     def ask(history):
