@@ -1,4 +1,4 @@
-"""The words by which a header, a title or a note is told from a holiday that lacks its date."""
+"""Keywords that distinguish a header, a title or a note from a holiday whose date is missing."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import unicodedata
 from airflow_delayjobs.common.tables import Cell
 from airflow_delayjobs.holidays.date_spellings import is_undecided, is_vague_date, resembles_date
 
-# Found inside a heading too, as in "HOLDATE" or "Startdatum".
+# These also match inside a word, as in "HOLDATE" or "Startdatum".
 _DATE_STEMS = re.compile(
     r"dat[aeou]|d[aá]tum|dagsetning|fecha|tarih|tarikh|tanggal|tarehe|petsa|päivä|kuupäev|ngày|yyyy|\bdt\b"
     r"|дат[аыиу]|ημερομην|תאריך|تاريخ|تاریخ|तारीख|दिनांक|তারিখ|วันที่|日付|日期|月日|日にち|날짜|일자"
@@ -43,12 +43,12 @@ _NOTE = re.compile(
 
 
 def heading_key(cell: Cell) -> str:
-    """The form in which headings are compared."""
+    """Normalize a heading for comparison."""
     return " ".join(unicodedata.normalize("NFC", str(cell)).casefold().replace("_", " ").split())
 
 
 def is_header(cells: list[Cell], date_cell: Cell) -> bool:
-    """Whether a row with no date names the columns. ``date_cell`` is the one above the dates."""
+    """Check whether a row with no date is the header. ``date_cell`` is its cell in the date column."""
     text = heading_key(re.sub(r"\(.*\)", "", str(date_cell)) or date_cell)
     words = re.findall(r"\w+", text)
     if is_undecided(date_cell) or is_vague_date(date_cell) or resembles_date(date_cell):
@@ -60,7 +60,7 @@ def is_header(cells: list[Cell], date_cell: Cell) -> bool:
 
 
 def is_date_heading(cell: Cell) -> bool:
-    """Whether a heading says that its column has the holiday's date, and not only its first day."""
+    """Check whether a heading labels the holiday's date, rather than only its first day."""
     text = heading_key(cell)
     return bool(_DATE_STEMS.search(text)) and not re.search(r"start|begin|from|first|début|in[ií]cio", text)
 
@@ -70,5 +70,5 @@ def is_title(text: str) -> bool:
 
 
 def is_marked_note(text: str) -> bool:
-    """Whether the text begins as footnotes, totals and signatures do."""
+    """Check whether the text begins like a footnote, a total or a signature."""
     return bool(_NOTE.match(text) or STAMP.match(text))
