@@ -6,7 +6,6 @@ import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import tzinfo
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +30,7 @@ class Result:
     fragile_columns: set[int] = field(default_factory=set)
     """Where Excel would round a number or drop leading zeros when it opens the CSV file."""
 
-    def rows(self, max_rows: int, zone: tzinfo | None = None) -> Iterator[Sequence[Any]]:
+    def rows(self, max_rows: int) -> Iterator[Sequence[Any]]:
         for row in self.source:
             self.count += 1
             if self.count > max_rows:
@@ -75,13 +74,7 @@ def check_sheet_names(names: Iterable[object]) -> None:
 
 
 def write_results(
-    path: Path,
-    name: str,
-    results: Iterable[Result],
-    *,
-    max_rows: int,
-    max_mb: float,
-    zone: tzinfo | None = None,
+    path: Path, name: str, results: Iterable[Result], *, max_rows: int, max_mb: float
 ) -> list[Result]:
     """Write to ``path`` in the format that ``name`` ends in. Each result is read before the next is taken."""
 

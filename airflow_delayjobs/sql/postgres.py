@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from datetime import datetime, timedelta, tzinfo
+from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -19,15 +19,6 @@ _TYPES = [  # a type's id, that of its arrays, and the texts that Python can hol
     (1266, 1270, _BEFORE_MIDNIGHT),  # timetz
     (1186, 1187, _FIXED_LENGTH),  # interval
 ]
-
-
-def zone_name(zone: tzinfo) -> str:
-    """As PostgreSQL takes it. It counts a fixed offset westwards, so India's +05:30 is ``UTC-05:30``."""
-    if name := getattr(zone, "key", None):
-        return name
-    minutes_east = (zone.utcoffset(None) or timedelta(0)) // timedelta(minutes=1)
-    hours, minutes = divmod(abs(minutes_east), 60)
-    return f"UTC{'-' if minutes_east > 0 else '+'}{hours:02}:{minutes:02}"
 
 
 def psycopg_cursor(connection: Any, name: str) -> Any:

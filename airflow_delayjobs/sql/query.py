@@ -56,7 +56,7 @@ def check_arguments(conn_id: Any, sql: Any, parameters: Any) -> None:
 class Query:
     """One run of one query, on a connection of its own, which is closed without a commit."""
 
-    def __init__(self, conn_id: str, sql: str, parameters: Parameters, zone: str | None = None) -> None:
+    def __init__(self, conn_id: str, sql: str, parameters: Parameters) -> None:
         self.conn_id = conn_id
         sql = _BYTE_ORDER_MARK.sub("", sql)
         values = tuple(parameters) if isinstance(parameters, list) else parameters

@@ -12,7 +12,7 @@ from airflow_delayjobs.sql.query import Parameters, Query
 
 @contextlib.contextmanager
 def stream_rows(
-    conn_id: str, sql: str, parameters: Parameters, seconds: float | None = None, zone: str | None = None
+    conn_id: str, sql: str, parameters: Parameters, seconds: float | None = None
 ) -> Iterator[tuple[list[str], Iterator[Sequence[Any]]]]:
     """The column names and the rows.
 
