@@ -103,7 +103,7 @@ def read_headings(
     """
     keys = [normalize_heading(text) for text in texts]
     mapped = normalize_mapping(columns)
-    names = _match_columns(keys, mapped)
+    names = match_columns(keys, mapped)
     _check_duplicates(keys, names)
     for heading in columns:
         key = normalize_heading(heading)
@@ -149,7 +149,7 @@ def _is_descriptive(heading: str) -> bool:
     return singular in DESCRIPTIVE or heading.lower().endswith(("(note)", "(notes)"))
 
 
-def _match_columns(keys: Sequence[str], mapped: Mapping[str, str]) -> list[str]:
+def match_columns(keys: Sequence[str], mapped: Mapping[str, str]) -> list[str]:
     """Name the column for each normalized heading, with ``EXTRA`` for those that are not ours."""
     names = [mapped.get(key, key if key in COLUMNS else EXTRA) for key in keys]
     for index, key in enumerate(keys):

@@ -23,7 +23,7 @@ from airflow_delayjobs.common.tables import (
     workbook_sheets,
 )
 from airflow_delayjobs.rows.cells import cell_text, zero_padded
-from airflow_delayjobs.rows.headings import _match_columns, normalize_heading, normalize_mapping, score_header
+from airflow_delayjobs.rows.headings import match_columns, normalize_heading, normalize_mapping, score_header
 
 Cells = dict[str, str]
 """One row's text, by normalized heading."""
@@ -60,7 +60,7 @@ class ListTable:
         self.faults = {line: fault for line, fault in faults.items() if line > header.line}
         self.headings = [str(header.cell(index)) for index in range(self._count_columns())]
         self.keys = [normalize_heading(heading) for heading in self.headings]
-        self.columns = _match_columns(self.keys, normalize_mapping(columns))
+        self.columns = match_columns(self.keys, normalize_mapping(columns))
         has_numbers = any(type(cell) is int for row in self.body for cell in row.cells)
         is_xlsx = has_numbers and zipfile.is_zipfile(BytesIO(content))
         self.widths = zero_padded(path, header.sheet) if is_xlsx else {}

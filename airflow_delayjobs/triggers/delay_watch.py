@@ -33,7 +33,7 @@ class DelayWatchTrigger(BaseTrigger):
     :param again: Absent when the task starts here. After a worker's turn, a stored ``WatchAgain``.
     """
 
-    def __init__(self, watch: str, again: dict[str, Any] | None = None) -> None:
+    def __init__(self, watch: str, again: dict[str, Any] | None = None, **_: Any) -> None:
         super().__init__()
         self.watch = watch
         self.again = again
