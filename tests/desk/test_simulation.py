@@ -43,47 +43,6 @@ def test_random_days():
             pytest.fail(story, pytrace=False)
 
 
-@pytest.mark.parametrize("seed", [2616, 3711])
-def test_a_report_that_moves_to_a_catalog_with_older_open_days(seed):
-    assert faults(random_day(seed, plain=True)) == []
-
-
-def test_a_recalled_report_that_moves_away_from_its_pack():
-    assert faults(random_day(987)) == []
-
-
-def test_a_missed_report_stays_missed_when_it_moves_after_a_reissue():
-    assert faults(random_day(1685)) == []
-
-
-def test_a_report_that_goes_after_a_reissue_and_moves_at_once_is_not_withdrawn():
-    assert faults(random_day(1928)) == []
-
-
-def test_a_closed_day_stays_closed_for_a_report_that_moves_in_with_one_whose_day_is_open():
-    assert faults(random_day(2616)) == []
-
-
-def test_a_run_that_starts_on_the_old_version_as_its_report_moves_away_does_not_send_it():
-    assert faults(random_day(3916)) == []
-
-
-def test_a_withdrawal_gets_its_ending_when_a_second_reissue_overtakes_the_first_and_fails():
-    assert faults(random_day(6241)) == []
-
-
-def test_days_missed_in_a_long_outage_are_told_though_their_reports_moved_meanwhile():
-    assert faults(random_day(7428)) == []
-
-
-def test_reports_that_move_while_their_old_desk_is_paused():
-    assert faults(random_day(2925, plain=True)) == []
-
-
-def test_a_new_row_that_is_edited_again_during_an_outage_is_still_owed():
-    assert faults(random_day(2729, plain=True)) == []
-
-
 STATUS_OF_CORRECTION = corrections.status_of_correction
 
 

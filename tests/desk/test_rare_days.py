@@ -1,0 +1,144 @@
+"""Faults that random days found, each reduced to the steps that cause it."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+from airflow_delayjobs import Report
+from airflow_delayjobs.desk.book import Book
+from dev.simulation.checks import faults
+from dev.simulation.world import World
+
+SALES = Report("sales", "Sales", "orders", "09:00", recipients="ann@example.com")
+COSTS = Report("costs", "Costs", "ledger", "09:00", recipients="bob@example.com")
+STAYS = Report("stays", "Stays", "orders", "09:00", recipients="cy@example.com")
+
+
+def loaded(*reports, ledger=None, **options):
+    """Return a world in which all data is there on every day."""
+    world = World(reports, {"orders": {}, "ledger": ledger or {}}, **options)
+    for day in world.days:
+        world.load("orders", "ledger", day=day)
+    return world
+
+
+def days_sent(world, code):
+    return [sending.day.day for sending in world.sendings if sending.code == code]
+
+
+def news(world, name):
+    """Return (day of the month, kind) for each thing that a reader was told."""
+    return [(day.day, kind) for mail in world.inbox(name) for day, _, kind in mail.says]
+
+
+def with_first_day_closed_and_open():
+    """Return a world in which Sales missed its first day, which only the catalog of Costs still has open."""
+    world = loaded(SALES, replace(COSTS, at="07:00", days="Tue"), STAYS, ledger={"recheck": "7 days"}, days=5)
+    world.until("06:00").move(["costs"], "other").until("08:00").shut_down("+1 10:00")
+    return world.until("+4 12:00")
+
+
+def assert_only_the_first_day_was_missed(world):
+    world.until("+5 06:00")
+    assert days_sent(world, "sales") == [3, 4, 5, 6]
+    assert [kind for day, kind in news(world, "ann") if day == 2] == ["not_coming"]
+    assert faults(world) == []
+
+
+def test_a_report_that_moves_to_a_catalog_with_an_older_open_day_brings_its_record_of_that_day():
+    world = with_first_day_closed_and_open().rename("other")
+    assert_only_the_first_day_was_missed(world)
+    assert "sales/1" in Book(world.stores["other"]).day(world.day).deliveries
+
+
+def test_a_closed_day_stays_closed_for_a_report_that_moves_in_with_one_whose_day_is_open():
+    world = with_first_day_closed_and_open().move(["sales"], "third")
+    assert_only_the_first_day_was_missed(world.until("+4 13:00").move(["costs"], "third"))
+
+
+def test_the_recall_of_a_report_that_has_moved_can_be_cancelled_for_the_pack_that_stayed():
+    pack = Report("pack", "Pack", "", "10:00", needs=["sales"], recipients="bob@example.com")
+    world = loaded(SALES, pack).until("11:00").admin.recall(report="sales")
+    world.until("12:00").move(["sales"], "other")
+    world.until("12:30").desk.wake()  # The old desk notes where the report has gone.
+    world.until("13:00").admin.cancel(report="sales").until("+1 06:00")
+    assert news(world, "ann") == news(world, "bob") == [(2, "withdrawn"), (2, "not_replaced")]
+    assert faults(world) == []
+
+
+def test_a_missed_report_stays_missed_when_it_moves_after_a_reissue():
+    world = loaded(SALES, STAYS, days=3).until("12:00").shut_down("+2 12:00")
+    world.until("+2 13:00").admin.reissue("orders", day=world.days[1])
+    world.until("+2 14:00").move(["sales"], "other").until("+3 06:00")
+    assert days_sent(world, "sales") == [2, 4]
+    assert [kind for day, kind in news(world, "ann") if day == 3] == ["not_coming"]
+    assert faults(world) == []
+
+
+def after_an_early_reissue():
+    return loaded(SALES).until("07:00").admin.recall("orders").until("08:00").admin.reissue("orders")
+
+
+def test_a_report_that_goes_after_a_reissue_and_moves_at_once_is_not_withdrawn():
+    world = after_an_early_reissue()
+    world.slow["sales"] = 120
+    world.until("09:01").rename("new").until("+1 06:00")
+    assert (days_sent(world, "sales"), world.corrected("sales")) == ([2], [])
+    assert world.inbox("ann") == faults(world) == []
+
+
+def test_a_report_that_went_after_a_reissue_is_not_withdrawn_when_its_revision_is_missing():
+    world = after_an_early_reissue().until("10:00")
+    del world.store[f"sent/{world.day}/sales/1"]
+    world.desk.wake()
+    world.until("+1 06:00")
+    assert (days_sent(world, "sales"), world.corrected("sales")) == ([2], [])
+    assert world.inbox("ann") == faults(world) == []
+
+
+def test_a_run_that_starts_on_the_old_version_as_its_report_moves_away_does_not_send_it():
+    world = World([SALES, replace(COSTS, at="12:00")], {"orders": {}, "ledger": {}}, versioned=True)
+    world.until("08:59").move(["sales"], "other", parsed_after=90)
+    world.desk.wake()  # It reads the edit before the parser does, and before the run starts.
+    world.until("10:00").load("orders", "ledger")
+    # This brings back the DAG that Sales left, whose run then goes on.
+    world.until("11:00").edit("costs", at="09:00").until("+1 06:00")
+    assert days_sent(world, "sales") == [2]
+    assert faults(world) == []
+
+
+def test_a_withdrawal_gets_its_ending_when_a_second_reissue_overtakes_the_first_and_fails():
+    world = loaded(SALES).until("10:00").admin.recall("orders").until("11:00").admin.reissue("orders")
+    while not world.corrections and world.now < world.time("11:10"):
+        world.until(world.now + timedelta(seconds=1))
+    assert len(world.corrections) == 1
+    world.broken.add("sales")
+    world.admin.reissue("orders").until("+1 12:00")
+    assert news(world, "ann") == [(2, "withdrawn"), (2, "not_replaced")]
+    assert faults(world) == []
+
+
+def test_days_missed_in_a_long_outage_are_told_though_their_reports_moved_meanwhile():
+    world = loaded(SALES, STAYS, days=5).until("08:00").shut_down("+4 12:00")
+    world.until("+2 07:00").move(["sales"], "other", {"shop": 5, "other": 60}).until("+5 06:00")
+    assert days_sent(world, "sales") == [6]
+    assert [day for day, kind in news(world, "ann") if kind == "not_coming"] == [2, 3, 4, 5]
+    assert faults(world) == []
+
+
+def test_a_report_that_moves_while_its_old_desk_is_paused_is_announced_once():
+    world = World([replace(SALES, at="09:00; 13:00")], {"orders": {}}).until("12:00")
+    old_desk = world.desk
+    old_desk.pause(True)
+    world.until("12:50").move(["sales"], "other").until("15:00")
+    old_desk.pause(False)
+    world.until("+1 06:00")
+    assert news(world, "ann") == [(2, "delayed")] * 2 + [(2, "not_coming")] * 2
+    assert faults(world) == []
+
+
+def test_a_new_row_that_is_edited_again_during_an_outage_is_still_owed():
+    world = loaded(STAYS, days=2).until("12:00").write([STAYS, SALES])
+    world.until("12:01").shut_down("+1 16:00")
+    world.until("+1 10:00").edit("sales", at="08:00").until("+2 06:00")
+    assert days_sent(world, "sales") == [3]
+    assert faults(world) == []
