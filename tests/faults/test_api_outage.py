@@ -16,6 +16,7 @@ SETTINGS = ENV | {
     "AIRFLOW__CORE__PARALLELISM": "8",
     "AIRFLOW__DAG_PROCESSOR__REFRESH_INTERVAL": "5",
     "AIRFLOW__WORKERS__EXECUTION_API_RETRIES": "2",  # A worker gives up in seconds, so the outage is short.
+    "AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT": "60",  # A slow first answer must not be a second outage.
 }
 # The report's task must be due while the API server is down, so its sensor has to succeed before.
 POOLED = (
