@@ -17,15 +17,18 @@ pytestmark = pytest.mark.skipif(not postgres.binaries(), reason="PostgreSQL is n
 RELEASES = dict(re.findall(r"## ([\d.]+)\n\n.*[Cc]ommit `(\w+)`", (wheel.ROOT / "CHANGELOG.md").read_text()))
 
 
-@pytest.mark.parametrize("release", ["0.2.0", "0.1.0"])
+@pytest.mark.parametrize("release", ["0.3.0", "0.2.0", "0.1.0"])
 def test_an_upgrade_in_the_middle_of_a_late_morning(tmp_path, release):
     wheel.install(tmp_path / "site", RELEASES[release])
     delays = ["delayed"] * (2 if release == "0.1.0" else 1)  # That one wrote once for each schedule.
     rows = ("a", "late", 1, ["ann", "bob"]), ("b", "prompt", 1, ["ann"]), ("c", "late", 2, ["ann"])
-    files = catalog_files("shop", *rows) | {"dags.py": (Path(__file__).parent / "dags.py").read_text()}
-    with CatalogSite(tmp_path, files, ENV | {"PYTHONPATH": str(tmp_path / "site")}) as site:
+    files = {"dags.py": (Path(__file__).parent / "dags.py").read_text()}
+    env = ENV | {"PYTHONPATH": str(tmp_path / "site"), "AIRFLOW__DAG_PROCESSOR__REFRESH_INTERVAL": "10"}
+    with CatalogSite(tmp_path, files, env) as site:
         airflow = site.airflow
         site.load("shop.prompt", "earlier")
+        # Added only now: in these releases, a task that starts before the API server is up fails for good.
+        site.write(catalog_files("shop", *rows))
         earlier, waiting = airflow.trigger("plain", "earlier"), airflow.trigger("plain", "waiting")
         wait_for_kinds(site.mailbox, "waiting@example.com", "delayed")
         site.hears("shop", "bob", "delayed")
