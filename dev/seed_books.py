@@ -7,12 +7,12 @@ from datetime import UTC, datetime
 from airflow.utils.session import create_session
 
 from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.desk.day_records import DayRecord, Delivery, Incident, Landings
+from airflow_delayjobs.desk.day_records import DayRecord, DeliveryRecord, Incident, ArrivalHistory
 from airflow_delayjobs.desk.plan import delivery_key
 from airflow_delayjobs.desk.recording import record_summary
 from airflow_delayjobs.desk.revisions import Revision
-from airflow_delayjobs.desk.states import IncidentState, State
-from airflow_delayjobs.metadata.catalogs import book_ids
+from airflow_delayjobs.desk.states import IncidentState, DeliveryState
+from airflow_delayjobs.metadata.catalogs import find_book_ids
 from airflow_delayjobs.metadata.stored_books import AssetStore
 from airflow_delayjobs.notices.reasons import Reason
 
@@ -34,12 +34,12 @@ def seed_book(desk, runs):
             if state == "success":
                 outcome, reason = ("ready", "arrived") if had_data else ("incomplete", "went_ahead")
                 sent[run.date, key] = Revision(run.dag_id, run.run_id, run.due, end, had_data)
-            delivery = Delivery(
-                row.code, row.name, run.due, None, row.setup.sources, State(outcome), Reason(reason)
+            delivery = DeliveryRecord(
+                row.code, row.name, run.due, None, row.setup.sources, DeliveryState(outcome), Reason(reason)
             )
             record.deliveries[key] = replace(delivery, last_news=outcome, ended_at=end)
     with create_session() as session:
-        book = Book(AssetStore(session, book_ids(session, [desk.catalog_name])[desk.catalog_name]))
+        book = Book(AssetStore(session, find_book_ids(session, [desk.catalog_name])[desk.catalog_name]))
         for day, record in days.items():
             book.put(record, day)
         for path, report in sent.items():
@@ -48,7 +48,7 @@ def seed_book(desk, runs):
             record_summary(day, book, datetime.now(UTC))
         for source in plan.sources:
             checked = {day: one for day, one in days.items() if source in {*one.seen, *one.incidents}}
-            book.put(Landings({str(day): one.seen.get(source) for day, one in checked.items()}), source)
+            book.put(ArrivalHistory({str(day): one.seen.get(source) for day, one in checked.items()}), source)
 
 
 def _note_wait(record, source, wait):
@@ -60,5 +60,5 @@ def _note_wait(record, source, wait):
             "landed" if landed else "released" if wait.on_timeout == "succeed" else "gave_up"
         )
         record.incidents.setdefault(
-            source, Incident(wait.started_at, state, landed_at=landed, last_news=str(state.news))
+            source, Incident(wait.started_at, state, landed_at=landed, last_news=str(state.notice_kind))
         )

@@ -27,8 +27,8 @@ from sqlalchemy import func, insert, select, update
 
 from airflow_delayjobs.common.run_context import utc
 from airflow_delayjobs.common.runs import Run
-from airflow_delayjobs.metadata.stored_dags import MAIL_ROLES, stored_dags
-from airflow_delayjobs.waiting.answers import Answer
+from airflow_delayjobs.metadata.stored_dags import MAIL_ROLES, load_dags
+from airflow_delayjobs.waiting.answers import CheckResult
 from airflow_delayjobs.waiting.wait import STATUS_KEY
 from dev.seed_books import seed_book
 
@@ -159,9 +159,9 @@ def made_up_wait(sensor, run, start, first_due=None):
     is_late = today.random() < habit.uniform(0.25, 0.45)
     delay = habit.uniform(70, 150) * today.lognormvariate(0, 0.6) * MINUTE
     if not is_late or (landing := (first_due or start) + delay) <= start:
-        return wait.after(Answer(True, 1), start, start)
+        return wait.after_check(CheckResult(True, 1), start, start)
     end = max(start, min(landing, wait.gives_up_at))
-    wait = replace(wait.after(Answer(False, 0), start, start), checks=int((end - start) / MINUTE) + 1)
+    wait = replace(wait.after_check(CheckResult(False, 0), start, start), checks=int((end - start) / MINUTE) + 1)
     landed = end == landing
     return replace(wait, phase="ready" if landed else "gave_up", checked_at=end, value=int(landed))
 
@@ -217,7 +217,7 @@ def seed(authored, now, leave_today=False):
         began = dict(
             session.execute(select(DagRun.dag_id, func.min(DagRun.run_after)).group_by(DagRun.dag_id)).all()
         )
-        stored = stored_dags(
+        stored = load_dags(
             session, [one for one in authored if now - began.get(one, now) < timedelta(days=1)]
         )
     schedules = {
@@ -230,10 +230,10 @@ def seed(authored, now, leave_today=False):
     for dag_id, infos in schedules.items():
         for sensor, info in product(filter(is_ours, authored[dag_id].tasks), infos):
             due = utc(info.run_after)
-            key = sensor.source, due.astimezone(stored[dag_id].outline.zone).date()
+            key = sensor.source, due.astimezone(stored[dag_id].summary.zone).date()
             first_dues[key] = min(first_dues.get(key, due), due)
     for dag_id in seeded:
-        dag, zone, infos = authored[dag_id], stored[dag_id].outline.zone, schedules[dag_id]
+        dag, zone, infos = authored[dag_id], stored[dag_id].summary.zone, schedules[dag_id]
         dues = [utc(info.run_after) for info in infos]
         room = min((later - due for due, later in pairwise(dues)), default=HISTORY)
         if leave_today and waits_for_data(dag):
@@ -263,7 +263,7 @@ def carry_on(dag_ids):
 @suppress_logs_and_warning
 def main(args):
     with create_session() as session:
-        files = {dag.model.fileloc for dag in stored_dags(session, args.dag_ids or None).values()}
+        files = {dag.model.fileloc for dag in load_dags(session, args.dag_ids or None).values()}
     authored = {dag_id: dag for file in files for dag_id, dag in DagBag(file, safe_mode=False).dags.items()}
     authored = {dag_id: authored[dag_id] for dag_id in args.dag_ids or authored}
     print(f"Wrote history for {len(seed(authored, datetime.now(UTC), args.leave_today))} DAGs.")

@@ -25,16 +25,16 @@ from airflow_delayjobs import (
     report_dags,
 )
 from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.desk.day_records import DayRecord, Delivery
-from airflow_delayjobs.desk.known_rows import take_in
-from airflow_delayjobs.desk.records import AskedRuns, Calendar, Head
+from airflow_delayjobs.desk.day_records import DayRecord, DeliveryRecord
+from airflow_delayjobs.desk.known_rows import sync_tracked_reports
+from airflow_delayjobs.desk.records import ManualRuns, CatalogCalendar, Checkpoint
 from airflow_delayjobs.desk.revisions import Receipt, Revision
-from airflow_delayjobs.desk.rule import decide
-from airflow_delayjobs.desk.states import State
-from airflow_delayjobs.metadata.catalogs import book_ids, stored_catalogs
+from airflow_delayjobs.desk.rule import build_plan
+from airflow_delayjobs.desk.states import DeliveryState
+from airflow_delayjobs.metadata.catalogs import find_book_ids, load_catalogs
 from airflow_delayjobs.metadata.stored_books import AssetStore
-from airflow_delayjobs.metadata.stored_dags import stored_dags
-from airflow_delayjobs.waiting.answers import Answer, Shortfall
+from airflow_delayjobs.metadata.stored_dags import load_dags
+from airflow_delayjobs.waiting.answers import CheckResult, Shortfall
 from airflow_delayjobs.waiting.wait import STATUS_KEY, Wait
 from dev.seed_history import Rows, store_dags
 
@@ -70,8 +70,8 @@ class Shop(Rows):
     def status(self, source, since, checked, ready=False, value=0):
         wait = Wait(source, 60, since, since + timedelta(hours=8), None, "fail")
         if checked > since:
-            wait = wait.after(Answer(False, 0), since, since)
-        return {STATUS_KEY: wait.after(Answer(ready, value), checked, checked).to_stored()}
+            wait = wait.after_check(CheckResult(False, 0), since, since)
+        return {STATUS_KEY: wait.after_check(CheckResult(ready, value), checked, checked).to_stored()}
 
     def landed(self, dag_id, days_ago, late_minutes, source="Sales", **run):
         """A run whose data came that late, and whose work then took ten minutes."""
@@ -136,18 +136,18 @@ class Catalog:
             shop.now.date(),
         )
         week = (today - timedelta(days=3), today + timedelta(days=3))
-        dues = {key: desk._catalog.dues(timing, *week) for key, timing in desk._schedules.items()}
+        dues = {key: desk._catalog.due_times(timing, *week) for key, timing in desk._schedules.items()}
         with create_session() as session:
             book = self._book(session)
-            book.put(Calendar("UTC", 0, desk._plan.sources, dues, untimed(desk._plan)))
-            book.put_rows(take_in({}, desk._plan, began, began, is_new=True))
-            book.put(Head(began, today - timedelta(days=30)))
+            book.put(CatalogCalendar("UTC", 0, desk._plan.sources, dues, untimed(desk._plan)))
+            book.put_rows(sync_tracked_reports({}, desk._plan, began, began, is_new=True))
+            book.put(Checkpoint(began, today - timedelta(days=30)))
             session.add(job := Job(job_type="TriggererJob", state="running"))
             session.flush()
             session.execute(update(Trigger).values(triggerer_id=job.id, created_date=began))
 
     def _book(self, session):
-        return Book(AssetStore(session, book_ids(session, [self.name])[self.name]))
+        return Book(AssetStore(session, find_book_ids(session, [self.name])[self.name]))
 
     def put(self, record, *path):
         with create_session() as session:
@@ -159,8 +159,8 @@ class Catalog:
 
     def days(self):
         with create_session() as session:
-            [stored] = stored_catalogs(session, stored_dags(session), self.shop.now)
-            return decide(stored.book, stored.facts, self.shop.now).days
+            [stored] = load_catalogs(session, load_dags(session), self.shop.now)
+            return build_plan(stored.book, stored.run_states, self.shop.now).days
 
     def dag_id(self, hour):
         return f"{self.name}_{hour}00_daily"
@@ -196,14 +196,14 @@ class Catalog:
             shop.task(run, task.task_id, state, due, xcoms={STATUS_KEY: wait.to_stored()})
         shop.save()
         if by_hand:
-            self.put(AskedRuns({run["run_id"]: due}), dag.dag_id)
+            self.put(ManualRuns({run["run_id"]: due}), dag.dag_id)
         return run
 
     def went(self, code, hour, day, to="ann@example.com", source="Orders", **revision):
         """Put in the book that a report went on time, as its task and the desk would."""
         due = datetime.combine(day, time(hour), UTC)
         record, key = self.get(DayRecord, day) or DayRecord(), f"{code}/1"
-        delivery = Delivery(code, code.upper(), due, sources=[source], outcome=State.READY, ended_at=due)
+        delivery = DeliveryRecord(code, code.upper(), due, sources=[source], outcome=DeliveryState.READY, ended_at=due)
         self.put(replace(record, deliveries=record.deliveries | {key: delivery}), day)
         receipts = [Receipt(address, due) for address in to.split()]
         self.put(

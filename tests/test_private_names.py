@@ -50,7 +50,7 @@ def test_a_task_takes_a_hook_and_leaves_its_dag():
         plain = BaseOperator(task_id="plain", pre_execute=lambda context: calls.append("theirs"))
         mapped = task(lambda end: end, task_id="mapped").expand(end=["a"]).operator
     for one in (plain, mapped):
-        task_sdk.run_first(one, "pre_execute", lambda context: calls.append("ours"))
+        task_sdk.prepend_hook(one, "pre_execute", lambda context: calls.append("ours"))
     plain._pre_execute_hook({})
     mapped.partial_kwargs["pre_execute"]({})
     task_sdk.remove_task(dag, "plain")
@@ -67,9 +67,9 @@ def test_a_dag_files_module_has_the_prefix(dag_files):
 
 
 def test_earlier_tries_have_a_model():
-    from airflow_delayjobs.metadata.private import EARLIER_TRY
+    from airflow_delayjobs.metadata.private import TASK_HISTORY
 
-    assert {"try_number", "end_date"} <= set(EARLIER_TRY.__table__.columns.keys())
+    assert {"try_number", "end_date"} <= set(TASK_HISTORY.__table__.columns.keys())
 
 
 def test_no_other_module_uses_one():

@@ -5,63 +5,63 @@ from __future__ import annotations
 from dataclasses import replace
 from datetime import date
 
-from airflow_delayjobs.admin.act import Act, count
+from airflow_delayjobs.admin.act import ActionPlan, format_count
 from airflow_delayjobs.admin.acts import clear_lost, report_line
-from airflow_delayjobs.common.refusal import RefusedError
-from airflow_delayjobs.desk.admin_acts import AdminAct, Verb
-from airflow_delayjobs.desk.plan import code_of
+from airflow_delayjobs.common.refusal import RequestError
+from airflow_delayjobs.desk.admin_acts import AdminAction, Verb
+from airflow_delayjobs.desk.plan import code_from_key
 from airflow_delayjobs.metadata.changes import CLEAR, RESTART
 from airflow_delayjobs.status.catalog_sources import CatalogSource
 from airflow_delayjobs.status.wrong_data import still_outdated
 
 
-def accept(act: Act, source: CatalogSource) -> None:
+def accept(act: ActionPlan, source: CatalogSource) -> None:
     """Its sensors start anew, and then read in the book that this size will do."""
     catalog, key = source.catalog, source.key
     short = {day: one.short for day, one in source.incidents.items() if one.short and not one.landed_at}
     for day in (one for one in catalog.days_being_corrected if source.day in (None, one)):
-        for status in catalog.corrections(day).values():
+        for status in catalog.get_corrections(day).values():
             if shortfall := status.shortfall(key):
                 short[day] = shortfall
     if not short and _accept_change(act, source):
         return
     if not short:
-        raise RefusedError(
-            f"{source.plan.name} is not held for its size, so there is nothing to accept. "
+        raise RequestError(
+            f"{source.spec.name} is not held for its size, so there is nothing to accept. "
             "To send its reports without its data, use release."
         )
     if len(short) > 1:
-        raise RefusedError(f"{source.plan.name} is too small for {', '.join(map(str, short))}. Give --date.")
+        raise RequestError(f"{source.spec.name} is too small for {', '.join(map(str, short))}. Give --date.")
     [(day, shortfall)] = short.items()
     source = replace(source, day=day)
     clear_lost(act, source)
     for need in source.held:
         if need.status.run and need.sensor and not need.follows_its_inputs:
-            act.tasks[need.status.run][source.plan.sensor] = RESTART
+            act.tasks[need.status.run][source.spec.sensor] = RESTART
         others = [key for key, one in need.status.sensors.items() if one.waiting and key != source.key]
         act.reports.append(report_line(act, source, need, "still waits for", others))
     act.reports += [report_line(act, source, need) for need in source.at_risk]
     _restart_corrections(act, source, day)
-    act.dag_ids = {need.owed.row.setup.dag_id for need in source.needs}
-    act.to_record = day, AdminAct(Verb.ACCEPT, source.catalog.now, source.key, size=shortfall.size)
-    act.summary = f"Take {source.plan.name} as right at {shortfall}. Let {count(act.reports)} go as complete."
+    act.dag_ids = {need.delivery.row.setup.dag_id for need in source.dependents}
+    act.to_record = day, AdminAction(Verb.ACCEPT, source.catalog.now, source.key, size=shortfall.size)
+    act.summary = f"Take {source.spec.name} as right at {shortfall}. Let {format_count(act.reports)} go as complete."
 
 
-def _accept_change(act: Act, source: CatalogSource) -> bool:
+def _accept_change(act: ActionPlan, source: CatalogSource) -> bool:
     """Take a load that has changed since its reports went off the Now view. Returns whether there is one."""
     catalog = source.catalog
-    for account in (one for one in catalog.days if source.day in (None, one.day)):
+    for account in (one for one in catalog.open_day_statuses if source.day in (None, one.day)):
         if keys := still_outdated(catalog, account, source.key):
             deliveries = [account.record.deliveries[key] for key in keys]
             act.reports = [f"{one.code} {one.name}" for one in deliveries]
             act.dag_ids = {
-                catalog.rows[code].row.setup.dag_id for code in map(code_of, keys) if code in catalog.rows
+                catalog.rows[code].row.setup.dag_id for code in map(code_from_key, keys) if code in catalog.rows
             }
-            act.to_record = account.day, AdminAct(Verb.ACCEPT, catalog.now, source.key)
+            act.to_record = account.day, AdminAction(Verb.ACCEPT, catalog.now, source.key)
             act.summary = (
-                f"Take the change of {source.plan.name} as harmless, and leave {count(keys)} as sent."
+                f"Take the change of {source.spec.name} as harmless, and leave {format_count(keys)} as sent."
             )
-            if source.plan.recheck:
+            if source.spec.recheck:
                 act.remarks.append(
                     "It is checked again from its new answer, and a further change is reported."
                 )
@@ -69,13 +69,13 @@ def _accept_change(act: Act, source: CatalogSource) -> bool:
     return False
 
 
-def _restart_corrections(act: Act, source: CatalogSource, day: date) -> None:
-    for status in source.catalog.corrections(day).values():
-        known, record = status.sent.known, status.sent.record
+def _restart_corrections(act: ActionPlan, source: CatalogSource, day: date) -> None:
+    for status in source.catalog.get_corrections(day).values():
+        known, record = status.sent.report, status.sent.record
         if not (status.run and known and status.shortfall(source.key)):
             continue
         if status.sensors[source.key].ended:
-            act.tasks[status.run] |= {source.plan.sensor: CLEAR, known.row.setup.task_id: CLEAR}
+            act.tasks[status.run] |= {source.spec.sensor: CLEAR, known.row.setup.task_id: CLEAR}
         else:
-            act.tasks[status.run][source.plan.sensor] = RESTART
+            act.tasks[status.run][source.spec.sensor] = RESTART
         act.reports.append(f"{record.code} {record.name}, as a correction")

@@ -9,19 +9,19 @@ from dataclasses import dataclass, field
 from datetime import date, tzinfo
 from typing import Any
 
-from airflow_delayjobs.common.refusal import RefusedError
+from airflow_delayjobs.common.refusal import RequestError
 from airflow_delayjobs.common.text import one_line
-from airflow_delayjobs.desk.admin_acts import AdminAct
+from airflow_delayjobs.desk.admin_acts import AdminAction
 from airflow_delayjobs.desk.day_records import Announcement
 from airflow_delayjobs.desk.facts import RunId
 from airflow_delayjobs.metadata.catalogs import StoredCatalog
 from airflow_delayjobs.metadata.changes import CLEAR, RESTART
 
-LONGEST_NOTE = 1000
+MAX_NOTE_LENGTH = 1000
 
 
 @dataclass(frozen=True)
-class Request:
+class ActionRequest:
     """What an admin has asked for.
 
     :param source: Its key in a catalog, or its name.
@@ -46,16 +46,16 @@ class Request:
 
 
 @dataclass
-class Act:
+class ActionPlan:
     """What a request comes to.
 
     :param reports: A line for each report that it is about.
     :param tasks: By run and task id, the state to give it, CLEAR or RESTART.
     :param announce_on: The run dates that get the ``announcement``. With none, they lose the one they have.
-    :param to_record: What the book gets, and for which run date. That had so many ``acts_before``.
+    :param to_record: What the book gets, and for which run date. That had so many ``earlier_actions``.
     """
 
-    request: Request
+    request: ActionRequest
     source: str
     catalog: StoredCatalog | None = None
     summary: str = ""
@@ -65,14 +65,14 @@ class Act:
     tasks: dict[RunId, dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
     announcement: Announcement | None = None
     announce_on: list[date] = field(default_factory=list)
-    to_record: tuple[date, AdminAct] | None = None
-    acts_before: int = 0
+    to_record: tuple[date, AdminAction] | None = None
+    earlier_actions: int = 0
 
     @property
     def digest(self) -> str:
         """What someone agreed to. An act whose digest has changed since is not carried out."""
         tasks = sorted((*run, *task) for run, some in self.tasks.items() for task in some.items())
-        agreed = (self.summary, tasks, self.announce_on, self.acts_before)
+        agreed = (self.summary, tasks, self.announce_on, self.earlier_actions)
         return hashlib.sha256(repr(agreed).encode()).hexdigest()[:16]
 
     def preview(self) -> dict[str, Any]:
@@ -85,12 +85,12 @@ class Act:
         return shown | {"runs": runs, "digest": self.digest}
 
 
-def read_note(text: str) -> str:
+def parse_note(text: str) -> str:
     note = one_line(text)
-    if len(note) > LONGEST_NOTE:
-        raise RefusedError(f"The note has {len(note):,} characters, and may have {LONGEST_NOTE:,}.")
+    if len(note) > MAX_NOTE_LENGTH:
+        raise RequestError(f"The note has {len(note):,} characters, and may have {MAX_NOTE_LENGTH:,}.")
     return note
 
 
-def count(things: Sized, noun: str = "report") -> str:
+def format_count(things: Sized, noun: str = "report") -> str:
     return f"{len(things):,} {noun}{'' if len(things) == 1 else 's'}"

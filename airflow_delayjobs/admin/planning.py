@@ -7,16 +7,16 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from airflow_delayjobs.admin import accepting, acts, correcting
-from airflow_delayjobs.admin.act import Act, Request
-from airflow_delayjobs.admin.correcting import Target
-from airflow_delayjobs.common.refusal import RefusedError
+from airflow_delayjobs.admin.act import ActionPlan, ActionRequest
+from airflow_delayjobs.admin.correcting import CorrectionTarget
+from airflow_delayjobs.common.refusal import RequestError
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.desk.admin_acts import Verb
-from airflow_delayjobs.desk.plan import code_of
-from airflow_delayjobs.metadata.catalogs import EVERYTHING, StoredCatalog, stored_catalogs, unreadable_books
-from airflow_delayjobs.metadata.stored_dags import stored_dags
+from airflow_delayjobs.desk.plan import code_from_key
+from airflow_delayjobs.metadata.catalogs import FULL_ACCESS, StoredCatalog, load_catalogs, find_unreadable_books
+from airflow_delayjobs.metadata.stored_dags import load_dags
 from airflow_delayjobs.rows.reports import own_task_id
-from airflow_delayjobs.status.book_reader import BookReader, readers_of
+from airflow_delayjobs.status.book_reader import BookReader, create_book_readers
 from airflow_delayjobs.status.catalog_sources import CatalogSource
 
 if TYPE_CHECKING:
@@ -27,31 +27,31 @@ _ON_WRONG_DATA = {"recall": correcting.recall, "reissue": correcting.reissue, "c
 _MayRead = Callable[[str], bool]
 
 
-def plan(session: Session, request: Request, now: datetime, may_read: _MayRead) -> Act:
+def plan_action(session: Session, request: ActionRequest, now: datetime, may_read: _MayRead) -> ActionPlan:
     """Raises RefusedError if there is nothing to do. What is in no DAG that one ``may_read`` is unknown."""
     if bool(request.source) == bool(request.report):
-        raise RefusedError("Name a source, or give --report CODE, but not both.")
-    dags = stored_dags(session, with_stale=True)
-    readers = readers_of(stored_catalogs(session, dags, now, with_gone=True), EVERYTHING)
-    live = [reader.catalog for reader in readers if not reader.catalog.is_gone]
+        raise RequestError("Name a source, or give --report CODE, but not both.")
+    dags = load_dags(session, with_stale=True)
+    readers = create_book_readers(load_catalogs(session, dags, now, with_gone=True), FULL_ACCESS)
+    live = [reader.catalog for reader in readers if not reader.catalog.is_removed]
     catalogs = [one for one in live if request.catalog in (None, one.name) and not request.dag_ids]
     if request.report:
         act = _on_report(request, catalogs, readers, may_read)
     elif source := _find_source(request, catalogs, may_read):
         act = _on_source(request, source, readers)
     else:
-        act, readable = Act(request, request.source), {one: dags[one] for one in dags if may_read(one)}
+        act, readable = ActionPlan(request, request.source), {one: dags[one] for one in dags if may_read(one)}
         if request.verb == "retry" and not request.catalog:
             acts.retry_sensors(act, session, readable, live, now)
         if not act.summary:
             unknown = _unknown_source(request, _sources(request, catalogs, may_read))
-            raise RefusedError(" ".join([unknown, *unreadable_books(session, readable).values()]))
+            raise RequestError(" ".join([unknown, *find_unreadable_books(session, readable).values()]))
     act.dag_ids |= {run.dag_id for run in act.tasks}
     _remark_on_idle_dags(act, dags)
     return act
 
 
-def _sources(request: Request, catalogs: list[StoredCatalog], may_read: _MayRead) -> list[CatalogSource]:
+def _sources(request: ActionRequest, catalogs: list[StoredCatalog], may_read: _MayRead) -> list[CatalogSource]:
     def is_readable(catalog: StoredCatalog, key: str) -> bool:
         setups = (known.row.setup for known in catalog.rows.values())
         return any(key in setup.sources and may_read(setup.dag_id) for setup in setups)
@@ -60,30 +60,30 @@ def _sources(request: Request, catalogs: list[StoredCatalog], may_read: _MayRead
     for catalog in catalogs:
         keys = {key for key in catalog.calendar.sources if is_readable(catalog, key)}
         if may_read(catalog.desk_id):  # A recall outlives the last row that needed its source.
-            keys |= {act.source for acts in catalog.book.acts().by_day.values() for act in acts if act.source}
+            keys |= {act.source for acts in catalog.book.actions().by_day.values() for act in acts if act.source}
         found += [CatalogSource(catalog, key, day=request.day) for key in sorted(keys)]
     return found
 
 
-def _find_source(request: Request, catalogs: list[StoredCatalog], may_read: _MayRead) -> CatalogSource | None:
+def _find_source(request: ActionRequest, catalogs: list[StoredCatalog], may_read: _MayRead) -> CatalogSource | None:
     known, wanted = _sources(request, catalogs, may_read), one_line(request.source).casefold()
     found = [one for one in known if one.key.casefold() == wanted]
-    found = found or [one for one in known if one.plan.name.casefold() == wanted]
+    found = found or [one for one in known if one.spec.name.casefold() == wanted]
     if len(found) > 1:
         choices = ", ".join(f"{one.key} in {one.catalog.name}" for one in found)
-        raise RefusedError(f"{request.source!r} could be {choices}. Give its key, and --catalog.")
+        raise RequestError(f"{request.source!r} could be {choices}. Give its key, and --catalog.")
     return found[0] if found else None
 
 
-def _unknown_source(request: Request, known: list[CatalogSource]) -> str:
+def _unknown_source(request: ActionRequest, known: list[CatalogSource]) -> str:
     others = f" The catalogs have: {', '.join(sorted({one.key for one in known}))}." if known else ""
     also = ", and no other sensor has missed it today" if request.verb == "retry" else ""
     return f"No catalog has a source {request.source!r}{also}.{others}"
 
 
-def _on_source(request: Request, source: CatalogSource, readers: list[BookReader]) -> Act:
-    act = Act(request, source.key, source.catalog)
-    target = Target(source.catalog, source.plan.name, source.key, "", readers)
+def _on_source(request: ActionRequest, source: CatalogSource, readers: list[BookReader]) -> ActionPlan:
+    act = ActionPlan(request, source.key, source.catalog)
+    target = CorrectionTarget(source.catalog, source.spec.name, source.key, "", readers)
     if request.verb in ("recall", "reissue") or _cancels_a_recall(request, source, target):
         _ON_WRONG_DATA[request.verb](act, target)
     elif request.verb == "accept":
@@ -93,63 +93,63 @@ def _on_source(request: Request, source: CatalogSource, readers: list[BookReader
     return act
 
 
-def _cancels_a_recall(request: Request, source: CatalogSource, target: Target) -> bool:
+def _cancels_a_recall(request: ActionRequest, source: CatalogSource, target: CorrectionTarget) -> bool:
     recalled = [day for day in target.recalled_days if request.day in (None, day)]
     if request.verb != "cancel" or request.waits_only or not recalled:
         return False
     if late := {need.day for need in source.held}.difference(recalled):
-        raise RefusedError(
+        raise RequestError(
             f"{target.name} is recalled for {recalled[0]}, and late for {min(late)}. Give --date."
         )
     return True
 
 
 def _on_report(
-    request: Request, catalogs: list[StoredCatalog], readers: list[BookReader], may_read: _MayRead
-) -> Act:
+    request: ActionRequest, catalogs: list[StoredCatalog], readers: list[BookReader], may_read: _MayRead
+) -> ActionPlan:
     if request.verb not in _ON_WRONG_DATA:
-        raise RefusedError(f"Only a source can be given to {request.verb}, and not a report.")
+        raise RequestError(f"Only a source can be given to {request.verb}, and not a report.")
     code = own_task_id(one_line(request.report)).casefold()
     names = {one.name: _report_name(one, code, request, may_read) for one in catalogs}
     found = [catalog for catalog in catalogs if names[catalog.name]]
     if not found:
-        raise RefusedError(f"No catalog has a report with the code {request.report!r}.")
+        raise RequestError(f"No catalog has a report with the code {request.report!r}.")
     if len(found) > 1:
-        raise RefusedError(
+        raise RequestError(
             f"{request.report!r} is in {', '.join(one.name for one in found)}. Give --catalog."
         )
     [catalog] = found
-    act = Act(request, "", catalog)
-    _ON_WRONG_DATA[request.verb](act, Target(catalog, names[catalog.name], "", code, readers))
+    act = ActionPlan(request, "", catalog)
+    _ON_WRONG_DATA[request.verb](act, CorrectionTarget(catalog, names[catalog.name], "", code, readers))
     return act
 
 
-def _report_name(catalog: StoredCatalog, code: str, request: Request, may_read: _MayRead) -> str:
+def _report_name(catalog: StoredCatalog, code: str, request: ActionRequest, may_read: _MayRead) -> str:
     """Empty if the catalog has no such report. One that has left the list is known by its records."""
     if known := catalog.rows.get(code):
         is_here = not known.moved_to or (request.verb != "recall" and _withdraws_a_pack(catalog, code))
         return known.row.name if may_read(known.row.setup.dag_id) and is_here else ""
     days = [request.day] if request.day else [catalog.today, *catalog.days_being_corrected]
     deliveries = (one for day in days for one in catalog.book.day(day).deliveries.items())
-    names = (delivery.name for key, delivery in deliveries if code_of(key) == code)
+    names = (delivery.name for key, delivery in deliveries if code_from_key(key) == code)
     return next(names, "") if may_read(catalog.desk_id) else ""
 
 
 def _withdraws_a_pack(catalog: StoredCatalog, code: str) -> bool:
     """Whether the recall of a report that has moved away still holds for a pack that it left behind."""
     for day in catalog.days_being_corrected:
-        hold = catalog.book.acts().on(day).of_target(("", code)).hold
+        hold = catalog.book.actions().for_day(day).for_target(("", code)).blocking_action
         deliveries = catalog.book.day(day).deliveries.items()
         if (
             hold
             and hold.verb is Verb.RECALL
-            and any(hold.is_about(one.made_from(key)) for key, one in deliveries)
+            and any(hold.applies_to(one.lineage(key)) for key, one in deliveries)
         ):
             return True
     return False
 
 
-def _remark_on_idle_dags(act: Act, dags: Dags) -> None:
+def _remark_on_idle_dags(act: ActionPlan, dags: Dags) -> None:
     to_run = act.dag_ids if act.request.verb == "reissue" else {run.dag_id for run in act.tasks}
     for dag_id in sorted(to_run & dags.keys()):
         if (model := dags[dag_id].model).is_stale or model.is_paused:

@@ -9,25 +9,25 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from airflow.configuration import conf
 
-from airflow_delayjobs.common.durations import duration_text
+from airflow_delayjobs.common.durations import format_duration
 from airflow_delayjobs.desk.book import desk_id
-from airflow_delayjobs.desk.day_records import DayRecord, Sizes
-from airflow_delayjobs.desk.facts import ARE_YOU_THERE
-from airflow_delayjobs.desk.plan import Condition
-from airflow_delayjobs.forecast.forecast import ending_holiday_lists
-from airflow_delayjobs.forecast.future_runs import Future, futures
+from airflow_delayjobs.desk.day_records import DayRecord, LoadSizes
+from airflow_delayjobs.desk.facts import STALENESS_PROBE_RUN_ID
+from airflow_delayjobs.desk.plan import RowCondition
+from airflow_delayjobs.forecast.forecast import find_expiring_holiday_lists
+from airflow_delayjobs.forecast.future_runs import DagForecast, forecast_dags
 from airflow_delayjobs.metadata import health
 from airflow_delayjobs.metadata.catalogs import (
     Access,
     StoredCatalog,
-    book_ids,
-    desks,
-    is_schedule_of,
-    stored_catalogs,
-    unreadable_books,
+    find_book_ids,
+    find_desks,
+    is_schedule_dag,
+    load_catalogs,
+    find_unreadable_books,
 )
-from airflow_delayjobs.metadata.database import reading
-from airflow_delayjobs.metadata.stored_dags import StoredDag, broken_files, stored_dags
+from airflow_delayjobs.metadata.database import open_session
+from airflow_delayjobs.metadata.stored_dags import StoredDag, find_broken_files, load_dags
 from airflow_delayjobs.metadata.stored_runs import Dags
 from airflow_delayjobs.sending import redirect
 from airflow_delayjobs.sending.smtp import SendError
@@ -55,9 +55,9 @@ class Problem(NamedTuple):
 def all_problems(now: datetime) -> list[Problem]:
     """Paused DAGs are checked too: that is how a new one arrives."""
     moment = now.timestamp()
-    with reading() as session:
-        dags = stored_dags(session).values()
-        schedules = list(futures(session, dags, moment, moment + 60, moment))
+    with open_session() as session:
+        dags = load_dags(session).values()
+        schedules = list(forecast_dags(session, dags, moment, moment + 60, moment))
     found = []
     for dag, future in schedules:
         if future.problem or (future.exhausted and not _ended_on_purpose(dag, future)):
@@ -72,28 +72,28 @@ def all_problems(now: datetime) -> list[Problem]:
 
 def book_problems() -> list[str]:
     """Why some catalogs are missing from what the commands show."""
-    with reading() as session:
-        return list(unreadable_books(session, stored_dags(session, with_stale=True)).values())
+    with open_session() as session:
+        return list(find_unreadable_books(session, load_dags(session, with_stale=True)).values())
 
 
 def quick_problems(access: Access, now: datetime) -> list[Problem]:
     """Those that the database alone shows, which is quick enough for the page."""
-    with reading() as session:
-        every = stored_dags(session, with_stale=True)
+    with open_session() as session:
+        every = load_dags(session, with_stale=True)
         dags = {dag_id: dag for dag_id, dag in every.items() if not dag.model.is_stale}
         found = [*_broken_and_stranded(session, every, access), *_idle_desks(session, dags, now)]
         unknown = list(_never_imported(session, every)) if access.import_errors else []
         found += [
-            Problem("book", why, [desk_id(name)]) for name, why in unreadable_books(session, every).items()
+            Problem("book", why, [desk_id(name)]) for name, why in find_unreadable_books(session, every).items()
         ]
-        silent_since = health.scheduler_silent_since(session, now)
-        for catalog in stored_catalogs(session, every, now):
+        silent_since = health.find_stale_scheduler_heartbeat(session, now)
+        for catalog in load_catalogs(session, every, now):
             found += _undelivered(catalog, access)
             found += _missing_watched(catalog, dags)
             found += _missing_size_history(catalog)
     for dag_id, (_, outline) in dags.items():
         found += [Problem("catalog", row, [dag_id]) for one in outline.tasks.values() for row in one.bad_rows]
-    found += [Problem("holidays", str(one), one.dag_ids) for one in ending_holiday_lists(dags.values(), now)]
+    found += [Problem("holidays", str(one), one.dag_ids) for one in find_expiring_holiday_lists(dags.values(), now)]
     found.sort(key=lambda one: not one.is_fault)  # The page folds away all but the first.
     readable = (one._replace(dag_ids=list(filter(access.has_dag, one.dag_ids))) for one in found)
     for_everyone = [*_redirection(), *_dead_scheduler(silent_since, now)]
@@ -101,7 +101,7 @@ def quick_problems(access: Access, now: datetime) -> list[Problem]:
 
 
 def _redirection() -> Iterator[Problem]:
-    if not redirect.is_on():
+    if not redirect.is_enabled():
         return
     try:
         address = redirect.target().address
@@ -114,7 +114,7 @@ def _redirection() -> Iterator[Problem]:
 
 def _dead_scheduler(silent_since: datetime | None, now: datetime) -> Iterator[Problem]:
     if silent_since:
-        silence = duration_text((now - silent_since).total_seconds())
+        silence = format_duration((now - silent_since).total_seconds())
         why = f"No scheduler has run for {silence}, so no report goes out and nobody is told. Start one."
         yield Problem("scheduler", why, [])
 
@@ -126,30 +126,30 @@ def _not_imported(file: str | None, dag_ids: list[str]) -> Problem:
 
 def _never_imported(session: Session, dags: Dags) -> Iterator[Problem]:
     """Airflow knows no DAG of such a file, so only its error or its text can show that it is one of ours."""
-    for file, text in health.import_errors(session, other_than={dag.file for dag in dags.values()}):
+    for file, text in health.iter_import_errors(session, other_than={dag.file for dag in dags.values()}):
         if "airflow_delayjobs" in text or "report_dags" in text:
             yield _not_imported(file, [])
 
 
 def _broken_and_stranded(session: Session, dags: Dags, access: Access) -> Iterator[Problem]:
     """Airflow schedules nothing in a stale DAG. Its runs go on if its file is mended, or else never."""
-    names = {dag.outline.catalog for dag in dags.values()} - {""}
+    names = {dag.summary.catalog for dag in dags.values()} - {""}
     stale = {
         dag_id: dag
         for dag_id, dag in dags.items()
-        if dag.model.is_stale and (dag.outline.is_ours or any(is_schedule_of(one, dag_id) for one in names))
+        if dag.model.is_stale and (dag.summary.uses_provider or any(is_schedule_dag(one, dag_id) for one in names))
     }
-    broken, in_file = broken_files(session), defaultdict(list)
+    broken, in_file = find_broken_files(session), defaultdict(list)
     for dag_id, dag in list(stale.items()):
         if dag.file in broken:
             in_file[dag.file].append(dag_id)
             del stale[dag_id]
     for (_, file), dag_ids in sorted(in_file.items()):
         yield _not_imported(file, dag_ids)
-    for dag_id, run_id, state in health.open_runs(session, stale) if access.runs else ():
-        if run_id == ARE_YOU_THERE:  # It asked a desk that has since gone, and nothing depends on it.
+    for dag_id, run_id, state in health.find_unfinished_runs(session, stale) if access.runs else ():
+        if run_id == STALENESS_PROBE_RUN_ID:  # It asked a desk that has since gone, and nothing depends on it.
             continue
-        in_catalog = any(is_schedule_of(name, dag_id) for name in names)
+        in_catalog = any(is_schedule_dag(name, dag_id) for name in names)
         mend = (
             "Mark the run failed; the desk sees to any report that is still owed."
             if in_catalog
@@ -160,25 +160,25 @@ def _broken_and_stranded(session: Session, dags: Dags, access: Access) -> Iterat
 
 
 def _idle_desks(session: Session, dags: Dags, now: datetime) -> Iterator[Problem]:
-    if not (by_name := desks(session, dags)):
+    if not (by_name := find_desks(session, dags)):
         return
-    watchers = health.watchers(session, now)
-    ids = book_ids(session, by_name)
+    watchers = health.find_watchers(session, now)
+    ids = find_book_ids(session, by_name)
     for name, (model, _) in by_name.items():
         cost = f"so nobody hears of late reports of {name}, and none is made up"
         if model.is_paused:
             yield Problem("desk", f"{model.dag_id} is paused, {cost}. Unpause it.", [model.dag_id])
-        elif ids.get(name) not in watchers.exist:
+        elif ids.get(name) not in watchers.registered:
             mend = "Once it is unpaused, Airflow makes one at the file's next parse."
             yield Problem("desk", f"{model.dag_id} has no watcher, {cost}. {mend}", [model.dag_id])
-        elif ids[name] not in watchers.run:
+        elif ids[name] not in watchers.running:
             mend = "Run a triggerer without --queues."
             yield Problem("desk", f"No triggerer watches for {model.dag_id}, {cost}. {mend}", [model.dag_id])
 
 
 def _undelivered(catalog: StoredCatalog, access: Access) -> Iterator[Problem]:
     days = [catalog.today - timedelta(days=back) for back in range(-1, UNDELIVERED_DAYS)]
-    catalog.fetch(DayRecord, days)
+    catalog.prefetch(DayRecord, days)
     for day in days:
         for final in (True, False):
             if not (
@@ -205,11 +205,11 @@ def _missing_watched(catalog: StoredCatalog, dags: Dags) -> Iterator[Problem]:
             (known.edit.row, known.edit.condition) if known.edit else (known.row, known.condition)
         )
         dag, setup = dags.get(row.setup.dag_id), row.setup
-        if not setup.watched or condition is not Condition.GOOD:
+        if not setup.watched or condition is not RowCondition.GOOD:
             continue
         if not dag:
             what = f"the DAG {setup.dag_id!r}, which does not exist or does not import"
-        elif setup.task_id and setup.task_id not in dag.outline.tasks:
+        elif setup.task_id and setup.task_id not in dag.summary.tasks:
             what = f"the task {setup.task_id!r}, which {setup.dag_id} does not have"
         else:
             continue
@@ -218,10 +218,10 @@ def _missing_watched(catalog: StoredCatalog, dags: Dags) -> Iterator[Problem]:
 
 def _missing_size_history(catalog: StoredCatalog) -> Iterator[Problem]:
     plans = {key: plan for key, plan in catalog.calendar.sources.items() if plan.needs_size_history}
-    catalog.fetch(Sizes, plans)
+    catalog.prefetch(LoadSizes, plans)
     lacking = []
     for key, plan in plans.items():
-        loads = sum(size > 0 for size in (catalog.book.get(Sizes, key) or Sizes()).days.values())
+        loads = sum(size > 0 for size in (catalog.book.get(LoadSizes, key) or LoadSizes()).days.values())
         if loads < FEWEST_LOADS:
             lacking.append(f"{plan.name} ({loads} of {FEWEST_LOADS} loads recorded)")
     if lacking:
@@ -232,9 +232,9 @@ def _missing_size_history(catalog: StoredCatalog) -> Iterator[Problem]:
         yield Problem("sizes", note, [catalog.desk_id])
 
 
-def _ended_on_purpose(dag: StoredDag, future: Future) -> bool:
+def _ended_on_purpose(dag: StoredDag, future: DagForecast) -> bool:
     """A single run that has happened, or a DAG that ran its course and was then paused."""
-    clock = dag.outline.clock
+    clock = dag.summary.time_timetable
     single = not clock.periodic or clock.serialize().get("once") is True
     return future.has_run and (single or dag.model.is_paused)
 

@@ -13,14 +13,14 @@ from pathlib import Path
 from typing import Any
 
 from airflow_delayjobs.attachments.ambiguous_readers import AmbiguousReaders
-from airflow_delayjobs.attachments.burst_values import ALL, column_index, value_of
+from airflow_delayjobs.attachments.burst_values import ALL, column_index, burst_value
 from airflow_delayjobs.attachments.cells import cell_text
 from airflow_delayjobs.attachments.near_misses import NearMisses
 from airflow_delayjobs.attachments.readers import Reader
-from airflow_delayjobs.attachments.results import Result
+from airflow_delayjobs.attachments.results import QueryResult
 from airflow_delayjobs.common.text import one_line
 
-MOST_UNREAD = 50
+MAX_UNREAD_VALUES = 50
 _LONGEST_UNREAD = 100
 _MOST_REMEMBERED = 50_000
 _KEEP_THEIR_TYPE = (str, int, float, Decimal, date, time, timedelta, type(None))
@@ -63,13 +63,13 @@ class BurstRows:
         self._ambiguous = AmbiguousReaders(listing for reader in readers for listing in reader.listings)
         self._ambiguous.check(self._values)
 
-    def add(self, result: Result, max_rows: int) -> None:
+    def add(self, result: QueryResult, max_rows: int) -> None:
         index = column_index(self.column, result.columns, result.name)
         sheet = _Sheet(result.name, result.columns, self._folder / f"rows-{len(self._sheets)}")
         sheet.starts = {value: array("q") for value in self._values}
         with sheet.path.open("wb") as file:
             for row in result.rows(max_rows):
-                value = value_of(row[index])
+                value = burst_value(row[index])
                 if value in self._values:
                     sheet.starts[value].append(file.tell())
                 if value not in self._seen:
@@ -78,9 +78,9 @@ class BurstRows:
         sheet.count = result.count
         self._sheets.append(sheet)
 
-    def results_for(self, values: Collection[str]) -> list[Result]:
+    def results_for(self, values: Collection[str]) -> list[QueryResult]:
         """Every sheet, with the rows of these values alone."""
-        return [Result(sheet.name, sheet.columns, sheet.rows(values)) for sheet in self._sheets]
+        return [QueryResult(sheet.name, sheet.columns, sheet.rows(values)) for sheet in self._sheets]
 
     @property
     def unread(self) -> list[str]:
@@ -100,7 +100,7 @@ class BurstRows:
         self._seen.add(value)
         self._ambiguous.check([value])
         self._near_misses.add(value)
-        if value not in self._values and len(self._unread) < MOST_UNREAD:
+        if value not in self._values and len(self._unread) < MAX_UNREAD_VALUES:
             self._unread.add(one_line(value[:_LONGEST_UNREAD]) or "(empty)")
 
 

@@ -20,7 +20,7 @@ class BurstError(ValueError):
     """It is not known whose some rows are, so none is to be sent."""
 
 
-def value_of(cell: Any) -> str:
+def burst_value(cell: Any) -> str:
     """Without the spaces around it, which a ``CHAR`` column adds. 7, 7.0 and 7.00 are "7", and NULL is ""."""
     if is_number(cell):
         return _number_text(Decimal(str(cell)))

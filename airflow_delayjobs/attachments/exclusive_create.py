@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from airflow_delayjobs.waiting.file_address import Place
+from airflow_delayjobs.waiting.file_address import FileLocation
 
 _S3_NAME_TAKEN = ("PreconditionFailed", "ConditionalRequestConflict")
 
@@ -20,7 +20,7 @@ def is_taken(store: Any, path: str) -> bool:
     return True
 
 
-def upload_new(store: Any, source: str, place: Place) -> None:
+def upload_new(store: Any, source: str, place: FileLocation) -> None:
     """Upload a local file to an object store, with a conditional write."""
     try:
         store.put_file(source, place.path, mode="create")
@@ -34,7 +34,7 @@ def upload_new(store: Any, source: str, place: Place) -> None:
         store.put_file(source, place.path)  # Some S3-compatible stores have no conditional writes.
 
 
-def rename_new(store: Any, draft: str, place: Place) -> None:
+def rename_new(store: Any, draft: str, place: FileLocation) -> None:
     """Give a draft in the same folder its final name. The caller removes the draft if it is still there."""
     if place.local:
         _rename_locally(Path(draft), Path(place.path))

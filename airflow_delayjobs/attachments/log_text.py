@@ -34,7 +34,7 @@ _SECRETS = re.compile(
 )
 
 
-def masked(text: str, redact: Redact) -> str:
+def mask_secrets(text: str, redact: Redact) -> str:
     """Without the secrets that ``redact`` knows, nor what reads as one in a URL, a header or a setting."""
     text = redact(_COLOUR.sub("", text))
     return _SECRETS.sub(lambda found: f"{found['user'] or found['header'] or found['name']}***", text)
@@ -65,7 +65,7 @@ def log_text(paths: Sequence[Path], most: int, redact: Redact) -> tuple[str, int
         for record in _join_split_secrets(records, redact)
         if not record["event"].startswith(("::group::", "::endgroup::"))
     )
-    return masked("".join(lines), redact), sum(left_out for _, left_out in tails)
+    return mask_secrets("".join(lines), redact), sum(left_out for _, left_out in tails)
 
 
 def _record(line: bytes) -> dict[str, Any]:

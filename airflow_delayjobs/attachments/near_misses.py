@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator
 from decimal import Decimal
 from enum import Enum, auto
 
-from airflow_delayjobs.attachments.burst_values import value_of
+from airflow_delayjobs.attachments.burst_values import burst_value
 
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+|[0-9]{1,3}(?:,[0-9]{3})+)(\.[0-9]*)?")
 _TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d(?::\d\d(?:\.\d+)?)?)(?:Z|[+-][\d:]+)?")
@@ -43,7 +43,7 @@ class _Match(Enum):
 def spelling_key(value: str) -> str:
     """Reduce a value to what is left without case, accents, punctuation, leading zeros or a midnight."""
     if _NUMBER.fullmatch(value):
-        return value_of(Decimal(value.replace(",", "")))
+        return burst_value(Decimal(value.replace(",", "")))
     if (timestamp := _TIMESTAMP.fullmatch(value)) and not timestamp[2].strip("0:."):
         value = timestamp[1]
     # Digits stay apart, since 1-23 is not 12-3.

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from airflow_delayjobs.attachments.ambiguous_readers import AmbiguousReaders, Listing
-from airflow_delayjobs.attachments.burst_values import ALL, BurstError, value_of
+from airflow_delayjobs.attachments.burst_values import ALL, BurstError, burst_value
 from airflow_delayjobs.sending.people import Person
-from airflow_delayjobs.sending.recipients import Directory, SqlRecipients, To, ToItem, parse_mail_to
+from airflow_delayjobs.sending.recipients import RecipientResolver, SqlRecipients, To, ToItem, parse_mail_to
 from airflow_delayjobs.sending.smtp import SendError
 from airflow_delayjobs.sending.typed_values import has_value, mark_ambiguous
 
@@ -91,13 +91,13 @@ def _mark_entries(entries: Sequence[_Entry], text: str) -> list[_Entry | Person]
 
 
 def _parse_value(key: Any) -> str:
-    value = "" if isinstance(key, tuple | frozenset) else value_of(key)
+    value = "" if isinstance(key, tuple | frozenset) else burst_value(key)
     if not value or "{{" in value:
         raise ValueError(f"to has the key {key!r}. Each must be one value of the burst column, or '*'.")
     return value
 
 
-def unsplit_readers(entries: Sequence[ToItem], directory: Directory) -> list[Reader]:
+def unsplit_readers(entries: Sequence[ToItem], directory: RecipientResolver) -> list[Reader]:
     """Look up the readers of a whole result. There are none if anyone was meant to get only a part."""
     return [Reader(person) for person in directory.people(entries, _check_unsplit_row)]
 
@@ -110,7 +110,7 @@ def _check_unsplit_row(row: Sequence[Any]) -> None:
             f"to gives readers by value ({row[0]!r}), and burst is empty, so each would get every row. Name "
             "the column to split by in burst. If a colon is part of a name, put the name in double quotes."
         )
-    for value in map(value_of, row[1:]):
+    for value in map(burst_value, row[1:]):
         if value not in ("", ALL):
             raise BurstError(
                 f"it gives {row[0]} the value {value!r}, and burst is empty, so each reader would get every "
@@ -118,7 +118,7 @@ def _check_unsplit_row(row: Sequence[Any]) -> None:
             )
 
 
-def burst_readers(shares: Sequence[Share], directory: Directory) -> list[Reader]:
+def burst_readers(shares: Sequence[Share], directory: RecipientResolver) -> list[Reader]:
     """Each person once, with all their values. What went wrong is in ``directory.failed``.
 
     After a lookup that failed there is nobody, since anyone may have had a further value in it.
@@ -128,7 +128,7 @@ def burst_readers(shares: Sequence[Share], directory: Directory) -> list[Reader]
         try:
             found = list(_look_up(share, directory))
         except Exception as error:
-            directory.note_failure(share.entry, error)
+            directory.record_failure(share.entry, error)
             return []
         for person, value in found:
             listings[person.key].append((person, value))
@@ -142,7 +142,7 @@ def _merge_listings(listings: Sequence[Listing]) -> Reader:
     return Reader(listings[0][0], (ALL,) if ALL in values else tuple(sorted(values)), tuple(listings))
 
 
-def _look_up(share: Share, directory: Directory) -> Iterator[Listing]:
+def _look_up(share: Share, directory: RecipientResolver) -> Iterator[Listing]:
     if isinstance(share.entry, Person):
         yield share.entry, str(share.value)
         return
@@ -167,6 +167,6 @@ def _value_in(row: Sequence[Any], share: Share) -> str:
             f"it has {len(row)} columns, so it is not clear which holds each reader's value. "
             "Select only the address and the value."
         )
-    if not (value := value_of(row[1])):
+    if not (value := burst_value(row[1])):
         raise BurstError(f"{row[0]} has no value in its second column. Give one, or '*' for all rows.")
     return value

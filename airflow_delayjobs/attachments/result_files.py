@@ -11,7 +11,7 @@ from pathlib import Path
 from airflow_delayjobs.attachments.burst_rows import BurstRows
 from airflow_delayjobs.attachments.burst_values import ALL
 from airflow_delayjobs.attachments.result_mail import no_rows_remark, result_body
-from airflow_delayjobs.attachments.results import Result, TooLargeError, write_results
+from airflow_delayjobs.attachments.results import QueryResult, TooLargeError, write_results
 
 Values = tuple[str, ...]
 WHOLE: Values = ()
@@ -49,7 +49,7 @@ class ResultFiles:
     refused: dict[Values, str] = field(default_factory=dict)
     """In a burst, why there is no file for some values."""
 
-    def write(self, results: Iterable[Result], values: Values = WHOLE, remark: str = "") -> None:
+    def write(self, results: Iterable[QueryResult], values: Values = WHOLE, remark: str = "") -> None:
         path = self.folder / f"result-{len(self.made)}"
         written = write_results(path, self.name, results, max_rows=self.max_rows, max_mb=self.max_mb)
         body = result_body(self.words, self.name, written, remark)

@@ -8,7 +8,7 @@ from jinja2 import Environment
 from markupsafe import Markup
 
 from airflow_delayjobs.attachments.cells import cell_text, is_number
-from airflow_delayjobs.attachments.results import SHORT_ROWS, Result
+from airflow_delayjobs.attachments.results import SHORT_ROWS, QueryResult
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.sending.message import html_from_text
 
@@ -27,7 +27,7 @@ font-size:14px">
 """
 
 
-def result_body(body: str, file_name: str, results: Sequence[Result], remark: str = "") -> tuple[str, str]:
+def result_body(body: str, file_name: str, results: Sequence[QueryResult], remark: str = "") -> tuple[str, str]:
     """The text and the HTML: the author's words, what is attached, and each short result as a table."""
     several = len(results) > 1
     if several:
@@ -62,11 +62,11 @@ def no_rows_remark(column: str, values: Sequence[str]) -> str:
     return one_line(f"There are no rows where {column} is {named}{more}.")
 
 
-def _count(result: Result) -> str:
+def _count(result: QueryResult) -> str:
     return {0: "no rows", 1: "1 row"}.get(result.count, f"{result.count:,} rows")
 
 
-def _lines(result: Result) -> list[list[str]]:
+def _lines(result: QueryResult) -> list[list[str]]:
     """The header and the rows; nothing for a result that would have to be cut to fit."""
     if not 0 < result.count <= SHORT_ROWS or len(result.columns) > _SHORT_COLUMNS:
         return []

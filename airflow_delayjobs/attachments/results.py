@@ -19,7 +19,7 @@ _EXCEL_ALTERS = re.compile(rf"0[0-9]+|-?[1-9][0-9]{{{EXCEL_DIGITS},}}(\.[0-9]+)?
 
 
 @dataclass
-class Result:
+class QueryResult:
     """One query's rows, which can be read once, and what is known of them afterwards."""
 
     name: str
@@ -74,8 +74,8 @@ def check_sheet_names(names: Iterable[object]) -> None:
 
 
 def write_results(
-    path: Path, name: str, results: Iterable[Result], *, max_rows: int, max_mb: float
-) -> list[Result]:
+    path: Path, name: str, results: Iterable[QueryResult], *, max_rows: int, max_mb: float
+) -> list[QueryResult]:
     """Write to ``path`` in the format that ``name`` ends in. Each result is read before the next is taken."""
 
     def check_size(size: int) -> None:

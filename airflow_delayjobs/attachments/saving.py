@@ -13,10 +13,10 @@ from airflow_delayjobs.attachments.exclusive_create import is_taken, rename_new,
 from airflow_delayjobs.attachments.result_files import ResultFile
 from airflow_delayjobs.common import task_sdk
 from airflow_delayjobs.common.stored import Record
-from airflow_delayjobs.waiting.file_address import Place, open_address
+from airflow_delayjobs.waiting.file_address import FileLocation, open_address
 
 if TYPE_CHECKING:
-    from airflow_delayjobs.common.run_store import Store
+    from airflow_delayjobs.common.run_store import TaskStore
 
 _ATTEMPT_KEY = "delayjobs_saving"
 _OBJECT_STORES = ("s3", "s3a", "s3n", "gs", "gcs", "abfs", "abfss", "adl", "az")
@@ -28,12 +28,12 @@ class Folder:
     address: str
     conn_id: str | None = None
 
-    def place_of(self, name: str) -> Place:
+    def place_of(self, name: str) -> FileLocation:
         """``name`` comes from ``file_name``, and so has no slash."""
         try:
             if not self.address.strip():
                 raise ValueError("it is empty")
-            return Place.parse(f"{self.address.strip().removesuffix('/')}/{name}", self.conn_id)
+            return FileLocation.parse(f"{self.address.strip().removesuffix('/')}/{name}", self.conn_id)
         except ValueError:
             raise ValueError(  # The value is not shown: it may hold a password.
                 "save_to must be a folder's whole address, with no password in it, such as '/data/reports', "
@@ -42,7 +42,7 @@ class Folder:
 
 
 @dataclass(frozen=True)
-class Attempt(Record):
+class SaveAttempt(Record):
     """A file that is about to appear. It is noted first, so that a retry knows the file for its own.
 
     :param sending: The same for each try of a task, until it is cleared.
@@ -54,14 +54,14 @@ class Attempt(Record):
     version: int = field(default=1, kw_only=True)
 
 
-def save(file: ResultFile, folder: Folder, sending: str, memory: Store) -> Attempt:
+def save(file: ResultFile, folder: Folder, sending: str, memory: TaskStore) -> SaveAttempt:
     """Save the file under the first name that is free, unless an earlier try of this sending has."""
     place = folder.place_of(file.name)
     store, _ = open_address(place.address, place.conn_id)
     try:
         store.invalidate_cache()
         stored = memory.get(_ATTEMPT_KEY)
-        earlier = Attempt.from_stored(stored) if stored else None
+        earlier = SaveAttempt.from_stored(stored) if stored else None
         if earlier and earlier.sending == sending and _is_there(store, folder, earlier):
             return earlier
         with _draft(store, folder, file, sending) as draft:
@@ -71,7 +71,7 @@ def save(file: ResultFile, folder: Folder, sending: str, memory: Store) -> Attem
         raise
 
 
-def _is_there(store: Any, folder: Folder, attempt: Attempt) -> bool:
+def _is_there(store: Any, folder: Folder, attempt: SaveAttempt) -> bool:
     path = folder.place_of(attempt.name).path
     if not is_taken(store, path):
         return False
@@ -104,11 +104,11 @@ def _discard(store: Any, path: str) -> None:
 
 
 def _publish(
-    store: Any, folder: Folder, file: ResultFile, draft: str | None, sending: str, memory: Store
-) -> Attempt:
+    store: Any, folder: Folder, file: ResultFile, draft: str | None, sending: str, memory: TaskStore
+) -> SaveAttempt:
     names = _names(file.name)
     while True:
-        attempt = Attempt(sending, next(names), file.sha256)
+        attempt = SaveAttempt(sending, next(names), file.sha256)
         place = folder.place_of(attempt.name)
         if is_taken(store, place.path):
             continue

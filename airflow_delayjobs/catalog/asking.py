@@ -10,12 +10,12 @@ from airflow.sdk import BaseOperator
 
 from airflow_delayjobs.common.run_context import RunDateInTemplates, now
 from airflow_delayjobs.common.task_sdk import as_current
-from airflow_delayjobs.waiting.failed_checks import failed_check
+from airflow_delayjobs.waiting.failed_checks import result_from_error
 
 if TYPE_CHECKING:
     from airflow_delayjobs.catalog.catalog import Catalog
     from airflow_delayjobs.sensors.waiting import WaitingSensor
-    from airflow_delayjobs.waiting.answers import Answer
+    from airflow_delayjobs.waiting.answers import CheckResult
 
 log = logging.getLogger("airflow.task")
 
@@ -36,15 +36,15 @@ def rendered(value: Any, context: Any) -> Any:
     return _Renderer(task_id="render").render_template(value, context, context["dag"].get_template_env())
 
 
-def ask(catalog: Catalog, source: str, context: Any) -> Answer:
+def check_source(catalog: Catalog, source: str, context: Any) -> CheckResult:
     try:
         sensor = rendered_sensor(catalog, source, context)
         with as_current(context):
             answer, rule = sensor.check(context, sensor.query_timeout), sensor.size_rule(context)
-        return rule.judge(answer, None, now()) if rule else answer
+        return rule.evaluate(answer, None, now()) if rule else answer
     except Exception as error:
         log.warning("Could not ask %s.", source, exc_info=True)
-        return failed_check(error)
+        return result_from_error(error)
 
 
 def context_at(catalog: Catalog, context: Any, due: datetime) -> Any:

@@ -20,9 +20,9 @@ from airflow_delayjobs.common.runs import Run
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.common.walltime import to_instant
 from airflow_delayjobs.desk.duplicates import as_duplicate
-from airflow_delayjobs.desk.plan import Dues, Plan, Row, Setup, SourcePlan
-from airflow_delayjobs.desk.worker import Request, Try
-from airflow_delayjobs.notices.letters import Templates
+from airflow_delayjobs.desk.plan import DueTimes, CatalogSpec, ReportSpec, ReportSetup, SourceSpec
+from airflow_delayjobs.desk.worker import SendRequest, TaskAttempt
+from airflow_delayjobs.notices.letters import NoticeTemplates
 from airflow_delayjobs.rows import large_schedules
 from airflow_delayjobs.rows.fields import MAIL_FIELDS
 from airflow_delayjobs.rows.reports import BadRow, GoodRow, Report, Rows, check_reports, own_task_id
@@ -30,7 +30,7 @@ from airflow_delayjobs.rows.timing import Timing, slug
 from airflow_delayjobs.schedules.arguments import in_months
 from airflow_delayjobs.schedules.schedule import Schedule
 from airflow_delayjobs.sending.channels import Channel
-from airflow_delayjobs.sending.recipients import SqlRecipients, ToItem, by_mail
+from airflow_delayjobs.sending.recipients import SqlRecipients, ToItem, mail_entries
 from airflow_delayjobs.timetables.holiday import HolidayTimetable
 from airflow_delayjobs.timetables.holidays import Holidays
 
@@ -64,7 +64,7 @@ class Catalog:
     file: Path = field(default_factory=dag_file)
     language: str = "en"
     channels: Mapping[str, Channel] = field(default_factory=dict)
-    templates: Templates = field(default_factory=lambda: Templates({}, {}))
+    templates: NoticeTemplates = field(default_factory=lambda: NoticeTemplates({}, {}))
     calendars: Mapping[str, Holidays] = field(default_factory=dict)
     _timetables: dict[Timing, HolidayTimetable] = field(default_factory=dict)
     _schedules: dict[Timing, str] = field(default_factory=dict)
@@ -82,7 +82,7 @@ class Catalog:
             calendars=self.calendars,
             is_whole_list=is_whole_list,
         )
-        return large_schedules.split(good), bad
+        return large_schedules.shard_rows(good), bad
 
     def has_ended(self, row: BadRow, moment: datetime) -> bool:
         """Whether a bad row is past its ``end``, so that its mistakes no longer matter.
@@ -95,7 +95,7 @@ class Catalog:
             today = moment.astimezone(self.timetable(readable.timing).timezone).date()
             # A holiday may have moved its last run past its end.
             return row.end < today and not any(
-                self.dues(readable.timing, today, today + _FURTHEST_MOVE).values()
+                self.due_times(readable.timing, today, today + _FURTHEST_MOVE).values()
             )
         return row.end < moment.astimezone(HolidayTimetable(at="00:00", **self.calendar).timezone).date()
 
@@ -127,24 +127,24 @@ class Catalog:
         return [*row.people, *self.shared_readers(row.report.code)]
 
     def mail_readers(self, row: GoodRow) -> list[ToItem]:
-        return by_mail(self.readers(row))
+        return mail_entries(self.readers(row))
 
-    def setup(self, row: GoodRow) -> Setup:
+    def setup(self, row: GoodRow) -> ReportSetup:
         dag_id = self.dag_id(row.timing)
         if row.timing not in self._schedules:
             self._schedules[row.timing] = f"{dag_id}:{_digest(self.timetable(row.timing).serialize())[:6]}"
         schedule, sources, needs = self._schedules[row.timing], list(row.sources), list(row.needs)
         if row.dag_id:
-            return Setup(row.dag_id, row.task_id, schedule, sources, watched=True, needs=needs)
-        return Setup(dag_id, row.own_task_id, schedule, sources, needs=needs)
+            return ReportSetup(row.dag_id, row.task_id, schedule, sources, watched=True, needs=needs)
+        return ReportSetup(dag_id, row.own_task_id, schedule, sources, needs=needs)
 
-    def planned(self, row: GoodRow) -> Row:
+    def report_spec(self, row: GoodRow) -> ReportSpec:
         # A list that Python builds is never cut short, and its other cells may differ at each parse.
         cells: object = dict(row.report.extra) if self.listing.is_file else {}
         if texts := {name: text for name in MAIL_FIELDS if (text := getattr(row.report, name))}:
             parts = {value: sorted({one.key for one in people}) for value, people in row.parts.items()}
             cells = [cells, texts, parts]
-        return Row(
+        return ReportSpec(
             code=row.report.code,
             name=one_line(str(row.report.name or "")) or row.report.code,
             setup=self.setup(row),
@@ -157,13 +157,13 @@ class Catalog:
             cells=_digest(cells)[:8] if cells else "",
         )
 
-    def request(self, row: GoodRow, run: Run, attempt: Try) -> Request:
+    def request(self, row: GoodRow, run: Run, attempt: TaskAttempt) -> SendRequest:
         """What a row's task asks of the book."""
-        return Request(
+        return SendRequest(
             code=row.own_task_id.casefold(),
-            row=self.planned(row),
+            row=self.report_spec(row),
             run=run,
-            dues=self.dues(row.timing, run.date, run.date)[str(run.date)],
+            due_times=self.due_times(row.timing, run.date, run.date)[str(run.date)],
             sensors={source: self.sensor_id(source) for source in row.sources},
             attempt=attempt,
         )
@@ -177,7 +177,7 @@ class Catalog:
                 found.append(replace(row, sources=(), needs=()))
         return found
 
-    def dues(self, timing: Timing, first: date, last: date) -> Dues:
+    def due_times(self, timing: Timing, first: date, last: date) -> DueTimes:
         """A schedule's due times on these run dates, within the DAGs' own start and end."""
         import pendulum
         from airflow.timetables.base import TimeRestriction
@@ -188,7 +188,7 @@ class Catalog:
         start, end = self._start_and_end()
         low, high = max(filter(None, [low, start])), min(filter(None, [high - timedelta(seconds=1), end]))
         restriction = TimeRestriction(pendulum.instance(low), pendulum.instance(high), catchup=True)
-        dues: Dues = {str(day): [] for day in days[:-1]}
+        dues: DueTimes = {str(day): [] for day in days[:-1]}
         interval = None
         while info := timetable.next_dagrun_info(
             last_automated_data_interval=interval, restriction=restriction
@@ -198,20 +198,20 @@ class Catalog:
             interval = info.data_interval
         return dues
 
-    def plan(self, good: Sequence[GoodRow], bad: Sequence[BadRow], sensors: Mapping[str, Any]) -> Plan:
+    def spec(self, good: Sequence[GoodRow], bad: Sequence[BadRow], sensors: Mapping[str, Any]) -> CatalogSpec:
         """The catalog as plain data. It has no due times yet, as they would change its digest every day.
 
         :param sensors: One for each source that some row needs.
         """
-        rows = {row.own_task_id.casefold(): self.planned(row) for row in good}
+        rows = {row.own_task_id.casefold(): self.report_spec(row) for row in good}
         for row in self.readable(bad):
-            key, planned = row.own_task_id.casefold(), replace(self.planned(row), is_bad=True)
+            key, planned = row.own_task_id.casefold(), replace(self.report_spec(row), is_bad=True)
             if key in rows:
                 planned = as_duplicate(planned)
                 key = planned.setup.task_id.casefold()
             rows[key] = planned
         sources = {
-            key: SourcePlan(
+            key: SourceSpec(
                 one_line(sensor.source),
                 sensor.task_id,
                 sensor.poke_interval,
@@ -234,7 +234,7 @@ class Catalog:
         digest = _digest(
             [sorted(map(repr, rows.values())), faults, repr(checks), zone, self.after, self.summary_at]
         )
-        return Plan(
+        return CatalogSpec(
             rows=rows,
             bad=names,
             sources=sources,

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from airflow_delayjobs.catalog.preview import RowPreview
-from airflow_delayjobs.rows.reports import key_of_code
+from airflow_delayjobs.rows.reports import code_key
 
 _PHRASES = {
     "name": "is called",
@@ -21,7 +21,7 @@ _PHRASES = {
 _SAID_OF_A_NEW_ROW = ("needs", "burst", "save_to")
 
 
-def changes(old: Sequence[RowPreview], new: Sequence[RowPreview]) -> list[tuple[RowPreview, str]]:
+def diff_rows(old: Sequence[RowPreview], new: Sequence[RowPreview]) -> list[tuple[RowPreview, str]]:
     """Each row that differs, as it now is, and how. Those that are gone come last."""
     before, after = _by_code(old), _by_code(new)
     # The two files may have different names, from which a lone catalog takes its own.
@@ -46,7 +46,7 @@ def _by_code(rows: Sequence[RowPreview]) -> dict[tuple[str, int], RowPreview]:
     seen: Counter[str] = Counter()
     found = {}
     for row in rows:
-        key = key_of_code(row.code)
+        key = code_key(row.code)
         seen[key] += 1
         found[key, seen[key]] = row
     return found

@@ -15,7 +15,7 @@ from airflow.sdk import DAG, Asset, AssetAlias, AssetWatcher, BaseOperator, get_
 from airflow_delayjobs.catalog.catalog import Catalog
 from airflow_delayjobs.catalog.hooks import ReportHooks, SensorHook, add_hooks, publish_error
 from airflow_delayjobs.catalog.mail_query import being_built
-from airflow_delayjobs.catalog.tasks import BadRowsOperator, ReportOperator, StandInOperator
+from airflow_delayjobs.catalog.tasks import BadRowsOperator, ReportOperator, PlaceholderOperator
 from airflow_delayjobs.common import task_sdk
 from airflow_delayjobs.common.kept_assets import BOOKS_ALIAS
 from airflow_delayjobs.common.retries import retry_airflow_faults
@@ -53,7 +53,7 @@ _DESKS_DEFAULTS = (
 """Of ``default_args``. The rest, such as a pool, is meant for the reports."""
 
 
-class Reading(NamedTuple):
+class CatalogRows(NamedTuple):
     """A catalog's rows, once their tasks have been made."""
 
     catalog: Catalog
@@ -61,7 +61,7 @@ class Reading(NamedTuple):
     bad: list[BadRow]
 
 
-previewed: ContextVar[list[Reading] | None] = ContextVar("previewed", default=None)
+previewed: ContextVar[list[CatalogRows] | None] = ContextVar("previewed", default=None)
 """During a preview, each catalog of the DAG file adds itself to this list."""
 
 
@@ -101,7 +101,7 @@ class CatalogDags:
             dag = next((dag for dag in dags if dag.dag_id == asked.dag_id), None) or DAG(asked.dag_id)
             with dag:
                 if not dag.has_task(asked.task_id):
-                    StandInOperator(task_id=asked.task_id)
+                    PlaceholderOperator(task_id=asked.task_id)
         return dags
 
     def _build_one_report(self, dag_id: str, task_id: str) -> bool:
@@ -152,7 +152,7 @@ class CatalogDags:
             sensors[source] = self.catalog.make_sensor(source)  # It is in no DAG: only the desk asks it.
         bad = [row for row in bad if not self.catalog.has_ended(row, now())]
         if (readings := previewed.get()) is not None:
-            readings.append(Reading(self.catalog, good, bad))
+            readings.append(CatalogRows(self.catalog, good, bad))
         dags.append(self._desk(good, bad, sensors))
         problems = [row.problem for row in bad]
         if why := self.catalog.listing.unreadable:
@@ -232,7 +232,7 @@ class CatalogDags:
         from airflow_delayjobs.triggers.desk import DeskTrigger, ReadingTrigger
 
         catalog = self.catalog
-        plan = catalog.plan(good, bad, sensors)
+        plan = catalog.spec(good, bad, sensors)
         watchers = [
             AssetWatcher(f"{catalog.name}_watcher", DeskTrigger(catalog.name)),
             AssetWatcher(f"{catalog.name}_list", ReadingTrigger(catalog.name, plan.digest)),

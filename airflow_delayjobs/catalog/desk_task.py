@@ -11,23 +11,23 @@ from airflow.sdk import BaseOperator
 from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_delayjobs.catalog import listing
-from airflow_delayjobs.catalog.services import LiveServices
-from airflow_delayjobs.common.kept_assets import keep_book
+from airflow_delayjobs.catalog.services import SdkServices
+from airflow_delayjobs.common.kept_assets import pin_book
 from airflow_delayjobs.common.retries import retry_until_begun
 from airflow_delayjobs.common.run_context import RunDateInTemplates, now
 from airflow_delayjobs.desk.book import book_name
 from airflow_delayjobs.desk.desk_run import DeskRun
-from airflow_delayjobs.desk.facts import ARE_YOU_THERE
-from airflow_delayjobs.desk.live import LiveFacts, open_book
+from airflow_delayjobs.desk.facts import STALENESS_PROBE_RUN_ID
+from airflow_delayjobs.desk.live import SdkRunStates, open_book
 from airflow_delayjobs.desk.records import ChangeMark
 from airflow_delayjobs.sending.channels import Channel
-from airflow_delayjobs.sending.recipients import by_mail, connections_of
+from airflow_delayjobs.sending.recipients import mail_entries, connection_ids
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
     from airflow_delayjobs.catalog.catalog import Catalog
-    from airflow_delayjobs.desk.plan import Plan
+    from airflow_delayjobs.desk.plan import CatalogSpec
     from airflow_delayjobs.rows.timing import Timing
 
 _AHEAD_OF_REPORTS = 1_000_000_000
@@ -46,7 +46,7 @@ class DeskOperator(RunDateInTemplates, BaseOperator):
     ui_color = "#fdf0d5"
 
     def __init__(
-        self, *, catalog: Catalog, plan: Plan, schedules: Mapping[str, Timing], **kwargs: Any
+        self, *, catalog: Catalog, plan: CatalogSpec, schedules: Mapping[str, Timing], **kwargs: Any
     ) -> None:
         super().__init__(
             retries=3,  # A worker may be killed.
@@ -68,17 +68,17 @@ class DeskOperator(RunDateInTemplates, BaseOperator):
             *(one for source in catalog.sources.values() for one in source.owner),
         ]
         self.channels = [one for one in looked_up if isinstance(one, Channel)]
-        self.mail_conn_ids = connections_of(looked_up)
-        if by_mail(looked_up) or any(by_mail(row.readers) for row in plan.rows.values()):
+        self.mail_conn_ids = connection_ids(looked_up)
+        if mail_entries(looked_up) or any(mail_entries(row.readers) for row in plan.rows.values()):
             self.mail_conn_ids.insert(0, catalog.smtp_conn_id)
 
     def execute(self, context: Context) -> None:
         catalog, dag_run = self._catalog, context["dag_run"]
-        keep_book(context, book_name(catalog.name))
-        book, facts = open_book(catalog.name), LiveFacts()
-        is_triggered = dag_run.run_type != "asset_triggered" and dag_run.run_id != ARE_YOU_THERE
+        pin_book(context, book_name(catalog.name))
+        book, facts = open_book(catalog.name), SdkRunStates()
+        is_triggered = dag_run.run_type != "asset_triggered" and dag_run.run_id != STALENESS_PROBE_RUN_ID
         by_hand = is_triggered or bool(dag_run.clear_number)
-        services = LiveServices(self, catalog, self._schedules, self.channels, context)
+        services = SdkServices(self, catalog, self._schedules, self.channels, context)
         desk_run = DeskRun(book, facts, replace(facts, sees_pauses=False), services, now(), by_hand)
         desk_run.run(self._plan)
         if dag_run.run_type != "asset_triggered" or by_hand:

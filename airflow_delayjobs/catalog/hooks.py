@@ -10,16 +10,16 @@ from airflow.sdk import get_parsing_context
 from airflow.sdk.exceptions import AirflowRescheduleException, AirflowSkipException
 from airflow.sdk.log import redact
 
-from airflow_delayjobs.catalog.worker import TaskWorker
+from airflow_delayjobs.catalog.worker import SdkWorker
 from airflow_delayjobs.common import task_sdk
 from airflow_delayjobs.common.run_context import current_run, map_index, now
 from airflow_delayjobs.common.runs import AIRFLOW_RETRIES
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.desk.facts import ERROR_KEY, NOTHING_TO_SEND, SKIP_KEY, STOOD_DOWN
+from airflow_delayjobs.desk.facts import ERROR_KEY, NOTHING_TO_SEND, SKIP_KEY, SKIPPED_BY_GUARD
 from airflow_delayjobs.desk.live import open_book
-from airflow_delayjobs.desk.report_task import ReportTask, sign_in
-from airflow_delayjobs.desk.worker import is_the_desks
+from airflow_delayjobs.desk.report_task import ReportGuard, register_unexpected_run
+from airflow_delayjobs.desk.worker import is_started_by_desk
 
 if TYPE_CHECKING:
     from airflow_delayjobs.catalog.catalog import Catalog
@@ -34,9 +34,9 @@ log = logging.getLogger("airflow.task")
 
 def add_hooks(task: Any, before: Any, after: Any = None, skipped: Any = None, failed: Any = None) -> None:
     """Have ours run ahead of the task's own."""
-    task_sdk.run_first(task, "pre_execute", before)
+    task_sdk.prepend_hook(task, "pre_execute", before)
     if after:
-        task_sdk.run_first(task, "post_execute", after)
+        task_sdk.prepend_hook(task, "post_execute", after)
     if skipped:
         task.on_skipped_callback = [skipped, *(task.on_skipped_callback or ())]
     # Only on a worker. Airflow calls it in the DAG processor after a kill, and there it can write nothing.
@@ -49,10 +49,10 @@ def _enter(context: Any, book: Book) -> None:
     run, ti, dag_run = current_run(context), context["ti"], context["dag_run"]
     is_for = (dag_run.conf or {}).get(MAKE_UP_TASKS, ())
     never_cleared = ti.try_number == 1 or not dag_run.clear_number or ti.max_tries == AIRFLOW_RETRIES
-    if is_the_desks(run) and never_cleared and ti.task_id not in is_for:
+    if is_started_by_desk(run) and never_cleared and ti.task_id not in is_for:
         raise AirflowSkipException("The desk started this run for other reports.")
     try:
-        sign_in(run, bool(dag_run.clear_number), book, now())
+        register_unexpected_run(run, bool(dag_run.clear_number), book, now())
     except Exception as error:
         log.warning("Could not tell the desk of this run, and going on without: %r", error)
 
@@ -74,28 +74,28 @@ class SensorHook:
 
 
 class ReportHooks:
-    """Turns what a ``ReportTask`` decides into what Airflow understands."""
+    """Turns what a ``ReportGuard`` decides into what Airflow understands."""
 
     def __init__(self, catalog: Catalog, row: GoodRow, retries: OwnRetries) -> None:
         self._catalog = catalog
         self._row = row
         self._retries = retries
-        self._sending: ReportTask | None = None
+        self._sending: ReportGuard | None = None
 
     def __deepcopy__(self, memo: Any) -> ReportHooks:
         return self
 
     def before(self, context: Any) -> None:
         self._sending = None
-        worker = TaskWorker(self._catalog, self._row, context)
+        worker = SdkWorker(self._catalog, self._row, context)
         _enter(context, worker.book)
-        task = ReportTask(worker.request(), worker)
+        task = ReportGuard(worker.request(), worker)
         verdict = task.before()
         if verdict.action == "wait":
             log.info("Not yet. %s", verdict.why)
             raise AirflowRescheduleException(now() + verdict.pause)
         if verdict.action == "stand_down":
-            task_sdk.publish(current_run(context), context["ti"].task_id, SKIP_KEY, STOOD_DOWN)
+            task_sdk.publish(current_run(context), context["ti"].task_id, SKIP_KEY, SKIPPED_BY_GUARD)
             raise AirflowSkipException(f"This run does not send the report. {verdict.why}")
         self._sending = task
         self._retries.begin(context)

@@ -16,7 +16,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from airflow_delayjobs.common.parts import InParts
+from airflow_delayjobs.common.parts import ChunkedStore
 from airflow_delayjobs.common.stored import Record, known_arguments
 from airflow_delayjobs.common.task_sdk import Variables
 from airflow_delayjobs.common.text import one_line
@@ -194,7 +194,7 @@ def _check_once_ignored(
 
 def _load(catalog: str) -> SavedList | None:
     try:
-        stored = InParts(Variables()).get(saved_list_name(catalog))
+        stored = ChunkedStore(Variables()).get(saved_list_name(catalog))
         saved = SavedList.from_stored(stored) if stored else None
         return saved if saved and saved.rows() else None  # Unpacking fails here if it is damaged.
     except Exception as error:  # The file's own fault is the one to show.
@@ -206,7 +206,7 @@ def save(listing: Listing, catalog: str) -> None:
     """Make this reading the last good list."""
     if not listing.snapshot:
         return
-    store, key = InParts(Variables()), saved_list_name(catalog)
+    store, key = ChunkedStore(Variables()), saved_list_name(catalog)
     saved = listing.snapshot().to_stored()
     try:
         is_saved = store.get(key) == saved

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import DAG, literal
 
 from airflow_delayjobs.common.text import one_line
-from airflow_delayjobs.sending.recipients import SqlRecipients, by_mail
+from airflow_delayjobs.sending.recipients import SqlRecipients, mail_entries
 
 if TYPE_CHECKING:
     from airflow_delayjobs.catalog.catalog import Catalog
@@ -95,7 +95,7 @@ def _from_cells(catalog: Catalog, row: GoodRow, arguments: Mapping[str, Any]) ->
 
 def _burst_readers(catalog: Catalog, row: GoodRow) -> list[Any]:
     """Of the catalog's shared readers, only a lookup can say whose rows are whose. The rest get none."""
-    parts = {value: by_mail(people) for value, people in row.parts.items()}
+    parts = {value: mail_entries(people) for value, people in row.parts.items()}
     lookups = [one for one in catalog.shared_readers(row.report.code) if isinstance(one, SqlRecipients)]
     return [{value: people for value, people in parts.items() if people}, *lookups]
 

@@ -15,12 +15,12 @@ from typing import Any
 from airflow.sdk.configuration import conf
 
 from airflow_delayjobs.catalog.catalog import Catalog
-from airflow_delayjobs.catalog.dags import Reading, previewed
-from airflow_delayjobs.common.refusal import RefusedError
+from airflow_delayjobs.catalog.dags import CatalogRows, previewed
+from airflow_delayjobs.common.refusal import RequestError
 from airflow_delayjobs.common.task_sdk import DAG_MODULE_PREFIX
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.rows.headings import FOR_OPERATORS
-from airflow_delayjobs.rows.needs import codes_in
+from airflow_delayjobs.rows.needs import parse_needs
 from airflow_delayjobs.rows.reports import BadRow, GoodRow, Report, is_active
 from airflow_delayjobs.rows.timing import Timing
 from airflow_delayjobs.sending.people import Person, is_mail
@@ -49,21 +49,21 @@ class RowPreview:
     details: dict[str, str] = field(default_factory=dict)
 
 
-def read_catalogs(path: Path) -> list[Reading]:
+def read_catalogs(path: Path) -> list[CatalogRows]:
     """Run a DAG file, as Airflow's parser would."""
     if not path.is_file():
-        raise RefusedError(f"There is no file {path}.")
-    readings: list[Reading] = []
+        raise RequestError(f"There is no file {path}.")
+    readings: list[CatalogRows] = []
     token = previewed.set(readings)
     try:
         with _importing_from(path.absolute().parent), redirect_stdout(sys.stderr):
             runpy.run_path(str(path.absolute()), run_name=f"{DAG_MODULE_PREFIX}preview")
     except Exception as error:
-        raise RefusedError(f"{path} cannot be loaded. {type(error).__name__}: {error}") from None
+        raise RequestError(f"{path} cannot be loaded. {type(error).__name__}: {error}") from None
     finally:
         previewed.reset(token)
     if not readings:
-        raise RefusedError(f"{path} does not call report_dags, so it has no list to show.")
+        raise RequestError(f"{path} does not call report_dags, so it has no list to show.")
     return readings
 
 
@@ -83,7 +83,7 @@ def _importing_from(folder: Path) -> Iterator[None]:
         sys.path[:], sys.dont_write_bytecode = path, writes_nothing
 
 
-def preview_rows(reading: Reading, moment: datetime, days: int) -> list[RowPreview]:
+def preview_rows(reading: CatalogRows, moment: datetime, days: int) -> list[RowPreview]:
     """In the order of the list, with the due times of the ``days`` after ``moment``."""
     catalog = reading.catalog
     good = {row.place: row for row in reading.good}
@@ -114,7 +114,7 @@ def _coming(catalog: Catalog, timing: Timing, moment: datetime, days: int) -> li
     zone = catalog.timetable(timing).timezone
     first = moment.astimezone(zone)
     last = first + timedelta(days=days)
-    dues = catalog.dues(timing, first.date(), last.date())
+    dues = catalog.due_times(timing, first.date(), last.date())
     return [due.astimezone(zone) for day in dues.values() for due in day if first < due <= last]
 
 
@@ -129,7 +129,7 @@ def _of_good_row(catalog: Catalog, row: GoodRow) -> RowPreview:
         },
         "name": one_line(report.name),
         "source": ", ".join(row.sources),
-        "needs": ", ".join(sorted(codes_in(report.needs), key=str.casefold)),
+        "needs": ", ".join(sorted(parse_needs(report.needs), key=str.casefold)),
         "by": ", ".join(map(str, row.promised)),
         "delivery": "email" if row.arrives_by_mail else report.delivery or "",
         **{column: str(value) for column, value in row.values.items()},

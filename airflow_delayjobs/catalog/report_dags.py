@@ -21,7 +21,7 @@ from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.common.walltime import DayClock
 from airflow_delayjobs.notices.language import parse_language
 from airflow_delayjobs.notices.lateness import parse_after
-from airflow_delayjobs.notices.letters import Templates, check_template
+from airflow_delayjobs.notices.letters import NoticeTemplates, check_template
 from airflow_delayjobs.notices.news import KINDS
 from airflow_delayjobs.rows.dates import DATE_COLUMNS, date_order, settle_dates
 from airflow_delayjobs.rows.reports import Report, Rows, check_size
@@ -168,7 +168,7 @@ def report_dags(
         from_email=from_email,
         contact=one_line(contact or ""),
         language=parse_language(language),
-        templates=Templates(_templates(subject, "subject"), _templates(body, "body")),
+        templates=NoticeTemplates(_templates(subject, "subject"), _templates(body, "body")),
     )
     return CatalogDags(catalog).build()
 

@@ -11,35 +11,35 @@ from airflow.sdk.configuration import conf
 
 from airflow_delayjobs.catalog import asking
 from airflow_delayjobs.catalog.hooks import MAKE_UP_TASKS
-from airflow_delayjobs.common.parts import InParts
+from airflow_delayjobs.common.parts import ChunkedStore
 from airflow_delayjobs.common.reissue_runs import NOTE_KEY
 from airflow_delayjobs.common.run_context import now
 from airflow_delayjobs.common.task_sdk import Variables, asset_store
 from airflow_delayjobs.desk import live
 from airflow_delayjobs.desk.book import book_name, desk_id, saved_list_name
-from airflow_delayjobs.desk.facts import ARE_YOU_THERE, RunId
-from airflow_delayjobs.notices.letters import Templates, Wording
-from airflow_delayjobs.notices.wording import Notice
-from airflow_delayjobs.sending.loop import Round, send_each
-from airflow_delayjobs.sending.recipients import Directory, ToItem
-from airflow_delayjobs.sending.smtp import deployment
+from airflow_delayjobs.desk.facts import STALENESS_PROBE_RUN_ID, RunId
+from airflow_delayjobs.notices.letters import NoticeTemplates, Notice
+from airflow_delayjobs.notices.wording import ReaderNotice
+from airflow_delayjobs.sending.loop import SendResult, send_messages
+from airflow_delayjobs.sending.recipients import RecipientResolver, ToItem
+from airflow_delayjobs.sending.smtp import deployment_id
 
 if TYPE_CHECKING:
     from airflow.sdk import BaseOperator
 
     from airflow_delayjobs.catalog.catalog import Catalog
     from airflow_delayjobs.desk.book import Book
-    from airflow_delayjobs.desk.day_records import MakeUp
-    from airflow_delayjobs.desk.plan import Dues, Row
-    from airflow_delayjobs.desk.services import DatedRun, Lookup
+    from airflow_delayjobs.desk.day_records import PlannedRun
+    from airflow_delayjobs.desk.plan import DueTimes, ReportSpec
+    from airflow_delayjobs.desk.services import DatedRun, RecipientLookup
     from airflow_delayjobs.rows.timing import Timing
     from airflow_delayjobs.sending.channels import Channel
-    from airflow_delayjobs.sending.message import Letter
+    from airflow_delayjobs.sending.message import Message
     from airflow_delayjobs.sending.people import Person
-    from airflow_delayjobs.waiting.answers import Answer
+    from airflow_delayjobs.waiting.answers import CheckResult
 
 
-class LiveServices:
+class SdkServices:
     """A ``desk.services.Services``, through the Task SDK."""
 
     def __init__(
@@ -54,19 +54,19 @@ class LiveServices:
         self._catalog = catalog
         self._schedules = schedules
         self._context = context
-        self._directories: dict[datetime, Directory] = {}
+        self._directories: dict[datetime, RecipientResolver] = {}
         self._others: Mapping[str, Book] | None = None
         self._gone: dict[str, bool] = {}
         self._base_url = (conf.get("api", "base_url", fallback=None) or "http://localhost:8080").rstrip("/")
-        self.deployment = deployment()
+        self.deployment = deployment_id()
         self.catalog = catalog.name
         self.contact = catalog.contact
         self.language = catalog.language
         self.channels = channels
         self.link = f"{self._base_url}/plugin/delays"
 
-    def dues(self, first: date, last: date) -> dict[str, Dues]:
-        return {key: self._catalog.dues(timing, first, last) for key, timing in self._schedules.items()}
+    def due_times(self, first: date, last: date) -> dict[str, DueTimes]:
+        return {key: self._catalog.due_times(timing, first, last) for key, timing in self._schedules.items()}
 
     def other_books(self) -> Mapping[str, Book]:
         if self._others is None:
@@ -75,15 +75,15 @@ class LiveServices:
 
     def is_gone(self, catalog: str) -> bool:
         if catalog not in self._gone:
-            self._gone[catalog] = live.is_stale(RunId(desk_id(catalog), ARE_YOU_THERE))
+            self._gone[catalog] = live.is_stale(RunId(desk_id(catalog), STALENESS_PROBE_RUN_ID))
         return self._gone[catalog]
 
     def is_paused(self, catalog: str) -> bool:
-        return live.LiveFacts().paused(desk_id(catalog))
+        return live.SdkRunStates().is_paused(desk_id(catalog))
 
     def erase_catalog(self, catalog: str) -> None:
         self._task.log.info("Erasing what is left of the catalog %s, whose last day has expired.", catalog)
-        InParts(Variables()).delete(saved_list_name(catalog))
+        ChunkedStore(Variables()).delete(saved_list_name(catalog))
         asset_store(book_name(catalog)).clear()
 
     def run_before(self, dag_id: str, moment: datetime) -> DatedRun | None:
@@ -92,23 +92,23 @@ class LiveServices:
     def run_ids(self, dag_id: str, task_ids: Collection[str]) -> Collection[str]:
         return live.run_ids(dag_id, task_ids)
 
-    def times_of(self, run: RunId, task_id: str) -> tuple[datetime, datetime | None] | None:
-        return live.times_of(run, task_id)
+    def run_times(self, run: RunId, task_id: str) -> tuple[datetime, datetime | None] | None:
+        return live.read_run_times(run, task_id)
 
-    def error_of(self, run: RunId, task_id: str) -> str:
-        return live.error_of(run, task_id) if task_id else ""
+    def task_error(self, run: RunId, task_id: str) -> str:
+        return live.read_task_error(run, task_id) if task_id else ""
 
     def link_to_log(self, run: RunId, task_id: str) -> str:
         link = f"{self._base_url}/dags/{quote(run.dag_id)}/runs/{quote(run.run_id, safe='')}"
         return f"{link}/tasks/{quote(task_id)}" if task_id else link
 
-    def admins(self) -> Lookup:
+    def admins(self) -> RecipientLookup:
         return self._look_up(self._catalog.admin, now())
 
-    def summary_readers(self) -> Lookup:
+    def summary_readers(self) -> RecipientLookup:
         return self._look_up(self._catalog.summary_to, now())
 
-    def start(self, make_up: MakeUp, logical_date: datetime, rows: list[Row]) -> bool:
+    def start_run(self, make_up: PlannedRun, logical_date: datetime, rows: list[ReportSpec]) -> bool:
         sensors = {self._catalog.sensor_id(source) for row in rows for source in row.setup.sources}
         run_conf: dict[str, Any] = {MAKE_UP_TASKS: [*sorted(sensors), *(row.setup.task_id for row in rows)]}
         if make_up.note:
@@ -118,12 +118,12 @@ class LiveServices:
         self._task.log.info("Starting %s of %s for %s: %s", make_up.run_id, make_up.dag_id, codes, outcome)
         return problem is None
 
-    def ask(self, source: str, due: datetime) -> Answer:
-        return asking.ask(self._catalog, source, self._at(due))
+    def check_source(self, source: str, due: datetime) -> CheckResult:
+        return asking.check_source(self._catalog, source, self._at(due))
 
-    def question(self, source: str, due: datetime) -> str:
+    def describe_check(self, source: str, due: datetime) -> str:
         try:
-            return asking.rendered_sensor(self._catalog, source, self._at(due)).question()
+            return asking.rendered_sensor(self._catalog, source, self._at(due)).describe_check()
         except Exception as error:  # The owner's notice must go all the same.
             return f"It cannot be shown: {error}"
 
@@ -131,28 +131,28 @@ class LiveServices:
         known = self._catalog.sources.get(source)
         return known.data_date(day, self._catalog.calendar) if known else day
 
-    def readers(self, row: Row, due: datetime) -> Lookup:
+    def readers(self, row: ReportSpec, due: datetime) -> RecipientLookup:
         return self._look_up([*row.readers, *self._catalog.shared_readers(row.code)], due)
 
-    def owners(self, source: str, due: datetime) -> Lookup:
+    def owners(self, source: str, due: datetime) -> RecipientLookup:
         known = self._catalog.sources.get(source)
         return self._look_up(known.owner if known else [], due)
 
-    def letter(self, to: Person, notice: Wording, id: str, thread: str | None) -> Letter:
-        templates = self._catalog.templates if isinstance(notice, Notice) else Templates({}, {})
-        return templates.letter(self._context, to, notice, id, thread)
+    def build_message(self, to: Person, notice: Notice, id: str, thread: str | None) -> Message:
+        templates = self._catalog.templates if isinstance(notice, ReaderNotice) else NoticeTemplates({}, {})
+        return templates.build_message(self._context, to, notice, id, thread)
 
-    def send(self, letters: Iterable[Letter], record: Callable[[Letter], None]) -> Round:
+    def send(self, letters: Iterable[Message], record: Callable[[Message], None]) -> SendResult:
         server = self._task.render_template(self._catalog.smtp_conn_id, self._context)
-        return send_each(letters, record, server, self._catalog.from_email)
+        return send_messages(letters, record, server, self._catalog.from_email)
 
     def _at(self, due: datetime) -> Any:
         return asking.context_at(self._catalog, self._context, due)
 
-    def _look_up(self, entries: Sequence[ToItem], due: datetime) -> Lookup:
+    def _look_up(self, entries: Sequence[ToItem], due: datetime) -> RecipientLookup:
         if due not in self._directories:
             context, environment = self._at(due), self._task.get_template_env()
-            self._directories[due] = Directory(
+            self._directories[due] = RecipientResolver(
                 lambda one: self._task.render_template(one, context, environment)
             )
         directory = self._directories[due]

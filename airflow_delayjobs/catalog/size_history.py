@@ -7,9 +7,9 @@ from datetime import date, timedelta
 from typing import TYPE_CHECKING
 
 from airflow_delayjobs.common import task_sdk
-from airflow_delayjobs.desk.book import UnreachableError
-from airflow_delayjobs.desk.known_sizes import known_sizes
-from airflow_delayjobs.desk.limits import KEPT
+from airflow_delayjobs.desk.book import BookUnreachableError
+from airflow_delayjobs.desk.known_sizes import read_known_sizes
+from airflow_delayjobs.desk.limits import BOOK_RETENTION
 from airflow_delayjobs.desk.live import open_book
 from airflow_delayjobs.waiting.sizes import KnownSizes
 
@@ -26,13 +26,13 @@ class SizesInBook:
     def __call__(self, run_date: date, data_date: date) -> KnownSizes:
         """Where the book gives no answer this raises, since any load might otherwise pass."""
         first, last = (
-            data_date - KEPT,
+            data_date - BOOK_RETENTION,
             data_date + timedelta(days=31),
         )  # Business days count from a month's end.
         holidays = set(self.holidays.days.between(first, last)) if self.holidays else set()
         try:
-            return known_sizes(open_book(self.catalog), self.source, run_date, data_date, holidays)
-        except UnreachableError:
+            return read_known_sizes(open_book(self.catalog), self.source, run_date, data_date, holidays)
+        except BookUnreachableError:
             if task_sdk.under_dag_test():  # A test run may have no book at all.
                 return KnownSizes()
             raise

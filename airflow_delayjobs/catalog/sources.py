@@ -12,7 +12,7 @@ from airflow.sdk import DAG
 
 from airflow_delayjobs.common.business_days import BusinessDays
 from airflow_delayjobs.common.durations import parse_seconds
-from airflow_delayjobs.desk.limits import DEFAULT_RECHECK, LONGEST_RECHECK
+from airflow_delayjobs.desk.limits import DEFAULT_RECHECK, MAX_RECHECK_WINDOW
 from airflow_delayjobs.notices.lateness import parse_after
 from airflow_delayjobs.schedules.load_days import LoadTime
 from airflow_delayjobs.sending.recipients import To, parse_to
@@ -148,8 +148,8 @@ def _parse_recheck(value: str | float | timedelta | None, has_minimum: bool) -> 
     if value is None:  # A load that pauses above its minimum passes for complete, and may then grow.
         return DEFAULT_RECHECK.total_seconds() if has_minimum else 0
     seconds = 0 if value is False else parse_seconds(value, "recheck", zero=True)
-    if seconds > LONGEST_RECHECK.total_seconds():
-        raise ValueError(f"recheck={value!r} may be at most {LONGEST_RECHECK.days} days.")
+    if seconds > MAX_RECHECK_WINDOW.total_seconds():
+        raise ValueError(f"recheck={value!r} may be at most {MAX_RECHECK_WINDOW.days} days.")
     return seconds
 
 

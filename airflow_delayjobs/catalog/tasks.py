@@ -10,7 +10,7 @@ from airflow.sdk import BaseOperator
 from airflow.sdk.exceptions import AirflowFailException, AirflowRescheduleException
 
 from airflow_delayjobs.common.run_context import now, run_date
-from airflow_delayjobs.desk.limits import LOOK_AGAIN
+from airflow_delayjobs.desk.limits import GUARD_RETRY_DELAY
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -32,7 +32,7 @@ class ReportOperator(BaseOperator):
         return self.deliver(self.report, run_date(context))
 
 
-class StandInOperator(BaseOperator):
+class PlaceholderOperator(BaseOperator):
     """For a task that the parser's reading of the list has, and this worker's lacks.
 
     It waits until the parser removes the task or the row is back. Airflow would fail it after three minutes.
@@ -40,7 +40,7 @@ class StandInOperator(BaseOperator):
 
     def execute(self, context: Context) -> None:
         self.log.info("The catalog no longer has this task here. Waiting for Airflow to read it too.")
-        raise AirflowRescheduleException(now() + LOOK_AGAIN)
+        raise AirflowRescheduleException(now() + GUARD_RETRY_DELAY)
 
     def resume_execution(self, next_method: str, next_kwargs: Any, context: Context) -> None:
         self.execute(context)

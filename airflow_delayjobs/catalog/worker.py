@@ -13,27 +13,27 @@ from airflow_delayjobs.catalog import asking
 from airflow_delayjobs.common import task_sdk
 from airflow_delayjobs.common.run_context import current_run, map_index, now
 from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.desk.facts import Facts
+from airflow_delayjobs.desk.facts import RunStates
 from airflow_delayjobs.desk.live import (
-    LiveFacts,
+    SdkRunStates,
     count_sending,
     open_book,
     other_books,
 )
 from airflow_delayjobs.desk.revisions import Claim, Receipt
-from airflow_delayjobs.desk.worker import Request, Try
+from airflow_delayjobs.desk.worker import SendRequest, TaskAttempt
 from airflow_delayjobs.sending import redirect
 from airflow_delayjobs.sending.people import Person
-from airflow_delayjobs.sending.recipients import Directory
+from airflow_delayjobs.sending.recipients import RecipientResolver
 from airflow_delayjobs.sending.sent import SentLog
 
 if TYPE_CHECKING:
     from airflow_delayjobs.catalog.catalog import Catalog
     from airflow_delayjobs.rows.reports import GoodRow
-    from airflow_delayjobs.waiting.answers import Answer
+    from airflow_delayjobs.waiting.answers import CheckResult
 
 
-class TaskWorker:
+class SdkWorker:
     """A ``desk.worker.Worker``, through the Task SDK."""
 
     def __init__(self, catalog: Catalog, row: GoodRow, context: Any) -> None:
@@ -42,24 +42,24 @@ class TaskWorker:
         self._context = context
         self._ti = context["ti"]
         self.book = open_book(catalog.name)
-        self.facts: Facts = LiveFacts()
+        self.run_states: RunStates = SdkRunStates()
 
-    def request(self) -> Request:
+    def request(self) -> SendRequest:
         context, ti = self._context, self._ti
         run, index = current_run(context), map_index(context)
-        attempt = Try(
+        attempt = TaskAttempt(
             number=ti.try_number,
             max_tries=ti.max_tries,
             run_clears=context["dag_run"].clear_number or 0,
-            copy=None if index < 0 else index,
-            copies=0 if index < 0 else context.get("expanded_ti_count") or index + 1,
+            map_index=None if index < 0 else index,
+            map_count=0 if index < 0 else context.get("expanded_ti_count") or index + 1,
         )
         return replace(
             self._catalog.request(self._row, run, attempt),
             resumed=task_sdk.is_resuming(context),
             follows_sensors=ti.task.trigger_rule == "all_success",
             is_test=task_sdk.under_dag_test(),
-            is_rehearsal=redirect.is_rehearsal(),
+            is_dry_run=redirect.is_dry_run(),
             pinned=task_sdk.keeps_its_bundle_version(context),
         )
 
@@ -70,16 +70,16 @@ class TaskWorker:
         if not task_sdk.under_dag_test():  # A test run may have no book at all.
             time.sleep(seconds)
 
-    def recall(self, key: str) -> Any:
+    def load_state(self, key: str) -> Any:
         return self._context["task_state_store"].get(key)
 
-    def remember(self, key: str, value: Any) -> None:
+    def save_state(self, key: str, value: Any) -> None:
         self._context["task_state_store"].set(key, value)
 
     def other_books(self) -> Mapping[str, Book]:
         return other_books(self._catalog.name)
 
-    def states_of(self, claim: Claim) -> list[str | None]:
+    def claim_states(self, claim: Claim) -> list[str | None]:
         return task_sdk.task_states(claim, [claim.task_id])[claim.task_id]
 
     def is_sending_elsewhere(self, dag_id: str, task_id: str) -> bool:
@@ -90,19 +90,19 @@ class TaskWorker:
         everywhere = count_sending(dag_id, task_id)
         return everywhere > min(here, count_sending(dag_id, task_id, self._ti.run_id))
 
-    def ask(self, source: str) -> Answer | None:
-        return asking.ask(self._catalog, source, self._context) if source in self._catalog.sources else None
+    def check_source(self, source: str) -> CheckResult | None:
+        return asking.check_source(self._catalog, source, self._context) if source in self._catalog.sources else None
 
     def readers(self) -> list[Person]:
         if getattr(self._ti.task, "mails_readers", False):
             return []
-        directory = Directory(lambda value: asking.rendered(value, self._context))
+        directory = RecipientResolver(lambda value: asking.rendered(value, self._context))
         people = directory.people(self._catalog.readers(self._row))
         for entry, error in directory.failed.items():
             self._ti.task.log.warning("The book will not have the readers of %s: %s", entry, error)
         return people
 
-    def mails(self) -> list[Receipt]:
+    def sent_receipts(self) -> list[Receipt]:
         entries = SentLog(self._context["task_state_store"]).entries if self._is_our_mail else []
         return [
             Receipt(sent.to, sent.at or now(), sent.name, sent.part, file=sent.file, sha256=sent.sha256)

@@ -19,13 +19,13 @@ from airflow.utils.platform import getuser
 from airflow.utils.providers_configuration_loader import providers_configuration_loaded
 
 from airflow_delayjobs.admin import acting, forgetting
-from airflow_delayjobs.admin.act import Request
+from airflow_delayjobs.admin.act import ActionRequest
 from airflow_delayjobs.admin.problems import all_problems, book_problems
 from airflow_delayjobs.cli import waiting_rows
-from airflow_delayjobs.cli.output import remark, short_time, show
+from airflow_delayjobs.cli.output import print_note, short_time, show
 from airflow_delayjobs.common.dates import AmbiguousDateError, parse_datetime
-from airflow_delayjobs.common.durations import duration_text
-from airflow_delayjobs.common.refusal import RefusedError
+from airflow_delayjobs.common.durations import format_duration
+from airflow_delayjobs.common.refusal import RequestError
 from airflow_delayjobs.common.run_context import now
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.common.walltime import parse_zone, to_instant
@@ -33,12 +33,12 @@ from airflow_delayjobs.forecast import exports
 from airflow_delayjobs.forecast import forecast as forecasting
 from airflow_delayjobs.forecast.data_services import PREFIX, Repository, RepositoryError
 from airflow_delayjobs.forecast.jobs import DAY, MAX_DAYS, Job
-from airflow_delayjobs.metadata.catalogs import EVERYTHING, Access
+from airflow_delayjobs.metadata.catalogs import FULL_ACCESS, Access
 from airflow_delayjobs.status import reports as reporting
 from airflow_delayjobs.status import sendings
-from airflow_delayjobs.status.late_now import late_now
-from airflow_delayjobs.status.report_rows import in_zone
-from airflow_delayjobs.waiting.answers import value_text
+from airflow_delayjobs.status.late_now import build_now_view
+from airflow_delayjobs.status.report_rows import row_to_dict
+from airflow_delayjobs.waiting.answers import format_value
 from airflow_delayjobs.web import page
 
 _REPOSITORY_PATIENCE_SECONDS = 120
@@ -53,7 +53,7 @@ def _command(function: Callable[[Namespace], None]) -> Callable[[Namespace], Non
             sys.stdout.flush()
         except BrokenPipeError:  # "| head"
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        except (RefusedError, RepositoryError) as error:
+        except (RequestError, RepositoryError) as error:
             raise SystemExit(str(error)) from None
 
     return suppress_logs_and_warning(providers_configuration_loaded(run))
@@ -65,12 +65,12 @@ def forecast(args: Namespace) -> None:
     start, end = _range(args, zone, moment)
     if args.export:
         page.export_format(args.export)
-    repository = Repository.configured(args.bods_conn_id or "", args.bods_timezone, args.bods_schema)
+    repository = Repository.from_config(args.bods_conn_id or "", args.bods_timezone, args.bods_schema)
     first = min(start, moment.timestamp()) - args.past_days * DAY if args.export else start
     by_param = args.by_param or conf.get("delayjobs", "by_param", fallback="") or None
     access = Access(args.dag_id)
     paused = args.include_paused or bool(args.dag_id)
-    jobs = forecasting.forecast(start, end, moment, access, paused=paused, by_param=by_param, past_from=first)
+    jobs = forecasting.build_forecast(start, end, moment, access, paused=paused, by_param=by_param, past_from=first)
     if repository:
         low = max(start, moment.timestamp())
         added = (
@@ -83,15 +83,15 @@ def forecast(args: Namespace) -> None:
             if min(unknown).startswith(PREFIX)
             else "See: airflow dags list"
         )
-        raise RefusedError(f"There is no active DAG {min(unknown)!r}. {hint}")
+        raise RequestError(f"There is no active DAG {min(unknown)!r}. {hint}")
     if args.export:
         try:
             page.export(Path(args.export), jobs, (first, end), zone, moment, opens_at=start)
         except OSError as error:
-            raise RefusedError(f"Cannot write {args.export}: {error.strerror}.") from None
-        remark(f"Wrote {sum(len(job.past) + len(job.starts) for job in jobs):,} runs to {args.export}.")
+            raise RequestError(f"Cannot write {args.export}: {error.strerror}.") from None
+        print_note(f"Wrote {sum(len(job.past) + len(job.starts) for job in jobs):,} runs to {args.export}.")
     else:
-        rows = [row._asdict() for row in exports.rows(jobs, zone, start)]
+        rows = [row._asdict() for row in exports.iter_rows(jobs, zone, start)]
         if args.output in ("table", "plain"):
             rows = _without_idle_columns(rows)
         hint = "" if paused else " Paused DAGs are left out without --include-paused."
@@ -103,21 +103,21 @@ def _zone(args: Namespace) -> tzinfo:
     try:
         return parse_zone(args.timezone or settings.TIMEZONE.name, "--timezone")
     except ValueError as error:
-        raise RefusedError(str(error)) from None
+        raise RequestError(str(error)) from None
 
 
 def _range(args: Namespace, zone: tzinfo, moment: datetime) -> tuple[float, float]:
     for name, days, least in (("--days", args.days, 1), ("--past-days", args.past_days, 0)):
         if not least <= days <= MAX_DAYS:
-            raise RefusedError(f"{name} must be from {least} to {MAX_DAYS}, not {days}.")
+            raise RequestError(f"{name} must be from {least} to {MAX_DAYS}, not {days}.")
     try:
         start = parse_datetime(args.start, "--start") if args.start else moment.astimezone(zone)
         start = start if start.tzinfo else to_instant(start.date(), start.time(), zone).astimezone(zone)
         return start.timestamp(), (start + timedelta(days=args.days)).timestamp()
     except AmbiguousDateError as error:
-        raise RefusedError(str(error)) from None
+        raise RequestError(str(error)) from None
     except (OverflowError, ValueError):
-        raise RefusedError(
+        raise RequestError(
             f"--start {args.start!r} is not a date. Write it like 2027-03-01 or 2027-03-01T06:00-05:00."
         ) from None
 
@@ -134,34 +134,34 @@ def _remark_on(jobs: Sequence[Job], by_param: str | None) -> None:
         if job.note or job.paused:
             noted[job.note or "Paused, and shown as if it were not"].append(job.dag_id)
         if job.problem:
-            remark(f"{job.dag_id}: {job.problem}")
+            print_note(f"{job.dag_id}: {job.problem}")
         if by_param and set(job.estimates) - {None}:
             for value, usual in sorted(job.estimates.items(), key=str):
-                remark(
-                    f"{job.dag_id} with {by_param}={value}: median {duration_text(usual.median)}, "
-                    f"90th percentile {duration_text(usual.p90)}, sample of {usual.samples}."
+                print_note(
+                    f"{job.dag_id} with {by_param}={value}: median {format_duration(usual.median)}, "
+                    f"90th percentile {format_duration(usual.p90)}, sample of {usual.samples}."
                 )
     if by_param and not any(set(job.estimates) - {None} for job in jobs):
-        remark(f"No successful run has a parameter {by_param!r}, so nothing is kept apart.")
+        print_note(f"No successful run has a parameter {by_param!r}, so nothing is kept apart.")
     for note, dag_ids in sorted(noted.items()):
-        remark(f"{note}: {', '.join(dag_ids)}")
+        print_note(f"{note}: {', '.join(dag_ids)}")
 
 
 @_command
 def waiting(args: Namespace) -> None:
     zone, moment = _zone(args), now()
-    rows = waiting_rows.rows(late_now(EVERYTHING, moment), zone)
+    rows = waiting_rows.rows(build_now_view(FULL_ACCESS, moment), zone)
     if args.output == "table":  # It has to fit a terminal.
         rows = [waiting_rows.brief(row, moment.astimezone(zone).date()) for row in rows]
     elif args.output == "plain":
-        rows = [row | {"value": row["source"] and value_text(row["value"])} for row in rows]
+        rows = [row | {"value": row["source"] and format_value(row["value"])} for row in rows]
     show(rows, args.output, "No source is late.")
     for problem in book_problems():
-        remark(problem)
+        print_note(problem)
 
 
 def _act(verb: str, args: Namespace) -> None:
-    request = Request(
+    request = ActionRequest(
         verb,
         args.source,
         args.catalog,
@@ -170,12 +170,12 @@ def _act(verb: str, args: Namespace) -> None:
         note=getattr(args, "note", None) or "",
         report=getattr(args, "report", None) or "",
     )
-    preview = acting.act(request, now())
+    preview = acting.run_action(request, now())
     details = [f"  {one_line(line)}" for line in (*preview["reports"], *preview["runs"])]
     print(*[one_line(preview["summary"]), *details, *preview["remarks"]], sep="\n")
     if not (args.yes or _agrees()):
-        raise RefusedError("Nothing was done. --yes skips the question.")
-    acting.act(request, now(), agreed=preview["digest"], user=getuser())
+        raise RequestError("Nothing was done. --yes skips the question.")
+    acting.run_action(request, now(), agreed=preview["digest"], user=getuser())
     print("Done.")
 
 
@@ -198,7 +198,7 @@ accept, recall, reissue = map(_act_command, ("accept", "recall", "reissue"))
 def forget(args: Namespace) -> None:
     print(forgetting.forget(args.name, now()))
     if not (args.yes or _agrees()):
-        raise RefusedError("Nothing was done. --yes skips the question.")
+        raise RequestError("Nothing was done. --yes skips the question.")
     forgetting.forget(args.name, now(), for_real=True, user=getuser())
     print("Done.")
 
@@ -206,41 +206,41 @@ def forget(args: Namespace) -> None:
 @_command
 def reports(args: Namespace) -> None:
     if args.date and args.month:
-        raise RefusedError("Give --date or --month, not both.")
+        raise RequestError("Give --date or --month, not both.")
     if args.code and not args.month:
-        raise RefusedError("--code lists one report's days in a month. Give --month too.")
+        raise RequestError("--code lists one report's days in a month. Give --month too.")
     zone, search = _zone(args), args.search or ""
     if args.code:
-        found = reporting.of_report(EVERYTHING, now(), reporting.parse_month(args.month), args.code)
+        found = reporting.rows_for_report(FULL_ACCESS, now(), reporting.parse_month(args.month), args.code)
     elif args.month:
-        found = reporting.of_month(EVERYTHING, now(), reporting.parse_month(args.month), search)
+        found = reporting.rows_for_month(FULL_ACCESS, now(), reporting.parse_month(args.month), search)
     else:
-        found = reporting.of_day(
-            EVERYTHING, now(), reporting.parse_day(args.date) if args.date else None, search
+        found = reporting.rows_for_day(
+            FULL_ACCESS, now(), reporting.parse_day(args.date) if args.date else None, search
         )
-    rows = [in_zone(row, zone) for row in found.rows]
+    rows = [row_to_dict(row, zone) for row in found.rows]
     if args.output == "table":
         rows = _to_fit_a_terminal(rows)
     show(rows, args.output, found.note or "No catalog has such a report for then.")
     for problem in book_problems():
-        remark(problem)
+        print_note(problem)
 
 
 @_command
 def sent(args: Namespace) -> None:
     if args.date and args.month:
-        raise RefusedError("Give --date or --month, not both.")
+        raise RequestError("Give --date or --month, not both.")
     day = reporting.parse_day(args.date) if args.date else None
     month = reporting.parse_month(args.month) if args.month else None
     rows = [
-        in_zone(row, _zone(args)) for row in sendings.sent(EVERYTHING, now(), day, month, args.search or "")
+        row_to_dict(row, _zone(args)) for row in sendings.find_sent_rows(FULL_ACCESS, now(), day, month, args.search or "")
     ]
     if args.output == "table":
         has_parts = any(row["part"] for row in rows)
         rows = [_brief_sending(row) | ({"part": row["part"]} if has_parts else {}) for row in rows]
     show(rows, args.output, "The books have no such sending for then.")
     for problem in book_problems():
-        remark(problem)
+        print_note(problem)
 
 
 def _brief_sending(row: dict[str, Any]) -> dict[str, Any]:
@@ -271,7 +271,7 @@ def holidays(args: Namespace) -> None:
             Path(args.file), args.encoding, args.date_order, args.date_column, args.end_column
         )
     except (OSError, ValueError) as error:
-        raise RefusedError(str(error)) from None
+        raise RequestError(str(error)) from None
     rows = [{"date": f"{day}", "weekday": f"{day:%A}", "name": name} for day, name in sorted(days.items())]
     show(rows, args.output, "The file has no dates.")
 

@@ -33,7 +33,7 @@ def show(rows: Sequence[Mapping[str, Any]], output: str, empty: str) -> None:
         print(tabulate(cells, list(rows[0]), style, disable_numparse=True))
 
 
-def remark(text: str) -> None:
+def print_note(text: str) -> None:
     """Say something beside the rows, where it does not spoil JSON."""
     print(_cell(text), file=sys.stderr)
 

@@ -6,11 +6,11 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from airflow_delayjobs.catalog.changes import changes
+from airflow_delayjobs.catalog.changes import diff_rows
 from airflow_delayjobs.catalog.preview import RowPreview, preview_rows, read_catalogs
 from airflow_delayjobs.cli.commands import _command
-from airflow_delayjobs.cli.output import remark, show
-from airflow_delayjobs.common.refusal import RefusedError
+from airflow_delayjobs.cli.output import print_note, show
+from airflow_delayjobs.common.refusal import RequestError
 from airflow_delayjobs.common.run_context import now
 from airflow_delayjobs.forecast.jobs import MAX_DAYS
 
@@ -21,7 +21,7 @@ _NOT_BESIDE_A_CHANGE = ("schedule", "next", "readers", "problem")
 @_command
 def preview(args: Namespace) -> None:
     if not 1 <= args.days <= MAX_DAYS:
-        raise RefusedError(f"--days must be from 1 to {MAX_DAYS}, not {args.days}.")
+        raise RequestError(f"--days must be from 1 to {MAX_DAYS}, not {args.days}.")
     moment = now()
     readings = read_catalogs(Path(args.dag_file))
     rows = [row for reading in readings for row in preview_rows(reading, moment, args.days)]
@@ -34,7 +34,7 @@ def preview(args: Namespace) -> None:
         old = [
             row for reading in read_catalogs(Path(args.against)) for row in preview_rows(reading, moment, 0)
         ]
-        shown = [fields(row) | {"change": change} for row, change in changes(old, rows)]
+        shown = [fields(row) | {"change": change} for row, change in diff_rows(old, rows)]
         if args.output == "table":  # The change says the rest.
             shown = [{name: row[name] for name in row if name not in _NOT_BESIDE_A_CHANGE} for row in shown]
         show(shown, args.output, "No report differs.")
@@ -42,11 +42,11 @@ def preview(args: Namespace) -> None:
         show([fields(row) for row in rows], args.output, "The list has no reports.")
     for reading in readings:
         if headings := reading.catalog.listing.passed_over:
-            remark(f"Columns of {reading.catalog.name} that were passed over: {', '.join(headings)}.")
+            print_note(f"Columns of {reading.catalog.name} that were passed over: {', '.join(headings)}.")
     if problems := [row.problem for row in rows if row.problem]:
         # With --against, a row that was bad before is not among those shown.
         for problem in problems if args.against else ():
-            remark(problem)
+            print_note(problem)
         raise SystemExit(1)
 
 

@@ -6,12 +6,12 @@ from datetime import date, datetime, tzinfo
 from typing import Any
 
 from airflow_delayjobs.cli.output import short_time
-from airflow_delayjobs.desk.states import Effect
-from airflow_delayjobs.status.late_now import Now
+from airflow_delayjobs.desk.states import SourceEffect
+from airflow_delayjobs.status.late_now import NowView
 from airflow_delayjobs.status.late_reports import LateReport
 from airflow_delayjobs.status.late_source import LateSource
 from airflow_delayjobs.status.wrong_data import WrongData
-from airflow_delayjobs.waiting.answers import value_text
+from airflow_delayjobs.waiting.answers import format_value
 
 Row = dict[str, Any]
 _LISTS = ("dag_ids", "reports", "at_risk", "went_without", "waits_for_other", "called_off", "paused")
@@ -21,7 +21,7 @@ _COLUMNS = (
 )
 
 
-def rows(now: Now, zone: tzinfo) -> list[Row]:
+def rows(now: NowView, zone: tzinfo) -> list[Row]:
     found = [*map(_of_wrong_data, now.wrong), *map(_of_source, now.sources), *map(_of_report, now.reports)]
     return [{name: _cell(name, row.get(name), zone) for name in _COLUMNS} for row in found]
 
@@ -64,11 +64,11 @@ def _of_source(late: LateSource) -> Row:
         "eta": announcement and announcement.eta,
         "note": announcement and announcement.note,
         "dag_ids": late.dag_ids,
-        "reports": late.names(Effect.HELD, Effect.LOST),
-        "at_risk": late.names(Effect.AT_RISK),
-        "went_without": late.names(Effect.WENT_WITHOUT),
-        "waits_for_other": late.names(Effect.WAITS_FOR_OTHER),
-        "called_off": late.names(Effect.CALLED_OFF),
+        "reports": late.names(SourceEffect.HELD, SourceEffect.LOST),
+        "at_risk": late.names(SourceEffect.AT_RISK),
+        "went_without": late.names(SourceEffect.SENT_WITHOUT),
+        "waits_for_other": late.names(SourceEffect.WAITS_FOR_OTHER),
+        "called_off": late.names(SourceEffect.CALLED_OFF),
         "paused": late.paused,
         "told": late.readers.told,
         "untold": late.readers.untold,
@@ -92,7 +92,7 @@ def _of_report(report: LateReport) -> Row:
 def brief(row: Row, today: date) -> Row:
     """A row that fits a terminal."""
     is_report = row["source"] is None
-    answer = "no answer" if row["problem"] else value_text(row["value"])
+    answer = "no answer" if row["problem"] else format_value(row["value"])
     if row["run_date"]:  # Its data is wrong, and not late.
         answer = f"for {row['run_date']}: {row['note']}"
     elif is_report:

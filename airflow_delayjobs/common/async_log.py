@@ -9,7 +9,7 @@ from typing import Any
 _SECONDS = 1
 
 
-async def logged(line: Coroutine[Any, Any, None]) -> None:
+async def log_async(line: Coroutine[Any, Any, None]) -> None:
     """A plain log call writes to a blocking socket, and so would pause every trigger.
 
     An asynchronous one waits for the loop's few threads, which other providers' hung calls may all hold.

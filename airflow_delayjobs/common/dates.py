@@ -8,7 +8,7 @@ from datetime import date, datetime, time
 from typing import NamedTuple
 
 from airflow_delayjobs.common.date_words import is_weekday, month_number, weekday_numbers
-from airflow_delayjobs.common.walltime import day_of, parse_clock
+from airflow_delayjobs.common.walltime import to_date, parse_clock
 
 FIRST_YEAR, LAST_YEAR = 1900, 2199
 """The years that a holiday file may hold."""
@@ -104,8 +104,8 @@ def parse_date(value: object, argument: str, order: str = "") -> date:
     """Parse a whole day. A database may add the time at which that day begins or ends."""
     moment = parse_moment(value, argument, order)
     if isinstance(moment, datetime) and (moment.tzinfo or time.min < moment.time() < time(23, 59, 59)):
-        raise ValueError(f"{argument}={value!r} is not a date alone. Write '{day_of(moment)}'.")
-    return day_of(moment)
+        raise ValueError(f"{argument}={value!r} is not a date alone. Write '{to_date(moment)}'.")
+    return to_date(moment)
 
 
 def parse_datetime(value: object, argument: str) -> datetime:
@@ -120,7 +120,7 @@ def parse_moment(value: object, argument: str, order: str = "") -> date:
     :param order: "dmy" or "mdy", to decide a date such as 01/02/2027, which is otherwise refused.
     """
     if isinstance(value, date):
-        return value if isinstance(value, datetime) else day_of(value)
+        return value if isinstance(value, datetime) else to_date(value)
     text = re.sub(r"(?<=\d)[Tt](?=\d)", " ", normalize(value))
     text = re.sub(r"^(\d+),? (\d\d?),? (\d+)\b", r"\1-\2-\3", text)
     parts = leading_date(text)

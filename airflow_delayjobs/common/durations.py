@@ -99,6 +99,6 @@ def duration_parts(seconds: float) -> list[tuple[int, str]]:
     return [(count, unit) for count, unit in parts if count]
 
 
-def duration_text(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     """``45 seconds``, ``5 minutes``, ``2 hours 10 minutes``."""
     return " ".join(f"{count} {unit}{'' if count == 1 else 's'}" for count, unit in duration_parts(seconds))

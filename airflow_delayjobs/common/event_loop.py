@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from airflow_delayjobs.common.run_context import now
-from airflow_delayjobs.common.threads import in_thread
+from airflow_delayjobs.common.threads import run_in_thread
 
 T = TypeVar("T")
 
@@ -20,7 +20,7 @@ _calls = asyncio.Semaphore(4)
 async def call_airflow(function: Callable[..., T], *arguments: Any) -> T:
     """A Task SDK call. The triggerer answers one at a time, so a few threads are enough."""
     async with _calls:
-        return await asyncio.wait_for(asyncio.wrap_future(in_thread(partial(function, *arguments))), 60)
+        return await asyncio.wait_for(asyncio.wrap_future(run_in_thread(partial(function, *arguments))), 60)
 
 
 async def after_other_calls() -> None:

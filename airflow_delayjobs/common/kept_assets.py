@@ -24,18 +24,18 @@ As an outlet, it would make Airflow's graph show each desk writing every book.
 """
 
 
-def kept_books() -> list[str]:
+def list_books() -> list[str]:
     """The assets of the alias, among them each book that has had its event. Only a worker can ask."""
     return task_sdk.assets_of_alias(BOOKS_ALIAS)
 
 
-def keep_book(context: Any, name: str) -> None:
+def pin_book(context: Any, name: str) -> None:
     """Give a book its one event, if it has had none. Only its desk does this, and one run at a time."""
-    if name not in kept_books():
+    if name not in list_books():
         _add_event(context, name, AssetAlias(BOOKS_ALIAS))
 
 
-def keep_shared_asset(context: Any, name: str) -> None:
+def pin_shared_asset(context: Any, name: str) -> None:
     """Give an event to an asset that many tasks use, unless a task has given it one.
 
     Each try uses an alias of its own. So this looks at the asset's last event, and not at an alias. An event

@@ -21,7 +21,7 @@ _PART = _LARGEST // 2
 _OTHER_BANK = {"a": "b", "b": "a"}
 
 
-class Store(Protocol):
+class KeyValueStore(Protocol):
     def get(self, key: str, /) -> Any: ...
     def set(self, key: str, value: Any, /) -> None: ...
     def delete(self, key: str, /) -> None: ...
@@ -33,10 +33,10 @@ class _Index(NamedTuple):
     digest: str
 
 
-class InParts:
+class ChunkedStore:
     """A store that cuts large values up. Only one process at a time may write a large value."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: KeyValueStore) -> None:
         self._store = store
         self._indexes: dict[str, _Index | None] = {}
 
@@ -103,7 +103,7 @@ class InParts:
             self._store.delete(_part_key(key, bank, number))
 
 
-def part_keys(key: str, stored_text: str) -> list[str]:
+def chunk_keys(key: str, stored_text: str) -> list[str]:
     """Where the parts of a value are, given its JSON as the store has it. Most values have none."""
     if not stored_text.startswith('{"in_parts"'):
         return []

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-REISSUE = "reissue__"
+REISSUE_PREFIX = "reissue__"
 """How the id of such a run starts."""
 NOTE_KEY = "delayjobs_note"
 """In its conf: the admin's note."""
@@ -21,6 +21,6 @@ def correction_note(context: Context | None = None) -> str | None:
     from airflow.sdk import get_current_context
 
     dag_run = (context or get_current_context())["dag_run"]
-    if not dag_run.run_id.startswith(REISSUE):
+    if not dag_run.run_id.startswith(REISSUE_PREFIX):
         return None
     return (dag_run.conf or {}).get(NOTE_KEY)

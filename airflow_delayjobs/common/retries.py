@@ -140,5 +140,5 @@ def retry_airflow_faults(task: Any) -> OwnRetries:
 def retry_until_begun(task: Any) -> OwnRetries:
     """Do as :func:`retry_airflow_faults`, and count each try that reaches the task's own code."""
     policy = retry_airflow_faults(task)
-    task_sdk.run_first(task, "pre_execute", policy.begin)
+    task_sdk.prepend_hook(task, "pre_execute", policy.begin)
     return policy

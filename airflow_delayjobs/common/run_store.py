@@ -23,16 +23,16 @@ from typing import TYPE_CHECKING, Any, Protocol
 from airflow.sdk import Asset, get_parsing_context
 
 from airflow_delayjobs.common import task_sdk
-from airflow_delayjobs.common.kept_assets import keep_shared_asset
+from airflow_delayjobs.common.kept_assets import pin_shared_asset
 from airflow_delayjobs.common.run_context import is_rerun, now, utc
-from airflow_delayjobs.common.stored import Day, Record
+from airflow_delayjobs.common.stored import IsoDate, Record
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-ASSET = "delayjobs_late_runs"
-KEPT_FOR = timedelta(days=366)
-MOST_RUNS = 1000  # of one task; their list stays under the 64 KB that Airflow wants of a value
+BACKUP_ASSET = "delayjobs_late_runs"
+BACKUP_RETENTION = timedelta(days=366)
+MAX_RUNS = 1000  # of one task; their list stays under the 64 KB that Airflow wants of a value
 _REMOVED_AT_ONCE = 5  # a notice is waiting meanwhile
 log = logging.getLogger("airflow.task")
 
@@ -43,14 +43,14 @@ def with_store_inlet(inlets: Any) -> list[Any]:
     A worker's parse leaves it out. There it would fail the task if the asset were not active, and make
     ``context["asset_state_store"]`` ambiguous for an author who has an asset of their own.
     """
-    asset = Asset(ASSET)
+    asset = Asset(BACKUP_ASSET)
     given = inlets if isinstance(inlets, list | tuple | set) else [inlets] if inlets else []
     others = [inlet for inlet in given if inlet != asset]
     return others if get_parsing_context().task_id else [*others, asset]
 
 
-class Store(Protocol):
-    """A ``RunStore``, or a task's own state store."""
+class TaskStore(Protocol):
+    """A ``DurableTaskStore``, or a task's own state store."""
 
     def get(self, key: str) -> Any: ...
 
@@ -61,7 +61,7 @@ class Store(Protocol):
 class RunList(Record):
     """When each of a task's runs got its first copy, oldest first."""
 
-    runs: dict[str, Day] = field(default_factory=dict)
+    runs: dict[str, IsoDate] = field(default_factory=dict)
     version: int = field(default=1, kw_only=True)
 
 
@@ -81,7 +81,7 @@ class KeyList(Record):
         )
 
 
-class RunStore:
+class DurableTaskStore:
     """A task's state store, with the copies behind it. If they are out of reach, it goes on without.
 
     :param of: Another task of this run, whose copies are to be read.
@@ -94,11 +94,11 @@ class RunStore:
         index = -1 if of or ti.map_index is None else ti.map_index
         self._task = _digest(dag_run.dag_id, of or ti.task_id, index)
         self._run = _digest(dag_run.run_id, utc(dag_run.run_after).isoformat())
-        self._copies = task_sdk.asset_store(ASSET)
+        self._copies = task_sdk.asset_store(BACKUP_ASSET)
         self._out_of_reach = False
 
     @property
-    def may_have_forgotten(self) -> bool:
+    def may_have_lost_keys(self) -> bool:
         """Whether a key that was not found may have been set before a clear."""
         return self._out_of_reach and bool(self._context["dag_run"].clear_number)
 
@@ -121,11 +121,11 @@ class RunStore:
             with self._if_in_reach():
                 self._copy(key, value)
 
-    def keep(self) -> None:
+    def pin_backup(self) -> None:
         """Have the copies outlive every DAG that names their asset. It counts once this task succeeds."""
         if not self._out_of_reach:
             with self._if_in_reach():
-                keep_shared_asset(self._context, ASSET)
+                pin_shared_asset(self._context, BACKUP_ASSET)
 
     @contextlib.contextmanager
     def _if_in_reach(self) -> Iterator[None]:
@@ -133,7 +133,7 @@ class RunStore:
             yield
         except Exception as error:
             self._out_of_reach = True
-            log.warning("Going on without the state store of the asset %s: %r", ASSET, error)
+            log.warning("Going on without the state store of the asset %s: %r", BACKUP_ASSET, error)
 
     @cached_property
     def _current(self) -> KeyList:
@@ -166,11 +166,11 @@ class RunStore:
         if self._run in runs:
             return
         oldest_first = sorted(runs, key=runs.__getitem__)
-        surplus = len(runs) + 1 - MOST_RUNS
+        surplus = len(runs) + 1 - MAX_RUNS
         old = [
             run
             for place, run in enumerate(oldest_first[:_REMOVED_AT_ONCE])
-            if place < surplus or today - runs[run] > KEPT_FOR
+            if place < surplus or today - runs[run] > BACKUP_RETENTION
         ]
         kept = {run: runs[run] for run in oldest_first if run not in old}
         self._copies.set(self._task, RunList(kept | {self._run: today}).to_stored())

@@ -9,10 +9,10 @@ from typing import Annotated
 
 from pydantic import PlainSerializer, PlainValidator
 
-from airflow_delayjobs.common.stored import Moment, Record
+from airflow_delayjobs.common.stored import IsoDatetime, Record
 from airflow_delayjobs.common.walltime import parse_zone
 
-PAST_AFTER = timedelta(hours=24)
+MAX_START_DELAY = timedelta(hours=24)
 AIRFLOW_RETRIES = 1000
 """The ``retries`` that Airflow sees on our tasks, enough for a 33-hour outage. See ``common.retries``."""
 _TIMETABLED = ("scheduled", "backfill")
@@ -22,7 +22,7 @@ _DATED_ID = re.compile(
 )
 
 
-def time_in_id(run_id: str) -> datetime | None:
+def time_from_run_id(run_id: str) -> datetime | None:
     """When a run was to start, if Airflow made its id."""
     found = _DATED_ID.match(run_id)
     try:
@@ -49,8 +49,8 @@ class Run(Record):
     dag_id: str
     run_id: str
     run_type: str
-    due: Moment
-    started: Moment
+    due: IsoDatetime
+    started: IsoDatetime
     zone: Annotated[tzinfo, PlainValidator(_read_zone), PlainSerializer(_write_zone)]
     version: int = field(default=1, kw_only=True)
 
@@ -60,27 +60,27 @@ class Run(Record):
         return self.due.astimezone(self.zone).date()
 
     @property
-    def timetabled(self) -> bool:
+    def is_scheduled(self) -> bool:
         return self.run_type in _TIMETABLED
 
     @property
-    def backfill(self) -> bool:
+    def is_backfill(self) -> bool:
         return self.run_type == "backfill"
 
     @property
     def starts_in_the_past(self) -> bool:
         """Only true to its name on a first try: clearing a run moves ``started``."""
-        return self.backfill or self.started - self.due > PAST_AFTER
+        return self.is_backfill or self.started - self.due > MAX_START_DELAY
 
-    def clock_text(self, moment: datetime) -> str:
+    def format_clock(self, moment: datetime) -> str:
         """``17:00 EST``."""
-        return moment_text(moment, self.zone)
+        return format_time(moment, self.zone)
 
-    def time_text(self, moment: datetime) -> str:
-        return moment_text(moment, self.zone, self.date)
+    def format_time(self, moment: datetime) -> str:
+        return format_time(moment, self.zone, self.date)
 
 
-def moment_text(moment: datetime, zone: tzinfo, run_date: date | None = None) -> str:
+def format_time(moment: datetime, zone: tzinfo, run_date: date | None = None) -> str:
     """``17:00 EST``, with the day where that is not the run date."""
     local = moment.astimezone(zone)
     name = local.tzname() or ""

@@ -12,8 +12,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import PlainSerializer, PlainValidator, TypeAdapter
 
-Moment = Annotated[datetime, PlainValidator(datetime.fromisoformat), PlainSerializer(datetime.isoformat)]
-Day = Annotated[date, PlainSerializer(date.isoformat)]
+IsoDatetime = Annotated[datetime, PlainValidator(datetime.fromisoformat), PlainSerializer(datetime.isoformat)]
+IsoDate = Annotated[date, PlainSerializer(date.isoformat)]
 AS_TEXT = PlainSerializer(str, when_used="unless-none")
 """For a field that holds an enum: Airflow's stores take only plain values."""
 
@@ -58,7 +58,7 @@ class Record:
         raise NotImplementedError
 
 
-def renamed(fields: dict[str, Any], new_names: dict[str, str]) -> dict[str, Any]:
+def rename_fields(fields: dict[str, Any], new_names: dict[str, str]) -> dict[str, Any]:
     """For a migration: the fields with some under new names."""
     return {new_names.get(name, name): value for name, value in fields.items()}
 

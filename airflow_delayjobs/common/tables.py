@@ -31,7 +31,7 @@ _WHOLE_NUMBER = re.compile(
 Cell = str | int | float | bool | date | time | timedelta
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     line: int
     """From 1, as an editor or Excel numbers it."""
     cells: list[Cell]
@@ -52,7 +52,7 @@ class Row(NamedTuple):
         return f"sheet {self.sheet!r}, line {self.line}" if self.sheet else f"line {self.line}"
 
 
-def read_table(path: Path, encoding: str | None = None, faults: dict[int, str] | None = None) -> list[Row]:
+def read_table(path: Path, encoding: str | None = None, faults: dict[int, str] | None = None) -> list[TableRow]:
     """The rows that are not empty, of a text file or of a workbook's first visible sheet that has any.
 
     A cell that is merged over several rows is in each of them.
@@ -101,7 +101,7 @@ def text_lines(text: str, path: Path) -> list[str]:
     return lines
 
 
-def text_rows(text: str, path: Path, faults: dict[int, str] | None = None) -> list[Row]:
+def text_rows(text: str, path: Path, faults: dict[int, str] | None = None) -> list[TableRow]:
     lines = text_lines(text, path)
     if declared := lines and re.match(r'"?sep=(.)"?\W*$', lines[0], re.IGNORECASE):
         separator, lines[0] = declared[1], "\n"
@@ -120,7 +120,7 @@ def text_rows(text: str, path: Path, faults: dict[int, str] | None = None) -> li
         try:
             for cells in reader:
                 if tidy := _tidy(list(cells)):
-                    rows.append(Row(line, tidy, typed=lines[line - 1]))
+                    rows.append(TableRow(line, tidy, typed=lines[line - 1]))
                 line = first + reader.line_num
         except csv.Error as error:
             fault = f"{error}. Check the quotes on this line."
@@ -142,7 +142,7 @@ def _fit(lines: list[str], separator: str) -> tuple[int, int]:
 
 def workbook_sheets(
     content: bytes, path: Path, midnights: bool = False, merged: bool = False
-) -> Iterator[list[Row]]:
+) -> Iterator[list[TableRow]]:
     """The rows of each visible sheet that has any.
 
     :param midnights: Give a datetime, and not a date, for an XLSX cell that shows the time 00:00.
@@ -171,7 +171,7 @@ def workbook_sheets(
                     if merged:
                         _fill_down(grid, sheet.merged_cell_ranges or [])
                     tidied = enumerate(map(_tidy, grid), 1)
-                    if rows := [Row(line, cells, about.name) for line, cells in tidied if cells]:
+                    if rows := [TableRow(line, cells, about.name) for line, cells in tidied if cells]:
                         yield rows
     except (calamine.CalamineError, zipfile.BadZipFile, zlib.error, ElementTree.ParseError) as error:
         raise ValueError(f"{path} cannot be read as a workbook ({error}). Save it again as XLSX.") from None

@@ -23,7 +23,7 @@ DAG_MODULE_PREFIX = "unusual_prefix_"
 """How the name starts of the module that Airflow makes of a DAG file."""
 
 
-class RefusalError(Exception):
+class ApiError(Exception):
     """The API server, or the supervisor on its behalf, has refused a message.
 
     :param kind: The name of an ``ErrorType``.
@@ -47,15 +47,15 @@ def send(request: str, **fields: Any) -> Any:
     except AirflowRuntimeError as error:
         reply = error.error
     except ServerResponseError as error:  # dag.test() has no supervisor to wrap it.
-        raise RefusalError("API_SERVER_ERROR", error.response.status_code, error) from error
+        raise ApiError("API_SERVER_ERROR", error.response.status_code, error) from error
     if isinstance(reply, comms.ErrorResponse):
         raise _refusal(reply)
     return reply
 
 
-def _refusal(reply: Any) -> RefusalError:
+def _refusal(reply: Any) -> ApiError:
     detail = reply.detail or {}
-    return RefusalError(reply.error.name, detail.get("status_code"), detail.get("message", detail or reply))
+    return ApiError(reply.error.name, detail.get("status_code"), detail.get("message", detail or reply))
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -71,7 +71,7 @@ def is_api_outage(error: BaseException) -> bool:
     for cause in _causes(error):
         if isinstance(cause, AirflowRuntimeError):
             cause = _refusal(cause.error)
-        if isinstance(cause, RefusalError) and cause.kind == "API_SERVER_ERROR":
+        if isinstance(cause, ApiError) and cause.kind == "API_SERVER_ERROR":
             return cause.status is None or cause.status == 429 or cause.status >= 500
     return False
 
@@ -109,7 +109,7 @@ def publish(run: Run, task_id: str, key: str, value: Any, map_index: int = -1) -
     _xcoms().set(key, value, dag_id=run.dag_id, run_id=run.run_id, task_id=task_id, map_index=map_index)
 
 
-def published(run: RunName, task_id: str, key: str, map_index: int = -1) -> Any:
+def read_published(run: RunName, task_id: str, key: str, map_index: int = -1) -> Any:
     return _xcoms().get_one(
         key=key, dag_id=run.dag_id, run_id=run.run_id, task_id=task_id, map_index=map_index
     )
@@ -163,10 +163,10 @@ def last_event_is_from_a_task(asset: str) -> bool:
 
 def task_states(run: RunName, task_ids: Collection[str]) -> dict[str, list[str | None]]:
     """Each task's state: one for each copy of a mapped task, and none for a task that the run lacks."""
-    return {task_id: list(copies.values()) for task_id, copies in copy_states(run, task_ids).items()}
+    return {task_id: list(copies.values()) for task_id, copies in states_by_map_index(run, task_ids).items()}
 
 
-def copy_states(run: RunName, task_ids: Collection[str]) -> dict[str, dict[int, str | None]]:
+def states_by_map_index(run: RunName, task_ids: Collection[str]) -> dict[str, dict[int, str | None]]:
     """Each task's states by map index, which is -1 for a task that is not mapped."""
     named = list(task_ids) if len(task_ids) <= 50 else None  # the ids travel in a URL
     found = api().get_task_states(run.dag_id, task_ids=named, run_ids=[run.run_id])
@@ -239,7 +239,7 @@ def has_post_execute(operator: Any) -> bool:
     return operator._post_execute_hook is not None
 
 
-def reads_runs() -> bool:
+def can_fetch_runs() -> bool:
     """Whether this process may ask for a run by its id. Where it may not, asking hangs for ever."""
     from airflow.sdk.execution_time import comms, task_runner
 
@@ -297,7 +297,7 @@ def remove_task(dag: Any, task_id: str) -> None:
     dag._remove_task(task_id)
 
 
-def run_first(
+def prepend_hook(
     task: Any, hook: Literal["pre_execute", "post_execute"], ours: Callable[[Context], None]
 ) -> None:
     """Put a function ahead of a task's own hook. There is no public way to do so once the task is made."""

@@ -11,7 +11,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def in_thread(work: Callable[[], T]) -> Future[T]:
+def run_in_thread(work: Callable[[], T]) -> Future[T]:
     """Run ``work`` in a thread of its own. Unlike a pool's, a hung one holds up no other, nor the exit."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()

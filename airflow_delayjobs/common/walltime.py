@@ -24,7 +24,7 @@ _DAY_ZERO = re.compile(
 _DAYS_AHEAD = re.compile(r"\+(\d{1,3})\s+(.+)", re.ASCII)
 
 
-def day_of(moment: date) -> date:
+def to_date(moment: date) -> date:
     """The plain date of a date or a datetime, pendulum's included."""
     return date(moment.year, moment.month, moment.day)
 
@@ -75,7 +75,7 @@ def _normalize_clock(text: str) -> str:
     return re.sub(r"(?<=:\d\d) ?(?:h|hrs?|uhr)$", "", text)
 
 
-def clock_text(clock: time) -> str:
+def format_clock(clock: time) -> str:
     """``09:00``, with seconds only where there are some."""
     return clock.strftime("%H:%M:%S" if clock.second else "%H:%M")
 
@@ -102,4 +102,4 @@ class DayClock:
         return to_instant(run_date + timedelta(days=self.days), self.clock, zone)
 
     def __str__(self) -> str:
-        return f"+{self.days} {clock_text(self.clock)}" if self.days else clock_text(self.clock)
+        return f"+{self.days} {format_clock(self.clock)}" if self.days else format_clock(self.clock)

@@ -1,8 +1,8 @@
 """A catalog's book, the account of its days, and the desk that acts on that account.
 
 Airflow comes in through ``triggers/desk.py`` (the watcher), ``catalog/desk_task.py`` (a run of the desk) and
-``catalog/hooks.py`` (a report's task). The first two call ``rule.decide``, which reads ``account.account_of``
-and asks ``gathering`` for the news. A run then records that, and ``notifying.tell`` sends it.
+``catalog/hooks.py`` (a report's task). The first two call ``rule.build_plan``, which reads ``account.compute_day_status``
+and asks ``gathering`` for the news. A run then records that, and ``notifying.send_notices`` sends it.
 
 Read in this order. Only ``live`` touches Airflow.
 

@@ -13,29 +13,29 @@ from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from airflow_delayjobs.desk import incidents
-from airflow_delayjobs.desk.admin_acts import DayActs, Verb
+from airflow_delayjobs.desk.admin_acts import DayActions, Verb
 from airflow_delayjobs.desk.book import Book
 from airflow_delayjobs.desk.clock import has_passed
-from airflow_delayjobs.desk.corrections import CorrectionStatus, corrections_of
-from airflow_delayjobs.desk.day_records import Announcement, DayRecord, Delivery, Incident
-from airflow_delayjobs.desk.deliveries import Day
-from airflow_delayjobs.desk.delivery_status import Entry, Status
-from airflow_delayjobs.desk.facts import Facts, RunId, SensorTask
-from airflow_delayjobs.desk.known_rows import KnownRow
-from airflow_delayjobs.desk.limits import REMEMBERED
-from airflow_delayjobs.desk.plan import code_of
-from airflow_delayjobs.desk.records import Calendar, Head
-from airflow_delayjobs.desk.states import Effect, IncidentState, State
-from airflow_delayjobs.desk.status import status_of
-from airflow_delayjobs.notices.news import Kind
+from airflow_delayjobs.desk.corrections import CorrectionStatus, find_corrections
+from airflow_delayjobs.desk.day_records import Announcement, DayRecord, DeliveryRecord, Incident
+from airflow_delayjobs.desk.deliveries import DayContext
+from airflow_delayjobs.desk.delivery_status import StatusEntry, DeliveryStatus
+from airflow_delayjobs.desk.facts import RunStates, RunId, SensorTask
+from airflow_delayjobs.desk.known_rows import TrackedReport
+from airflow_delayjobs.desk.limits import EDIT_RETENTION
+from airflow_delayjobs.desk.plan import code_from_key
+from airflow_delayjobs.desk.records import CatalogCalendar, Checkpoint
+from airflow_delayjobs.desk.states import SourceEffect, IncidentState, DeliveryState
+from airflow_delayjobs.desk.status import compute_delivery_status
+from airflow_delayjobs.notices.news import NoticeKind
 from airflow_delayjobs.notices.reasons import Reason
 
-_PASSED_ON = (Effect.HELD, Effect.LOST, Effect.CALLED_OFF, Effect.WAITS_FOR_OTHER, Effect.WENT_WITHOUT)
+_PASSED_ON = (SourceEffect.HELD, SourceEffect.LOST, SourceEffect.CALLED_OFF, SourceEffect.WAITS_FOR_OTHER, SourceEffect.SENT_WITHOUT)
 """What a source does to an input it does to its pack too. Of several, the first counts."""
 
 
 @dataclass
-class DayAccount:
+class DayStatus:
     """One run date.
 
     :param record: What the book has of it, which lags behind the rest until the desk has run.
@@ -51,92 +51,92 @@ class DayAccount:
 
     day: date
     record: DayRecord
-    deliveries: dict[str, Entry]
+    deliveries: dict[str, StatusEntry]
     incidents: dict[str, Incident] = field(default_factory=dict)
     seen: dict[str, datetime] = field(default_factory=dict)
     announcements: dict[str, Announcement] = field(default_factory=dict)
     checked: set[str] = field(default_factory=set)
     sizes: dict[str, float] = field(default_factory=dict)
     planned: dict[str, Announcement] = field(default_factory=dict)
-    acts: DayActs = field(default_factory=DayActs)
+    acts: DayActions = field(default_factory=DayActions)
     corrections: dict[str, CorrectionStatus] = field(default_factory=dict)
 
-    def up_to_date(self, now: datetime) -> DayRecord:
+    def updated_record(self, now: datetime) -> DayRecord:
         """The day's record with all that the account knows, and the deliveries that are not due yet."""
         deliveries = dict(self.record.deliveries)
         for key, entry in self.deliveries.items():
-            deliveries[key] = as_it_stands(entry.owed.record or entry.owed.new_record(), entry, now)
+            deliveries[key] = update_delivery_record(entry.delivery.record or entry.delivery.new_record(), entry, now)
         return replace(self.record, deliveries=deliveries, incidents=self.incidents, seen=self.seen)
 
     def is_late(self, source: str) -> bool:
         incident = self.incidents.get(source)
-        return incident is not None and incident.state is not IncidentState.LANDED
+        return incident is not None and incident.state is not IncidentState.ARRIVED
 
-    def needing(self, source: str) -> list[Entry]:
+    def deliveries_needing(self, source: str) -> list[StatusEntry]:
         """The deliveries that need a source, the earliest first."""
-        found = [entry for entry in self.deliveries.values() if source in entry.owed.sources]
-        return sorted(found, key=lambda entry: entry.owed.due)
+        found = [entry for entry in self.deliveries.values() if source in entry.delivery.sources]
+        return sorted(found, key=lambda entry: entry.delivery.due)
 
-    def affected(self, source: str, *effects: Effect) -> list[Entry]:
-        return [entry for entry in self.needing(source) if self.effect(source, entry) in effects]
+    def deliveries_affected_by(self, source: str, *effects: SourceEffect) -> list[StatusEntry]:
+        return [entry for entry in self.deliveries_needing(source) if self.effect(source, entry) in effects]
 
-    def awaited_by(self, entry: Entry) -> list[str]:
+    def sources_holding(self, entry: StatusEntry) -> list[str]:
         """The sources that hold a delivery now."""
-        return [source for source in entry.owed.sources if self.effect(source, entry) is Effect.HELD]
+        return [source for source in entry.delivery.sources if self.effect(source, entry) is SourceEffect.HELD]
 
-    def announced_for(self, entry: Entry) -> dict[str, datetime]:
+    def announced_etas(self, entry: StatusEntry) -> dict[str, datetime]:
         """By source, the times that an admin has given for what holds a delivery, or is going to."""
         owed, status = entry
         to_come = [source for source in owed.sources if source not in self.seen]
-        sources = to_come if status.state is State.UPCOMING else self.awaited_by(entry)
+        sources = to_come if status.state is DeliveryState.UPCOMING else self.sources_holding(entry)
         known = self.planned | self.announcements
         times = {source: known[source].eta for source in sources if source in known}
         return {source: eta for source, eta in times.items() if eta and owed.due <= eta}
 
-    def effect(self, source: str, entry: Entry) -> Effect | None:
+    def effect(self, source: str, entry: StatusEntry) -> SourceEffect | None:
         """What a source has done to a delivery that needs it. None if it has done nothing."""
         owed, status = entry
         if source not in owed.row.setup.sources or (status.inputs and not _holds_it(source, status)):
             return self._effect_through_inputs(source, entry)
-        if status.state is State.UPCOMING:
-            return Effect.AT_RISK if self.is_late(source) else None
-        if not status.state.is_owed:
+        if status.state is DeliveryState.UPCOMING:
+            return SourceEffect.AT_RISK if self.is_late(source) else None
+        if not status.state.is_expected:
             return None
-        if status.state.went and source in status.missing:
-            return Effect.WENT_WITHOUT
+        if status.state.was_sent and source in status.missing:
+            return SourceEffect.SENT_WITHOUT
         sensor = status.sensors.get(source)
         if sensor and sensor.is_checking and status.state.is_open and self.is_late(source):
-            return Effect.HELD
-        if sensor and not status.state.went:
+            return SourceEffect.HELD
+        if sensor and not status.state.was_sent:
             others = [one for key, one in status.sensors.items() if key != source]
-            return effect_of(sensor, others, has_ended=not status.state.is_open)
-        if status.state is State.HELD and self.is_late(source):  # It is watched, and so has no sensors.
-            return Effect.HELD
+            return sensor_effect(sensor, others, has_ended=not status.state.is_open)
+        if status.state is DeliveryState.HELD and self.is_late(source):  # It is watched, and so has no sensors.
+            return SourceEffect.HELD
         had_to_wait = sensor.had_to_wait if sensor else owed.record and owed.record.was_delayed
-        return Effect.FREED if had_to_wait and status.state is not State.NOT_COMING else None
+        return SourceEffect.FREED if had_to_wait and status.state is not DeliveryState.NOT_COMING else None
 
-    def _effect_through_inputs(self, source: str, pack: Entry) -> Effect | None:
+    def _effect_through_inputs(self, source: str, pack: StatusEntry) -> SourceEffect | None:
         owed, status = pack
-        if status.state.went and source in status.missing:
-            return Effect.WENT_WITHOUT
-        inputs = [entry for entry in status.inputs if source in entry.owed.sources]
+        if status.state.was_sent and source in status.missing:
+            return SourceEffect.SENT_WITHOUT
+        inputs = [entry for entry in status.inputs if source in entry.delivery.sources]
         effects = {self.effect(source, entry) for entry in inputs}
-        if status.state is State.UPCOMING:
-            is_needed = source in owed.row.setup.sources or effects & {Effect.HELD, Effect.AT_RISK}
-            return Effect.AT_RISK if is_needed and self.is_late(source) else None
+        if status.state is DeliveryState.UPCOMING:
+            is_needed = source in owed.row.setup.sources or effects & {SourceEffect.HELD, SourceEffect.AT_RISK}
+            return SourceEffect.AT_RISK if is_needed and self.is_late(source) else None
         if passed_on := [one for one in _PASSED_ON if one in effects]:
             return passed_on[0]
         was_held = owed.record and owed.record.was_delayed and source in self.incidents
-        may_go = status.state.is_open or status.state.went
-        return Effect.FREED if was_held and may_go and not self.is_late(source) else None
+        may_go = status.state.is_open or status.state.was_sent
+        return SourceEffect.FREED if was_held and may_go and not self.is_late(source) else None
 
 
-def _holds_it(source: str, status: Status) -> bool:
+def _holds_it(source: str, status: DeliveryStatus) -> bool:
     """Whether a delivery's own sensor for a source has missed its data."""
     return source in status.sensors and status.sensors[source].has_missed
 
 
-def effect_of(sensor: SensorTask, others: list[SensorTask], has_ended: bool) -> Effect | None:
+def sensor_effect(sensor: SensorTask, others: list[SensorTask], has_ended: bool) -> SourceEffect | None:
     """What a sensor has done to a report that has not gone. Its task's state may lag behind its sensors'.
 
     :param others: The report's other sensors.
@@ -144,22 +144,22 @@ def effect_of(sensor: SensorTask, others: list[SensorTask], has_ended: bool) -> 
     """
     is_off = has_ended or any(other.has_failed for other in others)
     if sensor.has_failed:
-        return Effect.LOST
+        return SourceEffect.LOST
     if sensor.has_data:
-        return Effect.FREED if sensor.had_to_wait and not is_off else None
+        return SourceEffect.FREED if sensor.had_to_wait and not is_off else None
     if not sensor.waiting and not sensor.is_released:
         return None
     if is_off:
-        return Effect.CALLED_OFF
+        return SourceEffect.CALLED_OFF
     if sensor.waiting:
-        return Effect.HELD
-    return Effect.WENT_WITHOUT if all(other.is_over for other in others) else Effect.WAITS_FOR_OTHER
+        return SourceEffect.HELD
+    return SourceEffect.SENT_WITHOUT if all(other.is_over for other in others) else SourceEffect.WAITS_FOR_OTHER
 
 
-def as_it_stands(record: Delivery, entry: Entry, now: datetime) -> Delivery:
+def update_delivery_record(record: DeliveryRecord, entry: StatusEntry, now: datetime) -> DeliveryRecord:
     """A delivery's record, brought up to date. Once the report has gone, it keeps how it first went."""
     owed, status = entry
-    if record.went:
+    if record.was_sent:
         return record
     outcome = None if status.state.is_open else status.state
     if record.outcome and not outcome:
@@ -179,21 +179,21 @@ def as_it_stands(record: Delivery, entry: Entry, now: datetime) -> Delivery:
         left_out={
             who: fact.reason
             for who, fact in status.instead.items()
-            if status.state.went and fact.kind is Kind.NOT_COMING
+            if status.state.was_sent and fact.kind is NoticeKind.NOT_COMING
         },
         saved_as=status.saved_as,
-        run=status.run if status.state.went and status.missing else None,
+        run=status.run if status.state.was_sent and status.missing else None,
         hung=record.hung or has_passed(status.hangs_at, now),
     )
 
 
-def account_of(
-    day: date, rows: Mapping[str, KnownRow], calendar: Calendar, book: Book, facts: Facts, now: datetime
-) -> DayAccount:
+def compute_day_status(
+    day: date, rows: Mapping[str, TrackedReport], calendar: CatalogCalendar, book: Book, facts: RunStates, now: datetime
+) -> DayStatus:
     """The account of these rows on a run date."""
-    view = Day(day, calendar, book, facts, now)
-    deliveries = {entry.owed.key: entry for entry in _entries(view, rows)}
-    account = DayAccount(day, view.record, deliveries, dict(view.record.incidents), dict(view.record.seen))
+    view = DayContext(day, calendar, book, facts, now)
+    deliveries = {entry.delivery.key: entry for entry in _entries(view, rows)}
+    account = DayStatus(day, view.record, deliveries, dict(view.record.incidents), dict(view.record.seen))
 
     sensors: dict[str, dict[RunId | None, SensorTask]] = defaultdict(dict)
     for _, status in deliveries.values():
@@ -208,63 +208,63 @@ def account_of(
         sized = [one.wait for one in its_sensors if one.has_data and one.wait and one.wait.size is not None]
         if sized:
             account.sizes[source] = max(sized, key=lambda wait: wait.checked_at or now).size or 0
-        incident = incidents.advance(account.incidents.get(source), its_sensors, now)
+        incident = incidents.advance_incident(account.incidents.get(source), its_sensors, now)
         if incident:
-            account.incidents[source] = incidents.with_end_of_day(incident, plan.interval, day, calendar.zone)
+            account.incidents[source] = incidents.expire_incident(incident, plan.interval, day, calendar.zone)
 
     for source in filter(account.is_late, account.incidents):
         announcement = book.get(Announcement, day, source)
         if (
             announcement
             and not announcement.calls_off
-            and incidents.still_holds(announcement, account.incidents[source])
+            and incidents.is_announcement_current(announcement, account.incidents[source])
         ):
             account.announcements[source] = announcement
-    for source in {act.source for act in view.acts.every if act.verb is Verb.PLAN} & calendar.sources.keys():
+    for source in {act.source for act in view.actions.actions if act.verb is Verb.PLAN} & calendar.sources.keys():
         announcement = book.get(Announcement, day, source)
         if announcement and announcement.is_planned:
             account.planned[source] = announcement
     return _with_corrections(account, rows, view)
 
 
-def account_of_closed_day(
-    day: date, rows: Mapping[str, KnownRow], calendar: Calendar, book: Book, facts: Facts, now: datetime
-) -> DayAccount:
+def compute_closed_day_status(
+    day: date, rows: Mapping[str, TrackedReport], calendar: CatalogCalendar, book: Book, facts: RunStates, now: datetime
+) -> DayStatus:
     """Its deliveries stay as the book has them, whatever the list says by now. Only corrections go on."""
-    view = Day(day, calendar, book, facts, now)
-    account = DayAccount(day, view.record, {}, dict(view.record.incidents), dict(view.record.seen))
+    view = DayContext(day, calendar, book, facts, now)
+    account = DayStatus(day, view.record, {}, dict(view.record.incidents), dict(view.record.seen))
     return _with_corrections(account, rows, view)
 
 
-def _with_corrections(account: DayAccount, rows: Mapping[str, KnownRow], view: Day) -> DayAccount:
-    account.acts = view.acts
-    if view.acts.in_force:
-        account.corrections = corrections_of(account.up_to_date(view.now).deliveries, rows, view)
+def _with_corrections(account: DayStatus, rows: Mapping[str, TrackedReport], view: DayContext) -> DayStatus:
+    account.acts = view.actions
+    if view.actions.in_force:
+        account.corrections = find_corrections(account.updated_record(view.now).deliveries, rows, view)
     return account
 
 
-def status_of_delivery(
-    day: date, key: str, known: KnownRow, book: Book, facts: Facts, now: datetime
-) -> Status | None:
+def find_delivery_status(
+    day: date, key: str, known: TrackedReport, book: Book, facts: RunStates, now: datetime
+) -> DeliveryStatus | None:
     """One line of the account, for a report's own task. None if the book knows of no such delivery."""
-    calendar = book.get(Calendar)
+    calendar = book.get(CatalogCalendar)
     if not calendar:
         return None
-    view = Day(day, calendar, book, facts, now)
+    view = DayContext(day, calendar, book, facts, now)
     return next(
-        (status_of(owed, view) for owed in view.deliveries_of(code_of(key), known) if owed.key == key), None
+        (compute_delivery_status(owed, view) for owed in view.expected_deliveries(code_from_key(key), known) if owed.key == key), None
     )
 
 
-def _entries(day: Day, rows: Mapping[str, KnownRow]) -> Iterator[Entry]:
+def _entries(day: DayContext, rows: Mapping[str, TrackedReport]) -> Iterator[StatusEntry]:
     for code, known in rows.items():
         if not known.moved_to and not known.awaits_move:
-            for owed in day.deliveries_of(code, known):
-                yield Entry(owed, status_of(owed, day))
+            for owed in day.expected_deliveries(code, known):
+                yield StatusEntry(owed, compute_delivery_status(owed, day))
 
 
-def open_days(
-    head: Head, calendar: Calendar, book: Book, rows: Mapping[str, KnownRow], now: datetime
+def find_open_days(
+    head: Checkpoint, calendar: CatalogCalendar, book: Book, rows: Mapping[str, TrackedReport], now: datetime
 ) -> list[date]:
     """The run dates that can still change: today, yesterday, those left open, and those not yet on record.
 
@@ -272,19 +272,19 @@ def open_days(
     """
     zones = {calendar.zone, *(known.row.zone for known in rows.values())}
     todays = {now.astimezone(ZoneInfo(zone)).date() for zone in zones}
-    days = {*todays, min(todays) - timedelta(days=1), *head.open_days, *unrecorded_days(head, calendar, now)}
+    days = {*todays, min(todays) - timedelta(days=1), *head.open_days, *find_unrecorded_days(head, calendar, now)}
     if any(source.expected_by.startswith("-") for source in calendar.sources.values()):
         days.add(max(todays) + timedelta(days=1))
-    return sorted(days | book.acts().days_with_outages(min(todays)))
+    return sorted(days | book.actions().days_with_outages(min(todays)))
 
 
-def days_being_corrected(head: Head, book: Book, now: datetime) -> set[date]:
+def find_days_being_corrected(head: Checkpoint, book: Book, now: datetime) -> set[date]:
     """The run dates whose corrections can still change. Someone may yet clear one that has failed."""
-    since = min(head.ran_at or head.began, now - REMEMBERED)
-    return book.acts().days_to_follow(since).union(head.correcting)
+    since = min(head.ran_at or head.began, now - EDIT_RETENTION)
+    return book.actions().days_to_follow(since).union(head.correcting)
 
 
-def unrecorded_days(head: Head, calendar: Calendar, now: datetime) -> set[date]:
+def find_unrecorded_days(head: Checkpoint, calendar: CatalogCalendar, now: datetime) -> set[date]:
     """The run dates on which something has come due since the desk's last run."""
     since = head.ran_at or head.began
     return {

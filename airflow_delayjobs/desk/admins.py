@@ -9,23 +9,23 @@ from zoneinfo import ZoneInfo
 
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.desk.day_records import Told, Undelivered
-from airflow_delayjobs.desk.decision import DayDecision, Decision
-from airflow_delayjobs.desk.deliveries import Owed
-from airflow_delayjobs.desk.delivery_status import Status
+from airflow_delayjobs.desk.day_records import SentNotice, UndeliveredNotice
+from airflow_delayjobs.desk.decision import DayPlan, Plan
+from airflow_delayjobs.desk.deliveries import ExpectedDelivery
+from airflow_delayjobs.desk.delivery_status import DeliveryStatus
 from airflow_delayjobs.desk.facts import RunId
-from airflow_delayjobs.desk.limits import REMEMBERED, SETTLING
-from airflow_delayjobs.desk.plan import Plan
-from airflow_delayjobs.desk.records import Matter, Matters
+from airflow_delayjobs.desk.limits import EDIT_RETENTION, EDIT_DEBOUNCE
+from airflow_delayjobs.desk.plan import CatalogSpec
+from airflow_delayjobs.desk.records import AdminAlert, AdminAlerts
 from airflow_delayjobs.desk.services import Services
 from airflow_delayjobs.desk.states import CorrectionState
-from airflow_delayjobs.holidays.coverage import HOLIDAY_NOTICE
+from airflow_delayjobs.holidays.coverage import EXPIRY_WARNING_PERIOD
 from airflow_delayjobs.notices.admin_wording import AdminNotice
 from airflow_delayjobs.notices.language import Language
-from airflow_delayjobs.notices.news import Kind
+from airflow_delayjobs.notices.news import NoticeKind
 from airflow_delayjobs.notices.reasons import Reason
-from airflow_delayjobs.sending.loop import PATIENCE_FOR_ENDINGS, retry_at
-from airflow_delayjobs.sending.message import Letter, digest, message_id
+from airflow_delayjobs.sending.loop import OUTCOME_RETRY_WINDOW, next_retry_time
+from airflow_delayjobs.sending.message import Message, digest, message_id
 from airflow_delayjobs.sending.people import Person
 
 _FAILURES = (
@@ -37,20 +37,20 @@ _FAILURES = (
     Reason.IN_PART_WITHOUT_DATA,
     Reason.NEVER_STARTED,
 )
-ABOUT_MATTERS = "/matters"
+ALERTS_KEY = "/matters"
 """What a notice to an admin is about, in the record of notices."""
 _OF_THE_LIST = ("bad_row", "list", "holidays")
 """These last until they are mended. If one comes back after that, it is news again."""
 
 
 @dataclass
-class Admins:
+class AdminAlerter:
     """The admins' part of one run of the desk.
 
     :param listed_since: Since when the list has read as it does now. None until the parser has read it too.
     """
 
-    plan: Plan
+    plan: CatalogSpec
     listed_since: datetime | None
     book: Book
     services: Services
@@ -59,10 +59,10 @@ class Admins:
 
     def __post_init__(self) -> None:
         self._language = Language(self.services.language)
-        self._matters = dict((self.book.get(Matters) or Matters()).matters)
+        self._matters = dict((self.book.get(AdminAlerts) or AdminAlerts()).matters)
         self._current: set[str] = set()
 
-    def note(self, decision: Decision, unreadable: dict[str, str]) -> None:
+    def record_alerts(self, decision: Plan, unreadable: dict[str, str]) -> None:
         """Record what there is to mend now."""
         for today in decision.days:
             self._note_reports(today)
@@ -71,7 +71,7 @@ class Admins:
         for key, problem in unreadable.items():
             self._add(f"record/{key}", "record", f"{key}: {problem}")
         # A list that is cut short for a moment is nobody's to mend.
-        settled_at = self.listed_since and self.listed_since + SETTLING
+        settled_at = self.listed_since and self.listed_since + EDIT_DEBOUNCE
         is_settled = settled_at is not None and self.now >= settled_at
         of_the_list = list(self._of_the_list())
         for key, kind, text in of_the_list if is_settled else ():
@@ -79,12 +79,12 @@ class Admins:
         if not is_settled and {key for key, _, _ in of_the_list} != self._keys_of_the_list():
             self.alarm = settled_at
         for key, matter in list(self._matters.items()):
-            is_old = matter.closed and self.now - matter.since > REMEMBERED
+            is_old = matter.closed and self.now - matter.since > EDIT_RETENTION
             if key not in self._current and (is_settled if matter.kind in _OF_THE_LIST else is_old):
                 del self._matters[key]
-        self.book.put(Matters(dict(self._matters)))
+        self.book.put(AdminAlerts(dict(self._matters)))
 
-    def tell(self) -> list[Undelivered]:
+    def send_alerts(self) -> list[UndeliveredNotice]:
         """Send each admin one notice with all that they have not heard. Returns those that were given up."""
         untold = {key: matter for key, matter in self._matters.items() if not matter.closed}
         if not untold:
@@ -98,43 +98,43 @@ class Admins:
 
         oldest, newest = (pick(matter.since for matter in untold.values()) for pick in (min, max))
         is_worth_retrying = any(error.temporary for error in errors.values())
-        if is_worth_retrying and retry_at(newest, self.now, PATIENCE_FOR_ENDINGS):
-            retry = retry_at(oldest, self.now, timedelta.max)
+        if is_worth_retrying and next_retry_time(newest, self.now, OUTCOME_RETRY_WINDOW):
+            retry = next_retry_time(oldest, self.now, timedelta.max)
             self.alarm = min(filter(None, [self.alarm, retry]))
             return []
         self._matters |= {key: replace(self._matters[key], closed=True, told=[]) for key in untold}
-        self.book.put(Matters(dict(self._matters)))
+        self.book.put(AdminAlerts(dict(self._matters)))
         subject = self._notice(untold).subject()
-        return [Undelivered(to, subject, str(error), [], final=True) for to, error in errors.items()]
+        return [UndeliveredNotice(to, subject, str(error), [], final=True) for to, error in errors.items()]
 
-    def _record(self, letter: Letter) -> None:
+    def _record(self, letter: Message) -> None:
         for key in letter.reports:
             self._matters[key] = replace(self._matters[key], told=[*self._matters[key].told, letter.to.key])
-        self.book.put(Matters(dict(self._matters)))
-        told = Told(
-            letter.to.address, letter.to.name, {ABOUT_MATTERS: letter.kind}, at=self.now, id=letter.id
+        self.book.put(AdminAlerts(dict(self._matters)))
+        told = SentNotice(
+            letter.to.address, letter.to.name, {ALERTS_KEY: letter.kind}, at=self.now, id=letter.id
         )
-        self.book.add_told(self._today, told)
+        self.book.add_sent_notices(self._today, told)
 
     @property
     def _today(self) -> date:
         return self.now.astimezone(ZoneInfo(self.plan.zone)).date()
 
-    def _notice(self, matters: dict[str, Matter]) -> AdminNotice:
+    def _notice(self, matters: dict[str, AdminAlert]) -> AdminNotice:
         lines = [(matter.kind, matter.text) for matter in matters.values()]
         return AdminNotice(self.services.catalog, lines, self._today, self.services.link, self._language)
 
-    def _letter(self, person: Person, matters: dict[str, Matter]) -> Letter:
+    def _letter(self, person: Person, matters: dict[str, AdminAlert]) -> Message:
         words = [f"{key} {matter.since}" for key, matter in sorted(matters.items())]
         identity = [self.services.deployment, self.services.catalog]
         id = message_id(*identity, person.key, words)
-        letter = self.services.letter(person, self._notice(matters), id, None)
+        letter = self.services.build_message(person, self._notice(matters), id, None)
         kinds = {key: matter.kind for key, matter in matters.items()}
         return replace(letter, reports=kinds, topic=digest(*identity, words))
 
     def _add(self, key: str, kind: str, text: str) -> None:
         self._current.add(key)
-        self._matters.setdefault(key, Matter(kind, text, self.now))
+        self._matters.setdefault(key, AdminAlert(kind, text, self.now))
 
     def _keys_of_the_list(self) -> set[str]:
         return {key for key, matter in self._matters.items() if matter.kind in _OF_THE_LIST}
@@ -145,14 +145,14 @@ class Admins:
             yield "list", "list", plan.unreadable
         for row, problem in plan.problems.items():
             yield f"bad_row/{digest(row)}", "bad_row", problem
-        if plan.holidays_end and plan.holidays_end[1] <= self.now.date() + HOLIDAY_NOTICE:
+        if plan.holidays_end and plan.holidays_end[1] <= self.now.date() + EXPIRY_WARNING_PERIOD:
             name, last = plan.holidays_end
-            text = self._language.say("admin_line.holidays", name=name, day=self._language.day(last))
+            text = self._language.translate("admin_line.holidays", name=name, day=self._language.format_date(last))
             yield f"holidays/{last}", "holidays", text
 
-    def _note_reports(self, today: DayDecision) -> None:
+    def _note_reports(self, today: DayPlan) -> None:
         missed = 0
-        for key, (owed, status) in today.account.deliveries.items():
+        for key, (owed, status) in today.status.deliveries.items():
             if status.unread:
                 self._note_unread(owed, status.unread)
             record = today.record.deliveries.get(key)
@@ -163,57 +163,57 @@ class Admins:
                 missed += 1
             elif record.hung and (status.hangs_at or status.reason is Reason.UNFINISHED):
                 self._note_report(today.day, "hangs", owed, status.run, owed.row.setup.task_id)
-            elif status.reason in _FAILURES and (key in today.news or record.last_news != Kind.DELAYED):
+            elif status.reason in _FAILURES and (key in today.news or record.last_news != NoticeKind.DELAYED):
                 self._note_report(today.day, "failed", owed, status.run, owed.row.setup.task_id)
             elif status.reason is Reason.UNCONFIRMED and (source := _failed_source(status)):
                 sensor = self.plan.sources[source].sensor if source in self.plan.sources else ""
                 self._note_report(today.day, "failed", owed, status.run, sensor)
         if missed:
-            text = self._language.say("admin_line.missed", missed, day=self._language.day(today.day))
+            text = self._language.translate("admin_line.missed", missed, day=self._language.format_date(today.day))
             self._add(f"missed/{today.day}", "missed", text)
 
-    def _note_report(self, day: date, kind: str, owed: Owed, run: RunId | None, task_id: str) -> None:
+    def _note_report(self, day: date, kind: str, owed: ExpectedDelivery, run: RunId | None, task_id: str) -> None:
         key = f"{kind}/{day}/{owed.key}"
         if key in self._matters:
             self._current.add(key)
             return
         language, row = self._language, owed.row
-        due = language.time(owed.due, ZoneInfo(row.zone), row.date_of(self.now))
-        label = language.say("label", report=f"{row.name} ({row.code})", due=due)
-        error = self.services.error_of(run, task_id) if run and kind == "failed" else ""
+        due = language.format_time(owed.due, ZoneInfo(row.zone), row.run_date_of(self.now))
+        label = language.translate("label", report=f"{row.name} ({row.code})", due=due)
+        error = self.services.task_error(run, task_id) if run and kind == "failed" else ""
         link = self.services.link_to_log(run, task_id) if run else ""
         self._add(key, kind, "\n".join(filter(None, [label, error, link])))
 
-    def _note_unread(self, owed: Owed, values: Sequence[str]) -> None:
+    def _note_unread(self, owed: ExpectedDelivery, values: Sequence[str]) -> None:
         """While the values stay the same, it is one matter however often the report goes."""
         key, row = f"unread/{owed.row.code}/{digest(sorted(values))}", owed.row
         self._add(key, "unread", f"{row.name} ({row.code}): {', '.join(map(one_line, values))}")
         if self._matters[key].closed:  # So that it is not forgotten, and then told again.
             self._matters[key] = replace(self._matters[key], since=self.now)
 
-    def _note_corrections(self, today: DayDecision) -> None:
+    def _note_corrections(self, today: DayPlan) -> None:
         language = self._language
         for key in today.corrections_to_tell:
-            status = today.account.corrections[key]
+            status = today.status.corrections[key]
             if status.state is not CorrectionState.NOT_REPLACED or status.reason is Reason.CALLED_OFF:
                 continue
-            record, known, run = status.sent.record, status.sent.known, status.run
-            due = language.time(record.due, ZoneInfo(self.plan.zone), date.min)
-            label = language.say("label", report=f"{record.name} ({record.code})", due=due)
-            lines = [f"{label} ({language.say(f'correction_remark.{status.reason}')})"]
+            record, known, run = status.sent.record, status.sent.report, status.run
+            due = language.format_time(record.due, ZoneInfo(self.plan.zone), date.min)
+            label = language.translate("label", report=f"{record.name} ({record.code})", due=due)
+            lines = [f"{label} ({language.translate(f'correction_remark.{status.reason}')})"]
             if run and known:
                 task_id = known.row.setup.task_id
-                lines += [self.services.error_of(run, task_id), self.services.link_to_log(run, task_id)]
+                lines += [self.services.task_error(run, task_id), self.services.link_to_log(run, task_id)]
             matter = f"not_replaced/{today.day}/{key}/{status.acted_at}"
             self._add(matter, "not_replaced", "\n".join(filter(None, lines)))
 
     def _note_notices(self, day: date) -> None:
         for lost in self.book.day(day).undelivered:
             if lost.final:
-                say = self._language.say
+                say = self._language.translate
                 text = say("admin_line.given_up", to=lost.to, subject=lost.subject, problem=lost.problem)
                 self._add(f"given_up/{day}/{digest(lost.to, lost.subject)}", "given_up", text)
 
 
-def _failed_source(status: Status) -> str | None:
+def _failed_source(status: DeliveryStatus) -> str | None:
     return next((source for source, sensor in status.sensors.items() if sensor.state == "failed"), None)

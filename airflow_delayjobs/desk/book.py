@@ -24,34 +24,34 @@ from collections.abc import Iterator
 from datetime import date
 from typing import Any, TypeVar
 
-from airflow_delayjobs.common.parts import InParts, Store
+from airflow_delayjobs.common.parts import ChunkedStore, KeyValueStore
 from airflow_delayjobs.common.stored import NewerFormatError, Record
 from airflow_delayjobs.common.text import one_line
-from airflow_delayjobs.desk.admin_acts import Acts
+from airflow_delayjobs.desk.admin_acts import ActionLog
 from airflow_delayjobs.desk.day_records import (
     Announcement,
     DayRecord,
     DaySummary,
-    Landings,
-    Sizes,
-    Told,
-    ToldPage,
+    ArrivalHistory,
+    LoadSizes,
+    SentNotice,
+    SentNoticePage,
 )
-from airflow_delayjobs.desk.known_rows import KnownRow
-from airflow_delayjobs.desk.plan import code_of
+from airflow_delayjobs.desk.known_rows import TrackedReport
+from airflow_delayjobs.desk.plan import code_from_key
 from airflow_delayjobs.desk.records import (
-    AskedRuns,
-    Calendar,
+    ManualRuns,
+    CatalogCalendar,
     ChangeMark,
-    Head,
-    Matters,
-    Moves,
-    Parsed,
+    Checkpoint,
+    AdminAlerts,
+    Transfers,
+    ParsedCatalog,
     RowPage,
-    SharedAnswer,
+    SharedCheck,
     WatchedRuns,
 )
-from airflow_delayjobs.desk.revisions import Claim, CopyReceipts, Receipt, Revision
+from airflow_delayjobs.desk.revisions import Claim, MappedReceipts, Receipt, Revision
 
 ROW_PAGES = 16
 """Each report's task reads the page that has its row."""
@@ -62,7 +62,7 @@ _DAMAGE = (ValueError, TypeError, LookupError, AttributeError)
 R = TypeVar("R", bound=Record)
 
 
-class UnreachableError(Exception):
+class BookUnreachableError(Exception):
     """The store gave no answer."""
 
 
@@ -73,20 +73,20 @@ class Book:
     key and what is wrong with it.
     """
 
-    def __init__(self, store: Store) -> None:
-        self._store = InParts(store)
+    def __init__(self, store: KeyValueStore) -> None:
+        self._store = ChunkedStore(store)
         self._read: dict[str, Any] = {}
         self._damaged: dict[str, Any] = {}
         self.unreadable: dict[str, str] = {}
 
-    def forget(self, *prefixes: str) -> None:
+    def clear_cache(self, *prefixes: str) -> None:
         for key in [key for key in self._read if key.startswith(prefixes or "")]:
             del self._read[key]
             self._damaged.pop(key, None)
             self.unreadable.pop(key, None)
 
     def get(self, kind: type[R], *path: object) -> R | None:
-        key = key_of(kind, *path)
+        key = storage_key(kind, *path)
         if key not in self._read:
             self._read[key] = self._open(kind, key)
         return self._read[key]
@@ -97,17 +97,17 @@ class Book:
             stored = self._store.get(key)
             return None if stored is None else kind.from_stored(stored)
         except _DAMAGE as error:
-            if kind is Head and isinstance(error, NewerFormatError):
+            if kind is Checkpoint and isinstance(error, NewerFormatError):
                 raise  # The whole book is a later release's, and must not be begun anew.
             self._damaged[key] = stored
             self.unreadable[key] = one_line(str(error))[:200]
             return None
 
     def is_damaged(self, kind: type[Record], *path: object) -> bool:
-        return self.get(kind, *path) is None and key_of(kind, *path) in self._damaged
+        return self.get(kind, *path) is None and storage_key(kind, *path) in self._damaged
 
     def put(self, record: Record, *path: object) -> None:
-        key = key_of(type(record), *path)
+        key = storage_key(type(record), *path)
         if self._read.get(key) == record:
             return
         if key in self._damaged:
@@ -116,13 +116,13 @@ class Book:
         self._read[key] = record
 
     def delete(self, kind: type[Record], *path: object) -> None:
-        key = key_of(kind, *path)
+        key = storage_key(kind, *path)
         self._store.delete(key)
         self._read[key] = None
         self._damaged.pop(key, None)
 
-    def acts(self) -> Acts:
-        return self.get(Acts) or Acts()
+    def actions(self) -> ActionLog:
+        return self.get(ActionLog) or ActionLog()
 
     def day(self, day: date) -> DayRecord:
         return self.get(DayRecord, day) or DayRecord()
@@ -130,51 +130,51 @@ class Book:
     def day_of_report(self, day: date, code: str) -> DayRecord:
         """The day's record with only one report's deliveries, or for "" with none. That is far quicker."""
         try:
-            stored = self._store.get(key_of(DayRecord, day)) or DayRecord().to_stored()
-            own = {key: one for key, one in stored.get("deliveries", {}).items() if code_of(key) == code}
+            stored = self._store.get(storage_key(DayRecord, day)) or DayRecord().to_stored()
+            own = {key: one for key, one in stored.get("deliveries", {}).items() if code_from_key(key) == code}
             return DayRecord.from_stored(stored | {"deliveries": own})
         except _DAMAGE:
             return DayRecord()
 
     def delete_day(self, day: date) -> None:
-        self._store.delete(f"unreadable/{key_of(DayRecord, day)}")
+        self._store.delete(f"unreadable/{storage_key(DayRecord, day)}")
         self.delete(DaySummary, day)
         self.delete(DayRecord, day)
 
-    def row(self, code: str) -> KnownRow | None:
-        page = self.get(RowPage, page_of(code))
+    def row(self, code: str) -> TrackedReport | None:
+        page = self.get(RowPage, row_page_number(code))
         return page.rows.get(code) if page else None
 
-    def rows(self) -> dict[str, KnownRow]:
+    def rows(self) -> dict[str, TrackedReport]:
         pages = filter(None, (self.get(RowPage, number) for number in range(ROW_PAGES)))
         return dict(sorted(row for page in pages for row in page.rows.items()))
 
-    def put_rows(self, rows: dict[str, KnownRow]) -> None:
-        pages: list[dict[str, KnownRow]] = [{} for _ in range(ROW_PAGES)]
+    def put_rows(self, rows: dict[str, TrackedReport]) -> None:
+        pages: list[dict[str, TrackedReport]] = [{} for _ in range(ROW_PAGES)]
         for code, row in rows.items():
-            pages[page_of(code)][code] = row
+            pages[row_page_number(code)][code] = row
         for number, page in enumerate(pages):
             self.put(RowPage(page), number)
 
-    def told(self, day: date) -> list[Told]:
+    def sent_notices(self, day: date) -> list[SentNotice]:
         return [told for page in self._told_pages(day) if page for told in page.entries]
 
-    def add_told(self, day: date, *told: Told) -> None:
+    def add_sent_notices(self, day: date, *told: SentNotice) -> None:
         pages = self._told_pages(day)
         entries, number = list(told), len(pages)
         if pages and (last := pages[-1]) and len(last.entries) < _TOLD_PAGE:
             entries, number = [*last.entries, *told], number - 1
         for start in range(0, len(entries), _TOLD_PAGE):
-            self.put(ToldPage(entries[start : start + _TOLD_PAGE]), day, number + start // _TOLD_PAGE)
+            self.put(SentNoticePage(entries[start : start + _TOLD_PAGE]), day, number + start // _TOLD_PAGE)
 
-    def delete_told(self, day: date) -> None:
+    def delete_sent_notices(self, day: date) -> None:
         for number in reversed(range(len(self._told_pages(day)))):
-            self.delete(ToldPage, day, number)
+            self.delete(SentNoticePage, day, number)
 
-    def _told_pages(self, day: date) -> list[ToldPage | None]:
+    def _told_pages(self, day: date) -> list[SentNoticePage | None]:
         """None stands for one that cannot be read."""
-        pages: list[ToldPage | None] = []
-        while (page := self.get(ToldPage, day, len(pages))) or self.is_damaged(ToldPage, day, len(pages)):
+        pages: list[SentNoticePage | None] = []
+        while (page := self.get(SentNoticePage, day, len(pages))) or self.is_damaged(SentNoticePage, day, len(pages)):
             pages.append(page)
         return pages
 
@@ -195,10 +195,10 @@ class Book:
     def delete_revisions(self, day: date, key: str) -> None:
         for number, revision in reversed(list(enumerate(self.revisions(day, key), 1))):
             for copy in range(revision.copies if revision else 0):
-                self.delete(CopyReceipts, day, key, number, copy)
+                self.delete(MappedReceipts, day, key, number, copy)
             self.delete(Revision, *_revision_path(day, key, number))
 
-    def first_sending(self, day: date, key: str) -> Revision | None:
+    def first_complete_revision(self, day: date, key: str) -> Revision | None:
         """The first revision that went to all."""
         return next((one for one in self.revisions(day, key) if one and one.whole), None)
 
@@ -206,7 +206,7 @@ class Book:
         """A revision that cannot be read still shows that there was one."""
         return any(one is None or one.whole for one in self.revisions(day, key))
 
-    def went_with_data(self, day: date, key: str) -> bool:
+    def was_sent_with_data(self, day: date, key: str) -> bool:
         """A correction does not count, as its readers hear of it in other words."""
         whole = (one for one in self.revisions(day, key) if one and one.whole and one.why != "reissued")
         return any(one.had_data or one.completed for one in whole)
@@ -216,7 +216,7 @@ class Book:
         revision = self.get(Revision, *_revision_path(day, key, number))
         if not revision:
             return []
-        copies = [self.get(CopyReceipts, day, key, number, copy) for copy in range(revision.copies)]
+        copies = [self.get(MappedReceipts, day, key, number, copy) for copy in range(revision.copies)]
         return [*revision.receipts, *(receipt for copy in copies if copy for receipt in copy.receipts)]
 
     def all_receipts(self, day: date, key: str) -> list[Receipt]:
@@ -226,30 +226,30 @@ class Book:
 
 
 _NAMES: dict[type[Record], str] = {
-    Head: "head",
-    Calendar: "calendar",
+    Checkpoint: "head",
+    CatalogCalendar: "calendar",
     RowPage: "rows",
-    Moves: "moves",
-    Matters: "matters",
-    Parsed: "parsed",
+    Transfers: "moves",
+    AdminAlerts: "matters",
+    ParsedCatalog: "parsed",
     DayRecord: "day",
     DaySummary: "summary",
-    ToldPage: "told",
-    Landings: "landings",
-    Sizes: "sizes",
-    Acts: "acts",
+    SentNoticePage: "told",
+    ArrivalHistory: "landings",
+    LoadSizes: "sizes",
+    ActionLog: "acts",
     Announcement: "announcement",
     Revision: "sent",
-    CopyReceipts: "receipts",
+    MappedReceipts: "receipts",
     Claim: "claim",
-    AskedRuns: "asked",
+    ManualRuns: "asked",
     WatchedRuns: "watched",
     ChangeMark: "changed",
-    SharedAnswer: "answer",
+    SharedCheck: "answer",
 }
 
 
-def key_of(kind: type[Record], *path: object) -> str:
+def storage_key(kind: type[Record], *path: object) -> str:
     return "/".join([_NAMES[kind], *map(str, path)])
 
 
@@ -257,7 +257,7 @@ def _revision_path(day: date, key: str, number: int) -> tuple[object, ...]:
     return (day, key) if number == 1 else (day, key, number)
 
 
-def page_of(code: str) -> int:
+def row_page_number(code: str) -> int:
     return zlib.crc32(code.encode()) % ROW_PAGES
 
 

@@ -8,15 +8,15 @@ from zoneinfo import ZoneInfo
 from airflow_delayjobs.common.walltime import DayClock
 
 
-def moment_on(clock: str, day: date, zone: str) -> datetime:
+def time_on_run_date(clock: str, day: date, zone: str) -> datetime:
     """A time such as "09:00", "+1 02:00" or "-1 22:00", from a run date."""
     days, _, time = clock.rpartition(" ")
     return DayClock.parse(time, "time").on(day + timedelta(days=int(days or 0)), ZoneInfo(zone))
 
 
-def end_of_grace(grace: float | str, began: datetime, day: date, zone: str) -> datetime:
+def grace_period_end(grace: float | str, began: datetime, day: date, zone: str) -> datetime:
     """A grace is seconds from when it ``began``, or a time on the run date."""
-    return moment_on(grace, day, zone) if isinstance(grace, str) else began + timedelta(seconds=grace)
+    return time_on_run_date(grace, day, zone) if isinstance(grace, str) else began + timedelta(seconds=grace)
 
 
 def has_passed(moment: datetime | None, now: datetime) -> bool:

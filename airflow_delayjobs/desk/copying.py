@@ -10,13 +10,13 @@ from datetime import date, datetime
 from airflow_delayjobs.desk import incidents
 from airflow_delayjobs.desk.admin_acts import Verb
 from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.desk.day_records import Announcement, DayRecord, Landings, MakeUp, Sizes
-from airflow_delayjobs.desk.known_rows import KnownRow
-from airflow_delayjobs.desk.limits import TAKE_UP
-from airflow_delayjobs.desk.plan import Plan, SourcePlan, code_of
-from airflow_delayjobs.desk.records import Moves
-from airflow_delayjobs.desk.revisions import CopyReceipts, delivery_in
-from airflow_delayjobs.desk.states import State
+from airflow_delayjobs.desk.day_records import Announcement, DayRecord, ArrivalHistory, PlannedRun, LoadSizes
+from airflow_delayjobs.desk.known_rows import TrackedReport
+from airflow_delayjobs.desk.limits import START_GRACE
+from airflow_delayjobs.desk.plan import CatalogSpec, SourceSpec, code_from_key
+from airflow_delayjobs.desk.records import Transfers
+from airflow_delayjobs.desk.revisions import MappedReceipts, delivery_key_from_notice
+from airflow_delayjobs.desk.states import DeliveryState
 from airflow_delayjobs.notices.reasons import Reason
 
 
@@ -25,12 +25,12 @@ def copy_day(
 ) -> None:
     """Copy what ``catalog``'s book has of some reports and their sources. Doing it twice changes nothing."""
     theirs, ours = old.day(day), new.day(day)
-    deliveries = {key: one for key, one in theirs.deliveries.items() if code_of(key) in codes}
+    deliveries = {key: one for key, one in theirs.deliveries.items() if code_from_key(key) in codes}
     found = {source: one for source, one in theirs.incidents.items() if source in sources}
     found = {source: one for source, one in found.items() if source not in ours.incidents}
-    announced = {act.source for act in old.acts().on(day).every if act.verb is Verb.PLAN}
+    announced = {act.source for act in old.actions().for_day(day).actions if act.verb is Verb.PLAN}
     planned = announced.intersection(sources) - ours.planned_told.keys()
-    sent_here = {key: one for key, one in ours.deliveries.items() if one.went}
+    sent_here = {key: one for key, one in ours.deliveries.items() if one.was_sent}
     record = replace(
         ours,
         deliveries=ours.deliveries | deliveries | sent_here,
@@ -45,25 +45,25 @@ def copy_day(
     for source in {*found, *planned}:
         if announcement := old.get(Announcement, day, source):
             new.put(announcement, day, source)
-    of_sources = tuple(incidents.prefix(source, found.get(source)) for source in {*found, *planned})
-    known = {told.id for told in new.told(day)}
+    of_sources = tuple(incidents.incident_key_prefix(source, found.get(source)) for source in {*found, *planned})
+    known = {told.id for told in new.sent_notices(day)}
     entries = []
-    for told in old.told(day):
+    for told in old.sent_notices(day):
         reports = {
             about: kind
             for about, kind in told.reports.items()
-            if delivery_in(about) in deliveries
-            or (incidents.is_about_source(about) and about.startswith(of_sources))
+            if delivery_key_from_notice(about) in deliveries
+            or (incidents.is_source_key(about) and about.startswith(of_sources))
         }
         # One notice may have named reports that move at different times.
         if reports and (told.id not in known or not _has_heard(new, day, told.id, reports)):
             entries.append(replace(told, reports=reports, catalog=told.catalog or catalog))
-    new.add_told(day, *entries)
+    new.add_sent_notices(day, *entries)
     if record != DayRecord():
         new.put(record, day)
 
 
-def _with_runs(ours: list[MakeUp], theirs: list[MakeUp], deliveries: Collection[str]) -> list[MakeUp]:
+def _with_runs(ours: list[PlannedRun], theirs: list[PlannedRun], deliveries: Collection[str]) -> list[PlannedRun]:
     """With those of their runs that were for some of these deliveries."""
     return ours + [
         one for one in theirs if one not in ours and any(key in deliveries for key in one.deliveries)
@@ -79,15 +79,15 @@ def reopen_withdrawn(book: Book, day: date, listed_since: Mapping[str, datetime]
     reopened = {
         key: replace(delivery, outcome=None, reason=Reason.NONE)
         for key, delivery in record.deliveries.items()
-        if delivery.outcome is State.WITHDRAWN and code_of(key) in listed_since
-        if listed_since[code_of(key)] <= delivery.due + TAKE_UP
+        if delivery.outcome is DeliveryState.WITHDRAWN and code_from_key(key) in listed_since
+        if listed_since[code_from_key(key)] <= delivery.due + START_GRACE
     }
     if reopened:
         book.put(replace(record, deliveries=record.deliveries | reopened), day)
 
 
 def _has_heard(book: Book, day: date, id: str, reports: Mapping[str, str]) -> bool:
-    return reports.keys() <= {about for told in book.told(day) if told.id == id for about in told.reports}
+    return reports.keys() <= {about for told in book.sent_notices(day) if told.id == id for about in told.reports}
 
 
 def copy_revisions(old: Book, new: Book, day: date, key: str) -> None:
@@ -96,24 +96,24 @@ def copy_revisions(old: Book, new: Book, day: date, key: str) -> None:
     for number, revision in enumerate(old.revisions(day, key), 1):
         if revision and number > count:
             for copy in range(revision.copies):
-                if receipts := old.get(CopyReceipts, day, key, number, copy):
+                if receipts := old.get(MappedReceipts, day, key, number, copy):
                     new.put(receipts, day, key, number, copy)
             new.put_revision(revision, day, key, number)
 
 
 def copy_history(old: Book, new: Book, old_key: str, new_key: str) -> None:
     """When a source has landed on earlier days, and how large it was."""
-    if landings := old.get(Landings, old_key):
-        new.put(Landings(landings.days | (new.get(Landings, new_key) or Landings()).days), new_key)
-    if sizes := old.get(Sizes, old_key):
-        new.put(Sizes(sizes.days | (new.get(Sizes, new_key) or Sizes()).days), new_key)
+    if landings := old.get(ArrivalHistory, old_key):
+        new.put(ArrivalHistory(landings.days | (new.get(ArrivalHistory, new_key) or ArrivalHistory()).days), new_key)
+    if sizes := old.get(LoadSizes, old_key):
+        new.put(LoadSizes(sizes.days | (new.get(LoadSizes, new_key) or LoadSizes()).days), new_key)
 
 
-def renamed_sources(
-    before: Mapping[str, KnownRow],
-    after: Mapping[str, KnownRow],
-    plan: Plan,
-    sources: Mapping[str, SourcePlan],
+def find_renamed_sources(
+    before: Mapping[str, TrackedReport],
+    after: Mapping[str, TrackedReport],
+    plan: CatalogSpec,
+    sources: Mapping[str, SourceSpec],
 ) -> dict[str, str]:
     """New keys by old. The catalog no longer has the old one, and its rows have all gained the new one."""
     in_use = {source for one in before.values() for source in one.row.setup.sources}
@@ -148,11 +148,11 @@ def rename_source(book: Book, old: str, new: str, days: Collection[date]) -> Non
         if (found, seen, told) != (record.incidents, record.seen, record.planned_told):
             book.put(replace(record, incidents=found, seen=seen, planned_told=told), day)
     copy_history(book, book, old, new)
-    book.delete(Landings, old)
-    book.delete(Sizes, old)
-    if book.acts().by_day:
-        book.put(book.acts().with_source_renamed(old, new))
-    moves = book.get(Moves) or Moves()
+    book.delete(ArrivalHistory, old)
+    book.delete(LoadSizes, old)
+    if book.actions().by_day:
+        book.put(book.actions().with_source_renamed(old, new))
+    moves = book.get(Transfers) or Transfers()
     former_keys = sorted({old, *moves.former_keys.get(old, ())})
     book.put(replace(moves, former_keys=moves.former_keys | {new: former_keys}))
 
@@ -162,7 +162,7 @@ def copy_for_corrections(
 ) -> None:
     """A report that has moved left its earlier days behind. Copy those that are to be corrected."""
     for day in days:
-        moves, acts = book.get(Moves) or Moves(), book.acts().on(day)
+        moves, acts = book.get(Transfers) or Transfers(), book.actions().for_day(day)
         by_keeper = defaultdict(list)
         for code, chain in moves.origins.items():
             if keeper := next((origin.catalog for origin in chain if origin.keeps(day)), None):
@@ -171,11 +171,11 @@ def copy_for_corrections(
         for catalog, codes in by_keeper.items():
             old = others().get(catalog)
             deliveries = old.day(day).deliveries if old else {}
-            wanted = {code_of(key) for key, one in deliveries.items() if acts.about(one.made_from(key))}
+            wanted = {code_from_key(key) for key, one in deliveries.items() if acts.for_report(one.lineage(key))}
             wanted.intersection_update(codes)
             if not old or not wanted:
                 continue
-            sources = {one for key in deliveries if code_of(key) in wanted for one in deliveries[key].sources}
+            sources = {one for key in deliveries if code_from_key(key) in wanted for one in deliveries[key].sources}
             copy_day(old, book, day, wanted, sources, catalog)
             for code in wanted:
                 origins[code] = [replace(one, copied_since=[*one.copied_since, day]) for one in origins[code]]

@@ -8,14 +8,14 @@ from datetime import datetime
 from airflow_delayjobs.desk.clock import has_passed
 from airflow_delayjobs.desk.corrections import CorrectionStatus
 from airflow_delayjobs.desk.day_records import Correction
-from airflow_delayjobs.desk.decision import DayDecision, Decision
-from airflow_delayjobs.desk.limits import SLOWEST_REPORT
+from airflow_delayjobs.desk.decision import DayPlan, Plan
+from airflow_delayjobs.desk.limits import MAX_OUTCOME_BATCH_WAIT
 from airflow_delayjobs.desk.states import CorrectionState
 
 
-def follow_corrections(today: DayDecision, decision: Decision) -> None:
+def plan_corrections(today: DayPlan, decision: Plan) -> None:
     deliveries, untold = dict(today.record.deliveries), {}
-    for key, status in today.account.corrections.items():
+    for key, status in today.status.corrections.items():
         _follow_run(status, today, decision)
         # A report may be recalled before the desk has recorded that it went.
         delivery = deliveries.get(key) or status.sent.record
@@ -26,7 +26,7 @@ def follow_corrections(today: DayDecision, decision: Decision) -> None:
     today.record = replace(today.record, deliveries=deliveries)
     today.is_correcting |= bool(untold)
 
-    endings = {key: one for key, one in untold.items() if one.state.is_ending}
+    endings = {key: one for key, one in untold.items() if one.state.is_outcome}
     are_ripe = _are_ripe(list(endings.values()), today, decision)
     for key, correction in untold.items():
         if key not in endings or are_ripe:
@@ -34,9 +34,9 @@ def follow_corrections(today: DayDecision, decision: Decision) -> None:
             decision.work.append(f"tell the readers of {key} for {today.day}: {correction.news}")
 
 
-def _follow_run(status: CorrectionStatus, today: DayDecision, decision: Decision) -> None:
+def _follow_run(status: CorrectionStatus, today: DayPlan, decision: Plan) -> None:
     key = status.sent.key
-    decision.look_again_at(status.needs_run_at, status.given_up_at)
+    decision.poll_again_at(status.needs_run_at, status.given_up_at)
     if has_passed(status.needs_run_at, decision.now):
         today.to_reissue.append(status.sent)
         count = len(today.record.reissues)
@@ -47,19 +47,19 @@ def _follow_run(status: CorrectionStatus, today: DayDecision, decision: Decision
 
 
 def _as_it_stands(before: Correction | None, status: CorrectionStatus, now: datetime) -> Correction:
-    if before and before.news == status.news:
+    if before and before.news == status.event_key:
         return before
-    return Correction(status.state, status.reason, now, status.acted_at, status.news)
+    return Correction(status.state, status.reason, now, status.acted_at, status.event_key)
 
 
-def _are_ripe(endings: list[Correction], today: DayDecision, decision: Decision) -> bool:
+def _are_ripe(endings: list[Correction], today: DayPlan, decision: Plan) -> bool:
     """Endings wait a few minutes for the corrections that are under way, so that one notice tells all."""
     if not endings:
         return False
-    if all(status.state is not CorrectionState.UNDER_WAY for status in today.account.corrections.values()):
+    if all(status.state is not CorrectionState.UNDER_WAY for status in today.status.corrections.values()):
         return True
     first = min(correction.since for correction in endings)
     if first == decision.now:
         decision.work.append(f"begin to gather the corrections for {today.day}")
-    decision.look_again_at(first + SLOWEST_REPORT)
-    return decision.now >= first + SLOWEST_REPORT
+    decision.poll_again_at(first + MAX_OUTCOME_BATCH_WAIT)
+    return decision.now >= first + MAX_OUTCOME_BATCH_WAIT

@@ -9,17 +9,17 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from airflow_delayjobs.desk.admin_acts import Verb
-from airflow_delayjobs.desk.corrections import CorrectionStatus, Sent
-from airflow_delayjobs.desk.post import Post
-from airflow_delayjobs.desk.revisions import Receipt, about_revision
+from airflow_delayjobs.desk.corrections import CorrectionStatus, SentDelivery
+from airflow_delayjobs.desk.post import Outbox
+from airflow_delayjobs.desk.revisions import Receipt, revision_key
 from airflow_delayjobs.desk.states import CorrectionState
-from airflow_delayjobs.notices.causes import Item
+from airflow_delayjobs.notices.causes import NoticeItem
 from airflow_delayjobs.notices.correction_wording import CorrectionKind, CorrectionNotice
 from airflow_delayjobs.notices.language import Language
 from airflow_delayjobs.notices.reasons import Reason
-from airflow_delayjobs.sending.message import Letter
+from airflow_delayjobs.sending.message import Message
 from airflow_delayjobs.sending.people import Person, is_mail
-from airflow_delayjobs.sending.sent import FILE
+from airflow_delayjobs.sending.sent import FILE_PREFIX
 
 _ORDER = list(CorrectionKind)
 
@@ -37,22 +37,22 @@ class _Line(NamedTuple):
     note: str = ""
 
 
-def correction_letters(post: Post) -> Iterator[Letter]:
+def build_correction_messages(post: Outbox) -> Iterator[Message]:
     """One notice of each kind for a recipient, with all their reports."""
     lines: dict[tuple[CorrectionKind, str], list[_Line]] = defaultdict(list)
     for key in post.today.corrections_to_tell:
-        for who, line in _lines(post.today.account.corrections[key], post):
+        for who, line in _lines(post.today.status.corrections[key], post):
             heard = post.heard.get(who, {}).get(line.about)
             if heard is None or _ORDER.index(line.kind) > _ORDER.index(CorrectionKind(heard)):
                 lines[line.kind, who].append(line)
     for kind, who in sorted(lines, key=lambda kind_and_who: _ORDER.index(kind_and_who[0])):
         theirs = sorted(lines[kind, who], key=lambda line: line.status.sent.record.due)
         said = {line.about: str(kind) for line in theirs}
-        letter = post.letter(who, said, _notice(kind, theirs, post), "corrections")
+        letter = post.build_message(who, said, _notice(kind, theirs, post), "corrections")
         yield replace(letter, resolved=kind is not CorrectionKind.WITHDRAWN)
 
 
-def _lines(status: CorrectionStatus, post: Post) -> Iterator[tuple[str, _Line]]:
+def _lines(status: CorrectionStatus, post: Outbox) -> Iterator[tuple[str, _Line]]:
     """All that is true for each recipient, whether or not they have heard it."""
     sent = status.sent
     wrong: dict[str, int] = {}  # By recipient, the latest wrong revision that they have.
@@ -61,20 +61,20 @@ def _lines(status: CorrectionStatus, post: Post) -> Iterator[tuple[str, _Line]]:
     for number, revision in enumerate(sent.revisions, 1):
         for who, receipt in _recipients(sent, number, post).items():
             is_marked_mail = bool(receipt.file) and revision.why == "reissued"
-            heard = post.heard.get(who, {}).get(about_revision(sent.key, number))
+            heard = post.heard.get(who, {}).get(revision_key(sent.key, number))
             if heard == CorrectionKind.WITHDRAWN:
                 waiting.add(who)
             elif heard or is_marked_mail:
                 waiting.discard(who)
-            if number <= sent.last_wrong:
+            if number <= sent.last_wrong_revision:
                 wrong[who] = number
             else:
                 replaced[who] = replaced.get(who, False) or is_marked_mail
 
-    reissue = sent.acts.latest(Verb.REISSUE)
+    reissue = sent.actions.latest(Verb.REISSUE)
     for who in {**wrong, **replaced}:
-        number = wrong.get(who, sent.last_wrong)
-        about, recall = about_revision(sent.key, number), sent.recall_of(sent.revisions[number - 1])
+        number = wrong.get(who, sent.last_wrong_revision)
+        about, recall = revision_key(sent.key, number), sent.recall_of(sent.revisions[number - 1])
         if replaced.get(who):
             continue
         if status.state is CorrectionState.CORRECTED:
@@ -89,38 +89,38 @@ def _lines(status: CorrectionStatus, post: Post) -> Iterator[tuple[str, _Line]]:
             yield who, _Line(status, about, CorrectionKind.NOT_REPLACED, status.reason)
 
 
-def _recipients(sent: Sent, number: int, post: Post) -> dict[str, Receipt]:
+def _recipients(sent: SentDelivery, number: int, post: Outbox) -> dict[str, Receipt]:
     """Who has a revision. Where the book does not say, as for what 0.2.0 sent, its row's readers have."""
     every = post.book.receipts(post.today.day, sent.key, number)
     if every:
-        receipts = [receipt for receipt in every if not receipt.to.startswith(FILE)]
-        keys = post.meet([Person(receipt.to, receipt.name) for receipt in receipts])
+        receipts = [receipt for receipt in every if not receipt.to.startswith(FILE_PREFIX)]
+        keys = post.add_recipients([Person(receipt.to, receipt.name) for receipt in receipts])
         return {who: receipt for who, receipt in zip(keys, receipts, strict=True) if post.can_reach(who)}
-    if not sent.known:
+    if not sent.report:
         return {}
-    row, about = sent.known.row, [about_revision(sent.key, number)]
-    readers = post.found(post.services.readers(row, sent.record.due), row.name, about)
+    row, about = sent.report.row, [revision_key(sent.key, number)]
+    readers = post.add_lookup(post.services.readers(row, sent.record.due), row.name, about)
     return {who: Receipt(who, sent.record.due) for who in readers if is_mail(who) or not row.by_mail}
 
 
-def _notice(kind: CorrectionKind, lines: list[_Line], post: Post) -> CorrectionNotice:
+def _notice(kind: CorrectionKind, lines: list[_Line], post: Outbox) -> CorrectionNotice:
     """It has the language of its first report."""
-    first = lines[0].status.sent.known
+    first = lines[0].status.sent.report
     language = Language((first and first.row.language) or post.services.language)
     items = []
     for line in lines:
         sent = line.status.sent
-        zone = ZoneInfo(sent.known.row.zone if sent.known else post.calendar.zone)
-        due = language.time(sent.record.due, zone, post.today.day)
+        zone = ZoneInfo(sent.report.row.zone if sent.report else post.calendar.zone)
+        due = language.format_time(sent.record.due, zone, post.today.day)
         is_theirs = kind is CorrectionKind.CORRECTED and not line.reason
         items.append(
-            Item(sent.record.name, kind, line.reason, due, _saved_as(sent, post) if is_theirs else "")
+            NoticeItem(sent.record.name, kind, line.reason, due, _saved_as(sent, post) if is_theirs else "")
         )
     notes = list(dict.fromkeys(line.note for line in lines if line.note))
     return CorrectionNotice(kind, items, post.today.day, notes, post.services.contact, language)
 
 
-def _saved_as(sent: Sent, post: Post) -> str:
+def _saved_as(sent: SentDelivery, post: Outbox) -> str:
     """Where the latest revision's file is, if it was saved."""
     receipts = post.book.receipts(post.today.day, sent.key, len(sent.revisions))
-    return next((one.to.removeprefix(FILE) for one in receipts if one.to.startswith(FILE)), "")
+    return next((one.to.removeprefix(FILE_PREFIX) for one in receipts if one.to.startswith(FILE_PREFIX)), "")

@@ -8,14 +8,14 @@ from typing import Annotated, Any
 
 from pydantic import PlainSerializer
 
-from airflow_delayjobs.common.stored import AS_TEXT, Moment, Record, renamed
-from airflow_delayjobs.desk.admin_acts import MadeFrom
+from airflow_delayjobs.common.stored import AS_TEXT, IsoDatetime, Record, rename_fields
+from airflow_delayjobs.desk.admin_acts import Lineage
 from airflow_delayjobs.desk.facts import RunId
-from airflow_delayjobs.desk.plan import code_of
-from airflow_delayjobs.desk.revisions import SourceAnswer
-from airflow_delayjobs.desk.states import CorrectionState, IncidentState, State
+from airflow_delayjobs.desk.plan import code_from_key
+from airflow_delayjobs.desk.revisions import SourceResult
+from airflow_delayjobs.desk.states import CorrectionState, IncidentState, DeliveryState
 from airflow_delayjobs.notices.reasons import Reason
-from airflow_delayjobs.sending.sent import Sent
+from airflow_delayjobs.sending.sent import SentMessage
 from airflow_delayjobs.waiting.answers import Shortfall
 from airflow_delayjobs.waiting.landings import ExpectedLanding, expected_landing
 
@@ -31,14 +31,14 @@ class Correction:
 
     state: Annotated[CorrectionState, AS_TEXT]
     reason: Annotated[Reason, AS_TEXT]
-    since: Moment
-    acted_at: Moment
+    since: IsoDatetime
+    acted_at: IsoDatetime
     news: str
     is_told: bool = False
 
 
 @dataclass(frozen=True)
-class Delivery:
+class DeliveryRecord:
     """One report, owed at one time on one run date.
 
     :param sources: Its own, and those of its ``inputs``: the keys of all deliveries that it is made from.
@@ -50,7 +50,7 @@ class Delivery:
     :param sent_at: When it went. The desk looks that up only where ``ended_at`` is too late to be on time.
     :param was_mentioned: A notice may have named it, if only as at risk. Whoever had that is owed an ending.
     :param was_delayed: It has had a "delayed" of its own, so all its readers get its "ready".
-    :param last_news: The news of it that has gone out, as ``gathering.as_last_news`` names it.
+    :param last_news: The news of it that has gone out, as ``gathering.last_event_value`` names it.
     :param reopened_at: When it was last seen to be open again after an outcome, as after a clear.
     :param slow_since: When the desk found that it had taken an hour, and looked up ``usual_seconds``.
     :param hung: It has taken an hour longer than usual.
@@ -58,20 +58,20 @@ class Delivery:
 
     code: str
     name: str
-    due: Moment
-    promised: Moment | None = None
+    due: IsoDatetime
+    promised: IsoDatetime | None = None
     sources: list[str] = field(default_factory=list)
-    outcome: Annotated[State | None, AS_TEXT] = None
+    outcome: Annotated[DeliveryState | None, AS_TEXT] = None
     reason: Annotated[Reason, AS_TEXT] = Reason.NONE
     missing: list[str] = field(default_factory=list)
     run: Annotated[RunId | None, PlainSerializer(list, when_used="unless-none")] = None
-    ended_at: Moment | None = None
-    sent_at: Moment | None = None
+    ended_at: IsoDatetime | None = None
+    sent_at: IsoDatetime | None = None
     was_mentioned: bool = False
     was_delayed: bool = False
     last_news: str = ""
-    reopened_at: Moment | None = None
-    slow_since: Moment | None = None
+    reopened_at: IsoDatetime | None = None
+    slow_since: IsoDatetime | None = None
     usual_seconds: float = 0
     hung: bool = False
     correction: Correction | None = None
@@ -79,12 +79,12 @@ class Delivery:
     left_out: dict[str, Annotated[Reason, AS_TEXT]] = field(default_factory=dict)
     saved_as: str = ""
 
-    def made_from(self, key: str) -> MadeFrom:
-        return MadeFrom(code_of(key), self.sources, self.inputs)
+    def lineage(self, key: str) -> Lineage:
+        return Lineage(code_from_key(key), self.sources, self.inputs)
 
     @property
-    def went(self) -> bool:
-        return self.outcome is not None and self.outcome.went
+    def was_sent(self) -> bool:
+        return self.outcome is not None and self.outcome.was_sent
 
 
 @dataclass(frozen=True)
@@ -100,15 +100,15 @@ class Incident:
     :param began_as: The source's key when the incident began, if it has been renamed since.
     """
 
-    since: Moment
+    since: IsoDatetime
     state: Annotated[IncidentState, AS_TEXT] = IncidentState.OPEN
     number: int = 1
-    landed_at: Moment | None = None
-    unwatched_since: Moment | None = None
-    wait_ended_at: Moment | None = None
-    asked_at: Moment | None = None
+    landed_at: IsoDatetime | None = None
+    unwatched_since: IsoDatetime | None = None
+    wait_ended_at: IsoDatetime | None = None
+    asked_at: IsoDatetime | None = None
     answer: str = ""
-    passed_on: Moment | None = None
+    passed_on: IsoDatetime | None = None
     was_mentioned: bool = False
     last_news: str = ""
     began_as: str = ""
@@ -117,7 +117,7 @@ class Incident:
 
 
 @dataclass(frozen=True)
-class MakeUp:
+class PlannedRun:
     """A run that the desk starts for deliveries that no run holds, or that must go again.
 
     :param reissued_at: When the reissue that it is for was ordered, with this ``note``.
@@ -125,10 +125,10 @@ class MakeUp:
 
     dag_id: str
     run_id: str
-    due: Moment
+    due: IsoDatetime
     deliveries: list[str]
-    made_at: Moment
-    reissued_at: Moment | None = None
+    made_at: IsoDatetime
+    reissued_at: IsoDatetime | None = None
     note: str = ""
 
     @property
@@ -137,11 +137,11 @@ class MakeUp:
 
 
 @dataclass(frozen=True)
-class Change:
+class SourceChange:
     """A source's answer has moved since these ``deliveries`` were made from it."""
 
-    then: SourceAnswer
-    now: SourceAnswer
+    then: SourceResult
+    now: SourceResult
     deliveries: list[str]
     is_told: bool = False
 
@@ -157,18 +157,18 @@ class Recheck:
     :param accepted_at: When an admin last accepted a change.
     """
 
-    reissued_at: Moment | None = None
-    asked_at: Moment | None = None
-    answer: SourceAnswer | None = None
+    reissued_at: IsoDatetime | None = None
+    asked_at: IsoDatetime | None = None
+    answer: SourceResult | None = None
     compared: int = 0
-    change: Change | None = None
+    change: SourceChange | None = None
     number: int = 1
-    accepted: dict[str, SourceAnswer] = field(default_factory=dict)
-    accepted_at: Moment | None = None
+    accepted: dict[str, SourceResult] = field(default_factory=dict)
+    accepted_at: IsoDatetime | None = None
 
 
 @dataclass(frozen=True)
-class Undelivered:
+class UndeliveredNotice:
     """A notice that has not reached its recipient.
 
     :param about: The deliveries or the incident.
@@ -181,7 +181,7 @@ class Undelivered:
     problem: str
     about: list[str]
     final: bool
-    since: Moment | None = None
+    since: IsoDatetime | None = None
 
 
 @dataclass(frozen=True)
@@ -194,15 +194,15 @@ class DayRecord(Record):
     :param has_summary: The morning summary has gone.
     """
 
-    deliveries: dict[str, Delivery] = field(default_factory=dict)
+    deliveries: dict[str, DeliveryRecord] = field(default_factory=dict)
     incidents: dict[str, Incident] = field(default_factory=dict)
-    seen: dict[str, Moment] = field(default_factory=dict)
-    make_ups: list[MakeUp] = field(default_factory=list)
-    reissues: list[MakeUp] = field(default_factory=list)
+    seen: dict[str, IsoDatetime] = field(default_factory=dict)
+    make_ups: list[PlannedRun] = field(default_factory=list)
+    reissues: list[PlannedRun] = field(default_factory=list)
     rechecks: dict[str, Recheck] = field(default_factory=dict)
-    undelivered: list[Undelivered] = field(default_factory=list)
+    undelivered: list[UndeliveredNotice] = field(default_factory=list)
     adopted: list[str] = field(default_factory=list)
-    planned_told: dict[str, Moment] = field(default_factory=dict)
+    planned_told: dict[str, IsoDatetime] = field(default_factory=dict)
     has_summary: bool = False
     version: int = field(default=2, kw_only=True)
 
@@ -211,14 +211,14 @@ class DayRecord(Record):
         """Version 1 numbered a row's deliveries in the order of its times. Those numbers are their slots."""
         new_names = {"said": "last_news", "announced": "was_mentioned", "late": "was_delayed"}
         migrated = {
-            part: {key: renamed(one, new_names) for key, one in fields.get(part, {}).items()}
+            part: {key: rename_fields(one, new_names) for key, one in fields.get(part, {}).items()}
             for part in ("deliveries", "incidents")
         }
         return fields | migrated
 
 
 @dataclass(frozen=True)
-class Tally:
+class ReportCounts:
     """How one report did on a day.
 
     :param under_way: Its deliveries that are due, and neither ended nor late yet.
@@ -250,7 +250,7 @@ class DaySummary(Record):
     :param is_settled: All that had come due had ended.
     """
 
-    reports: dict[str, Tally] = field(default_factory=dict)
+    reports: dict[str, ReportCounts] = field(default_factory=dict)
     incidents: dict[str, Incident] = field(default_factory=dict)
     seen: list[str] = field(default_factory=list)
     unsent: list[str] = field(default_factory=list)
@@ -259,10 +259,10 @@ class DaySummary(Record):
 
 
 @dataclass(frozen=True)
-class Landings(Record):
+class ArrivalHistory(Record):
     """By run date, when a source was first seen to have its data; None if it never was."""
 
-    days: dict[str, Moment | None] = field(default_factory=dict)
+    days: dict[str, IsoDatetime | None] = field(default_factory=dict)
     version: int = field(default=1, kw_only=True)
 
     def expected(self, day: date, now: datetime) -> ExpectedLanding | None:
@@ -272,7 +272,7 @@ class Landings(Record):
 
 
 @dataclass(frozen=True)
-class Sizes(Record):
+class LoadSizes(Record):
     """By data date, how large a source's load was when it was seen to be ready."""
 
     days: dict[str, float] = field(default_factory=dict)
@@ -283,8 +283,8 @@ class Sizes(Record):
 class Announcement(Record):
     """An admin's word on a late source. It takes the place of our estimate."""
 
-    at: Moment
-    eta: Moment | None = None
+    at: IsoDatetime
+    eta: IsoDatetime | None = None
     note: str = ""
     is_planned: bool = False
     """It was made before any report was held."""
@@ -298,7 +298,7 @@ class Announcement(Record):
 
 
 @dataclass(frozen=True)
-class Told(Sent):
+class SentNotice(SentMessage):
     """A notice that went. It names the ``catalog`` that sent it, if its reports have moved since."""
 
     id: str = ""
@@ -306,6 +306,6 @@ class Told(Sent):
 
 
 @dataclass(frozen=True)
-class ToldPage(Record):
-    entries: list[Told]
+class SentNoticePage(Record):
+    entries: list[SentNotice]
     version: int = field(default=1, kw_only=True)

@@ -5,49 +5,49 @@ from __future__ import annotations
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from airflow_delayjobs.desk.clock import end_of_grace, has_passed, latest
-from airflow_delayjobs.desk.deliveries import Day, Owed
-from airflow_delayjobs.desk.delivery_status import Status
+from airflow_delayjobs.desk.clock import grace_period_end, has_passed, latest
+from airflow_delayjobs.desk.deliveries import DayContext, ExpectedDelivery
+from airflow_delayjobs.desk.delivery_status import DeliveryStatus
 from airflow_delayjobs.desk.limits import (
-    ENDING_BY,
-    OVERRUN,
-    SCHEDULER_GOES_FIRST,
-    SETTLING,
-    TAKE_UP,
+    OUTCOME_DEADLINE,
+    HANG_THRESHOLD,
+    SCHEDULER_GRACE,
+    EDIT_DEBOUNCE,
+    START_GRACE,
 )
-from airflow_delayjobs.desk.states import State
+from airflow_delayjobs.desk.states import DeliveryState
 from airflow_delayjobs.notices.reasons import Reason
 
 
-def end_of_its_grace(owed: Owed, since: datetime, day: Day) -> datetime:
-    return end_of_grace(day.calendar.after, since, day.date, owed.row.zone)
+def delivery_grace_end(owed: ExpectedDelivery, since: datetime, day: DayContext) -> datetime:
+    return grace_period_end(day.calendar.after, since, day.date, owed.row.zone)
 
 
-def overdue_at(owed: Owed, day: Day) -> datetime:
+def overdue_at(owed: ExpectedDelivery, day: DayContext) -> datetime:
     """When a report that nothing holds is late. An edit, or a first make-up run, is given its time too."""
-    listed_at = max(owed.due, owed.known.changed_at or owed.known.since)
-    grace_ends = end_of_its_grace(owed, owed.due, day)
+    listed_at = max(owed.due, owed.report.changed_at or owed.report.since)
+    grace_ends = delivery_grace_end(owed, owed.due, day)
     made = day.make_ups_of(owed.key)
-    after_make_up = made[0].made_at + 2 * SCHEDULER_GOES_FIRST if made else None
-    return latest(listed_at + TAKE_UP, grace_ends, after_make_up)
+    after_make_up = made[0].made_at + 2 * SCHEDULER_GRACE if made else None
+    return latest(listed_at + START_GRACE, grace_ends, after_make_up)
 
 
-def with_promise(owed: Owed, status: Status) -> Status:
+def apply_promised_time(owed: ExpectedDelivery, status: DeliveryStatus) -> DeliveryStatus:
     """A report is late once its ``by`` has passed, whatever keeps it."""
     if not owed.promised:
         return status
-    listed_at = owed.known.changed_at or owed.known.since
-    broken_at = owed.promised if listed_at < owed.promised else listed_at + 2 * SETTLING
+    listed_at = owed.report.changed_at or owed.report.since
+    broken_at = owed.promised if listed_at < owed.promised else listed_at + 2 * EDIT_DEBOUNCE
     if has_passed(status.late_from, broken_at):
         return status
-    has_a_cause = status.state is State.HELD or status.reason is Reason.NOT_STARTED
+    has_a_cause = status.state is DeliveryState.HELD or status.reason is Reason.NOT_STARTED
     reason = status.reason if has_a_cause else Reason.OVERDUE
     return replace(status, late_from=broken_at, reason=reason)
 
 
-def with_time_limit(owed: Owed, status: Status, inputs_done_at: datetime | None, day: Day) -> Status:
+def apply_time_limits(owed: ExpectedDelivery, status: DeliveryStatus, inputs_done_at: datetime | None, day: DayContext) -> DeliveryStatus:
     """A report that waits for nothing hangs an hour after its usual duration, and in the end is given up."""
-    waits_for_inputs = status.state is State.HELD and status.inputs
+    waits_for_inputs = status.state is DeliveryState.HELD and status.inputs
     if status.waits or waits_for_inputs or status.reason is Reason.RECALLED:
         return status
     record, now = owed.record, day.now
@@ -57,16 +57,16 @@ def with_time_limit(owed: Owed, status: Status, inputs_done_at: datetime | None,
         reopened_at = now
     checks = [sensor.wait.checked_at for sensor in status.sensors.values() if sensor.wait]
     could_begin_at = latest(
-        owed.due, owed.known.changed_at, reopened_at, day.acts_on(owed).reissued_at, inputs_done_at, *checks
+        owed.due, owed.report.changed_at, reopened_at, day.actions_on(owed).reissued_at, inputs_done_at, *checks
     )
     if not record or not record.slow_since or is_reopening:
-        return replace(status, slow_at=could_begin_at + OVERRUN)
+        return replace(status, slow_at=could_begin_at + HANG_THRESHOLD)
 
-    hangs_at = could_begin_at + timedelta(seconds=record.usual_seconds) + OVERRUN
-    given_up_at = max(owed.due + ENDING_BY, hangs_at + OVERRUN, record.slow_since + OVERRUN)
+    hangs_at = could_begin_at + timedelta(seconds=record.usual_seconds) + HANG_THRESHOLD
+    given_up_at = max(owed.due + OUTCOME_DEADLINE, hangs_at + HANG_THRESHOLD, record.slow_since + HANG_THRESHOLD)
     if now >= given_up_at:
-        return Status(State.NOT_COMING, Reason.UNFINISHED, status.run, status.sensors)
+        return DeliveryStatus(DeliveryState.NOT_COMING, Reason.UNFINISHED, status.run, status.sensors)
     status = replace(status, given_up_at=given_up_at)
-    if status.state is State.RELEASED or (status.state is State.STARTING and status.reason is Reason.OVERDUE):
+    if status.state is DeliveryState.RELEASED or (status.state is DeliveryState.STARTING and status.reason is Reason.OVERDUE):
         status = replace(status, hangs_at=hangs_at)
     return status if status.late_from else replace(status, late_from=hangs_at, reason=Reason.OVERDUE)

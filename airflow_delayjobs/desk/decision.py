@@ -7,16 +7,16 @@ from dataclasses import dataclass, field
 from datetime import date, datetime
 
 from airflow_delayjobs.desk import incidents
-from airflow_delayjobs.desk.account import DayAccount
-from airflow_delayjobs.desk.corrections import Sent
+from airflow_delayjobs.desk.account import DayStatus
+from airflow_delayjobs.desk.corrections import SentDelivery
 from airflow_delayjobs.desk.day_records import DayRecord
-from airflow_delayjobs.desk.deliveries import Owed
+from airflow_delayjobs.desk.deliveries import ExpectedDelivery
 from airflow_delayjobs.desk.facts import RunId
-from airflow_delayjobs.notices.news import Fact
+from airflow_delayjobs.notices.news import ReportEvent
 
 
 @dataclass
-class DayDecision:
+class DayPlan:
     """What to do about one run date.
 
     :param record: The day's record brought up to date, to be stored before anything is sent or started.
@@ -37,16 +37,16 @@ class DayDecision:
     :param may_go_yet: Some report has not gone whole, and someone may still clear its task.
     """
 
-    account: DayAccount
+    status: DayStatus
     record: DayRecord
-    news: dict[str, Fact] = field(default_factory=dict)
+    news: dict[str, ReportEvent] = field(default_factory=dict)
     for_all: set[str] = field(default_factory=set)
-    owner_news: dict[str, Fact] = field(default_factory=dict)
+    owner_news: dict[str, ReportEvent] = field(default_factory=dict)
     to_pass_on: list[str] = field(default_factory=list)
     to_ask: list[str] = field(default_factory=list)
-    to_start: list[Owed] = field(default_factory=list)
-    slow: list[Owed] = field(default_factory=list)
-    to_reissue: list[Sent] = field(default_factory=list)
+    to_start: list[ExpectedDelivery] = field(default_factory=list)
+    slow: list[ExpectedDelivery] = field(default_factory=list)
+    to_reissue: list[SentDelivery] = field(default_factory=list)
     corrections_to_tell: list[str] = field(default_factory=list)
     to_recheck: list[str] = field(default_factory=list)
     changes: list[str] = field(default_factory=list)
@@ -59,20 +59,20 @@ class DayDecision:
 
     @property
     def day(self) -> date:
-        return self.account.day
+        return self.status.day
 
     @property
     def has_news(self) -> bool:
         of_reports = self.news or self.corrections_to_tell or self.owes_summary
         return bool(of_reports or self.owner_news or self.to_pass_on or self.changes or self.planned_to_tell)
 
-    def update_key(self, source: str) -> str:
-        account = self.account
-        return incidents.update_key(source, account.incidents[source], account.announcements[source])
+    def announcement_key(self, source: str) -> str:
+        account = self.status
+        return incidents.announcement_key(source, account.incidents[source], account.announcements[source])
 
 
 @dataclass
-class Decision:
+class Plan:
     """What to do about all open days.
 
     :param look_again: When the same facts would next give another decision.
@@ -84,24 +84,24 @@ class Decision:
     """
 
     now: datetime
-    look_again: datetime
-    days: list[DayDecision] = field(default_factory=list)
+    next_poll_at: datetime
+    days: list[DayPlan] = field(default_factory=list)
     work: list[str] = field(default_factory=list)
     alarm: datetime | None = None
     endings_since: datetime | None = None
     runs: set[RunId] = field(default_factory=set)
-    unfound: list[Owed] = field(default_factory=list)
+    unfound: list[ExpectedDelivery] = field(default_factory=list)
 
     @property
     def digest(self) -> str:
         """The same for the same work."""
         return hashlib.sha256("\n".join(sorted(self.work)).encode()).hexdigest()[:16] if self.work else ""
 
-    def look_again_at(self, *moments: datetime | None) -> None:
+    def poll_again_at(self, *moments: datetime | None) -> None:
         """Those that have passed, or are None, change nothing."""
         for moment in moments:
-            if moment and self.now < moment < self.look_again:
-                self.look_again = moment
+            if moment and self.now < moment < self.next_poll_at:
+                self.next_poll_at = moment
 
     def set_alarm(self, moment: datetime) -> None:
         self.alarm = min(self.alarm or moment, moment)

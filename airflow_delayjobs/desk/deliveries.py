@@ -10,18 +10,18 @@ from functools import cached_property
 from typing import Any
 
 from airflow_delayjobs.desk import slots
-from airflow_delayjobs.desk.admin_acts import DayActs, MadeFrom
+from airflow_delayjobs.desk.admin_acts import DayActions, Lineage
 from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.desk.clock import moment_on
-from airflow_delayjobs.desk.day_records import DayRecord, Delivery, MakeUp
-from airflow_delayjobs.desk.facts import STOOD_DOWN, Facts, RunId, SensorTask
-from airflow_delayjobs.desk.known_rows import KnownRow
-from airflow_delayjobs.desk.plan import Condition, Row, Setup, code_of, delivery_key, dues_on, parts_of
-from airflow_delayjobs.desk.records import AskedRuns, Calendar, Moves
+from airflow_delayjobs.desk.clock import time_on_run_date
+from airflow_delayjobs.desk.day_records import DayRecord, DeliveryRecord, PlannedRun
+from airflow_delayjobs.desk.facts import SKIPPED_BY_GUARD, RunStates, RunId, SensorTask
+from airflow_delayjobs.desk.known_rows import TrackedReport
+from airflow_delayjobs.desk.plan import RowCondition, ReportSpec, ReportSetup, code_from_key, delivery_key, due_times_on, split_delivery_key
+from airflow_delayjobs.desk.records import ManualRuns, CatalogCalendar, Transfers
 from airflow_delayjobs.desk.slots import Slot
 from airflow_delayjobs.desk.states import CorrectionState
 
-_Times = Sequence[tuple[Setup, dict[int, datetime]]]
+_Times = Sequence[tuple[ReportSetup, dict[int, datetime]]]
 """Each setup that a row has or has lately had, with its due times by slot."""
 
 
@@ -33,7 +33,7 @@ class Inputs:
     :param has_bad_row: The row of one cannot be read at all.
     """
 
-    deliveries: Sequence[Owed] = ()
+    deliveries: Sequence[ExpectedDelivery] = ()
     is_unsure: bool = False
     has_bad_row: bool = False
 
@@ -47,7 +47,7 @@ _NO_INPUTS = Inputs()
 
 
 @dataclass(frozen=True)
-class Owed:
+class ExpectedDelivery:
     """One delivery.
 
     :param key: Its name within the run date.
@@ -58,12 +58,12 @@ class Owed:
     """
 
     key: str
-    known: KnownRow
+    report: TrackedReport
     due: datetime
     is_listed: bool
-    runs: dict[RunId, Setup]
-    is_asked: bool
-    record: Delivery | None
+    runs: dict[RunId, ReportSetup]
+    is_requested: bool
+    record: DeliveryRecord | None
     promised: datetime | None
     inputs: Inputs = _NO_INPUTS
 
@@ -74,47 +74,47 @@ class Owed:
         return list(dict.fromkeys([*self.row.setup.sources, *inherited]))
 
     @property
-    def made_from(self) -> MadeFrom:
-        return MadeFrom(code_of(self.key), self.sources, self.inputs.keys)
+    def lineage(self) -> Lineage:
+        return Lineage(code_from_key(self.key), self.sources, self.inputs.keys)
 
     @property
-    def row(self) -> Row:
-        return self.known.row
+    def row(self) -> ReportSpec:
+        return self.report.row
 
     @property
     def was_mentioned(self) -> bool:
         return self.record is not None and self.record.was_mentioned
 
-    def new_record(self) -> Delivery:
-        return Delivery(self.row.code, self.row.name, self.due, sources=self.sources, inputs=self.inputs.keys)
+    def new_record(self) -> DeliveryRecord:
+        return DeliveryRecord(self.row.code, self.row.name, self.due, sources=self.sources, inputs=self.inputs.keys)
 
 
 @dataclass
-class Day:
+class DayContext:
     """One run date, as the book and the facts show it at ``now``.
 
     :param statuses: By key, those that have been worked out, like ``corrections``. Packs ask again.
     """
 
     date: date
-    calendar: Calendar
+    calendar: CatalogCalendar
     book: Book
-    facts: Facts
+    run_states: RunStates
     now: datetime
     statuses: dict[str, Any] = field(default_factory=dict)
     corrections: dict[str, CorrectionState | None] = field(default_factory=dict)
-    _as_inputs: dict[str, list[Owed]] = field(default_factory=dict)
+    _as_inputs: dict[str, list[ExpectedDelivery]] = field(default_factory=dict)
 
     @cached_property
     def record(self) -> DayRecord:
         return self.book.day(self.date)
 
     @cached_property
-    def acts(self) -> DayActs:
-        return self.book.acts().on(self.date)
+    def actions(self) -> DayActions:
+        return self.book.actions().for_day(self.date)
 
-    def acts_on(self, owed: Owed) -> DayActs:
-        return self.acts.about(owed.made_from) if self.acts else self.acts
+    def actions_on(self, owed: ExpectedDelivery) -> DayActions:
+        return self.actions.for_report(owed.lineage) if self.actions else self.actions
 
     @property
     def is_in_calendar(self) -> bool:
@@ -132,17 +132,17 @@ class Day:
             deliveries += earlier[-1:] or theirs[:1]
         return Inputs(deliveries, is_unsure, any(code in self.calendar.untimed for code in needs))
 
-    def _listed(self, code: str, known: KnownRow) -> list[Owed]:
+    def _listed(self, code: str, known: TrackedReport) -> list[ExpectedDelivery]:
         """The earliest comes first."""
         if code not in self._as_inputs:
             self._as_inputs[code] = []  # In the middle of an edit, two rows of the book may need each other.
-            found = (owed for owed in self.deliveries_of(code, known) if owed.is_listed)
+            found = (owed for owed in self.expected_deliveries(code, known) if owed.is_listed)
             self._as_inputs[code] = sorted(found, key=lambda owed: owed.due)
         return self._as_inputs[code]
 
-    def deliveries_of(self, code: str, known: KnownRow) -> Iterator[Owed]:
+    def expected_deliveries(self, code: str, known: TrackedReport) -> Iterator[ExpectedDelivery]:
         """A row's deliveries: those of its slots, those that someone asked for, and those on record."""
-        dues = self.dues(known.row.setup)
+        dues = self.due_times(known.row.setup)
         by_number = {slot.number: slot for slot in known.slots_on(self.date, dues)}
         own_setups = [setup for setup in known.all_setups if not setup.watched]
         times = [(setup, self._times(known, setup, list(by_number.values()))) for setup in own_setups]
@@ -158,13 +158,13 @@ class Day:
             )
             known_time = slot or record
             due = known_time.due if known_time else min(asked.values())
-            owed = Owed(
+            owed = ExpectedDelivery(
                 key=key,
-                known=known,
+                report=known,
                 due=due,
                 is_listed=slot is not None,
                 runs=self._runs(key, known, times, asked),
-                is_asked=bool(asked),
+                is_requested=bool(asked),
                 record=record,
                 promised=self._promised(known.row, dues.index(due) if slot and due in dues else 0),
                 inputs=self.inputs_of(known.row.setup.needs, due) if known.row.setup.needs else _NO_INPUTS,
@@ -172,18 +172,18 @@ class Day:
             if record or asked or (slot and self._is_owed(owed, slot)):
                 yield owed
 
-    def dues(self, setup: Setup) -> list[datetime]:
-        return dues_on(self.calendar.dues, setup, self.date)
+    def due_times(self, setup: ReportSetup) -> list[datetime]:
+        return due_times_on(self.calendar.dues, setup, self.date)
 
-    def task_states(self, run: RunId, setup: Setup) -> list[str | None]:
+    def task_states(self, run: RunId, setup: ReportSetup) -> list[str | None]:
         """Those of the report's task in a run: one for each copy, and none if the run lacks it."""
-        return self.facts.states(run).get(setup.task_id, [])
+        return self.run_states.task_states(run).get(setup.task_id, [])
 
     def sensors(self, run: RunId, sources: Collection[str]) -> dict[str, SensorTask]:
         plans = self.calendar.sources
-        return {source: SensorTask.of(self.facts, run, plans[source].sensor) for source in sources}
+        return {source: SensorTask.of(self.run_states, run, plans[source].sensor) for source in sources}
 
-    def has_report(self, run: RunId, setup: Setup) -> bool:
+    def has_report(self, run: RunId, setup: ReportSetup) -> bool:
         """Whether the run has the report's task, and that has not left the sending to another run."""
         states = set(self.task_states(run, setup))
         if states <= {"removed"}:
@@ -191,53 +191,53 @@ class Day:
         if states != {"skipped"}:
             return True
         is_called_off = any(sensor.state == "skipped" for sensor in self.sensors(run, setup.sources).values())
-        return is_called_off or self.facts.why_skipped(run, setup.task_id) != STOOD_DOWN
+        return is_called_off or self.run_states.skip_reason(run, setup.task_id) != SKIPPED_BY_GUARD
 
-    def make_ups_of(self, key: str) -> list[MakeUp]:
+    def make_ups_of(self, key: str) -> list[PlannedRun]:
         return self._make_ups.get(key, [])
 
-    def reissues_of(self, key: str) -> list[MakeUp]:
+    def reissues_of(self, key: str) -> list[PlannedRun]:
         return self._reissues.get(key, [])
 
     @cached_property
-    def _make_ups(self) -> dict[str, list[MakeUp]]:
+    def _make_ups(self) -> dict[str, list[PlannedRun]]:
         return _by_delivery(self.record.make_ups)
 
     @cached_property
-    def _reissues(self) -> dict[str, list[MakeUp]]:
+    def _reissues(self) -> dict[str, list[PlannedRun]]:
         return _by_delivery(self.record.reissues)
 
     @cached_property
     def _recorded_slots(self) -> dict[str, set[int]]:
         found = defaultdict(set)
-        for code, number in map(parts_of, self.record.deliveries):
+        for code, number in map(split_delivery_key, self.record.deliveries):
             found[code].add(number)
         return found
 
-    def _times(self, known: KnownRow, setup: Setup, found: Sequence[Slot]) -> dict[int, datetime]:
+    def _times(self, known: TrackedReport, setup: ReportSetup, found: Sequence[Slot]) -> dict[int, datetime]:
         if setup.schedule == known.row.setup.schedule:
             return {slot.number: slot.due for slot in found if slot.listed}
-        return {slot.number: due for due, slot in slots.match(found, self.dues(setup)).items()}
+        return {slot.number: due for due, slot in slots.match_slots(found, self.due_times(setup)).items()}
 
-    def _promised(self, row: Row, place: int) -> datetime | None:
-        return moment_on(row.promised[place], self.date, row.zone) if place < len(row.promised) else None
+    def _promised(self, row: ReportSpec, place: int) -> datetime | None:
+        return time_on_run_date(row.promised[place], self.date, row.zone) if place < len(row.promised) else None
 
-    def _manual_runs(self, row: Row, times: _Times) -> dict[int, dict[RunId, datetime]]:
+    def _manual_runs(self, row: ReportSpec, times: _Times) -> dict[int, dict[RunId, datetime]]:
         """By slot. A manual run stands for the latest time that was due by its own, or for slot 0."""
         found: dict[int, dict[RunId, datetime]] = defaultdict(dict)
         for setup, dues in times:
-            asked = self.book.get(AskedRuns, setup.dag_id) or AskedRuns()
+            asked = self.book.get(ManualRuns, setup.dag_id) or ManualRuns()
             for run_id, due in asked.runs.items():
                 run = RunId(setup.dag_id, run_id)
-                if row.date_of(due) == self.date and self.task_states(run, setup):
+                if row.run_date_of(due) == self.date and self.task_states(run, setup):
                     earlier = [(its_due, number) for number, its_due in dues.items() if its_due <= due]
                     found[max(earlier)[1] if earlier else 0][run] = due
         return found
 
     def _runs(
-        self, key: str, known: KnownRow, times: _Times, manual: Collection[RunId]
-    ) -> dict[RunId, Setup]:
-        _, number = parts_of(key)
+        self, key: str, known: TrackedReport, times: _Times, manual: Collection[RunId]
+    ) -> dict[RunId, ReportSetup]:
+        _, number = split_delivery_key(key)
         oldest_first = times[::-1]
         scheduled = [
             RunId.scheduled(setup.dag_id, dues[number])
@@ -248,26 +248,26 @@ class Day:
         by_dag = {setup.dag_id: setup for setup, _ in oldest_first}
         return {run: by_dag[run.dag_id] for run in [*scheduled, *make_ups, *manual] if run.dag_id in by_dag}
 
-    def _is_owed(self, owed: Owed, slot: Slot) -> bool:
+    def _is_owed(self, owed: ExpectedDelivery, slot: Slot) -> bool:
         """A time that came into the list too late is owed all the same, if its run has it or still waits."""
-        known = owed.known
-        if known.condition is Condition.REMOVED or self._is_in_another_book(owed):
+        known = owed.report
+        if known.condition is RowCondition.REMOVED or self._is_in_another_book(owed):
             return False
         if slot.owed or any(self.has_report(run, setup) for run, setup in owed.runs.items()):
             return True
-        if known.changed_at and owed.row.date_of(known.changed_at) > self.date:
+        if known.changed_at and owed.row.run_date_of(known.changed_at) > self.date:
             return False
         sensors = (one for run in owed.runs for one in self.sensors(run, self.calendar.sources).values())
         return any(not sensor.ended for sensor in sensors)
 
-    def _is_in_another_book(self, owed: Owed) -> bool:
+    def _is_in_another_book(self, owed: ExpectedDelivery) -> bool:
         """A report that has moved here has left its closed days behind, and they may be open for others."""
-        moves = self.book.get(Moves) if owed.known.came_from else None
-        origins = moves.origins.get(code_of(owed.key), []) if moves else []
+        moves = self.book.get(Transfers) if owed.report.came_from else None
+        origins = moves.origins.get(code_from_key(owed.key), []) if moves else []
         return any(origin.keeps(self.date) for origin in origins)
 
 
-def _by_delivery(runs: Sequence[MakeUp]) -> dict[str, list[MakeUp]]:
+def _by_delivery(runs: Sequence[PlannedRun]) -> dict[str, list[PlannedRun]]:
     found = defaultdict(list)
     for run in runs:
         for key in run.deliveries:

@@ -8,12 +8,12 @@ from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
-from airflow_delayjobs.desk.day_records import Delivery
-from airflow_delayjobs.desk.deliveries import Owed
+from airflow_delayjobs.desk.day_records import DeliveryRecord
+from airflow_delayjobs.desk.deliveries import ExpectedDelivery
 from airflow_delayjobs.desk.facts import RunId, SensorTask
-from airflow_delayjobs.desk.states import STATE_OF_ENDING, State
-from airflow_delayjobs.notices.endings import Data, Part, data_of, ending
-from airflow_delayjobs.notices.news import Fact, Kind
+from airflow_delayjobs.desk.states import STATE_BY_OUTCOME, DeliveryState
+from airflow_delayjobs.notices.endings import DataReadiness, SendingTask, readiness_from_sensors, compute_outcome
+from airflow_delayjobs.notices.news import ReportEvent, NoticeKind
 from airflow_delayjobs.notices.reasons import Reason
 from airflow_delayjobs.waiting.wait import Wait
 
@@ -22,7 +22,7 @@ Sensors = Mapping[str, SensorTask]
 
 
 @dataclass(frozen=True)
-class Status:
+class DeliveryStatus:
     """Where a delivery stands.
 
     :param run: The run that it was judged by, and that run's ``sensors``.
@@ -37,18 +37,18 @@ class Status:
     :param inputs: For a pack, the other deliveries that it waits for, or that are not coming.
     """
 
-    state: State
+    state: DeliveryState
     reason: Reason = Reason.NONE
     run: RunId | None = None
     sensors: Sensors = field(default_factory=dict)
     missing: Sequence[str] = ()
-    instead: Mapping[str, Fact] = field(default_factory=dict)
+    instead: Mapping[str, ReportEvent] = field(default_factory=dict)
     late_from: datetime | None = None
     needs_run_at: datetime | None = None
     slow_at: datetime | None = None
     hangs_at: datetime | None = None
     given_up_at: datetime | None = None
-    inputs: Sequence[Entry] = ()
+    inputs: Sequence[StatusEntry] = ()
     saved_as: str = ""
     unread: Sequence[str] = ()
 
@@ -59,33 +59,33 @@ class Status:
         return {source: wait for _, status in self.inputs for source, wait in status.waits.items()} | own
 
 
-class Entry(NamedTuple):
+class StatusEntry(NamedTuple):
     """One delivery in the account."""
 
-    owed: Owed
-    status: Status
+    delivery: ExpectedDelivery
+    status: DeliveryStatus
 
     @property
     def has_just_ended(self) -> bool:
         """Whether it has an ending that is not on record yet."""
-        record, state = self.owed.record, self.status.state
+        record, state = self.delivery.record, self.status.state
         return not state.is_open and not (record and record.outcome is state)
 
     @property
-    def has_just_gone(self) -> bool:
+    def was_just_sent(self) -> bool:
         """Whether it has been sent, and that is not on record yet."""
-        record = self.owed.record
-        return self.status.state.went and not (record and record.went)
+        record = self.delivery.record
+        return self.status.state.was_sent and not (record and record.was_sent)
 
 
-def data(sensors: Sensors) -> Data:
-    return data_of([sensor for sensor in sensors.values() if not sensor.has_data])
+def readiness_of(sensors: Sensors) -> DataReadiness:
+    return readiness_from_sensors([sensor for sensor in sensors.values() if not sensor.has_data])
 
 
-def as_recorded(record: Delivery) -> Status:
-    instead = {reader: Fact(Kind.NOT_COMING, reason) for reader, reason in record.left_out.items()}
-    state = record.outcome or State.STARTING
-    return Status(
+def status_from_record(record: DeliveryRecord) -> DeliveryStatus:
+    instead = {reader: ReportEvent(NoticeKind.NOT_COMING, reason) for reader, reason in record.left_out.items()}
+    state = record.outcome or DeliveryState.STARTING
+    return DeliveryStatus(
         state, record.reason, record.run, missing=record.missing, instead=instead, saved_as=record.saved_as
     )
 
@@ -96,8 +96,8 @@ def missing_sources(sensors: Sensors) -> list[str]:
     return failed or [source for source, sensor in sensors.items() if not sensor.has_data]
 
 
-def ended(parts: list[Part], run: RunId, sensors: Sensors) -> Status:
-    fact = ending(parts, data(sensors))
-    return Status(
-        STATE_OF_ENDING[fact.kind], fact.reason, run, sensors, missing_sources(sensors), fact.instead
+def status_from_outcome(parts: list[SendingTask], run: RunId, sensors: Sensors) -> DeliveryStatus:
+    fact = compute_outcome(parts, readiness_of(sensors))
+    return DeliveryStatus(
+        STATE_BY_OUTCOME[fact.kind], fact.reason, run, sensors, missing_sources(sensors), fact.instead
     )

@@ -9,40 +9,40 @@ from datetime import date, datetime
 
 from airflow_delayjobs.desk.book import Book
 from airflow_delayjobs.desk.day_records import Announcement
-from airflow_delayjobs.desk.known_rows import KnownRow
-from airflow_delayjobs.desk.plan import Condition
-from airflow_delayjobs.desk.records import Moves
+from airflow_delayjobs.desk.known_rows import TrackedReport
+from airflow_delayjobs.desk.plan import RowCondition
+from airflow_delayjobs.desk.records import Transfers
 from airflow_delayjobs.desk.services import Services
 
 log = logging.getLogger("airflow.task")
 
 
-def new_homes(name: str, rows: Mapping[str, KnownRow], services: Services) -> dict[str, str]:
+def find_new_catalogs(name: str, rows: Mapping[str, TrackedReport], services: Services) -> dict[str, str]:
     """By code, the catalogs that have taken on the rows which this one has lost."""
-    lost = {code: one.changed_at for code, one in rows.items() if one.condition is Condition.REMOVED}
+    lost = {code: one.changed_at for code, one in rows.items() if one.condition is RowCondition.REMOVED}
     lost = {code: at for code, at in lost.items() if at and not rows[code].moved_to}
     found = {}
     for catalog, book in services.other_books().items() if lost else ():
-        for code, chain in (book.get(Moves) or Moves()).origins.items():
+        for code, chain in (book.get(Transfers) or Transfers()).origins.items():
             left_at = lost.get(code)
             if left_at and any(origin.catalog == name and origin.moved_at >= left_at for origin in chain):
                 found[code] = catalog
     return found
 
 
-def hand_over(
-    book: Book, rows: Mapping[str, KnownRow], moved: Mapping[str, str], days: Collection[date], now: datetime
-) -> dict[str, KnownRow]:
+def transfer_rows_out(
+    book: Book, rows: Mapping[str, TrackedReport], moved: Mapping[str, str], days: Collection[date], now: datetime
+) -> dict[str, TrackedReport]:
     """The rows of a book that some have left. Incidents that concern only those are the new desk's too."""
     rows = dict(rows)
     for code, catalog in moved.items():
         log.info("%s has moved to the catalog %s, which now speaks for it.", code, catalog)
-        left_at = rows[code].changed_at if rows[code].condition is Condition.REMOVED else now
+        left_at = rows[code].changed_at if rows[code].condition is RowCondition.REMOVED else now
         rows[code] = replace(
-            rows[code], condition=Condition.REMOVED, changed_at=left_at, edit=None, moved_to=catalog
+            rows[code], condition=RowCondition.REMOVED, changed_at=left_at, edit=None, moved_to=catalog
         )
-    if moved and book.acts().by_day:
-        book.put(book.acts().without_reports(moved))
+    if moved and book.actions().by_day:
+        book.put(book.actions().without_reports(moved))
     taken = {source for code in moved for source in rows[code].row.setup.sources}
     needed = {source for one in rows.values() if not one.moved_to for source in one.row.setup.sources}
     forget_incidents(book, taken - needed, days)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from airflow_delayjobs.desk.account import DayAccount
-from airflow_delayjobs.desk.deliveries import Owed
-from airflow_delayjobs.desk.plan import Row, code_of
-from airflow_delayjobs.rows.reports import key_of_code, own_task_id
+from airflow_delayjobs.desk.account import DayStatus
+from airflow_delayjobs.desk.deliveries import ExpectedDelivery
+from airflow_delayjobs.desk.plan import ReportSpec, code_from_key
+from airflow_delayjobs.rows.reports import code_key, own_task_id
 from airflow_delayjobs.sending.message import digest
 
 
-def as_duplicate(row: Row) -> Row:
+def as_duplicate(row: ReportSpec) -> ReportSpec:
     """Give the row an id that no task has, so that the first row's success does not count for it.
 
     The id follows the row's content and not its position, so it survives reordering.
@@ -21,16 +21,16 @@ def as_duplicate(row: Row) -> Row:
     return replace(row, setup=replace(row.setup, task_id=task_id, watched=False))
 
 
-def is_duplicate(row: Row) -> bool:
+def is_duplicate(row: ReportSpec) -> bool:
     return row.is_bad and not row.setup.watched and row.setup.task_id != own_task_id(row.code)
 
 
-def find_original(owed: Owed, account: DayAccount) -> Owed | None:
+def find_original(owed: ExpectedDelivery, account: DayStatus) -> ExpectedDelivery | None:
     """Find the first row's delivery, if it has the same name and due time as this one of a duplicate."""
     if not is_duplicate(owed.row):
         return None
-    wanted = key_of_code(owed.row.code), owed.row.name.casefold(), owed.due
+    wanted = code_key(owed.row.code), owed.row.name.casefold(), owed.due
     for key, (other, _) in account.deliveries.items():
-        if other.is_listed and (code_of(key), other.row.name.casefold(), other.due) == wanted:
+        if other.is_listed and (code_from_key(key), other.row.name.casefold(), other.due) == wanted:
             return other
     return None

@@ -7,19 +7,19 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from airflow_delayjobs.common.runs import moment_text
-from airflow_delayjobs.desk.account import DayAccount
-from airflow_delayjobs.desk.decision import DayDecision, Decision
-from airflow_delayjobs.desk.delivery_status import Entry
-from airflow_delayjobs.desk.known_rows import KnownRow
-from airflow_delayjobs.desk.plan import Condition, delivery_key, dues_on
-from airflow_delayjobs.desk.records import Calendar
-from airflow_delayjobs.desk.states import IncidentState, State
+from airflow_delayjobs.common.runs import format_time
+from airflow_delayjobs.desk.account import DayStatus
+from airflow_delayjobs.desk.decision import DayPlan, Plan
+from airflow_delayjobs.desk.delivery_status import StatusEntry
+from airflow_delayjobs.desk.known_rows import TrackedReport
+from airflow_delayjobs.desk.plan import RowCondition, delivery_key, due_times_on
+from airflow_delayjobs.desk.records import CatalogCalendar
+from airflow_delayjobs.desk.states import IncidentState, DeliveryState
 from airflow_delayjobs.notices.reasons import Reason
 
 _FATES = {
     IncidentState.OPEN: "is still late",
-    IncidentState.LANDED: "has landed since",
+    IncidentState.ARRIVED: "has landed since",
     IncidentState.RELEASED: "holds its reports no longer",
     IncidentState.GAVE_UP: "its wait was given up or called off",
 }
@@ -27,18 +27,18 @@ _NO_RUN = (Reason.NOT_STARTED, Reason.NEVER_STARTED, Reason.MISSED)
 log = logging.getLogger("airflow.task")
 
 
-def why(entry: Entry, account: DayAccount, calendar: Calendar) -> str:
+def explain_status(entry: StatusEntry, account: DayStatus, calendar: CatalogCalendar) -> str:
     """Why a delivery is in its state. Empty where there is nothing to explain."""
-    zone, causes = ZoneInfo(entry.owed.row.zone), [_cause(entry, account, calendar)]
-    for source, eta in account.announced_for(entry).items():
+    zone, causes = ZoneInfo(entry.delivery.row.zone), [_cause(entry, account, calendar)]
+    for source, eta in account.announced_etas(entry).items():
         [name] = _names([source], calendar)
-        causes.append(f"{name} was announced for about {moment_text(eta, zone, account.day)}")
+        causes.append(f"{name} was announced for about {format_time(eta, zone, account.day)}")
     return "; ".join(filter(None, causes))
 
 
-def _cause(entry: Entry, account: DayAccount, calendar: Calendar) -> str:
-    awaited = _names(account.awaited_by(entry), calendar)
-    if entry.status.state is State.HELD and awaited:
+def _cause(entry: StatusEntry, account: DayStatus, calendar: CatalogCalendar) -> str:
+    awaited = _names(account.sources_holding(entry), calendar)
+    if entry.status.state is DeliveryState.HELD and awaited:
         return f"it waits for {', '.join(awaited)}"
     inputs = ", ".join(owed.row.name for owed, _ in entry.status.inputs)
     if inputs and entry.status.reason in (Reason.NEEDS_REPORT, Reason.INPUT_NOT_COMING):
@@ -46,25 +46,25 @@ def _cause(entry: Entry, account: DayAccount, calendar: Calendar) -> str:
     return entry.status.reason.words
 
 
-def _names(sources: Iterable[str], calendar: Calendar) -> list[str]:
+def _names(sources: Iterable[str], calendar: CatalogCalendar) -> list[str]:
     return [calendar.sources[key].name if key in calendar.sources else key for key in sources]
 
 
-def log_decision(decision: Decision, rows: Mapping[str, KnownRow], calendar: Calendar) -> None:
+def log_plan(decision: Plan, rows: Mapping[str, TrackedReport], calendar: CatalogCalendar) -> None:
     """Say what the desk has found and what it will do. Reports that went before its last run are left out."""
     if not log.isEnabledFor(logging.INFO):
         return
     for today in decision.days:
-        account, zone = today.account, ZoneInfo(calendar.zone)
+        account, zone = today.status, ZoneInfo(calendar.zone)
         for source, incident in account.incidents.items():
             [name] = _names([source], calendar)
             story = (
-                f"was missed at {moment_text(incident.since, zone, today.day)}, and {_FATES[incident.state]}"
+                f"was missed at {format_time(incident.since, zone, today.day)}, and {_FATES[incident.state]}"
             )
             log.info("%s: %s %s. Its last answer: %s", today.day, name, story, incident.answer or "none")
         for key, entry in account.deliveries.items():
-            is_old = entry.owed.record and entry.owed.record.went and key not in today.news
-            if not is_old and (entry.status.state is not State.UPCOMING or key in today.news):
+            is_old = entry.delivery.record and entry.delivery.record.was_sent and key not in today.news
+            if not is_old and (entry.status.state is not DeliveryState.UPCOMING or key in today.news):
                 log.info("%s: %s", today.day, _story(entry, today, calendar, decision))
         for key, status in account.corrections.items():
             cause = f", as {status.reason.words}" if status.reason.words else ""
@@ -79,11 +79,11 @@ def log_decision(decision: Decision, rows: Mapping[str, KnownRow], calendar: Cal
         log.info("There is nothing to tell, start or record.")
 
 
-def _story(entry: Entry, today: DayDecision, calendar: Calendar, decision: Decision) -> str:
+def _story(entry: StatusEntry, today: DayPlan, calendar: CatalogCalendar, decision: Plan) -> str:
     owed, status = entry
-    zone, cause = ZoneInfo(owed.row.zone), why(entry, today.account, calendar)
-    due = moment_text(owed.due, zone, today.day)
-    state = status.state.meaning.words.lower()
+    zone, cause = ZoneInfo(owed.row.zone), explain_status(entry, today.status, calendar)
+    due = format_time(owed.due, zone, today.day)
+    state = status.state.info.words.lower()
     sentences = [
         f"{owed.row.code} ({owed.row.name}), due at {due}: {state}{f', as {cause}' if cause else ''}."
     ]
@@ -91,20 +91,20 @@ def _story(entry: Entry, today: DayDecision, calendar: Calendar, decision: Decis
         sentences.append(f"It lacks {', '.join(_names(status.missing, calendar))}.")
     if status.run and status.reason not in _NO_RUN:
         sentences.append(f"Its run is {status.run.run_id} of {status.run.dag_id}.")
-    if owed.known.is_being_edited:
+    if owed.report.is_being_edited:
         sentences.append("Its row has been edited, which counts after two minutes.")
     if status.needs_run_at:
         when = (
-            "now" if status.needs_run_at <= decision.now else f"at {moment_text(status.needs_run_at, zone)}"
+            "now" if status.needs_run_at <= decision.now else f"at {format_time(status.needs_run_at, zone)}"
         )
         sentences.append(f"No run holds it, so a make-up run starts {when}.")
     sentences.append(_what_readers_hear(entry, today, decision.now))
     return " ".join(sentences)
 
 
-def _what_readers_hear(entry: Entry, today: DayDecision, now: datetime) -> str:
-    (owed, status), news = entry, today.news.get(entry.owed.key)
-    if news and not news.worth_a_notice:
+def _what_readers_hear(entry: StatusEntry, today: DayPlan, now: datetime) -> str:
+    (owed, status), news = entry, today.news.get(entry.delivery.key)
+    if news and not news.notifies_all:
         return f"That is worth no mail of its own, and goes along with other news as {_spoken(news.kind)}."
     if news:
         whom = "its readers" if owed.key in today.for_all else "those who had heard of it"
@@ -112,7 +112,7 @@ def _what_readers_hear(entry: Entry, today: DayDecision, now: datetime) -> str:
     if owed.record and owed.record.last_news:
         return f"The last news of it was: {_spoken(owed.record.last_news)}."
     if status.late_from and status.late_from > now:
-        late_from = moment_text(status.late_from, ZoneInfo(owed.row.zone), today.day)
+        late_from = format_time(status.late_from, ZoneInfo(owed.row.zone), today.day)
         return f"Its readers hear nothing before {late_from}."
     return "Its readers have had no notice of it."
 
@@ -122,22 +122,22 @@ def _spoken(kind: str) -> str:
 
 
 def _log_not_owed(
-    today: DayDecision, rows: Mapping[str, KnownRow], calendar: Calendar, decision: Decision
+    today: DayPlan, rows: Mapping[str, TrackedReport], calendar: CatalogCalendar, decision: Plan
 ) -> None:
     for code, known in rows.items():
         if (
             known.awaits_move
-            or known.condition is not Condition.GOOD
-            or known.row.date_of(decision.now) != today.day
+            or known.condition is not RowCondition.GOOD
+            or known.row.run_date_of(decision.now) != today.day
         ):
             continue
-        for slot in known.slots_on(today.day, dues_on(calendar.dues, known.row.setup, today.day)):
+        for slot in known.slots_on(today.day, due_times_on(calendar.dues, known.row.setup, today.day)):
             if (
                 slot.listed
                 and not slot.owed
-                and delivery_key(code, slot.number) not in today.account.deliveries
+                and delivery_key(code, slot.number) not in today.status.deliveries
             ):
-                due = moment_text(slot.due, ZoneInfo(known.row.zone))
+                due = format_time(slot.due, ZoneInfo(known.row.zone))
                 log.info(
                     "%s: %s is not owed at %s, as that time came into the list too late.",
                     today.day,

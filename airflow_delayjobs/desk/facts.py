@@ -8,20 +8,20 @@ from datetime import UTC, datetime
 from typing import NamedTuple, Protocol
 
 from airflow_delayjobs.history.partial_runs import EarlierRun
-from airflow_delayjobs.notices.lateness import ENDED
-from airflow_delayjobs.notices.records import Notices, Receipts
+from airflow_delayjobs.notices.lateness import ENDED_STATES
+from airflow_delayjobs.notices.records import NoticeSummary, MailReceipts
 from airflow_delayjobs.waiting.wait import Wait
 
-MAKE_UP = "make_up__"
+MAKE_UP_PREFIX = "make_up__"
 """How the id of a make-up run starts."""
-ARE_YOU_THERE = "are_you_there"
+STALENESS_PROBE_RUN_ID = "are_you_there"
 """The id of the run by which one desk learns that another is still in its file."""
 SKIP_KEY = "delayjobs_skipped"
 """The XCom in which a report's task says why it skipped itself."""
 ERROR_KEY = "delayjobs_error"
 """The XCom in which a catalog's task says why it failed."""
-STOOD_DOWN, NOTHING_TO_SEND = "stood_down", "nothing_to_send"
-SENDING = frozenset({"running", "deferred"})
+SKIPPED_BY_GUARD, NOTHING_TO_SEND = "stood_down", "nothing_to_send"
+SENDING_STATES = frozenset({"running", "deferred"})
 _ENDINGS: dict[str | None, str] = {
     "success": "succeed",
     "skipped": "skip",
@@ -29,7 +29,7 @@ _ENDINGS: dict[str | None, str] = {
     "upstream_failed": "fail",
 }
 
-States = Mapping[str, list[str | None]]
+TaskStates = Mapping[str, list[str | None]]
 """By task id, or by run id: one state for each copy of a task."""
 
 
@@ -42,7 +42,7 @@ class RunId(NamedTuple):
         return cls(dag_id, f"scheduled__{due.astimezone(UTC).isoformat()}")
 
 
-class Facts(Protocol):
+class RunStates(Protocol):
     """Each answer is fetched when it is first needed, and then stays the same for one decision.
 
     A record that cannot be read counts as absent. ``unreadable`` then says which it is, and why.
@@ -50,7 +50,7 @@ class Facts(Protocol):
 
     unreadable: dict[str, str]
 
-    def states(self, run: RunId) -> States:
+    def task_states(self, run: RunId) -> TaskStates:
         """Empty for a run that does not exist."""
 
     def run_count(self, dag_id: str) -> int: ...
@@ -60,18 +60,18 @@ class Facts(Protocol):
     def run_before(self, dag_id: str, moment: datetime) -> EarlierRun | None:
         """The latest run whose logical date is before the moment, with that date. The watcher finds none."""
 
-    def states_if_green(self, run: RunId) -> States:
+    def task_states_if_succeeded(self, run: RunId) -> TaskStates:
         """However old the run is. Empty unless it has succeeded."""
 
     def wait(self, run: RunId, sensor: str) -> Wait | None: ...
 
-    def why_skipped(self, run: RunId, task_id: str) -> str | None: ...
+    def skip_reason(self, run: RunId, task_id: str) -> str | None: ...
 
-    def receipts(self, run: RunId, task_id: str) -> Receipts | None: ...
+    def receipts(self, run: RunId, task_id: str) -> MailReceipts | None: ...
 
-    def notices(self, run: RunId, task_id: str) -> Notices | None: ...
+    def notices(self, run: RunId, task_id: str) -> NoticeSummary | None: ...
 
-    def paused(self, dag_id: str) -> bool: ...
+    def is_paused(self, dag_id: str) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -82,15 +82,15 @@ class SensorTask:
     wait: Wait | None
 
     @classmethod
-    def of(cls, facts: Facts, run: RunId, sensor: str) -> SensorTask:
-        states = facts.states(run).get(sensor)
+    def of(cls, facts: RunStates, run: RunId, sensor: str) -> SensorTask:
+        states = facts.task_states(run).get(sensor)
         if not states:
             return cls("removed", None)
         return cls(states[0], facts.wait(run, sensor) if states[0] else None)
 
     @property
     def ended(self) -> bool:
-        return self.state in ENDED
+        return self.state in ENDED_STATES
 
     @property
     def waiting(self) -> bool:

@@ -17,18 +17,18 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from airflow_delayjobs.desk import pauses, planned
-from airflow_delayjobs.desk.account import DayAccount
+from airflow_delayjobs.desk.account import DayStatus
 from airflow_delayjobs.desk.clock import has_passed
 from airflow_delayjobs.desk.day_records import Incident
-from airflow_delayjobs.desk.decision import DayDecision, Decision
-from airflow_delayjobs.desk.deliveries import Owed
-from airflow_delayjobs.desk.delivery_status import Entry, Status
-from airflow_delayjobs.desk.facts import Facts
-from airflow_delayjobs.desk.limits import GATHERING, MOVING, SETTLING, SLOWEST_FIRST_CHECK, SLOWEST_REPORT
-from airflow_delayjobs.desk.plan import Condition
-from airflow_delayjobs.desk.records import Head
-from airflow_delayjobs.desk.states import Effect, State
-from airflow_delayjobs.notices.news import Fact, Kind
+from airflow_delayjobs.desk.decision import DayPlan, Plan
+from airflow_delayjobs.desk.deliveries import ExpectedDelivery
+from airflow_delayjobs.desk.delivery_status import StatusEntry, DeliveryStatus
+from airflow_delayjobs.desk.facts import RunStates
+from airflow_delayjobs.desk.limits import BATCH_WINDOW, TRANSFER_WINDOW, EDIT_DEBOUNCE, MAX_FIRST_CHECK_WAIT, MAX_OUTCOME_BATCH_WAIT
+from airflow_delayjobs.desk.plan import RowCondition
+from airflow_delayjobs.desk.records import Checkpoint
+from airflow_delayjobs.desk.states import SourceEffect, DeliveryState
+from airflow_delayjobs.notices.news import ReportEvent, NoticeKind
 from airflow_delayjobs.notices.reasons import Reason
 from airflow_delayjobs.waiting.wait import Wait
 
@@ -36,18 +36,18 @@ NOT_COMING_TO_SOME = "not_coming_to_some"
 """As a delivery's ``last_news``: it was taken away, which only those who were waiting for it have heard."""
 
 
-def gather_delays(decision: Decision, facts: Facts) -> None:
+def batch_delays(decision: Plan, facts: RunStates) -> None:
     """Once one delay has stood for a moment, all that are known go together, with the reports at risk."""
     for today in decision.days:
-        account = today.account
+        account = today.status
         late = _late(today, decision)
         new = {
             key: fact
             for key, fact in late.items()
-            if _last_news(account.deliveries[key]) not in (Kind.DELAYED, _word_for(fact))
+            if _last_news(account.deliveries[key]) not in (NoticeKind.DELAYED, _word_for(fact))
         }
         ripe_at = _ripe_at([account.deliveries[key] for key in new], account)
-        decision.look_again_at(ripe_at)
+        decision.poll_again_at(ripe_at)
         if not today.to_pass_on and not has_passed(ripe_at, decision.now):  # An admin's word does not wait.
             continue
         for key, entry in account.deliveries.items():
@@ -56,48 +56,48 @@ def gather_delays(decision: Decision, facts: Facts) -> None:
             elif (
                 key not in late
                 and _is_at_risk(entry, account)
-                and not pauses.is_paused(entry.owed.row.setup, facts)
+                and not pauses.is_paused(entry.delivery.row.setup, facts)
             ):
-                today.news[key] = Fact(Kind.DELAYED, Reason.AT_RISK, worth_a_notice=False)
+                today.news[key] = ReportEvent(NoticeKind.DELAYED, Reason.AT_RISK, notifies_all=False)
         today.for_all.update(today.news)
 
 
-def _late(today: DayDecision, decision: Decision) -> dict[str, Fact]:
+def _late(today: DayPlan, decision: Plan) -> dict[str, ReportEvent]:
     """The deliveries whose grace is over, and those that an admin's announcement is about."""
-    account = today.account
-    late: dict[str, Fact] = {}
+    account = today.status
+    late: dict[str, ReportEvent] = {}
     for source in today.to_pass_on:
-        late |= {owed.key: Fact(Kind.DELAYED) for owed, _ in account.affected(source, Effect.HELD)}
+        late |= {owed.key: ReportEvent(NoticeKind.DELAYED) for owed, _ in account.deliveries_affected_by(source, SourceEffect.HELD)}
     for key, entry in account.deliveries.items():
         late_from = entry.status.late_from
         if late_from and not _is_about_to_end(entry, account, decision.now):
-            decision.look_again_at(late_from)
+            decision.poll_again_at(late_from)
             if late_from <= decision.now:
-                is_planned = not entry.status.reason and planned.covering(entry, account, decision.now)
-                late[key] = Fact(Kind.DELAYED, Reason.PLANNED if is_planned else entry.status.reason)
+                is_planned = not entry.status.reason and planned.covering_outage_keys(entry, account, decision.now)
+                late[key] = ReportEvent(NoticeKind.DELAYED, Reason.PLANNED if is_planned else entry.status.reason)
     return late
 
 
-def _ripe_at(untold: list[Entry], account: DayAccount) -> datetime | None:
+def _ripe_at(untold: list[StatusEntry], account: DayStatus) -> datetime | None:
     """Where workers are busy, a delay waits longer, for the first checks of reports that were due by then."""
     statuses = account.deliveries.values() if untold else ()
-    unchecked = [owed.due for owed, status in statuses if status.state is State.STARTING and status.sensors]
+    unchecked = [owed.due for owed, status in statuses if status.state is DeliveryState.STARTING and status.sensors]
     first_unchecked = min(unchecked, default=None)
     moments = [status.late_from for _, status in untold if status.late_from]
-    ripe = [at + (SLOWEST_FIRST_CHECK if has_passed(first_unchecked, at) else GATHERING) for at in moments]
+    ripe = [at + (MAX_FIRST_CHECK_WAIT if has_passed(first_unchecked, at) else BATCH_WINDOW) for at in moments]
     return min(ripe, default=None)
 
 
-def _is_at_risk(entry: Entry, account: DayAccount) -> bool:
+def _is_at_risk(entry: StatusEntry, account: DayStatus) -> bool:
     owed, status = entry
-    is_yet_to_go = status.state.is_open and status.state is not State.RELEASED
-    is_good = owed.known.condition is Condition.GOOD
+    is_yet_to_go = status.state.is_open and status.state is not DeliveryState.RELEASED
+    is_good = owed.report.condition is RowCondition.GOOD
     own_and_awaited = [*owed.row.setup.sources, *(one for other, _ in status.inputs for one in other.sources)]
     is_short_of_data = any(map(account.is_late, own_and_awaited))
     return is_yet_to_go and is_good and is_short_of_data
 
 
-def _is_about_to_end(entry: Entry, account: DayAccount, now: datetime) -> bool:
+def _is_about_to_end(entry: StatusEntry, account: DayStatus, now: datetime) -> bool:
     """Whether a held report is about to be released or given up: its sensors just have yet to say so."""
     waits = entry.status.waits
     return bool(waits) and all(
@@ -106,32 +106,32 @@ def _is_about_to_end(entry: Entry, account: DayAccount, now: datetime) -> bool:
 
 
 def _is_as_good_as_over(wait: Wait, incident: Incident | None, now: datetime) -> bool:
-    if wait.gives_up_at <= now < wait.gives_up_at + SLOWEST_REPORT:
+    if wait.gives_up_at <= now < wait.gives_up_at + MAX_OUTCOME_BATCH_WAIT:
         return True
     landed_at = incident.landed_at if incident else None
-    return landed_at is not None and now < landed_at + timedelta(seconds=wait.interval) + GATHERING
+    return landed_at is not None and now < landed_at + timedelta(seconds=wait.interval) + BATCH_WINDOW
 
 
 class _Ending(NamedTuple):
-    today: DayDecision
-    entry: Entry
-    fact: Fact
+    today: DayPlan
+    entry: StatusEntry
+    fact: ReportEvent
 
 
-def gather_endings(decision: Decision, head: Head) -> None:
+def batch_outcomes(decision: Plan, head: Checkpoint) -> None:
     """Endings wait a moment for one another, and a few minutes for reports that are being made."""
     endings: list[_Ending] = []
-    soon: list[Entry] = []
+    soon: list[StatusEntry] = []
     for today in decision.days:
-        for entry in today.account.deliveries.values():
-            fact = _ending(entry, today.account)
+        for entry in today.status.deliveries.values():
+            fact = _ending(entry, today.status)
             if fact and _is_yet_to_be_told(fact, entry):
                 today.is_open = True
                 not_before = _not_before(entry)
-                decision.look_again_at(not_before)
+                decision.poll_again_at(not_before)
                 if not not_before or not_before <= decision.now:
                     endings.append(_Ending(today, entry, fact))
-            elif _is_being_made(entry) or _is_about_to_end(entry, today.account, decision.now):
+            elif _is_being_made(entry) or _is_about_to_end(entry, today.status, decision.now):
                 soon.append(entry)
     if not endings:
         return
@@ -139,107 +139,107 @@ def gather_endings(decision: Decision, head: Head) -> None:
     decision.endings_since = head.endings_since or decision.now
     if not head.endings_since:
         decision.work.append("begin to gather endings")
-    ripe_at = decision.endings_since + (SLOWEST_REPORT if _may_join(soon, endings) else GATHERING)
-    decision.look_again_at(ripe_at)
+    ripe_at = decision.endings_since + (MAX_OUTCOME_BATCH_WAIT if _may_join(soon, endings) else BATCH_WINDOW)
+    decision.poll_again_at(ripe_at)
     # Nobody should hear that a report is ready after they have heard that it is withdrawn.
-    is_overtaken = any(entry.owed.key in today.account.corrections for today, entry, _ in endings)
+    is_overtaken = any(entry.delivery.key in today.status.corrections for today, entry, _ in endings)
     if decision.now < ripe_at and not is_overtaken:
         return
     for today, entry, fact in endings:
-        today.news[entry.owed.key] = fact
+        today.news[entry.delivery.key] = fact
         if _is_for_all(entry):
-            today.for_all.add(entry.owed.key)
+            today.for_all.add(entry.delivery.key)
 
 
-def _is_being_made(entry: Entry) -> bool:
+def _is_being_made(entry: StatusEntry) -> bool:
     """For a pack, that is so once it only waits for inputs that are."""
     status = entry.status
     if status.reason is Reason.NEEDS_REPORT:
         return all(map(_is_being_made, status.inputs))
-    return status.state is State.RELEASED
+    return status.state is DeliveryState.RELEASED
 
 
-def _may_join(soon: list[Entry], endings: list[_Ending]) -> bool:
+def _may_join(soon: list[StatusEntry], endings: list[_Ending]) -> bool:
     """Whether a report that is about to end is worth waiting for.
 
     It is if it was told as late, or if some report has just failed unexpectedly, as this one may too.
     """
-    has_surprise = any(not ending.entry.owed.was_mentioned for ending in endings)
-    return any(entry.owed.was_mentioned or has_surprise for entry in soon)
+    has_surprise = any(not ending.entry.delivery.was_mentioned for ending in endings)
+    return any(entry.delivery.was_mentioned or has_surprise for entry in soon)
 
 
-def _not_before(entry: Entry) -> datetime | None:
+def _not_before(entry: StatusEntry) -> datetime | None:
     """A row that has just been taken out may turn up in another catalog."""
-    known = entry.owed.known
-    if entry.status.state is State.WITHDRAWN and known.condition is Condition.REMOVED and known.left_at:
-        return known.left_at + MOVING - SETTLING
+    known = entry.delivery.report
+    if entry.status.state is DeliveryState.WITHDRAWN and known.condition is RowCondition.REMOVED and known.left_at:
+        return known.left_at + TRANSFER_WINDOW - EDIT_DEBOUNCE
     return None
 
 
-def _ending(entry: Entry, account: DayAccount) -> Fact | None:
+def _ending(entry: StatusEntry, account: DayStatus) -> ReportEvent | None:
     """What there is to say of a delivery that has ended, or that is no longer at risk."""
     owed, status = entry
-    kind = status.state.meaning.ending
+    kind = status.state.info.outcome
     if kind and (
-        status.state.meaning.tells_all or _missed_some(status) or (status.instead and owed.was_mentioned)
+        status.state.info.notifies_all or _missed_some(status) or (status.instead and owed.was_mentioned)
     ):
         # Who got a mail that failed for someone else needs a "ready" no more than on any other day.
         wants_ready = bool(owed.record and owed.record.was_delayed) and not owed.row.by_mail
         instead = {
             reader: replace(
-                fact, worth_a_notice=wants_ready if fact.kind is Kind.READY else _needs_telling(fact, owed)
+                fact, notifies_all=wants_ready if fact.kind is NoticeKind.READY else _needs_telling(fact, owed)
             )
             for reader, fact in status.instead.items()
         }
-        return Fact(kind, status.reason, wants_ready or kind is not Kind.READY, instead)
+        return ReportEvent(kind, status.reason, wants_ready or kind is not NoticeKind.READY, instead)
     if not owed.was_mentioned:
         return None
-    if kind is Kind.READY:
+    if kind is NoticeKind.READY:
         had_waited = any(source in account.incidents for source in owed.sources)
-        return Fact(
-            kind, Reason.ARRIVED if had_waited else Reason.GONE_OUT, worth_a_notice=not owed.row.by_mail
+        return ReportEvent(
+            kind, Reason.ARRIVED if had_waited else Reason.GONE_OUT, notifies_all=not owed.row.by_mail
         )
     if kind:
-        return Fact(kind, status.reason)
-    if status.state is State.UPCOMING and not _is_at_risk(entry, account) and not owed.known.is_being_edited:
-        return Fact(Kind.ON_COURSE, Reason.ON_COURSE)
+        return ReportEvent(kind, status.reason)
+    if status.state is DeliveryState.UPCOMING and not _is_at_risk(entry, account) and not owed.report.is_being_edited:
+        return ReportEvent(NoticeKind.ON_COURSE, Reason.ON_COURSE)
     return None
 
 
-def _missed_some(status: Status) -> bool:
+def _missed_some(status: DeliveryStatus) -> bool:
     """Whether a mail has failed for some reader. To have had no rows in a burst is no failure."""
     return any(fact.reason is not Reason.EMPTY for fact in status.instead.values())
 
 
-def _needs_telling(fact: Fact, owed: Owed) -> bool:
+def _needs_telling(fact: ReportEvent, owed: ExpectedDelivery) -> bool:
     return fact.reason is not Reason.EMPTY or owed.was_mentioned
 
 
-def _is_for_all(entry: Entry) -> bool:
+def _is_for_all(entry: StatusEntry) -> bool:
     owed, status = entry
     was_held = owed.record is not None and owed.record.was_delayed
-    has_run = status.state in (State.READY, State.EMPTY)
-    return status.state.meaning.tells_all or _missed_some(status) or (was_held and has_run)
+    has_run = status.state in (DeliveryState.READY, DeliveryState.EMPTY)
+    return status.state.info.notifies_all or _missed_some(status) or (was_held and has_run)
 
 
-def _last_news(entry: Entry) -> str:
-    return entry.owed.record.last_news if entry.owed.record else ""
+def _last_news(entry: StatusEntry) -> str:
+    return entry.delivery.record.last_news if entry.delivery.record else ""
 
 
-def _is_yet_to_be_told(fact: Fact, entry: Entry) -> bool:
+def _is_yet_to_be_told(fact: ReportEvent, entry: StatusEntry) -> bool:
     if _last_news(entry) == NOT_COMING_TO_SOME:  # If it has come back and failed since, all must hear.
-        return fact.kind is not Kind.NOT_COMING or entry.status.state is State.NOT_COMING
+        return fact.kind is not NoticeKind.NOT_COMING or entry.status.state is DeliveryState.NOT_COMING
     return fact.kind != _last_news(entry)
 
 
-def as_last_news(key: str, today: DayDecision) -> str:
+def last_event_value(key: str, today: DayPlan) -> str:
     """What the day's record keeps of a delivery's news, once that has been told."""
     fact = today.news[key]
-    if fact.kind is Kind.NOT_COMING and key not in today.for_all:
+    if fact.kind is NoticeKind.NOT_COMING and key not in today.for_all:
         return NOT_COMING_TO_SOME
     return _word_for(fact)
 
 
-def _word_for(fact: Fact) -> str:
+def _word_for(fact: ReportEvent) -> str:
     """A report that was at risk, or held as was announced, may still need a "delayed" of its own."""
     return str(fact.reason if fact.reason in (Reason.AT_RISK, Reason.PLANNED) else fact.kind)

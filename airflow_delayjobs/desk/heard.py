@@ -6,36 +6,36 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from airflow_delayjobs.desk import incidents, planned, rechecks
-from airflow_delayjobs.desk.day_records import DayRecord, Delivery, Recheck, Undelivered
-from airflow_delayjobs.desk.decision import DayDecision
-from airflow_delayjobs.desk.gathering import as_last_news
-from airflow_delayjobs.desk.revisions import delivery_in
-from airflow_delayjobs.desk.summary import ABOUT_SUMMARY
+from airflow_delayjobs.desk.day_records import DayRecord, DeliveryRecord, Recheck, UndeliveredNotice
+from airflow_delayjobs.desk.decision import DayPlan
+from airflow_delayjobs.desk.gathering import last_event_value
+from airflow_delayjobs.desk.revisions import delivery_key_from_notice
+from airflow_delayjobs.desk.summary import SUMMARY_KEY
 
 
-def as_told(today: DayDecision, undelivered: list[Undelivered]) -> DayRecord:
+def mark_notified(today: DayPlan, undelivered: list[UndeliveredNotice]) -> DayRecord:
     """The day's record after its letters have gone. News is told once no notice of it is pending."""
     record = today.record
     pending = {about for one in undelivered if not one.final for about in one.about}
     deliveries, sources, checks = dict(record.deliveries), dict(record.incidents), dict(record.rechecks)
     for key in today.news.keys() - pending:
-        deliveries[key] = replace(deliveries[key], last_news=as_last_news(key, today))
+        deliveries[key] = replace(deliveries[key], last_news=last_event_value(key, today))
     for key in set(today.corrections_to_tell) - _corrections_among(pending):
         deliveries[key] = _with_correction_told(deliveries[key], True)
     for source, fact in today.owner_news.items():
-        if incidents.key(source, sources[source]) not in pending:
+        if incidents.incident_key(source, sources[source]) not in pending:
             sources[source] = replace(sources[source], last_news=str(fact.kind))
     for source in today.to_pass_on:
-        if today.update_key(source) not in pending:
-            sources[source] = replace(sources[source], passed_on=today.account.announcements[source].at)
+        if today.announcement_key(source) not in pending:
+            sources[source] = replace(sources[source], passed_on=today.status.announcements[source].at)
     for source in today.changes:
         checks[source] = _with_change_told(
-            checks[source], rechecks.about(source, checks[source]) not in pending
+            checks[source], rechecks.change_key(source, checks[source]) not in pending
         )
     outages = {
-        source: today.account.planned[source].at
+        source: today.status.planned[source].at
         for source in today.planned_to_tell
-        if planned.key(source, today.account) not in pending
+        if planned.outage_key(source, today.status) not in pending
     }
     return replace(
         record,
@@ -44,11 +44,11 @@ def as_told(today: DayDecision, undelivered: list[Undelivered]) -> DayRecord:
         rechecks=checks,
         undelivered=undelivered,
         planned_told=record.planned_told | outages,
-        has_summary=record.has_summary or (today.owes_summary and ABOUT_SUMMARY not in pending),
+        has_summary=record.has_summary or (today.owes_summary and SUMMARY_KEY not in pending),
     )
 
 
-def with_undelivered_owed_again(record: DayRecord) -> DayRecord:
+def requeue_undelivered(record: DayRecord) -> DayRecord:
     lost = {about for one in record.undelivered for about in one.about}
     deliveries, sources, checks = dict(record.deliveries), dict(record.incidents), dict(record.rechecks)
     for key in deliveries.keys() & lost:
@@ -56,10 +56,10 @@ def with_undelivered_owed_again(record: DayRecord) -> DayRecord:
     for key in deliveries.keys() & _corrections_among(lost):
         deliveries[key] = _with_correction_told(deliveries[key], False)
     for source, incident in record.incidents.items():
-        if incidents.key(source, incident) in lost:
+        if incidents.incident_key(source, incident) in lost:
             sources[source] = replace(incident, last_news="")
     for source, recheck in record.rechecks.items():
-        if rechecks.about(source, recheck) in lost:
+        if rechecks.change_key(source, recheck) in lost:
             checks[source] = _with_change_told(recheck, False)
     return replace(
         record,
@@ -68,16 +68,16 @@ def with_undelivered_owed_again(record: DayRecord) -> DayRecord:
         rechecks=checks,
         undelivered=[],
         planned_told={} if any(about.endswith("/update") for about in lost) else record.planned_told,
-        has_summary=record.has_summary and ABOUT_SUMMARY not in lost,
+        has_summary=record.has_summary and SUMMARY_KEY not in lost,
     )
 
 
 def _corrections_among(abouts: Collection[str]) -> set[str]:
     """The keys of the deliveries whose corrections some notices are about."""
-    return {delivery_in(about) for about in abouts if delivery_in(about) != about}
+    return {delivery_key_from_notice(about) for about in abouts if delivery_key_from_notice(about) != about}
 
 
-def _with_correction_told(delivery: Delivery, is_told: bool) -> Delivery:
+def _with_correction_told(delivery: DeliveryRecord, is_told: bool) -> DeliveryRecord:
     return replace(delivery, correction=delivery.correction and replace(delivery.correction, is_told=is_told))
 
 

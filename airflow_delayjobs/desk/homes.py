@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Mapping
 from datetime import date, timedelta
 
-from airflow_delayjobs.desk.records import Moves, Origin
+from airflow_delayjobs.desk.records import Transfers, TransferOrigin
 
 
-class Homes:
-    """Knows where each report that has ever moved is now, from the ``Moves`` of all catalogs."""
+class CatalogOwnership:
+    """Knows where each report that has ever moved is now, from the ``Transfers`` of all catalogs."""
 
-    def __init__(self, moves: Mapping[str, Moves]) -> None:
+    def __init__(self, moves: Mapping[str, Transfers]) -> None:
         chains = [(home, code, chain) for home, one in moves.items() for code, chain in one.origins.items()]
-        self._latest: dict[tuple[str, str], tuple[str, list[Origin]]] = {}
+        self._latest: dict[tuple[str, str], tuple[str, list[TransferOrigin]]] = {}
         for home, code, chain in sorted(chains, key=lambda one: one[2][-1].moved_at):
             for origin in chain:
                 self._latest[origin.catalog, code] = home, chain
 
-    def home_of(self, catalog: str, code: str, day: date) -> str | None:
+    def owning_catalog(self, catalog: str, code: str, day: date) -> str | None:
         """The catalog to which a day of a report in ``catalog``'s book belongs.
 
         None where the day was copied at the move, so that another book has it as it went on.

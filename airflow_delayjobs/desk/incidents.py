@@ -11,16 +11,16 @@ from airflow_delayjobs.common.walltime import to_instant
 from airflow_delayjobs.desk.day_records import Announcement, DayRecord, Incident
 from airflow_delayjobs.desk.facts import SensorTask
 from airflow_delayjobs.desk.limits import (
-    LONGEST_PAUSE_AFTERWARDS,
-    LONGEST_PAUSE_WHILE_OPEN,
-    LOOKED_FOR,
-    SHORTEST_PAUSE,
+    MAX_CHECK_INTERVAL_AFTERWARDS,
+    MAX_CHECK_INTERVAL_WHILE_OPEN,
+    MIN_CHECK_WINDOW,
+    MIN_CHECK_INTERVAL,
 )
 from airflow_delayjobs.desk.states import IncidentState
-from airflow_delayjobs.waiting.answers import Answer, value_text
+from airflow_delayjobs.waiting.answers import CheckResult, format_value
 
 
-def advance(incident: Incident | None, sensors: Sequence[SensorTask], now: datetime) -> Incident | None:
+def advance_incident(incident: Incident | None, sensors: Sequence[SensorTask], now: datetime) -> Incident | None:
     """The incident, given the source's sensors in the runs that hold, or have just sent, some report."""
     missed = [sensor for sensor in sensors if sensor.has_missed]
     if incident and incident.landed_at:  # Only a wait that began after the landing opens another.
@@ -52,22 +52,22 @@ def _with_checks(incident: Incident, sensors: Sequence[SensorTask]) -> Incident:
     ]
     for at, wait in sorted(checks, key=lambda check: check[0]):
         if wait.phase == "ready":
-            return _with_answer(incident, wait.last_answer, at)
+            return _with_answer(incident, wait.last_result, at)
         if not incident.asked_at or incident.asked_at < at:
-            incident = _with_answer(incident, wait.last_answer, at)
+            incident = _with_answer(incident, wait.last_result, at)
     return incident
 
 
-def _with_answer(incident: Incident, answer: Answer, at: datetime) -> Incident:
+def _with_answer(incident: Incident, answer: CheckResult, at: datetime) -> Incident:
     value = True if answer.ready and answer.value is None else answer.value  # Not every sensor has a value.
-    text = f"none ({answer.problem})" if answer.problem else value_text(answer.short or value)
+    text = f"none ({answer.problem})" if answer.problem else format_value(answer.short or value)
     incident = replace(incident, asked_at=at, answer=text, size=answer.size, short=answer.short)
     if answer.ready:
-        return replace(incident, state=IncidentState.LANDED, landed_at=at, unwatched_since=None)
+        return replace(incident, state=IncidentState.ARRIVED, landed_at=at, unwatched_since=None)
     return incident
 
 
-def after_asking(record: DayRecord, source: str, answer: Answer, at: datetime) -> DayRecord:
+def record_source_check(record: DayRecord, source: str, answer: CheckResult, at: datetime) -> DayRecord:
     """The day's record once the desk has itself asked a source."""
     incident = record.incidents.get(source)
     # No report goes by this answer. A load that is large enough raises no alarm, and ends one if unchanged.
@@ -81,7 +81,7 @@ def after_asking(record: DayRecord, source: str, answer: Answer, at: datetime) -
     return replace(record, incidents=record.incidents | {source: incident})
 
 
-def next_question(incident: Incident, interval: float, day: date, zone: str) -> datetime | None:
+def next_check_time(incident: Incident, interval: float, day: date, zone: str) -> datetime | None:
     """When the desk asks a source that no sensor waits for: ever less often, until the day is over."""
     since, asked_at = incident.unwatched_since, incident.asked_at
     if not since:
@@ -90,41 +90,41 @@ def next_question(incident: Incident, interval: float, day: date, zone: str) -> 
     if is_open and (not asked_at or asked_at < since):
         return since  # Its sensor left with an edit, and may have seen it land.
     last = max(since, asked_at or since)
-    growing = min((last - since) / 4, LONGEST_PAUSE_WHILE_OPEN if is_open else LONGEST_PAUSE_AFTERWARDS)
-    question = last + max(growing, SHORTEST_PAUSE, timedelta(seconds=interval))
+    growing = min((last - since) / 4, MAX_CHECK_INTERVAL_WHILE_OPEN if is_open else MAX_CHECK_INTERVAL_AFTERWARDS)
+    question = last + max(growing, MIN_CHECK_INTERVAL, timedelta(seconds=interval))
     midnight = to_instant(day + timedelta(days=1), time.min, ZoneInfo(zone))
-    return question if question < max(midnight, since + LOOKED_FOR) else None
+    return question if question < max(midnight, since + MIN_CHECK_WINDOW) else None
 
 
-def with_end_of_day(incident: Incident, interval: float, day: date, zone: str) -> Incident:
+def expire_incident(incident: Incident, interval: float, day: date, zone: str) -> Incident:
     """An incident that only the desk has followed is given up when the desk stops asking."""
     is_the_desks = incident.state is IncidentState.OPEN and incident.unwatched_since
-    if is_the_desks and not next_question(incident, interval, day, zone):
+    if is_the_desks and not next_check_time(incident, interval, day, zone):
         return replace(incident, state=IncidentState.GAVE_UP)
     return incident
 
 
-def still_holds(announcement: Announcement, incident: Incident) -> bool:
+def is_announcement_current(announcement: Announcement, incident: Incident) -> bool:
     """An admin's word is about the wait that went on then, and not about a later one."""
     is_of_earlier_incident = incident.number > 1 and announcement.at < incident.since
     is_of_earlier_wait = incident.wait_ended_at is not None and announcement.at < incident.wait_ended_at
     return not is_of_earlier_incident and not is_of_earlier_wait
 
 
-def key(source: str, incident: Incident | None) -> str:
+def incident_key(source: str, incident: Incident | None) -> str:
     """An incident's key in the record of notices. Its last word tells it from a delivery's key."""
-    return f"{prefix(source, incident)}{incident.number if incident else 1}/incident"
+    return f"{incident_key_prefix(source, incident)}{incident.number if incident else 1}/incident"
 
 
-def update_key(source: str, incident: Incident | None, announcement: Announcement) -> str:
+def announcement_key(source: str, incident: Incident | None, announcement: Announcement) -> str:
     """The same for an announcement."""
-    return f"{prefix(source, incident)}{announcement.at.isoformat()}/update"
+    return f"{incident_key_prefix(source, incident)}{announcement.at.isoformat()}/update"
 
 
-def prefix(source: str, incident: Incident | None) -> str:
+def incident_key_prefix(source: str, incident: Incident | None) -> str:
     """How those keys start. They stay the same when the source is renamed."""
     return f"{(incident and incident.began_as) or source}/"
 
 
-def is_about_source(key: str) -> bool:
+def is_source_key(key: str) -> bool:
     return key.endswith(("/incident", "/update", "/change"))

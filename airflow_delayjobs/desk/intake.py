@@ -9,72 +9,72 @@ from datetime import UTC, date, datetime, time
 from typing import NamedTuple
 
 from airflow_delayjobs.desk import copying, departures, moves
-from airflow_delayjobs.desk.account import days_being_corrected, open_days
+from airflow_delayjobs.desk.account import find_days_being_corrected, find_open_days
 from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.desk.known_rows import KnownRow, take_in, with_days_left_open, without_old_edits
-from airflow_delayjobs.desk.limits import AHEAD, BEHIND, KEPT, REMEMBERED
-from airflow_delayjobs.desk.plan import Dues, Plan, SourcePlan
-from airflow_delayjobs.desk.records import Calendar, Head
+from airflow_delayjobs.desk.known_rows import TrackedReport, sync_tracked_reports, with_days_left_open, without_old_edits
+from airflow_delayjobs.desk.limits import CALENDAR_HORIZON, CALENDAR_LOOKBACK, BOOK_RETENTION, EDIT_RETENTION
+from airflow_delayjobs.desk.plan import DueTimes, CatalogSpec, SourceSpec
+from airflow_delayjobs.desk.records import CatalogCalendar, Checkpoint
 from airflow_delayjobs.desk.services import Services
 
 log = logging.getLogger("airflow.task")
 
 
-class Intake(NamedTuple):
+class SyncResult(NamedTuple):
     """The book's head and calendar, once it has taken in the list.
 
     :param look_again: When to look whether some rows have moved here after all.
     """
 
-    head: Head
-    calendar: Calendar
-    look_again: datetime | None
+    checkpoint: Checkpoint
+    calendar: CatalogCalendar
+    next_poll_at: datetime | None
 
 
-def read_list(plan: Plan, seen_at: datetime, book: Book, services: Services, now: datetime) -> Intake:
+def sync_catalog(plan: CatalogSpec, seen_at: datetime, book: Book, services: Services, now: datetime) -> SyncResult:
     """Take in a list that has read so since ``seen_at``. After a crash, it can all be done again."""
-    head = book.get(Head) or Head(now, now.date() - BEHIND)
-    accounted_to = max(head.ran_at or head.began, now - KEPT)
-    first = min([accounted_to.date() - BEHIND, *head.open_days])
-    plan = replace(plan, dues=services.dues(first, now.date() + AHEAD))
+    head = book.get(Checkpoint) or Checkpoint(now, now.date() - CALENDAR_LOOKBACK)
+    accounted_to = max(head.ran_at or head.began, now - BOOK_RETENTION)
+    first = min([accounted_to.date() - CALENDAR_LOOKBACK, *head.open_days])
+    plan = replace(plan, dues=services.due_times(first, now.date() + CALENDAR_HORIZON))
 
     known = book.rows()
     is_new = not known and not head.ran_at
     # A recall or a recheck can keep a day open for long, and all edits since that day still matter to it.
     first_open = datetime.combine(min(head.open_days, default=now.date()), time.min, UTC)
-    forget_to = min(accounted_to, first_open + REMEMBERED)
-    arrivals = moves.Arrivals(services.catalog, book, services, now, without_old_edits(known, forget_to))
-    arrivals.take_in(plan, seen_at)
+    forget_to = min(accounted_to, first_open + EDIT_RETENTION)
+    arrivals = moves.IncomingTransfers(services.catalog, book, services, now, without_old_edits(known, forget_to))
+    arrivals.import_reports(plan, seen_at)
     first = min([first, *arrivals.days])
-    calendars = [*arrivals.calendars, *filter(None, [book.get(Calendar)])]
+    calendars = [*arrivals.calendars, *filter(None, [book.get(CatalogCalendar)])]
     plan = replace(plan, dues=_all_dues(plan, calendars, first, services, now))
-    rows = arrivals.marked(take_in(arrivals.rows, plan, seen_at, now, is_new))
+    rows = arrivals.mark_undecided(sync_tracked_reports(arrivals.rows, plan, seen_at, now, is_new))
     calendar = _calendar(plan, calendars, rows)
     _log_edits(known, rows)
 
     pruned_before = min(head.pruned_before, arrivals.first_day)
     head = replace(head, open_days=sorted({*head.open_days, *arrivals.days}), pruned_before=pruned_before)
     head = replace(head, correcting=sorted(arrivals.correcting.union(head.correcting)))
-    copying.copy_for_corrections(book, days_being_corrected(head, book, now), services.other_books)
-    days = open_days(head, calendar, book, rows, now)
+    copying.copy_for_corrections(book, find_days_being_corrected(head, book, now), services.other_books)
+    days = find_open_days(head, calendar, book, rows, now)
     rows = with_days_left_open(arrivals.rows, rows, days)
-    for old, new in copying.renamed_sources(arrivals.rows, rows, plan, calendar.sources).items():
+    for old, new in copying.find_renamed_sources(arrivals.rows, rows, plan, calendar.sources).items():
         log.info("The source %s is now called %s.", old, new)
         copying.rename_source(book, old, new, days)
-    rows = departures.hand_over(book, rows, departures.new_homes(services.catalog, rows, services), days, now)
+    rows = departures.transfer_rows_out(book, rows, departures.find_new_catalogs(services.catalog, rows, services), days, now)
     book.put(calendar)
     book.put(head)
     book.put_rows(rows)
-    return Intake(head, calendar, arrivals.look_again)
+    return SyncResult(head, calendar, arrivals.next_poll_at)
 
 
 def _all_dues(
-    plan: Plan, calendars: Iterable[Calendar], first: date, services: Services, now: datetime
-) -> dict[str, Dues]:
+    plan: CatalogSpec, calendars: Iterable[CatalogCalendar], first: date, services: Services, now: datetime
+) -> dict[str, DueTimes]:
     """The plan's due times from ``first`` on, and those of the schedules that it no longer has."""
-    dues: dict[str, Dues] = {}
+    dues: dict[str, DueTimes] = {}
     is_covered = all(str(first) in by_day for by_day in plan.dues.values())
-    own = plan.dues if is_covered else services.dues(first, now.date() + AHEAD)
+    own = plan.dues if is_covered else services.due_times(first, now.date() + CALENDAR_HORIZON)
     for by_schedule in [*(calendar.dues for calendar in calendars), own]:
         for schedule, by_day in by_schedule.items():
             recent = {day: times for day, times in by_day.items() if day >= str(first)}
@@ -82,22 +82,22 @@ def _all_dues(
     return dues
 
 
-def _calendar(plan: Plan, calendars: Iterable[Calendar], rows: Mapping[str, KnownRow]) -> Calendar:
+def _calendar(plan: CatalogSpec, calendars: Iterable[CatalogCalendar], rows: Mapping[str, TrackedReport]) -> CatalogCalendar:
     """What the catalog has dropped stays for as long as some row's setups name it."""
     every = [setup for known in rows.values() for setup in known.all_setups]
     known = {key: source for calendar in calendars for key, source in calendar.sources.items()} | plan.sources
     needed = {*plan.sources, *(source for setup in every for source in setup.sources)}
-    return Calendar(
+    return CatalogCalendar(
         zone=plan.zone,
         after=plan.after,
-        sources={key: known.get(key) or SourcePlan(key, sensor="") for key in sorted(needed)},
+        sources={key: known.get(key) or SourceSpec(key, sensor="") for key in sorted(needed)},
         dues={schedule: plan.dues.get(schedule, {}) for schedule in sorted({one.schedule for one in every})},
         untimed={code: name for code, name in plan.bad.items() if code and code not in rows},
         summary_at=plan.summary_at,
     )
 
 
-def _log_edits(before: Mapping[str, KnownRow], after: Mapping[str, KnownRow]) -> None:
+def _log_edits(before: Mapping[str, TrackedReport], after: Mapping[str, TrackedReport]) -> None:
     for code, now in after.items():
         then = before.get(code)
         if now.awaits_move:

@@ -7,29 +7,29 @@ from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from typing import Annotated
 
-from airflow_delayjobs.common.stored import AS_TEXT, Day, Moment
+from airflow_delayjobs.common.stored import AS_TEXT, IsoDate, IsoDatetime
 from airflow_delayjobs.desk import slots
-from airflow_delayjobs.desk.limits import MOVING, REMEMBERED, SETTLING
-from airflow_delayjobs.desk.plan import Condition, Dues, Plan, Row, Setup, dues_on
+from airflow_delayjobs.desk.limits import TRANSFER_WINDOW, EDIT_RETENTION, EDIT_DEBOUNCE
+from airflow_delayjobs.desk.plan import RowCondition, DueTimes, CatalogSpec, ReportSpec, ReportSetup, due_times_on
 from airflow_delayjobs.desk.slots import Slot
 
 
 @dataclass(frozen=True)
-class Edit:
+class PendingEdit:
     """What the list says of a report, until that counts. It has the ``slots`` that the report then gets.
 
     :param added_at: When a new row came into the list, if it was edited again before that counted.
     """
 
-    row: Row
-    condition: Annotated[Condition, AS_TEXT]
-    seen_at: Moment
+    row: ReportSpec
+    condition: Annotated[RowCondition, AS_TEXT]
+    seen_at: IsoDatetime
     slots: dict[str, list[Slot]] = field(default_factory=dict)
-    added_at: Moment | None = None
+    added_at: IsoDatetime | None = None
 
 
 @dataclass(frozen=True)
-class KnownRow:
+class TrackedReport:
     """A report as the book knows it.
 
     :param row: The last good form that stood for long enough.
@@ -48,20 +48,20 @@ class KnownRow:
     :param moved_to: The catalog that it has moved to, which now speaks for it.
     """
 
-    row: Row
-    since: Moment
-    condition: Annotated[Condition, AS_TEXT] = Condition.GOOD
-    changed_at: Moment | None = None
-    former: list[Setup] = field(default_factory=list)
-    edit: Edit | None = None
+    row: ReportSpec
+    since: IsoDatetime
+    condition: Annotated[RowCondition, AS_TEXT] = RowCondition.GOOD
+    changed_at: IsoDatetime | None = None
+    former: list[ReportSetup] = field(default_factory=list)
+    edit: PendingEdit | None = None
     slots: dict[str, list[Slot]] = field(default_factory=dict)
-    edited_at: Moment | None = None
-    left_at: Moment | None = None
-    left_open: list[Day] = field(default_factory=list)
-    arrived_at: Moment | None = None
+    edited_at: IsoDatetime | None = None
+    left_at: IsoDatetime | None = None
+    left_open: list[IsoDate] = field(default_factory=list)
+    arrived_at: IsoDatetime | None = None
     awaits_move: bool = False
     came_from: str = ""
-    left_dags: dict[str, Moment] = field(default_factory=dict)
+    left_dags: dict[str, IsoDatetime] = field(default_factory=dict)
     moved_to: str = ""
 
     @property
@@ -70,33 +70,33 @@ class KnownRow:
         return edit is not None and (edit.row.setup, edit.condition) != (self.row.setup, self.condition)
 
     @property
-    def is_taken_out(self) -> bool:
+    def is_missing_from_list(self) -> bool:
         """Whether the list lacks it, though that may not count yet."""
-        return (self.edit.condition if self.edit else self.condition) is Condition.REMOVED
+        return (self.edit.condition if self.edit else self.condition) is RowCondition.REMOVED
 
     @property
-    def all_setups(self) -> list[Setup]:
+    def all_setups(self) -> list[ReportSetup]:
         """Those under which some run may hold it."""
         return [self.row.setup, *self.former, *([self.edit.row.setup] if self.edit else [])]
 
     def slots_on(self, day: date, dues: Sequence[datetime]) -> list[Slot]:
         """Its slots, given the day's due times under its present setup."""
-        return self.slots.get(str(day)) or slots.in_order(dues, self.since)
+        return self.slots.get(str(day)) or slots.initial_slots(dues, self.since)
 
     def may_be_in_run(self, dag_id: str, due: datetime) -> bool:
         """A catalog that it has left may give its code to another report, whose task then has the same id."""
         left_at = self.left_dags.get(dag_id)
-        return left_at is None or due <= left_at + MOVING
+        return left_at is None or due <= left_at + TRANSFER_WINDOW
 
-    def moved_from(self, catalog: str, now: datetime) -> KnownRow:
+    def moved_from(self, catalog: str, now: datetime) -> TrackedReport:
         """The row as the book of its new catalog first has it."""
         left_dags = {setup.dag_id: now for setup in self.all_setups if not setup.watched} | self.left_dags
         return replace(self, edit=None, arrived_at=None, came_from=catalog, left_dags=left_dags, moved_to="")
 
-    def settled(self, now: datetime) -> KnownRow:
+    def with_debounced_edit(self, now: datetime) -> TrackedReport:
         """The row with its edit made, if that has stood long enough."""
         edit = self.edit
-        if not edit or now < edit.seen_at + SETTLING:
+        if not edit or now < edit.seen_at + EDIT_DEBOUNCE:
             return self
         if not self.is_being_edited:
             return replace(self, row=edit.row, edit=None)
@@ -109,21 +109,21 @@ class KnownRow:
             former=self._others(edit.row.setup),
             edit=None,
             slots=edit.slots,
-            left_at=now if edit.condition is Condition.REMOVED else None,
+            left_at=now if edit.condition is RowCondition.REMOVED else None,
             moved_to="",
         )
 
-    def reading(self, row: Row, condition: Condition, seen_at: datetime) -> KnownRow:
+    def with_row(self, row: ReportSpec, condition: RowCondition, seen_at: datetime) -> TrackedReport:
         """The row once the catalog has been seen to say this."""
         latest = (self.edit.row, self.edit.condition) if self.edit else (self.row, self.condition)
         if (row, condition) == latest:
             return self
         is_undone = (row, condition) == (self.row, self.condition)
-        is_being_added = self.condition is Condition.REMOVED and latest[1] is not Condition.REMOVED
+        is_being_added = self.condition is RowCondition.REMOVED and latest[1] is not RowCondition.REMOVED
         added_at = self._since_after(self.edit) if self.edit and is_being_added else None
-        edit = None if is_undone else Edit(row, condition, seen_at, added_at=added_at)
+        edit = None if is_undone else PendingEdit(row, condition, seen_at, added_at=added_at)
         edited = replace(self, edit=edit, edited_at=seen_at)
-        if condition is Condition.GOOD:  # It may be back in a DAG that it had left.
+        if condition is RowCondition.GOOD:  # It may be back in a DAG that it had left.
             left_dags = {dag_id: at for dag_id, at in self.left_dags.items() if dag_id != row.setup.dag_id}
             edited = replace(edited, left_dags=left_dags)
         if not self.is_being_edited:
@@ -131,39 +131,39 @@ class KnownRow:
         # The parser may have made runs from an edit that did not last.
         return replace(edited, former=self._others(self.row.setup), changed_at=seen_at)
 
-    def with_slots_for_edit(self, dues: Mapping[str, Dues], now: datetime) -> KnownRow:
+    def with_slots_for_edit(self, dues: Mapping[str, DueTimes], now: datetime) -> TrackedReport:
         """Work out now what its edit does to each day so far: a worker that settles it has no calendar."""
         edit = self.edit
         if not edit or not self.is_being_edited:
             return self
         days = map(date.fromisoformat, dues.get(edit.row.setup.schedule, {}))
         found = {}
-        for day in (day for day in days if day <= edit.row.date_of(now)):
-            before = self.slots_on(day, dues_on(dues, self.row.setup, day))
-            owed_since = self.since if day == edit.row.date_of(edit.seen_at) else None
-            if self.condition is Condition.REMOVED:  # Coming back, it is owed no more than a new row is.
+        for day in (day for day in days if day <= edit.row.run_date_of(now)):
+            before = self.slots_on(day, due_times_on(dues, self.row.setup, day))
+            owed_since = self.since if day == edit.row.run_date_of(edit.seen_at) else None
+            if self.condition is RowCondition.REMOVED:  # Coming back, it is owed no more than a new row is.
                 before, owed_since = [replace(slot, owed=False) for slot in before], None
-            times = dues_on(dues, edit.row.setup, day)
-            after = slots.after_edit(before, times, edit.added_at or edit.seen_at, owed_since)
-            if after != slots.in_order(times, self._since_after(edit)):
+            times = due_times_on(dues, edit.row.setup, day)
+            after = slots.slots_after_edit(before, times, edit.added_at or edit.seen_at, owed_since)
+            if after != slots.initial_slots(times, self._since_after(edit)):
                 found[str(day)] = after
         return replace(self, edit=replace(edit, slots=found))
 
-    def _since_after(self, edit: Edit) -> datetime:
-        return (edit.added_at or edit.seen_at) if self.condition is Condition.REMOVED else self.since
+    def _since_after(self, edit: PendingEdit) -> datetime:
+        return (edit.added_at or edit.seen_at) if self.condition is RowCondition.REMOVED else self.since
 
-    def _others(self, setup: Setup) -> list[Setup]:
+    def _others(self, setup: ReportSetup) -> list[ReportSetup]:
         every = self.all_setups
         return [one for place, one in enumerate(every) if one != setup and one not in every[:place]]
 
 
-def take_in(
-    known: Mapping[str, KnownRow],
-    plan: Plan,
+def sync_tracked_reports(
+    known: Mapping[str, TrackedReport],
+    plan: CatalogSpec,
     seen_at: datetime,
     now: datetime,
     is_new: bool = False,
-) -> dict[str, KnownRow]:
+) -> dict[str, TrackedReport]:
     """The book's rows after a reading of the catalog, which has said this since ``seen_at``.
 
     :param plan: Its ``dues`` must cover the schedules that the known rows have, too.
@@ -175,45 +175,45 @@ def take_in(
             one = known[code]
         else:
             row = plan.rows[code]
-            one = KnownRow(row, seen_at, condition_of(row) if is_new else Condition.REMOVED)
-        one = one.reading(*_as_listed(code, one, plan), seen_at)
-        rows[code] = one.with_slots_for_edit(plan.dues, now).settled(now)
+            one = TrackedReport(row, seen_at, row_condition(row) if is_new else RowCondition.REMOVED)
+        one = one.with_row(*_as_listed(code, one, plan), seen_at)
+        rows[code] = one.with_slots_for_edit(plan.dues, now).with_debounced_edit(now)
     return rows
 
 
-def condition_of(row: Row) -> Condition:
-    return Condition.BAD if row.is_bad else Condition.GOOD
+def row_condition(row: ReportSpec) -> RowCondition:
+    return RowCondition.BAD if row.is_bad else RowCondition.GOOD
 
 
-def _as_listed(code: str, known: KnownRow, plan: Plan) -> tuple[Row, Condition]:
+def _as_listed(code: str, known: TrackedReport, plan: CatalogSpec) -> tuple[ReportSpec, RowCondition]:
     """A row that turns bad keeps its last good form, which says more."""
     row = plan.rows.get(code)
-    if row and (not row.is_bad or known.row.is_bad or known.condition is Condition.REMOVED):
-        return row, condition_of(row)
+    if row and (not row.is_bad or known.row.is_bad or known.condition is RowCondition.REMOVED):
+        return row, row_condition(row)
     # A row that has vanished while another cannot be read is most likely that one.
-    is_bad = code in plan.bad or ("" in plan.bad and known.condition is not Condition.REMOVED)
-    return known.row, Condition.BAD if is_bad else Condition.REMOVED
+    is_bad = code in plan.bad or ("" in plan.bad and known.condition is not RowCondition.REMOVED)
+    return known.row, RowCondition.BAD if is_bad else RowCondition.REMOVED
 
 
 def with_days_left_open(
-    before: Mapping[str, KnownRow], after: Mapping[str, KnownRow], days: list[date]
-) -> dict[str, KnownRow]:
+    before: Mapping[str, TrackedReport], after: Mapping[str, TrackedReport], days: list[date]
+) -> dict[str, TrackedReport]:
     """This desk owes nothing for a row that is taken out. If it has moved, its new desk owes those days."""
     rows = dict(after)
     for code, known in after.items():
-        if not known.is_taken_out:
+        if not known.is_missing_from_list:
             rows[code] = replace(known, left_open=[])
-        elif code in before and not before[code].is_taken_out:
+        elif code in before and not before[code].is_missing_from_list:
             rows[code] = replace(known, left_open=days)
     return rows
 
 
-def without_old_edits(rows: Mapping[str, KnownRow], accounted_to: datetime) -> dict[str, KnownRow]:
+def without_old_edits(rows: Mapping[str, TrackedReport], accounted_to: datetime) -> dict[str, TrackedReport]:
     """Forget the edits that no run can concern any more, and the rows that were taken out as long ago."""
     kept = {}
     for code, one in rows.items():
-        if not one.changed_at or one.edit or accounted_to - one.changed_at <= REMEMBERED:
+        if not one.changed_at or one.edit or accounted_to - one.changed_at <= EDIT_RETENTION:
             kept[code] = one
-        elif one.condition is not Condition.REMOVED:
+        elif one.condition is not RowCondition.REMOVED:
             kept[code] = replace(one, changed_at=None, former=[], slots={}, came_from="", left_dags={})
     return kept

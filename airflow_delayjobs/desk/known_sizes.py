@@ -6,16 +6,16 @@ from collections.abc import Container
 from datetime import date
 
 from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.desk.day_records import Sizes
+from airflow_delayjobs.desk.day_records import LoadSizes
 from airflow_delayjobs.waiting.sizes import KnownSizes
 from airflow_delayjobs.waiting.usual_size import usual_size
 
 
-def known_sizes(
+def read_known_sizes(
     book: Book, source: str, run_date: date, data_date: date, holidays: Container[date]
 ) -> KnownSizes:
-    recorded = (book.get(Sizes, source) or Sizes()).days
+    recorded = (book.get(LoadSizes, source) or LoadSizes()).days
     earlier = {date.fromisoformat(day): size for day, size in recorded.items() if day < str(data_date)}
     return KnownSizes(
-        usual_size(earlier, data_date, holidays), book.acts().on(run_date).accepted_size(source)
+        usual_size(earlier, data_date, holidays), book.actions().for_day(run_date).accepted_size(source)
     )

@@ -9,17 +9,17 @@ from functools import partial
 from typing import Any, TypeVar
 
 from airflow_delayjobs.common import task_sdk
-from airflow_delayjobs.common.kept_assets import kept_books
+from airflow_delayjobs.common.kept_assets import list_books
 from airflow_delayjobs.common.run_context import utc
-from airflow_delayjobs.common.runs import time_in_id
+from airflow_delayjobs.common.runs import time_from_run_id
 from airflow_delayjobs.common.stored import Record
 from airflow_delayjobs.common.text import one_line
-from airflow_delayjobs.desk.book import BOOK_SUFFIX, Book, UnreachableError, book_name
-from airflow_delayjobs.desk.facts import ERROR_KEY, SENDING, SKIP_KEY, RunId, States
+from airflow_delayjobs.desk.book import BOOK_SUFFIX, Book, BookUnreachableError, book_name
+from airflow_delayjobs.desk.facts import ERROR_KEY, SENDING_STATES, SKIP_KEY, RunId, TaskStates
 from airflow_delayjobs.desk.services import DatedRun
 from airflow_delayjobs.history.partial_runs import EarlierRun
-from airflow_delayjobs.history.supervisor import ask
-from airflow_delayjobs.notices.records import NOTICES_KEY, RECEIPTS_KEY, Notices, Receipts
+from airflow_delayjobs.history.supervisor import send_request
+from airflow_delayjobs.notices.records import NOTICES_KEY, RECEIPTS_KEY, NoticeSummary, MailReceipts
 from airflow_delayjobs.sending import redirect
 from airflow_delayjobs.waiting.wait import STATUS_KEY, Wait
 
@@ -48,7 +48,7 @@ class _BookStore:
         try:
             return method(key, *value)
         except Exception as error:
-            raise UnreachableError(
+            raise BookUnreachableError(
                 f"The store of {self._name} did not answer for {key}: {error!r}"
             ) from error
 
@@ -72,12 +72,12 @@ class _RehearsalStore(_BookStore):
 
 def open_book(catalog: str) -> Book:
     """A redirected ``dags test`` reaches no reader, so it must not count as their delivery or notice."""
-    return Book(_RehearsalStore(catalog) if redirect.is_rehearsal() else _BookStore(catalog))
+    return Book(_RehearsalStore(catalog) if redirect.is_dry_run() else _BookStore(catalog))
 
 
 def other_books(catalog: str) -> dict[str, Book]:
     """By catalog, those whose desk has ever run. Only a worker can ask."""
-    names = [name.removesuffix(BOOK_SUFFIX) for name in kept_books() if name.endswith(BOOK_SUFFIX)]
+    names = [name.removesuffix(BOOK_SUFFIX) for name in list_books() if name.endswith(BOOK_SUFFIX)]
     return {name: open_book(name) for name in names if name != catalog}
 
 
@@ -88,7 +88,7 @@ def desk_is_busy(dag_id: str) -> bool:
 def count_sending(dag_id: str, task_id: str, run_id: str | None = None) -> int:
     """How many instances of a task are under way, in one run or in all."""
     run_ids = [run_id] if run_id else None
-    return task_sdk.api().get_ti_count(dag_id, task_ids=[task_id], run_ids=run_ids, states=sorted(SENDING))
+    return task_sdk.api().get_ti_count(dag_id, task_ids=[task_id], run_ids=run_ids, states=sorted(SENDING_STATES))
 
 
 def start_run(run: RunId, run_after: datetime, logical_date: datetime, conf: dict[str, Any]) -> str | None:
@@ -103,58 +103,58 @@ def is_stale(run: RunId) -> bool:
     return refusal is not None and refusal.status == 404
 
 
-def _trigger(run: RunId, **more: Any) -> task_sdk.RefusalError | None:
+def _trigger(run: RunId, **more: Any) -> task_sdk.ApiError | None:
     """None if the run exists now."""
     try:
         task_sdk.send("TriggerDagRun", **run._asdict(), **more)
-    except task_sdk.RefusalError as refusal:
+    except task_sdk.ApiError as refusal:
         return None if refusal.kind == "DAGRUN_ALREADY_EXISTS" else refusal
     return None
 
 
 def run_before(dag_id: str, moment: datetime) -> DatedRun | None:
     """Only a worker can ask."""
-    reply = ask("GetPreviousDagRun", dag_id=dag_id, logical_date=moment)
+    reply = send_request("GetPreviousDagRun", dag_id=dag_id, logical_date=moment)
     if not reply or not (run := reply.dag_run):
         return None
-    return DatedRun(run.run_id, utc(run.logical_date), time_in_id(run.run_id) or utc(run.run_after))
+    return DatedRun(run.run_id, utc(run.logical_date), time_from_run_id(run.run_id) or utc(run.run_after))
 
 
 def run_ids(dag_id: str, task_ids: Collection[str]) -> list[str]:
     return list(task_sdk.api().get_task_states(dag_id, task_ids=None if "" in task_ids else sorted(task_ids)))
 
 
-def error_of(run: RunId, task_id: str) -> str:
+def read_task_error(run: RunId, task_id: str) -> str:
     """What a failed task of a catalog has published. Of a mapped one, the first copy that has."""
-    states = task_sdk.copy_states(run, [task_id])[task_id]
+    states = task_sdk.states_by_map_index(run, [task_id])[task_id]
     failed = [index for index, state in states.items() if state == "failed"]
-    errors = (task_sdk.published(run, task_id, ERROR_KEY, index) for index in sorted(failed))
+    errors = (task_sdk.read_published(run, task_id, ERROR_KEY, index) for index in sorted(failed))
     return str(next(filter(None, errors), ""))
 
 
-def times_of(run: RunId, task_id: str = "") -> tuple[datetime, datetime | None] | None:
+def read_run_times(run: RunId, task_id: str = "") -> tuple[datetime, datetime | None] | None:
     """When a run was to start, and when it or its task ended. Only a worker can ask."""
-    found = ask("GetDagRun", **run._asdict())
+    found = send_request("GetDagRun", **run._asdict())
     if found and task_id and found.logical_date:
         later = found.logical_date + timedelta(microseconds=1)
-        task = ask("GetPreviousTI", dag_id=run.dag_id, task_id=task_id, logical_date=later).task_instance
+        task = send_request("GetPreviousTI", dag_id=run.dag_id, task_id=task_id, logical_date=later).task_instance
         if task and task.run_id == run.run_id:
             return found.run_after, task.end_date
     return found and (found.run_after, found.end_date)
 
 
 @dataclass
-class LiveFacts:
+class SdkRunStates:
     """The facts, each asked of Airflow once.
 
     :param sees_pauses: False for a triggerer, which can ask neither about pauses nor for a run by its date.
     """
 
     sees_pauses: bool = True
-    known: dict[Key, Any] = field(default_factory=dict)
+    cache: dict[Key, Any] = field(default_factory=dict)
     unreadable: dict[str, str] = field(default_factory=dict)
 
-    def states(self, run: RunId) -> States:
+    def task_states(self, run: RunId) -> TaskStates:
         ask = partial(task_sdk.api().get_task_states, run.dag_id, run_ids=[run.run_id])
         return self._once((run,), lambda: task_sdk.states_by_task(ask).get(run.run_id, {}))
 
@@ -170,23 +170,23 @@ class LiveFacts:
         run = self._once((dag_id, moment, ()), lambda: run_before(dag_id, moment))
         return EarlierRun(run.logical_date, run.run_id) if run else None
 
-    def states_if_green(self, run: RunId) -> States:
-        states = self.states(run)
+    def task_states_if_succeeded(self, run: RunId) -> TaskStates:
+        states = self.task_states(run)
         return states if states and self.run_state(run) == "success" else {}
 
     def wait(self, run: RunId, sensor: str) -> Wait | None:
         return self._record(Wait, run, sensor, STATUS_KEY)
 
-    def receipts(self, run: RunId, task_id: str) -> Receipts | None:
-        return self._record(Receipts, run, task_id, RECEIPTS_KEY)
+    def receipts(self, run: RunId, task_id: str) -> MailReceipts | None:
+        return self._record(MailReceipts, run, task_id, RECEIPTS_KEY)
 
-    def notices(self, run: RunId, task_id: str) -> Notices | None:
-        return self._record(Notices, run, task_id, NOTICES_KEY)
+    def notices(self, run: RunId, task_id: str) -> NoticeSummary | None:
+        return self._record(NoticeSummary, run, task_id, NOTICES_KEY)
 
-    def why_skipped(self, run: RunId, task_id: str) -> str | None:
+    def skip_reason(self, run: RunId, task_id: str) -> str | None:
         return self._xcom(run, task_id, SKIP_KEY, str)
 
-    def paused(self, dag_id: str) -> bool:
+    def is_paused(self, dag_id: str) -> bool:
         from airflow.sdk.exceptions import AirflowRuntimeError
 
         try:
@@ -201,16 +201,16 @@ class LiveFacts:
 
     def _xcom(self, run: RunId, task_id: str, key: str, read: Callable[[Any], Any]) -> Any:
         def ask() -> Any:
-            stored = task_sdk.published(run, task_id, key)
+            stored = task_sdk.read_published(run, task_id, key)
             try:
                 return read(stored) if stored else None
             except (ValueError, TypeError) as error:
                 self.unreadable[f"XCom {key} of {task_id} in {' '.join(run)}"] = one_line(str(error))[:200]
                 return None
 
-        return self._once((run, task_id, key, tuple(self.known.get((run,), {}).get(task_id, ()))), ask)
+        return self._once((run, task_id, key, tuple(self.cache.get((run,), {}).get(task_id, ()))), ask)
 
     def _once(self, key: Key, ask: Callable[[], Any]) -> Any:
-        if key not in self.known:
-            self.known[key] = ask()
-        return self.known[key]
+        if key not in self.cache:
+            self.cache[key] = ask()
+        return self.cache[key]

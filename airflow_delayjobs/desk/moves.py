@@ -2,7 +2,7 @@
 
 A report is the same report when its code and name turn up in one catalog and have left another. The new
 catalog's desk then copies the row and its open days from the old book, and goes on from there as after any
-edit. Earlier days stay in the old book, and ``Moves`` says where.
+edit. Earlier days stay in the old book, and ``Transfers`` says where.
 """
 
 from __future__ import annotations
@@ -14,31 +14,31 @@ from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
-from airflow_delayjobs.common.runs import PAST_AFTER
+from airflow_delayjobs.common.runs import MAX_START_DELAY
 from airflow_delayjobs.common.stored import NewerFormatError
 from airflow_delayjobs.desk import copying, departures
-from airflow_delayjobs.desk.account import days_being_corrected
+from airflow_delayjobs.desk.account import find_days_being_corrected
 from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.desk.known_rows import KnownRow, condition_of
-from airflow_delayjobs.desk.limits import KEPT, LOOK_FOR_MOVE, MOVE_LOOKED_FOR, MOVING, REMEMBERED, TAKE_UP
-from airflow_delayjobs.desk.plan import Condition, Plan, Row, code_of
-from airflow_delayjobs.desk.records import Calendar, Head, Moves, Origin
+from airflow_delayjobs.desk.known_rows import TrackedReport, row_condition
+from airflow_delayjobs.desk.limits import BOOK_RETENTION, TRANSFER_POLL_INTERVALS, TRANSFER_SEARCH_WINDOW, TRANSFER_WINDOW, EDIT_RETENTION, START_GRACE
+from airflow_delayjobs.desk.plan import RowCondition, CatalogSpec, ReportSpec, code_from_key
+from airflow_delayjobs.desk.records import CatalogCalendar, Checkpoint, Transfers, TransferOrigin
 from airflow_delayjobs.desk.services import Services
-from airflow_delayjobs.notices.news import Kind
+from airflow_delayjobs.notices.news import NoticeKind
 from airflow_delayjobs.notices.reasons import Reason
 
 log = logging.getLogger("airflow.task")
 
 
-class Twin(NamedTuple):
+class TransferCandidate(NamedTuple):
     """A report of the same code and name in another catalog's book."""
 
     catalog: str
     book: Book
-    known: KnownRow
+    report: TrackedReport
 
 
-def twins(code: str, row: Row, books: Mapping[str, Book], now: datetime) -> list[Twin]:
+def find_transfer_candidates(code: str, row: ReportSpec, books: Mapping[str, Book], now: datetime) -> list[TransferCandidate]:
     """Those that the row may have moved from.
 
     While the other list may still have its twin, the two must have a reader in common. Otherwise a file that
@@ -49,25 +49,25 @@ def twins(code: str, row: Row, books: Mapping[str, Book], now: datetime) -> list
         known = book.row(code)
         if not known or known.row.name.casefold() != row.name.casefold():
             continue
-        has_been_out = known.is_taken_out or known.condition is Condition.REMOVED
+        has_been_out = known.is_missing_from_list or known.condition is RowCondition.REMOVED
         ours, theirs = ({reader.key for reader in one.readers} for one in (row, known.row))
         if has_been_out or ours & theirs or not ours or not theirs:
-            found.append(Twin(catalog, book, known.settled(now)))
+            found.append(TransferCandidate(catalog, book, known.with_debounced_edit(now)))
     return found
 
 
-def books_left(code: str, book: Book, others: Mapping[str, Book]) -> list[Book]:
+def find_former_books(code: str, book: Book, others: Mapping[str, Book]) -> list[Book]:
     """Those that a report has moved away from. A task that was sending it then records the sending there.
 
     A catalog that has since given the code to a new row does not count, as that is another report.
     """
-    origins = (book.get(Moves) or Moves()).origins.get(code, [])
+    origins = (book.get(Transfers) or Transfers()).origins.get(code, [])
     books = [others[origin.catalog] for origin in origins if origin.catalog in others]
-    return [one for one in books if (known := one.row(code)) and known.condition is Condition.REMOVED]
+    return [one for one in books if (known := one.row(code)) and known.condition is RowCondition.REMOVED]
 
 
 @dataclass
-class Arrivals:
+class IncomingTransfers:
     """Finds out, for each row that has turned up in a catalog, whether it has moved there.
 
     :param rows: The book's rows, to which those that have moved here are added.
@@ -82,19 +82,19 @@ class Arrivals:
     book: Book
     services: Services
     now: datetime
-    rows: dict[str, KnownRow]
-    calendars: list[Calendar] = field(default_factory=list)
+    rows: dict[str, TrackedReport]
+    calendars: list[CatalogCalendar] = field(default_factory=list)
     days: set[date] = field(default_factory=set)
     correcting: set[date] = field(default_factory=set)
     first_day: date = date.max
-    look_again: datetime | None = None
+    next_poll_at: datetime | None = None
     _undecided: dict[str, datetime] = field(default_factory=dict)
 
-    def take_in(self, plan: Plan, seen_at: datetime) -> None:
-        moved: dict[str, dict[str, Twin]] = defaultdict(dict)
+    def import_reports(self, plan: CatalogSpec, seen_at: datetime) -> None:
+        moved: dict[str, dict[str, TransferCandidate]] = defaultdict(dict)
         for code, row in plan.rows.items():
             arrived_at = self._arrived_at(code)
-            found = twins(code, row, self.services.other_books(), self.now) if arrived_at else []
+            found = find_transfer_candidates(code, row, self.services.other_books(), self.now) if arrived_at else []
             found = [twin for twin in found if self._is_unclaimed(code, twin) and _head_of(twin.book)]
             if not (arrived_at and found):
                 continue
@@ -106,60 +106,60 @@ class Arrivals:
         for catalog, reports in moved.items():
             self._adopt(catalog, reports, plan, seen_at)
 
-    def marked(self, rows: Mapping[str, KnownRow]) -> dict[str, KnownRow]:
+    def mark_undecided(self, rows: Mapping[str, TrackedReport]) -> dict[str, TrackedReport]:
         """The rows, with those marked that may yet prove to have moved."""
         marked = {}
         for code, known in rows.items():
             arrived_at = self._undecided.get(code)
-            waits = arrived_at is not None and self.now < arrived_at + MOVING
+            waits = arrived_at is not None and self.now < arrived_at + TRANSFER_WINDOW
             marked[code] = replace(known, arrived_at=arrived_at, awaits_move=waits)
             if arrived_at:
-                again = self.now + LOOK_FOR_MOVE[0 if waits else 1]
-                self.look_again = min(self.look_again or again, again)
+                again = self.now + TRANSFER_POLL_INTERVALS[0 if waits else 1]
+                self.next_poll_at = min(self.next_poll_at or again, again)
         return marked
 
     def _arrived_at(self, code: str) -> datetime | None:
         known = self.rows.get(code)
         if known and known.arrived_at:
             return known.arrived_at
-        return None if known and known.condition is not Condition.REMOVED else self.now
+        return None if known and known.condition is not RowCondition.REMOVED else self.now
 
     def _listed_since(self, code: str, seen_at: datetime) -> datetime:
         known = self.rows.get(code)
-        if known and known.condition is not Condition.REMOVED:
+        if known and known.condition is not RowCondition.REMOVED:
             return known.since
         return known.edit.seen_at if known and known.edit else seen_at
 
-    def _is_unclaimed(self, code: str, twin: Twin) -> bool:
+    def _is_unclaimed(self, code: str, twin: TransferCandidate) -> bool:
         """Whether no desk has taken it on. This one may have begun to, and crashed."""
-        theirs, ours = twin.known, self.rows.get(code)
+        theirs, ours = twin.report, self.rows.get(code)
         if not theirs.moved_to:
             return True
         is_recent = _is_recent(theirs.changed_at, self.now)
         return theirs.moved_to == self.name and is_recent and not (ours and ours.came_from)
 
-    def _has_left(self, twin: Twin, row: Row, arrived_at: datetime) -> bool:
-        if twin.known.condition is Condition.REMOVED and not twin.known.edit:
+    def _has_left(self, twin: TransferCandidate, row: ReportSpec, arrived_at: datetime) -> bool:
+        if twin.report.condition is RowCondition.REMOVED and not twin.report.edit:
             return True
         if self.services.is_gone(twin.catalog):
             return True
         # A paused desk cannot say that a row has left. With the same readers, nobody loses if it has not.
-        has_waited = self.now >= arrived_at + MOVING
-        return has_waited and twin.known.row.content == row.content and self.services.is_paused(twin.catalog)
+        has_waited = self.now >= arrived_at + TRANSFER_WINDOW
+        return has_waited and twin.report.row.content == row.content and self.services.is_paused(twin.catalog)
 
-    def _may_yet_move(self, row: Row, arrived_at: datetime, plan: Plan) -> bool:
+    def _may_yet_move(self, row: ReportSpec, arrived_at: datetime, plan: CatalogSpec) -> bool:
         """Once both catalogs have owed it, they are two reports for good."""
-        if self.now < arrived_at + MOVING:
+        if self.now < arrived_at + TRANSFER_WINDOW:
             return True
-        until = self.now + LOOK_FOR_MOVE[1]
+        until = self.now + TRANSFER_POLL_INTERVALS[1]
         dues = (due for dues in plan.dues.get(row.setup.schedule, {}).values() for due in dues)
-        was_owed = any(arrived_at - TAKE_UP <= due <= until for due in dues)
-        return self.now < arrived_at + MOVE_LOOKED_FOR and not was_owed
+        was_owed = any(arrived_at - START_GRACE <= due <= until for due in dues)
+        return self.now < arrived_at + TRANSFER_SEARCH_WINDOW and not was_owed
 
-    def _adopt(self, catalog: str, reports: Mapping[str, Twin], plan: Plan, seen_at: datetime) -> None:
+    def _adopt(self, catalog: str, reports: Mapping[str, TransferCandidate], plan: CatalogSpec, seen_at: datetime) -> None:
         """Copy first, and mark the old book last: after a crash, all of it can be done again."""
         old = self.services.other_books()[catalog]
-        head, calendar = old.get(Head), old.get(Calendar)
+        head, calendar = old.get(Checkpoint), old.get(CatalogCalendar)
         if not head or not calendar:
             return
         # All days from its coming into this list on are this book's, and so are the earlier open ones.
@@ -167,9 +167,9 @@ class Arrivals:
         days = {first + timedelta(days=count) for count in range((self.now.date() - first).days + 2)}
         days.update(head.open_days)
         # This desk will account for the reports on its own open days too, so it needs their records.
-        own_head = self.book.get(Head)
+        own_head = self.book.get(Checkpoint)
         days.update(own_head.open_days if own_head else ())
-        taken = {code: twin.known for code, twin in reports.items()}
+        taken = {code: twin.report for code, twin in reports.items()}
         orphans: set[str] = set()
         if self.services.is_gone(catalog):
             # It cannot end the stories of the rows and sources that were dropped, so this desk does.
@@ -188,8 +188,8 @@ class Arrivals:
             known = known.moved_from(catalog, self.now)
             if code in reports:
                 row = plan.rows[code]
-                known = replace(known, condition=Condition.GOOD if is_unbroken else Condition.REMOVED)
-                known = known.reading(row, condition_of(row), here_since)
+                known = replace(known, condition=RowCondition.GOOD if is_unbroken else RowCondition.REMOVED)
+                known = known.with_row(row, row_condition(row), here_since)
             self.rows[code] = known
             log.info("%s has moved here from the catalog %s, and goes on from where it stood.", code, catalog)
 
@@ -199,47 +199,47 @@ class Arrivals:
             copying.reopen_withdrawn(self.book, day, listed_since)
         for source in sources:
             copying.copy_history(old, self.book, source, source)
-        if old.acts().by_day:
-            self.book.put(self.book.acts().with_those_of(old.acts(), taken.keys()))
-        self.correcting |= days_being_corrected(head, old, self.now)
+        if old.actions().by_day:
+            self.book.put(self.book.actions().merged_with(old.actions(), taken.keys()))
+        self.correcting |= find_days_being_corrected(head, old, self.now)
         earlier = sorted(day for day in days if day < first)
-        self._note_origins(old, taken, Origin(catalog, first, self.now, earlier))
+        self._note_origins(old, taken, TransferOrigin(catalog, first, self.now, earlier))
         self.calendars.append(calendar)
         self.days |= days
         self.first_day = min(self.first_day, head.pruned_before)
         if self.services.is_gone(catalog) or self.services.is_paused(catalog):  # Or else its own desk does.
             new_homes = dict.fromkeys(taken, self.name)
-            old.put_rows(departures.hand_over(old, old.rows(), new_homes, days, self.now))
+            old.put_rows(departures.transfer_rows_out(old, old.rows(), new_homes, days, self.now))
             departures.forget_incidents(old, orphans, days)
 
-    def _note_origins(self, old: Book, codes: Collection[str], origin: Origin) -> None:
-        theirs, ours = old.get(Moves) or Moves(), self.book.get(Moves) or Moves()
+    def _note_origins(self, old: Book, codes: Collection[str], origin: TransferOrigin) -> None:
+        theirs, ours = old.get(Transfers) or Transfers(), self.book.get(Transfers) or Transfers()
         earlier, origins = theirs.origins, ours.origins
-        kept = {code: chain for code, chain in origins.items() if self.now - chain[-1].moved_at <= KEPT}
+        kept = {code: chain for code, chain in origins.items() if self.now - chain[-1].moved_at <= BOOK_RETENTION}
         for code in codes:
-            recent = [one for one in earlier.get(code, []) if self.now - one.moved_at <= KEPT]
+            recent = [one for one in earlier.get(code, []) if self.now - one.moved_at <= BOOK_RETENTION]
             kept[code] = [*recent, origin]
-        self.book.put(Moves(kept, theirs.former_keys | ours.former_keys))
+        self.book.put(Transfers(kept, theirs.former_keys | ours.former_keys))
 
 
-def _awaited(book: Book, days: Collection[date]) -> dict[str, KnownRow]:
+def _awaited(book: Book, days: Collection[date]) -> dict[str, TrackedReport]:
     """The rows whose readers have heard of a delay, and no ending yet."""
     deliveries = (one for day in days for one in book.day(day).deliveries.items())
-    no_ending = ("", Kind.DELAYED, Reason.AT_RISK, Reason.PLANNED)
-    codes = {code_of(key) for key, one in deliveries if one.was_mentioned and one.last_news in no_ending}
+    no_ending = ("", NoticeKind.DELAYED, Reason.AT_RISK, Reason.PLANNED)
+    codes = {code_from_key(key) for key, one in deliveries if one.was_mentioned and one.last_news in no_ending}
     return {code: known for code, known in book.rows().items() if code in codes and not known.moved_to}
 
 
 def _sources_without_rows(book: Book, days: Collection[date]) -> set[str]:
     """Those whose incident began before the last row that needed them was edited or taken out."""
-    listed = (known for known in book.rows().values() if known.condition is not Condition.REMOVED)
+    listed = (known for known in book.rows().values() if known.condition is not RowCondition.REMOVED)
     needed = {source for known in listed for source in known.row.setup.sources}
     return {source for day in days for source in book.day(day).incidents} - needed
 
 
-def _rows_that_needed(book: Book, sources: set[str]) -> dict[str, KnownRow]:
+def _rows_that_needed(book: Book, sources: set[str]) -> dict[str, TrackedReport]:
     """Those that were taken out. A book knows a source only for as long as one of its rows names it."""
-    removed = {code: one for code, one in book.rows().items() if one.condition is Condition.REMOVED}
+    removed = {code: one for code, one in book.rows().items() if one.condition is RowCondition.REMOVED}
     return {
         code: known
         for code, known in removed.items()
@@ -247,21 +247,21 @@ def _rows_that_needed(book: Book, sources: set[str]) -> dict[str, KnownRow]:
     }
 
 
-def _head_of(book: Book) -> Head | None:
+def _head_of(book: Book) -> Checkpoint | None:
     try:
-        return book.get(Head)
+        return book.get(Checkpoint)
     except NewerFormatError:
         return None
 
 
-def _last_seen(twin: Twin) -> datetime:
+def _last_seen(twin: TransferCandidate) -> datetime:
     head = _head_of(twin.book)
-    if twin.known.condition is Condition.REMOVED and twin.known.changed_at:
-        return twin.known.changed_at
-    return (head and head.ran_at) or twin.known.since
+    if twin.report.condition is RowCondition.REMOVED and twin.report.changed_at:
+        return twin.report.changed_at
+    return (head and head.ran_at) or twin.report.since
 
 
-def _unaccounted(known: KnownRow, head: Head, calendar: Calendar, now: datetime) -> list[date]:
+def _unaccounted(known: TrackedReport, head: Checkpoint, calendar: CatalogCalendar, now: datetime) -> list[date]:
     """The run dates on which the report came due after its old desk's last run."""
     since = head.ran_at or head.began
     by_day = calendar.dues.get(known.row.setup.schedule, {})
@@ -270,12 +270,12 @@ def _unaccounted(known: KnownRow, head: Head, calendar: Calendar, now: datetime)
 
 
 def _is_recent(moment: datetime | None, now: datetime) -> bool:
-    return moment is not None and now - moment < PAST_AFTER
+    return moment is not None and now - moment < MAX_START_DELAY
 
 
-def _is_unbroken(known: KnownRow, unaccounted: list[date], head: Head, here_since: datetime) -> bool:
+def _is_unbroken(known: TrackedReport, unaccounted: list[date], head: Checkpoint, here_since: datetime) -> bool:
     """A report that has been in no list for long is not owed for the time between."""
-    if known.condition is Condition.REMOVED:
+    if known.condition is RowCondition.REMOVED:
         return _is_recent(known.changed_at, here_since)
-    is_out_of_calendar = head.alarm is not None and here_since - head.alarm > REMEMBERED
-    return not is_out_of_calendar and all(here_since.date() - day <= REMEMBERED for day in unaccounted)
+    is_out_of_calendar = head.alarm is not None and here_since - head.alarm > EDIT_RETENTION
+    return not is_out_of_calendar and all(here_since.date() - day <= EDIT_RETENTION for day in unaccounted)

@@ -7,19 +7,19 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from airflow_delayjobs.desk.clock import latest
-from airflow_delayjobs.desk.corrections import sent_of, status_of_correction
-from airflow_delayjobs.desk.deadlines import end_of_its_grace, overdue_at
-from airflow_delayjobs.desk.deliveries import Day, Inputs, Owed
-from airflow_delayjobs.desk.delivery_status import Entry, Status
-from airflow_delayjobs.desk.states import CorrectionState, State
+from airflow_delayjobs.desk.corrections import find_sent_delivery, compute_correction_status
+from airflow_delayjobs.desk.deadlines import delivery_grace_end, overdue_at
+from airflow_delayjobs.desk.deliveries import DayContext, Inputs, ExpectedDelivery
+from airflow_delayjobs.desk.delivery_status import StatusEntry, DeliveryStatus
+from airflow_delayjobs.desk.states import CorrectionState, DeliveryState
 from airflow_delayjobs.notices.reasons import Reason
 
-_NOT_NEEDED = (State.EMPTY, State.WITHDRAWN)
+_NOT_NEEDED = (DeliveryState.EMPTY, DeliveryState.WITHDRAWN)
 """An input that had nothing to send, or was taken off the day, is not waited for."""
 
 
 @dataclass
-class Progress:
+class InputProgress:
     """How far a pack's inputs have got.
 
     :param awaited: Those that are yet to go, or to be corrected.
@@ -28,9 +28,9 @@ class Progress:
     :param has_bad_row: The row of one cannot be read at all.
     """
 
-    gone: list[Entry] = field(default_factory=list)
-    awaited: list[Entry] = field(default_factory=list)
-    lost: list[Entry] = field(default_factory=list)
+    sent: list[StatusEntry] = field(default_factory=list)
+    awaited: list[StatusEntry] = field(default_factory=list)
+    lost: list[StatusEntry] = field(default_factory=list)
     is_unsure: bool = False
     has_bad_row: bool = False
 
@@ -44,66 +44,66 @@ class Progress:
 
     def done_at(self, now: datetime) -> datetime | None:
         """When the last one went. One that the desk has not recorded has only just gone."""
-        return max(((owed.record and owed.record.ended_at) or now for owed, _ in self.gone), default=None)
+        return max(((owed.record and owed.record.ended_at) or now for owed, _ in self.sent), default=None)
 
 
-def progress(inputs: Inputs, day: Day, status_of: Callable[[Owed, Day], Status]) -> Progress:
-    found = Progress(is_unsure=inputs.is_unsure, has_bad_row=inputs.has_bad_row)
+def compute_input_progress(inputs: Inputs, day: DayContext, status_of: Callable[[ExpectedDelivery, DayContext], DeliveryStatus]) -> InputProgress:
+    found = InputProgress(is_unsure=inputs.is_unsure, has_bad_row=inputs.has_bad_row)
     for owed in inputs.deliveries:
         status = status_of(owed, day)
         correction = _correction(owed, status, day)
         if correction is CorrectionState.CORRECTED:
-            found.gone.append(Entry(owed, Status(State.READY, run=status.run)))
+            found.sent.append(StatusEntry(owed, DeliveryStatus(DeliveryState.READY, run=status.run)))
         elif correction is CorrectionState.NOT_REPLACED:
-            found.lost.append(Entry(owed, Status(State.NOT_COMING)))
+            found.lost.append(StatusEntry(owed, DeliveryStatus(DeliveryState.NOT_COMING)))
         elif correction:
-            found.awaited.append(Entry(owed, Status(State.RELEASED)))
+            found.awaited.append(StatusEntry(owed, DeliveryStatus(DeliveryState.RELEASED)))
         elif status.state.is_open:
-            found.awaited.append(Entry(owed, status))
-        elif status.state.went:
-            found.gone.append(Entry(owed, status))
+            found.awaited.append(StatusEntry(owed, status))
+        elif status.state.was_sent:
+            found.sent.append(StatusEntry(owed, status))
         elif status.state not in _NOT_NEEDED:
-            found.lost.append(Entry(owed, status))
+            found.lost.append(StatusEntry(owed, status))
     return found
 
 
-def _correction(owed: Owed, status: Status, day: Day) -> CorrectionState | None:
-    if not day.acts or not status.state.went:
+def _correction(owed: ExpectedDelivery, status: DeliveryStatus, day: DayContext) -> CorrectionState | None:
+    if not day.actions or not status.state.was_sent:
         return None
     record = (
-        owed.record if owed.record and owed.record.went else replace(owed.new_record(), outcome=status.state)
+        owed.record if owed.record and owed.record.was_sent else replace(owed.new_record(), outcome=status.state)
     )
-    sent = sent_of(owed.key, record, owed.known, day)
-    return status_of_correction(sent, day).state if sent and sent.last_wrong else None
+    sent = find_sent_delivery(owed.key, record, owed.report, day)
+    return compute_correction_status(sent, day).state if sent and sent.last_wrong_revision else None
 
 
-def with_inputs(owed: Owed, status: Status, inputs: Progress, day: Day) -> Status:
+def apply_inputs(owed: ExpectedDelivery, status: DeliveryStatus, inputs: InputProgress, day: DayContext) -> DeliveryStatus:
     """The status of a pack that has not gone, given the one that it would have by itself."""
     has_only_waited = status.state.is_open or status.reason is Reason.MISSED
     if not has_only_waited:
         return status
     if inputs.is_lost:
         missing = sorted({source for _, lost in inputs.lost for source in lost.missing})
-        return Status(
-            State.NOT_COMING, Reason.INPUT_NOT_COMING, status.run, status.sensors, missing, inputs=inputs.lost
+        return DeliveryStatus(
+            DeliveryState.NOT_COMING, Reason.INPUT_NOT_COMING, status.run, status.sensors, missing, inputs=inputs.lost
         )
-    if status.state is State.UPCOMING or not inputs.must_wait:
+    if status.state is DeliveryState.UPCOMING or not inputs.must_wait:
         return replace(status, inputs=inputs.awaited)
 
-    held = Status(State.HELD, Reason.NONE, status.run, status.sensors, inputs=inputs.awaited)
-    own_late_from = status.late_from if status.state is State.HELD else None
+    held = DeliveryStatus(DeliveryState.HELD, Reason.NONE, status.run, status.sensors, inputs=inputs.awaited)
+    own_late_from = status.late_from if status.state is DeliveryState.HELD else None
     late_from = min(filter(None, [own_late_from, _late_from(owed, inputs.awaited, day)]))
-    waits_for_data = status.state is State.HELD or any(map(_waits_for_data, inputs.awaited))
+    waits_for_data = status.state is DeliveryState.HELD or any(map(_waits_for_data, inputs.awaited))
     return replace(held, late_from=late_from, reason=Reason.NONE if waits_for_data else Reason.NEEDS_REPORT)
 
 
-def _waits_for_data(entry: Entry) -> bool:
-    return entry.status.state is State.HELD and entry.status.reason is Reason.NONE
+def _waits_for_data(entry: StatusEntry) -> bool:
+    return entry.status.state is DeliveryState.HELD and entry.status.reason is Reason.NONE
 
 
-def _late_from(pack: Owed, awaited: Sequence[Entry], day: Day) -> datetime:
+def _late_from(pack: ExpectedDelivery, awaited: Sequence[StatusEntry], day: DayContext) -> datetime:
     """A pack is late once an input is held. While they are only being made, it has the usual time."""
-    held_from = [status.late_from for _, status in awaited if status.state is State.HELD and status.late_from]
+    held_from = [status.late_from for _, status in awaited if status.state is DeliveryState.HELD and status.late_from]
     if not held_from:
         return overdue_at(pack, day)
-    return latest(min(held_from), pack.due, end_of_its_grace(pack, pack.due, day))
+    return latest(min(held_from), pack.due, delivery_grace_end(pack, pack.due, day))

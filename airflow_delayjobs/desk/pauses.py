@@ -6,36 +6,36 @@ holds the reports of all: their tasks stand down, and they get a make-up run if 
 
 from __future__ import annotations
 
-from airflow_delayjobs.desk.deliveries import Owed
-from airflow_delayjobs.desk.facts import Facts, RunId
-from airflow_delayjobs.desk.plan import Setup
-from airflow_delayjobs.desk.states import State
+from airflow_delayjobs.desk.deliveries import ExpectedDelivery
+from airflow_delayjobs.desk.facts import RunStates, RunId
+from airflow_delayjobs.desk.plan import ReportSetup
+from airflow_delayjobs.desk.states import DeliveryState
 from airflow_delayjobs.rows.large_schedules import first_dag_id
 
 
-def is_paused(setup: Setup, facts: Facts) -> bool:
-    return facts.paused(setup.dag_id) or is_first_dag_paused(setup, facts)
+def is_paused(setup: ReportSetup, facts: RunStates) -> bool:
+    return facts.is_paused(setup.dag_id) or is_first_dag_paused(setup, facts)
 
 
-def is_first_dag_paused(setup: Setup, facts: Facts) -> bool:
+def is_first_dag_paused(setup: ReportSetup, facts: RunStates) -> bool:
     """False for a report of the first DAG itself."""
-    return _is_in_further_dag(setup) and facts.paused(first_dag_id(setup.dag_id))
+    return _is_in_further_dag(setup) and facts.is_paused(first_dag_id(setup.dag_id))
 
 
-def is_left_out_with_first_dag(owed: Owed, facts: Facts) -> bool:
+def is_left_out_with_first_dag(owed: ExpectedDelivery, facts: RunStates) -> bool:
     """Whether the first DAG has no run for the delivery's time, because of a pause."""
-    if not _is_in_further_dag(owed.row.setup) or owed.is_asked or follows_run_of_first_dag(owed, facts):
+    if not _is_in_further_dag(owed.row.setup) or owed.is_requested or follows_run_of_first_dag(owed, facts):
         return False
-    was_paused = owed.record is not None and owed.record.outcome is State.PAUSED
+    was_paused = owed.record is not None and owed.record.outcome is DeliveryState.PAUSED
     return was_paused or is_first_dag_paused(owed.row.setup, facts)
 
 
-def follows_run_of_first_dag(owed: Owed, facts: Facts) -> bool:
+def follows_run_of_first_dag(owed: ExpectedDelivery, facts: RunStates) -> bool:
     """Whether the delivery is in a further DAG, and the first has a run for its time."""
     setup = owed.row.setup
     first_run = RunId.scheduled(first_dag_id(setup.dag_id), owed.due)
-    return _is_in_further_dag(setup) and bool(facts.states(first_run))
+    return _is_in_further_dag(setup) and bool(facts.task_states(first_run))
 
 
-def _is_in_further_dag(setup: Setup) -> bool:
+def _is_in_further_dag(setup: ReportSetup) -> bool:
     return not setup.watched and first_dag_id(setup.dag_id) != setup.dag_id

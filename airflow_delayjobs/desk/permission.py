@@ -6,33 +6,33 @@ from dataclasses import replace
 from datetime import datetime
 
 from airflow_delayjobs.desk import edited_rows, pack_permission, pauses, reissuing, rivals, slots
-from airflow_delayjobs.desk.admin_acts import MadeFrom
+from airflow_delayjobs.desk.admin_acts import Lineage
 from airflow_delayjobs.desk.book import Book
 from airflow_delayjobs.desk.clock import has_passed
-from airflow_delayjobs.desk.facts import Facts, SensorTask
-from airflow_delayjobs.desk.known_rows import KnownRow
-from airflow_delayjobs.desk.limits import FRESH
-from airflow_delayjobs.desk.plan import delivery_key, dues_on
-from airflow_delayjobs.desk.records import Calendar
+from airflow_delayjobs.desk.facts import RunStates, SensorTask
+from airflow_delayjobs.desk.known_rows import TrackedReport
+from airflow_delayjobs.desk.limits import MAX_RESULT_AGE
+from airflow_delayjobs.desk.plan import delivery_key, due_times_on
+from airflow_delayjobs.desk.records import CatalogCalendar
 from airflow_delayjobs.desk.slots import Slot
-from airflow_delayjobs.desk.worker import Request, Verdict, Worker
+from airflow_delayjobs.desk.worker import SendRequest, GuardDecision, Worker
 
 _FIRST_IS_PAUSED = "The first DAG of its schedule is paused."
 _MAY_BE_MOVING = "Another catalog has had this report. It waits to learn whether it has been sent there."
 
 
-def ask_to_send(request: Request, worker: Worker) -> Verdict:
+def request_permission(request: SendRequest, worker: Worker) -> GuardDecision:
     book = worker.book
-    verdict = may_send(request, worker)
+    verdict = check_preconditions(request, worker)
     if verdict.action == "claim":
-        book.put(request.claim, request.run.date, key_of(request, book, worker.now()))
-        book.forget("claim", "sent")
-        verdict = may_send(request, worker)
-    return Verdict("wait", "Another run has claimed it.") if verdict.action == "claim" else verdict
+        book.put(request.claim, request.run.date, find_delivery_key(request, book, worker.now()))
+        book.clear_cache("claim", "sent")
+        verdict = check_preconditions(request, worker)
+    return GuardDecision("wait", "Another run has claimed it.") if verdict.action == "claim" else verdict
 
 
-def may_send(request: Request, worker: Worker) -> Verdict:
-    book, facts, now = worker.book, worker.facts, worker.now()
+def check_preconditions(request: SendRequest, worker: Worker) -> GuardDecision:
+    book, facts, now = worker.book, worker.run_states, worker.now()
     if refusal := _refusal_by_admins(request, book, facts):
         return refusal
     if request.resumed:
@@ -41,68 +41,68 @@ def may_send(request: Request, worker: Worker) -> Verdict:
     if request.is_reissue:
         return _may_reissue(request, known, worker)
     if request.cleared or request.is_manual:
-        if known and edited_rows.may_be_cut_short(request, known.settled(now)) and not request.has_stood(now):
-            return Verdict("wait", edited_rows.JUST_EDITED)
-        return pack_permission.with_inputs(_as_asked(request, facts, now), request, worker)
+        if known and edited_rows.may_be_truncated(request, known.with_debounced_edit(now)) and not request.has_waited(now):
+            return GuardDecision("wait", edited_rows.JUST_EDITED)
+        return pack_permission.check_inputs(_as_asked(request, facts, now), request, worker)
     if pauses.is_first_dag_paused(request.row.setup, facts):
-        return Verdict("stand_down", _FIRST_IS_PAUSED)
+        return GuardDecision("stand_down", _FIRST_IS_PAUSED)
     if edited_rows.may_be_moving(request, known, worker):
-        return Verdict("wait", _MAY_BE_MOVING)
+        return GuardDecision("wait", _MAY_BE_MOVING)
 
     if known and edited_rows.is_outdated(request, known):
-        known = known.settled(now)
-        if refusal := edited_rows.refusal_of_outdated(request, known, book, facts):
+        known = known.with_debounced_edit(now)
+        if refusal := edited_rows.check_outdated_row(request, known, book, facts):
             return refusal
-        request = edited_rows.as_the_book_has_it(request, known, book)
+        request = edited_rows.with_book_row(request, known, book)
         if refusal := _refusal_by_admins(request, book, facts):  # It may have gained a source.
             return refusal
-    elif edited_rows.has_begun(request, book) and edited_rows.is_fresh_edit(request, known, book, now):
-        return Verdict("wait", edited_rows.JUST_EDITED)
+    elif edited_rows.is_catalog_synced(request, book) and edited_rows.is_in_debounce(request, known, book, now):
+        return GuardDecision("wait", edited_rows.JUST_EDITED)
 
-    slot = slot_of(request, book, now)
+    slot = find_slot(request, book, now)
     if not slot:
-        return Verdict("stand_down", "It is no longer due on this run date.")
-    if known and edited_rows.is_before_its_time(request, known.settled(now), slot):
-        return Verdict("stand_down", "Its row came to this schedule after this run's time.")
+        return GuardDecision("stand_down", "It is no longer due on this run date.")
+    if known and edited_rows.predates_schedule(request, known.with_debounced_edit(now), slot):
+        return GuardDecision("stand_down", "Its row came to this schedule after this run's time.")
 
     key = delivery_key(request.code, slot.number)
-    verdict = pack_permission.with_inputs(by_sensors(request, facts, now), request, worker)
+    verdict = pack_permission.check_inputs(check_sensors(request, facts, now), request, worker)
     if verdict.action == "wait":
-        return rivals.as_sent(request, key, book) or verdict
+        return rivals.check_already_sent(request, key, book) or verdict
     if verdict.action == "send":
-        return rivals.refusal(request, key, known, worker) or verdict
+        return rivals.check_concurrent_runs(request, key, known, worker) or verdict
     return verdict
 
 
-def _refusal_by_admins(request: Request, book: Book, facts: Facts) -> Verdict | None:
+def _refusal_by_admins(request: SendRequest, book: Book, facts: RunStates) -> GuardDecision | None:
     """A recall holds even what a person has cleared, or started by hand."""
-    acts = book.acts().on(request.run.date).about(MadeFrom(request.code, request.row.setup.sources))
-    if acts.hold:
-        return Verdict("stand_down", "It has been recalled for this run date. Only a reissue sends it.")
+    acts = book.actions().for_day(request.run.date).for_report(Lineage(request.code, request.row.setup.sources))
+    if acts.blocking_action:
+        return GuardDecision("stand_down", "It has been recalled for this run date. Only a reissue sends it.")
     is_asked = request.cleared or request.is_manual
     if not is_asked and _was_checked_before(acts.reissued_at, request, facts):
-        return Verdict("stand_down", "Its data has been replaced since this run checked it.")
+        return GuardDecision("stand_down", "Its data has been replaced since this run checked it.")
     return None
 
 
-def _may_reissue(request: Request, known: KnownRow | None, worker: Worker) -> Verdict:
+def _may_reissue(request: SendRequest, known: TrackedReport | None, worker: Worker) -> GuardDecision:
     book, now = worker.book, worker.now()
-    if not known or (edited_rows.is_outdated(request, known) and not known.settled(now).edit):
-        return Verdict("stand_down", "Its row has been changed since this run began.")
-    if edited_rows.is_outdated(request, known) or edited_rows.is_fresh_edit(request, known, book, now):
-        return Verdict("wait", edited_rows.JUST_EDITED)
-    verdict = by_sensors(request, worker.facts, now)
+    if not known or (edited_rows.is_outdated(request, known) and not known.with_debounced_edit(now).edit):
+        return GuardDecision("stand_down", "Its row has been changed since this run began.")
+    if edited_rows.is_outdated(request, known) or edited_rows.is_in_debounce(request, known, book, now):
+        return GuardDecision("wait", edited_rows.JUST_EDITED)
+    verdict = check_sensors(request, worker.run_states, now)
     if verdict.action == "send" and not verdict.had_data:
-        return Verdict("stand_down", "A correction does not go without its data.", had_data=False)
+        return GuardDecision("stand_down", "A correction does not go without its data.", had_data=False)
     if verdict.action != "send":
         return verdict
-    record = book.day(request.run.date).deliveries.get(reissuing.key_of(request, book))
-    return reissuing.refusal(request, known, worker) or replace(
+    record = book.day(request.run.date).deliveries.get(reissuing.reissue_delivery_key(request, book))
+    return reissuing.check_reissue(request, known, worker) or replace(
         verdict, inputs=tuple(record.inputs if record else ())
     )
 
 
-def _was_checked_before(moment: datetime | None, request: Request, facts: Facts) -> bool:
+def _was_checked_before(moment: datetime | None, request: SendRequest, facts: RunStates) -> bool:
     """Whether some sensor of the run last saw its data before a moment."""
     if not moment:
         return False
@@ -110,50 +110,50 @@ def _was_checked_before(moment: datetime | None, request: Request, facts: Facts)
     return any(wait and wait.phase == "ready" and has_passed(wait.checked_at, moment) for wait in waits)
 
 
-def without_the_book(request: Request, worker: Worker) -> Verdict:
+def check_without_book(request: SendRequest, worker: Worker) -> GuardDecision:
     if request.is_reissue and not request.resumed:
-        return Verdict("wait", "Only the book can say whether the correction has gone.")
+        return GuardDecision("wait", "Only the book can say whether the correction has gone.")
     is_asked = request.cleared or request.is_manual or request.resumed
-    if not is_asked and pauses.is_first_dag_paused(request.row.setup, worker.facts):
-        return Verdict("stand_down", _FIRST_IS_PAUSED)
+    if not is_asked and pauses.is_first_dag_paused(request.row.setup, worker.run_states):
+        return GuardDecision("stand_down", _FIRST_IS_PAUSED)
     is_pack = request.row.setup.needs and not request.resumed
-    if is_pack and (refusal := pack_permission.refusal_without_book(request, worker)):
+    if is_pack and (refusal := pack_permission.check_inputs_without_book(request, worker)):
         return refusal
-    return _as_asked(request, worker.facts, worker.now())
+    return _as_asked(request, worker.run_states, worker.now())
 
 
-def _as_asked(request: Request, facts: Facts, now: datetime) -> Verdict:
-    verdict = by_sensors(request, facts, now)
-    return Verdict("send", had_data=verdict.had_data) if request.cleared or request.resumed else verdict
+def _as_asked(request: SendRequest, facts: RunStates, now: datetime) -> GuardDecision:
+    verdict = check_sensors(request, facts, now)
+    return GuardDecision("send", had_data=verdict.had_data) if request.cleared or request.resumed else verdict
 
 
-def slot_of(request: Request, book: Book, now: datetime) -> Slot | None:
+def find_slot(request: SendRequest, book: Book, now: datetime) -> Slot | None:
     """The slot of the latest time that was due by the run's own. None for a run before the day's first."""
-    day, dues = request.run.date, request.dues
+    day, dues = request.run.date, request.due_times
     due = max((due for due in dues if due <= request.run.due), default=None)
     known = book.row(request.code)
     if not known:
-        found = slots.in_order(dues, request.run.due)
+        found = slots.initial_slots(dues, request.run.due)
     else:
         # The worker may have read an edit that the desk has not, or be on a bundle from before one.
-        known, its_dues = known.settled(now), dues
+        known, its_dues = known.with_debounced_edit(now), dues
         if known.row.setup.schedule != request.row.setup.schedule:
-            calendar = book.get(Calendar)
-            its_dues = dues_on(calendar.dues, known.row.setup, day) if calendar else []
+            calendar = book.get(CatalogCalendar)
+            its_dues = due_times_on(calendar.dues, known.row.setup, day) if calendar else []
         found = known.slots_on(day, its_dues)
         if sorted(slot.due for slot in found if slot.listed) != dues:
-            found = slots.after_edit(found, dues, request.run.due, owed_since=None)
+            found = slots.slots_after_edit(found, dues, request.run.due, owed_since=None)
     return next((slot for slot in found if slot.listed and slot.due == due), None)
 
 
-def key_of(request: Request, book: Book, now: datetime) -> str:
+def find_delivery_key(request: SendRequest, book: Book, now: datetime) -> str:
     if request.is_reissue:
-        return reissuing.key_of(request, book)
-    slot = slot_of(request, book, now)
+        return reissuing.reissue_delivery_key(request, book)
+    slot = find_slot(request, book, now)
     return delivery_key(request.code, slot.number if slot else 0)
 
 
-def by_sensors(request: Request, facts: Facts, now: datetime) -> Verdict:
+def check_sensors(request: SendRequest, facts: RunStates, now: datetime) -> GuardDecision:
     """Airflow goes by the parser's reading of the row, which may have fewer sources than the worker's."""
     run, sources = request.run_id, request.row.setup.sources
     waits = {source: facts.wait(run, request.sensors[source]) for source in sources}
@@ -164,19 +164,19 @@ def by_sensors(request: Request, facts: Facts, now: datetime) -> Verdict:
         if sensor.state == "success":
             continue
         if sensor.ended and sensor.state != "removed":
-            return Verdict("stand_down", f"The wait for {source} has ended without its data.", False)
-        return Verdict("wait", f"It also needs {source}.", False)
+            return GuardDecision("stand_down", f"The wait for {source} has ended without its data.", False)
+        return GuardDecision("wait", f"It also needs {source}.", False)
 
     may_have_waited = len(sources) > 1 or request.row.setup.needs
-    old = [source for source, at in ready.items() if at and now - at > FRESH and may_have_waited]
+    old = [source for source, at in ready.items() if at and now - at > MAX_RESULT_AGE and may_have_waited]
     landings = [at for at in ready.values() if at]
     misses = [wait.checked_at for source in missing if (wait := waits[source]) and wait.checked_at]
     has_waited_since = bool(landings and misses) and max(landings) > max(misses)
     may_have_landed = missing if has_waited_since else []
-    return Verdict(
+    return GuardDecision(
         "send",
         had_data=not missing,
-        ask_anew=tuple(old),
-        may_have_landed=tuple(may_have_landed),
+        sources_to_confirm=tuple(old),
+        may_have_arrived=tuple(may_have_landed),
         sensors={source: request.sensors[source] for source in sources},
     )

@@ -8,14 +8,14 @@ from datetime import date, datetime
 from enum import StrEnum
 from zoneinfo import ZoneInfo
 
-from airflow_delayjobs.common.stored import Moment
+from airflow_delayjobs.common.stored import IsoDatetime
 from airflow_delayjobs.sending.people import Person
 
-Dues = dict[str, list[Moment]]
+DueTimes = dict[str, list[IsoDatetime]]
 """A schedule's due times, by run date."""
 
 
-class Condition(StrEnum):
+class RowCondition(StrEnum):
     """How a row stands in the list."""
 
     GOOD = "good"
@@ -25,7 +25,7 @@ class Condition(StrEnum):
 
 
 @dataclass(frozen=True)
-class Setup:
+class ReportSetup:
     """What decides when a report goes.
 
     :param schedule: Names the DAG's timetable, and changes with its holidays too.
@@ -42,7 +42,7 @@ class Setup:
 
 
 @dataclass(frozen=True)
-class Row:
+class ReportSpec:
     """One report, as a reading of the list has it.
 
     :param promised: Empty, or for each of its times the one by which it is promised.
@@ -53,7 +53,7 @@ class Row:
 
     code: str
     name: str
-    setup: Setup
+    setup: ReportSetup
     zone: str
     readers: list[Person] = field(default_factory=list)
     by_mail: bool = False
@@ -68,12 +68,12 @@ class Row:
         """What decides who is sent what."""
         return [*sorted({reader.key for reader in self.readers}), self.cells]
 
-    def date_of(self, moment: datetime) -> date:
+    def run_date_of(self, moment: datetime) -> date:
         return moment.astimezone(ZoneInfo(self.zone)).date()
 
 
 @dataclass(frozen=True)
-class SourcePlan:
+class SourceSpec:
     """One source, as a reading of the catalog has it.
 
     :param sensor: Its task id, in each DAG that needs it.
@@ -99,7 +99,7 @@ class SourcePlan:
 
 
 @dataclass(frozen=True)
-class Plan:
+class CatalogSpec:
     """One reading of the catalog. Rows go by their task id in lower case.
 
     :param rows: The good rows, and the bad ones whose times can be read.
@@ -112,12 +112,12 @@ class Plan:
     :param holidays_end: The holiday list's name and last day, if it has an end that the catalog outlives.
     """
 
-    rows: dict[str, Row]
+    rows: dict[str, ReportSpec]
     bad: dict[str, str]
-    sources: dict[str, SourcePlan]
+    sources: dict[str, SourceSpec]
     zone: str
     after: float | str
-    dues: dict[str, Dues]
+    dues: dict[str, DueTimes]
     digest: str
     problems: dict[str, str] = field(default_factory=dict)
     unreadable: str = ""
@@ -126,7 +126,7 @@ class Plan:
     summary_at: str = ""
 
 
-def dues_on(dues: Mapping[str, Dues], setup: Setup, day: date) -> list[datetime]:
+def due_times_on(dues: Mapping[str, DueTimes], setup: ReportSetup, day: date) -> list[datetime]:
     return dues.get(setup.schedule, {}).get(str(day), [])
 
 
@@ -135,11 +135,11 @@ def delivery_key(code: str, slot: int) -> str:
     return f"{code}/{slot}"
 
 
-def code_of(key: str) -> str:
+def code_from_key(key: str) -> str:
     return key.rpartition("/")[0]
 
 
-def parts_of(key: str) -> tuple[str, int]:
+def split_delivery_key(key: str) -> tuple[str, int]:
     """A delivery's code and slot."""
     code, _, slot = key.rpartition("/")
     return code, int(slot)

@@ -7,52 +7,52 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.desk.day_records import Told, Undelivered
-from airflow_delayjobs.desk.decision import DayDecision
-from airflow_delayjobs.desk.records import Calendar
-from airflow_delayjobs.desk.services import Lookup, Services
+from airflow_delayjobs.desk.day_records import SentNotice, UndeliveredNotice
+from airflow_delayjobs.desk.decision import DayPlan
+from airflow_delayjobs.desk.records import CatalogCalendar
+from airflow_delayjobs.desk.services import RecipientLookup, Services
 from airflow_delayjobs.notices.correction_wording import CorrectionKind
-from airflow_delayjobs.notices.letters import Wording
-from airflow_delayjobs.notices.news import Kind
+from airflow_delayjobs.notices.letters import Notice
+from airflow_delayjobs.notices.news import NoticeKind
 from airflow_delayjobs.sending.channels import Channel, channels_by_key
-from airflow_delayjobs.sending.message import Letter, digest, message_id
+from airflow_delayjobs.sending.message import Message, digest, message_id
 from airflow_delayjobs.sending.people import Person, is_mail
 
 
-class Post:
+class Outbox:
     """Recipients go by their keys.
 
     :param heard: By recipient, the last that they have heard of each report or source.
     :param not_found: The entries of recipients that gave nobody.
     """
 
-    def __init__(self, today: DayDecision, calendar: Calendar, book: Book, services: Services) -> None:
+    def __init__(self, today: DayPlan, calendar: CatalogCalendar, book: Book, services: Services) -> None:
         self.today = today
         self.calendar = calendar
         self.book = book
         self.services = services
         self.heard: dict[str, dict[str, str]] = {}
-        self.not_found: list[Undelivered] = []
+        self.not_found: list[UndeliveredNotice] = []
         self._people: dict[str, Person] = {}
-        self._threads: dict[tuple[str, str], Told] = {}
+        self._threads: dict[tuple[str, str], SentNotice] = {}
         self._counts: Counter[str] = Counter()
-        for told in book.told(today.day):
+        for told in book.sent_notices(today.day):
             self._remember(told)
         self._channels: dict[str, Channel] = channels_by_key(services.channels, self._people.keys())
         self._people |= self._channels
 
-    def _remember(self, told: Told) -> None:
+    def _remember(self, told: SentNotice) -> None:
         self._people[told.key] = Person(told.to, told.name)
         self._counts[told.key] += 1
         heard = self.heard.setdefault(told.key, {})
         for about, kind in told.reports.items():
             heard[about] = kind
-            if kind in (Kind.DELAYED, CorrectionKind.WITHDRAWN):
+            if kind in (NoticeKind.DELAYED, CorrectionKind.WITHDRAWN):
                 self._threads.setdefault((told.key, about), told)
-            elif kind == Kind.ON_COURSE:  # After the all-clear, a new delay is news again.
+            elif kind == NoticeKind.ON_COURSE:  # After the all-clear, a new delay is news again.
                 del heard[about]
 
-    def meet(self, people: Iterable[Person]) -> list[str]:
+    def add_recipients(self, people: Iterable[Person]) -> list[str]:
         """Their keys, by which letters can then be written to them."""
         found = [self._channels.get(person.key, person) for person in people]
         self._people.update((person.key, person) for person in found)
@@ -62,15 +62,15 @@ class Post:
         """A chat that has left the catalog cannot be written to."""
         return is_mail(who) or who in self._channels
 
-    def found(self, lookup: Lookup, name: str, about: list[str]) -> list[str]:
+    def add_lookup(self, lookup: RecipientLookup, name: str, about: list[str]) -> list[str]:
         """The keys of those whom a lookup has found, each once."""
         people, errors = lookup
         self.not_found += [
-            Undelivered(to, name, str(error), about, not error.temporary) for to, error in errors.items()
+            UndeliveredNotice(to, name, str(error), about, not error.temporary) for to, error in errors.items()
         ]
-        return list(dict.fromkeys(reversed(self.meet(reversed(people)))))
+        return list(dict.fromkeys(reversed(self.add_recipients(reversed(people)))))
 
-    def letter(self, who: str, said: Mapping[str, str], notice: Wording, topic: str) -> Letter:
+    def build_message(self, who: str, said: Mapping[str, str], notice: Notice, topic: str) -> Message:
         """One notice, threaded under the first "delayed" or "withdrawn" that it follows.
 
         :param said: What it says of each report, source or announcement.
@@ -82,7 +82,7 @@ class Post:
         words = [f"{about}={kind}" for about, kind in said.items()]
         services, day, first = self.services, str(self.today.day), threads[0] if threads else None
         id = message_id(services.deployment, services.catalog, day, who, words, str(count))
-        letter = services.letter(self._people[who], notice, id, first.id if first else None)
+        letter = services.build_message(self._people[who], notice, id, first.id if first else None)
         # A pager knows the matter by the catalog that first paged it.
         catalog = first.catalog if first and first.catalog else services.catalog
         return replace(letter, reports=dict(said), topic=digest(services.deployment, catalog, day, topic))

@@ -6,20 +6,20 @@ from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from airflow_delayjobs.desk.account import DayAccount
+from airflow_delayjobs.desk.account import DayStatus
 from airflow_delayjobs.desk.book import Book
 from airflow_delayjobs.desk.clock import latest
-from airflow_delayjobs.desk.day_records import Change, Delivery, Recheck
-from airflow_delayjobs.desk.limits import LONGEST_PAUSE_AFTERWARDS, SHORTEST_PAUSE
-from airflow_delayjobs.desk.plan import SourcePlan
-from airflow_delayjobs.desk.revisions import SourceAnswer
+from airflow_delayjobs.desk.day_records import SourceChange, DeliveryRecord, Recheck
+from airflow_delayjobs.desk.limits import MAX_CHECK_INTERVAL_AFTERWARDS, MIN_CHECK_INTERVAL
+from airflow_delayjobs.desk.plan import SourceSpec
+from airflow_delayjobs.desk.revisions import SourceResult
 from airflow_delayjobs.desk.states import CorrectionState
-from airflow_delayjobs.waiting.answers import Answer
+from airflow_delayjobs.waiting.answers import CheckResult
 
 _TOLERANCE = 0.01
 
 
-def made_from(source: str, account: DayAccount) -> dict[str, Delivery]:
+def deliveries_using(source: str, account: DayStatus) -> dict[str, DeliveryRecord]:
     """The deliveries that the book has as sent with the source's data, and that nobody has taken back."""
     taken_back = {
         key for key, one in account.corrections.items() if one.state is not CorrectionState.CORRECTED
@@ -27,14 +27,14 @@ def made_from(source: str, account: DayAccount) -> dict[str, Delivery]:
     return {
         key: delivery
         for key, delivery in account.record.deliveries.items()
-        if delivery.went and source in delivery.sources and source not in delivery.missing
+        if delivery.was_sent and source in delivery.sources and source not in delivery.missing
         if key not in taken_back
     }
 
 
-def current(source: str, account: DayAccount) -> Recheck:
+def current_recheck(source: str, account: DayStatus) -> Recheck:
     """Return the state of the source's recheck, with no change that an admin has dealt with since."""
-    reissued_at = account.acts.of_target((source, "")).reissued_at
+    reissued_at = account.acts.for_target((source, "")).reissued_at
     recheck = account.record.rechecks.get(source)
     if not recheck or recheck.reissued_at != reissued_at:  # A reissue means a new load.
         return Recheck(reissued_at)
@@ -46,55 +46,55 @@ def current(source: str, account: DayAccount) -> Recheck:
     if accepted_at and accepted_at > found_at:
         accepted = dict.fromkeys(change.deliveries, replace(change.now, at=found_at))
         return replace(resumed, accepted=recheck.accepted | accepted, accepted_at=accepted_at)
-    sent = made_from(source, account)
+    sent = deliveries_using(source, account)
     is_outstanding = any(key in sent and _last_went_at(sent[key]) <= found_at for key in change.deliveries)
     return recheck if is_outstanding else resumed
 
 
-def next_question(source: str, plan: SourcePlan, account: DayAccount) -> datetime | None:
+def next_recheck_time(source: str, plan: SourceSpec, account: DayStatus) -> datetime | None:
     """Schedule checks ever less often, until ``recheck`` has passed since the last sending or accept."""
-    deliveries, recheck = made_from(source, account) if plan.recheck else {}, current(source, account)
+    deliveries, recheck = deliveries_using(source, account) if plan.recheck else {}, current_recheck(source, account)
     if not deliveries or recheck.change:
         return None
     start = latest(recheck.accepted_at, *map(_last_went_at, deliveries.values()))
     last, end = latest(start, recheck.asked_at), start + timedelta(seconds=plan.recheck)
-    growing = min((last - start) / 4, LONGEST_PAUSE_AFTERWARDS)
-    pause = max(growing, SHORTEST_PAUSE, timedelta(seconds=plan.interval))
+    growing = min((last - start) / 4, MAX_CHECK_INTERVAL_AFTERWARDS)
+    pause = max(growing, MIN_CHECK_INTERVAL, timedelta(seconds=plan.interval))
     return min(last + pause, end) if last < end else None
 
 
-def awaits_admin(source: str, plan: SourcePlan, account: DayAccount, now: datetime) -> bool:
+def awaits_admin(source: str, plan: SourceSpec, account: DayStatus, now: datetime) -> bool:
     """Check whether a change must keep its run date open, since only an open one's can be accepted."""
-    recheck = current(source, account)
+    recheck = current_recheck(source, account)
     if not recheck.change or not recheck.asked_at:
         return False
     return now < recheck.asked_at + timedelta(seconds=plan.recheck)
 
 
-def _last_went_at(delivery: Delivery) -> datetime:
+def _last_went_at(delivery: DeliveryRecord) -> datetime:
     corrected_at = delivery.correction.since if delivery.correction else None
     return latest(delivery.due, delivery.ended_at, corrected_at)
 
 
-def after_asking(source: str, answer: Answer, account: DayAccount, book: Book, now: datetime) -> Recheck:
-    before, deliveries = current(source, account), made_from(source, account)
+def record_recheck(source: str, answer: CheckResult, account: DayStatus, book: Book, now: datetime) -> Recheck:
+    before, deliveries = current_recheck(source, account), deliveries_using(source, account)
     recheck = replace(before, asked_at=now)
     if answer.problem:  # An outage says nothing of the load.
         return recheck
-    new = SourceAnswer.of(answer.is_there, answer.value, answer.size)
+    new = SourceResult.of(answer.is_present, answer.value, answer.size)
     recheck = replace(recheck, answer=new, compared=len(deliveries))
     if (before.answer, before.compared) == (new, len(deliveries)):  # Each revision costs a call to read.
         return recheck
     old = _baselines(source, deliveries, account, book)
-    outdated = [key for key, then in old.items() if has_moved(then, new)]
-    return replace(recheck, change=Change(old[outdated[0]], new, outdated)) if outdated else recheck
+    outdated = [key for key, then in old.items() if has_changed(then, new)]
+    return replace(recheck, change=SourceChange(old[outdated[0]], new, outdated)) if outdated else recheck
 
 
 def _baselines(
-    source: str, deliveries: Mapping[str, Delivery], account: DayAccount, book: Book
-) -> dict[str, SourceAnswer]:
+    source: str, deliveries: Mapping[str, DeliveryRecord], account: DayStatus, book: Book
+) -> dict[str, SourceResult]:
     """Find the answer that each delivery's latest revision was made from, or the one accepted since."""
-    found, accepted = {}, current(source, account).accepted
+    found, accepted = {}, current_recheck(source, account).accepted
     for key in deliveries:
         revisions = [one for one in book.revisions(account.day, key) if one]
         answer = revisions[-1].answers.get(source) if revisions else None
@@ -104,7 +104,7 @@ def _baselines(
     return found
 
 
-def has_moved(then: SourceAnswer, now: SourceAnswer) -> bool:
+def has_changed(then: SourceResult, now: SourceResult) -> bool:
     """Compare two answers. ``then`` is not ready where an admin has accepted a short or missing load."""
     if then.ready and not now.ready:
         return True
@@ -115,7 +115,7 @@ def has_moved(then: SourceAnswer, now: SourceAnswer) -> bool:
     return bool(then.value) and then.value != now.value
 
 
-def about(source: str, recheck: Recheck) -> str:
+def change_key(source: str, recheck: Recheck) -> str:
     """Build a change's key in the record of notices. A load's first change has no number, as it is stored."""
     load = recheck.reissued_at.isoformat() if recheck.reissued_at else "1"
     number = f"#{recheck.number}" if recheck.number > 1 else ""

@@ -6,83 +6,83 @@ from dataclasses import replace
 from datetime import date, datetime
 
 from airflow_delayjobs.desk import copying, moves, results
-from airflow_delayjobs.desk.admin_acts import DayActs
+from airflow_delayjobs.desk.admin_acts import DayActions
 from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.desk.day_records import DayRecord, DaySummary, Landings, Sizes
-from airflow_delayjobs.desk.decision import DayDecision
-from airflow_delayjobs.desk.delivery_status import Entry
-from airflow_delayjobs.desk.limits import KEPT
-from airflow_delayjobs.desk.plan import code_of
-from airflow_delayjobs.desk.records import Calendar
-from airflow_delayjobs.desk.revisions import Revision, receipts_of_readers
+from airflow_delayjobs.desk.day_records import DayRecord, DaySummary, ArrivalHistory, LoadSizes
+from airflow_delayjobs.desk.decision import DayPlan
+from airflow_delayjobs.desk.delivery_status import StatusEntry
+from airflow_delayjobs.desk.limits import BOOK_RETENTION
+from airflow_delayjobs.desk.plan import code_from_key
+from airflow_delayjobs.desk.records import CatalogCalendar
+from airflow_delayjobs.desk.revisions import Revision, assumed_receipts
 from airflow_delayjobs.desk.services import Services
-from airflow_delayjobs.desk.states import State
+from airflow_delayjobs.desk.states import DeliveryState
 
 
-def copy_sendings_of_moved(today: DayDecision, book: Book, services: Services) -> bool:
+def copy_sendings_of_moved(today: DayPlan, book: Book, services: Services) -> bool:
     """Take over the sendings that were under way when their reports moved here. True if there were any."""
     has_copied = False
-    for entry in today.account.deliveries.values():
-        owed = entry.owed
+    for entry in today.status.deliveries.values():
+        owed = entry.delivery
         if not _may_have_gone_elsewhere(entry) or book.was_sent(today.day, owed.key):
             continue
-        for origin in moves.books_left(code_of(owed.key), book, services.other_books()):
+        for origin in moves.find_former_books(code_from_key(owed.key), book, services.other_books()):
             copying.copy_revisions(origin, book, today.day, owed.key)
         has_copied |= book.was_sent(today.day, owed.key)
     return has_copied
 
 
-def _may_have_gone_elsewhere(entry: Entry) -> bool:
+def _may_have_gone_elsewhere(entry: StatusEntry) -> bool:
     """Each look costs calls, so it is made only before the desk ends a delivery or starts a run for it."""
     owed, status = entry
-    return bool(owed.known.came_from) and (entry.has_just_ended or status.needs_run_at is not None)
+    return bool(owed.report.came_from) and (entry.has_just_ended or status.needs_run_at is not None)
 
 
-def record_watched_sendings(today: DayDecision, book: Book, services: Services, now: datetime) -> None:
+def record_watched_sendings(today: DayPlan, book: Book, services: Services, now: datetime) -> None:
     """No task of this catalog sends a watched report, so the desk writes its revision."""
-    for entry in today.account.deliveries.values():
-        owed = entry.owed
-        if owed.row.setup.watched and entry.has_just_gone and not book.was_sent(today.day, owed.key):
+    for entry in today.status.deliveries.values():
+        owed = entry.delivery
+        if owed.row.setup.watched and entry.was_just_sent and not book.was_sent(today.day, owed.key):
             _record_watched(today.day, entry, book, services, now)
 
 
-def _record_watched(day: date, entry: Entry, book: Book, services: Services, now: datetime) -> None:
+def _record_watched(day: date, entry: StatusEntry, book: Book, services: Services, now: datetime) -> None:
     owed, status = entry
     if not status.run:
         return
-    _, ended_at = services.times_of(status.run, owed.row.setup.task_id) or (None, None)
+    _, ended_at = services.run_times(status.run, owed.row.setup.task_id) or (None, None)
     sent_at = ended_at or now
     readers, _ = services.readers(owed.row, owed.due)
-    receipts = receipts_of_readers(readers, owed.row.by_mail, sent_at)
-    earlier_acts = DayActs([act for act in book.acts().on(day).every if act.at <= sent_at])
+    receipts = assumed_receipts(readers, owed.row.by_mail, sent_at)
+    earlier_acts = DayActions([act for act in book.actions().for_day(day).actions if act.at <= sent_at])
     revision = Revision(
         *status.run,
         owed.due,
         sent_at,
-        status.state is State.READY,
+        status.state is DeliveryState.READY,
         receipts=receipts,
         after_reissue=earlier_acts.reissued_at,
     )
     book.put_revision(revision, day, owed.key, 1)
 
 
-def record_landings(today: DayDecision, calendar: Calendar, book: Book) -> None:
+def record_arrivals(today: DayPlan, calendar: CatalogCalendar, book: Book) -> None:
     """When each source landed. Once the day is over, one that has not counts as never having landed."""
     landings: dict[str, datetime | None] = dict(today.record.seen)
     for source in today.record.incidents if not today.is_open else ():
-        if source in calendar.sources and today.account.is_late(source):
+        if source in calendar.sources and today.status.is_late(source):
             landings.setdefault(source, None)
     for source, at in landings.items():
-        days = (book.get(Landings, source) or Landings()).days | {str(today.day): at}
-        book.put(Landings({day: days[day] for day in sorted(days)[-KEPT.days :]}), source)
+        days = (book.get(ArrivalHistory, source) or ArrivalHistory()).days | {str(today.day): at}
+        book.put(ArrivalHistory({day: days[day] for day in sorted(days)[-BOOK_RETENTION.days :]}), source)
 
 
-def record_sizes(today: DayDecision, book: Book, services: Services) -> None:
+def record_sizes(today: DayPlan, book: Book, services: Services) -> None:
     """They go by data date, as that is the day whose weekday and holiday make a load large or small."""
-    for source, size in today.account.sizes.items():
+    for source, size in today.status.sizes.items():
         data_date = services.data_date(source, today.day)
-        days = (book.get(Sizes, source) or Sizes()).days | {str(data_date): size}
-        book.put(Sizes({day: days[day] for day in sorted(days)[-KEPT.days :]}), source)
+        days = (book.get(LoadSizes, source) or LoadSizes()).days | {str(data_date): size}
+        book.put(LoadSizes({day: days[day] for day in sorted(days)[-BOOK_RETENTION.days :]}), source)
 
 
 def with_sending_times(day: date, record: DayRecord, book: Book) -> DayRecord:
@@ -90,15 +90,15 @@ def with_sending_times(day: date, record: DayRecord, book: Book) -> DayRecord:
     deliveries = dict(record.deliveries)
     for key, delivery in record.deliveries.items():
         if results.lacks_sending_time(delivery):
-            deliveries[key] = replace(delivery, sent_at=results.sent_at(book, day, key, delivery))
+            deliveries[key] = replace(delivery, sent_at=results.find_sent_time(book, day, key, delivery))
     return replace(record, deliveries=deliveries)
 
 
-def with_sources_used(today: DayDecision, book: Book) -> DayRecord:
+def with_sources_used(today: DayPlan, book: Book) -> DayRecord:
     """A run from before an edit may have used a source that the row has lost, and that can be recalled."""
     deliveries = dict(today.record.deliveries)
-    for key, entry in today.account.deliveries.items():
-        sent = book.first_sending(today.day, key) if entry.has_just_gone and entry.owed.known.former else None
+    for key, entry in today.status.deliveries.items():
+        sent = book.first_complete_revision(today.day, key) if entry.was_just_sent and entry.delivery.report.former else None
         if sent:
             sources = dict.fromkeys([*deliveries[key].sources, *sent.answers])
             deliveries[key] = replace(deliveries[key], sources=list(sources))
@@ -106,6 +106,6 @@ def with_sources_used(today: DayDecision, book: Book) -> DayRecord:
 
 
 def record_summary(day: date, book: Book, now: datetime) -> None:
-    summary = results.summary_of(day, book.day(day), book, now)
+    summary = results.summarize_day(day, book.day(day), book, now)
     if summary != (book.get(DaySummary, day) or DaySummary()):
         book.put(summary, day)

@@ -7,16 +7,16 @@ from datetime import date, datetime, time
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from airflow_delayjobs.common.stored import Day, Moment, Record, renamed
+from airflow_delayjobs.common.stored import IsoDate, IsoDatetime, Record, rename_fields
 from airflow_delayjobs.common.walltime import to_instant
-from airflow_delayjobs.desk.known_rows import KnownRow
-from airflow_delayjobs.desk.plan import Dues, SourcePlan
-from airflow_delayjobs.desk.revisions import SourceAnswer
-from airflow_delayjobs.waiting.answers import Answer
+from airflow_delayjobs.desk.known_rows import TrackedReport
+from airflow_delayjobs.desk.plan import DueTimes, SourceSpec
+from airflow_delayjobs.desk.revisions import SourceResult
+from airflow_delayjobs.waiting.answers import CheckResult
 
 
 @dataclass(frozen=True)
-class Head(Record):
+class Checkpoint(Record):
     """The desk's own state. It is written last, so a change in it says that the rest may have changed.
 
     :param parsed: The ``Parsed.since`` that the desk's last run saw. Another means an edit of the catalog.
@@ -26,16 +26,16 @@ class Head(Record):
     :param correcting: The run dates on which some correction is yet to end, or to be told.
     """
 
-    began: Moment
-    pruned_before: Day
-    ran_at: Moment | None = None
-    parsed: Moment | None = None
+    began: IsoDatetime
+    pruned_before: IsoDate
+    ran_at: IsoDatetime | None = None
+    parsed: IsoDatetime | None = None
     handled: str = ""
-    alarm: Moment | None = None
-    open_days: list[Day] = field(default_factory=list)
-    endings_since: Moment | None = None
+    alarm: IsoDatetime | None = None
+    open_days: list[IsoDate] = field(default_factory=list)
+    endings_since: IsoDatetime | None = None
     is_erasing: bool = False
-    correcting: list[Day] = field(default_factory=list)
+    correcting: list[IsoDate] = field(default_factory=list)
     version: int = field(default=2, kw_only=True)
 
     @classmethod
@@ -45,7 +45,7 @@ class Head(Record):
 
 
 @dataclass(frozen=True)
-class Calendar(Record):
+class CatalogCalendar(Record):
     """The part of the plan that is not rows.
 
     :param untimed: By code, the names of bad rows whose times cannot be read.
@@ -53,8 +53,8 @@ class Calendar(Record):
 
     zone: str
     after: float | str
-    sources: dict[str, SourcePlan]
-    dues: dict[str, Dues]
+    sources: dict[str, SourceSpec]
+    dues: dict[str, DueTimes]
     untimed: dict[str, str] = field(default_factory=dict)
     summary_at: str = ""
     version: int = field(default=1, kw_only=True)
@@ -62,7 +62,7 @@ class Calendar(Record):
 
 @dataclass(frozen=True)
 class RowPage(Record):
-    rows: dict[str, KnownRow]
+    rows: dict[str, TrackedReport]
     version: int = field(default=2, kw_only=True)
 
     @classmethod
@@ -82,53 +82,53 @@ class RowPage(Record):
 
 
 def _with_new_names(known_or_edit: dict[str, Any]) -> dict[str, Any]:
-    row = renamed(known_or_edit["row"], {"terms": "setup"})
-    return renamed(known_or_edit, {"standing": "condition"}) | {"row": row}
+    row = rename_fields(known_or_edit["row"], {"terms": "setup"})
+    return rename_fields(known_or_edit, {"standing": "condition"}) | {"row": row}
 
 
 @dataclass(frozen=True)
-class Origin:
+class TransferOrigin:
     """A catalog that a report has moved from. Its days before ``copied_from`` are still in that book.
 
     :param copied_since: Those of them that are copied all the same: to be corrected, or as they were open.
     """
 
     catalog: str
-    copied_from: Day
-    moved_at: Moment
-    copied_since: list[Day] = field(default_factory=list)
+    copied_from: IsoDate
+    moved_at: IsoDatetime
+    copied_since: list[IsoDate] = field(default_factory=list)
 
     def keeps(self, day: date) -> bool:
         return day < self.copied_from and day not in self.copied_since
 
 
 @dataclass(frozen=True)
-class Moves(Record):
+class Transfers(Record):
     """What old records know by another name.
 
     :param origins: By code, where the reports that have moved here were before, the earliest first.
     :param former_keys: By source, the keys that it had before.
     """
 
-    origins: dict[str, list[Origin]] = field(default_factory=dict)
+    origins: dict[str, list[TransferOrigin]] = field(default_factory=dict)
     former_keys: dict[str, list[str]] = field(default_factory=dict)
     version: int = field(default=1, kw_only=True)
 
 
 @dataclass(frozen=True)
-class Parsed(Record):
+class ParsedCatalog(Record):
     """The catalog that Airflow's DAGs are made from, and since when. No ``digest``: it has just changed."""
 
     digest: str
-    since: Moment
+    since: IsoDatetime
     version: int = field(default=1, kw_only=True)
 
 
 @dataclass(frozen=True)
-class AskedRuns(Record):
+class ManualRuns(Record):
     """The due times of a DAG's recent manual runs, by id."""
 
-    runs: dict[str, Moment] = field(default_factory=dict)
+    runs: dict[str, IsoDatetime] = field(default_factory=dict)
     version: int = field(default=1, kw_only=True)
 
 
@@ -141,15 +141,15 @@ class WatchedRuns(Record):
     :param checksums: Of all ids that hold no time, in groups. Only a group that has changed has a new run.
     """
 
-    looked_at: Moment
+    looked_at: IsoDatetime
     count: int
-    runs: dict[str, Moment] = field(default_factory=dict)
+    runs: dict[str, IsoDatetime] = field(default_factory=dict)
     checksums: dict[str, int] = field(default_factory=dict)
     version: int = field(default=1, kw_only=True)
 
 
 @dataclass(frozen=True)
-class Matter:
+class AdminAlert:
     """Something that is the admins' to mend.
 
     :param kind: A heading of their notice.
@@ -159,16 +159,16 @@ class Matter:
 
     kind: str
     text: str
-    since: Moment
+    since: IsoDatetime
     told: list[str] = field(default_factory=list)
     closed: bool = False
 
 
 @dataclass(frozen=True)
-class Matters(Record):
+class AdminAlerts(Record):
     """Each is known by a key that stays the same for as long as it is the same thing."""
 
-    matters: dict[str, Matter] = field(default_factory=dict)
+    matters: dict[str, AdminAlert] = field(default_factory=dict)
     version: int = field(default=1, kw_only=True)
 
 
@@ -176,17 +176,17 @@ class Matters(Record):
 class ChangeMark(Record):
     """Tells the watcher to read everything anew, after a change that it had no reason to expect."""
 
-    at: Moment
+    at: IsoDatetime
     version: int = field(default=1, kw_only=True)
 
 
 @dataclass(frozen=True)
-class SharedAnswer(Record):
+class SharedCheck(Record):
     """A source asked anew by one report, for all. ``ready`` is None while it is being asked."""
 
-    day: Day
+    day: IsoDate
     asker: str
-    at: Moment
+    at: IsoDatetime
     ready: bool | None = None
     value: str = ""
     problem: str = ""
@@ -194,12 +194,12 @@ class SharedAnswer(Record):
     is_settling: bool = False
     version: int = field(default=1, kw_only=True)
 
-    def answered(self, answer: Answer, at: datetime) -> SharedAnswer:
+    def with_result(self, answer: CheckResult, at: datetime) -> SharedCheck:
         return replace(
             self,
             at=at,
             ready=answer.ready,
-            value=SourceAnswer.of(answer.ready, answer.value, answer.size).value,
+            value=SourceResult.of(answer.ready, answer.value, answer.size).value,
             problem=answer.problem or "",
             size=answer.size,
             is_settling=answer.settles_at is not None,

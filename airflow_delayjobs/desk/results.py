@@ -12,14 +12,14 @@ from typing import NamedTuple
 
 from airflow_delayjobs.desk.book import Book
 from airflow_delayjobs.desk.clock import has_passed, latest
-from airflow_delayjobs.desk.day_records import DayRecord, DaySummary, Delivery, Incident, Tally
-from airflow_delayjobs.desk.limits import TAKE_UP, USUAL_OF
-from airflow_delayjobs.desk.plan import code_of
-from airflow_delayjobs.desk.states import CorrectionState, Grade, State
-from airflow_delayjobs.notices.reasons import FOR_AN_INPUT, FOR_WANT_OF_DATA, Reason
+from airflow_delayjobs.desk.day_records import DayRecord, DaySummary, DeliveryRecord, Incident, ReportCounts
+from airflow_delayjobs.desk.limits import START_GRACE, USUAL_DURATION_SAMPLE
+from airflow_delayjobs.desk.plan import code_from_key
+from airflow_delayjobs.desk.states import CorrectionState, Grade, DeliveryState
+from airflow_delayjobs.notices.reasons import INPUT_REASONS, MISSING_DATA_REASONS, Reason
 
 
-class Result(NamedTuple):
+class SlaResult(NamedTuple):
     """What became of a delivery.
 
     :param grade: None while that is open, and for one that was not owed after all.
@@ -32,61 +32,61 @@ class Result(NamedTuple):
     to_blame: str | None = None
 
 
-def on_time_until(delivery: Delivery) -> datetime:
-    return delivery.promised or delivery.due + TAKE_UP
+def on_time_until(delivery: DeliveryRecord) -> datetime:
+    return delivery.promised or delivery.due + START_GRACE
 
 
-def lacks_sending_time(delivery: Delivery) -> bool:
+def lacks_sending_time(delivery: DeliveryRecord) -> bool:
     """Whether it went, and the day's record leaves open if that was on time."""
     was_seen_in_time = has_passed(delivery.ended_at, on_time_until(delivery))
-    return delivery.went and not delivery.sent_at and not was_seen_in_time
+    return delivery.was_sent and not delivery.sent_at and not was_seen_in_time
 
 
-def sent_at(book: Book, day: date, key: str, delivery: Delivery) -> datetime | None:
+def find_sent_time(book: Book, day: date, key: str, delivery: DeliveryRecord) -> datetime | None:
     """A time by which it had gone. Reading each report's revision would cost the desk a call."""
     if lacks_sending_time(delivery):
-        sent = book.first_sending(day, key)
+        sent = book.first_complete_revision(day, key)
         return sent.sent_at if sent else None
-    return (delivery.sent_at or delivery.ended_at) if delivery.went else None
+    return (delivery.sent_at or delivery.ended_at) if delivery.was_sent else None
 
 
-def result_of(
-    key: str, delivery: Delivery, went_at: datetime | None, incidents: Mapping[str, Incident], now: datetime
-) -> Result:
+def compute_sla_result(
+    key: str, delivery: DeliveryRecord, went_at: datetime | None, incidents: Mapping[str, Incident], now: datetime
+) -> SlaResult:
     outcome = delivery.outcome
     is_extra = key.endswith("/0")  # Someone started it by hand, before its first time.
-    if is_extra or (outcome and not outcome.is_owed):
-        return Result()
-    grade = outcome.meaning.grade if outcome else None
+    if is_extra or (outcome and not outcome.is_expected):
+        return SlaResult()
+    grade = outcome.info.grade if outcome else None
     if grade and grade is not Grade.ON_TIME:
         minutes = _minutes_late(delivery, went_at) if went_at else None
-        return Result(grade, minutes, _missing_source(delivery, incidents))
+        return SlaResult(grade, minutes, _missing_source(delivery, incidents))
     if outcome and not went_at:  # It went before there was a book.
-        return Result()
+        return SlaResult()
 
     until = went_at or now
     minutes = _minutes_late(delivery, until)
     if minutes:
-        return Result(Grade.LATE, minutes, _delaying_source(delivery, until, incidents))
-    return Result(Grade.ON_TIME, 0) if outcome else Result()
+        return SlaResult(Grade.LATE, minutes, _delaying_source(delivery, until, incidents))
+    return SlaResult(Grade.ON_TIME, 0) if outcome else SlaResult()
 
 
-def _minutes_late(delivery: Delivery, until: datetime) -> int:
+def _minutes_late(delivery: DeliveryRecord, until: datetime) -> int:
     if until <= on_time_until(delivery):
         return 0
     return math.ceil((until - (delivery.promised or delivery.due)).total_seconds() / 60)
 
 
-def _missing_source(delivery: Delivery, incidents: Mapping[str, Incident]) -> str | None:
-    if delivery.reason in FOR_AN_INPUT:
+def _missing_source(delivery: DeliveryRecord, incidents: Mapping[str, Incident]) -> str | None:
+    if delivery.reason in INPUT_REASONS:
         return _last_to_come(delivery.missing, incidents)
-    if delivery.reason not in FOR_WANT_OF_DATA:
+    if delivery.reason not in MISSING_DATA_REASONS:
         return None
     suspects = delivery.missing or [source for source in delivery.sources if source in incidents]
     return _last_to_come(suspects, incidents)
 
 
-def _delaying_source(delivery: Delivery, until: datetime, incidents: Mapping[str, Incident]) -> str | None:
+def _delaying_source(delivery: DeliveryRecord, until: datetime, incidents: Mapping[str, Incident]) -> str | None:
     """The last source to come, if that alone broke the promise, or if all else took no more than allowed."""
     source = _last_to_come([source for source in delivery.sources if source in incidents], incidents)
     landed_at = incidents[source].landed_at if source else None
@@ -104,24 +104,24 @@ def _last_to_come(sources: Sequence[str], incidents: Mapping[str, Incident]) -> 
     return max(sources, key=lateness, default=None)
 
 
-def summary_of(day: date, record: DayRecord, book: Book, now: datetime) -> DaySummary:
-    tallies: dict[str, Tally] = {}
+def summarize_day(day: date, record: DayRecord, book: Book, now: datetime) -> DaySummary:
+    tallies: dict[str, ReportCounts] = {}
     for key, delivery in record.deliveries.items():
-        tally = tallies.get(code_of(key)) or Tally(delivery.code, delivery.name)
-        if delivery.went and not tally.first_sent:
+        tally = tallies.get(code_from_key(key)) or ReportCounts(delivery.code, delivery.name)
+        if delivery.was_sent and not tally.first_sent:
             tally = replace(tally, first_sent=key)
         if delivery.correction and delivery.correction.state is CorrectionState.CORRECTED:
             tally = replace(tally, corrected=tally.corrected + 1)
-        result = result_of(key, delivery, sent_at(book, day, key, delivery), record.incidents, now)
+        result = compute_sla_result(key, delivery, find_sent_time(book, day, key, delivery), record.incidents, now)
         if not delivery.outcome and not result.grade and delivery.due <= now:
             tally = replace(tally, under_way=tally.under_way + 1)
-        tallies[code_of(key)] = _with_result(tally, result)
-    unsent = [key for key, one in record.deliveries.items() if one.outcome and not one.went]
+        tallies[code_from_key(key)] = _with_result(tally, result)
+    unsent = [key for key, one in record.deliveries.items() if one.outcome and not one.was_sent]
     is_settled = all(one.outcome or one.due > now for one in record.deliveries.values())
     return DaySummary(tallies, record.incidents, sorted(record.seen), unsent, is_settled)
 
 
-def _with_result(tally: Tally, result: Result) -> Tally:
+def _with_result(tally: ReportCounts, result: SlaResult) -> ReportCounts:
     if not result.grade:
         return tally
     blamed = Counter(tally.blamed) + Counter([result.to_blame] if result.to_blame else [])
@@ -137,10 +137,10 @@ def with_late_sendings(day: date, record: DayRecord, book: Book) -> DayRecord:
     """The record, with what has gone since by a run that the desk does not follow, such as a backfill."""
     deliveries = dict(record.deliveries)
     for key, delivery in record.deliveries.items():
-        sent = None if delivery.went or not delivery.outcome else book.first_sending(day, key)
+        sent = None if delivery.was_sent or not delivery.outcome else book.first_complete_revision(day, key)
         if sent:
             outcome, reason = (
-                (State.READY, Reason.GONE_OUT) if sent.had_data else (State.INCOMPLETE, Reason.BY_HAND)
+                (DeliveryState.READY, Reason.GONE_OUT) if sent.had_data else (DeliveryState.INCOMPLETE, Reason.BY_HAND)
             )
             deliveries[key] = replace(
                 delivery, outcome=outcome, reason=reason, missing=sent.missing, sent_at=sent.sent_at
@@ -153,7 +153,7 @@ def usual_seconds(books: Sequence[Book], day: date, key: str) -> float:
 
     :param books: The catalog's, and those that the report has moved from.
     """
-    samples, period = USUAL_OF
+    samples, period = USUAL_DURATION_SAMPLE
     taken: list[float] = []
     for earlier in (day - timedelta(days=back) for back in range(1, period.days + 1)):
         found = [seconds for book in books if (seconds := _seconds_taken(book, earlier, key)) is not None]
@@ -166,7 +166,7 @@ def usual_seconds(books: Sequence[Book], day: date, key: str) -> float:
 def _seconds_taken(book: Book, day: date, key: str) -> float | None:
     record = book.day(day)
     delivery = record.deliveries.get(key)
-    sent = book.first_sending(day, key) if delivery and delivery.outcome is State.READY else None
+    sent = book.first_complete_revision(day, key) if delivery and delivery.outcome is DeliveryState.READY else None
     if not delivery or not sent:
         return None
     landings = [*map(record.seen.get, delivery.sources), *(answer.at for answer in sent.answers.values())]

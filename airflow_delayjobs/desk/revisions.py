@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
-from airflow_delayjobs.common.stored import Moment, Record
+from airflow_delayjobs.common.stored import IsoDatetime, Record
 from airflow_delayjobs.desk.facts import RunId
 from airflow_delayjobs.sending.people import Person, is_mail
-from airflow_delayjobs.waiting.answers import value_text
+from airflow_delayjobs.waiting.answers import format_value
 
 _LONGEST_VALUE = 200
-Why = Literal["first", "cleared", "asked", "reissued"]
+SendReason = Literal["first", "cleared", "asked", "reissued"]
 
 
 @dataclass(frozen=True)
@@ -24,20 +24,20 @@ class Receipt:
     """
 
     to: str
-    at: Moment
+    at: IsoDatetime
     name: str = ""
     part: str = ""
     file: str = ""
     sha256: str = ""
 
 
-def receipts_of_readers(readers: Iterable[Person], by_mail: bool, at: datetime) -> list[Receipt]:
+def assumed_receipts(readers: Iterable[Person], by_mail: bool, at: datetime) -> list[Receipt]:
     """For a report that someone else's code sends. A chat is one of its readers, unless it goes by mail."""
     return [Receipt(one.address, at, one.name) for one in readers if is_mail(one.address) or not by_mail]
 
 
 @dataclass(frozen=True)
-class SourceAnswer:
+class SourceResult:
     """What a source had last said when a revision went.
 
     :param size: Its count, or its files' bytes.
@@ -45,12 +45,12 @@ class SourceAnswer:
 
     ready: bool
     value: str = ""
-    at: Moment | None = None
+    at: IsoDatetime | None = None
     size: float | None = None
 
     @classmethod
-    def of(cls, ready: bool, value: object, size: float | None, at: datetime | None = None) -> SourceAnswer:
-        return cls(ready, "" if value is None else value_text(value)[:_LONGEST_VALUE], at, size)
+    def of(cls, ready: bool, value: object, size: float | None, at: datetime | None = None) -> SourceResult:
+        return cls(ready, "" if value is None else format_value(value)[:_LONGEST_VALUE], at, size)
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Revision(Record):
     :param why: "asked" is for a manual run or a backfill of a delivery that had gone before.
     :param whole: False where a mail reached some readers, and its task then failed for good.
     :param clears: How often its run had been cleared.
-    :param copies: Of a mapped task. Each copy that is one of our mails has its own ``CopyReceipts``.
+    :param copies: Of a mapped task. Each copy that is one of our mails has its own ``MappedReceipts``.
     :param completed: From version 1, which kept only a first sending: a later one had all its data.
     :param after_reissue: The time of the latest reissue that its task knew of when it began.
         Any later recall or reissue makes it wrong, even one that came while it was being sent.
@@ -70,17 +70,17 @@ class Revision(Record):
 
     dag_id: str
     run_id: str
-    due: Moment
-    sent_at: Moment
+    due: IsoDatetime
+    sent_at: IsoDatetime
     had_data: bool
-    why: Why = "first"
-    answers: dict[str, SourceAnswer] = field(default_factory=dict)
+    why: SendReason = "first"
+    answers: dict[str, SourceResult] = field(default_factory=dict)
     receipts: list[Receipt] = field(default_factory=list)
     whole: bool = True
     clears: int = 0
     copies: int = 0
     completed: bool = False
-    after_reissue: Moment | None = None
+    after_reissue: IsoDatetime | None = None
     note: str = ""
     inputs: list[str] = field(default_factory=list)
     version: int = field(default=2, kw_only=True)
@@ -100,7 +100,7 @@ class Revision(Record):
 
 
 @dataclass(frozen=True)
-class CopyReceipts(Record):
+class MappedReceipts(Record):
     receipts: list[Receipt]
     version: int = field(default=1, kw_only=True)
 
@@ -115,11 +115,11 @@ class Claim(Record):
     version: int = field(default=1, kw_only=True)
 
 
-def about_revision(key: str, number: int) -> str:
+def revision_key(key: str, number: int) -> str:
     """A wrong revision's key in the record of notices."""
     return f"{key}/{number}/correction"
 
 
-def delivery_in(about: str) -> str:
+def delivery_key_from_notice(about: str) -> str:
     """The key of the delivery that a notice was about, whether or not it told of a correction."""
     return about.rsplit("/", 2)[0] if about.endswith("/correction") else about

@@ -8,50 +8,50 @@ two is sure to see the other.
 from __future__ import annotations
 
 from airflow_delayjobs.desk import moves
-from airflow_delayjobs.desk.account import status_of_delivery
+from airflow_delayjobs.desk.account import find_delivery_status
 from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.desk.facts import MAKE_UP, SENDING
-from airflow_delayjobs.desk.known_rows import KnownRow
+from airflow_delayjobs.desk.facts import MAKE_UP_PREFIX, SENDING_STATES
+from airflow_delayjobs.desk.known_rows import TrackedReport
 from airflow_delayjobs.desk.revisions import Claim
-from airflow_delayjobs.desk.worker import Request, Verdict, Worker
+from airflow_delayjobs.desk.worker import SendRequest, GuardDecision, Worker
 
 
-def refusal(request: Request, key: str, known: KnownRow | None, worker: Worker) -> Verdict | None:
+def check_concurrent_runs(request: SendRequest, key: str, known: TrackedReport | None, worker: Worker) -> GuardDecision | None:
     """The order matters: a claim is deleted, and a task ends, only after its sending is recorded."""
     book, day = worker.book, request.run.date
     claim = book.get(Claim, day, key)
-    if claim and claim != request.claim and {"success", *SENDING}.intersection(worker.states_of(claim)):
-        return Verdict("stand_down", f"Run {claim.run_id} of {claim.dag_id} is sending it.")
+    if claim and claim != request.claim and {"success", *SENDING_STATES}.intersection(worker.claim_states(claim)):
+        return GuardDecision("stand_down", f"Run {claim.run_id} of {claim.dag_id} is sending it.")
 
     every = [request.row.setup, *(known.all_setups if known else ())]
     tasks = {(setup.dag_id, setup.task_id) for setup in every}
-    contested = len(tasks) > 1 or request.run.run_id.startswith(MAKE_UP)
+    contested = len(tasks) > 1 or request.run.run_id.startswith(MAKE_UP_PREFIX)
     if contested and claim == request.claim:
         for dag_id, task_id in sorted(tasks):
             if worker.is_sending_elsewhere(dag_id, task_id):
-                return Verdict("wait", f"Another run, of {dag_id}, may be sending it.")
+                return GuardDecision("wait", f"Another run, of {dag_id}, may be sending it.")
 
-    if verdict := as_sent(request, key, book):
+    if verdict := check_already_sent(request, key, book):
         return verdict
     if not contested:
         return None
     if known and known.came_from:
-        for origin in moves.books_left(request.code, book, worker.other_books()):
-            if verdict := as_sent(request, key, origin):
+        for origin in moves.find_former_books(request.code, book, worker.other_books()):
+            if verdict := check_already_sent(request, key, origin):
                 return verdict
     # The account also knows of a sending that left no revision, such as one from before the book.
-    status = status_of_delivery(day, key, known, book, worker.facts, worker.now()) if known else None
-    if status and status.state.went and not request.new_copy:
-        return Verdict("stand_down", "It has been sent already.")
-    return None if claim == request.claim else Verdict("claim")
+    status = find_delivery_status(day, key, known, book, worker.run_states, worker.now()) if known else None
+    if status and status.state.was_sent and not request.is_new_map_index:
+        return GuardDecision("stand_down", "It has been sent already.")
+    return None if claim == request.claim else GuardDecision("claim")
 
 
-def as_sent(request: Request, key: str, book: Book) -> Verdict | None:
+def check_already_sent(request: SendRequest, key: str, book: Book) -> GuardDecision | None:
     if not book.was_sent(request.run.date, key):
         return None
-    sent = book.first_sending(request.run.date, key)
+    sent = book.first_complete_revision(request.run.date, key)
     if not sent:
-        return Verdict("stand_down", "It has been sent already, though the record of that cannot be read.")
-    if request.new_copy and sent.run == request.run_id:
+        return GuardDecision("stand_down", "It has been sent already, though the record of that cannot be read.")
+    if request.is_new_map_index and sent.run == request.run_id:
         return None
-    return Verdict("stand_down", f"Run {sent.run_id} of {sent.dag_id} has sent it.")
+    return GuardDecision("stand_down", f"Run {sent.run_id} of {sent.dag_id} has sent it.")

@@ -10,50 +10,50 @@ from datetime import datetime
 
 from airflow_delayjobs.desk import incidents, pauses, rechecks
 from airflow_delayjobs.desk.account import (
-    DayAccount,
-    account_of,
-    account_of_closed_day,
-    as_it_stands,
-    days_being_corrected,
-    open_days,
+    DayStatus,
+    compute_day_status,
+    compute_closed_day_status,
+    update_delivery_record,
+    find_days_being_corrected,
+    find_open_days,
 )
 from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.desk.clock import end_of_grace, has_passed, moment_on
-from airflow_delayjobs.desk.correcting import follow_corrections
+from airflow_delayjobs.desk.clock import grace_period_end, has_passed, time_on_run_date
+from airflow_delayjobs.desk.correcting import plan_corrections
 from airflow_delayjobs.desk.day_records import Incident
-from airflow_delayjobs.desk.decision import DayDecision, Decision
-from airflow_delayjobs.desk.delivery_status import Entry
-from airflow_delayjobs.desk.facts import Facts
-from airflow_delayjobs.desk.gathering import gather_delays, gather_endings
+from airflow_delayjobs.desk.decision import DayPlan, Plan
+from airflow_delayjobs.desk.delivery_status import StatusEntry
+from airflow_delayjobs.desk.facts import RunStates
+from airflow_delayjobs.desk.gathering import batch_delays, batch_outcomes
 from airflow_delayjobs.desk.limits import (
-    DECIDE_AT_LEAST,
-    GATHERING,
-    LOOK_AT_PAUSES,
-    REMEMBERED,
-    SCHEDULER_GOES_FIRST,
-    SETTLING,
+    MAX_PLAN_INTERVAL,
+    BATCH_WINDOW,
+    PAUSED_DAG_POLL_INTERVAL,
+    EDIT_RETENTION,
+    SCHEDULER_GRACE,
+    EDIT_DEBOUNCE,
 )
-from airflow_delayjobs.desk.planned import follow_planned
-from airflow_delayjobs.desk.records import Calendar, Head, WatchedRuns
-from airflow_delayjobs.desk.states import Effect, IncidentState, State
-from airflow_delayjobs.desk.summary import follow_summary
-from airflow_delayjobs.notices.news import Fact, Kind
+from airflow_delayjobs.desk.planned import plan_outage_notices
+from airflow_delayjobs.desk.records import CatalogCalendar, Checkpoint, WatchedRuns
+from airflow_delayjobs.desk.states import SourceEffect, IncidentState, DeliveryState
+from airflow_delayjobs.desk.summary import plan_summary
+from airflow_delayjobs.notices.news import ReportEvent, NoticeKind
 
 
-def decide(book: Book, facts: Facts, now: datetime) -> Decision:
-    head, calendar, rows = book.get(Head), book.get(Calendar), book.rows()
-    decision = Decision(now, look_again=now + DECIDE_AT_LEAST)
+def build_plan(book: Book, facts: RunStates, now: datetime) -> Plan:
+    head, calendar, rows = book.get(Checkpoint), book.get(CatalogCalendar), book.rows()
+    decision = Plan(now, next_poll_at=now + MAX_PLAN_INTERVAL)
     if not head or not calendar:
         decision.work.append("begin the book")
         return decision
 
     for code, known in rows.items():
         if known.edit:
-            _work_from(known.edit.seen_at + SETTLING, f"settle the edit of {code}", decision)
-    days = open_days(head, calendar, book, rows, now)
+            _work_from(known.edit.seen_at + EDIT_DEBOUNCE, f"settle the edit of {code}", decision)
+    days = find_open_days(head, calendar, book, rows, now)
     for day in days:
-        account = account_of(day, rows, calendar, book, facts, now)
-        today = DayDecision(
+        account = compute_day_status(day, rows, calendar, book, facts, now)
+        today = DayPlan(
             account, replace(account.record, incidents=dict(account.incidents), seen=account.seen)
         )
         decision.days.append(today)
@@ -63,19 +63,19 @@ def decide(book: Book, facts: Facts, now: datetime) -> Decision:
         for entry in account.deliveries.values():
             _follow_delivery(entry, facts, today, decision)
             _follow_watched(entry, book, facts, decision)
-        follow_planned(today, decision)
-        follow_summary(today, calendar, decision)
-    gather_delays(decision, facts)
-    gather_endings(decision, head)
+        plan_outage_notices(today, decision)
+        plan_summary(today, calendar, decision)
+    batch_delays(decision, facts)
+    batch_outcomes(decision, head)
     for today in decision.days:
         _record_deliveries(today, decision)
 
-    for day in sorted(days_being_corrected(head, book, now).difference(days)):
-        account = account_of_closed_day(day, rows, calendar, book, facts, now)
-        decision.days.append(DayDecision(account, account.record, is_closed=True))
+    for day in sorted(find_days_being_corrected(head, book, now).difference(days)):
+        account = compute_closed_day_status(day, rows, calendar, book, facts, now)
+        decision.days.append(DayPlan(account, account.record, is_closed=True))
     for today in decision.days:
-        follow_corrections(today, decision)
-        for act in today.account.acts.in_force:
+        plan_corrections(today, decision)
+        for act in today.status.acts.in_force:
             if act.at > (
                 head.ran_at or head.began
             ):  # Its reports may still be in the book that they came from.
@@ -85,18 +85,18 @@ def decide(book: Book, facts: Facts, now: datetime) -> Decision:
     return decision
 
 
-def _work_from(moment: datetime, what: str, decision: Decision) -> None:
+def _work_from(moment: datetime, what: str, decision: Plan) -> None:
     """Make something the desk's work once a moment has passed."""
-    decision.look_again_at(moment)
+    decision.poll_again_at(moment)
     if moment <= decision.now:
         decision.work.append(f"{what} ({moment})")
 
 
-def _follow_source(source: str, today: DayDecision, calendar: Calendar, decision: Decision) -> None:
-    account, plan = today.account, calendar.sources[source]
+def _follow_source(source: str, today: DayPlan, calendar: CatalogCalendar, decision: Plan) -> None:
+    account, plan = today.status, calendar.sources[source]
     incident, recorded = account.incidents.get(source), account.record.incidents.get(source)
     if incident:
-        ask_at = incidents.next_question(incident, plan.interval, today.day, calendar.zone)
+        ask_at = incidents.next_check_time(incident, plan.interval, today.day, calendar.zone)
         today.is_open |= ask_at is not None
     else:
         ask_at = _first_question(source, account, calendar)
@@ -111,27 +111,27 @@ def _follow_source(source: str, today: DayDecision, calendar: Calendar, decision
         decision.work.append(f"record {source} for {today.day} as {_stage(incident)}")
     announcement = account.announcements.get(source)
     is_untold = announcement and not announcement.is_planned and announcement.at != incident.passed_on
-    if announcement and is_untold and account.affected(source, Effect.HELD):
+    if announcement and is_untold and account.deliveries_affected_by(source, SourceEffect.HELD):
         today.to_pass_on.append(source)
         decision.work.append(f"pass on what was announced of {source} for {today.day} ({announcement.at})")
 
     # An answer that the desk is about to get may change the news.
-    news = incident.state.news
+    news = incident.state.notice_kind
     if plan.escalate_at is None or news == incident.last_news or source in today.to_ask:
         return
-    grace_ends = end_of_grace(plan.escalate_at, incident.since, today.day, calendar.zone)
-    escalated_at = max(grace_ends, incident.since + GATHERING)
-    decision.look_again_at(escalated_at)
+    grace_ends = grace_period_end(plan.escalate_at, incident.since, today.day, calendar.zone)
+    escalated_at = max(grace_ends, incident.since + BATCH_WINDOW)
+    decision.poll_again_at(escalated_at)
     if _owner_must_hear(incident, is_escalated=escalated_at <= decision.now):
-        today.owner_news[source] = Fact(news)
+        today.owner_news[source] = ReportEvent(news)
         today.record.incidents[source] = replace(incident, was_mentioned=True)
-        decision.work.append(f"tell the owner of {incidents.key(source, incident)} for {today.day}: {news}")
+        decision.work.append(f"tell the owner of {incidents.incident_key(source, incident)} for {today.day}: {news}")
 
 
-def _follow_recheck(source: str, today: DayDecision, calendar: Calendar, decision: Decision) -> None:
+def _follow_recheck(source: str, today: DayPlan, calendar: CatalogCalendar, decision: Plan) -> None:
     plan = calendar.sources[source]
-    today.is_open |= rechecks.awaits_admin(source, plan, today.account, decision.now)
-    ask_at = rechecks.next_question(source, plan, today.account)
+    today.is_open |= rechecks.awaits_admin(source, plan, today.status, decision.now)
+    ask_at = rechecks.next_recheck_time(source, plan, today.status)
     if ask_at:
         today.is_open = True
         _work_from(ask_at, f"ask {source} again for {today.day}", decision)
@@ -141,7 +141,7 @@ def _follow_recheck(source: str, today: DayDecision, calendar: Calendar, decisio
     if recheck and recheck.change and not recheck.change.is_told:
         today.is_open = True
         today.changes.append(source)
-        decision.work.append(f"tell of {rechecks.about(source, recheck)} for {today.day}")
+        decision.work.append(f"tell of {rechecks.change_key(source, recheck)} for {today.day}")
 
 
 def _stage(incident: Incident) -> str:
@@ -149,27 +149,27 @@ def _stage(incident: Incident) -> str:
     return f"incident {incident.number}, {incident.state}, followed by {followed_by}"
 
 
-def _first_question(source: str, account: DayAccount, calendar: Calendar) -> datetime | None:
+def _first_question(source: str, account: DayStatus, calendar: CatalogCalendar) -> datetime | None:
     """When the desk itself asks a source that no sensor has: as it is expected, or for a watched report."""
     if source in account.checked or source in account.seen:
         return None
-    needing = [owed for owed, status in account.needing(source) if status.state.is_open]
+    needing = [owed for owed, status in account.deliveries_needing(source) if status.state.is_open]
     moments = [owed.due for owed in needing if owed.row.setup.watched]
     expected_by = calendar.sources[source].expected_by
     if needing and expected_by:
-        moments.append(moment_on(expected_by, account.day, calendar.zone))
+        moments.append(time_on_run_date(expected_by, account.day, calendar.zone))
     return min(moments, default=None)
 
 
 def _owner_must_hear(incident: Incident, is_escalated: bool) -> bool:
     if incident.state is IncidentState.OPEN:
         return is_escalated
-    return incident.was_mentioned or incident.state is not IncidentState.LANDED
+    return incident.was_mentioned or incident.state is not IncidentState.ARRIVED
 
 
-def _follow_delivery(entry: Entry, facts: Facts, today: DayDecision, decision: Decision) -> None:
+def _follow_delivery(entry: StatusEntry, facts: RunStates, today: DayPlan, decision: Plan) -> None:
     (owed, status), now = entry, decision.now
-    decision.look_again_at(owed.due, status.needs_run_at, status.slow_at, status.hangs_at, status.given_up_at)
+    decision.poll_again_at(owed.due, status.needs_run_at, status.slow_at, status.hangs_at, status.given_up_at)
     if has_passed(status.needs_run_at, now):
         today.to_start.append(owed)
         decision.work.append(f"start run {len(owed.runs) + 1} of {owed.key} for {today.day}")
@@ -177,57 +177,57 @@ def _follow_delivery(entry: Entry, facts: Facts, today: DayDecision, decision: D
         today.slow.append(owed)
         decision.work.append(f"look up how long {owed.key} for {today.day} should take")
 
-    today.is_open |= status.state.is_under_way
-    today.may_go_yet |= status.state.meaning.tells_all and now < owed.due + REMEMBERED
+    today.is_open |= status.state.is_in_progress
+    today.may_go_yet |= status.state.info.notifies_all and now < owed.due + EDIT_RETENTION
     if status.state.is_open:
         decision.runs.update([*owed.runs, *filter(None, [status.run])])
-    if status.state is State.PAUSED and now < owed.due + SCHEDULER_GOES_FIRST:
+    if status.state is DeliveryState.PAUSED and now < owed.due + SCHEDULER_GRACE:
         # If it is unpaused now, its run is on time, and so does not announce itself.
         decision.runs.update(owed.runs)
-        decision.look_again_at(owed.due + SCHEDULER_GOES_FIRST)
+        decision.poll_again_at(owed.due + SCHEDULER_GRACE)
 
     # Only the desk can see that a DAG has been paused or unpaused.
-    if status.state is State.PAUSED and (status.sensors or pauses.follows_run_of_first_dag(owed, facts)):
-        decision.set_alarm(now + LOOK_AT_PAUSES)
-    elif status.state.is_under_way and owed.was_mentioned:
-        decision.set_alarm(max([now, *(wait.gives_up_at for wait in status.waits.values())]) + LOOK_AT_PAUSES)
+    if status.state is DeliveryState.PAUSED and (status.sensors or pauses.follows_run_of_first_dag(owed, facts)):
+        decision.set_alarm(now + PAUSED_DAG_POLL_INTERVAL)
+    elif status.state.is_in_progress and owed.was_mentioned:
+        decision.set_alarm(max([now, *(wait.gives_up_at for wait in status.waits.values())]) + PAUSED_DAG_POLL_INTERVAL)
 
 
-def _follow_watched(entry: Entry, book: Book, facts: Facts, decision: Decision) -> None:
+def _follow_watched(entry: StatusEntry, book: Book, facts: RunStates, decision: Plan) -> None:
     """Where a watched report has no run, or one that failed, the desk looks whether there is another."""
     owed, status = entry
-    if not owed.row.setup.watched or not status.run or status.state.went:
+    if not owed.row.setup.watched or not status.run or status.state.was_sent:
         return
-    if status.state is not State.NOT_COMING and facts.states(status.run):
+    if status.state is not DeliveryState.NOT_COMING and facts.task_states(status.run):
         return
     decision.unfound.append(owed)
     dag_id = owed.row.setup.dag_id
     found, count = book.get(WatchedRuns, dag_id), facts.run_count(dag_id)
     if not found or found.looked_at < owed.due or found.count != count:
-        _work_from(owed.due + SCHEDULER_GOES_FIRST, f"search the {count} runs of {dag_id}", decision)
+        _work_from(owed.due + SCHEDULER_GRACE, f"search the {count} runs of {dag_id}", decision)
 
 
-def _record_deliveries(today: DayDecision, decision: Decision) -> None:
+def _record_deliveries(today: DayPlan, decision: Plan) -> None:
     """Bring the day's deliveries up to date. That is worth a run of the desk once a due time is all done."""
-    entries, records = today.account.deliveries, dict(today.record.deliveries)
+    entries, records = today.status.deliveries, dict(today.record.deliveries)
     open_dues = {owed.due for owed, status in entries.values() if status.state.is_open}
     for key, entry in entries.items():
-        owed, news = entry.owed, today.news.get(key)
-        if entry.status.state is State.UPCOMING and not owed.record and not news:
+        owed, news = entry.delivery, today.news.get(key)
+        if entry.status.state is DeliveryState.UPCOMING and not owed.record and not news:
             continue
         before = owed.record or owed.new_record()
-        record = as_it_stands(before, entry, decision.now)
-        is_reopened = before.outcome and entry.status.state.is_under_way
+        record = update_delivery_record(before, entry, decision.now)
+        is_reopened = before.outcome and entry.status.state.is_in_progress
         if is_reopened or (record.outcome != before.outcome and owed.due not in open_dues):
             decision.work.append(f"record {key} for {today.day} as {entry.status.state}")
         if record.hung and not before.hung:
             decision.work.append(f"tell the admins that {key} for {today.day} hangs")
         if news:
-            is_held = news.kind is Kind.DELAYED and news.worth_a_notice
+            is_held = news.kind is NoticeKind.DELAYED and news.notifies_all
             record = replace(
                 record,
                 was_mentioned=True,
-                was_delayed=news.kind is not Kind.ON_COURSE and (record.was_delayed or is_held),
+                was_delayed=news.kind is not NoticeKind.ON_COURSE and (record.was_delayed or is_held),
             )
             decision.work.append(f"tell the readers of {key} for {today.day}: {news.kind}")
         records[key] = record

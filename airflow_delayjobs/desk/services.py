@@ -7,18 +7,18 @@ from datetime import date, datetime
 from typing import NamedTuple, Protocol
 
 from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.desk.day_records import MakeUp
+from airflow_delayjobs.desk.day_records import PlannedRun
 from airflow_delayjobs.desk.facts import RunId
-from airflow_delayjobs.desk.plan import Dues, Row
-from airflow_delayjobs.notices.letters import Wording
+from airflow_delayjobs.desk.plan import DueTimes, ReportSpec
+from airflow_delayjobs.notices.letters import Notice
 from airflow_delayjobs.sending.channels import Channel
-from airflow_delayjobs.sending.loop import Round
-from airflow_delayjobs.sending.message import Letter
+from airflow_delayjobs.sending.loop import SendResult
+from airflow_delayjobs.sending.message import Message
 from airflow_delayjobs.sending.people import Person
 from airflow_delayjobs.sending.smtp import SendError
-from airflow_delayjobs.waiting.answers import Answer
+from airflow_delayjobs.waiting.answers import CheckResult
 
-Lookup = tuple[list[Person], Mapping[str, SendError]]
+RecipientLookup = tuple[list[Person], Mapping[str, SendError]]
 """Who was found, and the entries that gave nobody."""
 
 
@@ -45,7 +45,7 @@ class Services(Protocol):
     language: str
     channels: Sequence[Channel]
 
-    def dues(self, first: date, last: date) -> dict[str, Dues]:
+    def due_times(self, first: date, last: date) -> dict[str, DueTimes]:
         """By schedule, the catalog's due times on these run dates."""
 
     def other_books(self) -> Mapping[str, Book]:
@@ -66,30 +66,30 @@ class Services(Protocol):
     def run_ids(self, dag_id: str, task_ids: Collection[str]) -> Collection[str]:
         """All the DAG's runs that have one of these tasks. "" stands for any task."""
 
-    def error_of(self, run: RunId, task_id: str) -> str: ...
+    def task_error(self, run: RunId, task_id: str) -> str: ...
 
     def link_to_log(self, run: RunId, task_id: str) -> str: ...
 
-    def admins(self) -> Lookup: ...
+    def admins(self) -> RecipientLookup: ...
 
-    def summary_readers(self) -> Lookup: ...
+    def summary_readers(self) -> RecipientLookup: ...
 
-    def start(self, make_up: MakeUp, logical_date: datetime, rows: list[Row]) -> bool:
+    def start_run(self, make_up: PlannedRun, logical_date: datetime, rows: list[ReportSpec]) -> bool:
         """Whether the run exists now."""
 
-    def times_of(self, run: RunId, task_id: str) -> tuple[datetime, datetime | None] | None:
+    def run_times(self, run: RunId, task_id: str) -> tuple[datetime, datetime | None] | None:
         """When a watched run was to start, and when it or its task ended."""
 
-    def ask(self, source: str, due: datetime) -> Answer: ...
+    def check_source(self, source: str, due: datetime) -> CheckResult: ...
 
-    def question(self, source: str, due: datetime) -> str: ...
+    def describe_check(self, source: str, due: datetime) -> str: ...
 
     def data_date(self, source: str, day: date) -> date: ...
 
-    def readers(self, row: Row, due: datetime) -> Lookup: ...
+    def readers(self, row: ReportSpec, due: datetime) -> RecipientLookup: ...
 
-    def owners(self, source: str, due: datetime) -> Lookup: ...
+    def owners(self, source: str, due: datetime) -> RecipientLookup: ...
 
-    def letter(self, to: Person, notice: Wording, id: str, thread: str | None) -> Letter: ...
+    def build_message(self, to: Person, notice: Notice, id: str, thread: str | None) -> Message: ...
 
-    def send(self, letters: Iterable[Letter], record: Callable[[Letter], None]) -> Round: ...
+    def send(self, letters: Iterable[Message], record: Callable[[Message], None]) -> SendResult: ...

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from airflow_delayjobs.common.stored import Moment
-from airflow_delayjobs.desk.limits import TAKE_UP
+from airflow_delayjobs.common.stored import IsoDatetime
+from airflow_delayjobs.desk.limits import START_GRACE
 
 
 @dataclass(frozen=True)
@@ -20,18 +20,18 @@ class Slot:
     """
 
     number: int
-    due: Moment
+    due: IsoDatetime
     owed: bool = True
     listed: bool = True
-    first_due: Moment | None = None
+    first_due: IsoDatetime | None = None
 
 
-def in_order(dues: Sequence[datetime], listed_since: datetime) -> list[Slot]:
+def initial_slots(dues: Sequence[datetime], listed_since: datetime) -> list[Slot]:
     """The slots of a day that no edit has touched."""
-    return [Slot(number, due, owed=listed_since <= due + TAKE_UP) for number, due in enumerate(dues, 1)]
+    return [Slot(number, due, owed=listed_since <= due + START_GRACE) for number, due in enumerate(dues, 1)]
 
 
-def after_edit(
+def slots_after_edit(
     slots: Sequence[Slot], dues: Sequence[datetime], at: datetime, owed_since: datetime | None
 ) -> list[Slot]:
     """The slots once the day's times have become ``dues``, by an edit that was made ``at`` some time.
@@ -39,11 +39,11 @@ def after_edit(
     :param owed_since: Since when the row has been listed, if the edit was made on this very day. Only such an
         edit can put a row on the day after its time has passed.
     """
-    matched = match(slots, dues)
+    matched = match_slots(slots, dues)
     highest = max((slot.number for slot in slots), default=0)
     found = []
     for due in dues:
-        in_time = at <= due + TAKE_UP
+        in_time = at <= due + START_GRACE
         if slot := matched.get(due):
             still_owed = slot.owed and (slot.listed or owed_since is not None)
             moved_late = slot.due != due and slot.due <= at
@@ -51,13 +51,13 @@ def after_edit(
             found.append(Slot(slot.number, due, still_owed or in_time, True, first_due))
         else:
             highest += 1
-            is_moved_to_today = not slots and owed_since is not None and owed_since <= due + TAKE_UP
+            is_moved_to_today = not slots and owed_since is not None and owed_since <= due + START_GRACE
             found.append(Slot(highest, due, in_time or is_moved_to_today))
     kept = {slot.number for slot in found}
     return found + [replace(slot, listed=False) for slot in slots if slot.number not in kept]
 
 
-def match(slots: Sequence[Slot], dues: Sequence[datetime]) -> dict[datetime, Slot]:
+def match_slots(slots: Sequence[Slot], dues: Sequence[datetime]) -> dict[datetime, Slot]:
     """Each time's slot. A time that stayed or came back keeps its own, and an added time has none."""
     matched: dict[datetime, Slot] = {}
     for slot in sorted(slots, key=lambda slot: not slot.listed):

@@ -7,101 +7,101 @@ from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from airflow_delayjobs.desk.book import UnreachableError
+from airflow_delayjobs.desk.book import BookUnreachableError
 from airflow_delayjobs.desk.limits import (
-    ASKING,
-    FRESH,
-    NO_IS_KEPT,
+    SHARED_CHECK_TIMEOUT,
+    MAX_RESULT_AGE,
+    NOT_READY_CACHE_TIME,
 )
-from airflow_delayjobs.desk.records import SharedAnswer
+from airflow_delayjobs.desk.records import SharedCheck
 from airflow_delayjobs.desk.revisions import (
-    SourceAnswer,
+    SourceResult,
 )
-from airflow_delayjobs.desk.worker import Request, Verdict, Worker
-from airflow_delayjobs.waiting.answers import value_text
+from airflow_delayjobs.desk.worker import SendRequest, GuardDecision, Worker
+from airflow_delayjobs.waiting.answers import format_value
 
 log = logging.getLogger("airflow.task")
 
 
-class SourceAnswers:
+class SourceResults:
     """Those of one report's task.
 
     :param reissued_at: An answer from before then is of a load that has been replaced.
     :param anew: By source, what it said when it was asked anew, if that was "ready".
     """
 
-    def __init__(self, request: Request, worker: Worker, reissued_at: datetime | None) -> None:
+    def __init__(self, request: SendRequest, worker: Worker, reissued_at: datetime | None) -> None:
         self._request, self._worker, self._reissued_at = request, worker, reissued_at
-        self.anew: dict[str, SourceAnswer] = {}
+        self.anew: dict[str, SourceResult] = {}
 
-    def of_sensors(self) -> dict[str, SourceAnswer]:
+    def from_sensors(self) -> dict[str, SourceResult]:
         answers = {}
         for source, sensor in self._request.sensors.items():
-            if wait := self._worker.facts.wait(self._request.run_id, sensor):
-                answers[source] = SourceAnswer.of(
+            if wait := self._worker.run_states.wait(self._request.run_id, sensor):
+                answers[source] = SourceResult.of(
                     wait.phase == "ready", wait.value, wait.size, wait.checked_at
                 )
         return answers
 
-    def refusal(self, source: str) -> Verdict | None:
+    def confirm(self, source: str) -> GuardDecision | None:
         """Why the report may not go after all, if the source does not confirm its old answer."""
         worker, request = self._worker, self._request
         answer = self._shared_answer(source)
-        wait = worker.facts.wait(request.run_id, request.sensors[source])
+        wait = worker.run_states.wait(request.run_id, request.sensors[source])
         has_stopped_growing = answer.is_settling and wait is not None and wait.size == answer.size
         if answer.ready or has_stopped_growing:
-            self.anew[source] = SourceAnswer(True, answer.value, answer.at, answer.size)
+            self.anew[source] = SourceResult(True, answer.value, answer.at, answer.size)
             return None
         if not answer.problem:
-            return Verdict("stand_down", f"{source} had its data, and no longer says so.")
+            return GuardDecision("stand_down", f"{source} had its data, and no longer says so.")
         if wait and worker.now() < wait.gives_up_at:
-            return Verdict("wait", f"{source} was asked anew, and gave no answer: {answer.problem}")
-        return Verdict("stand_down", f"{source} gives no answer, and its deadline has passed.")
+            return GuardDecision("wait", f"{source} was asked anew, and gave no answer: {answer.problem}")
+        return GuardDecision("stand_down", f"{source} gives no answer, and its deadline has passed.")
 
-    def have_landed(self, sources: Collection[str]) -> bool:
+    def have_arrived(self, sources: Collection[str]) -> bool:
         """Whether all the sources that the report was released from have their data by now."""
         answers = {source: self._shared_answer(source) for source in sources}
         for source, answer in answers.items():
             if answer.ready:
-                self.anew[source] = SourceAnswer(True, answer.value, answer.at, answer.size)
+                self.anew[source] = SourceResult(True, answer.value, answer.at, answer.size)
         return bool(answers) and all(answer.ready for answer in answers.values())
 
-    def _shared_answer(self, source: str) -> SharedAnswer:
+    def _shared_answer(self, source: str) -> SharedCheck:
         """The reports that one landing releases start together, and one of them asks for all."""
         worker, run = self._worker, self._request.run
-        mine = SharedAnswer(run.date, f"{run.run_id}/{self._request.row.setup.task_id}", worker.now())
+        mine = SharedCheck(run.date, f"{run.run_id}/{self._request.row.setup.task_id}", worker.now())
         try:
             if theirs := self._answer_of_another(source, mine):
                 return theirs
-        except UnreachableError as error:
+        except BookUnreachableError as error:
             log.warning("Asking without sharing the answer: %s", error)
-        answer = worker.ask(source)
+        answer = worker.check_source(source)
         if answer is None:  # A run on an earlier bundle version does not know the source.
             return replace(mine, ready=False)
         log.info(
             "Asked %s anew, as its last answer was old. Ready: %s.",
             source,
-            answer.problem or value_text(answer.ready),
+            answer.problem or format_value(answer.ready),
         )
-        mine = mine.answered(answer, worker.now())
+        mine = mine.with_result(answer, worker.now())
         try:
             worker.book.put(mine, source)
-        except UnreachableError as error:
+        except BookUnreachableError as error:
             log.warning("Could not share the answer, and going on without: %r", error)
         return mine
 
-    def _answer_of_another(self, source: str, mine: SharedAnswer) -> SharedAnswer | None:
+    def _answer_of_another(self, source: str, mine: SharedCheck) -> SharedCheck | None:
         """Another report's answer, or None once it is this one's turn to ask."""
         worker = self._worker
         while True:
-            worker.book.forget("answer")
-            shared = worker.book.get(SharedAnswer, source)
+            worker.book.clear_cache("answer")
+            shared = worker.book.get(SharedCheck, source)
             age = worker.now() - shared.at if shared and shared.day == mine.day else timedelta.max
             if shared and self._reissued_at and shared.at < self._reissued_at:  # It is of the old load.
                 age = timedelta.max
-            if shared and shared.ready is not None and age < (FRESH if shared.ready else NO_IS_KEPT):
+            if shared and shared.ready is not None and age < (MAX_RESULT_AGE if shared.ready else NOT_READY_CACHE_TIME):
                 return shared
-            if not shared or shared.ready is not None or age > ASKING:
+            if not shared or shared.ready is not None or age > SHARED_CHECK_TIMEOUT:
                 worker.book.put(replace(mine, at=worker.now()), source)
             elif shared.asker == mine.asker:
                 return None

@@ -1,6 +1,6 @@
 """The states of a delivery and of an incident, and what each means to the desk, the notices and the page.
 
-To add a state, add a line to ``State``, and return it from a rule in ``status.py``.
+To add a state, add a line to ``DeliveryState``, and return it from a rule in ``status.py``.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal
 
-from airflow_delayjobs.notices.news import Kind
+from airflow_delayjobs.notices.news import NoticeKind
 
 
 class Grade(StrEnum):
@@ -22,7 +22,7 @@ class Grade(StrEnum):
 
 
 @dataclass(frozen=True)
-class Meaning:
+class StateInfo:
     """What follows from a delivery's being in a state.
 
     :param words: Its name on the page, where it has the colour of its ``tone``.
@@ -36,95 +36,95 @@ class Meaning:
 
     words: str
     tone: Literal["plain", "good", "warn", "bad"] = "plain"
-    ending: Kind | None = None
-    tells_all: bool = False
-    went: bool = False
+    outcome: NoticeKind | None = None
+    notifies_all: bool = False
+    was_sent: bool = False
     grade: Grade | None = None
     may_become: tuple[str, ...] | None = None
 
 
-class State(StrEnum):
+class DeliveryState(StrEnum):
     """Where a delivery stands."""
 
-    meaning: Meaning
+    info: StateInfo
 
-    def __new__(cls, value: str, meaning: Meaning) -> State:
+    def __new__(cls, value: str, meaning: StateInfo) -> DeliveryState:
         state = str.__new__(cls, value)
-        state._value_, state.meaning = value, meaning
+        state._value_, state.info = value, meaning
         return state
 
-    UPCOMING = "upcoming", Meaning("Not due yet")
-    STARTING = "starting", Meaning("Starting")
-    HELD = "held", Meaning("Held", "warn")
-    RELEASED = "released", Meaning("Being made")
-    READY = "ready", Meaning("Sent", "good", Kind.READY, went=True, grade=Grade.ON_TIME, may_become=())
+    UPCOMING = "upcoming", StateInfo("Not due yet")
+    STARTING = "starting", StateInfo("Starting")
+    HELD = "held", StateInfo("Held", "warn")
+    RELEASED = "released", StateInfo("Being made")
+    READY = "ready", StateInfo("Sent", "good", NoticeKind.READY, was_sent=True, grade=Grade.ON_TIME, may_become=())
     INCOMPLETE = (
         "incomplete",
-        Meaning(
+        StateInfo(
             "Sent incomplete",
             "warn",
-            Kind.INCOMPLETE,
-            tells_all=True,
-            went=True,
+            NoticeKind.INCOMPLETE,
+            notifies_all=True,
+            was_sent=True,
             grade=Grade.INCOMPLETE,
             may_become=("ready",),
         ),
     )
     NOT_COMING = (
         "not_coming",
-        Meaning("Not coming", "bad", Kind.NOT_COMING, tells_all=True, grade=Grade.NOT_SENT),
+        StateInfo("Not coming", "bad", NoticeKind.NOT_COMING, notifies_all=True, grade=Grade.NOT_SENT),
     )
-    EMPTY = "empty", Meaning("Nothing to send", "plain", Kind.NOT_COMING)
-    WITHDRAWN = "withdrawn", Meaning("Taken off the list", "plain", Kind.NOT_COMING)
-    PAUSED = "paused", Meaning("Paused", "plain", Kind.NOT_COMING)
+    EMPTY = "empty", StateInfo("Nothing to send", "plain", NoticeKind.NOT_COMING)
+    WITHDRAWN = "withdrawn", StateInfo("Taken off the list", "plain", NoticeKind.NOT_COMING)
+    PAUSED = "paused", StateInfo("Paused", "plain", NoticeKind.NOT_COMING)
 
     @property
     def is_open(self) -> bool:
-        return self.meaning.ending is None
+        return self.info.outcome is None
 
     @property
-    def is_under_way(self) -> bool:
+    def is_in_progress(self) -> bool:
         """It is due, and has not ended."""
-        return self.is_open and self is not State.UPCOMING
+        return self.is_open and self is not DeliveryState.UPCOMING
 
     @property
-    def went(self) -> bool:
-        return self.meaning.went
+    def was_sent(self) -> bool:
+        return self.info.was_sent
 
     @property
     def is_final(self) -> bool:
-        return self.meaning.may_become == ()
+        return self.info.may_become == ()
 
     @property
-    def is_owed(self) -> bool:
-        return self.is_open or self.meaning.grade is not None
+    def is_expected(self) -> bool:
+        return self.is_open or self.info.grade is not None
 
-    def may_become(self, other: State) -> bool:
-        allowed = self.meaning.may_become
+    def may_become(self, other: DeliveryState) -> bool:
+        allowed = self.info.may_become
         return other is self or allowed is None or other in allowed
 
 
-STATE_OF_ENDING = {
-    Kind.READY: State.READY,
-    Kind.INCOMPLETE: State.INCOMPLETE,
-    Kind.NOT_COMING: State.NOT_COMING,
+STATE_BY_OUTCOME = {
+    NoticeKind.READY: DeliveryState.READY,
+    NoticeKind.INCOMPLETE: DeliveryState.INCOMPLETE,
+    NoticeKind.NOT_COMING: DeliveryState.NOT_COMING,
 }
 
 
 class IncidentState(StrEnum):
     """Where a late source stands, and the ``news`` that this is to its owner. Any may yet become LANDED."""
 
-    news: Kind
+    notice_kind: NoticeKind
 
-    def __new__(cls, value: str, news: Kind) -> IncidentState:
+    def __new__(cls, value: str, news: NoticeKind) -> IncidentState:
         state = str.__new__(cls, value)
-        state._value_, state.news = value, news
+        state._value_, state.notice_kind = value, news
         return state
 
-    OPEN = "open", Kind.DELAYED
-    LANDED = "landed", Kind.READY
-    RELEASED = "released", Kind.INCOMPLETE
-    GAVE_UP = "gave_up", Kind.NOT_COMING
+    OPEN = "open", NoticeKind.DELAYED
+    ARRIVED = "landed", NoticeKind.READY
+    RELEASED = "released", NoticeKind.INCOMPLETE
+    GAVE_UP = "gave_up", NoticeKind.NOT_COMING
 
 
 class CorrectionState(StrEnum):
@@ -144,11 +144,11 @@ class CorrectionState(StrEnum):
     NOT_REPLACED = "not_replaced", "Wrong, not replaced", "bad"
 
     @property
-    def is_ending(self) -> bool:
+    def is_outcome(self) -> bool:
         return self in (CorrectionState.CORRECTED, CorrectionState.NOT_REPLACED)
 
 
-class Effect(StrEnum):
+class SourceEffect(StrEnum):
     """What a late source has done to one report that needs it."""
 
     AT_RISK = "at_risk"
@@ -156,7 +156,7 @@ class Effect(StrEnum):
     HELD = "held"
     WAITS_FOR_OTHER = "waits_for_other"
     """This source has been released, and another still holds it."""
-    WENT_WITHOUT = "went_without"
+    SENT_WITHOUT = "went_without"
     """It has gone without this source's data, or is going."""
     LOST = "lost"
     """This source's wait has ended in a way that lets it not go."""

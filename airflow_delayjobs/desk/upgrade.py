@@ -7,24 +7,24 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from airflow_delayjobs.desk import incidents
-from airflow_delayjobs.desk.account import DayAccount, account_of, open_days
+from airflow_delayjobs.desk.account import DayStatus, compute_day_status, find_open_days
 from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.desk.day_records import Incident, Told
-from airflow_delayjobs.desk.facts import Facts, RunId
-from airflow_delayjobs.desk.limits import UPGRADING
-from airflow_delayjobs.desk.records import Calendar, Head
+from airflow_delayjobs.desk.day_records import Incident, SentNotice
+from airflow_delayjobs.desk.facts import RunStates, RunId
+from airflow_delayjobs.desk.limits import UPGRADE_WINDOW
+from airflow_delayjobs.desk.records import CatalogCalendar, Checkpoint
 from airflow_delayjobs.sending.message import message_id
 
 _MAIL_TASKS = ("delay__", "owner_delay__", "ending__", "owner_ending__")
 """How their ids start, in the order in which they wrote."""
 
 
-def adopt_earlier_runs(book: Book, facts: Facts, deployment: str, now: datetime) -> None:
-    head, calendar, rows = book.get(Head), book.get(Calendar), book.rows()
-    if not head or not calendar or now - head.began > UPGRADING:
+def adopt_earlier_runs(book: Book, facts: RunStates, deployment: str, now: datetime) -> None:
+    head, calendar, rows = book.get(Checkpoint), book.get(CatalogCalendar), book.rows()
+    if not head or not calendar or now - head.began > UPGRADE_WINDOW:
         return
-    for day in open_days(head, calendar, book, rows, now):
-        account = account_of(day, rows, calendar, book, facts, now)
+    for day in find_open_days(head, calendar, book, rows, now):
+        account = compute_day_status(day, rows, calendar, book, facts, now)
         adoption = _Adoption(account, calendar, book, facts, deployment, now)
         if not head.ran_at:
             adoption.accept_endings()
@@ -38,10 +38,10 @@ def adopt_earlier_runs(book: Book, facts: Facts, deployment: str, now: datetime)
 class _Adoption:
     """One run date's part of it. ``record`` is the day's record so far."""
 
-    account: DayAccount
-    calendar: Calendar
+    account: DayStatus
+    calendar: CatalogCalendar
     book: Book
-    facts: Facts
+    facts: RunStates
     deployment: str
     now: datetime
 
@@ -54,9 +54,9 @@ class _Adoption:
     def accept_endings(self) -> None:
         """A run's own tasks have told of a bad ending, so it is no news unless someone is still waiting."""
         for key, (owed, status) in self.account.deliveries.items():
-            meaning = status.state.meaning
-            if meaning.tells_all and not owed.record and any(map(self._mail_tasks, owed.runs)):
-                self.record.deliveries[key] = replace(owed.new_record(), last_news=str(meaning.ending))
+            meaning = status.state.info
+            if meaning.notifies_all and not owed.record and any(map(self._mail_tasks, owed.runs)):
+                self.record.deliveries[key] = replace(owed.new_record(), last_news=str(meaning.outcome))
 
     def runs_from_before(self, began: datetime) -> dict[RunId, dict[str, str]]:
         """Those not adopted yet, each with its deliveries' keys by their task ids."""
@@ -73,11 +73,11 @@ class _Adoption:
             self.record.adopted.append("/".join(run))
         for task in tasks:
             source, notices = self._source_of(task), self.facts.notices(run, task)
-            names = {"": incidents.key(source, None)} if source else keys
+            names = {"": incidents.incident_key(source, None)} if source else keys
             for who, sent in notices.told.items() if notices else ():
                 reports = {names[name]: kind for name, kind in sent.reports.items() if name in names}
                 id = message_id(self.deployment, *run, task, who, "delayed", [])
-                self.book.add_told(self.account.day, Told(sent.to, sent.name, reports, id=id))
+                self.book.add_sent_notices(self.account.day, SentNotice(sent.to, sent.name, reports, id=id))
                 if source:
                     self._owe_owner_an_ending(source, run)
                 for key in reports.keys() & self.account.deliveries.keys():
@@ -89,7 +89,7 @@ class _Adoption:
         self.record.incidents[source] = replace(incident, was_mentioned=True)
 
     def _owe_readers_an_ending(self, key: str) -> None:
-        delivery = self.record.deliveries.get(key) or self.account.deliveries[key].owed.new_record()
+        delivery = self.record.deliveries.get(key) or self.account.deliveries[key].delivery.new_record()
         self.record.deliveries[key] = replace(delivery, was_mentioned=True, last_news="")
 
     def _source_of(self, task: str) -> str | None:
@@ -100,4 +100,4 @@ class _Adoption:
         return next((key for key, source in self.calendar.sources.items() if source.sensor == sensor), None)
 
     def _mail_tasks(self, run: RunId) -> list[str]:
-        return [task for start in _MAIL_TASKS for task in self.facts.states(run) if task.startswith(start)]
+        return [task for start in _MAIL_TASKS for task in self.facts.task_states(run) if task.startswith(start)]

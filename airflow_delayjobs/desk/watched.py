@@ -10,87 +10,87 @@ from functools import partial
 from itertools import chain
 from zoneinfo import ZoneInfo
 
-from airflow_delayjobs.common.runs import time_in_id
-from airflow_delayjobs.desk.deliveries import Day, Owed
-from airflow_delayjobs.desk.facts import Facts, RunId, States
-from airflow_delayjobs.desk.limits import A_LITTLE_EARLY, WALKED_BACK
+from airflow_delayjobs.common.runs import time_from_run_id
+from airflow_delayjobs.desk.deliveries import DayContext, ExpectedDelivery
+from airflow_delayjobs.desk.facts import RunStates, RunId, TaskStates
+from airflow_delayjobs.desk.limits import EARLY_RUN_TOLERANCE, RUN_SEARCH_WINDOW
 from airflow_delayjobs.desk.records import WatchedRuns
 from airflow_delayjobs.desk.services import Services
-from airflow_delayjobs.desk.states import State
+from airflow_delayjobs.desk.states import DeliveryState
 from airflow_delayjobs.history.partial_runs import (
-    COMPARED,
-    SAME_TIME,
+    COMPARED_RUNS,
+    TIME_OF_DAY_TOLERANCE,
     EarlierRun,
-    latest_before,
-    runs_to_compare,
-    shortfall,
+    find_latest_before,
+    iter_comparison_runs,
+    describe_missed_tasks,
 )
-from airflow_delayjobs.notices.lateness import ENDED, FAILED
+from airflow_delayjobs.notices.lateness import ENDED_STATES, FAILED_STATES
 from airflow_delayjobs.notices.reasons import Reason
 
 _GROUPS = 1024
 
 
-class Progress(IntEnum):
+class ExternalProgress(IntEnum):
     """How far a watched run has got, the best first."""
 
     SENT = auto()
-    GOING = auto()
+    RUNNING = auto()
     IN_PART = auto()
     FAILED = auto()
     NO_RUN = auto()
 
 
-ENDINGS = {
-    Progress.SENT: (State.READY, Reason.GONE_OUT),
-    Progress.IN_PART: (State.INCOMPLETE, Reason.IN_PART),
-    Progress.FAILED: (State.NOT_COMING, Reason.FAILED),
+OUTCOMES = {
+    ExternalProgress.SENT: (DeliveryState.READY, Reason.GONE_OUT),
+    ExternalProgress.IN_PART: (DeliveryState.INCOMPLETE, Reason.IN_PART),
+    ExternalProgress.FAILED: (DeliveryState.NOT_COMING, Reason.FAILED),
 }
 
 
-def progress(owed: Owed, day: Day) -> tuple[Progress, RunId]:
+def find_external_progress(owed: ExpectedDelivery, day: DayContext) -> tuple[ExternalProgress, RunId]:
     """The best of the runs that count for a delivery, and how far it has got."""
     usual = RunId.scheduled(owed.row.setup.dag_id, owed.due)
     found = [(_progress(usual, owed, day), usual)]
-    if found[0][0] not in (Progress.SENT, Progress.GOING):
+    if found[0][0] not in (ExternalProgress.SENT, ExternalProgress.RUNNING):
         found += [(_progress(run, owed, day), run) for run in _other_runs(owed, day)]
     return min(found, key=lambda one: one[0])
 
 
-def _other_runs(owed: Owed, day: Day) -> Iterator[RunId]:
+def _other_runs(owed: ExpectedDelivery, day: DayContext) -> Iterator[RunId]:
     """A run counts for the latest of the row's times that had come, or nearly had, when it was to start."""
     setup = owed.row.setup
-    dues, found = day.dues(setup) or [owed.due], day.book.get(WatchedRuns, setup.dag_id)
+    dues, found = day.due_times(setup) or [owed.due], day.book.get(WatchedRuns, setup.dag_id)
     for run_id, moment in found.runs.items() if found else ():
-        its_due = max((due for due in dues if due <= moment + A_LITTLE_EARLY), default=dues[0])
+        its_due = max((due for due in dues if due <= moment + EARLY_RUN_TOLERANCE), default=dues[0])
         if (
-            owed.row.date_of(moment) == day.date
+            owed.row.run_date_of(moment) == day.date
             and its_due == owed.due
             and not run_id.startswith("backfill__")
         ):
             yield RunId(setup.dag_id, run_id)
 
 
-def _progress(run: RunId, owed: Owed, day: Day) -> Progress:
-    setup, facts = owed.row.setup, day.facts
-    by_task = facts.states(run)
+def _progress(run: RunId, owed: ExpectedDelivery, day: DayContext) -> ExternalProgress:
+    setup, facts = owed.row.setup, day.run_states
+    by_task = facts.task_states(run)
     states = by_task.get(setup.task_id, []) if setup.task_id else list(chain(*by_task.values()))
     if set(states) <= {"removed"}:
-        return Progress.NO_RUN
-    if setup.task_id and ENDED.issuperset(states):
+        return ExternalProgress.NO_RUN
+    if setup.task_id and ENDED_STATES.issuperset(states):
         if "success" not in states:
-            return Progress.FAILED
-        return Progress.IN_PART if FAILED.intersection(states) else Progress.SENT
+            return ExternalProgress.FAILED
+        return ExternalProgress.IN_PART if FAILED_STATES.intersection(states) else ExternalProgress.SENT
     if setup.task_id and any(states):
-        return Progress.GOING
+        return ExternalProgress.RUNNING
     run_state = facts.run_state(run)
     if run_state == "success" and not setup.task_id:
-        left_undone = shortfall(by_task, partial(_earlier, run, owed, day))
-        return Progress.FAILED if left_undone else Progress.SENT
-    return {"queued": Progress.NO_RUN, "running": Progress.GOING}.get(run_state, Progress.FAILED)
+        left_undone = describe_missed_tasks(by_task, partial(_earlier, run, owed, day))
+        return ExternalProgress.FAILED if left_undone else ExternalProgress.SENT
+    return {"queued": ExternalProgress.NO_RUN, "running": ExternalProgress.RUNNING}.get(run_state, ExternalProgress.FAILED)
 
 
-def _earlier(run: RunId, owed: Owed, day: Day) -> list[States]:
+def _earlier(run: RunId, owed: ExpectedDelivery, day: DayContext) -> list[TaskStates]:
     """The green runs to compare a run with. Airflow finds those with a logical date; the book has others.
 
     The watcher has only the book, and so may take a partial run for a whole one. It then wakes the desk to
@@ -99,27 +99,27 @@ def _earlier(run: RunId, owed: Owed, day: Day) -> list[States]:
     found = day.book.get(WatchedRuns, run.dag_id)
     known = found.runs if found else {}
     starts_at = known.get(run.run_id, owed.due)
-    latest = day.facts.run_before(run.dag_id, starts_at + SAME_TIME)
+    latest = day.run_states.run_before(run.dag_id, starts_at + TIME_OF_DAY_TOLERANCE)
     is_scheduled = latest is not None and latest.run_id == run.run_id and run.run_id.startswith("scheduled__")
 
     def run_before(moment: datetime) -> EarlierRun | None:
-        in_book = None if is_scheduled else latest_before(moment, known)
-        return max(filter(None, [day.facts.run_before(run.dag_id, moment), in_book]), default=None)
+        in_book = None if is_scheduled else find_latest_before(moment, known)
+        return max(filter(None, [day.run_states.run_before(run.dag_id, moment), in_book]), default=None)
 
     # Where a run covers an interval, its logical date is that long before its start.
     moment = latest.at if latest and is_scheduled else starts_at
-    runs = runs_to_compare(moment, ZoneInfo(owed.row.zone), run_before)
+    runs = iter_comparison_runs(moment, ZoneInfo(owed.row.zone), run_before)
     ids = dict.fromkeys(one.run_id for one in runs if one.run_id != run.run_id)
-    states = [day.facts.states_if_green(RunId(run.dag_id, run_id)) for run_id in ids]
+    states = [day.run_states.task_states_if_succeeded(RunId(run.dag_id, run_id)) for run_id in ids]
     return [one for one in states if one]
 
 
-def find_runs(
+def find_external_runs(
     dag_id: str,
     task_ids: Collection[str],
     before: WatchedRuns | None,
     since: datetime,
-    facts: Facts,
+    facts: RunStates,
     services: Services,
     now: datetime,
 ) -> WatchedRuns:
@@ -130,7 +130,7 @@ def find_runs(
     missing, or where the DAG seems to have no other kind.
     """
     count, known = facts.run_count(dag_id), before.runs if before else {}
-    horizon = max(min(since, before.looked_at), since - WALKED_BACK) if before else since
+    horizon = max(min(since, before.looked_at), since - RUN_SEARCH_WINDOW) if before else since
     walked, has_dated_runs = {}, False
     moment = now + timedelta(days=1)
     while run := services.run_before(dag_id, moment):
@@ -144,12 +144,12 @@ def find_runs(
         ids = services.run_ids(dag_id, task_ids)
         earlier, checksums = checksums, _checksums(ids)
         for run_id in (one for one in ids if one not in runs):
-            if in_id := time_in_id(run_id):
+            if in_id := time_from_run_id(run_id):
                 runs[run_id] = in_id
             elif checksums[_group(run_id)] != earlier.get(_group(run_id)):
-                times = services.times_of(RunId(dag_id, run_id), "")
+                times = services.run_times(RunId(dag_id, run_id), "")
                 runs |= {run_id: times[0]} if times else {}
-    recent = {run_id: at for run_id, at in runs.items() if at >= since - WALKED_BACK}
+    recent = {run_id: at for run_id, at in runs.items() if at >= since - RUN_SEARCH_WINDOW}
     to_compare = _last_of_each_day(runs) if "" in task_ids else {}
     return WatchedRuns(now, count, to_compare | recent, checksums)
 
@@ -157,7 +157,7 @@ def find_runs(
 def _last_of_each_day(runs: Mapping[str, datetime]) -> dict[str, datetime]:
     """As many as a whole run is compared with."""
     by_day = {runs[run_id].date(): run_id for run_id in sorted(runs, key=lambda run_id: runs[run_id])}
-    return {run_id: runs[run_id] for run_id in list(by_day.values())[-COMPARED:]}
+    return {run_id: runs[run_id] for run_id in list(by_day.values())[-COMPARED_RUNS:]}
 
 
 def _group(run_id: str) -> str:
@@ -167,6 +167,6 @@ def _group(run_id: str) -> str:
 def _checksums(ids: Collection[str]) -> dict[str, int]:
     """They stand in for the ids of all old runs, which would grow without end."""
     checksums: dict[str, int] = {}
-    for run_id in sorted(one for one in ids if not time_in_id(one)):
+    for run_id in sorted(one for one in ids if not time_from_run_id(one)):
         checksums[_group(run_id)] = zlib.crc32(run_id.encode(), checksums.get(_group(run_id), 0))
     return checksums

@@ -8,120 +8,120 @@ from datetime import datetime, timedelta
 from typing import Protocol
 
 from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.desk.decision import Decision
-from airflow_delayjobs.desk.facts import Facts, RunId
+from airflow_delayjobs.desk.decision import Plan
+from airflow_delayjobs.desk.facts import RunStates, RunId
 from airflow_delayjobs.desk.limits import (
-    AFRESH,
-    AFTER_WAKING,
-    BUSY,
-    IDLE,
-    LONGEST_BUSY,
-    PAUSE_PER_DELIVERY,
-    WAKE_AGAIN,
-    WAKE_AT_LEAST,
+    FULL_REFRESH_INTERVAL,
+    POLL_INTERVAL_AFTER_WAKE,
+    BUSY_POLL_INTERVAL,
+    IDLE_POLL_INTERVAL,
+    MAX_BUSY_POLL_INTERVAL,
+    POLL_DELAY_PER_DELIVERY,
+    MIN_WAKE_RETRY_DELAY,
+    MAX_WAKE_RETRY_DELAY,
 )
-from airflow_delayjobs.desk.records import ChangeMark, Head, Parsed
-from airflow_delayjobs.desk.rule import decide
+from airflow_delayjobs.desk.records import ChangeMark, Checkpoint, ParsedCatalog
+from airflow_delayjobs.desk.rule import build_plan
 
 
-class KeptFacts(Facts, Protocol):
+class RefreshableRunStates(RunStates, Protocol):
     def refresh(self, runs: Collection[RunId]) -> bool:
         """Ask again what may have changed of these runs. True if anything has."""
 
 
-def note_reading(book: Book, digest: str, since: datetime) -> None:
+def record_parsed_catalog(book: Book, digest: str, since: datetime) -> None:
     """Airflow's DAGs are made from this reading of the catalog."""
-    if not (parsed := book.get(Parsed)) or parsed.digest != digest:
-        book.put(Parsed(digest, since))
+    if not (parsed := book.get(ParsedCatalog)) or parsed.digest != digest:
+        book.put(ParsedCatalog(digest, since))
         book.put(ChangeMark(since))
 
 
-def note_change(book: Book, digest: str, now: datetime) -> None:
+def record_catalog_change(book: Book, digest: str, now: datetime) -> None:
     """Airflow's DAGs are no longer made from this reading of the catalog."""
-    if (parsed := book.get(Parsed)) and parsed.digest == digest:
-        note_reading(book, "", now)
+    if (parsed := book.get(ParsedCatalog)) and parsed.digest == digest:
+        record_parsed_catalog(book, "", now)
 
 
 @dataclass
 class Watcher:
     started: datetime
     book: Book
-    new_facts: Callable[[], KeptFacts]
+    new_run_states: Callable[[], RefreshableRunStates]
     desk_is_busy: Callable[[], bool]
 
     def __post_init__(self) -> None:
-        self._facts = self.new_facts()
-        self.decision: Decision | None = None
+        self._facts = self.new_run_states()
+        self.decision: Plan | None = None
         self._mark: ChangeMark | None = None
         self._read_at = self.started
-        self._woke: tuple[datetime, Head | None] | None = None
-        self._patience = WAKE_AGAIN
+        self._woke: tuple[datetime, Checkpoint | None] | None = None
+        self._patience = MIN_WAKE_RETRY_DELAY
 
     def poll(self, now: datetime) -> tuple[str | None, datetime]:
         """Why the desk must run, if it must, and when to look again."""
         if self._woke and self._is_awaiting_desk(*self._woke, now):
             woke_at, _ = self._woke
-            return None, now + (AFTER_WAKING if now < woke_at + WAKE_AGAIN else IDLE)
+            return None, now + (POLL_INTERVAL_AFTER_WAKE if now < woke_at + MIN_WAKE_RETRY_DELAY else IDLE_POLL_INTERVAL)
         before = self.decision
         decision, head = self._decide(now)
-        parsed = self.book.get(Parsed)
-        if not parsed and now < self.started + WAKE_AGAIN:
+        parsed = self.book.get(ParsedCatalog)
+        if not parsed and now < self.started + MIN_WAKE_RETRY_DELAY:
             # A new book owes its reports from when the parser first read them, which is about to be noted.
             self.decision = None
-            return None, now + AFTER_WAKING
+            return None, now + POLL_INTERVAL_AFTER_WAKE
 
         why = _why_to_wake(decision, head, parsed, now)
         if not why:
             pause = _pause(decision, is_new=decision is not before)
-            return None, min(filter(None, [now + pause, decision.look_again, head.alarm if head else None]))
-        self.book.forget("head")
-        if self.book.get(Head) != head:  # The desk has just run for another reason.
+            return None, min(filter(None, [now + pause, decision.next_poll_at, head.alarm if head else None]))
+        self.book.clear_cache("head")
+        if self.book.get(Checkpoint) != head:  # The desk has just run for another reason.
             self.decision = None
             return None, now
         self._woke = now, head
-        return None if self.desk_is_busy() else why, now + AFTER_WAKING
+        return None if self.desk_is_busy() else why, now + POLL_INTERVAL_AFTER_WAKE
 
-    def _is_awaiting_desk(self, woke_at: datetime, head_then: Head | None, now: datetime) -> bool:
+    def _is_awaiting_desk(self, woke_at: datetime, head_then: Checkpoint | None, now: datetime) -> bool:
         """Whether the desk that was woken may yet run. One that does not is given twice as long next time."""
-        self.book.forget("head")
-        head = self.book.get(Head)
+        self.book.clear_cache("head")
+        head = self.book.get(Checkpoint)
         has_run = head is not None and head.ran_at != (head_then.ran_at if head_then else None)
         if not has_run and now < woke_at + self._patience:
             return True
-        self._patience = WAKE_AGAIN if has_run else min(2 * self._patience, WAKE_AT_LEAST)
+        self._patience = MIN_WAKE_RETRY_DELAY if has_run else min(2 * self._patience, MAX_WAKE_RETRY_DELAY)
         self._woke = self.decision = None
         return False
 
-    def _decide(self, now: datetime) -> tuple[Decision, Head | None]:
+    def _decide(self, now: datetime) -> tuple[Plan, Checkpoint | None]:
         """Read again only what may have changed: everything, the open runs, or nothing."""
         book, last = self.book, self.decision
         self.decision = None  # After an error below, all is then read anew.
-        book.forget("changed")
+        book.clear_cache("changed")
         mark = book.get(ChangeMark)
-        if last is None or mark != self._mark or now > self._read_at + AFRESH:
-            before = book.get(Head)
-            book.forget("head", "announcement", "acts", "asked", "sent", "parsed")
-            if last is None or book.get(Head) != before:
-                book.forget()
-            self._facts, self._mark, self._read_at = self.new_facts(), mark, now
+        if last is None or mark != self._mark or now > self._read_at + FULL_REFRESH_INTERVAL:
+            before = book.get(Checkpoint)
+            book.clear_cache("head", "announcement", "acts", "asked", "sent", "parsed")
+            if last is None or book.get(Checkpoint) != before:
+                book.clear_cache()
+            self._facts, self._mark, self._read_at = self.new_run_states(), mark, now
         elif self._facts.refresh(last.runs):
-            book.forget("sent")
-        elif now < last.look_again:
+            book.clear_cache("sent")
+        elif now < last.next_poll_at:
             self.decision = last
-            return last, book.get(Head)
-        self.decision = decide(book, self._facts, now)
-        return self.decision, book.get(Head)
+            return last, book.get(Checkpoint)
+        self.decision = build_plan(book, self._facts, now)
+        return self.decision, book.get(Checkpoint)
 
 
-def _pause(decision: Decision, is_new: bool) -> timedelta:
+def _pause(decision: Plan, is_new: bool) -> timedelta:
     """A new decision goes through all deliveries, so a large catalog gets fewer of them."""
     if not decision.runs:
-        return IDLE
-    deliveries = sum(len(today.account.deliveries) for today in decision.days)
-    return min(max(BUSY, deliveries * PAUSE_PER_DELIVERY), LONGEST_BUSY) if is_new else BUSY
+        return IDLE_POLL_INTERVAL
+    deliveries = sum(len(today.status.deliveries) for today in decision.days)
+    return min(max(BUSY_POLL_INTERVAL, deliveries * POLL_DELAY_PER_DELIVERY), MAX_BUSY_POLL_INTERVAL) if is_new else BUSY_POLL_INTERVAL
 
 
-def _why_to_wake(decision: Decision, head: Head | None, parsed: Parsed | None, now: datetime) -> str | None:
+def _why_to_wake(decision: Plan, head: Checkpoint | None, parsed: ParsedCatalog | None, now: datetime) -> str | None:
     if not head or (parsed and head.parsed != parsed.since):
         return "the catalog has changed"
     if head.alarm and head.alarm <= now:

@@ -7,19 +7,19 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, Literal, Protocol
 
-from airflow_delayjobs.common.reissue_runs import REISSUE
+from airflow_delayjobs.common.reissue_runs import REISSUE_PREFIX
 from airflow_delayjobs.common.runs import Run
 from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.desk.facts import MAKE_UP, Facts, RunId
-from airflow_delayjobs.desk.limits import LOOK_AGAIN, SETTLING
-from airflow_delayjobs.desk.plan import Row
+from airflow_delayjobs.desk.facts import MAKE_UP_PREFIX, RunStates, RunId
+from airflow_delayjobs.desk.limits import GUARD_RETRY_DELAY, EDIT_DEBOUNCE
+from airflow_delayjobs.desk.plan import ReportSpec
 from airflow_delayjobs.desk.revisions import Claim, Receipt
 from airflow_delayjobs.sending.people import Person
-from airflow_delayjobs.waiting.answers import Answer
+from airflow_delayjobs.waiting.answers import CheckResult
 
 
 @dataclass(frozen=True)
-class Try:
+class TaskAttempt:
     """One try of a task, in Airflow's own numbers.
 
     :param run_clears: How often someone has cleared some task of its run.
@@ -29,12 +29,12 @@ class Try:
     number: int = 1
     max_tries: int = 0
     run_clears: int = 0
-    copy: int | None = None
-    copies: int = 0
+    map_index: int | None = None
+    map_count: int = 0
 
 
 @dataclass(frozen=True)
-class Request:
+class SendRequest:
     """A report's task that is about to run, and its row as its own worker reads it.
 
     :param dues: Its DAG's due times on the run date.
@@ -51,18 +51,18 @@ class Request:
     """
 
     code: str
-    row: Row
+    row: ReportSpec
     run: Run
-    dues: list[datetime]
+    due_times: list[datetime]
     sensors: Mapping[str, str]
-    attempt: Try = Try()
+    attempt: TaskAttempt = TaskAttempt()
     resumed: bool = False
     follows_sensors: bool = True
     pinned: bool = False
     is_test: bool = False
-    is_rehearsal: bool = False
+    is_dry_run: bool = False
     cleared: bool = False
-    new_copy: bool = False
+    is_new_map_index: bool = False
     waiting_since: datetime | None = None
 
     @property
@@ -80,19 +80,19 @@ class Request:
 
     @property
     def is_reissue(self) -> bool:
-        return self.run.run_id.startswith(REISSUE)
+        return self.run.run_id.startswith(REISSUE_PREFIX)
 
     @property
     def claim(self) -> Claim:
         return Claim(*self.run_id, self.row.setup.task_id)
 
-    def has_stood(self, now: datetime, period: timedelta = SETTLING) -> bool:
+    def has_waited(self, now: datetime, period: timedelta = EDIT_DEBOUNCE) -> bool:
         """Whether the task has itself seen its row stand for so long."""
         return self.waiting_since is not None and now >= self.waiting_since + period
 
 
 @dataclass(frozen=True)
-class Verdict:
+class GuardDecision:
     """What a report's task is to do, and why.
 
     :param action: After "claim", write the claim and ask again.
@@ -106,50 +106,50 @@ class Verdict:
     action: Literal["send", "wait", "stand_down", "claim"]
     why: str = ""
     had_data: bool = True
-    ask_anew: tuple[str, ...] = ()
-    may_have_landed: tuple[str, ...] = ()
+    sources_to_confirm: tuple[str, ...] = ()
+    may_have_arrived: tuple[str, ...] = ()
     inputs: tuple[str, ...] = ()
     lacks_input: bool = False
     sensors: Mapping[str, str] = field(default_factory=dict)
-    pause: timedelta = LOOK_AGAIN
+    pause: timedelta = GUARD_RETRY_DELAY
 
 
-def is_the_desks(run: Run) -> bool:
+def is_started_by_desk(run: Run) -> bool:
     """Such a run is for some of its DAG's reports only."""
-    return run.run_id.startswith((MAKE_UP, REISSUE))
+    return run.run_id.startswith((MAKE_UP_PREFIX, REISSUE_PREFIX))
 
 
 def is_manual(run: Run) -> bool:
-    return run.run_type != "scheduled" and not is_the_desks(run)
+    return run.run_type != "scheduled" and not is_started_by_desk(run)
 
 
 class Worker(Protocol):
     book: Book
-    facts: Facts
+    run_states: RunStates
 
     def now(self) -> datetime: ...
 
     def sleep(self, seconds: float) -> None: ...
 
-    def recall(self, key: str) -> Any:
+    def load_state(self, key: str) -> Any:
         """From the task's own state store, which outlives a retry and a reschedule."""
 
-    def remember(self, key: str, value: Any) -> None: ...
+    def save_state(self, key: str, value: Any) -> None: ...
 
     def other_books(self) -> Mapping[str, Book]:
         """By catalog."""
 
-    def states_of(self, claim: Claim) -> list[str | None]:
+    def claim_states(self, claim: Claim) -> list[str | None]:
         """Those of the claiming task, as they are this moment."""
 
     def is_sending_elsewhere(self, dag_id: str, task_id: str) -> bool:
         """Whether that task is under way this moment, in any run but this one."""
 
-    def ask(self, source: str) -> Answer | None:
+    def check_source(self, source: str) -> CheckResult | None:
         """None if this worker's catalog has no such source."""
 
     def readers(self) -> list[Person]:
         """The row's readers now, unless the report is one of our mails to them."""
 
-    def mails(self) -> list[Receipt]:
+    def sent_receipts(self) -> list[Receipt]:
         """Those that the task has sent since it was last cleared, if it is one of our mails."""

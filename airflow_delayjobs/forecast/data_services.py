@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from datetime import tzinfo
 from typing import Any, NamedTuple
 
-from airflow_delayjobs.common.refusal import RefusedError
+from airflow_delayjobs.common.refusal import RequestError
 from airflow_delayjobs.common.walltime import parse_zone
 from airflow_delayjobs.forecast.data_services_schedules import JobSchedule, parse_number
 from airflow_delayjobs.forecast.jobs import Estimate, Job
@@ -84,7 +84,7 @@ class Repository:
     schema: str = ""
 
     @classmethod
-    def configured(
+    def from_config(
         cls, conn_id: str | None = None, timezone: str | None = None, schema: str | None = None
     ) -> Repository | None:
         """Build a repository from the arguments, taking any that is None from ``[delayjobs]``.
@@ -98,19 +98,19 @@ class Repository:
 
         if not (name := setting(conn_id, "bods_conn_id")):
             if timezone or schema:
-                raise RefusedError("Name the Data Services repository's connection with --bods-conn-id.")
+                raise RequestError("Name the Data Services repository's connection with --bods-conn-id.")
             return None
         if not (zone := setting(timezone, "bods_timezone")):
-            raise RefusedError(
+            raise RequestError(
                 "Data Services stores times without a zone. "
                 "Name the job server's with --bods-timezone or [delayjobs] bods_timezone."
             )
         if (prefix := setting(schema, "bods_schema")) and not _SCHEMA.fullmatch(prefix):
-            raise RefusedError(f"bods_schema={prefix!r} must be a plain name, such as 'dbo' or 'repo.dbo'.")
+            raise RequestError(f"bods_schema={prefix!r} must be a plain name, such as 'dbo' or 'repo.dbo'.")
         try:
             return cls(name, parse_zone(zone, "bods_timezone"), prefix)
         except ValueError as error:
-            raise RefusedError(str(error)) from None
+            raise RequestError(str(error)) from None
 
     def read(self, seconds: float) -> list[ScheduledJob]:
         """Return the jobs with an active schedule, sorted by name. Each query may take ``seconds``."""
@@ -140,7 +140,7 @@ class Repository:
         jobs: dict[str, ScheduledJob] = {}
         for guid, schedules in rows.items():
             name = current[guid]
-            job = jobs.setdefault(name, ScheduledJob(name, [], [], Estimate.of(durations[name])))
+            job = jobs.setdefault(name, ScheduledJob(name, [], [], Estimate.from_durations(durations[name])))
             for schedule_name, start, kind, pattern, interval in schedules:
                 try:
                     job.schedules.append(JobSchedule.parse(start, kind, pattern, interval, self.zone))

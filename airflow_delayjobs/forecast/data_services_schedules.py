@@ -9,7 +9,7 @@ from datetime import datetime, timedelta, tzinfo
 from typing import Any
 
 from airflow_delayjobs.common.dates import parse_datetime
-from airflow_delayjobs.common.walltime import clock_text, to_instant
+from airflow_delayjobs.common.walltime import format_clock, to_instant
 
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _MAX_DAYS_TO_FIRST_RUN = 62
@@ -71,7 +71,7 @@ class JobSchedule:
         else:
             days = f"day {', '.join(map(str, sorted(self.days)))} of the month"
         once = "" if self.recurs else f", once from {self.start:%Y-%m-%d}"
-        return f"{clock_text(self.start.time())} {days}{once}"
+        return f"{format_clock(self.start.time())} {days}{once}"
 
 
 def _parse_start_time(value: Any, zone: tzinfo) -> datetime:

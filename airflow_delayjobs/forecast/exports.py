@@ -20,11 +20,11 @@ from airflow_delayjobs.forecast.jobs import Estimate, Job
 
 VERSION = 1
 _DUE = "due"
-Names = Mapping[str, str]
+ReportNames = Mapping[str, str]
 """The names of the reports that matched a search, by DAG id. If there are any, exports add ``reports``."""
 
 
-class Row(NamedTuple):
+class ExportRow(NamedTuple):
     """One exported run. ``state`` is Airflow's, or "forecast". A forecast run's seconds are medians.
 
     After a search by report, a row with the state "due" gives the due time of a watched report.
@@ -44,7 +44,7 @@ class Row(NamedTuple):
     first_run_only: bool
 
 
-def rows(jobs: Iterable[Job], zone: tzinfo, since: float = 0) -> Iterator[Row]:
+def iter_rows(jobs: Iterable[Job], zone: tzinfo, since: float = 0) -> Iterator[ExportRow]:
     """Yield the past runs that start at or after ``since``, and all forecast runs, sorted by start."""
 
     def iso(timestamp: float) -> str:
@@ -58,7 +58,7 @@ def rows(jobs: Iterable[Job], zone: tzinfo, since: float = 0) -> Iterator[Row]:
     runs.sort(key=lambda entry: entry[0])
     for start, job, run in runs:
         if run is _DUE:
-            yield Row(job.dag_id, iso(start), None, None, 0, None, None, _DUE, None, None, None, False)
+            yield ExportRow(job.dag_id, iso(start), None, None, 0, None, None, _DUE, None, None, None, False)
             continue
         estimate: Estimate | None = job.estimates.get(run.variant) if run else job.estimate
         if run:
@@ -74,7 +74,7 @@ def rows(jobs: Iterable[Job], zone: tzinfo, since: float = 0) -> Iterator[Row]:
             )
         else:
             expected = latest = wait = work = None
-        yield Row(
+        yield ExportRow(
             dag_id=job.dag_id,
             start=iso(start),
             expected_end=expected and iso(expected),
@@ -91,7 +91,7 @@ def rows(jobs: Iterable[Job], zone: tzinfo, since: float = 0) -> Iterator[Row]:
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a temporary file to write, which replaces ``path`` only once it is complete."""
     path = path.resolve()
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
@@ -107,18 +107,18 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def matched_names(jobs: Iterable[Job]) -> Names:
+def get_matched_names(jobs: Iterable[Job]) -> ReportNames:
     return {job.dag_id: ", ".join(report.name for report in job.matched) for job in jobs if job.matched}
 
 
-def _build_table(runs: Iterable[Row], names: Names) -> tuple[tuple[str, ...], Iterable[tuple[Any, ...]]]:
+def _build_table(runs: Iterable[ExportRow], names: ReportNames) -> tuple[tuple[str, ...], Iterable[tuple[Any, ...]]]:
     """Return the column names and the rows."""
     if not names:
-        return Row._fields, runs
-    return (*Row._fields, "reports"), ((*run, names.get(run.dag_id)) for run in runs)
+        return ExportRow._fields, runs
+    return (*ExportRow._fields, "reports"), ((*run, names.get(run.dag_id)) for run in runs)
 
 
-def write_csv(path: Path, runs: Iterable[Row], names: Names) -> None:
+def write_csv(path: Path, runs: Iterable[ExportRow], names: ReportNames) -> None:
     fields, table = _build_table(runs, names)
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
@@ -126,7 +126,7 @@ def write_csv(path: Path, runs: Iterable[Row], names: Names) -> None:
         writer.writerows(map(csv_text, run) for run in table)
 
 
-def write_sqlite(path: Path, runs: Iterable[Row], jobs: Iterable[Job], names: Names) -> None:
+def write_sqlite(path: Path, runs: Iterable[ExportRow], jobs: Iterable[Job], names: ReportNames) -> None:
     fields, table = _build_table(runs, names)
     numbers = ("samples", "wait_seconds", "work_seconds", "first_run_only")
     columns = ", ".join(f'"{name}" {"INTEGER" if name in numbers else "TEXT"}' for name in fields)
@@ -143,12 +143,12 @@ def write_sqlite(path: Path, runs: Iterable[Row], jobs: Iterable[Job], names: Na
         )
 
 
-def write_ics(path: Path, runs: Iterable[Row], now: datetime, names: Names) -> None:
+def write_ics(path: Path, runs: Iterable[ExportRow], now: datetime, names: ReportNames) -> None:
     with path.open("wb") as file:
         file.writelines(map(_fold_line, _iter_ics_lines(runs, now, names)))
 
 
-def _iter_ics_lines(runs: Iterable[Row], now: datetime, names: Names) -> Iterator[str]:
+def _iter_ics_lines(runs: Iterable[ExportRow], now: datetime, names: ReportNames) -> Iterator[str]:
     def stamp(iso: str) -> str:
         return f"{datetime.fromisoformat(iso).astimezone(UTC):%Y%m%dT%H%M%SZ}"
 

@@ -14,14 +14,14 @@ from airflow.timetables.base import DagRunInfo, DataInterval
 from airflow.timetables.simple import AssetTriggeredTimetable, ContinuousTimetable
 from airflow.timetables.trigger import CronTriggerTimetable
 
-from airflow_delayjobs.common.refusal import RefusedError
+from airflow_delayjobs.common.refusal import RequestError
 from airflow_delayjobs.forecast.cron_days import CronDays
 from airflow_delayjobs.forecast.jobs import DAY
 from airflow_delayjobs.forecast.run_counts import count_min_runs
 from airflow_delayjobs.forecast.time_limit import run_with_time_limit
-from airflow_delayjobs.metadata.past_runs import last_automated_runs
+from airflow_delayjobs.metadata.past_runs import find_last_automated_runs
 from airflow_delayjobs.metadata.run_times import Span
-from airflow_delayjobs.metadata.stored_dags import Outline, StoredDag
+from airflow_delayjobs.metadata.stored_dags import DagSummary, StoredDag
 
 if TYPE_CHECKING:
     from airflow.models.dagrun import DagRun
@@ -42,7 +42,7 @@ _retry_times: dict[tuple[Any, ...], float] = {}
 """When each timetable that timed out may be retried, so that it does not delay every page refresh."""
 
 
-class Future(NamedTuple):
+class DagForecast(NamedTuple):
     """The forecast start times of one DAG.
 
     :param note: Why there are none, if that is not an error.
@@ -58,27 +58,27 @@ class Future(NamedTuple):
     has_run: bool = False
 
 
-_TIMED_OUT = Future([], problem="Its timetable takes too long to compute the next run.")
+_TIMED_OUT = DagForecast([], problem="Its timetable takes too long to compute the next run.")
 
 
-def futures(
+def forecast_dags(
     session: Session, dags: Iterable[StoredDag], low: float, high: float, now: float
-) -> Iterator[tuple[StoredDag, Future]]:
+) -> Iterator[tuple[StoredDag, DagForecast]]:
     """Yield each DAG with its runs from ``low`` up to ``high``. Identical schedules are computed once."""
     stored = [(dag, _get_stored_next_run(dag)) for dag in dags]
     unknown = [dag.model.dag_id for dag, first in stored if not first and not _explain_unscheduled(dag)]
-    last_runs = last_automated_runs(session, unknown)
+    last_runs = find_last_automated_runs(session, unknown)
     walkers: dict[tuple[Any, ...], _TimetableWalker] = {}
-    sources: list[Future | _TimetableWalker] = []
+    sources: list[DagForecast | _TimetableWalker] = []
     for dag, first in stored:
-        outline, last_run = dag.outline, last_runs.get(dag.model.dag_id)
+        outline, last_run = dag.summary, last_runs.get(dag.model.dag_id)
         key = (outline.timetable_json, outline.restriction, first, last_run and last_run.id)
         walker = _TimetableWalker(outline, first, last_run, (low, high), now)
         sources.append(_get_trivial_forecast(dag, high) or walkers.setdefault(key, walker))
     shared = Counter(source for source in sources if isinstance(source, _TimetableWalker))
     _check_total(sum(walker.count_min_runs() * dag_count for walker, dag_count in shared.items()))
     third_party = run_with_time_limit(walker for walker in walkers.values() if walker.third_party)
-    results: dict[_TimetableWalker, Future] = {}
+    results: dict[_TimetableWalker, DagForecast] = {}
     total = 0
     with closing(third_party):
         for (dag, _), source in zip(stored, sources, strict=True):
@@ -94,27 +94,27 @@ def futures(
 
 def _check_total(runs: int) -> None:
     if runs > MAX_RUNS:
-        raise RefusedError(f"That range has over {MAX_RUNS:,} runs. Ask for fewer days or DAGs.")
+        raise RequestError(f"That range has over {MAX_RUNS:,} runs. Ask for fewer days or DAGs.")
 
 
 def _get_retry_key(dag: StoredDag, high: float) -> tuple[Any, ...]:
-    return dag.outline.timetable_json, dag.outline.restriction, high // DAY
+    return dag.summary.timetable_json, dag.summary.restriction, high // DAY
 
 
-def _get_trivial_forecast(dag: StoredDag, high: float) -> Future | None:
+def _get_trivial_forecast(dag: StoredDag, high: float) -> DagForecast | None:
     """Return the forecast of a DAG whose timetable cannot or need not be iterated, or else None."""
-    if dag.outline.problem:
-        return Future([], problem=dag.outline.problem)
+    if dag.summary.problem:
+        return DagForecast([], problem=dag.summary.problem)
     if dag.model.has_import_errors:
-        return Future([], problem="Its file has an import error, so the scheduler creates no runs.")
+        return DagForecast([], problem="Its file has an import error, so the scheduler creates no runs.")
     if _retry_times.get(_get_retry_key(dag, high), 0) > time.monotonic():
         return _TIMED_OUT
-    return Future([], note) if (note := _explain_unscheduled(dag)) else None
+    return DagForecast([], note) if (note := _explain_unscheduled(dag)) else None
 
 
 def _explain_unscheduled(dag: StoredDag) -> str | None:
     """Explain why the DAG has no time-based runs. Return None if it has them."""
-    clock, allowed = dag.outline.clock, dag.model.allowed_run_types
+    clock, allowed = dag.summary.time_timetable, dag.model.allowed_run_types
     if isinstance(clock, ContinuousTimetable):
         return "No clock: runs continuously"
     if isinstance(clock, AssetTriggeredTimetable):
@@ -127,7 +127,7 @@ def _explain_unscheduled(dag: StoredDag) -> str | None:
 def _get_stored_next_run(dag: StoredDag) -> DagRunInfo | None:
     """Return the next run that the scheduler has already computed, if any."""
     try:
-        return dag.outline.timetable.next_run_info_from_dag_model(dag_model=dag.model)
+        return dag.summary.timetable.next_run_info_from_dag_model(dag_model=dag.model)
     except Exception:
         return None  # The walker then calls the timetable itself, and reports any error.
 
@@ -136,7 +136,7 @@ class _TimetableWalker:
     """Iterates over a timetable to collect the runs in a time span."""
 
     def __init__(
-        self, outline: Outline, first: DagRunInfo | None, last_run: DagRun | None, span: Span, now: float
+        self, outline: DagSummary, first: DagRunInfo | None, last_run: DagRun | None, span: Span, now: float
     ) -> None:
         self.outline, self.timetable, self.restriction = outline, outline.timetable, outline.restriction
         self.first, self.last_run, self.now = first, last_run, now
@@ -145,9 +145,9 @@ class _TimetableWalker:
         self.steps = 0
         latest = self.restriction.latest
         self.stop = min(self.high, latest.timestamp()) if latest else self.high
-        is_cron = type(outline.clock) is CronTriggerTimetable
-        self.cron = outline.clock.serialize()["expression"] if is_cron else None
-        parts = (outline.timetable, outline.clock)
+        is_cron = type(outline.time_timetable) is CronTriggerTimetable
+        self.cron = outline.time_timetable.serialize()["expression"] if is_cron else None
+        parts = (outline.timetable, outline.time_timetable)
         self.third_party = not all(type(part).__module__.startswith(_TRUSTED_MODULES) for part in parts)
 
     def count_min_runs(self) -> int:
@@ -156,18 +156,18 @@ class _TimetableWalker:
         if not self.third_party:
             with suppress(ValueError):  # a cron expression that only Airflow accepts
                 return count_min_runs(
-                    self.outline.clock.serialize(), self.outline.zone, span, MAX_RUNS_PER_DAG
+                    self.outline.time_timetable.serialize(), self.outline.zone, span, MAX_RUNS_PER_DAG
                 )
         return 0
 
-    def __call__(self, set_timeout: Callable[[float], Any] = lambda seconds: None) -> Future:
+    def __call__(self, set_timeout: Callable[[float], Any] = lambda seconds: None) -> DagForecast:
         """Collect the runs. Before each timetable call, ``set_timeout`` gets the seconds that it may take."""
         try:
             return self._collect_runs(set_timeout)
         except Exception as error:
-            return Future(self.starts, problem=f"Its timetable failed: {type(error).__name__}: {error}")
+            return DagForecast(self.starts, problem=f"Its timetable failed: {type(error).__name__}: {error}")
 
-    def _collect_runs(self, set_timeout: Callable[[float], Any]) -> Future:
+    def _collect_runs(self, set_timeout: Callable[[float], Any]) -> DagForecast:
         deadline = time.monotonic() + TIMETABLE_TIMEOUT_SECONDS
         set_timeout(TIMETABLE_TIMEOUT_SECONDS)
         info, last_run = self.first, self.last_run
@@ -180,18 +180,18 @@ class _TimetableWalker:
         with_catchup = restriction._replace(catchup=True)
         latest = restriction.latest
         if info is None or _is_past_end_date(info, latest):
-            return Future([], "No next run", exhausted=True, has_run=last_run is not None)
+            return DagForecast([], "No next run", exhausted=True, has_run=last_run is not None)
         cron = CronDays(self.cron, self.outline.zone, self.stop) if self.cron else None
         previous: tuple[float, Any] = (-float("inf"), None)
         while (
             info and (due := info.run_after.timestamp()) < self.high and not _is_past_end_date(info, latest)
         ):
             if due < previous[0] or info == previous[1]:
-                return Future(self.starts, problem=f"Its timetable does not get past {info.run_after}.")
+                return DagForecast(self.starts, problem=f"Its timetable does not get past {info.run_after}.")
             self.steps += 1
             if len(self.starts) == MAX_RUNS_PER_DAG or self.steps > 2 * MAX_RUNS_PER_DAG:
                 problem = f"It has over {MAX_RUNS_PER_DAG:,} runs, so its forecast stops at {info.run_after}."
-                return Future(self.starts, problem=problem)
+                return DagForecast(self.starts, problem=problem)
             gap, previous = due - previous[0], (due, info)
             if due >= self.low:
                 self.starts.append(due)
@@ -208,7 +208,7 @@ class _TimetableWalker:
             info = get_next(
                 last_dagrun_info=info, restriction=with_catchup if due > self.now else restriction
             )
-        return Future(self.starts)
+        return DagForecast(self.starts)
 
 
 def _is_past_end_date(info: DagRunInfo, latest: Any) -> bool:

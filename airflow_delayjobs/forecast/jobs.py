@@ -9,7 +9,7 @@ from datetime import date, time, timedelta, tzinfo
 from statistics import median
 from typing import NamedTuple
 
-from airflow_delayjobs.common.refusal import RefusedError
+from airflow_delayjobs.common.refusal import RequestError
 from airflow_delayjobs.common.walltime import to_instant
 from airflow_delayjobs.metadata.run_times import SAMPLE_SIZE, PastRun, Span
 
@@ -19,9 +19,9 @@ MAX_DAYS = 366
 
 def check_range(start: float, end: float) -> None:
     if not 0 < end - start <= MAX_DAYS * DAY + 3600:  # the extra hour allows for DST
-        raise RefusedError(f"The range must end after it starts, and be {MAX_DAYS} days at most.")
+        raise RequestError(f"The range must end after it starts, and be {MAX_DAYS} days at most.")
     if not 0 <= start < 130 * 365 * DAY:
-        raise RefusedError("The range must start between 1970 and 2099.")
+        raise RequestError("The range must start between 1970 and 2099.")
 
 
 class Estimate(NamedTuple):
@@ -37,7 +37,7 @@ class Estimate(NamedTuple):
     samples: int
 
     @classmethod
-    def of(cls, durations: Sequence[float], waits: Sequence[float] = ()) -> Estimate | None:
+    def from_durations(cls, durations: Sequence[float], waits: Sequence[float] = ()) -> Estimate | None:
         if not durations:
             return None
         waits = waits or [0.0] * len(durations)
@@ -91,7 +91,7 @@ class Job:
         return self.estimates.get(self.variant)
 
 
-def matching(jobs: Iterable[Job], search: str, tag: str) -> Iterator[Job]:
+def filter_jobs(jobs: Iterable[Job], search: str, tag: str) -> Iterator[Job]:
     """Filter jobs by the page's search text and tag. ``timeline.js`` implements the same rule."""
     for job in jobs:
         job_text = " ".join([job.dag_id, job.name, *job.tags]).lower()
@@ -115,7 +115,7 @@ def p90(values: Sequence[float]) -> float:
     return sorted(values)[math.ceil(len(values) * 9 / 10) - 1]
 
 
-def estimates(successes: Iterable[PastRun]) -> dict[str | None, Estimate]:
+def estimate_durations(successes: Iterable[PastRun]) -> dict[str | None, Estimate]:
     """Compute an estimate for each variant, from successful runs sorted newest first."""
     groups: dict[str | None, tuple[list[float], list[float]]] = {}
     for run in successes:
@@ -123,10 +123,10 @@ def estimates(successes: Iterable[PastRun]) -> dict[str | None, Estimate]:
         if run.end is not None and len(durations) < SAMPLE_SIZE:
             durations.append(run.end - run.start)
             waits.append(run.waited if run.waits else 0.0)
-    return {variant: estimate for variant, group in groups.items() if (estimate := Estimate.of(*group))}
+    return {variant: estimate for variant, group in groups.items() if (estimate := Estimate.from_durations(*group))}
 
 
-def expected_end(
+def estimate_end(
     run: PastRun, estimate: Estimate | None, etas: Sequence[float | None], now: float
 ) -> float | None:
     """Estimate when an unfinished run will end. Return None if that is unknown or in the past.

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from datetime import date, datetime, tzinfo
 from typing import Any
 
-from airflow_delayjobs.common.walltime import day_of
+from airflow_delayjobs.common.walltime import to_date
 from airflow_delayjobs.metadata.run_times import Span
 from airflow_delayjobs.schedules.run_days import RunDays
 from airflow_delayjobs.schedules.run_times import RunTimes
@@ -33,7 +33,7 @@ def count_min_runs(stored: Mapping[str, Any], zone: tzinfo, span: Span, limit: i
 
 def _count_schedule_runs(schedule: Schedule, zone: tzinfo, span: Span, limit: int) -> int:
     days, times, count = RunDays(schedule), RunTimes(schedule, zone), 0
-    start, end = day_of(schedule.start or date.min), day_of(schedule.end or date.max)
+    start, end = to_date(schedule.start or date.min), to_date(schedule.end or date.max)
     first, last = (datetime.fromtimestamp(bound, zone).toordinal() for bound in span)
     for day in map(date.fromordinal, range(first, last + 1)):
         if count <= limit and any(start < origin < end for origin in days.origins(day)):

@@ -28,7 +28,7 @@ class LatePeriod(NamedTuple):
     day: date
     since: datetime
     until: datetime
-    ending: str
+    outcome: str
 
 
 class LateDay(NamedTuple):
@@ -36,7 +36,7 @@ class LateDay(NamedTuple):
 
     day: date
     seconds: float
-    ending: str
+    outcome: str
 
 
 def find_late_periods(
@@ -48,14 +48,14 @@ def find_late_periods(
     """
     arrivals = defaultdict(list, {day: [at] for day, at in known_arrivals.items()})
     for sensor_wait in waits:
-        if sensor_wait.landed_at:
-            arrivals[sensor_wait.day].append(sensor_wait.landed_at)
+        if sensor_wait.arrived_at:
+            arrivals[sensor_wait.day].append(sensor_wait.arrived_at)
     late_waits = (sensor_wait for sensor_wait in waits if sensor_wait.wait.late_since)
     periods = sorted(_period_from_wait(sensor_wait, arrivals[sensor_wait.day]) for sensor_wait in late_waits)
     merged: list[LatePeriod] = []
     for period in periods:
         last = merged[-1] if merged else None
-        if not last or last.day != period.day or (last.ending == "landed" and last.until < period.since):
+        if not last or last.day != period.day or (last.outcome == "landed" and last.until < period.since):
             merged.append(period)
         elif period.until >= last.until:
             merged[-1] = period._replace(since=last.since)
@@ -64,10 +64,10 @@ def find_late_periods(
 
 def _period_from_wait(sensor_wait: SensorWait, arrivals: Iterable[datetime]) -> LatePeriod:
     """Convert a wait to a late period. If it ended without data, extend it to the next known arrival."""
-    if sensor_wait.live:
+    if sensor_wait.is_active:
         return LatePeriod(sensor_wait.day, sensor_wait.since, sensor_wait.until, "waiting")
     last_miss = sensor_wait.wait.checked_at or sensor_wait.since
-    if arrived_at := sensor_wait.landed_at or min((at for at in arrivals if at >= last_miss), default=None):
+    if arrived_at := sensor_wait.arrived_at or min((at for at in arrivals if at >= last_miss), default=None):
         return LatePeriod(sensor_wait.day, sensor_wait.since, arrived_at, "landed")
     return LatePeriod(
         sensor_wait.day,
@@ -90,8 +90,8 @@ def find_earlier_arrivals(
         return timestamp.astimezone(today.zone).replace(tzinfo=None) - datetime.combine(run_date, time.min)
 
     cutoff = since_midnight(today.since, today.day) - _START_JITTER
-    outcomes = [(period.day, period.until, period.ending) for period in find_late_periods(history)]
-    outcomes += [(wait.day, wait.landed_at, "landed") for wait in history if wait.landed_at]
+    outcomes = [(period.day, period.until, period.outcome) for period in find_late_periods(history)]
+    outcomes += [(wait.day, wait.arrived_at, "landed") for wait in history if wait.arrived_at]
     arrivals: dict[date, datetime | None] = {}
     for day, at, outcome in sorted(outcomes):
         if day < today.day and outcome in ("landed", "gave_up") and since_midnight(at, day) >= cutoff:
@@ -99,7 +99,7 @@ def find_earlier_arrivals(
     return list(arrivals.items())
 
 
-def late_days(waits: Sequence[SensorWait], in_book: BookDays, now: datetime) -> list[LateDay]:
+def find_late_days(waits: Sequence[SensorWait], in_book: BookDays, now: datetime) -> list[LateDay]:
     """Return the time from first miss to end of wait, for each run date on which a source was checked."""
     incidents = {day: incident for day, incident in in_book.items() if incident}
     arrivals = {day: incident.landed_at for day, incident in incidents.items() if incident.landed_at}
@@ -116,7 +116,7 @@ def late_days(waits: Sequence[SensorWait], in_book: BookDays, now: datetime) -> 
     for period in periods:
         earlier = days[period.day].seconds if period.day in days else 0.0
         seconds = earlier + (period.until - period.since).total_seconds()
-        days[period.day] = LateDay(period.day, seconds, period.ending)
+        days[period.day] = LateDay(period.day, seconds, period.outcome)
     return sorted(days.values())
 
 

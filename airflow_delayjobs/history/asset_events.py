@@ -10,10 +10,10 @@ from airflow_delayjobs.history.entries import HistoryError
 from airflow_delayjobs.history.times import Period
 
 
-def first_event(name: str | None, uri: str | None, period: Period) -> datetime | None:
+def find_first_event(name: str | None, uri: str | None, period: Period) -> datetime | None:
     """Return the time of the asset's first event in the period. Find the asset by name, else by URI."""
-    asset = name and supervisor.ask("GetAssetByName", name=name)
-    asset = asset or (uri and supervisor.ask("GetAssetByUri", uri=uri))
+    asset = name and supervisor.send_request("GetAssetByName", name=name)
+    asset = asset or (uri and supervisor.send_request("GetAssetByUri", uri=uri))
     if not asset:
         raise HistoryError(
             f"There is no asset {name or uri!r} in this Airflow. Check its name against the outlets of the "
@@ -22,12 +22,12 @@ def first_event(name: str | None, uri: str | None, period: Period) -> datetime |
     return _read_first_event("GetAssetEventByAsset", period, name=asset.name, uri=asset.uri)
 
 
-def first_event_of_alias(alias: str, period: Period) -> datetime | None:
+def find_first_alias_event(alias: str, period: Period) -> datetime | None:
     return _read_first_event("GetAssetEventByAssetAlias", period, alias_name=alias)
 
 
 def _read_first_event(request: str, period: Period, **asset_fields: str) -> datetime | None:
-    events = supervisor.ask(
+    events = supervisor.send_request(
         request, after=period.first, before=period.last, limit=1, **asset_fields
     ).asset_events
     return utc(events[0].timestamp) if events else None

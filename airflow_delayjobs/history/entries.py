@@ -117,7 +117,7 @@ def find_last_finished(entries: Collection[HistoryEntry]) -> HistoryEntry:
     return max(candidates, key=lambda entry: entry.end or entry.due)
 
 
-def state_of_copies(states: Iterable[str | None]) -> str | None:
+def combine_mapped_states(states: Iterable[str | None]) -> str | None:
     """Combine the states of a mapped task's instances. It is finished only when all of them are."""
     distinct = set(states)
     if len(distinct) > 1:
@@ -137,7 +137,7 @@ def combine_mapped_times(times: Collection[Times]) -> Times:
 
 
 @dataclass(frozen=True)
-class Subject:
+class HistoryTarget:
     """The DAG or task whose history is read. ``pattern`` is a shell pattern for run ids."""
 
     dag_id: str
@@ -178,7 +178,7 @@ class RunFilter:
         )
 
 
-class Runs(Protocol):
+class HistoryBackend(Protocol):
     """A backend that reads the runs of one DAG or task."""
 
     def list_newest(self) -> list[HistoryEntry]:

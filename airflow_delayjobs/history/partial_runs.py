@@ -10,13 +10,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import NamedTuple
 
-from airflow_delayjobs.history.entries import FAILED, TaskStates, state_of_copies
+from airflow_delayjobs.history.entries import FAILED, TaskStates, combine_mapped_states
 
 RECENT_RUNS = 30
 """A task that has not succeeded in this many of the compared runs is no longer expected to."""
-COMPARED = 40
+COMPARED_RUNS = 40
 """More than ``RECENT_RUNS``, so that even the oldest recent success has earlier runs to compare with."""
-SAME_TIME = timedelta(minutes=5)
+TIME_OF_DAY_TOLERANCE = timedelta(minutes=5)
 """A run that starts up to this much later in its day counts as having the same time of day."""
 _MAX_LISTED_TASKS = 5
 
@@ -29,7 +29,7 @@ class EarlierRun(NamedTuple):
     run_id: str
 
 
-def shortfall(tasks: TaskStates, earlier: Callable[[], Sequence[TaskStates]]) -> str:
+def describe_missed_tasks(tasks: TaskStates, earlier: Callable[[], Sequence[TaskStates]]) -> str:
     """Describe the usual tasks that a successful run missed ("load was skipped"), or return "".
 
     :param earlier: Loads the successful runs among :func:`iter_comparison_runs`. Most runs do not need it.
@@ -49,16 +49,16 @@ def shortfall(tasks: TaskStates, earlier: Callable[[], Sequence[TaskStates]]) ->
     return _describe_tasks(missed, run)
 
 
-def runs_to_compare(
+def iter_comparison_runs(
     start: datetime, zone: tzinfo, run_before: Callable[[datetime], EarlierRun | None]
 ) -> Iterator[EarlierRun]:
     """Yield the last run before ``start``, then one run per day at its time of day, newest first.
 
     An hourly DAG is thus compared over as many days as a daily one, and a morning run with morning runs.
     """
-    same_time = start.astimezone(zone) + SAME_TIME
+    same_time = start.astimezone(zone) + TIME_OF_DAY_TOLERANCE
     before = start
-    for _ in range(COMPARED):
+    for _ in range(COMPARED_RUNS):
         run = run_before(before)
         if run is None:
             return
@@ -68,7 +68,7 @@ def runs_to_compare(
         before = same_time.astimezone(UTC)
 
 
-def latest_before(before: datetime, runs: Mapping[str, datetime]) -> EarlierRun | None:
+def find_latest_before(before: datetime, runs: Mapping[str, datetime]) -> EarlierRun | None:
     """Return the latest run before a given time.
 
     :param runs: Each run's scheduled start, by run id.
@@ -77,7 +77,7 @@ def latest_before(before: datetime, runs: Mapping[str, datetime]) -> EarlierRun 
 
 
 def _combine_states(tasks: TaskStates) -> _Run:
-    states = {task: state_of_copies(instances) for task, instances in tasks.items()}
+    states = {task: combine_mapped_states(instances) for task, instances in tasks.items()}
     return {task: state for task, state in states.items() if state != "removed"}
 
 

@@ -43,8 +43,8 @@ def _normalize_name(name: str) -> str:
     return re.sub("(?:with)?successful(?:ly)?", "successful", name.strip().lower())
 
 
-NAMES = _build_query_table()
-_CANONICAL_NAMES = {_normalize_name(name): name for name in NAMES}
+QUERIES = _build_query_table()
+_CANONICAL_NAMES = {_normalize_name(name): name for name in QUERIES}
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Query:
             raise ValueError(
                 f"query={text!r} is not a known query. Did you mean {_CANONICAL_NAMES[nearest]!r}?"
             )
-        kind, states = NAMES[name]
+        kind, states = QUERIES[name]
         argument = (call[2] or "").strip().strip("'\"")
         if argument and not name.endswith(("After", "Before")):
             raise ValueError(

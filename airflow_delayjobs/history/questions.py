@@ -17,10 +17,10 @@ from airflow_delayjobs.history.entries import (
     HistoryEntry,
     NeedsApiError,
     RunFilter,
-    Runs,
+    HistoryBackend,
     find_last_finished,
 )
-from airflow_delayjobs.history.partial_runs import shortfall
+from airflow_delayjobs.history.partial_runs import describe_missed_tasks
 from airflow_delayjobs.history.queries import Query
 from airflow_delayjobs.history.times import Period, Time, TimeSpec, Window, resolve_period
 
@@ -46,7 +46,7 @@ class RunHistory:
     :param window: Count only the runs that ended in this window.
     """
 
-    def __init__(self, runs: Runs, today: date, zone: tzinfo, window: Window | None = None) -> None:
+    def __init__(self, runs: HistoryBackend, today: date, zone: tzinfo, window: Window | None = None) -> None:
         self.today = today
         self.zone = zone
         self._runs = runs
@@ -171,7 +171,7 @@ class RunHistory:
         tasks = entry.task_loader.tasks()
         key = frozenset((task, frozenset(states)) for task, states in tasks.items())
         if key not in self._missed_tasks:
-            self._missed_tasks[key] = shortfall(tasks, partial(entry.task_loader.earlier, self.zone))
+            self._missed_tasks[key] = describe_missed_tasks(tasks, partial(entry.task_loader.earlier, self.zone))
         return not self._missed_tasks[key]
 
     def _find(

@@ -12,7 +12,7 @@ import httpx
 from airflow.sdk import Connection
 from airflow.sdk.log import mask_secret
 
-from airflow_delayjobs.common.threads import in_thread
+from airflow_delayjobs.common.threads import run_in_thread
 from airflow_delayjobs.history.entries import HistoryError, HistoryUnavailableError
 
 REQUEST_TIMEOUT_SECONDS = 60.0
@@ -30,7 +30,7 @@ class RestApi:
         self._deadline = deadline
         self._name = f"connection {conn_id!r}"
         self._login, self._password = connection.login, connection.password
-        self._client = httpx.Client(base_url=base_url(connection), verify=_get_tls_verify(connection))
+        self._client = httpx.Client(base_url=build_base_url(connection), verify=_get_tls_verify(connection))
         weakref.finalize(self, self._client.close)
         self._log_in()
 
@@ -75,7 +75,7 @@ class RestApi:
             if seconds <= 0:
                 raise TimeoutError
             # Use a thread, because httpx's timeout covers neither DNS nor a slowly streamed response.
-            request = in_thread(lambda: self._client.request(method, path, timeout=seconds, **options))
+            request = run_in_thread(lambda: self._client.request(method, path, timeout=seconds, **options))
             response = request.result(seconds)
         except (TimeoutError, httpx.TimeoutException):
             raise HistoryUnavailableError(f"the Airflow of {self._name} did not respond in time") from None
@@ -99,7 +99,7 @@ class RestApi:
         return response.json()
 
 
-def base_url(connection: Connection) -> httpx.URL:
+def build_base_url(connection: Connection) -> httpx.URL:
     """Build the base URL from a connection, whose host may be a full URL.
 
     ``schema`` is the URL scheme or, in a connection defined as a URI, the path.

@@ -16,14 +16,14 @@ from airflow_delayjobs.history.entries import (
     HistoryEntry,
     HistoryError,
     RunFilter,
-    Subject,
+    HistoryTarget,
     TaskStateLoader,
     TaskStates,
     Times,
     combine_mapped_times,
-    state_of_copies,
+    combine_mapped_states,
 )
-from airflow_delayjobs.history.partial_runs import EarlierRun, runs_to_compare
+from airflow_delayjobs.history.partial_runs import EarlierRun, iter_comparison_runs
 from airflow_delayjobs.history.rest_api import PAGE_SIZE, RestApi
 from airflow_delayjobs.history.times import TICK, Period
 
@@ -36,7 +36,7 @@ class RestBackend:
     :param excluded_run: The calling run, if it must not be counted.
     """
 
-    def __init__(self, api: RestApi, target: Subject, excluded_run: Run | None) -> None:
+    def __init__(self, api: RestApi, target: HistoryTarget, excluded_run: Run | None) -> None:
         self._api = api
         self._target = target
         self._dag_path = f"dags/{quote(target.dag_id, safe='')}"
@@ -96,7 +96,7 @@ class RestBackend:
         if item.get("map_index", -1) >= 0:
             instances = list(self._list_task_instances(item["dag_run_id"], PAGE_SIZE)) or instances
         times = combine_mapped_times([_parse_times(instance) for instance in instances])
-        state = state_of_copies(instance["state"] for instance in instances)
+        state = combine_mapped_states(instance["state"] for instance in instances)
         run_id, loader = item["dag_run_id"], None
         if not self._target.task_id:
             run_after = datetime.fromisoformat(item["run_after"])
@@ -123,7 +123,7 @@ class RestBackend:
     def _read_comparison_runs(self, run_after: datetime, zone: tzinfo) -> list[TaskStates]:
         return [
             self._read_task_states(*run)
-            for run in runs_to_compare(run_after, zone, self._find_success_before)
+            for run in iter_comparison_runs(run_after, zone, self._find_success_before)
         ]
 
     def _find_success_before(self, before: datetime) -> EarlierRun | None:

@@ -11,8 +11,8 @@ from airflow_delayjobs.common import task_sdk
 from airflow_delayjobs.common.dates import parse_date
 from airflow_delayjobs.common.durations import parse_seconds
 from airflow_delayjobs.common.run_context import current_run
-from airflow_delayjobs.common.walltime import day_of
-from airflow_delayjobs.history.entries import HistoryError, NeedsApiError, Runs, Subject
+from airflow_delayjobs.common.walltime import to_date
+from airflow_delayjobs.history.entries import HistoryError, NeedsApiError, HistoryBackend, HistoryTarget
 from airflow_delayjobs.history.questions import RunHistory
 from airflow_delayjobs.history.sdk_runs import SdkBackend
 from airflow_delayjobs.history.times import Time, Window
@@ -57,16 +57,16 @@ def run_history(
         today = parse_date(today, "today")
     context = _require_context(context)
     run = current_run(context)
-    target = Subject(dag_id or run.dag_id, task_id, run_id, limit)
+    target = HistoryTarget(dag_id or run.dag_id, task_id, run_id, limit)
     is_own_dag = target.dag_id == run.dag_id
     excluded_run = run if is_own_dag and not include_self else None
-    backend: Runs
+    backend: HistoryBackend
     if api_conn_id:
         from airflow_delayjobs.history.rest_api import RestApi
         from airflow_delayjobs.history.rest_runs import RestBackend
 
         backend = RestBackend(RestApi(api_conn_id, deadline), target, excluded_run)
-    elif task_sdk.reads_runs():
+    elif task_sdk.can_fetch_runs():
         tasks = context["dag"].task_ids if is_own_dag else []
         backend = SdkBackend(target, run.run_id if excluded_run else None, tasks, deadline)
     else:
@@ -74,7 +74,7 @@ def run_history(
             "This code is not on a worker, and only there can the Task SDK read runs. The DAG processor runs "
             "a DAG's own callbacks, and those of a task that was ended from outside."
         )
-    return RunHistory(backend, day_of(today or run.date), run.zone, ended_in)
+    return RunHistory(backend, to_date(today or run.date), run.zone, ended_in)
 
 
 def is_rerun(*, api_conn_id: str | None = None, context: Context | None = None) -> bool:

@@ -13,7 +13,7 @@ from functools import cache, cached_property, partial
 from typing import Any
 
 from airflow_delayjobs.common.run_context import now, utc
-from airflow_delayjobs.common.runs import due_time, time_in_id
+from airflow_delayjobs.common.runs import due_time, time_from_run_id
 from airflow_delayjobs.common.task_sdk import states_by_task
 from airflow_delayjobs.history import supervisor
 from airflow_delayjobs.history.entries import (
@@ -23,14 +23,14 @@ from airflow_delayjobs.history.entries import (
     HistoryUnavailableError,
     NeedsApiError,
     RunFilter,
-    Subject,
+    HistoryTarget,
     TaskStateLoader,
     TaskStates,
     Times,
     combine_mapped_times,
-    state_of_copies,
+    combine_mapped_states,
 )
-from airflow_delayjobs.history.partial_runs import EarlierRun, latest_before, runs_to_compare
+from airflow_delayjobs.history.partial_runs import EarlierRun, find_latest_before, iter_comparison_runs
 from airflow_delayjobs.history.times import TICK, Period
 
 LOOK_BACK = timedelta(days=1)
@@ -53,7 +53,7 @@ class SdkBackend:
     """
 
     def __init__(
-        self, target: Subject, excluded_run_id: str | None, known_tasks: Sequence[str], deadline: float | None
+        self, target: HistoryTarget, excluded_run_id: str | None, known_tasks: Sequence[str], deadline: float | None
     ) -> None:
         self._target = target
         self._excluded_run_id = excluded_run_id
@@ -110,7 +110,7 @@ class SdkBackend:
         """Filter run ids by state, where that takes fewer calls than reading the runs."""
         if self._target.task_id:
             yield from (
-                run_id for run_id in ids if state_of_copies(self._mapped_states[run_id].values()) in states
+                run_id for run_id in ids if combine_mapped_states(self._mapped_states[run_id].values()) in states
             )
             return
         run_states = sorted(states & _RUN_STATES)
@@ -140,7 +140,7 @@ class SdkBackend:
     def _start_times(self) -> dict[str, datetime]:
         """Return the scheduled start of every included run, by run id, newest first."""
         ids = self._mapped_states if self._target.task_id else self._list_run_ids()
-        starts = {run_id: time_in_id(run_id) for run_id in ids if self._is_included(run_id)}
+        starts = {run_id: time_from_run_id(run_id) for run_id in ids if self._is_included(run_id)}
         custom = [run_id for run_id, start in starts.items() if start is None]
         if len(custom) > MAX_CUSTOM_IDS:
             raise NeedsApiError(
@@ -163,7 +163,7 @@ class SdkBackend:
             if len(ids) >= self._count_runs():
                 return ids
             # Older runs lack this task. Continue with a task from the run before its first.
-            before = min((start for start in map(time_in_id, ids) if start), default=None)
+            before = min((start for start in map(time_from_run_id, ids) if start), default=None)
         return set(self._read_task_states())
 
     @cached_property
@@ -202,7 +202,7 @@ class SdkBackend:
             # Not from the run's start: clearing one task moves that past the others' times.
             bounds = Period(min(utc(run.run_after), start or _END_OF_TIME), end or now())
         times = cache(lambda: combine_mapped_times([self._read_task_times(run, index) for index in states]))
-        return HistoryEntry(run.dag_id, run.run_id, due, state_of_copies(states.values()), times, bounds)
+        return HistoryEntry(run.dag_id, run.run_id, due, combine_mapped_states(states.values()), times, bounds)
 
     def _read_run_tasks(self, run_ids: list[str]) -> list[TaskStates]:
         if not run_ids:  # Airflow would take that to mean all runs.
@@ -216,10 +216,10 @@ class SdkBackend:
         Scheduled runs are found by logical date. Other runs appear only in the list of all run ids.
         """
         if run.run_type.value == "scheduled" and run.logical_date and not self._target.pattern:
-            runs = runs_to_compare(utc(run.logical_date), zone, self._find_success_before)
+            runs = iter_comparison_runs(utc(run.logical_date), zone, self._find_success_before)
             return self._read_run_tasks([earlier.run_id for earlier in runs])
         others = {run_id: utc(start) for run_id, start in self._start_times.items() if run_id != run.run_id}
-        runs = runs_to_compare(utc(run.run_after), zone, partial(latest_before, runs=others))
+        runs = iter_comparison_runs(utc(run.run_after), zone, partial(find_latest_before, runs=others))
         entries = self._read_entries(earlier.run_id for earlier in runs)
         return self._read_run_tasks([entry.run_id for entry in entries if entry.state == "success"])
 
@@ -264,7 +264,7 @@ class SdkBackend:
         if key not in self._responses:
             if self._deadline is not None and time.monotonic() > self._deadline:
                 raise HistoryUnavailableError(f"the history of {self._target} could not be read in time")
-            self._responses[key] = supervisor.ask(request, dag_id=self._target.dag_id, **fields)
+            self._responses[key] = supervisor.send_request(request, dag_id=self._target.dag_id, **fields)
         return self._responses[key]
 
 

@@ -8,11 +8,11 @@ from airflow_delayjobs.common import task_sdk
 from airflow_delayjobs.history.entries import HistoryError, HistoryUnavailableError
 
 
-def ask(request: str, **fields: Any) -> Any:
+def send_request(request: str, **fields: Any) -> Any:
     """Send a Task SDK message, given its class name. Return None for "not found"."""
     try:
         return task_sdk.send(request, **fields)
-    except task_sdk.RefusalError as error:
+    except task_sdk.ApiError as error:
         status = error.status
         if status == 404 or error.kind == "ASSET_NOT_FOUND":
             return None

@@ -10,7 +10,7 @@ from typing import Any
 
 from airflow_delayjobs.common.dates import FIRST_YEAR
 from airflow_delayjobs.common.tables import MAX_ROWS, text_lines
-from airflow_delayjobs.common.walltime import day_of
+from airflow_delayjobs.common.walltime import to_date
 from airflow_delayjobs.holidays.calendar_rules import MAX_STEPS, estimate_rule_steps
 from airflow_delayjobs.holidays.columns import Selection
 from airflow_delayjobs.holidays.no_day_off import check_days_off
@@ -55,7 +55,7 @@ def parse_calendar(text: str, selection: Selection, path: Path) -> tuple[list[tu
     except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
         raise ValueError(f"{path} cannot be read as a holiday calendar: {error}") from None
     names = dict.fromkeys(name for _, name in days)
-    kept = {name for name in names if selection.keeps({"name": name}, str(path))}
+    kept = {name for name in names if selection.should_keep({"name": name}, str(path))}
     listed = [
         (day, name) for (day, name), rule in zip(days, from_rule, strict=True) if name in kept and not rule
     ]
@@ -94,8 +94,8 @@ def _list_event_days(event: Any) -> list[date]:
     start, end = event.start, event.end
     if isinstance(start, datetime) and isinstance(end, datetime) and start.tzinfo and end.tzinfo:
         end = end.astimezone(start.tzinfo)
-    first = day_of(start)
-    last = day_of(end - (timedelta(seconds=1) if isinstance(end, datetime) else timedelta(days=1)))
+    first = to_date(start)
+    last = to_date(end - (timedelta(seconds=1) if isinstance(end, datetime) else timedelta(days=1)))
     return [
         first + timedelta(days=offset) for offset in range(min(max((last - first).days, 0), MAX_ROWS) + 1)
     ]
@@ -173,7 +173,7 @@ def _find_property_error(name: str, value: str) -> str | None:
             parsed = vDDDTypes.from_ical(part)
             if name in ("DTSTART", "DTEND") and not (isinstance(parsed, date) and parsed.year >= FIRST_YEAR):
                 return f"is not a date from {FIRST_YEAR} on"
-            if name == "DTSTART" and day_of(parsed).year > LAST_YEAR:
+            if name == "DTSTART" and to_date(parsed).year > LAST_YEAR:
                 return f"is after {LAST_YEAR}"
     except (KeyError, ValueError):
         return "is not a valid rule" if name == "RRULE" else "is not a date"

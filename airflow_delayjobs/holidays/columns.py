@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from airflow_delayjobs.common.tables import Cell, Row
+from airflow_delayjobs.common.tables import Cell, TableRow
 from airflow_delayjobs.holidays.headings import heading_key
 
 Keep = Callable[[dict[Any, str]], object]
@@ -37,7 +37,7 @@ class Selection:
         given = {"date_column": self.date_column, "end_column": self.end_column}
         return {argument: value for argument, value in given.items() if value is not None}
 
-    def find_column(self, argument: str, undated: list[Row], path: Path) -> int | None:
+    def find_column(self, argument: str, undated: list[TableRow], path: Path) -> int | None:
         """Return the index of the column that ``argument`` names, or None if it was not given."""
         if (value := self.columns.get(argument)) is None:
             return None
@@ -54,17 +54,17 @@ class Selection:
                 )
             if matches:
                 return matches[0]
-        widest = max(undated, key=lambda row: len(row.cells), default=Row(0, []))
+        widest = max(undated, key=lambda row: len(row.cells), default=TableRow(0, []))
         known = f"one of {', '.join(map(repr, widest.cells[:20]))}, or " if len(widest.cells) > 1 else ""
         raise ValueError(
             f"{path} has no heading {value!r}. Give {argument}= {known}a column's number from 1."
         )
 
-    def is_named_in(self, row: Row) -> bool:
+    def is_named_in(self, row: TableRow) -> bool:
         named = {heading_key(value) for value in self.columns.values() if not _is_column_number(value)}
         return not named.isdisjoint(map(heading_key, row.cells))
 
-    def keeps(self, cells: dict[Any, str], place: str) -> bool:
+    def should_keep(self, cells: dict[Any, str], place: str) -> bool:
         if self.keep is None:
             return True
         try:
@@ -95,7 +95,7 @@ class _RowCells(dict[Any, str]):
             return default
 
 
-def map_cells_by_heading(row: Row, header: Row | None, width: int) -> dict[Any, str]:
+def map_cells_by_heading(row: TableRow, header: TableRow | None, width: int) -> dict[Any, str]:
     """Map a row's headings to its cells. A column with no heading, or a repeated one, uses its number.
 
     Cells are converted to text, so that the same ``keep`` works for CSV and Excel.

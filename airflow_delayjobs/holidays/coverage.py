@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from datetime import date, timedelta
 from typing import NamedTuple
 
-HOLIDAY_NOTICE = timedelta(days=60)
+EXPIRY_WARNING_PERIOD = timedelta(days=60)
 """How long before a holiday list ends the warnings start."""
 _MAX_OVERLAP = timedelta(days=31)  # Next year's file often repeats this year's last holidays.
 

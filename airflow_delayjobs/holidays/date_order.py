@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from airflow_delayjobs.common.dates import FIRST_YEAR, LAST_YEAR, DateParts
-from airflow_delayjobs.common.tables import Row
+from airflow_delayjobs.common.tables import TableRow
 
 
 class DateCell(NamedTuple):
     """A cell with a date, whose order of day and month may not be known yet."""
 
-    row: Row
+    row: TableRow
     text: str
     parts: DateParts
 

@@ -8,7 +8,7 @@ from itertools import groupby, pairwise
 from pathlib import Path
 
 from airflow_delayjobs.common.date_words import is_surely_weekday, is_weekday, weekday_numbers
-from airflow_delayjobs.common.tables import Row
+from airflow_delayjobs.common.tables import TableRow
 from airflow_delayjobs.common.walltime import WEEKDAYS
 from airflow_delayjobs.holidays.lists import DatedRow
 
@@ -41,7 +41,7 @@ def check_weekdays(holidays: SheetHolidays, other_columns: bool, path: Path) -> 
             )
 
 
-def check_no_dated_notes(holidays: SheetHolidays, rows: list[Row], path: Path) -> None:
+def check_no_dated_notes(holidays: SheetHolidays, rows: list[TableRow], path: Path) -> None:
     """Reject a few named dates that a blank line separates from the list, such as "Next review"."""
     block_of = _number_blocks(rows)
     in_order = sorted(holidays, key=lambda pair: pair[0].start.row.line)
@@ -68,7 +68,7 @@ def check_no_dated_notes(holidays: SheetHolidays, rows: list[Row], path: Path) -
         )
 
 
-def _number_blocks(rows: list[Row]) -> dict[int, int]:
+def _number_blocks(rows: list[TableRow]) -> dict[int, int]:
     """Return each line's block number, where gaps separate blocks.
 
     In a double-spaced file, only a gap wider than the usual spacing counts.

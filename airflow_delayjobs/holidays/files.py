@@ -9,7 +9,7 @@ from pathlib import Path
 
 from airflow_delayjobs.common import tables
 from airflow_delayjobs.common.dates import leading_date
-from airflow_delayjobs.common.tables import MAX_ROWS, Row
+from airflow_delayjobs.common.tables import MAX_ROWS, TableRow
 from airflow_delayjobs.holidays.calendars import parse_calendar
 from airflow_delayjobs.holidays.columns import Keep, Selection
 from airflow_delayjobs.holidays.date_order import infer_date_order
@@ -18,7 +18,7 @@ from airflow_delayjobs.holidays.doubtful_rows import check_no_dated_notes, check
 from airflow_delayjobs.holidays.headings import is_marked_note
 from airflow_delayjobs.holidays.lists import DatedRow, is_comment, parse_dated_rows
 from airflow_delayjobs.holidays.no_day_off import check_days_off
-from airflow_delayjobs.holidays.withdrawn_rows import withdrawn_rows
+from airflow_delayjobs.holidays.withdrawn_rows import find_hidden_or_struck_rows
 
 _JSON = re.compile(r'\s*(?:[\[{][\s\[{]*"|\[[\d,\s]*\]\s*\Z)')
 _KEEP_HINT = "Choose the holidays with keep=, like keep=lambda row: row['day_off'] == '1'"
@@ -47,7 +47,7 @@ def read_holiday_file(
     content = tables.read_bytes(path)
     if tables.is_workbook(content):
         sheets = list(tables.workbook_sheets(content, path, midnights=True))
-        named = _parse_sheets(sheets, order, selection, path, withdrawn_rows(content, path))
+        named = _parse_sheets(sheets, order, selection, path, find_hidden_or_struck_rows(content, path))
     elif _JSON.match(text := tables.decode(content, encoding, path)):
         raise ValueError(
             f"{path} is JSON, which has no one layout for holidays. Load it with json.loads, "
@@ -74,15 +74,15 @@ def read_holiday_file(
     return days
 
 
-def _split_webfocus_lines(text: str, path: Path) -> list[Row]:
+def _split_webfocus_lines(text: str, path: Path) -> list[TableRow]:
     """Return each line as one cell if most are ``YYYYMMDD description``, where commas are plain text."""
     lines = enumerate(map(str.strip, tables.text_lines(text, path)), 1)
-    rows = [Row(number, [line]) for number, line in lines if line]
+    rows = [TableRow(number, [line]) for number, line in lines if line]
     match_count = sum(1 for row in rows if re.match(r"\d{8} +[^,;| ]", str(row.cells[0])))
     return rows if 2 * match_count > len(rows) else []
 
 
-def _split_labelled_lines(text: str, path: Path) -> list[Row]:
+def _split_labelled_lines(text: str, path: Path) -> list[TableRow]:
     """Split lines into a name and a date, if most are like ``New Year: January 1, 2027``."""
     lines = enumerate(map(str.strip, tables.text_lines(text, path)), 1)
     split_lines = [(number, re.split(r"(?<=\D): +", line, maxsplit=1)) for number, line in lines if line]
@@ -94,10 +94,10 @@ def _split_labelled_lines(text: str, path: Path) -> list[Row]:
     if 2 * match_count <= len(split_lines):
         return []
     # Keep the colon on a label such as "Note", so that its row is recognized as a note.
-    return [Row(number, [name + ":" * is_marked_note(name), *rest]) for number, (name, *rest) in split_lines]
+    return [TableRow(number, [name + ":" * is_marked_note(name), *rest]) for number, (name, *rest) in split_lines]
 
 
-def _check_no_embedded_dates(rows: list[Row], path: Path) -> None:
+def _check_no_embedded_dates(rows: list[TableRow], path: Path) -> None:
     for row in rows:
         if not is_comment(row) and find_dates_in_text(", ".join(map(str, row.cells))):
             raise ValueError(
@@ -107,7 +107,7 @@ def _check_no_embedded_dates(rows: list[Row], path: Path) -> None:
 
 
 def _parse_sheets(
-    sheets: list[list[Row]],
+    sheets: list[list[TableRow]],
     order: str | None,
     selection: Selection,
     path: Path,

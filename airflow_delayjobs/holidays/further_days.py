@@ -6,7 +6,7 @@ import re
 
 from airflow_delayjobs.common.date_words import month_number
 from airflow_delayjobs.common.dates import DateParts, leading_date
-from airflow_delayjobs.common.tables import Row
+from airflow_delayjobs.common.tables import TableRow
 from airflow_delayjobs.holidays.date_spellings import find_dates_in_text, parse_yearless_date, resembles_date
 from airflow_delayjobs.holidays.headings import is_date_heading
 from airflow_delayjobs.holidays.undated_rows import Layout
@@ -28,7 +28,7 @@ _TWO_DATES_ERROR = (
 
 
 def find_extra_days_error(
-    row: Row, dates: dict[int, DateParts], layout: Layout, name_column: int | None
+    row: TableRow, dates: dict[int, DateParts], layout: Layout, name_column: int | None
 ) -> str | None:
     """Return an error text to append to the row's location, or None if the row means just its date."""
     own, end = dates[layout.column], layout.end_column

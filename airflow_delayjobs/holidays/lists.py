@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from airflow_delayjobs.common.date_words import is_weekday
 from airflow_delayjobs.common.dates import DateParts, is_midnight, leading_date
-from airflow_delayjobs.common.tables import Row
+from airflow_delayjobs.common.tables import TableRow
 from airflow_delayjobs.holidays.columns import Selection, map_cells_by_heading
 from airflow_delayjobs.holidays.date_order import DateCell
 from airflow_delayjobs.holidays.date_spellings import parse_yearless_date, resembles_date
@@ -54,7 +54,7 @@ class DatedRow(NamedTuple):
         return first, max(first, last - timedelta(days=1)) if self.end.parts.midnight else last
 
 
-def parse_dated_rows(rows: list[Row], selection: Selection, path: Path) -> list[DatedRow]:
+def parse_dated_rows(rows: list[TableRow], selection: Selection, path: Path) -> list[DatedRow]:
     """Parse the rows of one table that have a holiday's date."""
     rows = _drop_labelled_notes([_rejoin_split_dates(row) for row in rows if not is_comment(row)], path)
     full_rows = {row.line: row for row in rows}
@@ -73,7 +73,7 @@ def parse_dated_rows(rows: list[Row], selection: Selection, path: Path) -> list[
 
 
 def _parse_table(
-    rows: list[Row], full_rows: dict[int, Row], selection: Selection, path: Path
+    rows: list[TableRow], full_rows: dict[int, TableRow], selection: Selection, path: Path
 ) -> list[DatedRow]:
     """Parse a table with one date column. ``full_rows`` has the original rows, with all years' columns."""
     dates = {row.line: find_dates_in_row(row) for row in rows}
@@ -90,9 +90,9 @@ def _parse_table(
     name_column, width = _find_name_column(body, layout), max(len(row.cells) for row in full_rows.values())
     header = full_rows[layout.header.line] if layout.header else None
 
-    def keeps(row: Row) -> bool:
+    def keeps(row: TableRow) -> bool:
         place = f"{path}, {row.place}"
-        return not selection.keep or selection.keeps(
+        return not selection.keep or selection.should_keep(
             map_cells_by_heading(full_rows[row.line], header, width), place
         )
 
@@ -117,7 +117,7 @@ def _parse_table(
 
 
 def _detect_layout(
-    rows: list[Row],
+    rows: list[TableRow],
     dates: dict[int, dict[int, DateParts]],
     counts: Counter[int],
     selection: Selection,
@@ -155,7 +155,7 @@ def _detect_layout(
 
 
 def _build_dated_row(
-    row: Row, dates: dict[int, DateParts], layout: Layout, name_column: int | None, kept: bool
+    row: TableRow, dates: dict[int, DateParts], layout: Layout, name_column: int | None, kept: bool
 ) -> DatedRow:
     start, end = DateCell(row, str(row.cell(layout.column)), dates[layout.column]), None
     if layout.end_column is not None and (parts := dates.get(layout.end_column)):
@@ -169,7 +169,7 @@ def _build_dated_row(
 
 
 def _find_dated_row_error(
-    row: Row, dates: dict[int, DateParts], layout: Layout, name_column: int | None
+    row: TableRow, dates: dict[int, DateParts], layout: Layout, name_column: int | None
 ) -> str | None:
     own, end = dates[layout.column], layout.end_column
     if layout.tabular and len(row.filled) == 1 and any(map(str.isalpha, own.rest)):
@@ -179,13 +179,13 @@ def _find_dated_row_error(
     return find_extra_days_error(row, dates, layout, name_column)
 
 
-def is_comment(row: Row) -> bool:
+def is_comment(row: TableRow) -> bool:
     if row.cells[0] == "#" and any(is_header(row.cells, cell) for cell in row.cells[1:20]):
         return bool(find_dates_in_row(row))  # "#" also heads a column of row numbers.
     return bool(_COMMENT.match(str(row.filled[0])))
 
 
-def _drop_labelled_notes(rows: list[Row], path: Path) -> list[Row]:
+def _drop_labelled_notes(rows: list[TableRow], path: Path) -> list[TableRow]:
     """Drop rows with a label like "Updated" or "Stand:" beside a date, unless most rows have one.
 
     If the row has further cells, such a word may instead be a holiday's status, like "Approved".
@@ -205,7 +205,7 @@ def _drop_labelled_notes(rows: list[Row], path: Path) -> list[Row]:
     return [row for row in rows if row.line not in notes]
 
 
-def _rejoin_split_dates(row: Row) -> Row:
+def _rejoin_split_dates(row: TableRow) -> TableRow:
     """Rejoin a date like "January 1, 2027", which a CSV file splits in two unless it is quoted."""
     cells = list(row.cells)
     for column in range(len(cells) - 1, 0, -1):
@@ -218,7 +218,7 @@ def _rejoin_split_dates(row: Row) -> Row:
     return row._replace(cells=cells)
 
 
-def _is_dated_title(rows: list[Row], body: list[Row], headers: list[Row]) -> bool:
+def _is_dated_title(rows: list[TableRow], body: list[TableRow], headers: list[TableRow]) -> bool:
     """Check whether the first date is a title above the header, such as the date of printing."""
     if len(body) < 2 or (header := rows[rows.index(body[1]) - 1]) not in headers:
         return False
@@ -228,7 +228,7 @@ def _is_dated_title(rows: list[Row], body: list[Row], headers: list[Row]) -> boo
     return apart and has_no_header and len(header.filled) >= max(2, len(body[1].filled))
 
 
-def _find_name_column(rows: list[Row], layout: Layout) -> int | None:
+def _find_name_column(rows: list[TableRow], layout: Layout) -> int | None:
     """Find the name column: the one with the most distinct texts, ignoring weekdays and yearless dates."""
     words: dict[int, set[str]] = {}
     for row in rows:
@@ -249,7 +249,7 @@ def _find_name_column(rows: list[Row], layout: Layout) -> int | None:
     return min(words, key=lambda column: (-len(words[column]), column), default=None)
 
 
-def _has_only_yearless_dates(texts: set[str], column: int, rows: list[Row], layout: Layout) -> bool:
+def _has_only_yearless_dates(texts: set[str], column: int, rows: list[TableRow], layout: Layout) -> bool:
     """Check whether a column holds only other dates with no year. A name like "1. Mai" repeats its date."""
     if not all(map(parse_yearless_date, texts)):
         return False

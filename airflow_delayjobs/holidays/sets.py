@@ -13,7 +13,7 @@ from airflow_delayjobs.holidays.coverage import DateList, find_coverage_end
 
 LAST_YEAR = 2100
 """The last year of published calendars, and of iCalendar rules that have no end."""
-NO_FILE = "listed"
+INLINE_LABEL = "listed"
 """The label of dates that are written directly in a DAG file."""
 
 
@@ -49,14 +49,14 @@ class HolidaySet(ABC):
         return {day: name for day in days if (name := self.name(day)) is not None}
 
 
-class Listed(HolidaySet):
+class ListedHolidays(HolidaySet):
     """An explicit list of dates. They are kept as stored, in ISO format, so loading converts nothing."""
 
     def __init__(self, names: Mapping[str, str], label: str, end: str | None = None) -> None:
         self._names, self.label, self._end = names, label, end
 
     @classmethod
-    def of(cls, names: Mapping[date, str], label: str, end: date | None = None) -> Listed:
+    def from_dates(cls, names: Mapping[date, str], label: str, end: date | None = None) -> ListedHolidays:
         # one_line removes NUL characters, which PostgreSQL rejects in JSON.
         return cls(
             {day.isoformat(): one_line(names[day]) for day in sorted(names)},
@@ -75,14 +75,14 @@ class Listed(HolidaySet):
     def lists(self) -> list[DateList]:
         days = sorted(map(date.fromisoformat, self._names))
         end = date.fromisoformat(self._end) if self._end else None
-        return [DateList(days, self.label != NO_FILE, end)] if days else []
+        return [DateList(days, self.label != INLINE_LABEL, end)] if days else []
 
     @cached_property
     def last_year(self) -> int:
         return int(max(self._names, default="0001")[:4])
 
 
-class Published(HolidaySet):
+class PublishedHolidays(HolidaySet):
     """A country's or market's calendar from the ``holidays`` package, computed one year at a time."""
 
     def __init__(self, kind: str, code: str, subdiv: str | None) -> None:
@@ -112,11 +112,11 @@ def _load_published_year(kind: str, code: str, subdiv: str | None, year: int | N
     return dict(calendar(code, subdiv=subdiv, years=year, expand=False, language="en_US"))
 
 
-class Union(HolidaySet):
+class HolidayUnion(HolidaySet):
     def __init__(self, *parts: HolidaySet) -> None:
         self._parts: list[HolidaySet] = []
         for part in parts:
-            self._parts += part._parts if isinstance(part, Union) else [part]
+            self._parts += part._parts if isinstance(part, HolidayUnion) else [part]
         self.label = " + ".join(dict.fromkeys(part.label for part in self._parts))
 
     def name(self, day: date) -> str | None:
@@ -135,7 +135,7 @@ class Union(HolidaySet):
         return max(part.last_year for part in self._parts)
 
 
-class Difference(HolidaySet):
+class HolidayDifference(HolidaySet):
     def __init__(self, kept: HolidaySet, removed: HolidaySet) -> None:
         self._kept, self._removed = kept, removed
         self.label = f"{kept.label} (except {removed.label})"
@@ -158,9 +158,9 @@ class Difference(HolidaySet):
 def holidays_from_json(data: Mapping[str, Any]) -> HolidaySet:
     match data["kind"]:
         case "dates":
-            return Listed(data["dates"], data["label"], data.get("end"))
+            return ListedHolidays(data["dates"], data["label"], data.get("end"))
         case "union":
-            return Union(*map(holidays_from_json, data["parts"]))
+            return HolidayUnion(*map(holidays_from_json, data["parts"]))
         case "difference":
-            return Difference(*map(holidays_from_json, data["parts"]))
-    return Published(data["kind"], data["code"], data["subdiv"])
+            return HolidayDifference(*map(holidays_from_json, data["parts"]))
+    return PublishedHolidays(data["kind"], data["code"], data["subdiv"])

@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 from airflow_delayjobs.common.dates import leading_date
-from airflow_delayjobs.common.tables import Cell, Row
+from airflow_delayjobs.common.tables import Cell, TableRow
 from airflow_delayjobs.holidays.date_spellings import (
     find_dates_in_text,
     is_undecided,
@@ -29,13 +29,13 @@ class Layout(NamedTuple):
     column: int
     end_column: int | None
     column_is_named: bool
-    header: Row | None
-    first: Row
-    last: Row
+    header: TableRow | None
+    first: TableRow
+    last: TableRow
     tabular: bool
 
 
-def find_undated_row_error(row: Row, layout: Layout) -> str | None:
+def find_undated_row_error(row: TableRow, layout: Layout) -> str | None:
     """Return an error text to append to the row's location, or None for a title, heading or note."""
     cell, header = row.cell(layout.column), layout.header
     if header and row.cells == header.cells:
@@ -62,7 +62,7 @@ def format_date_error(cell: Cell, alternative: str = _NOTE_HINT) -> str:
     return f": {problem}. Write one like 2027-12-25 or 20271225, {alternative}"
 
 
-def _find_misplaced_date_error(row: Row, layout: Layout) -> str | None:
+def _find_misplaced_date_error(row: TableRow, layout: Layout) -> str | None:
     if not layout.column_is_named:
         return (
             f": this date is not in column {layout.column + 1} with the others. Move it there, "
@@ -74,14 +74,14 @@ def _find_misplaced_date_error(row: Row, layout: Layout) -> str | None:
     return ": the date is not in date_column=. Write it there, or leave such rows out with keep=."
 
 
-def _is_section_heading(row: Row, layout: Layout) -> bool:
+def _is_section_heading(row: TableRow, layout: Layout) -> bool:
     if len(row.filled) > 1:
         return False
     is_year = re.search(r"\b(19|20)\d\d\b", str(row.filled[0]))
     return bool(is_year) or (layout.tabular and row.cell(layout.column) != "")
 
 
-def _is_title_or_footnote(row: Row, layout: Layout) -> bool:
+def _is_title_or_footnote(row: TableRow, layout: Layout) -> bool:
     text, above = " ".join(map(str, row.filled)), row.line < layout.first.line
     if len(row.filled) > 1 and (is_vague_date(row.cell(layout.column)) or is_undecided(row.filled[-1])):
         return False

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from airflow_delayjobs.common.dates import DateParts, leading_date
-from airflow_delayjobs.common.tables import Cell, Row
+from airflow_delayjobs.common.tables import Cell, TableRow
 from airflow_delayjobs.holidays.date_order import DateCell
 from airflow_delayjobs.holidays.headings import heading_key
 
@@ -13,12 +13,12 @@ _YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
 _NO_DAY = re.compile(r"(?i)[-–—]*|n/?a|n\.a\.|none")
 
 
-def find_dates_in_row(row: Row) -> dict[int, DateParts]:
+def find_dates_in_row(row: TableRow) -> dict[int, DateParts]:
     parsed = ((column, leading_date(cell)) for column, cell in enumerate(row.cells) if cell != "")
     return {column: parts for column, parts in parsed if parts}
 
 
-def split_by_year(rows: list[Row]) -> list[list[Row]]:
+def split_by_year(rows: list[TableRow]) -> list[list[TableRow]]:
     """Split a table into one per date column, if those columns' headings differ only in the year.
 
     Otherwise return an empty list.
@@ -44,7 +44,7 @@ def _get_heading_words(heading: Cell) -> frozenset[str]:
     return frozenset(re.findall(r"[^\W\d]+", re.sub(r"\([^()]*\)", "", heading_key(heading))))
 
 
-def _extract_year(rows: list[Row], header: Row, column: int) -> list[Row]:
+def _extract_year(rows: list[TableRow], header: TableRow, column: int) -> list[TableRow]:
     """Return the table without the other years' columns, and the holidays that only those years have."""
     year = _find_year(header.cell(column))
     others = {index for index, heading in enumerate(header.cells) if _find_year(heading) not in ("", year)}
@@ -58,7 +58,7 @@ def _extract_year(rows: list[Row], header: Row, column: int) -> list[Row]:
     return year_rows
 
 
-def find_date_lines(rows: list[Row]) -> dict[int, list[DateCell]]:
+def find_date_lines(rows: list[TableRow]) -> dict[int, list[DateCell]]:
     """Find the lines that hold only dates, at least three different ones. Two dates may be a range.
 
     The search stops at a header, since each column below it has its own meaning.

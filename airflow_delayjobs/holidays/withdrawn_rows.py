@@ -13,7 +13,7 @@ _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _STYLE = "{urn:oasis:names:tc:opendocument:xmlns:style:1.0}"
 
 
-def withdrawn_rows(content: bytes, path: Path) -> set[tuple[str, int]]:
+def find_hidden_or_struck_rows(content: bytes, path: Path) -> set[tuple[str, int]]:
     """Return the sheet name and row number of each hidden or struck-through row.
 
     Read the workbook before calling this, because that checks its size limits.

@@ -18,27 +18,27 @@ from sqlalchemy import select
 from airflow_delayjobs.common.kept_assets import BOOKS_ALIAS
 from airflow_delayjobs.common.stored import NewerFormatError, Record
 from airflow_delayjobs.desk import account
-from airflow_delayjobs.desk.account import DayAccount
-from airflow_delayjobs.desk.admin_acts import Acts
+from airflow_delayjobs.desk.account import DayStatus
+from airflow_delayjobs.desk.admin_acts import ActionLog
 from airflow_delayjobs.desk.book import (
     BOOK_SUFFIX,
     ROW_PAGES,
     Book,
-    UnreachableError,
+    BookUnreachableError,
     book_name,
     desk_id,
-    key_of,
+    storage_key,
 )
 from airflow_delayjobs.desk.corrections import CorrectionStatus
-from airflow_delayjobs.desk.day_records import Announcement, DayRecord, DaySummary, Incident, Told, ToldPage
-from airflow_delayjobs.desk.homes import Homes
-from airflow_delayjobs.desk.known_rows import KnownRow
-from airflow_delayjobs.desk.records import AskedRuns, Calendar, Head, Moves, RowPage, WatchedRuns
+from airflow_delayjobs.desk.day_records import Announcement, DayRecord, DaySummary, Incident, SentNotice, SentNoticePage
+from airflow_delayjobs.desk.homes import CatalogOwnership
+from airflow_delayjobs.desk.known_rows import TrackedReport
+from airflow_delayjobs.desk.records import ManualRuns, CatalogCalendar, Checkpoint, Transfers, RowPage, WatchedRuns
 from airflow_delayjobs.desk.revisions import Revision
-from airflow_delayjobs.desk.states import State
+from airflow_delayjobs.desk.states import DeliveryState
 from airflow_delayjobs.metadata.database import in_values
-from airflow_delayjobs.metadata.stored_books import AssetStore, StoredFacts
-from airflow_delayjobs.metadata.stored_dags import StoredDag, broken_files
+from airflow_delayjobs.metadata.stored_books import AssetStore, DatabaseRunStates
+from airflow_delayjobs.metadata.stored_dags import StoredDag, find_broken_files
 
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session
@@ -65,7 +65,7 @@ class Access:
         return self.dag_ids is None or dag_id in self.dag_ids
 
 
-EVERYTHING = Access()
+FULL_ACCESS = Access()
 
 
 @dataclass
@@ -81,11 +81,11 @@ class StoredCatalog:
     session: Session
     store: AssetStore
     book: Book
-    head: Head
-    calendar: Calendar
+    checkpoint: Checkpoint
+    calendar: CatalogCalendar
     now: datetime
-    is_gone: bool = False
-    _day_statuses: dict[date, DayAccount] = field(default_factory=dict)
+    is_removed: bool = False
+    _day_statuses: dict[date, DayStatus] = field(default_factory=dict)
 
     @property
     def zone(self) -> ZoneInfo:
@@ -96,32 +96,32 @@ class StoredCatalog:
         return self.now.astimezone(self.zone).date()
 
     @cached_property
-    def rows(self) -> dict[str, KnownRow]:
-        self.fetch(RowPage, range(ROW_PAGES))
+    def rows(self) -> dict[str, TrackedReport]:
+        self.prefetch(RowPage, range(ROW_PAGES))
         return self.book.rows()
 
     @cached_property
-    def facts(self) -> StoredFacts:
+    def run_states(self) -> DatabaseRunStates:
         since = datetime.combine(self.open_days[0] - timedelta(days=1), time.min, UTC)
         first_corrected = min([self.open_days[0], *self.days_being_corrected]) - timedelta(days=1)
         setups = [setup for known in self.rows.values() for setup in known.all_setups]
-        return StoredFacts(self.session, setups, since, datetime.combine(first_corrected, time.min, UTC))
+        return DatabaseRunStates(self.session, setups, since, datetime.combine(first_corrected, time.min, UTC))
 
     @cached_property
     def open_days(self) -> list[date]:
         return (
             []
-            if self.is_gone
-            else account.open_days(self.head, self.calendar, self.book, self.rows, self.now)
+            if self.is_removed
+            else account.find_open_days(self.checkpoint, self.calendar, self.book, self.rows, self.now)
         )
 
     @cached_property
     def days_being_corrected(self) -> set[date]:
-        return set() if self.is_gone else account.days_being_corrected(self.head, self.book, self.now)
+        return set() if self.is_removed else account.find_days_being_corrected(self.checkpoint, self.book, self.now)
 
     @cached_property
     def unrecorded_days(self) -> set[date]:
-        return set() if self.is_gone else account.unrecorded_days(self.head, self.calendar, self.now)
+        return set() if self.is_removed else account.find_unrecorded_days(self.checkpoint, self.calendar, self.now)
 
     @property
     def last_planned_day(self) -> date | None:
@@ -130,65 +130,65 @@ class StoredCatalog:
         return date.fromisoformat(max(days)) if days else None
 
     @cached_property
-    def days(self) -> list[DayAccount]:
+    def open_day_statuses(self) -> list[DayStatus]:
         """Return the status of each open run date."""
-        self.fetch(DayRecord, self.open_days)
-        return [self.account(day) for day in self.open_days]
+        self.prefetch(DayRecord, self.open_days)
+        return [self.get_day_status(day) for day in self.open_days]
 
-    def account(self, day: date) -> DayAccount:
+    def get_day_status(self, day: date) -> DayStatus:
         """Return a run date's status, as the desk would compute it now."""
         if day not in self._day_statuses:
             self._prefetch_day(day)
-            status = account.account_of(day, self.rows, self.calendar, self.book, self.facts, self.now)
+            status = account.compute_day_status(day, self.rows, self.calendar, self.book, self.run_states, self.now)
             self._day_statuses[day] = status
         return self._day_statuses[day]
 
-    def any_account(self, day: date) -> DayAccount:
+    def get_any_day_status(self, day: date) -> DayStatus:
         """Return the status of an open or closed run date. A closed one has only its corrections."""
         if day in self.open_days:
-            return self.account(day)
-        return account.account_of_closed_day(day, self.rows, self.calendar, self.book, self.facts, self.now)
+            return self.get_day_status(day)
+        return account.compute_closed_day_status(day, self.rows, self.calendar, self.book, self.run_states, self.now)
 
-    def corrections(self, day: date) -> dict[str, CorrectionStatus]:
+    def get_corrections(self, day: date) -> dict[str, CorrectionStatus]:
         """Return a run date's corrections, if they may have changed since the desk recorded them."""
-        return self.any_account(day).corrections if day in self.days_being_corrected else {}
+        return self.get_any_day_status(day).corrections if day in self.days_being_corrected else {}
 
     def _prefetch_day(self, day: date) -> None:
         setups = [setup for known in self.rows.values() for setup in known.all_setups]
-        keys = [key_of(WatchedRuns if setup.watched else AskedRuns, setup.dag_id) for setup in setups]
-        keys += [key_of(Announcement, day, source) for source in self.calendar.sources]
-        self.store.fetch([*keys, key_of(DayRecord, day)])
+        keys = [storage_key(WatchedRuns if setup.watched else ManualRuns, setup.dag_id) for setup in setups]
+        keys += [storage_key(Announcement, day, source) for source in self.calendar.sources]
+        self.store.prefetch([*keys, storage_key(DayRecord, day)])
         deliveries = self.book.day(day).deliveries
-        not_ready = [key for key, delivery in deliveries.items() if delivery.outcome is not State.READY]
-        self.fetch_revisions(day, not_ready)
+        not_ready = [key for key, delivery in deliveries.items() if delivery.outcome is not DeliveryState.READY]
+        self.prefetch_revisions(day, not_ready)
 
-    def fetch(self, kind: type[Record], paths: Iterable[object]) -> None:
+    def prefetch(self, kind: type[Record], paths: Iterable[object]) -> None:
         """Read many records in one query, ahead of their use."""
-        self.store.fetch(key_of(kind, path) for path in paths)
+        self.store.prefetch(storage_key(kind, path) for path in paths)
 
-    def fetch_revisions(self, day: date, deliveries: Iterable[str]) -> None:
+    def prefetch_revisions(self, day: date, deliveries: Iterable[str]) -> None:
         """Prefetch each delivery's first two revisions.
 
         Most have only one, but finding that out takes a read of the second key.
         """
-        self.fetch(Revision, (f"{day}/{key}{number}" for key in deliveries for number in ("", "/2")))
+        self.prefetch(Revision, (f"{day}/{key}{number}" for key in deliveries for number in ("", "/2")))
 
-    def told(self, day: date) -> list[Told]:
-        self.fetch(ToldPage, (f"{day}/{page}" for page in range(_PREFETCHED_NOTICE_PAGES)))
-        return self.book.told(day)
+    def load_sent_notices(self, day: date) -> list[SentNotice]:
+        self.prefetch(SentNoticePage, (f"{day}/{page}" for page in range(_PREFETCHED_NOTICE_PAGES)))
+        return self.book.sent_notices(day)
 
-    def let_go_of(self, day: date) -> None:
+    def evict_day(self, day: date) -> None:
         """Drop a run date's cached records, so that reading a month needs no more memory than a day."""
         prefixes = [f"{kind}/{day}" for kind in ("day", "summary", "sent", "receipts", "told")]
-        self.store.forget(*prefixes)
-        self.book.forget(*prefixes)
+        self.store.evict(*prefixes)
+        self.book.clear_cache(*prefixes)
 
-    def sources_by_day(self, days: Sequence[date]) -> dict[str, dict[date, Incident | None]]:
+    def load_incidents(self, days: Sequence[date]) -> dict[str, dict[date, Incident | None]]:
         """Return each source's incident, or None, for each of these days on which it was checked."""
         incidents: dict[str, dict[date, Incident | None]] = defaultdict(dict)
-        self.fetch(DaySummary, days)
+        self.prefetch(DaySummary, days)
         summaries = {day: self.book.get(DaySummary, day) for day in days}
-        self.fetch(DayRecord, [day for day in days if not summaries[day]])
+        self.prefetch(DayRecord, [day for day in days if not summaries[day]])
         for day in days:
             record = summaries[day] or self.book.day_of_report(day, "")
             for source in {*record.seen, *record.incidents}:
@@ -198,25 +198,25 @@ class StoredCatalog:
     def is_today(self, timestamp: datetime | None) -> bool:
         return timestamp is not None and timestamp.astimezone(self.zone).date() == self.today
 
-    def source_of(self, dag_id: str, task_id: str) -> str | None:
+    def find_source_key(self, dag_id: str, task_id: str) -> str | None:
         """Return the key of the source that a task waits for, if it is one of this catalog's sensors."""
-        if not is_schedule_of(self.name, dag_id):
+        if not is_schedule_dag(self.name, dag_id):
             return None
         return next((key for key, source in self.calendar.sources.items() if source.sensor == task_id), None)
 
 
-def is_schedule_of(catalog: str, dag_id: str) -> bool:
+def is_schedule_dag(catalog: str, dag_id: str) -> bool:
     return re.match(rf"{re.escape(catalog)}_\d{{4}}(\d\d)?_", dag_id) is not None
 
 
-def desks(session: Session, dags: Mapping[str, StoredDag]) -> dict[str, StoredDag]:
+def find_desks(session: Session, dags: Mapping[str, StoredDag]) -> dict[str, StoredDag]:
     """Return the desk DAGs by catalog name. A stale one is included only if its file fails to import."""
-    by_name = {dag.outline.catalog: dag for dag in dags.values() if dag.outline.catalog}
-    broken = broken_files(session) if any(dag.model.is_stale for dag in by_name.values()) else set()
+    by_name = {dag.summary.catalog: dag for dag in dags.values() if dag.summary.catalog}
+    broken = find_broken_files(session) if any(dag.model.is_stale for dag in by_name.values()) else set()
     return {name: dag for name, dag in by_name.items() if not dag.model.is_stale or dag.file in broken}
 
 
-def book_ids(session: Session, names: Collection[str]) -> dict[str, int]:
+def find_book_ids(session: Session, names: Collection[str]) -> dict[str, int]:
     """Return the asset id of each catalog's book, by catalog name."""
     books = {book_name(name): name for name in names}
     query = select(AssetModel.name, AssetModel.id).where(in_values(AssetModel.name, books))
@@ -229,7 +229,7 @@ def _find_catalogs_with_books(session: Session) -> set[str]:
     return {name.removesuffix(BOOK_SUFFIX) for name in session.scalars(query) if name.endswith(BOOK_SUFFIX)}
 
 
-def stored_catalogs(
+def load_catalogs(
     session: Session, dags: Mapping[str, StoredDag], now: datetime, with_gone: bool = False
 ) -> list[StoredCatalog]:
     """Load the catalogs that have a readable book.
@@ -238,41 +238,41 @@ def stored_catalogs(
         report's DAG might not be allowed to read its desk.
     :param with_gone: Include the catalogs that no DAG file defines any more.
     """
-    catalogs, live = [], desks(session, dags).keys()
+    catalogs, live = [], find_desks(session, dags).keys()
     names = set(live)
     if with_gone:
         names |= _find_catalogs_with_books(session) | {
-            dag.outline.catalog for dag in dags.values() if dag.outline.catalog
+            dag.summary.catalog for dag in dags.values() if dag.summary.catalog
         }
-    for name, asset_id in sorted(book_ids(session, names).items()):
+    for name, asset_id in sorted(find_book_ids(session, names).items()):
         # One bad book must not break the page. ``find_unreadable_books`` reports its error.
-        with suppress(NewerFormatError, UnreachableError):
+        with suppress(NewerFormatError, BookUnreachableError):
             store, book, head, calendar = _open_book(session, asset_id)
             if head and calendar:
                 fields = (session, store, book, head, calendar, now)
                 catalogs.append(
-                    StoredCatalog(name, desk_id(name), asset_id, *fields, is_gone=name not in live)
+                    StoredCatalog(name, desk_id(name), asset_id, *fields, is_removed=name not in live)
                 )
     return catalogs
 
 
-def unreadable_books(session: Session, dags: Mapping[str, StoredDag]) -> dict[str, str]:
+def find_unreadable_books(session: Session, dags: Mapping[str, StoredDag]) -> dict[str, str]:
     """Return an error message for each book that cannot be read from here, by catalog name."""
     errors = {}
-    for name, asset_id in sorted(book_ids(session, desks(session, dags)).items()):
+    for name, asset_id in sorted(find_book_ids(session, find_desks(session, dags)).items()):
         try:
             _open_book(session, asset_id)
-        except (NewerFormatError, UnreachableError) as error:
+        except (NewerFormatError, BookUnreachableError) as error:
             errors[name] = f"The book of {name} cannot be read, so its reports are not shown. {error}"
     return errors
 
 
-def _open_book(session: Session, asset_id: int) -> tuple[AssetStore, Book, Head | None, Calendar | None]:
+def _open_book(session: Session, asset_id: int) -> tuple[AssetStore, Book, Checkpoint | None, CatalogCalendar | None]:
     store = AssetStore(session, asset_id)
-    store.fetch(key_of(kind) for kind in (Head, Calendar, Moves, Acts))
+    store.prefetch(storage_key(kind) for kind in (Checkpoint, CatalogCalendar, Transfers, ActionLog))
     book = Book(store)
-    return store, book, book.get(Head), book.get(Calendar)
+    return store, book, book.get(Checkpoint), book.get(CatalogCalendar)
 
 
-def homes(catalogs: Iterable[StoredCatalog]) -> Homes:
-    return Homes({catalog.name: catalog.book.get(Moves) or Moves() for catalog in catalogs})
+def load_ownership(catalogs: Iterable[StoredCatalog]) -> CatalogOwnership:
+    return CatalogOwnership({catalog.name: catalog.book.get(Transfers) or Transfers() for catalog in catalogs})

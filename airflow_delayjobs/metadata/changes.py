@@ -15,7 +15,7 @@ from sqlalchemy import delete, or_, select
 from airflow_delayjobs.desk.facts import RunId
 from airflow_delayjobs.metadata.database import Session, in_values
 from airflow_delayjobs.metadata.stored_runs import TASK
-from airflow_delayjobs.notices.lateness import ENDED
+from airflow_delayjobs.notices.lateness import ENDED_STATES
 
 CLEAR, RESTART = "clear", "restart"
 
@@ -34,7 +34,7 @@ def change_tasks(session: Session, changes: Mapping[RunId, Mapping[str, str]]) -
         in_run = (TASK.dag_id == run.dag_id, TASK.run_id == run.run_id, in_values(TASK.task_id, by_task))
         tasks = session.scalars(select(TASK).where(*in_run).with_for_update(of=TASK)).unique()
         pending += [(task, by_task[task.task_id]) for task in tasks]
-    if any((change == CLEAR) != (task.state in ENDED) for task, change in pending):
+    if any((change == CLEAR) != (task.state in ENDED_STATES) for task, change in pending):
         return False
     for task, change in pending:
         if change not in (CLEAR, RESTART):
@@ -44,7 +44,7 @@ def change_tasks(session: Session, changes: Mapping[RunId, Mapping[str, str]]) -
     return True
 
 
-def audit(session: Session, verb: str, user: str, details: Mapping[str, Any], **log_fields: Any) -> None:
+def write_audit_log(session: Session, verb: str, user: str, details: Mapping[str, Any], **log_fields: Any) -> None:
     """Add an entry to Airflow's audit log. ``log_fields`` may give its ``dag_id`` and ``run_id``."""
     session.add(Log(f"delayjobs_{verb}", owner=user, extra=json.dumps(details), **log_fields))
 
@@ -54,7 +54,7 @@ def lock_asset(session: Session, asset_id: int) -> None:
     session.execute(select(AssetModel.id).where(AssetModel.id == asset_id).with_for_update())
 
 
-def let_go_of_asset(session: Session, asset_id: int) -> None:
+def detach_asset(session: Session, asset_id: int) -> None:
     """Remove the asset's watchers, and the aliases that keep it from being orphaned."""
     asset = session.get_one(AssetModel, asset_id)
     asset.aliases, asset.watchers = [], []

@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session as Session
 
 
 @contextmanager
-def reading() -> Iterator[Session]:
+def open_session() -> Iterator[Session]:
     """Open an unscoped session on the metadata database. It commits on exit."""
     with create_session(scoped=False) as session:
         if session.get_bind().dialect.name == "postgresql":

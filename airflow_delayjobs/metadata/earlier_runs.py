@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from sqlalchemy import select
 
-from airflow_delayjobs.desk.facts import RunId, States
+from airflow_delayjobs.desk.facts import RunId, TaskStates
 from airflow_delayjobs.history.partial_runs import EarlierRun
 from airflow_delayjobs.metadata.stored_runs import RUN, TASK
 
@@ -31,7 +31,7 @@ class EarlierRuns:
         row = self._session.execute(query).first()
         return EarlierRun(*row) if row else None
 
-    def states_if_green(self, run: RunId) -> States:
+    def states_if_green(self, run: RunId) -> TaskStates:
         query = (
             select(TASK.task_id, TASK.state)
             .join_from(TASK, RUN, (TASK.dag_id == RUN.dag_id) & (TASK.run_id == RUN.run_id))

@@ -30,11 +30,11 @@ File = tuple[str | None, str | None]
 class Watchers(NamedTuple):
     """The asset ids of the books that have a watcher, and of those whose watcher is running."""
 
-    exist: set[int]
-    run: set[int]
+    registered: set[int]
+    running: set[int]
 
 
-def watchers(session: Session, now: datetime) -> Watchers:
+def find_watchers(session: Session, now: datetime) -> Watchers:
     cutoff = now - timedelta(seconds=conf.getfloat("triggerer", "triggerer_health_check_threshold"))
     alive = select(Job.id).where(Job.end_date.is_(None), Job.latest_heartbeat > cutoff)
     watched = select(AssetWatcherModel.asset_id).join(Trigger, Trigger.id == AssetWatcherModel.trigger_id)
@@ -43,14 +43,14 @@ def watchers(session: Session, now: datetime) -> Watchers:
     return Watchers(set(session.scalars(watched)), set(session.scalars(watched.where(is_running))))
 
 
-def scheduler_silent_since(session: Session, now: datetime) -> datetime | None:
+def find_stale_scheduler_heartbeat(session: Session, now: datetime) -> datetime | None:
     """Return the latest scheduler heartbeat if it is older than Airflow's health threshold, else None."""
     last = session.scalar(select(func.max(Job.latest_heartbeat)).where(Job.job_type == "SchedulerJob"))
     threshold = timedelta(seconds=conf.getint("scheduler", "scheduler_health_check_threshold"))
     return last if last and now - last > threshold else None
 
 
-def import_errors(session: Session, other_than: Collection[File]) -> Iterator[tuple[str | None, str]]:
+def iter_import_errors(session: Session, other_than: Collection[File]) -> Iterator[tuple[str | None, str]]:
     """Yield each broken file's name and stack trace, with its source appended if readable from here."""
     for error in session.scalars(select(ParseImportError).order_by(ParseImportError.filename)):
         if (error.bundle_name, error.filename) not in other_than:
@@ -60,7 +60,7 @@ def import_errors(session: Session, other_than: Collection[File]) -> Iterator[tu
             yield error.filename, text
 
 
-def open_runs(session: Session, dag_ids: Collection[str]) -> list[tuple[str, str, str]]:
+def find_unfinished_runs(session: Session, dag_ids: Collection[str]) -> list[tuple[str, str, str]]:
     """Return the DAG id, run id and state of each queued or running run."""
     is_open = RUN.state.in_(("queued", "running"))
     query = select(RUN.dag_id, RUN.run_id, RUN.state).where(in_values(RUN.dag_id, dag_ids), is_open)

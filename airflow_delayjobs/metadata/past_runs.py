@@ -12,9 +12,9 @@ from airflow.models.dagrun import DagRun
 from sqlalchemy import and_, case, exists, func, null, or_, select, tuple_
 from sqlalchemy.orm import Session, aliased
 
-from airflow_delayjobs.common.refusal import RefusedError
+from airflow_delayjobs.common.refusal import RequestError
 from airflow_delayjobs.metadata.database import in_values
-from airflow_delayjobs.metadata.run_times import SAMPLE_SIZE, PastRun, Span, merge
+from airflow_delayjobs.metadata.run_times import SAMPLE_SIZE, PastRun, Span, merge_spans
 from airflow_delayjobs.metadata.stored_dags import MAIL_ROLES, StoredDag
 from airflow_delayjobs.metadata.stored_runs import (
     IS_MID_WAIT,
@@ -33,7 +33,7 @@ from airflow_delayjobs.waiting.wait import STATUS_KEY, Wait
 MAX_PAST_RUNS = 500_000
 
 
-def recent_successes(
+def find_recent_successes(
     session: Session, dags: Dags, by_param: str | None, now: float, with_waits: bool
 ) -> dict[str, list[PastRun]]:
     """Return each DAG's latest successful runs for each value of ``by_param``, newest first."""
@@ -49,7 +49,7 @@ def recent_successes(
     return _load_runs(session, latest.subquery(), dags, by_param, now, with_waits)
 
 
-def runs_between(
+def find_runs_between(
     session: Session, dags: Dags, by_param: str | None, now: float, with_waits: bool, span: Span
 ) -> dict[str, list[PastRun]]:
     """Return each DAG's runs that overlap a time span, newest first."""
@@ -61,7 +61,7 @@ def runs_between(
         or_(start < high, was_cleared_since), or_(unfinished, func.coalesce(RUN.end_date, start) >= low)
     )
     if (session.scalar(select(func.count()).select_from(overlapping.subquery())) or 0) > MAX_PAST_RUNS:
-        raise RefusedError(f"That range has over {MAX_PAST_RUNS:,} past runs. Ask for fewer days or DAGs.")
+        raise RequestError(f"That range has over {MAX_PAST_RUNS:,} past runs. Ask for fewer days or DAGs.")
     return _load_runs(session, overlapping.subquery(), dags, by_param, now, with_waits)
 
 
@@ -91,7 +91,7 @@ def _load_runs(
         if key not in by_dag[dag_id]:
             ended = None if state in ("queued", "running") else (end or start).timestamp()
             by_dag[dag_id][key] = PastRun(run_id, state, start.timestamp(), ended)
-            by_dag[dag_id][key].variant = variant(dags[dag_id], by_param, conf) if by_param else None
+            by_dag[dag_id][key].variant = get_variant(dags[dag_id], by_param, conf) if by_param else None
         run = by_dag[dag_id][key]
         wait = parse_record(Wait, status[0]) if status and status[0] else None
         if wait and wait.late_since:
@@ -108,8 +108,8 @@ def _load_runs(
     for task_key, (run, wait, until) in late_waits.items():
         since = (wait.late_since or wait.started_at).timestamp()
         period = (since, arrivals[task_key].timestamp() if task_key in arrivals else until)
-        run.waits = merge([*run.waits, period], run.start, run.end or now)
-        run.earlier_waits = merge([*run.earlier_waits, period], 0, run.start)
+        run.waits = merge_spans([*run.waits, period], run.start, run.end or now)
+        run.earlier_waits = merge_spans([*run.earlier_waits, period], 0, run.start)
     return {name: sorted(by_id.values(), key=lambda run: -run.start) for name, by_id in by_dag.items()}
 
 
@@ -121,7 +121,7 @@ def _select_work_end(runs: Any, dags: Dags) -> Any:
     mail_tasks = [
         f"{dag_id} {task.task_id}"
         for dag_id, dag in dags.items()
-        for task in dag.outline.tasks.values()
+        for task in dag.summary.tasks.values()
         if task.role in MAIL_ROLES
     ]
     task, xcom = aliased(TASK), aliased(XCOM)
@@ -137,14 +137,14 @@ def _select_work_end(runs: Any, dags: Dags) -> Any:
     )
 
 
-def last_automated_runs(session: Session, dag_ids: list[str]) -> dict[str, DagRun]:
+def find_last_automated_runs(session: Session, dag_ids: list[str]) -> dict[str, DagRun]:
     automated = RUN.run_type.in_(("scheduled", "backfill"))
     last = select(RUN.dag_id, func.max(RUN.run_after)).where(automated, in_values(RUN.dag_id, dag_ids))
     is_last = tuple_(RUN.dag_id, RUN.run_after).in_(last.group_by(RUN.dag_id))
     return {run.dag_id: run for run in session.scalars(select(RUN).where(automated, is_last))}
 
 
-def variant(dag: StoredDag, name: str, conf: Mapping[str, Any] | None = None) -> str | None:
+def get_variant(dag: StoredDag, name: str, conf: Mapping[str, Any] | None = None) -> str | None:
     """Return a run's value of a parameter as text: from its ``conf``, or else the DAG's default."""
-    value = (conf or {}).get(name, dag.outline.params.get(name))
+    value = (conf or {}).get(name, dag.summary.params.get(name))
     return value if value is None or isinstance(value, str) else json.dumps(value, sort_keys=True)

@@ -8,10 +8,10 @@ from typing import Any
 from airflow.models.taskinstance import TaskInstance
 from airflow.sdk.execution_time import context
 
-EARLIER_TRY: Any = TaskInstance
+TASK_HISTORY: Any = TaskInstance
 """The model that holds a task's earlier tries. Before Airflow 3.4, they are in a separate table."""
 if not hasattr(TaskInstance, "working_set"):
-    EARLIER_TRY = import_module("airflow.models.taskinstancehistory").TaskInstanceHistory
+    TASK_HISTORY = import_module("airflow.models.taskinstancehistory").TaskInstanceHistory
 
 
 def get_external_ref(stored: Any) -> str | None:

@@ -35,7 +35,7 @@ class PastRun:
         return sum(end - start for start, end in self.waits)
 
 
-def merge(spans: Iterable[Span], low: float, high: float) -> list[Span]:
+def merge_spans(spans: Iterable[Span], low: float, high: float) -> list[Span]:
     """Merge overlapping spans and clip them to ``low`` and ``high``, so that parallel waits count once."""
     merged: list[Span] = []
     for start, end in sorted(spans):

@@ -9,7 +9,7 @@ from datetime import date, datetime, tzinfo
 from typing import NamedTuple
 
 from airflow_delayjobs.desk.facts import RunId
-from airflow_delayjobs.notices.lateness import ENDED
+from airflow_delayjobs.notices.lateness import ENDED_STATES
 from airflow_delayjobs.waiting.wait import Wait
 
 
@@ -44,9 +44,9 @@ class SensorWait:
     zone: tzinfo
     wait: Wait
     state: str | None
-    live: bool
+    is_active: bool
     until: datetime
-    landed_at: datetime | None
+    arrived_at: datetime | None
 
     @property
     def run(self) -> RunId:
@@ -57,7 +57,7 @@ class SensorWait:
         return self.wait.late_since or self.wait.started_at
 
 
-def by_source(waits: Iterable[SensorWait]) -> dict[SourceKey, list[SensorWait]]:
+def group_by_source(waits: Iterable[SensorWait]) -> dict[SourceKey, list[SensorWait]]:
     """Group waits by source. A sensor that checks once and then skips is a branch, and is excluded."""
     groups = defaultdict(list)
     for sensor_wait in waits:
@@ -66,19 +66,19 @@ def by_source(waits: Iterable[SensorWait]) -> dict[SourceKey, list[SensorWait]]:
     return groups
 
 
-def missed_today(waits: Sequence[SensorWait], now: datetime) -> list[SensorWait]:
+def find_missed_today(waits: Sequence[SensorWait], now: datetime) -> list[SensorWait]:
     """Return those of one source's waits that ended without data, and are for today or ended today.
 
     A wait is excluded if the same sensor found that run date's data later, in another run.
     """
     arrivals = defaultdict(list)
     for wait in waits:
-        if wait.landed_at:
-            arrivals[wait.dag_id, wait.task_id, wait.map_index, wait.day].append(wait.landed_at)
+        if wait.arrived_at:
+            arrivals[wait.dag_id, wait.task_id, wait.map_index, wait.day].append(wait.arrived_at)
     return [
         wait
         for wait in waits
-        if wait.state in ENDED - {"removed"} and not wait.landed_at
+        if wait.state in ENDED_STATES - {"removed"} and not wait.arrived_at
         if now.astimezone(wait.zone).date() in (wait.day, wait.until.astimezone(wait.zone).date())
         if not any(at > wait.since for at in arrivals[wait.dag_id, wait.task_id, wait.map_index, wait.day])
     ]

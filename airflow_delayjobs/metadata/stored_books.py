@@ -14,22 +14,22 @@ from airflow.state import AssetScope, get_state_backend
 from airflow.state.metastore import MetastoreBackend
 from sqlalchemy import or_, select
 
-from airflow_delayjobs.common.parts import part_keys
-from airflow_delayjobs.common.reissue_runs import REISSUE
+from airflow_delayjobs.common.parts import chunk_keys
+from airflow_delayjobs.common.reissue_runs import REISSUE_PREFIX
 from airflow_delayjobs.common.text import one_line
-from airflow_delayjobs.desk.book import UnreachableError
-from airflow_delayjobs.desk.facts import SKIP_KEY, RunId, States
+from airflow_delayjobs.desk.book import BookUnreachableError
+from airflow_delayjobs.desk.facts import SKIP_KEY, RunId, TaskStates
 from airflow_delayjobs.metadata import private
 from airflow_delayjobs.metadata.database import in_values
 from airflow_delayjobs.metadata.earlier_runs import EarlierRuns
 from airflow_delayjobs.metadata.stored_runs import RUN, TASK, XCOM, parse_record
-from airflow_delayjobs.notices.records import NOTICES_KEY, RECEIPTS_KEY, Notices, Receipts
+from airflow_delayjobs.notices.records import NOTICES_KEY, RECEIPTS_KEY, NoticeSummary, MailReceipts
 from airflow_delayjobs.waiting.wait import STATUS_KEY, Wait
 
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session
 
-    from airflow_delayjobs.desk.plan import Setup
+    from airflow_delayjobs.desk.plan import ReportSetup
 
 _ENTRY: Any = AssetStateStoreModel
 
@@ -42,7 +42,7 @@ class AssetStore:
         self._scope = AssetScope(asset_id=asset_id)
         self._cache: dict[str, str | None] = {}
 
-    def fetch(self, keys: Iterable[str]) -> None:
+    def prefetch(self, keys: Iterable[str]) -> None:
         """Cache these keys with one query, and the parts of large values with a second.
 
         This does nothing unless the backend is the metadata database. Keys are listed in full, because a
@@ -56,9 +56,9 @@ class AssetStore:
         )
         values = {row.key: row.value for row in self._session.execute(query)}
         self._cache |= dict.fromkeys(missing) | values
-        self.fetch(part for key, text in values.items() for part in part_keys(key, text))
+        self.prefetch(part for key, text in values.items() for part in chunk_keys(key, text))
 
-    def forget(self, *prefixes: str) -> None:
+    def evict(self, *prefixes: str) -> None:
         """Drop the cached values whose keys start with one of the prefixes."""
         self._cache = {key: text for key, text in self._cache.items() if not key.startswith(prefixes)}
 
@@ -92,13 +92,13 @@ def _load_from_worker_backend(reference: str) -> Any:
         if backend:
             return backend.deserialize_asset_state_store_from_ref(reference)
     except Exception as error:
-        raise UnreachableError(f"{prefix}, which cannot be read from here: {one_line(str(error))}") from error
-    raise UnreachableError(
+        raise BookUnreachableError(f"{prefix}, which cannot be read from here: {one_line(str(error))}") from error
+    raise BookUnreachableError(
         f"{prefix}, which is not set here. Give the API server and the CLI that setting too."
     )
 
 
-class StoredFacts(EarlierRuns):
+class DatabaseRunStates(EarlierRuns):
     """The states and XComs of the recent runs that may contain these reports, loaded in three queries.
 
     :param reissues_since: An earlier limit for reissue runs. Such a run has the due time of the report that
@@ -106,7 +106,7 @@ class StoredFacts(EarlierRuns):
     """
 
     def __init__(
-        self, session: Session, setups: Collection[Setup], since: datetime, reissues_since: datetime
+        self, session: Session, setups: Collection[ReportSetup], since: datetime, reissues_since: datetime
     ) -> None:
         super().__init__(session)
         own_dags = {setup.dag_id for setup in setups if not setup.watched}
@@ -115,7 +115,7 @@ class StoredFacts(EarlierRuns):
             {setup.dag_id for setup in setups},
             {setup.task_id for setup in setups if setup.watched},
         )
-        is_reissue = RUN.run_id.startswith(REISSUE, autoescape=True) & (RUN.run_after >= reissues_since)
+        is_reissue = RUN.run_id.startswith(REISSUE_PREFIX, autoescape=True) & (RUN.run_after >= reissues_since)
         recent = or_(RUN.run_after >= since, RUN.logical_date >= since, is_reissue)
         tasks = (
             select(RUN.dag_id, RUN.run_id, RUN.state, TASK.task_id, TASK.state)
@@ -141,7 +141,7 @@ class StoredFacts(EarlierRuns):
         self.unreadable: dict[str, str] = {}
         self._paused = set(session.scalars(paused))
 
-    def states(self, run: RunId) -> States:
+    def task_states(self, run: RunId) -> TaskStates:
         return self._runs[run.dag_id].get(run.run_id, {})
 
     def run_count(self, dag_id: str) -> int:
@@ -154,16 +154,16 @@ class StoredFacts(EarlierRuns):
     def wait(self, run: RunId, sensor: str) -> Wait | None:
         return self._get_record(Wait, *run, sensor, STATUS_KEY)
 
-    def why_skipped(self, run: RunId, task_id: str) -> str | None:
+    def skip_reason(self, run: RunId, task_id: str) -> str | None:
         return self._xcoms.get((*run, task_id, SKIP_KEY))
 
-    def receipts(self, run: RunId, task_id: str) -> Receipts | None:
-        return self._get_record(Receipts, *run, task_id, RECEIPTS_KEY)
+    def receipts(self, run: RunId, task_id: str) -> MailReceipts | None:
+        return self._get_record(MailReceipts, *run, task_id, RECEIPTS_KEY)
 
-    def notices(self, run: RunId, task_id: str) -> Notices | None:
-        return self._get_record(Notices, *run, task_id, NOTICES_KEY)
+    def notices(self, run: RunId, task_id: str) -> NoticeSummary | None:
+        return self._get_record(NoticeSummary, *run, task_id, NOTICES_KEY)
 
-    def paused(self, dag_id: str) -> bool:
+    def is_paused(self, dag_id: str) -> bool:
         return dag_id in self._paused
 
     def _get_record(self, record_type: Any, *key: str) -> Any:

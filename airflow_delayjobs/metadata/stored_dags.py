@@ -29,7 +29,7 @@ from airflow_delayjobs.metadata.database import Session, in_values
 MAIL_ROLES = ("delay", "completion")
 
 
-class Task(NamedTuple):
+class TaskSummary(NamedTuple):
     """A summary of a serialized task.
 
     :param role: The operator's ``delayjobs_role``, if it has one.
@@ -52,7 +52,7 @@ class Task(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outline:
+class DagSummary:
     """A summary of one version of a serialized DAG.
 
     :param problem: Why the timetable could not be deserialized, if it could not.
@@ -68,17 +68,17 @@ class Outline:
     restriction: TimeRestriction
     tags: list[str]
     params: dict[str, Any]
-    tasks: dict[str, Task]
+    tasks: dict[str, TaskSummary]
     catalog: str
     lacks_admin: bool
-    is_ours: bool
+    uses_provider: bool
 
     @property
-    def clock(self) -> Any:
+    def time_timetable(self) -> Any:
         """Return the timetable, or the one inside an ``AssetOrTimeSchedule``."""
         return getattr(self.timetable, "timetable", self.timetable)
 
-    def downstream_of(self, task_id: str) -> Iterator[Task]:
+    def iter_downstream(self, task_id: str) -> Iterator[TaskSummary]:
         """Yield all tasks downstream of this one, nearest first."""
         queue, seen = [task_id], {task_id}
         for current in queue:
@@ -88,18 +88,18 @@ class Outline:
                     queue.append(child)
                     yield self.tasks[child]
 
-    def reports_after(self, sensor: str) -> list[Task]:
-        downstream = self.downstream_of(sensor)
+    def find_downstream_reports(self, sensor: str) -> list[TaskSummary]:
+        downstream = self.iter_downstream(sensor)
         return [task for task in downstream if task.role not in MAIL_ROLES and not task.is_sensor]
 
-    def sensors_before(self, task_id: str) -> set[str]:
+    def find_upstream_sensors(self, task_id: str) -> set[str]:
         return self._upstream_sensors.get(task_id, set())
 
     @cached_property
     def _upstream_sensors(self) -> dict[str, set[str]]:
         sensors: dict[str, set[str]] = {}
         for sensor in (task for task in self.tasks.values() if task.is_sensor):
-            for downstream in self.downstream_of(sensor.task_id):
+            for downstream in self.iter_downstream(sensor.task_id):
                 sensors.setdefault(downstream.task_id, set()).add(sensor.task_id)
         return sensors
 
@@ -109,18 +109,18 @@ class Outline:
 
 class StoredDag(NamedTuple):
     model: DagModel
-    outline: Outline
+    summary: DagSummary
 
     @property
     def file(self) -> tuple[str | None, str | None]:
         return self.model.bundle_name, self.model.relative_fileloc
 
 
-_summaries: dict[str, tuple[str, Outline]] = {}
+_summaries: dict[str, tuple[str, DagSummary]] = {}
 """A cache of each DAG's latest summary, with the hash of the serialized DAG that it was built from."""
 
 
-def stored_dags(
+def load_dags(
     session: Session, dag_ids: Collection[str] | None = None, *, with_stale: bool = False
 ) -> dict[str, StoredDag]:
     """Load the latest version of each DAG, sorted by DAG id.
@@ -138,22 +138,22 @@ def stored_dags(
     if changed := [m.dag_id for m, digest in hashes if _summaries.get(m.dag_id, ("",))[0] != digest]:
         bodies = select(SerializedDagModel).where(is_newest, in_values(SerializedDagModel.dag_id, changed))
         for body in session.scalars(bodies.execution_options(yield_per=100)):
-            _summaries[body.dag_id] = (body.dag_hash, outline(body.data))
+            _summaries[body.dag_id] = (body.dag_hash, summarize_dag(body.data))
     models = sorted((model for model, _ in hashes if model.dag_id in _summaries), key=lambda m: m.dag_id)
     return {model.dag_id: StoredDag(model, _summaries[model.dag_id][1]) for model in models}
 
 
-def broken_files(session: Session) -> set[tuple[str | None, str | None]]:
+def find_broken_files(session: Session) -> set[tuple[str | None, str | None]]:
     """Return the files that have import errors, in the form of :attr:`StoredDag.file`."""
     query = select(ParseImportError.bundle_name, ParseImportError.filename)
     return {(bundle, name) for bundle, name in session.execute(query)}
 
 
-def team_of(dag_id: str) -> str | None:
+def get_team_name(dag_id: str) -> str | None:
     return DagModel.get_team_name(dag_id)
 
 
-def outline(data: Any) -> Outline:
+def summarize_dag(data: Any) -> DagSummary:
     dag = (json.loads(data) if isinstance(data, str) else data)["dag"]
     tasks = [task["__var"] | task["__var"].get("partial_kwargs", {}) for task in dag["tasks"]]
     timetable_json = json.dumps(dag["timetable"], sort_keys=True)
@@ -164,7 +164,7 @@ def outline(data: Any) -> Outline:
         zone = dag_zone(SimpleNamespace(timetable=timetable, timezone=pendulum.timezone(dag["timezone"])))
     except Exception as error:
         problem = f"Its timetable cannot be loaded: {type(error).__name__}: {error}"
-    return Outline(
+    return DagSummary(
         timetable=timetable,
         timetable_json=timetable_json,
         problem=problem,
@@ -175,7 +175,7 @@ def outline(data: Any) -> Outline:
         tasks={task["task_id"]: _summarize_task(task) for task in tasks},
         catalog=next((task["catalog_name"] for task in tasks if task.get("delayjobs_role") == "desk"), ""),
         lacks_admin=any(task.get("delayjobs_role") == "desk" and not task.get("has_admin") for task in tasks),
-        is_ours=any(map(_is_provider_task, tasks)),
+        uses_provider=any(map(_is_provider_task, tasks)),
     )
 
 
@@ -203,7 +203,7 @@ def _get_watched_sensors(task: dict[str, Any]) -> tuple[str, ...]:
     return tuple(json.loads(arguments["watch"])["ours"]) if "watch" in arguments else ()
 
 
-def _summarize_task(task: dict[str, Any]) -> Task:
+def _summarize_task(task: dict[str, Any]) -> TaskSummary:
     named: list[Any] = []
     role = task.get("delayjobs_role", "")
     if _is_provider_task(task):
@@ -211,7 +211,7 @@ def _summarize_task(task: dict[str, Any]) -> Task:
             if field.endswith(("conn_id", "conn_ids")):
                 value = _strip_type_tags(task.get(field))
                 named += value if isinstance(value, list) else [value]
-    return Task(
+    return TaskSummary(
         task_id=task["task_id"],
         name=task.get("_task_display_name") or task.get("task_display_name") or task["task_id"],
         role=role,

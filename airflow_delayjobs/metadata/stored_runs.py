@@ -21,15 +21,15 @@ from airflow.models.xcom import XComModel
 from sqlalchemy import and_, case, exists, or_, select
 from sqlalchemy.orm import Session
 
-from airflow_delayjobs.common.reissue_runs import REISSUE
-from airflow_delayjobs.common.runs import PAST_AFTER, due_time
+from airflow_delayjobs.common.reissue_runs import REISSUE_PREFIX
+from airflow_delayjobs.common.runs import MAX_START_DELAY, due_time
 from airflow_delayjobs.desk.facts import RunId
 from airflow_delayjobs.metadata.database import in_values
-from airflow_delayjobs.metadata.private import EARLIER_TRY
+from airflow_delayjobs.metadata.private import TASK_HISTORY
 from airflow_delayjobs.metadata.sensor_waits import SensorWait, SourceKey
 from airflow_delayjobs.metadata.stored_dags import StoredDag
 from airflow_delayjobs.notices.news import KINDS
-from airflow_delayjobs.notices.records import NOTICES_KEY, Notices
+from airflow_delayjobs.notices.records import NOTICES_KEY, NoticeSummary
 from airflow_delayjobs.waiting.wait import STATUS_KEY, Wait
 
 log = logging.getLogger(__name__)
@@ -56,15 +56,15 @@ IS_MID_WAIT = case(
 )
 
 
-def waiting_now(session: Session, dags: Dags, now: datetime) -> list[SensorWait]:
+def find_active_waits(session: Session, dags: Dags, now: datetime) -> list[SensorWait]:
     """Return the waits that are in progress and may be late."""
     query = _select_statuses(dags).where(RUN.state == "running", MAY_BE_LATE, IS_MID_WAIT == 1)
     return [
-        sensor_wait for sensor_wait, _ in _load_sensor_waits(session, query, dags, now) if sensor_wait.live
+        sensor_wait for sensor_wait, _ in _load_sensor_waits(session, query, dags, now) if sensor_wait.is_active
     ]
 
 
-def waits_since(
+def find_waits_since(
     session: Session, dags: Dags, since: datetime, now: datetime, *, on_time_in: Collection[str] | None = None
 ) -> list[SensorWait]:
     """Return the waits of the runs since a given time.
@@ -76,15 +76,15 @@ def waits_since(
     query = _select_statuses(dags).where(RUN.run_after >= since, RUN.run_type != "backfill")
     query = query.where(or_(MAY_BE_LATE, in_values(RUN.dag_id, on_time_in)))
     waits = _load_sensor_waits(session, query, dags, now)
-    return [wait for wait, due in waits if wait.since - due <= PAST_AFTER]
+    return [wait for wait, due in waits if wait.since - due <= MAX_START_DELAY]
 
 
-def waits_of_today(session: Session, dags: Dags, now: datetime) -> list[SensorWait]:
+def find_todays_waits(session: Session, dags: Dags, now: datetime) -> list[SensorWait]:
     """Return the waits in progress and recent ones, including all that are for today or ended today."""
     recent = and_(RUN.run_after >= now - _MAX_WAIT_DURATION, RUN.run_type != "backfill")
     query = _select_statuses(dags).where(or_(recent, RUN.state == "running"))
     waits = _load_sensor_waits(session, query, dags, now)
-    return [wait for wait, due in waits if wait.live or wait.since - due <= PAST_AFTER]
+    return [wait for wait, due in waits if wait.is_active or wait.since - due <= MAX_START_DELAY]
 
 
 def _select_statuses(dags: Dags) -> Any:
@@ -97,7 +97,7 @@ def _select_statuses(dags: Dags) -> Any:
         .join_from(RUN, XCOM, XCOM.dag_run_id == RUN.id)
         .join(XCOM.task)
         .where(XCOM.key == STATUS_KEY, in_values(RUN.dag_id, dags))
-        .where(~RUN.run_id.startswith(REISSUE, autoescape=True))  # A reissue does not show arrival times.
+        .where(~RUN.run_id.startswith(REISSUE_PREFIX, autoescape=True))  # A reissue does not show arrival times.
     )
 
 
@@ -110,7 +110,7 @@ def _load_sensor_waits(
     earlier_arrivals = find_arrivals_before_clear(session, {tuple(row[:4]): wait for row, wait in statuses})
     conn_ids = defaultdict(set)
     for dag_id, task_id, source in {(row.dag_id, row.task_id, wait.source) for row, wait in statuses}:
-        if task := dags[dag_id].outline.tasks.get(task_id):
+        if task := dags[dag_id].summary.tasks.get(task_id):
             conn_ids[source].add(task.conn_id)
     for row, wait in statuses:
         dag_id, run_id, task_id, map_index, name, run_state, *timing, _, state, task_end, mid_wait = row
@@ -148,7 +148,7 @@ def find_arrivals_before_clear(session: Session, all_waits: Mapping[Any, Wait]) 
     waits = {key: wait for key, wait in all_waits.items() if _is_ready_after_clear(wait)}
     if not waits:
         return {}
-    attempt = EARLIER_TRY
+    attempt = TASK_HISTORY
     marked = exists().where(
         Log.dag_id == attempt.dag_id,
         Log.run_id == attempt.run_id,
@@ -178,7 +178,7 @@ def get_wait_end(wait: Wait, task_end: datetime | None) -> datetime:
     return max(checked, task_end) if wait.phase == "waiting" and task_end else checked
 
 
-def notices_in(session: Session, dags: Dags, runs: Collection[RunId]) -> dict[RunId, list[Notices]]:
+def find_delay_notices(session: Session, dags: Dags, runs: Collection[RunId]) -> dict[RunId, list[NoticeSummary]]:
     """Return the notice records of the runs' delay tasks."""
     query = (
         select(RUN.dag_id, RUN.run_id, XCOM.task_id, XCOM.value)
@@ -188,8 +188,8 @@ def notices_in(session: Session, dags: Dags, runs: Collection[RunId]) -> dict[Ru
     )
     by_run = defaultdict(list)
     for dag_id, run_id, task_id, value in session.execute(query):
-        task = dags[dag_id].outline.tasks.get(task_id)
-        if not (task and task.role == "completion") and (notices := parse_record(Notices, value)):
+        task = dags[dag_id].summary.tasks.get(task_id)
+        if not (task and task.role == "completion") and (notices := parse_record(NoticeSummary, value)):
             by_run[RunId(dag_id, run_id)].append(notices)
     return by_run
 
@@ -205,11 +205,11 @@ class RunNotices:
     id: RunId
     due: datetime
     ended_at: datetime | None
-    last_told: dict[str, dict[str, str]] = field(default_factory=dict)
-    untold: int = 0
+    last_notice_kinds: dict[str, dict[str, str]] = field(default_factory=dict)
+    unnotified_count: int = 0
 
 
-def told_in_recent_runs(session: Session, dags: Dags, now: datetime) -> list[RunNotices]:
+def find_recent_notices(session: Session, dags: Dags, now: datetime) -> list[RunNotices]:
     """Return the notices of the runs that are running, or that ended within the last day."""
     query = (
         select(
@@ -222,18 +222,18 @@ def told_in_recent_runs(session: Session, dags: Dags, now: datetime) -> list[Run
     )
     runs: dict[RunId, RunNotices] = {}
     for dag_id, run_id, *timing, ended_at, value in session.execute(query):
-        notices, key = parse_record(Notices, value) or Notices(), RunId(dag_id, run_id)
+        notices, key = parse_record(NoticeSummary, value) or NoticeSummary(), RunId(dag_id, run_id)
         run = runs.setdefault(key, RunNotices(key, due_time(*timing), ended_at))
-        run.untold = max(run.untold, notices.untold)
+        run.unnotified_count = max(run.unnotified_count, notices.untold)
         for recipient, sent in notices.told.items():
             for report, kind in sent.reports.items():
-                kinds = run.last_told.setdefault(report, {})
+                kinds = run.last_notice_kinds.setdefault(report, {})
                 # A report's notices follow the order of the kinds, so the highest is the latest.
                 kinds[recipient] = max(kind, kinds.get(recipient, kind), key=KINDS.index)
     return list(runs.values())
 
 
-def task_states(session: Session, runs: Collection[RunId]) -> dict[RunId, dict[str, set[str | None]]]:
+def find_task_states(session: Session, runs: Collection[RunId]) -> dict[RunId, dict[str, set[str | None]]]:
     """Return the states of each task's instances (several if it is mapped), by run and task id."""
     states: dict[RunId, dict[str, set[str | None]]] = defaultdict(dict)
     query = select(TASK.dag_id, TASK.run_id, TASK.task_id, TASK.state).where(_filter_by_runs(TASK, runs))
@@ -242,7 +242,7 @@ def task_states(session: Session, runs: Collection[RunId]) -> dict[RunId, dict[s
     return states
 
 
-def tried_tasks(session: Session, runs: Collection[RunId]) -> dict[RunId, set[str]]:
+def find_tried_tasks(session: Session, runs: Collection[RunId]) -> dict[RunId, set[str]]:
     """Return the ids of the tasks that have had at least one try, by run."""
     task_ids = defaultdict(set)
     query = select(TASK.dag_id, TASK.run_id, TASK.task_id).where(

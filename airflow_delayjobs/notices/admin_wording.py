@@ -9,7 +9,7 @@ from typing import Any
 
 from airflow_delayjobs.notices.language import Language
 
-MATTERS = (
+ALERT_KINDS = (
     "list",
     "not_replaced",
     "failed",
@@ -33,7 +33,7 @@ class AdminNotice:
     """
 
     catalog: str
-    matters: Sequence[tuple[str, str]]
+    alerts: Sequence[tuple[str, str]]
     today: date
     link: str
     language: Language = field(default_factory=Language)
@@ -43,10 +43,10 @@ class AdminNotice:
         return {"kind": self.kind}
 
     def subject(self) -> str:
-        return self.language.say("subject", headline=self._headline(), day=self.language.day(self.today))
+        return self.language.translate("subject", headline=self._headline(), day=self.language.format_date(self.today))
 
     def body(self) -> str:
-        say = self.language.say
+        say = self.language.translate
         paragraphs = [f"{self._headline()}."]
         for kind, texts in self._by_kind().items():
             paragraphs.append(say(f"admin_heading.{kind}", len(texts)))
@@ -60,10 +60,10 @@ class AdminNotice:
         return "\n\n".join([*paragraphs, self.link]) + "\n"
 
     def _by_kind(self) -> dict[str, list[str]]:
-        every = {kind: [text for its_kind, text in self.matters if its_kind == kind] for kind in MATTERS}
+        every = {kind: [text for its_kind, text in self.alerts if its_kind == kind] for kind in ALERT_KINDS}
         return {kind: texts for kind, texts in every.items() if texts}
 
     def _headline(self) -> str:
-        say = self.language.say
+        say = self.language.translate
         counts = [say(f"admin_count.{kind}", len(texts)) for kind, texts in self._by_kind().items()]
-        return say("admin.headline", catalog=self.catalog, what=self.language.listed(counts))
+        return say("admin.headline", catalog=self.catalog, what=self.language.format_list(counts))

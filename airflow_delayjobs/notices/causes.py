@@ -10,7 +10,7 @@ from airflow_delayjobs.notices.reasons import Reason
 
 
 @dataclass(frozen=True)
-class Item:
+class NoticeItem:
     """One report in a notice. It has a ``due`` where that is not the notice's.
 
     :param reason: For an ending, a key of the sentences' reasons. One that waits for data has none.
@@ -25,11 +25,11 @@ class Item:
     after_all: bool = False
 
     def label(self, language: Language) -> str:
-        return language.say("label", report=self.name, due=self.due) if self.due else self.name
+        return language.translate("label", report=self.name, due=self.due) if self.due else self.name
 
 
 @dataclass(frozen=True)
-class Outlook:
+class Eta:
     """When a late source may come: an admin's ``eta`` and ``note``, or when it is ``usually`` in by.
 
     :param missed: The time that an admin announced, if it has passed.
@@ -46,16 +46,16 @@ class Outlook:
 class Cause:
     """Reports that wait for the same ``sources``, or are late for the same other ``reason``.
 
-    :param until: When the wait ends. With ``goes_anyway``, they then go with what there is.
+    :param until: When the wait ends. With ``sends_anyway``, they then go with what there is.
     :param partly: Those of the sources whose loads are there, and too small.
     """
 
-    items: Sequence[Item]
+    items: Sequence[NoticeItem]
     sources: Sequence[str] = ()
     reason: str = ""
-    outlooks: Sequence[Outlook] = ()
+    etas: Sequence[Eta] = ()
     until: str = ""
-    goes_anyway: bool = False
+    sends_anyway: bool = False
     partly: Sequence[str] = ()
 
     def text(self, language: Language, with_list: bool = True) -> str:
@@ -68,25 +68,25 @@ class Cause:
 
     def _heading(self, language: Language) -> str:
         key = self.reason or ("data" if self.sources else "unnamed_data")
-        return language.say(f"cause.{key}", len(self.items), sources=language.listed(self.sources))
+        return language.translate(f"cause.{key}", len(self.items), sources=language.format_list(self.sources))
 
     def _prospects(self, language: Language) -> list[str]:
         count = max(len(self.sources), 1)
-        sentences = [language.say("cause.partly", count, source=source) for source in self.partly]
-        sentences += outlook_paragraph(self.outlooks, language)
+        sentences = [language.translate("cause.partly", count, source=source) for source in self.partly]
+        sentences += eta_paragraph(self.etas, language)
         if self.until:
-            key = "cause.goes_anyway" if self.goes_anyway else "cause.until"
-            sentences.append(language.say(key, len(self.items), until=self.until))
+            key = "cause.goes_anyway" if self.sends_anyway else "cause.until"
+            sentences.append(language.translate(key, len(self.items), until=self.until))
         return sentences
 
-    def _line(self, item: Item, language: Language) -> str:
+    def _line(self, item: NoticeItem, language: Language) -> str:
         label = item.label(language)
-        return language.say("cause.at_risk_line", label=label) if item.reason == Reason.AT_RISK else label
+        return language.translate("cause.at_risk_line", label=label) if item.reason == Reason.AT_RISK else label
 
 
-def outlook_paragraph(outlooks: Sequence[Outlook], language: Language) -> list[str]:
+def eta_paragraph(outlooks: Sequence[Eta], language: Language) -> list[str]:
     sentences = [
-        language.say(f"outlook.{key}", len(outlooks), source=one.source, time=value, note=value)
+        language.translate(f"outlook.{key}", len(outlooks), source=one.source, time=value, note=value)
         for one in outlooks
         for key, value in (
             ("eta", one.eta),
@@ -99,9 +99,9 @@ def outlook_paragraph(outlooks: Sequence[Outlook], language: Language) -> list[s
     return [" ".join(sentences)] if sentences else []
 
 
-def where_saved(items: Sequence[Item], language: Language) -> list[str]:
+def saved_location_lines(items: Sequence[NoticeItem], language: Language) -> list[str]:
     lines = [
-        language.say("saved_as", report=item.name, place=item.saved_as) for item in items if item.saved_as
+        language.translate("saved_as", report=item.name, place=item.saved_as) for item in items if item.saved_as
     ]
     return ["\n".join(lines)] if lines else []
 

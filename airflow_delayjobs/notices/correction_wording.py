@@ -9,7 +9,7 @@ from datetime import date
 from enum import StrEnum
 from typing import Any
 
-from airflow_delayjobs.notices.causes import Item, bullets, where_saved
+from airflow_delayjobs.notices.causes import NoticeItem, bullets, saved_location_lines
 from airflow_delayjobs.notices.language import Language
 
 
@@ -29,7 +29,7 @@ class CorrectionNotice:
     """
 
     kind: str
-    items: Sequence[Item]
+    items: Sequence[NoticeItem]
     run_date: date
     notes: Sequence[str] = ()
     contact: str = ""
@@ -39,16 +39,16 @@ class CorrectionNotice:
         return {"kind": str(self.kind)}
 
     def subject(self) -> str:
-        return self.language.say("subject", headline=self._headline(), day=self.language.day(self.run_date))
+        return self.language.translate("subject", headline=self._headline(), day=self.language.format_date(self.run_date))
 
     def body(self) -> str:
-        say, count = self.language.say, len(self.items)
-        day = self.language.day(self.run_date, "date_with_weekday")
+        say, count = self.language.translate, len(self.items)
+        day = self.language.format_date(self.run_date, "date_with_weekday")
         paragraphs = [
             f"{self._headline()}.",
             say(f"correction.{self.kind}", count, day=day),
             bullets([self._line(item) for item in self.items]),
-            *where_saved(self.items, self.language),
+            *saved_location_lines(self.items, self.language),
             *(say("correction.note", note=note) for note in self.notes),
         ]
         if self.kind == CorrectionKind.WITHDRAWN:
@@ -58,13 +58,13 @@ class CorrectionNotice:
         return "\n\n".join(paragraphs) + "\n"
 
     def _headline(self) -> str:
-        return self.language.say(
+        return self.language.translate(
             f"correction_headline.{self.kind}", len(self.items), report=self.items[0].name
         )
 
-    def _line(self, item: Item) -> str:
+    def _line(self, item: NoticeItem) -> str:
         label = item.label(self.language)
-        return f"{label} ({self.language.say(f'correction_remark.{item.reason}')})" if item.reason else label
+        return f"{label} ({self.language.translate(f'correction_remark.{item.reason}')})" if item.reason else label
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class ChangeNotice:
     then: str
     now: str
     is_gone: bool
-    reports: Sequence[Item]
+    reports: Sequence[NoticeItem]
     question: str
     link: str
     language: Language = field(default_factory=Language)
@@ -90,10 +90,10 @@ class ChangeNotice:
         return {"kind": self.kind, "source": self.source, "run_date": self.run_date}
 
     def subject(self) -> str:
-        return self.language.say("subject", headline=self._headline(), day=self.language.day(self.run_date))
+        return self.language.translate("subject", headline=self._headline(), day=self.language.format_date(self.run_date))
 
     def body(self) -> str:
-        say = self.language.say
+        say = self.language.translate
         arguments = f'{shlex.quote(self.key)} --date {self.run_date} --note "…"'
         paragraphs = [
             f"{self._headline()}.",
@@ -108,4 +108,4 @@ class ChangeNotice:
         return "\n\n".join(paragraphs) + "\n"
 
     def _headline(self) -> str:
-        return self.language.say("change.gone" if self.is_gone else "change.changed", source=self.source)
+        return self.language.translate("change.gone" if self.is_gone else "change.changed", source=self.source)

@@ -7,45 +7,45 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any, Literal
 
-from airflow_delayjobs.notices.causes import Item, Outlook, bullets
+from airflow_delayjobs.notices.causes import NoticeItem, Eta, bullets
 from airflow_delayjobs.notices.language import Language
 
 SECTIONS = ("not_sent", "held", "incomplete", "late", "withdrawn", "not_replaced", "corrected")
 """Those of a summary, the most urgent first."""
 _MOST_IN_A_SECTION = 100
-PlannedNews = Literal["planned", "on_time", "update"]
+OutageEvent = Literal["planned", "on_time", "update"]
 
 
 @dataclass(frozen=True)
-class PlannedNotice:
+class OutageNotice:
     """To the readers of reports whose source an admin expects to be late.
 
     :param news: They will be late, they are expected on time after all, or there is only a note.
     """
 
-    items: Sequence[Item]
-    outlook: Outlook
+    items: Sequence[NoticeItem]
+    eta: Eta
     run_date: date
-    news: PlannedNews = "planned"
+    event: OutageEvent = "planned"
     contact: str = ""
     language: Language = field(default_factory=Language)
 
     @property
     def kind(self) -> str:
-        return "on_time" if self.news == "on_time" else "planned"
+        return "on_time" if self.event == "on_time" else "planned"
 
     def variables(self) -> dict[str, Any]:
         return {"kind": self.kind}
 
     def subject(self) -> str:
-        return self.language.say("subject", headline=self._headline(), day=self.language.day(self.run_date))
+        return self.language.translate("subject", headline=self._headline(), day=self.language.format_date(self.run_date))
 
     def body(self) -> str:
-        language, say, count = self.language, self.language.say, len(self.items)
-        day = language.day(self.run_date, "date_with_weekday")
+        language, say, count = self.language, self.language.translate, len(self.items)
+        day = language.format_date(self.run_date, "date_with_weekday")
         paragraphs = [
             f"{self._headline()}.",
-            say("planned.needs", count, source=self.outlook.source, day=day),
+            say("planned.needs", count, source=self.eta.source, day=day),
             bullets([item.label(language) for item in self.items]),
             *self._prospects(),
         ]
@@ -54,18 +54,18 @@ class PlannedNotice:
         return "\n\n".join(paragraphs) + "\n"
 
     def _prospects(self) -> list[str]:
-        say, outlook = self.language.say, self.outlook
+        say, outlook = self.language.translate, self.eta
         note = [outlook.note] if outlook.note else []
-        if self.news == "update":
+        if self.event == "update":
             return note
-        if self.news == "on_time":
+        if self.event == "on_time":
             return [say("planned.called_off"), *note]
         # Of the two forms, that for one among several sources names it.
         expected = say("outlook.eta", 2, source=outlook.source, time=outlook.eta)
         return [*note, f"{expected} {say('planned.next')}", say("next.data", len(self.items))]
 
     def _headline(self) -> str:
-        return self.language.say(f"headline.{self.news}", len(self.items), report=self.items[0].name)
+        return self.language.translate(f"headline.{self.event}", len(self.items), report=self.items[0].name)
 
 
 @dataclass(frozen=True)
@@ -95,10 +95,10 @@ class SummaryNotice:
         return {"kind": self.kind}
 
     def subject(self) -> str:
-        return self.language.say("subject", headline=self._headline(), day=self.language.day(self.run_date))
+        return self.language.translate("subject", headline=self._headline(), day=self.language.format_date(self.run_date))
 
     def body(self) -> str:
-        say = self.language.say
+        say = self.language.translate
         counts = {"under_way": self.under_way, "later": self.later}
         rest = [say(f"summary.{name}", count) for name, count in counts.items() if count]
         paragraphs = [f"{self._headline()}.", " ".join([say("when.now", now=self.now), *rest])]
@@ -113,4 +113,4 @@ class SummaryNotice:
 
     def _headline(self) -> str:
         key = "nothing_yet" if not self.due else "all" if self.on_time == self.due else "some"
-        return self.language.say(f"summary.{key}", self.due, catalog=self.catalog, on_time=self.on_time)
+        return self.language.translate(f"summary.{key}", self.due, catalog=self.catalog, on_time=self.on_time)

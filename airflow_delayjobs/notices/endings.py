@@ -9,16 +9,16 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Literal, Protocol
 
-from airflow_delayjobs.notices.lateness import ENDED, FAILED
-from airflow_delayjobs.notices.news import Fact, Kind
+from airflow_delayjobs.notices.lateness import ENDED_STATES, FAILED_STATES
+from airflow_delayjobs.notices.news import ReportEvent, NoticeKind
 from airflow_delayjobs.notices.reasons import Reason
-from airflow_delayjobs.notices.records import Receipts
+from airflow_delayjobs.notices.records import MailReceipts
 from airflow_delayjobs.waiting.wait import Wait
 
 _Fate = Literal["went", "went_to_some", "undelivered", "empty", "failed", "skipped"]
 
 
-class Data(StrEnum):
+class DataReadiness(StrEnum):
     """How a report's wait for its data ended."""
 
     ARRIVED = "arrived"
@@ -41,26 +41,26 @@ class Sensor(Protocol):
     def wait(self) -> Wait | None: ...
 
 
-def data_of(missing: Sequence[Sensor]) -> Data:
+def readiness_from_sensors(missing: Sequence[Sensor]) -> DataReadiness:
     """How a report's wait ended, given those of its sensors that have not seen their data."""
     if not missing:
-        return Data.ARRIVED
+        return DataReadiness.ARRIVED
     if any(sensor.wait and sensor.wait.timed_out for sensor in missing):
-        return Data.GAVE_UP
-    return Data.BY_HAND if any(map(_was_marked, missing)) else Data.UNCONFIRMED
+        return DataReadiness.GAVE_UP
+    return DataReadiness.BY_HAND if any(map(_was_marked, missing)) else DataReadiness.UNCONFIRMED
 
 
 def _was_marked(sensor: Sensor) -> bool:
     was_still_waiting = sensor.wait is not None and sensor.wait.is_open
-    return sensor.state == "success" or (sensor.state in ENDED and was_still_waiting)
+    return sensor.state == "success" or (sensor.state in ENDED_STATES and was_still_waiting)
 
 
 @dataclass(frozen=True)
-class Part:
+class SendingTask:
     """A task that sends the report, or one copy of it. Only a query mail has ``receipts``."""
 
     state: str | None
-    receipts: Receipts | None = None
+    receipts: MailReceipts | None = None
 
     def fate(self, reader: str | None) -> _Fate:
         if reader in self.skipped:
@@ -73,7 +73,7 @@ class Part:
             return "went_to_some"
         if self.receipts and self.receipts.empty and self.state == "skipped":
             return "empty"
-        return "failed" if self.state in FAILED else "skipped"
+        return "failed" if self.state in FAILED_STATES else "skipped"
 
     @cached_property
     def skipped(self) -> frozenset[str]:
@@ -89,9 +89,9 @@ class Part:
         return frozenset(self.receipts.missed if self.receipts else ())
 
 
-def ending(
-    parts: Sequence[Part], data: Data, later: Collection[str | None] = (), mails: Sequence[Part] = ()
-) -> Fact:
+def compute_outcome(
+    parts: Sequence[SendingTask], data: DataReadiness, later: Collection[str | None] = (), mails: Sequence[SendingTask] = ()
+) -> ReportEvent:
     """A report's ending. Whoever a query mail was for is judged by the mails that were for them.
 
     :param later: The states of later steps whose success says nothing, but whose failure does.
@@ -100,7 +100,7 @@ def ending(
     tried = [part for part in parts if part.receipts]
     if tried and not any(part.fate(None) in ("went", "went_to_some") for part in tried):
         parts = tried  # the mail is the report, whatever succeeded beside it
-    explained = any(part.state in FAILED for part in parts)
+    explained = any(part.state in FAILED_STATES for part in parts)
     fates: set[_Fate] = {part.fate(None) for part in parts}
     if "failed" in later or ("upstream_failed" in later and not explained):
         fates = {"failed"}
@@ -111,7 +111,7 @@ def ending(
     instead = {}
     for reader, theirs in _by_reader(mails).items():
         was_tried = bool(theirs & {"went", "went_to_some", "undelivered"})
-        if (was_tried and common.kind is Kind.NOT_COMING) or (reader in skipped and not was_tried):
+        if (was_tried and common.kind is NoticeKind.NOT_COMING) or (reader in skipped and not was_tried):
             instead[reader] = _fact(theirs, data)
     shared = {part.fate(None) for part in parts if not part.receipts}
     for reader, theirs in _by_reader(parts).items():
@@ -120,7 +120,7 @@ def ending(
     return replace(common, instead=instead)
 
 
-def _by_reader(parts: Sequence[Part]) -> dict[str, set[_Fate]]:
+def _by_reader(parts: Sequence[SendingTask]) -> dict[str, set[_Fate]]:
     fates: dict[str, set[_Fate]] = defaultdict(set)
     for part in parts:
         for reader in part.receipts.to if part.receipts else ():
@@ -128,31 +128,31 @@ def _by_reader(parts: Sequence[Part]) -> dict[str, set[_Fate]]:
     return fates
 
 
-def _fact(fates: set[_Fate], data: Data) -> Fact:
+def _fact(fates: set[_Fate], data: DataReadiness) -> ReportEvent:
     if fates & {"went", "went_to_some"}:
         return _of_report_that_went(fates, data)
-    return Fact(Kind.NOT_COMING, _why_it_did_not_go(fates, data))
+    return ReportEvent(NoticeKind.NOT_COMING, _why_it_did_not_go(fates, data))
 
 
-def _of_report_that_went(fates: set[_Fate], data: Data) -> Fact:
-    has_data = data in (Data.ARRIVED, Data.STARTED_LATE)
+def _of_report_that_went(fates: set[_Fate], data: DataReadiness) -> ReportEvent:
+    has_data = data in (DataReadiness.ARRIVED, DataReadiness.STARTED_LATE)
     if fates & {"failed", "undelivered"}:
-        return Fact(Kind.INCOMPLETE, Reason.IN_PART if has_data else Reason.IN_PART_WITHOUT_DATA)
+        return ReportEvent(NoticeKind.INCOMPLETE, Reason.IN_PART if has_data else Reason.IN_PART_WITHOUT_DATA)
     if not has_data:
-        return Fact(Kind.INCOMPLETE, Reason.WENT_AHEAD if data is Data.GAVE_UP else Reason.BY_HAND)
+        return ReportEvent(NoticeKind.INCOMPLETE, Reason.WENT_AHEAD if data is DataReadiness.GAVE_UP else Reason.BY_HAND)
     if "went_to_some" in fates:
-        return Fact(Kind.READY, Reason.NOT_TO_ALL)
-    return Fact(Kind.READY, Reason.STARTED_LATE if data is Data.STARTED_LATE else Reason.ARRIVED)
+        return ReportEvent(NoticeKind.READY, Reason.NOT_TO_ALL)
+    return ReportEvent(NoticeKind.READY, Reason.STARTED_LATE if data is DataReadiness.STARTED_LATE else Reason.ARRIVED)
 
 
-def _why_it_did_not_go(fates: set[_Fate], data: Data) -> Reason:
-    has_data = data in (Data.ARRIVED, Data.STARTED_LATE)
+def _why_it_did_not_go(fates: set[_Fate], data: DataReadiness) -> Reason:
+    has_data = data in (DataReadiness.ARRIVED, DataReadiness.STARTED_LATE)
     if "undelivered" in fates:
         return Reason.UNDELIVERED
     if "empty" in fates and "failed" not in fates:
         return Reason.EMPTY if has_data else Reason.EMPTY_WITHOUT_DATA
     if has_data:
         return Reason.SKIPPED if fates == {"skipped"} else Reason.NOT_MADE
-    if data is Data.BY_HAND and "failed" not in fates:
+    if data is DataReadiness.BY_HAND and "failed" not in fates:
         return Reason.CALLED_OFF
-    return Reason.NO_DATA if data is Data.GAVE_UP else Reason.UNCONFIRMED
+    return Reason.NO_DATA if data is DataReadiness.GAVE_UP else Reason.UNCONFIRMED

@@ -12,7 +12,7 @@ from importlib.resources import files
 from typing import Any
 
 from airflow_delayjobs.common.durations import duration_parts
-from airflow_delayjobs.common.runs import moment_text
+from airflow_delayjobs.common.runs import format_time
 
 LANGUAGES = {
     "en": ("english",),
@@ -32,7 +32,7 @@ def parse_language(value: object) -> str:
 
 
 @cache
-def sentences(code: str) -> dict[str, Any]:
+def load_sentences(code: str) -> dict[str, Any]:
     """By ``table.key``."""
     found: dict[str, Any] = {}
     for name, value in tomllib.loads(
@@ -49,29 +49,29 @@ class Language:
     code: str = "en"
 
     def has(self, key: str) -> bool:
-        return key in sentences(self.code)
+        return key in load_sentences(self.code)
 
-    def say(self, key: str, count: int = 1, **values: object) -> str:
-        forms = sentences(self.code)[key]
+    def translate(self, key: str, count: int = 1, **values: object) -> str:
+        forms = load_sentences(self.code)[key]
         if isinstance(forms, list):
             forms = forms[0] if self._locale.plural_form(count) == "one" else forms[1]
         return forms.format(count=count, **values)
 
-    def day(self, day: date, pattern: str = "date") -> str:
+    def format_date(self, day: date, pattern: str = "date") -> str:
         from babel.dates import format_date
 
-        return format_date(day, self.say(pattern, day.day), self._locale)
+        return format_date(day, self.translate(pattern, day.day), self._locale)
 
-    def time(self, moment: datetime | None, zone: tzinfo, run_date: date) -> str:
+    def format_time(self, moment: datetime | None, zone: tzinfo, run_date: date) -> str:
         """``17:00 EST``, with the day where that is not the run date."""
         if moment is None:
             return ""
-        clock, day = moment_text(moment, zone), moment.astimezone(zone).date()
+        clock, day = format_time(moment, zone), moment.astimezone(zone).date()
         if day == run_date:
             return clock
-        return self.say("time_on_day", time=clock, day=self.day(day, "date_without_year"))
+        return self.translate("time_on_day", time=clock, day=self.format_date(day, "date_without_year"))
 
-    def period(self, seconds: float) -> str:
+    def format_period(self, seconds: float) -> str:
         """What follows "every" in a template: ``5 minutes``, or just ``minute``."""
         from babel.units import format_unit
 
@@ -81,19 +81,19 @@ class Language:
         words = " ".join(format_unit(count, f"duration-{unit}", locale=self._locale) for count, unit in parts)
         return " ".join(words.split()).removeprefix("1 ")
 
-    def number(self, value: float) -> str:
+    def format_number(self, value: float) -> str:
         from babel.numbers import format_decimal
 
         return format_decimal(value, locale=self._locale)
 
-    def listed(self, names: Sequence[str]) -> str:
+    def format_list(self, names: Sequence[str]) -> str:
         from babel.lists import format_list
 
         return format_list(list(names), locale=self._locale)
 
     @property
     def _locale(self) -> Any:
-        return _locale(sentences(self.code)["locale"])
+        return _locale(load_sentences(self.code)["locale"])
 
 
 @cache

@@ -15,8 +15,8 @@ from airflow_delayjobs.common.stored import Record
 from airflow_delayjobs.common.walltime import DayClock
 from airflow_delayjobs.waiting.wait import Wait
 
-FAILED = frozenset({"failed", "upstream_failed"})
-ENDED = FAILED | {"success", "skipped", "removed"}
+FAILED_STATES = frozenset({"failed", "upstream_failed"})
+ENDED_STATES = FAILED_STATES | {"success", "skipped", "removed"}
 _BETWEEN_CHECKS = frozenset({"deferred", "up_for_reschedule", "up_for_retry"})
 _BEFORE_RUNNING = frozenset({None, "scheduled", "queued"})
 FIRST_POKE = timedelta(seconds=15)
@@ -24,7 +24,7 @@ FIRST_POKE = timedelta(seconds=15)
 
 ON_TIME = "No report had to wait for its data: nobody needs to be told."
 
-Verdict = Literal["pending", "on_time", "late", "was_late"]
+Lateness = Literal["pending", "on_time", "late", "was_late"]
 """``late`` is still waiting. ``was_late`` is over, and needs an ending."""
 
 
@@ -47,7 +47,7 @@ class SensorState:
 
     @property
     def ended(self) -> bool:
-        return self.state in ENDED
+        return self.state in ENDED_STATES
 
     @property
     def waiting(self) -> bool:
@@ -66,7 +66,7 @@ class SensorState:
 
 
 @dataclass(frozen=True)
-class Watch(Record):
+class WatchSpec(Record):
     """What a delay task looks at.
 
     :param ours: By task id, whether each sensor is one of ours, and so publishes its status.
@@ -87,7 +87,7 @@ class Watch(Record):
 
     def verdict(
         self, group: Iterable[str], seen: Mapping[str, SensorState], run: Run, now: datetime
-    ) -> Verdict:
+    ) -> Lateness:
         sensors = {sensor: seen[sensor] for sensor in group if not self.left_out(sensor, seen[sensor])}
         if any(status.ended and status.state != "success" for status in sensors.values()):
             return "was_late"

@@ -9,13 +9,13 @@ from functools import cache, partial
 from typing import Any, Protocol
 
 from airflow_delayjobs.notices.language import Language
-from airflow_delayjobs.sending.message import Letter, html_from_text
+from airflow_delayjobs.sending.message import Message, html_from_text
 from airflow_delayjobs.sending.people import Person
 
 log = logging.getLogger("airflow.task")
 
 
-class Wording(Protocol):
+class Notice(Protocol):
     """A notice of any kind, in our standard words."""
 
     @property
@@ -33,20 +33,20 @@ class Wording(Protocol):
 
 
 @dataclass(frozen=True)
-class Templates:
+class NoticeTemplates:
     """The author's own subjects and bodies, by kind of notice."""
 
     subjects: Mapping[str, str | None]
     bodies: Mapping[str, str | None]
 
-    def letter(
-        self, context: Any, to: Person, notice: Wording, id: str, reply_to_id: str | None = None
-    ) -> Letter:
+    def build_message(
+        self, context: Any, to: Person, notice: Notice, id: str, reply_to_id: str | None = None
+    ) -> Message:
         variables = {**context, **notice.variables(), "name": to.name}
         subject = _fill(self.subjects.get(notice.kind), variables) or notice.subject()
         text = _fill(self.bodies.get(notice.kind), variables) or notice.body()
-        html, more = html_from_text(text, notice.kind), partial(notice.language.say, "more")
-        return Letter(
+        html, more = html_from_text(text, notice.kind), partial(notice.language.translate, "more")
+        return Message(
             to,
             id,
             subject,

@@ -10,7 +10,7 @@ from airflow_delayjobs.notices.reasons import Reason
 from airflow_delayjobs.sending.people import is_mail
 
 
-class Kind(StrEnum):
+class NoticeKind(StrEnum):
     """What a notice says of a report, from worst to best.
 
     News only gets better: whoever has a report never hears that it is not coming.
@@ -24,12 +24,12 @@ class Kind(StrEnum):
     READY = "ready"
 
 
-KINDS = tuple(map(str, Kind))
-ENDINGS = (Kind.NOT_COMING, Kind.INCOMPLETE, Kind.READY)
+KINDS = tuple(map(str, NoticeKind))
+OUTCOMES = (NoticeKind.NOT_COMING, NoticeKind.INCOMPLETE, NoticeKind.READY)
 
 
 @dataclass(frozen=True)
-class Fact:
+class ReportEvent:
     """What is so about one report.
 
     :param worth_a_notice: False for what only goes along with other news.
@@ -37,38 +37,38 @@ class Fact:
     :param after_all: It has gone, and this recipient has heard that it is not coming.
     """
 
-    kind: Kind
+    kind: NoticeKind
     reason: Reason = Reason.NONE
-    worth_a_notice: bool = True
-    instead: Mapping[str, Fact] = field(default_factory=dict)
+    notifies_all: bool = True
+    instead: Mapping[str, ReportEvent] = field(default_factory=dict)
     after_all: bool = False
 
-    def as_for(self, recipient: str) -> Fact:
+    def for_recipient(self, recipient: str) -> ReportEvent:
         return self.instead.get(recipient, self)
 
 
 @dataclass(frozen=True)
-class News:
+class PendingNotice:
     """One notice to send. It is all delays, or all endings."""
 
     recipient: str
-    facts: dict[str, Fact]
+    events: dict[str, ReportEvent]
 
     @property
     def kind(self) -> str:
         """That of the worst news in it. "on_course" is the best, though more may follow it."""
-        kinds = {fact.kind for fact in self.facts.values()}
-        return str(min(kinds - {Kind.ON_COURSE}, key=KINDS.index, default=Kind.ON_COURSE))
+        kinds = {fact.kind for fact in self.events.values()}
+        return str(min(kinds - {NoticeKind.ON_COURSE}, key=KINDS.index, default=NoticeKind.ON_COURSE))
 
     @property
     def kinds(self) -> dict[str, str]:
         """By report, as they are stored."""
-        return {report: str(fact.kind) for report, fact in self.facts.items()}
+        return {report: str(fact.kind) for report, fact in self.events.items()}
 
 
-def who_must_hear(
-    facts: Mapping[str, Fact], readers: Mapping[str, Collection[str]], told: Mapping[str, Mapping[str, str]]
-) -> list[News]:
+def pending_notices(
+    facts: Mapping[str, ReportEvent], readers: Mapping[str, Collection[str]], told: Mapping[str, Mapping[str, str]]
+) -> list[PendingNotice]:
     """Whoever was told of a report hears how it ends, even if they are no longer its reader.
 
     :param facts: By report. A report of which there is nothing to say has none.
@@ -80,31 +80,31 @@ def who_must_hear(
     for recipient in {**readers, **told}:
         heard = told.get(recipient, {})
         theirs = sorted(order.keys() & {*readers.get(recipient, ()), *heard}, key=order.__getitem__)
-        true = {report: facts[report].as_for(recipient) for report in theirs}
+        true = {report: facts[report].for_recipient(recipient) for report in theirs}
         new = {report: fact for report, fact in true.items() if _is_news(fact.kind, heard.get(report))}
         endings = {
             report: _ending_for(fact, heard.get(report))
             for report, fact in new.items()
-            if fact.kind != Kind.DELAYED
+            if fact.kind != NoticeKind.DELAYED
         }
-        delays = {report: fact for report, fact in new.items() if fact.kind == Kind.DELAYED}
+        delays = {report: fact for report, fact in new.items() if fact.kind == NoticeKind.DELAYED}
         in_order = (endings, delays)
         if not is_mail(recipient):
             # A report that arrives by mail does not end the story that a chat was told. And with delays
             # first, a pager is not resolved only to go off again.
             endings |= {
-                report: replace(fact, worth_a_notice=True)
+                report: replace(fact, notifies_all=True)
                 for report, fact in endings.items()
                 if report in heard
             }
             in_order = (delays, endings)
-        found += [News(recipient, some) for some in in_order if any(f.worth_a_notice for f in some.values())]
+        found += [PendingNotice(recipient, some) for some in in_order if any(f.notifies_all for f in some.values())]
     return found
 
 
-def _ending_for(fact: Fact, heard: str | None) -> Fact:
+def _ending_for(fact: ReportEvent, heard: str | None) -> ReportEvent:
     """A report that comes after "not coming" needs a word of why, even if it comes by mail."""
-    return replace(fact, worth_a_notice=True, after_all=True) if heard == Kind.NOT_COMING else fact
+    return replace(fact, notifies_all=True, after_all=True) if heard == NoticeKind.NOT_COMING else fact
 
 
 def _is_news(kind: str, heard: str | None) -> bool:

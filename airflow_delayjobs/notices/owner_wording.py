@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
-from airflow_delayjobs.notices.causes import Item, Outlook, bullets, outlook_paragraph
+from airflow_delayjobs.notices.causes import NoticeItem, Eta, bullets, eta_paragraph
 from airflow_delayjobs.notices.language import Language
 from airflow_delayjobs.waiting.answers import Shortfall
 
@@ -30,38 +30,38 @@ class OwnerNotice:
     data_date: date
     since: str
     now: str
-    reports: Sequence[Item]
-    at_risk: Sequence[Item]
+    reports: Sequence[NoticeItem]
+    at_risk: Sequence[NoticeItem]
     question: str
     answer: str
     link: str
     until: str = ""
-    outlooks: Sequence[Outlook] = ()
+    etas: Sequence[Eta] = ()
     language: Language = field(default_factory=Language)
-    unsent: Sequence[Item] = ()
-    went_without: Sequence[Item] = ()
-    waiting_for_other: Sequence[Item] = ()
-    called_off: Sequence[Item] = ()
+    unsent: Sequence[NoticeItem] = ()
+    sent_without: Sequence[NoticeItem] = ()
+    waiting_for_other: Sequence[NoticeItem] = ()
+    called_off: Sequence[NoticeItem] = ()
     short: Shortfall | None = None
     is_accepted: bool = False
 
     @property
     def day(self) -> str:
-        return self.language.day(self.run_date)
+        return self.language.format_date(self.run_date)
 
     def variables(self) -> dict[str, Any]:
         return {"kind": self.kind, "source": self.source, "run_date": self.run_date, "day": self.day}
 
     def subject(self) -> str:
-        return self.language.say("subject", headline=self._headline(), day=self.day)
+        return self.language.translate("subject", headline=self._headline(), day=self.day)
 
     def body(self) -> str:
-        say = self.language.say
+        say = self.language.translate
         answer = self._shortfall(self.short) if self.short else self.answer
         story = [
             say(
                 f"owner_story.{self._opening()}",
-                day=self.language.day(self.data_date),
+                day=self.language.format_date(self.data_date),
                 since=self.since,
                 answer=answer,
             ),
@@ -74,10 +74,10 @@ class OwnerNotice:
         paragraphs = [
             f"{self._headline()}.",
             " ".join(story),
-            *outlook_paragraph(self.outlooks, self.language),
+            *eta_paragraph(self.etas, self.language),
             *self._section(self.kind, self.reports),
             *self._section("unsent", self.unsent),
-            *self._section("incomplete", self.went_without),
+            *self._section("incomplete", self.sent_without),
             *self._section("waiting_for_other", self.waiting_for_other),
             *self._section("called_off", self.called_off),
             *self._section("at_risk", self.at_risk),
@@ -93,20 +93,20 @@ class OwnerNotice:
         return "accepted" if self.kind == "ready" and self.is_accepted else self.kind
 
     def _shortfall(self, short: Shortfall) -> str:
-        say, number = self.language.say, self.language.number
+        say, number = self.language.translate, self.language.format_number
         size = say("owner.bytes", size=number(short.size)) if short.in_bytes else number(short.size)
         if short.about_usual is None:
             return say("owner.short_of_least", size=size, least=number(short.least))
         return say("owner.short_of_usual", size=size, usual=number(short.about_usual))
 
     def _headline(self) -> str:
-        say = self.language.say
+        say = self.language.translate
         if self.kind == "delayed" and self.reports:
             return say("owner_headline.holding", len(self.reports), source=self.source)
         if self.kind == "delayed" and self.at_risk:
             return say("owner_headline.at_risk", source=self.source, due=self.at_risk[0].due)
         return say(f"owner_headline.{self.kind}", source=self.source)
 
-    def _section(self, heading: str, items: Sequence[Item]) -> list[str]:
+    def _section(self, heading: str, items: Sequence[NoticeItem]) -> list[str]:
         lines = [item.label(self.language) for item in items]
-        return [self.language.say(f"owner_heading.{heading}"), bullets(lines)] if lines else []
+        return [self.language.translate(f"owner_heading.{heading}"), bullets(lines)] if lines else []

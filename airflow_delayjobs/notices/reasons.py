@@ -65,7 +65,7 @@ class Reason(StrEnum):
     NO_LONGER_YOURS = "no_longer_yours"
 
 
-FOR_WANT_OF_DATA = frozenset(
+MISSING_DATA_REASONS = frozenset(
     {
         Reason.WENT_AHEAD,
         Reason.BY_HAND,
@@ -77,5 +77,5 @@ FOR_WANT_OF_DATA = frozenset(
     }
 )
 """A source is to blame for these."""
-FOR_AN_INPUT = frozenset({Reason.INPUT_INCOMPLETE, Reason.INPUT_NOT_COMING})
+INPUT_REASONS = frozenset({Reason.INPUT_INCOMPLETE, Reason.INPUT_NOT_COMING})
 """For these, one is to blame only if it was for the other report."""

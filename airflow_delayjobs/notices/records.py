@@ -6,21 +6,21 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from airflow_delayjobs.common.runs import Run
-from airflow_delayjobs.common.stored import Moment, Record
-from airflow_delayjobs.sending.sent import Sent, sent_from_version_1
+from airflow_delayjobs.common.stored import IsoDatetime, Record
+from airflow_delayjobs.sending.sent import SentMessage, sent_from_version_1
 
 NOTICES_KEY = "delayjobs_notices"
-"""The XCom under which a mail task publishes its :class:`Notices`."""
+"""The XCom under which a mail task publishes its :class:`NoticeSummary`."""
 
 RECEIPTS_KEY = "delayjobs_receipts"
-"""The XCom under which a query mail publishes its :class:`Receipts`."""
+"""The XCom under which a query mail publishes its :class:`MailReceipts`."""
 
 THE_REPORT = ""
 """Stands for a report's task id where ``to`` is not a mapping."""
 
 
 @dataclass(frozen=True)
-class Notices(Record):
+class NoticeSummary(Record):
     """What a delay or completion task has done.
 
     :param sensors: The task ids of the sensors that it speaks for.
@@ -31,7 +31,7 @@ class Notices(Record):
 
     sensors: list[str] = field(default_factory=list)
     late_reports: list[str] = field(default_factory=list)
-    told: dict[str, Sent] = field(default_factory=dict)
+    told: dict[str, SentMessage] = field(default_factory=dict)
     untold: int = 0
     version: int = field(default=2, kw_only=True)
 
@@ -42,7 +42,7 @@ class Notices(Record):
 
 
 @dataclass(frozen=True)
-class Receipts(Record):
+class MailReceipts(Record):
     """Who has a query mail. The lists hold addresses in lower case.
 
     After a worker was killed, some of ``to`` may have the mail without being in ``got``.
@@ -79,13 +79,13 @@ class MailState(Record):
     late_reports: list[str] = field(default_factory=list)
     have_file: dict[str, list[str]] = field(default_factory=dict)
     crashes: int = 0
-    outage_since: Moment | None = None
+    outage_since: IsoDatetime | None = None
     outage_max_tries: int | None = None
     version: int = field(default=1, kw_only=True)
 
 
 @dataclass(frozen=True)
-class WatchAgain(Record):
+class WatchResume(Record):
     """What a delay task hands back to its trigger.
 
     :param retry_groups: The groups that are late now. With a ``retry_at``, mail about them has yet to go.
@@ -95,7 +95,7 @@ class WatchAgain(Record):
 
     run: Run
     seen_late: list[str]
-    retry_at: Moment | None
+    retry_at: IsoDatetime | None
     retry_groups: list[list[str]]
     not_started: list[str] = field(default_factory=list)
     was_late: bool = True

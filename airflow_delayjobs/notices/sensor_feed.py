@@ -15,36 +15,36 @@ from dataclasses import replace
 import structlog
 
 from airflow_delayjobs.common import task_sdk
-from airflow_delayjobs.common.async_log import logged
+from airflow_delayjobs.common.async_log import log_async
 from airflow_delayjobs.common.event_loop import call_airflow
 from airflow_delayjobs.common.run_context import now
 from airflow_delayjobs.common.runs import Run
-from airflow_delayjobs.notices.lateness import ENDED, SensorState
+from airflow_delayjobs.notices.lateness import ENDED_STATES, SensorState
 from airflow_delayjobs.waiting.wait import STATUS_KEY, Wait
 
 log = structlog.get_logger(__name__)
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 15.0
 _PAUSE_PER_SENSOR, _LONGEST_CROWDED_PAUSE = 0.3, 120.0
-_feeds: dict[tuple[str, str, str], SensorFeed] = {}
+_feeds: dict[tuple[str, str, str], SensorPoller] = {}
 _polling: set[asyncio.Task[None]] = set()
 
 
-def look_at(run: Run, ours: Mapping[str, bool]) -> dict[str, SensorState]:
+def poll_sensors(run: Run, ours: Mapping[str, bool]) -> dict[str, SensorState]:
     """The task's state is read first, so an ended sensor's status is its last."""
     seen = {}
     for sensor, states in task_sdk.task_states(run, ours).items():
         state = states[0] if states else "removed"
-        status = task_sdk.published(run, sensor, STATUS_KEY) if ours[sensor] and state else None
+        status = task_sdk.read_published(run, sensor, STATUS_KEY) if ours[sensor] and state else None
         if ours[sensor] and not status and state == "up_for_retry":  # That alone says nothing of its data.
             state = "scheduled"
         seen[sensor] = SensorState(state, Wait.from_stored(status) if status else None)
     return seen
 
 
-def look_closely(run: Run, ours: Mapping[str, bool]) -> dict[str, SensorState]:
+def poll_sensors_on_worker(run: Run, ours: Mapping[str, bool]) -> dict[str, SensorState]:
     """On a worker, which can also tell whether someone else's sensor ran before it was skipped."""
-    seen = look_at(run, ours)
+    seen = poll_sensors(run, ours)
     if skipped := [sensor for sensor in seen if not ours[sensor] and seen[sensor].state == "skipped"]:
         ran = task_sdk.tasks_that_ran(run)
         seen |= {sensor: replace(seen[sensor], ran=sensor in ran) for sensor in skipped}
@@ -52,10 +52,10 @@ def look_closely(run: Run, ours: Mapping[str, bool]) -> dict[str, SensorState]:
 
 
 def _all_ended(run: Run, task_ids: Sequence[str]) -> bool:
-    return all(ENDED.issuperset(states) for states in task_sdk.task_states(run, task_ids).values())
+    return all(ENDED_STATES.issuperset(states) for states in task_sdk.task_states(run, task_ids).values())
 
 
-class SensorFeed:
+class SensorPoller:
     def __init__(self, run: Run, sensor: str, ours: bool) -> None:
         self.latest = SensorState(None)
         self._run, self._sensor, self._ours = run, sensor, ours
@@ -68,7 +68,7 @@ class SensorFeed:
     @contextlib.contextmanager
     def watching(
         cls, run: Run, sensor: str, ours: bool, upstream: Sequence[str] | None, changed: asyncio.Event
-    ) -> Iterator[SensorFeed]:
+    ) -> Iterator[SensorPoller]:
         """``changed`` is set whenever there is news."""
         with cls._shared(run, sensor, ours) as feed:
             feed._upstream = upstream
@@ -83,7 +83,7 @@ class SensorFeed:
 
     @classmethod
     @contextlib.contextmanager
-    def reporting(cls, run: Run, sensor: str) -> Iterator[SensorFeed]:
+    def reporting(cls, run: Run, sensor: str) -> Iterator[SensorPoller]:
         with cls._shared(run, sensor, ours=True) as feed:
             feed._reporters += 1
             feed._arrange()
@@ -94,7 +94,7 @@ class SensorFeed:
 
     @classmethod
     @contextlib.contextmanager
-    def _shared(cls, run: Run, sensor: str, ours: bool) -> Iterator[SensorFeed]:
+    def _shared(cls, run: Run, sensor: str, ours: bool) -> Iterator[SensorPoller]:
         key = (run.dag_id, run.run_id, sensor)
         feed = _feeds.setdefault(key, cls(run, sensor, ours))
         try:
@@ -133,14 +133,14 @@ class SensorFeed:
         try:
             seen = await call_airflow(self._look)
         except Exception as error:
-            await logged(log.aerror("Could not look at %s; trying again.", self._sensor, exc_info=error))
+            await log_async(log.aerror("Could not look at %s; trying again.", self._sensor, exc_info=error))
             return
         if seen.state == "running":
             seen = replace(seen, running_since=self.latest.running_since or now())
         self.report(seen)
 
     def _look(self) -> SensorState:
-        seen = look_at(self._run, {self._sensor: self._ours})[self._sensor]
+        seen = poll_sensors(self._run, {self._sensor: self._ours})[self._sensor]
         if seen.state is None and self._upstream:
             return replace(seen, unblocked=_all_ended(self._run, self._upstream))
         return replace(seen, unblocked=self._upstream is not None)

@@ -21,8 +21,8 @@ _Role = Literal["report", "later", "aside", "alert"]
 
 
 @dataclass(frozen=True)
-class Steps:
-    """The task ids behind the arguments of :func:`~airflow_delayjobs.notices.endings.ending`."""
+class OutcomeTasks:
+    """The task ids behind the arguments of :func:`~airflow_delayjobs.notices.endings.compute_outcome`."""
 
     parts: list[str]
     later: list[str] = field(default_factory=list)
@@ -33,7 +33,7 @@ def is_query_mail(task: Any) -> bool:
     return getattr(task.operator_class, "publishes_receipts", False)
 
 
-def steps_behind(last: Iterable[str], held: Mapping[str, Any]) -> Steps:
+def find_outcome_tasks(last: Iterable[str], held: Mapping[str, Any]) -> OutcomeTasks:
     """Look back from the ``last`` tasks, past alerts, clean-ups and markers.
 
     :param held: By task id, all that the sensors hold.
@@ -47,7 +47,7 @@ def steps_behind(last: Iterable[str], held: Mapping[str, Any]) -> Steps:
     # A clean-up may hang on the sensor itself. Alone there, it is the report.
     parts = {one for one in parts if held[one].trigger_rule not in _REGARDLESS} or parts
     mails = [one for one in (met | before) - parts if roles[one] != "alert" and is_query_mail(held[one])]
-    return Steps(sorted(parts), sorted(one for one in met if roles[one] == "later"), sorted(mails))
+    return OutcomeTasks(sorted(parts), sorted(one for one in met if roles[one] == "later"), sorted(mails))
 
 
 def _roles(held: Mapping[str, Any], earlier: Mapping[str, set[str]]) -> dict[str, _Role]:

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from datetime import time
 from typing import Any
 
-from airflow_delayjobs.common.durations import duration_text
+from airflow_delayjobs.common.durations import format_duration
 from airflow_delayjobs.notices.records import THE_REPORT
-from airflow_delayjobs.notices.steps import Steps, steps_behind
-from airflow_delayjobs.waiting.wait import Limits
+from airflow_delayjobs.notices.steps import OutcomeTasks, find_outcome_tasks
+from airflow_delayjobs.waiting.wait import WaitLimits
 
 
 @dataclass(frozen=True)
-class Wiring:
+class DagWiring:
     """One delay task's DAG, and the task ids of its sensors and reports."""
 
     dag: Any
@@ -66,7 +66,7 @@ class Wiring:
             if dag.dagrun_timeout.total_seconds() < (longest := _longest_wait(dag.get_task(sensor))):
                 raise ValueError(
                     f"dagrun_timeout={dag.dagrun_timeout} is shorter than the wait of {sensor!r}, up to "
-                    f"{duration_text(longest)}. Airflow would end the run, leaving readers with no ending. "
+                    f"{format_duration(longest)}. Airflow would end the run, leaving readers with no ending. "
                     "Raise or remove dagrun_timeout, or give the sensor a shorter timeout."
                 )
 
@@ -92,25 +92,25 @@ class Wiring:
         if THE_REPORT not in self.reports:
             return
         held = self._held()
-        steps = steps_behind(done.upstream_task_ids, held)
+        steps = find_outcome_tasks(done.upstream_task_ids, held)
         if not steps.parts:
             leaves = [task for task in held.values() if not held.keys() & task.downstream_task_ids]
             self._follow(done, [task.task_id for task in leaves])
-            steps = steps_behind(done.upstream_task_ids, held)
+            steps = find_outcome_tasks(done.upstream_task_ids, held)
         self._follow(done, [*steps.parts, *steps.later])
 
     def _follow(self, done: Any, task_ids: list[str]) -> None:
         done.set_upstream([self.dag.get_task(one) for one in task_ids if one not in done.upstream_task_ids])
 
-    def steps(self, done: Any, report: str) -> Steps:
+    def outcome_tasks(self, done: Any, report: str) -> OutcomeTasks:
         """The tasks that say how a report ended. Where the sensors hold none, they say it themselves."""
         if report != THE_REPORT:
-            return Steps([report])
-        steps = steps_behind(done.upstream_task_ids, self._held())
+            return OutcomeTasks([report])
+        steps = find_outcome_tasks(done.upstream_task_ids, self._held())
         if steps.parts:
             return steps
         last = {task.task_id for task in done.upstream_list if not _sends_notices(task)} - set(self._held())
-        return Steps(list(self.sensors), sorted(last.union(self.sensors)))
+        return OutcomeTasks(list(self.sensors), sorted(last.union(self.sensors)))
 
     def _held(self) -> dict[str, Any]:
         tasks = [self.dag.get_task(sensor) for sensor in self.sensors]
@@ -138,7 +138,7 @@ def _check_not_mapped(tasks: list[Any]) -> None:
 
 
 def _longest_wait(sensor: Any) -> float:
-    if not isinstance(limits := getattr(sensor, "limits", None), Limits):
+    if not isinstance(limits := getattr(sensor, "limits", None), WaitLimits):
         return getattr(sensor, "timeout", 0)
     from airflow_delayjobs.schedules.earliest_due import earliest_due
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
-from airflow_delayjobs.notices.causes import Cause, Item, Outlook, bullets, outlook_paragraph, where_saved
+from airflow_delayjobs.notices.causes import Cause, NoticeItem, Eta, bullets, eta_paragraph, saved_location_lines
 from airflow_delayjobs.notices.language import Language
 from airflow_delayjobs.notices.news import KINDS
 
 
 @dataclass(frozen=True)
-class Notice:
+class ReaderNotice:
     """The facts of one notice. Times are already text, in its language; ``due`` is the earliest report's.
 
     :param causes: A "delayed" has its ``items`` and those ``at_risk`` in these too, by what they wait for.
@@ -21,7 +21,7 @@ class Notice:
     """
 
     kind: str
-    items: Sequence[Item]
+    items: Sequence[NoticeItem]
     sources: Sequence[str]
     run_date: date
     due: str
@@ -29,9 +29,9 @@ class Notice:
     interval: str = ""
     until: str = ""
     causes: Sequence[Cause] = ()
-    ending_follows: bool = True
-    at_risk: Sequence[Item] = ()
-    outlooks: Sequence[Outlook] = ()
+    outcome_follows: bool = True
+    at_risk: Sequence[NoticeItem] = ()
+    etas: Sequence[Eta] = ()
     contact: str = ""
     language: Language = field(default_factory=Language)
     last_date: date | None = None
@@ -42,10 +42,10 @@ class Notice:
         return self._days("date")
 
     def _days(self, pattern: str) -> str:
-        first = self.language.day(self.run_date, pattern)
+        first = self.language.format_date(self.run_date, pattern)
         if not self.last_date:
             return first
-        return self.language.say("days", first=first, last=self.language.day(self.last_date, pattern))
+        return self.language.translate("days", first=first, last=self.language.format_date(self.last_date, pattern))
 
     def variables(self) -> dict[str, Any]:
         """What ``subject`` and ``body`` templates can use."""
@@ -54,30 +54,30 @@ class Notice:
         return {
             "kind": self.kind,
             "reason": next((str(item.reason) for item in self.items if item.kind == self.kind), ""),
-            "report": names[0] if len(names) == 1 else language.say("reports", len(names)),
+            "report": names[0] if len(names) == 1 else language.translate("reports", len(names)),
             "reports": names,
-            "outcomes": [(item.name, language.say(f"state.{item.kind}")) for item in self.items],
+            "outcomes": [(item.name, language.translate(f"state.{item.kind}")) for item in self.items],
             "at_risk": [item.label(language) for item in self.at_risk],
-            "outlook": "".join(outlook_paragraph(self.outlooks, language)),
+            "outlook": "".join(eta_paragraph(self.etas, language)),
             "contact": self.contact,
-            "source": language.listed(self.sources),
+            "source": language.format_list(self.sources),
             "language": language.code,
             **{name: getattr(self, name) for name in ("run_date", "day", "due", "now", "interval", "until")},
         }
 
     def subject(self) -> str:
         # With several late sources, one's time says nothing of when the reports can go.
-        is_of_one_source = self.kind == "update" and len(self.sources) == len(self.outlooks) == 1
-        if is_of_one_source and (time := self.outlooks[0].eta):
-            return self.language.say("subject_with_time", headline=self._headline(), time=time, day=self.day)
+        is_of_one_source = self.kind == "update" and len(self.sources) == len(self.etas) == 1
+        if is_of_one_source and (time := self.etas[0].eta):
+            return self.language.translate("subject_with_time", headline=self._headline(), time=time, day=self.day)
         empty = {item.reason for item in self.items if item.kind == self.kind} == {"empty"}
-        return self.language.say(
+        return self.language.translate(
             "subject_empty" if empty else "subject", headline=self._headline(), day=self.day
         )
 
     def body(self) -> str:
         paragraphs = self._delayed() if self.kind in ("delayed", "update") else self._ending()
-        paragraphs += [self.language.say("contact", contact=self.contact)] if self.contact else []
+        paragraphs += [self.language.translate("contact", contact=self.contact)] if self.contact else []
         return "\n\n".join([f"{self._headline()}.", *paragraphs]) + "\n"
 
     def _headline(self) -> str:
@@ -85,46 +85,46 @@ class Notice:
         items = [item for item in self.items if item.kind != "on_course" or self.kind == "on_course"]
         total, count = len(items), sum(item.kind == self.kind for item in items)
         if self.kind == "update" or total in (1, count):
-            headline = self.language.say(f"headline.{self.kind}", total, report=items[0].name)
+            headline = self.language.translate(f"headline.{self.kind}", total, report=items[0].name)
         else:
-            headline = self.language.say(f"headline_of_some.{self.kind}", count, total=total)
+            headline = self.language.translate(f"headline_of_some.{self.kind}", count, total=total)
         if self.kind == "ready" and len(items) < len(self.items):
-            return self.language.say("headline.and_on_course", len(self.items) - total, headline=headline)
+            return self.language.translate("headline.and_on_course", len(self.items) - total, headline=headline)
         return headline
 
     def _delayed(self) -> list[str]:
-        say, count = self.language.say, len(self.items) + len(self.at_risk)
+        say, count = self.language.translate, len(self.items) + len(self.at_risk)
         waits_for_data = not any(cause.reason for cause in self.causes)
         what_next = say("next.data" if waits_for_data else "next.other", count)
         return [
             f"{self._when()} {say('when.now', now=self.now)}",
             *(cause.text(self.language, with_list=count > 1) for cause in self.causes),
-            f"{what_next} {say('next.ending', count)}" if self.ending_follows else what_next,
+            f"{what_next} {say('next.ending', count)}" if self.outcome_follows else what_next,
         ]
 
     def _when(self) -> str:
         key = "when.day" if any(item.due for item in self.items) else "when.due"
-        return self.language.say(key, len(self.items), due=self.due, day=self._days("date_with_weekday"))
+        return self.language.translate(key, len(self.items), due=self.due, day=self._days("date_with_weekday"))
 
     def _ending(self) -> list[str]:
-        say = self.language.say
+        say = self.language.translate
         ordered = sorted(self.items, key=lambda item: (item.kind == "on_course", KINDS.index(item.kind)))
         story = self._story(ordered[0]) if len(ordered) == 1 else bullets([*map(self._line, ordered)])
         return [
             story,
-            *where_saved(ordered, self.language),
+            *saved_location_lines(ordered, self.language),
             f"{self._when()} {say('when.now', now=self.now)}",
         ]
 
-    def _story(self, item: Item) -> str:
-        why = self.language.say(f"reason.{item.reason}")
-        return f"{self.language.say('ending.after_all')} {why}" if item.after_all else why
+    def _story(self, item: NoticeItem) -> str:
+        why = self.language.translate(f"reason.{item.reason}")
+        return f"{self.language.translate('ending.after_all')} {why}" if item.after_all else why
 
-    def _line(self, item: Item) -> str:
+    def _line(self, item: NoticeItem) -> str:
         language = self.language
-        line = language.say(
-            "ending.line", label=item.label(language), state=language.say(f"state.{item.kind}")
+        line = language.translate(
+            "ending.line", label=item.label(language), state=language.translate(f"state.{item.kind}")
         )
         keys = ["remark.after_all"] if item.after_all else []
-        remarks = [language.say(key) for key in [*keys, f"remark.{item.reason}"] if language.has(key)]
+        remarks = [language.translate(key) for key in [*keys, f"remark.{item.reason}"] if language.has(key)]
         return f"{line} ({'; '.join(remarks)})" if remarks else line

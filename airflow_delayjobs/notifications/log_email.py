@@ -14,15 +14,15 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseNotifier
 from markupsafe import Markup
 
-from airflow_delayjobs.attachments.log_text import log_text, masked
+from airflow_delayjobs.attachments.log_text import log_text, mask_secrets
 from airflow_delayjobs.attachments.results import MEGABYTE
 from airflow_delayjobs.attachments.task_log import TaskLog, failed_tasks, redact, run_link
 from airflow_delayjobs.common.run_context import RunDateInTemplates, now
 from airflow_delayjobs.common.text import one_line
-from airflow_delayjobs.sending.loop import Round, retry_at, send_each
-from airflow_delayjobs.sending.message import Letter, html_from_text, message_id
+from airflow_delayjobs.sending.loop import SendResult, next_retry_time, send_messages
+from airflow_delayjobs.sending.message import Message, html_from_text, message_id
 from airflow_delayjobs.sending.people import Person, parse_people
-from airflow_delayjobs.sending.recipients import Directory, To, connections_of, parse_mail_to
+from airflow_delayjobs.sending.recipients import RecipientResolver, To, connection_ids, parse_mail_to
 from airflow_delayjobs.sending.smtp import SendError
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ class LogEmailNotifier(RunDateInTemplates, BaseNotifier):
         if from_email and "{{" not in from_email:
             parse_people(from_email, "from_email")
         self.to = parse_mail_to(to)
-        self.recipient_conn_ids = connections_of(self.to)
+        self.recipient_conn_ids = connection_ids(self.to)
         self.subject = subject
         self.max_log_mb = max_log_mb
         self.smtp_conn_id = smtp_conn_id
@@ -87,9 +87,9 @@ class LogEmailNotifier(RunDateInTemplates, BaseNotifier):
 
     def notify(self, context: Context) -> None:
         environment = self.get_template_env(context["dag"])
-        directory = Directory(lambda value: self.render_template(value, context, environment))
+        directory = RecipientResolver(lambda value: self.render_template(value, context, environment))
         people = directory.people(self.to)
-        faults = Round(failed=directory.failed).problems()
+        faults = SendResult(failed=directory.failed).problems()
         subject = None
         try:
             subject = self.subject and str(directory.render(self.subject))
@@ -100,18 +100,18 @@ class LogEmailNotifier(RunDateInTemplates, BaseNotifier):
         if faults:
             raise RuntimeError("\n".join(faults))
 
-    def _send(self, letters: list[Letter]) -> Round:
+    def _send(self, letters: list[Message]) -> SendResult:
         began = now()
         refused: dict[str, SendError] = {}
         while True:
-            result = send_each(letters, lambda _: None, self.smtp_conn_id, self.from_email)
+            result = send_messages(letters, lambda _: None, self.smtp_conn_id, self.from_email)
             refused |= {to: error for to, error in result.failed.items() if not error.temporary}
             letters = [one for one in letters if one.to.address in result.failed.keys() - refused]
-            if not (letters and (moment := retry_at(began, now(), _PATIENCE))):
-                return Round(failed=refused | result.failed)
+            if not (letters and (moment := next_retry_time(began, now(), _PATIENCE))):
+                return SendResult(failed=refused | result.failed)
             time.sleep(max((moment - now()).total_seconds(), 0))
 
-    def _prepare(self, context: Context, subject: str | None, folder: Path) -> Callable[[Person], Letter]:
+    def _prepare(self, context: Context, subject: str | None, folder: Path) -> Callable[[Person], Message]:
         dag = context["dag"]
         what, outcome, logs = _event(context)
         title = f"{dag.dag_display_name}: {what} {_OUTCOMES.get(outcome, 'ended')}"
@@ -132,12 +132,12 @@ class LogEmailNotifier(RunDateInTemplates, BaseNotifier):
                 files.append((name, path))
         if more := len(logs) - len(shown):
             notes.append(f"{more} more failed: see the run.")
-        words = masked("\n\n".join([title, "\n".join(facts), "\n".join(notes)]), redact)
+        words = mask_secrets("\n\n".join([title, "\n".join(facts), "\n".join(notes)]), redact)
         text = words + "".join(f"\n\n{label}:\n{url}" for label, url in links)
         anchors = Markup().join(_LINK.format(url, f"{label} in Airflow") for label, url in links)
         html = html_from_text(words, {"success": "ready", "failed": "not_coming"}.get(outcome, ""), anchors)
-        title = masked(subject or title, redact)
-        return lambda to: Letter(to, message_id(uuid.uuid4().hex), title, text, html, files=files)
+        title = mask_secrets(subject or title, redact)
+        return lambda to: Message(to, message_id(uuid.uuid4().hex), title, text, html, files=files)
 
     def _write(self, log: TaskLog, path: Path, most: int) -> str:
         """Write the attachment, and return what its reader must know."""
@@ -173,7 +173,7 @@ def _event(context: Context) -> tuple[str, str, list[TaskLog]]:
 def _cause(context: Context) -> list[str]:
     if error := context.get("exception"):
         # Masked before it is cut: no mask knows half a secret.
-        text = one_line(masked(f"{type(error).__name__}: {error}", redact))
+        text = one_line(mask_secrets(f"{type(error).__name__}: {error}", redact))
         return [f"Error: {text[:_ERROR_CHARACTERS]}{'…' if len(text) > _ERROR_CHARACTERS else ''}"]
     reason = context.get("reason")
     return [f"Reason: {reason.replace('_', ' ')}"] if reason and reason != "success" else []

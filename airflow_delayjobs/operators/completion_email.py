@@ -11,26 +11,26 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from airflow_delayjobs.common import task_sdk
 from airflow_delayjobs.common.run_context import current_run, now
-from airflow_delayjobs.common.run_store import RunStore
-from airflow_delayjobs.notices.endings import Data, Part, data_of, ending
-from airflow_delayjobs.notices.lateness import FAILED, ON_TIME, SensorState
-from airflow_delayjobs.notices.letters import Templates, check_template
-from airflow_delayjobs.notices.news import ENDINGS, Fact, News, who_must_hear
-from airflow_delayjobs.notices.receipts import receipts_of
-from airflow_delayjobs.notices.records import Receipts
-from airflow_delayjobs.notices.sensor_feed import look_closely
+from airflow_delayjobs.common.run_store import DurableTaskStore
+from airflow_delayjobs.notices.endings import DataReadiness, SendingTask, readiness_from_sensors, compute_outcome
+from airflow_delayjobs.notices.lateness import FAILED_STATES, ON_TIME, SensorState
+from airflow_delayjobs.notices.letters import NoticeTemplates, check_template
+from airflow_delayjobs.notices.news import OUTCOMES, ReportEvent, PendingNotice, pending_notices
+from airflow_delayjobs.notices.receipts import read_receipts
+from airflow_delayjobs.notices.records import MailReceipts
+from airflow_delayjobs.notices.sensor_feed import poll_sensors_on_worker
 from airflow_delayjobs.notices.steps import is_query_mail
 from airflow_delayjobs.operators.delay_email import DelayEmailOperator
 from airflow_delayjobs.operators.mail_task import (
     MailTask,
-    last_told,
+    last_notices,
     mail_state,
     next_try,
     notice_id,
-    notices_of,
+    read_notice_summary,
 )
 from airflow_delayjobs.sending import loop
-from airflow_delayjobs.sending.message import Letter
+from airflow_delayjobs.sending.message import Message
 from airflow_delayjobs.sending.people import Person
 from airflow_delayjobs.sending.sent import SentLog
 
@@ -76,7 +76,7 @@ class CompletionEmailOperator(MailTask):
             raise ValueError(f"notify_ready={notify_ready!r} must be True, False or a list of task ids.")
         for argument, templates in (("subject", subject), ("body", body)):
             if templates is not None and not (
-                isinstance(templates, Mapping) and set(templates) <= set(ENDINGS)
+                isinstance(templates, Mapping) and set(templates) <= set(OUTCOMES)
             ):
                 raise ValueError(
                     f"{argument}={templates!r} must map 'ready', 'incomplete' or 'not_coming' to a template."
@@ -86,7 +86,7 @@ class CompletionEmailOperator(MailTask):
         super().__init__(**kwargs)
         self.delay_id = delay_email.task_id
         self.notify_ready = notify_ready if isinstance(notify_ready, bool) else frozenset(notify_ready)
-        self.templates = Templates(dict(subject or {}), dict(body or {}))
+        self.templates = NoticeTemplates(dict(subject or {}), dict(body or {}))
         self.as_teardown(setups=delay_email)
         # A teardown's own rule would not run it after a delay task that was marked as failed with its run.
         self.trigger_rule = TriggerRule.ALL_DONE
@@ -107,19 +107,19 @@ class CompletionEmailOperator(MailTask):
         self.execute(context)
 
     def execute(self, context: Context) -> None:
-        run, delay, store = current_run(context), self.delay, RunStore(context)
-        sent, delayed = SentLog(store), notices_of(context, delay.task_id)
+        run, delay, store = current_run(context), self.delay, DurableTaskStore(context)
+        sent, delayed = SentLog(store), read_notice_summary(context, delay.task_id)
         known = {*delayed.late_reports, *(report for one in sent.entries for report in one.reports)}
         never_cleared = not context["dag_run"].clear_number
-        if not known and (run.backfill or (never_cleared and run.starts_in_the_past)):
+        if not known and (run.is_backfill or (never_cleared and run.starts_in_the_past)):
             raise AirflowSkipException("A past run sends no mail.")
-        seen = look_closely(run, delay.watch.ours)
+        seen = poll_sensors_on_worker(run, delay.watch.ours)
         called_off = "failed" in task_sdk.task_states(run, [delay.task_id])[delay.task_id]
         sensors = {
             report: group
             for report, group in delay.wiring.sensors_by_report().items()
             if report in known
-            or (store.may_have_forgotten and not known)
+            or (store.may_have_lost_keys and not known)
             or delay.watch.verdict(group, seen, run, now()) != "on_time"
             or (called_off and any(seen[sensor].state == "skipped" for sensor in group))
         }
@@ -130,17 +130,17 @@ class CompletionEmailOperator(MailTask):
         mail_state(store, late_reports=sorted(known.union(sensors)))
 
         directory = delay._directory(context)
-        ended, told = last_told(sent.entries), last_told([*delayed.told.values(), *sent.entries])
+        ended, told = last_notices(sent.entries), last_notices([*delayed.told.values(), *sent.entries])
         people, readers = delay.readers(list(sensors), directory, told)
 
-        def letter(news: News) -> Letter:
+        def letter(news: PendingNotice) -> Message:
             key = news.recipient
             # A digest's later news about other reports is a mail of its own, not a repeat.
-            id = notice_id(run, self.task_id, key, news.kind, news.facts if key in ended else ())
+            id = notice_id(run, self.task_id, key, news.kind, news.events if key in ended else ())
             thread = notice_id(run, self.delay_id, key, "delayed") if key in delayed.told else None
             to = people.get(key) or Person(told[key].to, told[key].name)
             notice = delay.content(run).ending(news, sensors)
-            written = self.templates.letter(context, to, notice, id, thread)
+            written = self.templates.build_message(context, to, notice, id, thread)
             return replace(written, reports=news.kinds, topic=delay.topic(run), resolved=True)
 
         heard = {key: told[key].reports for key in told}
@@ -148,11 +148,11 @@ class CompletionEmailOperator(MailTask):
             for key in had.intersection(key for key in readers if report in readers[key]):
                 if heard.get(key, {}).get(report, "delayed") == "delayed":
                     heard[key] = heard.get(key, {}) | {report: "not_coming"}
-        letters = map(letter, who_must_hear(endings, readers, heard))
+        letters = map(letter, pending_notices(endings, readers, heard))
         result = self._send(letters, sent, directory, directory.render(delay.mail_server), delay.from_email)
         self._publish(run, delay.sensor_ids, list(sensors), sent, result)
 
-        if retry_at := next_try(context, store, result, loop.PATIENCE_FOR_ENDINGS):
+        if retry_at := next_try(context, store, result, loop.OUTCOME_RETRY_WINDOW):
             from airflow.providers.standard.triggers.temporal import DateTimeTrigger
 
             self.defer(trigger=DateTimeTrigger(retry_at), method_name="execute")
@@ -167,15 +167,15 @@ class CompletionEmailOperator(MailTask):
                 f"The readers have been told. This task fails only because {', '.join(failures[:10])} did: "
                 "clearing the failed tasks then includes it, and the readers hear when the report is ready."
             )
-        store.keep()
+        store.pin_backup()
 
     def _endings(
         self, run: Run, sensors: dict[str, list[str]], seen: dict[str, SensorState]
-    ) -> tuple[dict[str, Fact], dict[str, list[Receipts]], list[str]]:
+    ) -> tuple[dict[str, ReportEvent], dict[str, list[MailReceipts]], list[str]]:
         """Each report's ending, the receipts of its query mails, and the tasks that failed."""
-        steps = {report: self.delay.wiring.steps(self, report) for report in sensors}
+        steps = {report: self.delay.wiring.outcome_tasks(self, report) for report in sensors}
         task_ids = {task_id for one in steps.values() for task_id in (*one.parts, *one.later, *one.mails)}
-        states = task_sdk.copy_states(run, task_ids.union(*sensors.values()))
+        states = task_sdk.states_by_map_index(run, task_ids.union(*sensors.values()))
         endings, receipts = {}, {}
         for report, one in steps.items():
             parts, mails = (
@@ -184,32 +184,32 @@ class CompletionEmailOperator(MailTask):
             )
             later = [state for task_id in one.later for state in states[task_id].values()]
             data = self._data({sensor: seen[sensor] for sensor in sensors[report]})
-            fact = ending(parts, data, later, mails)
+            fact = compute_outcome(parts, data, later, mails)
             endings[report] = fact if self._announces(report) else _unannounced(fact)
             receipts[report] = [part.receipts for part in (*parts, *mails) if part.receipts]
-        failures = sorted(task_id for task_id in states if FAILED.intersection(states[task_id].values()))
+        failures = sorted(task_id for task_id in states if FAILED_STATES.intersection(states[task_id].values()))
         return endings, receipts, failures
 
-    def _part(self, run: Run, task_id: str, map_index: int, state: str | None) -> Part:
-        receipts = receipts_of(run, task_id, map_index) if is_query_mail(self.dag.get_task(task_id)) else None
+    def _part(self, run: Run, task_id: str, map_index: int, state: str | None) -> SendingTask:
+        receipts = read_receipts(run, task_id, map_index) if is_query_mail(self.dag.get_task(task_id)) else None
         if receipts and state not in ("success", "failed") and not receipts.empty:
-            receipts = Receipts(had=[*receipts.had, *receipts.got])  # it has not run since it was cleared
-        return Part(state, receipts)
+            receipts = MailReceipts(had=[*receipts.had, *receipts.got])  # it has not run since it was cleared
+        return SendingTask(state, receipts)
 
-    def _data(self, seen: dict[str, SensorState]) -> Data:
+    def _data(self, seen: dict[str, SensorState]) -> DataReadiness:
         watch = self.delay.watch
         awaited = {sensor: status for sensor, status in seen.items() if not watch.left_out(sensor, status)}
         missing = [status for sensor, status in awaited.items() if not watch.has_data(sensor, status)]
         if not awaited:  # All its sensors were skipped.
-            return Data.BY_HAND
+            return DataReadiness.BY_HAND
         at_once = all(status.wait and not status.wait.late_since for status in awaited.values())
-        return Data.STARTED_LATE if at_once and not missing else data_of(missing)
+        return DataReadiness.STARTED_LATE if at_once and not missing else readiness_from_sensors(missing)
 
     def _announces(self, report: str) -> bool:
         return self.notify_ready if isinstance(self.notify_ready, bool) else report in self.notify_ready
 
 
-def _had_it_before_a_clear(store: RunStore, receipts: dict[str, list[Receipts]]) -> dict[str, set[str]]:
+def _had_it_before_a_clear(store: DurableTaskStore, receipts: dict[str, list[MailReceipts]]) -> dict[str, set[str]]:
     """By report. A clear may take a query mail's own record, so who has the file is noted here too."""
     have_file, had_it = dict(mail_state(store).have_file), {}
     for report, mails in receipts.items():
@@ -221,8 +221,8 @@ def _had_it_before_a_clear(store: RunStore, receipts: dict[str, list[Receipts]])
     return had_it
 
 
-def _unannounced(fact: Fact) -> Fact:
+def _unannounced(fact: ReportEvent) -> ReportEvent:
     """For a report that arrives by mail anyway, so that a plain "ready" tells its readers nothing."""
     worth_it = fact.kind != "ready" or fact.reason == "not_to_all"
     instead = {reader: _unannounced(theirs) for reader, theirs in fact.instead.items()}
-    return replace(fact, worth_a_notice=worth_it, instead=instead)
+    return replace(fact, notifies_all=worth_it, instead=instead)

@@ -15,25 +15,25 @@ from airflow.sdk.exceptions import AirflowRescheduleException, AirflowSkipExcept
 
 from airflow_delayjobs.common import task_sdk
 from airflow_delayjobs.common.run_context import current_run, is_rerun, now
-from airflow_delayjobs.common.run_store import RunStore, with_store_inlet
+from airflow_delayjobs.common.run_store import DurableTaskStore, with_store_inlet
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.notices.language import Language, parse_language
-from airflow_delayjobs.notices.lateness import ON_TIME, SensorState, Watch, parse_after
-from airflow_delayjobs.notices.letters import Templates, check_template
-from airflow_delayjobs.notices.news import Fact, Kind, who_must_hear
+from airflow_delayjobs.notices.lateness import ON_TIME, SensorState, WatchSpec, parse_after
+from airflow_delayjobs.notices.letters import NoticeTemplates, check_template
+from airflow_delayjobs.notices.news import ReportEvent, NoticeKind, pending_notices
 from airflow_delayjobs.notices.reasons import Reason
-from airflow_delayjobs.notices.records import THE_REPORT, SeenLate, WatchAgain
-from airflow_delayjobs.notices.sensor_feed import look_closely
-from airflow_delayjobs.notices.wiring import Wiring
-from airflow_delayjobs.operators.mail_task import MailTask, mail_state, next_try, notice_id, notices_of
+from airflow_delayjobs.notices.records import THE_REPORT, SeenLate, WatchResume
+from airflow_delayjobs.notices.sensor_feed import poll_sensors_on_worker
+from airflow_delayjobs.notices.wiring import DagWiring
+from airflow_delayjobs.operators.mail_task import MailTask, mail_state, next_try, notice_id, read_notice_summary
 from airflow_delayjobs.operators.notice_content import NoticeContent
 from airflow_delayjobs.sending.channels import channels_by_key
-from airflow_delayjobs.sending.loop import Round
-from airflow_delayjobs.sending.message import Letter, digest
+from airflow_delayjobs.sending.loop import SendResult
+from airflow_delayjobs.sending.message import Message, digest
 from airflow_delayjobs.sending.people import Person, parse_people
-from airflow_delayjobs.sending.recipients import Directory, To, ToItem, by_mail, connections_of, parse_to
+from airflow_delayjobs.sending.recipients import RecipientResolver, To, ToItem, mail_entries, connection_ids, parse_to
 from airflow_delayjobs.sending.sent import SentLog
-from airflow_delayjobs.sending.smtp import deployment
+from airflow_delayjobs.sending.smtp import deployment_id
 from airflow_delayjobs.sensors.waiting import WaitingSensor
 
 if TYPE_CHECKING:
@@ -118,7 +118,7 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
         self.language = Language(parse_language(language))
         self.sensor_ids = list(ours)
         self.completion_ids: list[str] = []
-        self.watch = Watch(ours, [sorted(ours)], parse_after(after))
+        self.watch = WatchSpec(ours, [sorted(ours)], parse_after(after))
         super().__init__(**kwargs)
         if any(one.get_dag() is not self.get_dag() for one in sensors):
             raise ValueError("sensor belongs to another DAG. Use RunHistorySensor to wait for another DAG.")
@@ -126,11 +126,11 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
         self.start_from_trigger = not conf.getboolean("triggerer", "queues_enabled", fallback=False)
         self.inlets = with_store_inlet(self.inlets)
         self.report = names
-        self.templates = Templates({"delayed": subject}, {"delayed": body})
+        self.templates = NoticeTemplates({"delayed": subject}, {"delayed": body})
         self.mail_server = smtp_conn_id  # an ending may be owed to an address that has since left ``to``
-        self.smtp_conn_id = smtp_conn_id if by_mail(self._everyone) else ""  # ``check`` looks for this one
+        self.smtp_conn_id = smtp_conn_id if mail_entries(self._everyone) else ""  # ``check`` looks for this one
         self.from_email = from_email
-        self.recipient_conn_ids = connections_of(self._everyone)
+        self.recipient_conn_ids = connection_ids(self._everyone)
         self._arm()
 
     @property
@@ -138,8 +138,8 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
         return [entry for some in self.audience.values() for entry in some]
 
     @property
-    def wiring(self) -> Wiring:
-        return Wiring(self.dag, self.sensor_ids, list(self.audience))
+    def wiring(self) -> DagWiring:
+        return DagWiring(self.dag, self.sensor_ids, list(self.audience))
 
     def prepare_template(self) -> None:
         """Airflow calls this once the whole DAG is known."""
@@ -185,12 +185,12 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
             )
 
     def _settle(self, context: Context, event: SeenLate | None, can_watch: bool) -> None:
-        run, store = current_run(context), RunStore(context)
+        run, store = current_run(context), DurableTaskStore(context)
         state = mail_state(store)
         if not can_watch:  # a test run's start is its logical date, however long ago
             run = replace(run, started=now())
         never_cleared = context["ti"].try_number == 1 or not context["dag_run"].clear_number
-        if state.past or run.backfill or (never_cleared and run.starts_in_the_past):
+        if state.past or run.is_backfill or (never_cleared and run.starts_in_the_past):
             mail_state(store, past=True)
             self._skip(run, "A past run sends no mail.")
         sensors = self.wiring.sensors_by_report()
@@ -200,14 +200,14 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
         if is_rerun(context):
             task_sdk.skip_downstream(run, self.task_id, [])
         # An ending may have gone without this task, as when the run was marked as failed.
-        ended = [notices_of(context, done) for done in self.completion_ids]
+        ended = [read_notice_summary(context, done) for done in self.completion_ids]
         late.update(report for notices in ended for report in notices.late_reports)
-        if store.may_have_forgotten and not state.late_reports:
+        if store.may_have_lost_keys and not state.late_reports:
             late.update(sensors)  # a needless ending is better than none
         if late_reports := sorted(late.union(state.late_reports)):
             mail_state(store, late_reports=late_reports)
         held = {report: sensors[report] for report, verdict in verdicts.items() if verdict == "late"}
-        result = Round()
+        result = SendResult()
         if late_reports:
             sent = SentLog(store)
             # One "delayed" a person and run. An ending is not repeated, so one after it might get none.
@@ -220,7 +220,7 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
         if not (pending or retry_at or followed):
             if not late_reports:
                 self._skip(run, ON_TIME)
-            store.keep()
+            store.pin_backup()
             return
         if not can_watch:
             raise AirflowRescheduleException(retry_at or now() + timedelta(seconds=1))
@@ -230,7 +230,7 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
         from airflow_delayjobs.triggers.delay_watch import DelayWatchTrigger
 
         noted = self._late(run, seen)
-        again = WatchAgain(run, noted.seen_late, retry_at, followed, noted.not_started, bool(late_reports))
+        again = WatchResume(run, noted.seen_late, retry_at, followed, noted.not_started, bool(late_reports))
         watch = json.dumps(replace(self.watch, groups=_distinct(pending)).to_stored())
         self.defer(trigger=DelayWatchTrigger(watch, again.to_stored()), method_name="execute")
 
@@ -243,7 +243,7 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
             sensor: replace(
                 status, seen_late=sensor in earlier.seen_late, seen_unstarted=sensor in earlier.not_started
             )
-            for sensor, status in look_closely(run, self.watch.ours).items()
+            for sensor, status in poll_sensors_on_worker(run, self.watch.ours).items()
         }
 
     def _late(self, run: Run, seen: dict[str, SensorState]) -> SeenLate:
@@ -258,11 +258,11 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
         seen: dict[str, SensorState],
         sent: SentLog,
         done_with: Collection[str],
-    ) -> Round:
+    ) -> SendResult:
         directory = self._directory(context)
         people, readers = self.readers(list(held), directory, done_with)
 
-        def letters(seen: dict[str, SensorState]) -> Iterator[Letter]:
+        def letters(seen: dict[str, SensorState]) -> Iterator[Message]:
             """Decided one by one, so that a slow mail server does not make the later ones untrue."""
             looked = clock.monotonic()
             for key in (key for key in readers if key not in done_with):
@@ -277,18 +277,18 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
                 reasons = {
                     report: Reason.NONE if awaited[report] else Reason.NOT_STARTED for report in causes
                 }
-                facts = {report: Fact(Kind.DELAYED, reason) for report, reason in reasons.items()}
+                facts = {report: ReportEvent(NoticeKind.DELAYED, reason) for report, reason in reasons.items()}
                 waits = {sensor: status.wait for sensor, status in seen.items() if status.wait}
-                for news in who_must_hear(facts, {key: readers[key]}, {}):
+                for news in pending_notices(facts, {key: readers[key]}, {}):
                     notice = self.content(run).delayed(news, awaited, waits, bool(self.completion_ids))
                     id = notice_id(run, self.task_id, key, "delayed")
-                    letter = self.templates.letter(context, people[key], notice, id)
+                    letter = self.templates.build_message(context, people[key], notice, id)
                     yield replace(letter, reports=news.kinds, topic=self.topic(run))
 
         return self._send(letters(seen), sent, directory, self.smtp_conn_id, self.from_email)
 
     def readers(
-        self, reports: Sequence[str], directory: Directory, told: Collection[str]
+        self, reports: Sequence[str], directory: RecipientResolver, told: Collection[str]
     ) -> tuple[dict[str, Person], dict[str, list[str]]]:
         """The readers of these reports, and which are theirs. With them, the channels that were ``told``."""
         channels = channels_by_key(self._everyone, told)
@@ -303,7 +303,7 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
 
     def topic(self, run: Run) -> str:
         """The same for an escalation's pair of tasks, and different for another wait in the same run."""
-        return digest(deployment(), run.dag_id, run.run_id, sorted(self.sensor_ids))
+        return digest(deployment_id(), run.dag_id, run.run_id, sorted(self.sensor_ids))
 
     def content(self, run: Run) -> NoticeContent:
         return NoticeContent(self.dag, run, self.report, self.language)

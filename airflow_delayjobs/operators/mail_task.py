@@ -12,13 +12,13 @@ from airflow.sdk import BaseOperator
 from airflow_delayjobs.common import task_sdk
 from airflow_delayjobs.common.retries import retry_until_begun
 from airflow_delayjobs.common.run_context import RunDateInTemplates, current_run, now
-from airflow_delayjobs.common.run_store import RunStore, Store
-from airflow_delayjobs.notices.records import NOTICES_KEY, MailState, Notices
-from airflow_delayjobs.sending.loop import Round, retry_at, send_each
-from airflow_delayjobs.sending.message import Letter, message_id
-from airflow_delayjobs.sending.recipients import Directory
-from airflow_delayjobs.sending.sent import Sent, SentLog
-from airflow_delayjobs.sending.smtp import deployment
+from airflow_delayjobs.common.run_store import DurableTaskStore, TaskStore
+from airflow_delayjobs.notices.records import NOTICES_KEY, MailState, NoticeSummary
+from airflow_delayjobs.sending.loop import SendResult, next_retry_time, send_messages
+from airflow_delayjobs.sending.message import Message, message_id
+from airflow_delayjobs.sending.recipients import RecipientResolver
+from airflow_delayjobs.sending.sent import SentMessage, SentLog
+from airflow_delayjobs.sending.smtp import deployment_id
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -58,36 +58,36 @@ class MailTask(RunDateInTemplates, BaseOperator):
         super().__init__(**{**OWN_DEFAULTS, **kwargs})
         self.own_retries = retry_until_begun(self)
 
-    def _directory(self, context: Context) -> Directory:
+    def _directory(self, context: Context) -> RecipientResolver:
         environment = self.get_template_env()
-        return Directory(lambda content: self.render_template(content, context, environment))
+        return RecipientResolver(lambda content: self.render_template(content, context, environment))
 
     def _send(
-        self, letters: Iterable[Letter], sent: SentLog, directory: Directory, server: str, sender: str | None
-    ) -> Round:
-        def record(letter: Letter) -> None:
-            sent.add(Sent(letter.to.address, letter.to.name, letter.reports))
+        self, letters: Iterable[Message], sent: SentLog, directory: RecipientResolver, server: str, sender: str | None
+    ) -> SendResult:
+        def record(letter: Message) -> None:
+            sent.add(SentMessage(letter.to.address, letter.to.name, letter.reports))
 
-        result = send_each(letters, record, server, sender)
+        result = send_messages(letters, record, server, sender)
         result.failed |= directory.failed
         return result
 
-    def _publish(self, run: Run, sensors: list[str], late: list[str], sent: SentLog, result: Round) -> None:
-        notices = Notices(sensors, late, last_told(sent.entries), len(result.failed))
+    def _publish(self, run: Run, sensors: list[str], late: list[str], sent: SentLog, result: SendResult) -> None:
+        notices = NoticeSummary(sensors, late, last_notices(sent.entries), len(result.failed))
         task_sdk.publish(run, self.task_id, NOTICES_KEY, notices.to_stored())
 
 
-def notices_of(context: Context, task_id: str) -> Notices:
+def read_notice_summary(context: Context, task_id: str) -> NoticeSummary:
     """What another mail task has done in this run. On Airflow 3.4 a clear or a retry takes its XCom."""
-    if stored := task_sdk.published(current_run(context), task_id, NOTICES_KEY):
-        return Notices.from_stored(stored)
-    store = RunStore(context, of=task_id)
-    return Notices(late_reports=mail_state(store).late_reports, told=last_told(SentLog(store).entries))
+    if stored := task_sdk.read_published(current_run(context), task_id, NOTICES_KEY):
+        return NoticeSummary.from_stored(stored)
+    store = DurableTaskStore(context, of=task_id)
+    return NoticeSummary(late_reports=mail_state(store).late_reports, told=last_notices(SentLog(store).entries))
 
 
-def last_told(entries: Iterable[Sent]) -> dict[str, Sent]:
+def last_notices(entries: Iterable[SentMessage]) -> dict[str, SentMessage]:
     """By recipient, the latest word on each report."""
-    told: dict[str, Sent] = {}
+    told: dict[str, SentMessage] = {}
     for sent in entries:
         first = told.get(sent.key, sent)
         told[sent.key] = replace(first, reports=first.reports | sent.reports)
@@ -95,10 +95,10 @@ def last_told(entries: Iterable[Sent]) -> dict[str, Sent]:
 
 
 def notice_id(run: Run, task_id: str, recipient: str, kind: str, reports: Iterable[str] = ()) -> str:
-    return message_id(deployment(), run.dag_id, run.run_id, task_id, recipient, kind, sorted(reports))
+    return message_id(deployment_id(), run.dag_id, run.run_id, task_id, recipient, kind, sorted(reports))
 
 
-def mail_state(store: Store, **changes: Any) -> MailState:
+def mail_state(store: TaskStore, **changes: Any) -> MailState:
     """The task's state, after these changes."""
     stored = store.get(_STORE_KEY)
     before = MailState.from_stored(stored) if stored else MailState()
@@ -108,17 +108,17 @@ def mail_state(store: Store, **changes: Any) -> MailState:
 
 
 def next_try(
-    context: Context, store: Store, result: Round, patience: timedelta | None = None
+    context: Context, store: TaskStore, result: SendResult, patience: timedelta | None = None
 ) -> datetime | None:
     """None if there is no need, or the outage has lasted too long."""
     state = mail_state(store)
-    if not result.worth_retrying:
+    if not result.is_retryable:
         if state.outage_since:
             mail_state(store, outage_since=None, outage_max_tries=None)
         return None
     max_tries = context["ti"].max_tries  # a clear raises it, and starts the count anew
     if result.sent or state.outage_max_tries != max_tries:
         state = mail_state(store, outage_since=now(), outage_max_tries=max_tries)
-    if moment := retry_at(state.outage_since or now(), now(), patience):
+    if moment := next_retry_time(state.outage_since or now(), now(), patience):
         context["task"].log.info("Trying again in %d seconds.", round((moment - now()).total_seconds()))
     return moment

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 
 from airflow_delayjobs.common.run_context import now
 from airflow_delayjobs.common.text import one_line
-from airflow_delayjobs.notices.causes import Cause, Item
-from airflow_delayjobs.notices.news import Fact, News
+from airflow_delayjobs.notices.causes import Cause, NoticeItem
+from airflow_delayjobs.notices.news import ReportEvent, PendingNotice
 from airflow_delayjobs.notices.records import THE_REPORT
-from airflow_delayjobs.notices.wording import Notice
+from airflow_delayjobs.notices.wording import ReaderNotice
 from airflow_delayjobs.sensors.waiting import WaitingSensor
-from airflow_delayjobs.waiting.wait import Wait, end_for_all
+from airflow_delayjobs.waiting.wait import Wait, common_deadline
 
 if TYPE_CHECKING:
     from airflow.sdk import DAG
@@ -36,72 +36,72 @@ class NoticeContent:
     language: Language
 
     def delayed(
-        self, news: News, awaited: Mapping[str, set[str]], waits: Mapping[str, Wait], ending_follows: bool
-    ) -> Notice:
+        self, news: PendingNotice, awaited: Mapping[str, set[str]], waits: Mapping[str, Wait], ending_follows: bool
+    ) -> ReaderNotice:
         """The notice that some reports are late.
 
         :param awaited: By report, the sensors that hold it.
         :param waits: By sensor, its wait. A sensor that is not ours has none.
         :param ending_follows: Whether a completion task will say how it ended.
         """
-        groups = [awaited[report] for report in news.facts]
+        groups = [awaited[report] for report in news.events]
         sensors = set().union(*groups)
         interval = max((getattr(self.dag.get_task(one), "poke_interval", 0) for one in sensors), default=0)
-        ends, _ = end_for_all([[waits[one] for one in group if one in waits] for group in groups])
-        by_cause: dict[tuple[str, tuple[str, ...]], list[Item]] = defaultdict(list)
-        for report, fact in news.facts.items():
+        ends, _ = common_deadline([[waits[one] for one in group if one in waits] for group in groups])
+        by_cause: dict[tuple[str, tuple[str, ...]], list[NoticeItem]] = defaultdict(list)
+        for report, fact in news.events.items():
             its_sensors = () if fact.reason else tuple(sorted(awaited[report]))
             by_cause[fact.reason, its_sensors] += self._items({report: fact})
         causes = [
             self._cause(items, reason, its_sensors, waits)
             for (reason, its_sensors), items in by_cause.items()
         ]
-        return Notice(
+        return ReaderNotice(
             kind="delayed",
-            items=self._items(news.facts),
+            items=self._items(news.events),
             sources=self._source_names(sensors),
             run_date=self.run.date,
-            due=self.run.clock_text(self.run.due),
-            now=self.language.time(now(), self.run.zone, self.run.date),
-            interval=self.language.period(interval) if interval else "",
-            until=self.language.time(ends, self.run.zone, self.run.date),
+            due=self.run.format_clock(self.run.due),
+            now=self.language.format_time(now(), self.run.zone, self.run.date),
+            interval=self.language.format_period(interval) if interval else "",
+            until=self.language.format_time(ends, self.run.zone, self.run.date),
             causes=causes,
-            ending_follows=ending_follows,
+            outcome_follows=ending_follows,
             language=self.language,
         )
 
-    def ending(self, news: News, sensors: Mapping[str, Sequence[str]]) -> Notice:
+    def ending(self, news: PendingNotice, sensors: Mapping[str, Sequence[str]]) -> ReaderNotice:
         """The notice of how some late reports ended.
 
         :param sensors: By report, the sensors that it waited for.
         """
-        return Notice(
+        return ReaderNotice(
             kind=news.kind,
-            items=self._items(news.facts),
-            sources=self._source_names([sensor for report in news.facts for sensor in sensors[report]]),
+            items=self._items(news.events),
+            sources=self._source_names([sensor for report in news.events for sensor in sensors[report]]),
             run_date=self.run.date,
-            due=self.run.clock_text(self.run.due),
-            now=self.language.time(now(), self.run.zone, self.run.date),
+            due=self.run.format_clock(self.run.due),
+            now=self.language.format_time(now(), self.run.zone, self.run.date),
             language=self.language,
         )
 
     def _cause(
-        self, items: list[Item], reason: str, sensors: Sequence[str], waits: Mapping[str, Wait]
+        self, items: list[NoticeItem], reason: str, sensors: Sequence[str], waits: Mapping[str, Wait]
     ) -> Cause:
         known = {sensor: waits[sensor] for sensor in sensors if sensor in waits}
-        ends, goes_anyway = end_for_all([list(known.values())])
+        ends, goes_anyway = common_deadline([list(known.values())])
         return Cause(
             items,
             self._source_names(sensors),
             reason,
-            until=self.language.time(ends, self.run.zone, self.run.date),
-            goes_anyway=goes_anyway and len(known) == len(sensors),
+            until=self.language.format_time(ends, self.run.zone, self.run.date),
+            sends_anyway=goes_anyway and len(known) == len(sensors),
             partly=self._source_names([sensor for sensor, wait in known.items() if wait.short]),
         )
 
-    def _items(self, facts: Mapping[str, Fact]) -> list[Item]:
+    def _items(self, facts: Mapping[str, ReportEvent]) -> list[NoticeItem]:
         return [
-            Item(name, fact.kind, fact.reason, after_all=fact.after_all)
+            NoticeItem(name, fact.kind, fact.reason, after_all=fact.after_all)
             for report, fact in facts.items()
             for name in self._names_of(report)
         ]

@@ -80,23 +80,23 @@ def parse_folder(save_to: Any) -> tuple[Any, str | None]:
     elif hasattr(save_to, "__fspath__"):
         save_to = str(save_to)
     if isinstance(save_to, str):
-        if not is_late(save_to):
+        if not is_runtime_value(save_to):
             conn_id = Folder(save_to, conn_id).place_of("results.csv").conn_id
         return folder_template(save_to), conn_id
-    if save_to is None or is_late(save_to):
+    if save_to is None or is_runtime_value(save_to):
         return save_to, conn_id
     raise ValueError("save_to must be a folder's address, as a text or an ObjectStoragePath.")
 
 
 def check_mail(subject: Any, from_email: Any) -> None:
-    if not is_late(subject) and not (isinstance(subject, str) and subject.strip()):
+    if not is_runtime_value(subject) and not (isinstance(subject, str) and subject.strip()):
         raise ValueError(f"subject={subject!r} must be a text that is not empty.")
-    if from_email and not is_late(from_email):
+    if from_email and not is_runtime_value(from_email):
         parse_people(from_email, "from_email")
 
 
 def check_file(attachment: Any, sheets: int, if_empty: Any, max_rows: Any, max_attachment_mb: Any) -> None:
-    if not is_late(attachment) or (isinstance(attachment, str) and not attachment.endswith("}")):
+    if not is_runtime_value(attachment) or (isinstance(attachment, str) and not attachment.endswith("}")):
         file_name(attachment, sheets)
     if if_empty not in ("send", "skip"):
         raise ValueError(f"if_empty={if_empty!r} must be 'send' or 'skip'.")
@@ -106,6 +106,6 @@ def check_file(attachment: Any, sheets: int, if_empty: Any, max_rows: Any, max_a
         raise ValueError(f"max_attachment_mb={max_attachment_mb!r} must be a number above 0.")
 
 
-def is_late(value: object) -> bool:
+def is_runtime_value(value: object) -> bool:
     """Whether it is a template or another task's output, and so known only when the task runs."""
     return "{{" in value or "{%" in value if isinstance(value, str) else hasattr(value, "operator")

@@ -15,9 +15,9 @@ from airflow_delayjobs.operators.query_arguments import (
     parse_readers,
     sheets_of,
 )
-from airflow_delayjobs.operators.query_sending import Sending
+from airflow_delayjobs.operators.query_sending import QuerySender
 from airflow_delayjobs.sending import redirect
-from airflow_delayjobs.sending.recipients import To, connections_of, sql_template
+from airflow_delayjobs.sending.recipients import To, connection_ids, sql_template
 from airflow_delayjobs.sql.query import Parameters, check_arguments
 
 if TYPE_CHECKING:
@@ -106,7 +106,7 @@ class QueryEmailOperator(RunDateInTemplates, BaseOperator):
         self.shares = shares
         self.to = [share.entry for share in shares]
         self.mails_readers = bool(shares)
-        self.recipient_conn_ids = connections_of(self.to)
+        self.recipient_conn_ids = connection_ids(self.to)
         self.burst = burst and burst.strip()
         self.saves = save_to is not None  # a template may yet give None
         self.save_to = folder
@@ -119,7 +119,7 @@ class QueryEmailOperator(RunDateInTemplates, BaseOperator):
         self.max_rows = max_rows
         self.max_attachment_mb = max_attachment_mb
         # So that ``check`` asks for no mail server where none is used.
-        self.smtp_conn_id = smtp_conn_id if shares or redirect.is_on() else ""
+        self.smtp_conn_id = smtp_conn_id if shares or redirect.is_enabled() else ""
         self.from_email = from_email
 
     def resume_execution(
@@ -128,11 +128,11 @@ class QueryEmailOperator(RunDateInTemplates, BaseOperator):
         self.execute(context)
 
     def execute(self, context: Context) -> None:
-        sending = Sending(self, context)
+        sending = QuerySender(self, context)
         if retry_at := sending.run():
             from airflow.providers.standard.triggers.temporal import DateTimeTrigger
 
-            self.log.info("Leaving the worker until %s.", current_run(context).time_text(retry_at))
+            self.log.info("Leaving the worker until %s.", current_run(context).format_time(retry_at))
             self.defer(trigger=DateTimeTrigger(retry_at), method_name="execute")
         if sending.result.failed:
             raise RuntimeError("\n".join(["Not everyone has the mail.", *sending.result.problems()]))

@@ -10,9 +10,9 @@ from airflow_delayjobs.attachments.readers import Reader
 from airflow_delayjobs.common import task_sdk
 from airflow_delayjobs.common.run_context import current_run, now
 from airflow_delayjobs.common.stored import Record
-from airflow_delayjobs.notices.records import RECEIPTS_KEY, Receipts
-from airflow_delayjobs.sending.people import key_of
-from airflow_delayjobs.sending.sent import FILE, Sent, SentLog
+from airflow_delayjobs.notices.records import RECEIPTS_KEY, MailReceipts
+from airflow_delayjobs.sending.people import recipient_key
+from airflow_delayjobs.sending.sent import FILE_PREFIX, SentMessage, SentLog
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -54,8 +54,8 @@ class Ledger:
 
     def record(self, reader: Reader, file: str, sha256: str) -> None:
         to = reader.person
-        address = to.address if to.address.startswith(FILE) else to.key
-        sent = Sent(
+        address = to.address if to.address.startswith(FILE_PREFIX) else to.key
+        sent = SentMessage(
             address, to.name, max_tries=self._max_tries, at=now(), file=file, sha256=sha256, part=reader.part
         )
         self._sent.add(sent)
@@ -69,8 +69,8 @@ class Ledger:
         self._unread = values
 
     def publish(self, missed: Iterable[str] = (), empty: bool = False) -> None:
-        self._missed.update(key_of(address) for address in missed if not address.startswith(FILE))
-        receipts = Receipts(
+        self._missed.update(recipient_key(address) for address in missed if not address.startswith(FILE_PREFIX))
+        receipts = MailReceipts(
             to=sorted(self.served.union(reader.person.key for reader in self.readers)),
             got=sorted(self.served),
             missed=sorted(self._missed - self.served),
@@ -84,9 +84,9 @@ class Ledger:
         index = -1 if ti.map_index is None else ti.map_index
         task_sdk.publish(run, self._context["task"].task_id, RECEIPTS_KEY, receipts.to_stored(), index)
 
-    def _take_in(self, sent: Sent) -> None:
+    def _take_in(self, sent: SentMessage) -> None:
         is_current = sent.max_tries == self._max_tries
-        if not sent.to.startswith(FILE):
+        if not sent.to.startswith(FILE_PREFIX):
             (self.served if is_current else self.had).add(sent.key)
         elif is_current:
-            self.saved_as = sent.to.removeprefix(FILE)
+            self.saved_as = sent.to.removeprefix(FILE_PREFIX)

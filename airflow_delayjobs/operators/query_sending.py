@@ -18,7 +18,7 @@ from airflow_delayjobs.attachments.burst_rows import BurstRows
 from airflow_delayjobs.attachments.burst_values import BurstError
 from airflow_delayjobs.attachments.readers import Reader, burst_readers, unsplit_readers
 from airflow_delayjobs.attachments.result_files import WHOLE, ResultFile, ResultFiles
-from airflow_delayjobs.attachments.results import Result, TooLargeError, file_name
+from airflow_delayjobs.attachments.results import QueryResult, TooLargeError, file_name
 from airflow_delayjobs.attachments.saving import Folder, save
 from airflow_delayjobs.common.reissue_runs import correction_note
 from airflow_delayjobs.common.run_context import current_run, now
@@ -26,12 +26,12 @@ from airflow_delayjobs.operators.mail_task import next_try
 from airflow_delayjobs.operators.query_arguments import QueryTask, sheets_of
 from airflow_delayjobs.operators.query_ledger import Ledger
 from airflow_delayjobs.sending import loop, redirect
-from airflow_delayjobs.sending.loop import Round, send_each
-from airflow_delayjobs.sending.message import Letter, digest, message_id
-from airflow_delayjobs.sending.people import Person, key_of
-from airflow_delayjobs.sending.recipients import Directory
-from airflow_delayjobs.sending.sent import FILE
-from airflow_delayjobs.sending.smtp import SendError, deployment
+from airflow_delayjobs.sending.loop import SendResult, send_messages
+from airflow_delayjobs.sending.message import Message, digest, message_id
+from airflow_delayjobs.sending.people import Person, recipient_key
+from airflow_delayjobs.sending.recipients import RecipientResolver
+from airflow_delayjobs.sending.sent import FILE_PREFIX
+from airflow_delayjobs.sending.smtp import SendError, deployment_id
 from airflow_delayjobs.sql.rows import stream_rows
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ _REST = 10
 log = logging.getLogger("airflow.task")
 
 
-class Sending:
+class QuerySender:
     """``result`` says, once it has run, who still lacks the mail and why."""
 
     def __init__(self, task: QueryTask, context: Context) -> None:
@@ -55,12 +55,12 @@ class Sending:
         # With the run's start, since a run that is deleted and made again has the same id.
         names = (run.dag_id, run.run_id, run.started, task.task_id, ti.map_index, ti.max_tries)
         self._id = [str(name) for name in names]
-        directory = Directory(lambda value: task.render_template(value, context))
+        directory = RecipientResolver(lambda value: task.render_template(value, context))
         readers = burst_readers(task.shares, directory) if task.burst else unsplit_readers(task.to, directory)
         self._ledger = Ledger(context, readers)
-        self._had_it = self._ledger.had.union(map(key_of, task.sent_before))
+        self._had_it = self._ledger.had.union(map(recipient_key, task.sent_before))
         self._must_save = task.saves and not self._ledger.saved_as
-        self.result = Round(failed=dict(directory.failed))
+        self.result = SendResult(failed=dict(directory.failed))
 
     def run(self) -> datetime | None:
         """Do what earlier tries have left. Return when to start afresh, if that is worth it."""
@@ -84,7 +84,7 @@ class Sending:
         elif self._had_it:
             words = f"If you have had this report already, this copy replaces that one.\n\n{words}"
         name = file_name(task.attachment, len(sheets_of(task.sql)))
-        max_mb = task.max_attachment_mb if task.mails_readers or redirect.is_on() else math.inf
+        max_mb = task.max_attachment_mb if task.mails_readers or redirect.is_enabled() else math.inf
         files = ResultFiles(folder, name, words, task.max_rows, max_mb)
         try:
             with contextlib.closing(self._query()) as results:
@@ -99,14 +99,14 @@ class Sending:
             log.info("%s%s has %d rows in %d bytes.", name, whose, file.rows, file.path.stat().st_size)
         return files
 
-    def _query(self) -> Generator[Result, None, None]:
+    def _query(self) -> Generator[QueryResult, None, None]:
         task = self._task
         seconds = task.execution_timeout.total_seconds() if task.execution_timeout else None
         for name, sql in sheets_of(task.sql).items():
             with stream_rows(task.conn_id, sql, task.parameters, seconds) as (columns, rows):
-                yield Result(name, columns, rows)
+                yield QueryResult(name, columns, rows)
 
-    def _split(self, column: str, results: Generator[Result, None, None], files: ResultFiles) -> None:
+    def _split(self, column: str, results: Generator[QueryResult, None, None], files: ResultFiles) -> None:
         ledger = self._ledger
         rows = BurstRows(column, ledger.readers, files.folder)
         for result in results:
@@ -140,11 +140,11 @@ class Sending:
     def _save(self, file: ResultFile) -> list[Reader]:
         """On a staging copy nothing is saved, and the reader who stands for the folder is returned."""
         folder = Folder(str(self._task.save_to), self._task.save_conn_id)
-        if redirect.is_on():
-            return [Reader(Person(f"{FILE}{folder.place_of(file.name)}"))]
-        saved = save(file, folder, digest(deployment(), self._id), self._store)
+        if redirect.is_enabled():
+            return [Reader(Person(f"{FILE_PREFIX}{folder.place_of(file.name)}"))]
+        saved = save(file, folder, digest(deployment_id(), self._id), self._store)
         place = folder.place_of(saved.name)
-        self._ledger.record(Reader(Person(f"{FILE}{place}")), saved.name, saved.sha256)
+        self._ledger.record(Reader(Person(f"{FILE_PREFIX}{place}")), saved.name, saved.sha256)
         log.info("Saved as %s.", place)
         return []
 
@@ -163,7 +163,7 @@ class Sending:
     def _deliver(self, waiting: Sequence[Reader], files: ResultFiles) -> datetime | None:
         """Send for as long as mails go. Return when to start afresh."""
         began, timeout, result = self._began, self._task.execution_timeout, self.result
-        rest = min((now() - began) * _REST, loop.PAUSES[1])
+        rest = min((now() - began) * _REST, loop.RETRY_DELAYS[1])
         leave_by = began + timeout / 2 if timeout else None
         hold_until = began
         while True:
@@ -181,24 +181,24 @@ class Sending:
                 return max(retry_at, now() + rest)
             time.sleep(max((retry_at - now()).total_seconds(), 0))
 
-    def _send_to(self, readers: Sequence[Reader], files: ResultFiles) -> Round:
+    def _send_to(self, readers: Sequence[Reader], files: ResultFiles) -> SendResult:
         by_key = {reader.person.key: reader for reader in readers}
 
-        def record(letter: Letter) -> None:
+        def record(letter: Message) -> None:
             reader = by_key[letter.to.key]
             self._ledger.record(reader, files.name, files.made[reader.values].sha256)
 
         letters = (self._letter(reader.person, files.made[reader.values]) for reader in readers)
-        latest = Round()
+        latest = SendResult()
         try:
-            latest = send_each(letters, record, self._task.smtp_conn_id, self._task.from_email)
+            latest = send_messages(letters, record, self._task.smtp_conn_id, self._task.from_email)
         finally:
             self._ledger.publish(missed=latest.failed)
         return latest
 
-    def _letter(self, to: Person, file: ResultFile) -> Letter:
+    def _letter(self, to: Person, file: ResultFile) -> Message:
         mark = "Corrected: " if self._note else "Sent again: " if to.key in self._had_it else ""
         subject = file.name if self._task.subject is None else self._task.subject
         text, html = file.body()
-        id = message_id(deployment(), self._id, to.key)
-        return Letter(to, id, f"{mark}{subject}", text, html, files=[(file.name, file.path)])
+        id = message_id(deployment_id(), self._id, to.key)
+        return Message(to, id, f"{mark}{subject}", text, html, files=[(file.name, file.path)])

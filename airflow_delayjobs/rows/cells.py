@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from airflow_delayjobs.common.tables import Cell
-from airflow_delayjobs.common.walltime import DayClock, clock_text
+from airflow_delayjobs.common.walltime import DayClock, format_clock
 
 _BARE_NUMBER = re.compile(r"\d{3,6}")
 
 
 def cell_text(cell: Cell) -> str:
     if isinstance(cell, time):
-        return clock_text(cell)
+        return format_clock(cell)
     return str(cell).upper() if isinstance(cell, bool) else str(cell)
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import time
 from typing import NamedTuple
 
-from airflow_delayjobs.common.walltime import DayClock, clock_text, parse_clock
+from airflow_delayjobs.common.walltime import DayClock, format_clock, parse_clock
 from airflow_delayjobs.rows.days import parse_days
 from airflow_delayjobs.rows.zones import ZONE
 
@@ -62,7 +62,7 @@ def _check_halves(column: str, items: list[str | time], clocks: list[time]) -> N
         if _NO_HALF.fullmatch(text) and (clock < latest or _afternoon(clock) < last_with_half):
             raise ValueError(
                 f"{column}: {text!r} may be morning or afternoon beside the other times. "
-                f"Write '{clock_text(clock)} AM' or '{clock_text(_afternoon(clock))}'."
+                f"Write '{format_clock(clock)} AM' or '{format_clock(_afternoon(clock))}'."
             )
         if clock.hour <= 12 or _HALF.search(text):
             latest = max(latest, clock)
@@ -79,7 +79,7 @@ def parse_by(value: object, at: list[time]) -> tuple[DayClock, ...]:
     promises = [DayClock.parse(item, "by") for item in items]
     if len(promises) != len(at) or len(set(zip(at, promises, strict=True))) != len(set(at)):
         raise ValueError(
-            f"by={value!r} needs one time for each time in at ({', '.join(map(clock_text, at))}), "
+            f"by={value!r} needs one time for each time in at ({', '.join(map(format_clock, at))}), "
             "in the same order."
         )
     today = [(item, by.clock) for item, by in zip(items, promises, strict=True) if not by.days]
@@ -90,12 +90,12 @@ def parse_by(value: object, at: list[time]) -> tuple[DayClock, ...]:
         if not by.days and by.clock <= due:
             later = _afternoon(by.clock)
             same_day = (
-                f"'{clock_text(later)}' for {later.hour % 12 or 12}:{later:%M} PM"
+                f"'{format_clock(later)}' for {later.hour % 12 or 12}:{later:%M} PM"
                 if later > due
                 else "a later time"
             )
             raise ValueError(
-                f"by='{by}' is not after at='{clock_text(due)}', so the report would always be late. "
+                f"by='{by}' is not after at='{format_clock(due)}', so the report would always be late. "
                 f"Write {same_day}, or '+1 {by}' for the day after."
             )
     return tuple(promised[due] for due in sorted(promised))

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from airflow_delayjobs.common.tables import Row
+from airflow_delayjobs.common.tables import TableRow
 from airflow_delayjobs.rows.cells import Numbers, cell_text, time_text
 from airflow_delayjobs.rows.clocks import is_time
 from airflow_delayjobs.rows.dates import DATE_COLUMNS, date_order, settle_dates
@@ -128,10 +128,10 @@ class CatalogFile:
         found = {row.line: self._read(row) for row in lines} | self._badly_quoted
         return [(self._table.place(line), found[line]) for line in sorted(found)]
 
-    def _code(self, row: Row) -> str:
+    def _code(self, row: TableRow) -> str:
         return self._table.text(row, self._code_column)
 
-    def _read(self, row: Row) -> Report | str:
+    def _read(self, row: TableRow) -> Report | str:
         try:
             report = _report(row, self._layout, self._table, self._numbers, self._calendars)
         except ValueError as error:
@@ -141,12 +141,12 @@ class CatalogFile:
         return settle_dates(report, self._date_order) if isinstance(report, Report) else report
 
 
-def _texts(row: Row) -> list[str]:
+def _texts(row: TableRow) -> list[str]:
     return [str(cell) for cell in row.cells]
 
 
 def _report(
-    row: Row,
+    row: TableRow,
     layout: Sequence[Heading],
     table: ListTable,
     numbers: Numbers,
@@ -198,7 +198,7 @@ def _report(
     return report
 
 
-def _split_list(row: Row, header: Row, layout: Sequence[Heading]) -> str:
+def _split_list(row: TableRow, header: TableRow, layout: Sequence[Heading]) -> str:
     """The fault of a line whose unquoted ``Mon, Thu`` has put Thu into the next column, or ""."""
     if row.sheet:
         return ""

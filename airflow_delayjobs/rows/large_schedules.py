@@ -9,26 +9,26 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from airflow_delayjobs.rows.reports import GoodRow, key_of_code
+from airflow_delayjobs.rows.reports import GoodRow, code_key
 
-MOST_IN_ONE_DAG = 1000
+MAX_REPORTS_PER_DAG = 1000
 PART_SIZE = 500
 """A schedule with more gets a DAG for about so many."""
 _PART_IN_ID = re.compile(r"_part(\d+)$")
 
 
-def split(rows: Sequence[GoodRow]) -> list[GoodRow]:
+def shard_rows(rows: Sequence[GoodRow]) -> list[GoodRow]:
     """A whole list's rows, each in its part. Those that someone else's DAG makes have no task to count."""
     sizes = Counter(row.timing for row in rows if not row.dag_id)
     found = []
     for row in rows:
-        parts = 1 if row.dag_id else dags_for(sizes[row.timing])
+        parts = 1 if row.dag_id else shard_count(sizes[row.timing])
         found.append(row if parts == 1 else _in_part(row, _part_of(row.report.code, parts)))
     return found
 
 
-def dags_for(reports: int) -> int:
-    return 1 if reports <= MOST_IN_ONE_DAG else math.ceil(reports / PART_SIZE)
+def shard_count(reports: int) -> int:
+    return 1 if reports <= MAX_REPORTS_PER_DAG else math.ceil(reports / PART_SIZE)
 
 
 def as_in_dag(row: GoodRow, dag_id: str) -> GoodRow:
@@ -43,7 +43,7 @@ def first_dag_id(dag_id: str) -> str:
 
 def _part_of(code: str, parts: int) -> int:
     """Each part draws a fixed lot for the code. So a further part moves only the reports that it wins."""
-    key = key_of_code(code)
+    key = code_key(code)
     return max(range(1, parts + 1), key=lambda part: hashlib.sha256(f"{key}/{part}".encode()).digest())
 
 

@@ -16,7 +16,7 @@ _CODE = re.compile(r'\s*"([^"]+)"|([^,;+\n]+)')
 _NOTHING = re.compile(r"[-–—]|none|n/a", re.IGNORECASE)
 
 
-def codes_in(needs: object) -> list[str]:
+def parse_needs(needs: object) -> list[str]:
     """As typed. In a text, a code with a comma, semicolon or plus sign of its own stands in quotes."""
     if not is_given(needs) or _NOTHING.fullmatch(str(needs).strip()):
         return []
@@ -25,7 +25,7 @@ def codes_in(needs: object) -> list[str]:
     return items_of(needs, r"\n")
 
 
-def cycles(needs: Graph) -> Iterator[list[str]]:
+def find_cycles(needs: Graph) -> Iterator[list[str]]:
     """Each group of rows that wait for each other, sorted. A row that only waits for a group is in none."""
     needed_by = defaultdict(list)
     for key, inputs in needs.items():

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from airflow_delayjobs.rows.fields import if_not_ours, items_of
 from airflow_delayjobs.sending.people import (
     Person,
-    distinct,
+    unique_people,
     is_mail,
     parse_people,
     read_people,
@@ -45,7 +45,7 @@ def parse_readers(
         by_mail = [person for person in people if is_mail(person.address)]
         if value is not None:
             marked = [*by_mail[:1], *(mark_ambiguous(person, text) for person in by_mail[1:])]
-            parts[value] = distinct([*parts.get(value, []), *marked])
+            parts[value] = unique_people([*parts.get(value, []), *marked])
         elif by_mail:
             raise ValueError(
                 f"recipients: {by_mail[0].address!r} has no value of burst={burst!r}. Give each reader one, "
@@ -53,7 +53,7 @@ def parse_readers(
             )
         everyone += people
     _check_values(parts)
-    return tuple(distinct(everyone)), parts
+    return tuple(unique_people(everyone)), parts
 
 
 def legible_readers(recipients: object, channels: Mapping[str, Person]) -> tuple[Person, ...]:

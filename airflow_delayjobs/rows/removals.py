@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from airflow_delayjobs.common.tables import Row
+from airflow_delayjobs.common.tables import TableRow
 from airflow_delayjobs.rows.headings import normalize_heading, normalize_mapping
 from airflow_delayjobs.rows.readers import legible_readers, parse_readers
-from airflow_delayjobs.rows.reports import SWITCH, Report, Rows, key_of_code
+from airflow_delayjobs.rows.reports import SWITCH, Report, Rows, code_key
 from airflow_delayjobs.rows.table import ListTable
 from airflow_delayjobs.sending.people import Person, is_mail
 
@@ -33,11 +33,11 @@ def apply_removals(
     if table.columns.count("code") != 1:
         return saved
     file = _RefusedFile(table, cut_line, columns)
-    deleted = file.find_deleted([key_of_code(getattr(report, "code", "")) for _, report in saved])
+    deleted = file.find_deleted([code_key(getattr(report, "code", "")) for _, report in saved])
     rows = []
     for place, report in saved:
         if isinstance(report, Report) and _is_on(report.active):
-            key = key_of_code(report.code)
+            key = code_key(report.code)
             if key in deleted or file.is_switched_off(key):
                 report = replace(report, active=False)
             elif (listed := file.take_recipients(key, report)) is not None:
@@ -54,10 +54,10 @@ class _RefusedFile:
         whole = [row for row in table.body if cut_line is None or row.line < cut_line]
         aligned = [row for row in whole if len(row.cells) <= len(table.keys)]
         self._is_all_legible = len(aligned) == len(whole) and not table.faults
-        self._active: dict[str, list[Row]] = defaultdict(list)
+        self._active: dict[str, list[TableRow]] = defaultdict(list)
         self._keys: set[str] = set()
         for row in aligned:
-            key = key_of_code(table.text(row, table.columns.index("code")))
+            key = code_key(table.text(row, table.columns.index("code")))
             self._keys.add(key)
             if all(_is_on(table.text(row, index)) for index in self._find_columns("active")):
                 self._active[key].append(row)

@@ -10,13 +10,13 @@ from datetime import date
 from typing import Any
 
 from airflow_delayjobs.common.text import one_line
-from airflow_delayjobs.common.walltime import DayClock, clock_text
+from airflow_delayjobs.common.walltime import DayClock, format_clock
 from airflow_delayjobs.rows.clocks import parse_by
 from airflow_delayjobs.rows.columns import parse_cell, parse_cells
 from airflow_delayjobs.rows.dates import legible_date
 from airflow_delayjobs.rows.fields import Report as Report
 from airflow_delayjobs.rows.fields import if_not_ours, is_given, items_of
-from airflow_delayjobs.rows.needs import codes_in, cycles
+from airflow_delayjobs.rows.needs import parse_needs, find_cycles
 from airflow_delayjobs.rows.readers import legible_readers, parse_readers
 from airflow_delayjobs.rows.scheduling import Defaults, times_of, timing_of
 from airflow_delayjobs.rows.timing import Timing
@@ -100,7 +100,7 @@ class GoodRow:
     task_id: str = ""
     """In the DAG ``dag_id``."""
     needs: tuple[str, ...] = ()
-    """The ``key_of_code`` of each report that must go first, sorted."""
+    """The ``code_key`` of each report that must go first, sorted."""
     burst: str = ""
     parts: dict[str, list[Person]] = field(default_factory=dict)
     """With ``burst``, the mail readers of each value. Those of "*" get all rows."""
@@ -136,7 +136,7 @@ def is_code_of(task_id: str, code: str) -> bool:
     return own_task_id(code).casefold() == task_id.casefold()
 
 
-def key_of_code(code: object) -> str:
+def code_key(code: object) -> str:
     """What a report is known by, in ``needs`` and in the book."""
     return own_task_id(str(code)).casefold()
 
@@ -165,7 +165,7 @@ def check_reports(
     rows, channels = list(rows), channels or {}
     spelling = {source.casefold(): source for source in sources}
     defaults = Defaults(on_holiday, timezone, has_holidays and on_holiday is not None, calendars)
-    known = {key_of_code(getattr(report, "code", "")) for _, report in rows} if is_whole_list else None
+    known = {code_key(getattr(report, "code", "")) for _, report in rows} if is_whole_list else None
     entries: dict[str, GoodRow] = {}
     problems = []
     for place, report in rows:
@@ -176,12 +176,12 @@ def check_reports(
                 continue
             entry = _good_row(place, report, spelling, defaults, channels, known)
             _check_deadlines(entry, deadlines or {})
-            if (first := entries.setdefault(key_of_code(report.code), entry)) is not entry:
+            if (first := entries.setdefault(code_key(report.code), entry)) is not entry:
                 raise ValueError(f"the code {report.code!r} is already that of {first.place}.")
         except ValueError as error:
             readable = _as_far_as_readable(place, report, defaults, channels)
             problems.append(BadRow.of(place, report, error, readable))
-    for cycle in cycles({key: entry.needs for key, entry in entries.items() if entry.needs}):
+    for cycle in find_cycles({key: entry.needs for key, entry in entries.items() if entry.needs}):
         members = [entries.pop(key) for key in cycle]
         codes = ", ".join(member.report.code for member in members[:10])
         why = f"needs forms a cycle: {codes} wait for each other. Take one of them out of a row's needs."
@@ -247,8 +247,8 @@ def _as_far_as_readable(
 
 def _needs(report: Report, known: Collection[str] | None) -> tuple[str, ...]:
     """:param known: The keys of all rows, also of those that are switched off or bad."""
-    codes = {key_of_code(code): code for code in codes_in(report.needs)}
-    if key_of_code(report.code) in codes:
+    codes = {code_key(code): code for code in parse_needs(report.needs)}
+    if code_key(report.code) in codes:
         raise ValueError(f"needs holds the row's own code, {report.code!r}. Take it out.")
     for key, code in codes.items():
         if known is not None and key not in known:
@@ -294,6 +294,6 @@ def _check_deadlines(entry: GoodRow, deadlines: Mapping[str, DayClock]) -> None:
     for key in () if entry.dag_id else entry.sources:
         if (until := deadlines.get(key)) and not until.days and until.clock < due:
             raise ValueError(
-                f"at='{clock_text(due)}' is after until='{until}' of the source {key!r}, so the report "
+                f"at='{format_clock(due)}' is after until='{until}' of the source {key!r}, so the report "
                 f"could not wait. Make it earlier, or until later: '+1 {until}' is on the day after."
             )

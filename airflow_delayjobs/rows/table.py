@@ -14,7 +14,7 @@ from pathlib import Path
 
 from airflow_delayjobs.common.tables import (
     MAX_BYTES,
-    Row,
+    TableRow,
     decode,
     is_workbook,
     read_bytes,
@@ -68,7 +68,7 @@ class ListTable:
     def place(self, line: int) -> str:
         return f"{self._path.name}, line {line}"
 
-    def text(self, row: Row, index: int) -> str:
+    def text(self, row: TableRow, index: int) -> str:
         """Return a cell as Excel shows it, with any leading zeros."""
         return cell_text(row.cell(index)).zfill(self.widths.get((row.line, index), 0))
 
@@ -115,17 +115,17 @@ def _long_cells() -> Iterator[None]:
         csv.field_size_limit(before)
 
 
-def _find_header(rows: Sequence[Row], columns: Mapping[str, str]) -> Row:
-    return max(rows[:50], key=lambda row: _score(row, columns), default=Row(1, []))
+def _find_header(rows: Sequence[TableRow], columns: Mapping[str, str]) -> TableRow:
+    return max(rows[:50], key=lambda row: _score(row, columns), default=TableRow(1, []))
 
 
-def _score(row: Row, columns: Mapping[str, str]) -> tuple[int, int]:
+def _score(row: TableRow, columns: Mapping[str, str]) -> tuple[int, int]:
     return score_header([str(cell) for cell in row.cells], columns)
 
 
-def _find_list(sheets: Iterator[list[Row]], columns: Mapping[str, str]) -> list[Row]:
+def _find_list(sheets: Iterator[list[TableRow]], columns: Mapping[str, str]) -> list[TableRow]:
     """A list with a faulty header is one too, or an old copy on the next sheet would run in its place."""
-    first: list[Row] = []
+    first: list[TableRow] = []
     for sheet in sheets:
         _, suggested = _score(_find_header(sheet, columns), columns)
         if suggested >= 3 and not _GUIDE.fullmatch(sheet[0].sheet.strip()):

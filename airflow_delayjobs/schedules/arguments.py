@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from datetime import UTC, date, datetime
 from typing import Any
 
-from airflow_delayjobs.common.walltime import day_of, parse_zone
+from airflow_delayjobs.common.walltime import to_date, parse_zone
 from airflow_delayjobs.schedules import values
 from airflow_delayjobs.schedules.cron import parse_cron
 from airflow_delayjobs.schedules.recurrence import Recurrence
@@ -40,7 +40,7 @@ def build_schedule(arguments: Mapping[str, Any]) -> Schedule:
         rule = ", ".join(f"{name}={given[name]!r}" for name in names)
         raise ValueError(f"This schedule can never run: nothing meets {rule}. Change the rule.")
     if schedule.once and schedule.holidays and schedule.start and schedule.on_holiday in ("skip", "only"):
-        day = day_of(schedule.start)
+        day = to_date(schedule.start)
         if bool(schedule.holidays.between(day, day)) == (schedule.on_holiday == "skip"):
             raise ValueError(
                 f"once={given['once']!r} can never run with on_holiday={schedule.on_holiday!r}. "
@@ -69,7 +69,7 @@ def _bounds(given: Mapping[str, Any], schedule: Schedule) -> dict[str, Any]:
         if not isinstance(once, datetime):
             raise ValueError(f"once={given['once']!r} needs a time too. Write it like '{once} 09:00'.")
         return {"once": True, "start": once, "end": once}
-    if len(bounds) == 2 and day_of(bounds["end"]) < day_of(bounds["start"]):
+    if len(bounds) == 2 and to_date(bounds["end"]) < to_date(bounds["start"]):
         raise ValueError(f"end={given['end']!r} is before start={given['start']!r}. Change one of them.")
     return bounds
 

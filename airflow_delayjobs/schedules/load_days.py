@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import date, time, timedelta
 
 from airflow_delayjobs.common.business_days import BusinessDays
-from airflow_delayjobs.common.walltime import DayClock, clock_text
+from airflow_delayjobs.common.walltime import DayClock, format_clock
 from airflow_delayjobs.schedules.values import parse_weekdays
 
 DATA_FOR = ("same day", "previous day", "previous business day")
@@ -75,7 +75,7 @@ class LoadTime(DayClock):
         return cls(-when.days if before else when.days, when.clock)
 
     def __str__(self) -> str:
-        return f"{self.days} {clock_text(self.clock)}" if self.days < 0 else super().__str__()
+        return f"{self.days} {format_clock(self.clock)}" if self.days < 0 else super().__str__()
 
 
 def _words(value: object) -> str:

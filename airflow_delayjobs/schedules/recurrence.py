@@ -12,7 +12,7 @@ from datetime import date, datetime
 from math import inf
 from zoneinfo import ZoneInfo
 
-from airflow_delayjobs.common.walltime import day_of
+from airflow_delayjobs.common.walltime import to_date
 from airflow_delayjobs.schedules.run_days import ONE_DAY, RunDays
 from airflow_delayjobs.schedules.run_times import RunTimes, instant_of
 from airflow_delayjobs.schedules.schedule import Schedule
@@ -103,8 +103,8 @@ class Recurrence:
     def _span(self) -> tuple[int, int]:
         """The ordinals of two days, outside which nothing runs."""
         schedule = self.schedule
-        first = day_of(schedule.start) - ONE_DAY if schedule.start else date(1900, 1, 1)
-        last = day_of(schedule.end) if schedule.end else date(9000, 1, 1)
+        first = to_date(schedule.start) - ONE_DAY if schedule.start else date(1900, 1, 1)
+        last = to_date(schedule.end) if schedule.end else date(9000, 1, 1)
         if schedule.on_holiday == "previous" and schedule.start:
             first = self._days.business_day(first, -ONE_DAY)
         elif schedule.on_holiday == "next" and schedule.end:

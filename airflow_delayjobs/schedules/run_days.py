@@ -6,7 +6,7 @@ from calendar import monthrange
 from collections.abc import Sequence
 from datetime import date, timedelta
 
-from airflow_delayjobs.common.walltime import day_of
+from airflow_delayjobs.common.walltime import to_date
 from airflow_delayjobs.schedules.cron import parse_cron
 from airflow_delayjobs.schedules.schedule import Schedule
 
@@ -17,7 +17,7 @@ class RunDays:
     def __init__(self, schedule: Schedule) -> None:
         self._schedule = schedule
         self._cron = parse_cron(schedule.cron) if schedule.cron else None
-        self._start = day_of(schedule.start or date.min)
+        self._start = to_date(schedule.start or date.min)
         self._month: tuple[date, set[date]] = (date.min, set())
 
     def origins(self, day: date) -> Sequence[date]:

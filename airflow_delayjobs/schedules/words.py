@@ -9,7 +9,7 @@ from contextlib import suppress
 from datetime import date, datetime
 from itertools import groupby
 
-from airflow_delayjobs.common.walltime import WEEKDAYS, clock_text
+from airflow_delayjobs.common.walltime import WEEKDAYS, format_clock
 from airflow_delayjobs.schedules.cron import parse_cron
 from airflow_delayjobs.schedules.run_times import clock_of
 from airflow_delayjobs.schedules.schedule import Schedule
@@ -152,8 +152,8 @@ def _place(number: int) -> str:
 
 
 def _clock(seconds: int) -> str:
-    return clock_text(clock_of(seconds))
+    return format_clock(clock_of(seconds))
 
 
 def _moment(moment: date) -> str:
-    return f"{moment.date()} {clock_text(moment.time())}" if isinstance(moment, datetime) else str(moment)
+    return f"{moment.date()} {format_clock(moment.time())}" if isinstance(moment, datetime) else str(moment)

@@ -48,7 +48,7 @@ class Channel(Person):
         return _conn_ids(self.target)
 
 
-def channel_of(target: object) -> Channel | None:
+def to_channel(target: object) -> Channel | None:
     """None if it is neither a ``Chat`` nor a notifier."""
     from airflow.sdk import BaseNotifier
 
@@ -74,7 +74,7 @@ def parse_channels(channels: object) -> dict[str, Channel]:
             raise ValueError(f"channels has the key {name!r}. A name is '#' and one word, {example}.")
         if name.casefold() in found:
             raise ValueError(f"channels has {name!r} twice, as rows cannot tell case apart. Rename one.")
-        if not (channel := channel_of(target)):
+        if not (channel := to_channel(target)):
             raise ValueError(f"channels[{name!r}] must be Chat(conn_id) or an Airflow notifier.")
         found[name.casefold()] = (
             channel if isinstance(target, Chat) else replace(channel, address=name.casefold())

@@ -12,13 +12,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from airflow_delayjobs.common.text import one_line
-from airflow_delayjobs.common.threads import in_thread
+from airflow_delayjobs.common.threads import run_in_thread
 from airflow_delayjobs.sending.channels import Channel, Chat
-from airflow_delayjobs.sending.chat_text import as_markdown, as_slack, cut, fitted, inert
-from airflow_delayjobs.sending.message import Letter
+from airflow_delayjobs.sending.chat_text import as_markdown, as_slack, truncate, fit_text, escape_mentions
+from airflow_delayjobs.sending.message import Message
 from airflow_delayjobs.sending.smtp import SendError
 
-SECONDS = 45  # PagerDuty's client retries a 429 for ever
+TIMEOUT_SECONDS = 45  # PagerDuty's client retries a 429 for ever
 _LONGEST_SUBJECT, _LONGEST_TEXT = 250, 2_500  # together they fit a Slack section's 3,000
 _TEAMS_CHARACTERS, _TEAMS_BYTES = 10_000, 22_000  # with its title and card, a text fits Teams' 28 KB
 _ALWAYS_MARKDOWN = ("Discord", "Mattermost", "Zulip")  # they read it even in what Apprise calls text
@@ -36,7 +36,7 @@ class ChatNotice:
     resolved: bool
 
 
-def post(letter: Letter) -> None:
+def post_message(letter: Message) -> None:
     """Raises only :class:`SendError`, which holds no URL."""
     from airflow.sdk.exceptions import AirflowNotFoundException
 
@@ -49,9 +49,9 @@ def post(letter: Letter) -> None:
             (_through_apprise if isinstance(to.target, Chat) else _through_notifier)(to.target, letter)
 
     try:
-        error = in_thread(work).exception(SECONDS)
+        error = run_in_thread(work).exception(TIMEOUT_SECONDS)
     except TimeoutError:
-        error = SendError(f"No answer within {SECONDS} seconds.", temporary=True)
+        error = SendError(f"No answer within {TIMEOUT_SECONDS} seconds.", temporary=True)
     if error is None:
         return
     if isinstance(error, SendError):
@@ -63,16 +63,16 @@ def post(letter: Letter) -> None:
     raise SendError(_without_secrets(" ".join([reason, *warnings])), temporary=temporary, personal=True)
 
 
-def _through_notifier(original: Any, letter: Letter) -> None:
+def _through_notifier(original: Any, letter: Message) -> None:
     """Not by calling it: that would log its error, which may quote a part of the URL that no mask knows."""
     fields = {name: getattr(original, name) for name in original.template_fields}
     notifier = copy.copy(original)  # it is rendered in place
     for name, value in copy.deepcopy(fields).items():
         setattr(notifier, name, value)
-    subject, text = inert(one_line(letter.subject)), inert(letter.text)
+    subject, text = escape_mentions(one_line(letter.subject)), escape_mentions(letter.text)
     if _is_slacks(original):
         subject, text = as_slack(subject), as_slack(text)
-    subject, text = cut(subject, _LONGEST_SUBJECT), fitted(text, _LONGEST_TEXT, letter.more)
+    subject, text = truncate(subject, _LONGEST_SUBJECT), fit_text(text, _LONGEST_TEXT, letter.more)
     notice = ChatNotice(subject, text, letter.kind, letter.topic, letter.resolved)
     context = {**letter.context, **fields, "notice": notice}
     try:
@@ -86,7 +86,7 @@ def _is_slacks(notifier: object) -> bool:
     return any(kind.__module__.startswith("airflow.providers.slack.") for kind in type(notifier).__mro__)
 
 
-def _through_apprise(chat: Chat, letter: Letter) -> None:
+def _through_apprise(chat: Chat, letter: Message) -> None:
     from airflow.sdk import BaseHook
     from airflow.sdk.log import mask_secret
 
@@ -115,26 +115,26 @@ def _through_apprise(chat: Chat, letter: Letter) -> None:
         raise SendError("The service did not take it.", temporary=True)
 
 
-def _title_and_body(letter: Letter, service: Any, reads_markdown: bool) -> tuple[str, str]:
-    title, text = inert(one_line(letter.subject)), inert(letter.text)
+def _title_and_body(letter: Message, service: Any, reads_markdown: bool) -> tuple[str, str]:
+    title, text = escape_mentions(one_line(letter.subject)), escape_mentions(letter.text)
     headline, _, rest = text.partition("\n\n")
     if rest and title.startswith(headline.removesuffix(".")):
         text = rest
     if reads_markdown:
         title, text = as_markdown(title), as_markdown(text)
-    title = cut(title, _LONGEST_SUBJECT)
+    title = truncate(title, _LONGEST_SUBJECT)
     if "MSTeams" in str(service.service_name):  # Apprise gives its limit as a mere 1,000 characters
         return title, _fitted_to_teams(text, letter)
     # Some services count the title too, and HTML makes a text longer.
     limit = min(max(service.body_maxlen * 3 // 4 - len(title), 80), _LONGEST_TEXT)
-    return title, fitted(text, limit, letter.more)
+    return title, fit_text(text, limit, letter.more)
 
 
-def _fitted_to_teams(text: str, letter: Letter) -> str:
+def _fitted_to_teams(text: str, letter: Message) -> str:
     """Teams counts bytes of JSON, in which one character takes up to twelve."""
     limit = _TEAMS_CHARACTERS
     while True:
-        body = fitted(text, limit, letter.more)
+        body = fit_text(text, limit, letter.more)
         if len(json.dumps(body)) <= _TEAMS_BYTES:
             return body
         limit = limit * 3 // 4
@@ -157,4 +157,4 @@ def _without_secrets(text: str) -> str:
     """Errors quote a whole URL, or just its path. Any word with a slash may be either."""
     from airflow.sdk.log import redact
 
-    return cut(" ".join("…" if "/" in word else word for word in one_line(redact(text)).split()), 500)
+    return truncate(" ".join("…" if "/" in word else word for word in one_line(redact(text)).split()), 500)

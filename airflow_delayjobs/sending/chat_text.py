@@ -16,7 +16,7 @@ _SLACK_EMPHASIS = re.compile(rf"{_URL}|(?<![^\W_])([*_~`])(?=\S)[^\n]{{1,250}}?\
 _LOOK_ALIKES = str.maketrans("*_~`", "∗＿∼ˋ")
 
 
-def inert(text: str) -> str:
+def escape_mentions(text: str) -> str:
     """Slack reads ``<!channel>``, Teams ``<at>`` and ``[text](url)``, and others ``@all``.
 
     Each service escapes in its own way, and a notifier does not say which it is. This is text to them all.
@@ -36,11 +36,11 @@ def as_slack(text: str) -> str:
     return html.escape(text, quote=False)
 
 
-def cut(text: str, limit: int) -> str:
+def truncate(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: max(limit - 1, 0)] + "…"
 
 
-def fitted(text: str, limit: int, more: Callable[[int], str]) -> str:
+def fit_text(text: str, limit: int, more: Callable[[int], str]) -> str:
     """The longest paragraphs give way, so that what follows a long list is kept.
 
     :param more: Says how many lines of a list are left out.
@@ -50,13 +50,13 @@ def fitted(text: str, limit: int, more: Callable[[int], str]) -> str:
     for place in sorted(range(left), key=lambda place: len(paragraphs[place])):
         paragraphs[place] = _shortened(paragraphs[place], room // left, more)
         room, left = room - len(paragraphs[place]), left - 1
-    return cut("\n\n".join(paragraphs), limit)
+    return truncate("\n\n".join(paragraphs), limit)
 
 
 def _shortened(paragraph: str, limit: int, more: Callable[[int], str]) -> str:
     lines = paragraph.split("\n")
     if len(paragraph) <= limit or len(lines) == 1 or not all(line.startswith("- ") for line in lines):
-        return cut(paragraph, limit)
+        return truncate(paragraph, limit)
     room = limit - len(f"- {more(len(lines))}")
     kept = paragraph[: max(room, 0)].split("\n")[:-1]
     return "\n".join([*kept, f"- {more(len(lines) - len(kept))}"])

@@ -9,7 +9,7 @@ import socket
 
 from airflow.providers.smtp.hooks.smtp import SmtpHook
 
-from airflow_delayjobs.common.threads import in_thread
+from airflow_delayjobs.common.threads import run_in_thread
 
 _REPLY_SECONDS = 600  # RFC 5321: giving up sooner on a slow server's "accepted" sends the mail twice
 # msal and the hook give the status only in words. The numbers are Microsoft's for "busy" and "throttled".
@@ -44,7 +44,7 @@ class _Hook(SmtpHook):
     def _get_oauth2_token(self) -> str:
         """In a thread, since msal has no time limit of its own."""
         try:
-            return in_thread(super()._get_oauth2_token).result(self.timeout)
+            return run_in_thread(super()._get_oauth2_token).result(self.timeout)
         except TimeoutError:
             raise ConnectionError(f"the token service did not answer in {self.timeout} seconds") from None
         except ImportError:

@@ -8,28 +8,28 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from airflow_delayjobs.sending import redirect
-from airflow_delayjobs.sending.chat import post
-from airflow_delayjobs.sending.message import Letter
+from airflow_delayjobs.sending.chat import post_message
+from airflow_delayjobs.sending.message import Message
 from airflow_delayjobs.sending.people import is_mail
 from airflow_delayjobs.sending.smtp import SendError, SmtpSession
 
-PATIENCE = timedelta(hours=1)
-PATIENCE_FOR_ENDINGS = timedelta(hours=24)
+RETRY_WINDOW = timedelta(hours=1)
+OUTCOME_RETRY_WINDOW = timedelta(hours=24)
 """A reader who has heard "delayed" is waiting for the ending, however late it comes."""
-PAUSES = (timedelta(seconds=15), timedelta(minutes=5))
-Handle = Callable[[Letter], None]
+RETRY_DELAYS = (timedelta(seconds=15), timedelta(minutes=5))
+MessageHandler = Callable[[Message], None]
 log = logging.getLogger("airflow.task")
 
 
 @dataclass
-class Round:
+class SendResult:
     """How many letters went, and by recipient why the others did not."""
 
     sent: int = 0
     failed: dict[str, SendError] = field(default_factory=dict)
 
     @property
-    def worth_retrying(self) -> bool:
+    def is_retryable(self) -> bool:
         return any(error.temporary for error in self.failed.values())
 
     def problems(self) -> list[str]:
@@ -39,29 +39,29 @@ class Round:
         return [f"Not sent to {', '.join(recipients)}: {reason}" for reason, recipients in by_reason.items()]
 
 
-def send_each(letters: Iterable[Letter], record: Handle, smtp_conn_id: str, from_email: str | None) -> Round:
+def send_messages(letters: Iterable[Message], record: MessageHandler, smtp_conn_id: str, from_email: str | None) -> SendResult:
     """Every mail, chat and page leaves through here, so this is where a staging copy redirects them."""
     with SmtpSession(smtp_conn_id, from_email) as smtp:
 
-        def send_redirected(letter: Letter) -> None:
-            mail = redirect.redirected(letter)
+        def send_redirected(letter: Message) -> None:
+            mail = redirect.redirect_message(letter)
             log.info(
                 "[delayjobs] redirect_to sends what is for %s to %s.", letter.to.address, mail.to.address
             )
             smtp.send(mail)
 
-        if redirect.is_on():
+        if redirect.is_enabled():
             return send_through(send_redirected, send_redirected, letters, record)
-        return send_through(smtp.send, post, letters, record)
+        return send_through(smtp.send, post_message, letters, record)
 
 
-def send_through(mail: Handle, chat: Handle, letters: Iterable[Letter], record: Handle) -> Round:
+def send_through(mail: MessageHandler, chat: MessageHandler, letters: Iterable[Message], record: MessageHandler) -> SendResult:
     """Send, then record, letter by letter.
 
     After a fault of the mail server's, no more mail is tried. After a channel's, no more is tried there, so
     that a pager gets its notices in order.
     """
-    result = Round()
+    result = SendResult()
     outage: SendError | None = None
     for letter in letters:
         by_mail = is_mail(to := letter.to.address)
@@ -80,9 +80,9 @@ def send_through(mail: Handle, chat: Handle, letters: Iterable[Letter], record: 
     return result
 
 
-def retry_at(stuck_since: datetime, now: datetime, patience: timedelta | None = None) -> datetime | None:
+def next_retry_time(stuck_since: datetime, now: datetime, patience: timedelta | None = None) -> datetime | None:
     """When to try again, or None to give up. Progress is no outage, so count from the last letter sent."""
-    patience, lasted = patience or PATIENCE, now - stuck_since
+    patience, lasted = patience or RETRY_WINDOW, now - stuck_since
     if lasted >= patience:
         return None
-    return now + min(max(lasted / 3, min(PAUSES[0], patience / 3)), PAUSES[1])
+    return now + min(max(lasted / 3, min(RETRY_DELAYS[0], patience / 3)), RETRY_DELAYS[1])

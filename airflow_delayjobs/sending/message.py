@@ -65,7 +65,7 @@ _TYPES = {
 
 
 @dataclass(frozen=True)
-class Letter:
+class Message:
     """One message to one recipient.
 
     :param id: The same for a repeat, and different for every other letter.
@@ -120,7 +120,7 @@ def digest(*parts: str | Sequence[str]) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:40]
 
 
-def envelope(person: Person) -> str:
+def envelope_address(person: Person) -> str:
     """The address as mail servers know it. Python's own IDNA is of 2003, and turns ß into ss."""
     import idna
 
@@ -132,10 +132,10 @@ def envelope(person: Person) -> str:
 def _mailbox(person: Person) -> str:
     """On one line: ``email`` drops the quotes of a name that it folds, so a comma would part it in two."""
     name = formataddr((_header_text(person.name)[:_LONGEST_NAME], "")).removesuffix("<>")
-    return f"{name}<{envelope(person)}>" if name else envelope(person)
+    return f"{name}<{envelope_address(person)}>" if name else envelope_address(person)
 
 
-def wire_form(letter: Letter, sender: Person, utf8: bool) -> Iterator[bytes]:
+def encode_message(letter: Message, sender: Person, utf8: bool) -> Iterator[bytes]:
     """What follows SMTP's DATA, in pieces: ``email`` would hold each file in memory several times over."""
     message = EmailMessage(_POLICY.clone(utf8=utf8))
     message.set_raw("From", _mailbox(sender))

@@ -30,7 +30,7 @@ class Person:
 
     @property
     def key(self) -> str:
-        return key_of(self.address)
+        return recipient_key(self.address)
 
 
 def is_mail(address: str) -> bool:
@@ -38,7 +38,7 @@ def is_mail(address: str) -> bool:
     return "@" in address
 
 
-def key_of(address: str) -> str:
+def recipient_key(address: str) -> str:
     """Two spellings of one address are one person."""
     return address.lower() if is_mail(address) else address
 
@@ -134,7 +134,7 @@ def parse_people(text: str, argument: str) -> list[Person]:
     return people
 
 
-def distinct(people: Iterable[Person]) -> list[Person]:
+def unique_people(people: Iterable[Person]) -> list[Person]:
     first: dict[str, Person] = {}
     for person in people:
         first.setdefault(person.key, person)

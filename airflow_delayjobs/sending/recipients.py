@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from airflow_delayjobs.sending.channels import Channel, Chat, channel_of
-from airflow_delayjobs.sending.people import Person, distinct, is_mail, parse_people, read_people
+from airflow_delayjobs.sending.channels import Channel, Chat, to_channel
+from airflow_delayjobs.sending.people import Person, unique_people, is_mail, parse_people, read_people
 from airflow_delayjobs.sending.smtp import SendError
 from airflow_delayjobs.sql.query import (
     DatabaseUnavailableError,
@@ -55,7 +55,7 @@ def parse_to(to: To, argument: str = "to") -> list[ToItem]:
             entries.append(entry)
         elif isinstance(entry, str):
             entries.extend(parse_people(entry, argument))
-        elif channel := channel_of(entry):
+        elif channel := to_channel(entry):
             entries.append(channel)
         else:
             raise ValueError(
@@ -69,16 +69,16 @@ def parse_to(to: To, argument: str = "to") -> list[ToItem]:
 
 def parse_mail_to(to: To) -> list[ToItem]:
     """For a mail with an attachment."""
-    if len(entries := parse_to(to)) != len(by_mail(entries)):
+    if len(entries := parse_to(to)) != len(mail_entries(entries)):
         raise ValueError("to has a chat or a notifier, which cannot take an attachment. Give it addresses.")
     return entries
 
 
-def by_mail(entries: Sequence[ToItem]) -> list[ToItem]:
+def mail_entries(entries: Sequence[ToItem]) -> list[ToItem]:
     return [entry for entry in entries if not isinstance(entry, Person) or is_mail(entry.address)]
 
 
-def connections_of(entries: Sequence[ToItem]) -> list[str]:
+def connection_ids(entries: Sequence[ToItem]) -> list[str]:
     databases = {entry.conn_id for entry in entries if isinstance(entry, SqlRecipients)}
     return sorted(databases.union(*(entry.conn_ids for entry in entries if isinstance(entry, Channel))))
 
@@ -97,7 +97,7 @@ def _is_template(text: str) -> bool:
 
 
 @dataclass
-class Directory:
+class RecipientResolver:
     """Looks people up for one round of mail. ``people`` never raises: one bad entry costs the others nothing.
 
     :param render: Renders a template, or the templates in a list or a dict.
@@ -125,13 +125,13 @@ class Directory:
             try:
                 rows = self.rows(entry)
             except Exception as error:
-                self.note_failure(entry, error)
+                self.record_failure(entry, error)
                 continue
             try:
                 for row in rows:
                     check_row(row)
             except ValueError as error:
-                self.note_failure(entry, error)
+                self.record_failure(entry, error)
                 return []
             cells = [row[0] for row in rows]
             found += self.read(cells)
@@ -139,7 +139,7 @@ class Directory:
                 empty.append(entry)
         if not found:
             self.failed |= {str(entry): SendError("It names nobody.", temporary=False) for entry in empty}
-        return distinct(found)
+        return unique_people(found)
 
     def rows(self, entry: str | SqlRecipients) -> list[Sequence[Any]]:
         """What a lookup or a template gives, with addresses in the first column. This may raise."""
@@ -153,7 +153,7 @@ class Directory:
         self.failed |= {text: SendError(f"{text!r} is not a mail address", temporary=False) for text in bad}
         return people
 
-    def note_failure(self, entry: ToItem, error: Exception) -> None:
+    def record_failure(self, entry: ToItem, error: Exception) -> None:
         outage = isinstance(error, DatabaseUnavailableError)
         self.failed[str(entry)] = SendError(f"Could not look it up: {error}", temporary=outage)
 

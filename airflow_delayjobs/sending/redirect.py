@@ -7,7 +7,7 @@ import re
 from dataclasses import replace
 
 from airflow_delayjobs.common import task_sdk
-from airflow_delayjobs.sending.message import Letter, message_id
+from airflow_delayjobs.sending.message import Message, message_id
 from airflow_delayjobs.sending.people import Person, read_people
 from airflow_delayjobs.sending.smtp import SendError
 
@@ -15,19 +15,19 @@ _BODY_TAG = re.compile(r"<body[^>]*>", re.IGNORECASE)
 _BANNER = '<p style="margin:0 0 12px;padding:8px;background:#fef3c7;color:#0f172a">{}</p>'
 
 
-def is_on() -> bool:
+def is_enabled() -> bool:
     """A bad value counts as on, so that a typo reaches no real reader."""
     return bool(_setting())
 
 
-def is_rehearsal() -> bool:
+def is_dry_run() -> bool:
     """Whether this is a redirected ``dags test``, which reaches no reader."""
-    return is_on() and task_sdk.under_dag_test()
+    return is_enabled() and task_sdk.under_dag_test()
 
 
 def paused_upon_creation() -> bool | None:
     """For a catalog's DAGs. None leaves it to ``[core] dags_are_paused_at_creation``."""
-    return None if is_on() else False
+    return None if is_enabled() else False
 
 
 def target() -> Person:
@@ -42,7 +42,7 @@ def target() -> Person:
     return people[0]
 
 
-def redirected(letter: Letter) -> Letter:
+def redirect_message(letter: Message) -> Message:
     """The letter as a mail to the target, marked with whom it was for."""
     words = f"This was for {letter.to.address}. It came here instead, as [delayjobs] redirect_to is set."
     body_tag = _BODY_TAG.search(letter.html)

@@ -5,19 +5,19 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from airflow_delayjobs.common.stored import Moment, Record
-from airflow_delayjobs.sending.people import key_of
+from airflow_delayjobs.common.stored import IsoDatetime, Record
+from airflow_delayjobs.sending.people import recipient_key
 
 if TYPE_CHECKING:
-    from airflow_delayjobs.common.run_store import Store
+    from airflow_delayjobs.common.run_store import TaskStore
 
-FILE = "file:"
+FILE_PREFIX = "file:"
 """How ``Sent.to`` starts for a file that was saved. Its address follows."""
 _PAGE = 20
 
 
 @dataclass(frozen=True)
-class Sent:
+class SentMessage:
     """One message that went.
 
     :param to: The recipient: a mail address, or whatever else names it.
@@ -31,19 +31,19 @@ class Sent:
     name: str = ""
     reports: dict[str, str] = field(default_factory=dict)
     max_tries: int | None = None
-    at: Moment | None = None
+    at: IsoDatetime | None = None
     file: str = ""
     sha256: str = ""
     part: str = ""
 
     @property
     def key(self) -> str:
-        return key_of(self.to)
+        return recipient_key(self.to)
 
 
 @dataclass(frozen=True)
 class SentPage(Record):
-    entries: list[Sent]
+    entries: list[SentMessage]
     version: int = field(default=2, kw_only=True)
 
     @classmethod
@@ -60,15 +60,15 @@ def sent_from_version_1(entry: dict[str, Any]) -> dict[str, Any]:
 class SentLog:
     """It is kept in pages, so one more entry is one small write."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: TaskStore) -> None:
         self._store = store
-        self.entries: list[Sent] = []
+        self.entries: list[SentMessage] = []
         while page := self._store.get(self._key()):
             self.entries += SentPage.from_stored(page).entries
             if len(self.entries) % _PAGE:
                 break
 
-    def add(self, sent: Sent) -> None:
+    def add(self, sent: SentMessage) -> None:
         from airflow_delayjobs.common.task_sdk import never_expire
 
         page = SentPage([*self.entries[len(self.entries) // _PAGE * _PAGE :], sent])

@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from airflow_delayjobs.common.text import one_line
-from airflow_delayjobs.sending.message import Letter, envelope, wire_form
+from airflow_delayjobs.sending.message import Message, envelope_address, encode_message
 from airflow_delayjobs.sending.people import Person, parse_people
 
 # Microsoft 365, Gmail and SendGrid judge the sender only once they have the whole message. A reply that may
@@ -35,7 +35,7 @@ class SendError(Exception):
         self.personal = personal
 
 
-def deployment() -> str:
+def deployment_id() -> str:
     """What tells this Airflow's mails from those of another that runs the same DAGs."""
     from airflow.sdk.configuration import conf
 
@@ -77,11 +77,11 @@ class SmtpSession:
         except Exception as error:
             raise self._fault(error) from error
 
-    def send(self, letter: Letter) -> None:
+    def send(self, letter: Message) -> None:
         try:
-            sender, to = envelope(self.sender), envelope(letter.to)
+            sender, to = envelope_address(self.sender), envelope_address(letter.to)
             utf8 = not (sender + to).isascii()
-            pieces = wire_form(letter, self.sender, utf8)
+            pieces = encode_message(letter, self.sender, utf8)
         except ValueError as error:  # such as a domain that has no IDNA form
             raise SendError(str(error), temporary=False, personal=True) from error
         try:

@@ -9,12 +9,12 @@ from airflow.sdk import Asset, AssetAlias
 from airflow.sdk.definitions.asset import AssetRef
 
 from airflow_delayjobs.common.run_context import current_run
-from airflow_delayjobs.history.asset_events import first_event, first_event_of_alias
+from airflow_delayjobs.history.asset_events import find_first_event, find_first_alias_event
 from airflow_delayjobs.history.entries import HistoryUnavailableError
 from airflow_delayjobs.history.times import TICK, Period
 from airflow_delayjobs.schedules.load_days import LoadTime
 from airflow_delayjobs.sensors.waiting import WaitingSensor
-from airflow_delayjobs.waiting.answers import Answer
+from airflow_delayjobs.waiting.answers import CheckResult
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -61,19 +61,19 @@ class AssetReadySensor(WaitingSensor):
             first, last = (moment.astimezone(zone) for moment in (period.first, period.last + TICK))
             self._when = f" since {first:%Y-%m-%d %H:%M %Z}, and before {last:%Y-%m-%d %H:%M %Z}"
 
-    def check(self, context: Context, seconds: float) -> Answer:
+    def check(self, context: Context, seconds: float) -> CheckResult:
         period = self._period(context)
         try:
             if isinstance(self.asset, AssetAlias):
-                came = first_event_of_alias(self.asset.name, period)
+                came = find_first_alias_event(self.asset.name, period)
             else:
-                came = first_event(self._name, self._uri, period)
+                came = find_first_event(self._name, self._uri, period)
         except HistoryUnavailableError as error:
-            return Answer(problem=str(error))
-        self.log.info("%s %s.", self.question(), "Yes" if came else "No")
-        return Answer(True, came.isoformat()) if came else Answer(value="no event")
+            return CheckResult(problem=str(error))
+        self.log.info("%s %s.", self.describe_check(), "Yes" if came else "No")
+        return CheckResult(True, came.isoformat()) if came else CheckResult(value="no event")
 
-    def question(self) -> str:
+    def describe_check(self) -> str:
         return self.masked(f"Has the asset {self._name or self._uri} had an event{self._when}?")
 
     def _period(self, context: Context) -> Period:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from airflow.triggers.base import BaseTrigger
 
     from airflow_delayjobs.common.runs import Run
-    from airflow_delayjobs.waiting.answers import Answer
+    from airflow_delayjobs.waiting.answers import CheckResult
     from airflow_delayjobs.waiting.wait import Wait
 
 _STABLE_FOR = 60
@@ -96,7 +96,7 @@ class DataReadySensor(WaitingSensor):
                 "or in the DAG's template_searchpath."
             )
 
-    def check(self, context: Context, seconds: float) -> Answer:
+    def check(self, context: Context, seconds: float) -> CheckResult:
         query = Query(self.conn_id, self.sql, self.parameters)
         return check_query(query, self.ready_when, seconds)
 
@@ -105,7 +105,7 @@ class DataReadySensor(WaitingSensor):
             return self._at_least.rule(self.known_sizes(self._size_history, context), self.stable_for)
         return SizeRule(stable_for=self.stable_for) if self.stable_for else None
 
-    def question(self) -> str:
+    def describe_check(self) -> str:
         parameters = f"\nParameters: {redact(self.parameters)}" if self.parameters else ""
         return self.masked(f"{self.sql.strip()}{parameters}\nConnection: {self.conn_id}")
 

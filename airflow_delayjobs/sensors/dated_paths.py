@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_delayjobs.common.run_context import current_run
 from airflow_delayjobs.common.task_sdk import as_current
-from airflow_delayjobs.waiting.file_names import spells_day
+from airflow_delayjobs.waiting.file_names import contains_date
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -33,7 +33,7 @@ def is_dated(sensor: WaitingSensor, template: Any, path: str, context: Context) 
     The days that are tried lie a week apart in one month, so a year, a month or a weekday is no date.
     """
     dates = sensor.dates(context)
-    if any(spells_day(path, day) for day in (dates["run_date"], dates["data_date"])):
+    if any(contains_date(path, day) for day in (dates["run_date"], dates["data_date"])):
         return True
     try:
         return _path_on(14, sensor, template, context) != _path_on(21, sensor, template, context)

@@ -8,15 +8,15 @@ from collections.abc import Sequence
 from datetime import datetime, time, timedelta
 from typing import TYPE_CHECKING, Any
 
-from airflow_delayjobs.common.durations import duration_text, parse_seconds
+from airflow_delayjobs.common.durations import format_duration, parse_seconds
 from airflow_delayjobs.common.run_context import current_run, now
 from airflow_delayjobs.schedules.load_days import LoadTime
 from airflow_delayjobs.sensors.dated_paths import is_dated
 from airflow_delayjobs.sensors.waiting import WaitingSensor
-from airflow_delayjobs.waiting.file_address import Place
-from airflow_delayjobs.waiting.file_rules import store_time
-from airflow_delayjobs.waiting.file_search import alternatives
-from airflow_delayjobs.waiting.file_store import FileLook, FileWatch
+from airflow_delayjobs.waiting.file_address import FileLocation
+from airflow_delayjobs.waiting.file_rules import last_modified
+from airflow_delayjobs.waiting.file_search import expand_braces
+from airflow_delayjobs.waiting.file_store import FileProbe, FilePoller
 from airflow_delayjobs.waiting.sizes import AtLeast, SizeHistory, SizeRule
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from airflow.triggers.base import BaseTrigger
 
     from airflow_delayjobs.common.runs import Run
-    from airflow_delayjobs.waiting.answers import Answer
+    from airflow_delayjobs.waiting.answers import CheckResult
     from airflow_delayjobs.waiting.wait import Wait
 
 
@@ -61,9 +61,9 @@ class FileReadySensor(WaitingSensor):
         elif not (isinstance(path, str) or hasattr(path, "resolve")):  # the latter is another task's result
             raise ValueError(f"path={path!r} must be one path or pattern, such as '/data/in/sales_*.csv'.")
         if isinstance(path, str) and not path.startswith(("{{", "{%")):
-            place = Place.parse(path, conn_id)
+            place = FileLocation.parse(path, conn_id)
             if "{{" not in path:
-                alternatives(place.path)
+                expand_braces(place.path)
         super().__init__(**kwargs)
         self.path = path
         self.conn_id = conn_id
@@ -84,19 +84,19 @@ class FileReadySensor(WaitingSensor):
         if since := self._since(context):
             self._written = f", written since {since.astimezone(current_run(context).zone):%Y-%m-%d %H:%M %Z}"
 
-    def check(self, context: Context, seconds: float) -> Answer:
+    def check(self, context: Context, seconds: float) -> CheckResult:
         """With no earlier look to go by, files that the store cannot date are watched, if time allows."""
-        watch = FileWatch(self._place(), self.stable_for, self._since(context))
-        answer = FileLook(watch).answer(seconds)
-        undated = watch.files and not store_time(watch.files, now())
+        watch = FilePoller(self._place(), self.stable_for, self._since(context))
+        answer = FileProbe(watch).run(seconds)
+        undated = watch.files and not last_modified(watch.files, now())
         if undated and not answer.ready and self.stable_for <= seconds:
             clock.sleep(self.stable_for)
-            return FileLook(watch).answer(seconds)
+            return FileProbe(watch).run(seconds)
         return answer
 
-    def check_in_wait(self, context: Context, seconds: float, wait: Wait) -> Answer:
-        watch = FileWatch(self._place(), self.stable_for, self._since(context), wait.seen)
-        answer = FileLook(watch).answer(seconds)
+    def check_in_wait(self, context: Context, seconds: float, wait: Wait) -> CheckResult:
+        watch = FilePoller(self._place(), self.stable_for, self._since(context), wait.seen)
+        answer = FileProbe(watch).run(seconds)
         self._folder = watch.folder
         if watch.since and watch.files and not answer.ready:
             self.log.info("Only files written since %s count. after= moves that moment.", watch.since)
@@ -107,9 +107,9 @@ class FileReadySensor(WaitingSensor):
             return None
         return self._at_least.rule(self.known_sizes(self._size_history, context), in_bytes=True)
 
-    def question(self) -> str:
+    def describe_check(self) -> str:
         place = self._place()
-        stable = f", and unchanged for {duration_text(self.stable_for)}" if self.stable_for else ""
+        stable = f", and unchanged for {format_duration(self.stable_for)}" if self.stable_for else ""
         connection = f"\nConnection: {place.conn_id}" if place.conn_id else ""
         return self.masked(f"Is {place} there{self._written}, not empty{stable}?{connection}")
 
@@ -134,5 +134,5 @@ class FileReadySensor(WaitingSensor):
             return None
         return self._after.on(self.load_day(context), current_run(context).zone)
 
-    def _place(self) -> Place:
-        return Place.parse(str(self.path), self.conn_id or getattr(self.path, "conn_id", None))
+    def _place(self) -> FileLocation:
+        return FileLocation.parse(str(self.path), self.conn_id or getattr(self.path, "conn_id", None))

@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from datetime import date
 from typing import TYPE_CHECKING, Any
 
-from airflow_delayjobs.history.entries import HistoryUnavailableError, Subject
+from airflow_delayjobs.history.entries import HistoryUnavailableError, HistoryTarget
 from airflow_delayjobs.history.queries import Query
 from airflow_delayjobs.history.run_history import check_ids, check_texts, run_history
 from airflow_delayjobs.history.times import Window
 from airflow_delayjobs.sensors.waiting import WaitingSensor
-from airflow_delayjobs.waiting.answers import Answer, BrokenCheckError
+from airflow_delayjobs.waiting.answers import CheckResult, BrokenCheckError
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -70,7 +70,7 @@ class RunHistorySensor(WaitingSensor):
             Window.parse(window)
         if not isinstance(negate, bool):
             raise ValueError(f"negate={negate!r} must be True or False.")
-        subject = Subject(external_dag_id, external_task_id, limit=limit)
+        subject = HistoryTarget(external_dag_id, external_task_id, limit=limit)
         super().__init__(source=source or str(subject), **kwargs)
         self.external_dag_id = external_dag_id
         self.external_task_id = external_task_id
@@ -86,15 +86,15 @@ class RunHistorySensor(WaitingSensor):
         super().render_template_fields(context, jinja_env)
         self._day = self.load_day(context) if context.get("dag_run") else None
 
-    def question(self) -> str:
+    def describe_check(self) -> str:
         query = getattr(self.query, "__name__", self.query)
-        subject = Subject(self.external_dag_id, self.external_task_id)
+        subject = HistoryTarget(self.external_dag_id, self.external_task_id)
         day = f" on {self._day}" if self._day else ""
         if query == "isDueTodaySuccessful" and not self.negate:
             return f"Has {subject} succeeded in a run that was due{day or ' that day'}?"
         return f"Is {query} {'false' if self.negate else 'true'} for {subject}{day}?"
 
-    def check(self, context: Context, seconds: float) -> Answer:
+    def check(self, context: Context, seconds: float) -> CheckResult:
         try:
             history = run_history(
                 self.external_dag_id or "",  # a template that gave None must not mean this DAG
@@ -114,18 +114,18 @@ class RunHistorySensor(WaitingSensor):
                 )
             yes = bool(answer)
         except HistoryUnavailableError as error:
-            return Answer(problem=str(error))
+            return CheckResult(problem=str(error))
         self.log.info(
             "%s is %s for %s on %s; going ahead needs %s.",
             getattr(self.query, "__name__", self.query),
             yes,
-            Subject(self.external_dag_id, self.external_task_id),
+            HistoryTarget(self.external_dag_id, self.external_task_id),
             history.today,
             not self.negate,
         )
         if history.left_undone and not yes and not self.negate:
-            return Answer(value=f"no: its run is green, but {history.left_undone}")
-        return Answer(ready=yes != self.negate, value=yes)
+            return CheckResult(value=f"no: its run is green, but {history.left_undone}")
+        return CheckResult(ready=yes != self.negate, value=yes)
 
 
 def _literal(**arguments: Any) -> dict[str, Any]:

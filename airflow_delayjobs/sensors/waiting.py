@@ -24,14 +24,14 @@ from airflow_delayjobs.common.business_days import BusinessDays
 from airflow_delayjobs.common.durations import parse_seconds
 from airflow_delayjobs.common.retries import retry_airflow_faults
 from airflow_delayjobs.common.run_context import current_run, map_index, now
-from airflow_delayjobs.common.run_store import RunStore, with_store_inlet
+from airflow_delayjobs.common.run_store import DurableTaskStore, with_store_inlet
 from airflow_delayjobs.schedules.load_days import LoadDays
 from airflow_delayjobs.timetables.holidays import Holidays
-from airflow_delayjobs.waiting.answers import Answer, BrokenCheckError
-from airflow_delayjobs.waiting.failed_checks import failed_check
-from airflow_delayjobs.waiting.holding import check_holding, check_mapped_holding
+from airflow_delayjobs.waiting.answers import CheckResult, BrokenCheckError
+from airflow_delayjobs.waiting.failed_checks import result_from_error
+from airflow_delayjobs.waiting.holding import validate_trigger_rules, validate_mapped_trigger_rules
 from airflow_delayjobs.waiting.sizes import KnownSizes, SizeHistory, SizeRule
-from airflow_delayjobs.waiting.wait import SETTLE, STATUS_KEY, DeferredWait, Limits, SavedWait, Wait
+from airflow_delayjobs.waiting.wait import MIN_DEFER_TIME, STATUS_KEY, DeferredWait, WaitLimits, SavedWait, Wait
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -112,7 +112,7 @@ class WaitingSensor(BaseSensorOperator):
             raise ValueError(f"holidays= takes a Holidays, not a {type(holidays).__name__}.")
         self.load_days = LoadDays.parse(loads_on, data_for)
         self.holidays = holidays
-        self.limits = Limits.parse(poke_interval, until, timeout, max_checks, on_timeout)
+        self.limits = WaitLimits.parse(poke_interval, until, timeout, max_checks, on_timeout)
         super().__init__(
             poke_interval=self.limits.interval,
             timeout=self.limits.longest(time.min),
@@ -133,14 +133,14 @@ class WaitingSensor(BaseSensorOperator):
     def partial(cls, **kwargs: Any) -> OperatorPartial:
         """A mapped task takes ``default_args`` before any ``__init__`` runs."""
         mapped = super().partial(**_NOT_FROM_DEFAULT_ARGS | kwargs)
-        check_mapped_holding(mapped.kwargs["task_id"], mapped.kwargs["dag"], mapped.kwargs["task_group"])
+        validate_mapped_trigger_rules(mapped.kwargs["task_id"], mapped.kwargs["dag"], mapped.kwargs["task_group"])
         mapped.kwargs["inlets"] = with_store_inlet(mapped.kwargs.get("inlets"))
         retry_airflow_faults(mapped.kwargs)
         return mapped
 
     def prepare_template(self) -> None:
         """Airflow calls it once the whole DAG is known."""
-        check_holding(self)
+        validate_trigger_rules(self)
 
     def business_days(self, context: Context) -> BusinessDays:
         business = BusinessDays.of_timetable(context["dag"].timetable)
@@ -159,8 +159,8 @@ class WaitingSensor(BaseSensorOperator):
         names: Any = self.dates(context) if context.get("dag_run") else {}
         return super().render_template(content, names | context, *args, **kwargs)
 
-    def check(self, context: Context, seconds: float) -> Answer:
-        """Look once, within ``seconds``. Raise if the check is broken; an outage is an ``Answer``."""
+    def check(self, context: Context, seconds: float) -> CheckResult:
+        """Look once, within ``seconds``. Raise if the check is broken; an outage is an ``CheckResult``."""
         raise NotImplementedError
 
     def size_rule(self, context: Context) -> SizeRule | None:
@@ -171,7 +171,7 @@ class WaitingSensor(BaseSensorOperator):
         dates = self.dates(context)
         return history(dates["run_date"], dates["data_date"]) if history else KnownSizes()
 
-    def question(self) -> str:
+    def describe_check(self) -> str:
         """What a check asks, for the source's owner. Call it once the templates are rendered."""
         return f"Is {self.source or self.task_id} there?"
 
@@ -189,7 +189,7 @@ class WaitingSensor(BaseSensorOperator):
             push_result=self.do_xcom_push,
         ).to_stored()
 
-    def check_in_wait(self, context: Context, seconds: float, wait: Wait) -> Answer:
+    def check_in_wait(self, context: Context, seconds: float, wait: Wait) -> CheckResult:
         """As :meth:`check`, for a sensor that goes by its earlier checks too."""
         return self.check(context, seconds)
 
@@ -215,7 +215,7 @@ class WaitingSensor(BaseSensorOperator):
                     wait = wait.with_lost_checks(now())
                 crashes = saved.crashes
                 self._publish(context, run, wait)  # Airflow has just deleted the task's XComs
-        elif late_since := RunStore(context).get(_LATE_SINCE_KEY):  # a clear has taken the saved wait
+        elif late_since := DurableTaskStore(context).get(_LATE_SINCE_KEY):  # a clear has taken the saved wait
             wait = replace(wait, late_since=datetime.fromisoformat(late_since))
         if context["ti"].try_number > 1:
             if crashes > _MOST_CRASHES:
@@ -231,7 +231,7 @@ class WaitingSensor(BaseSensorOperator):
         if event is None:
             crashes = (saved.crashes if (saved := self._saved(context)) else 0) + 1
             self.log.error("The trigger crashed: %s", next_kwargs)
-            event = task_sdk.published(run, self.task_id, STATUS_KEY, map_index(context))
+            event = task_sdk.read_published(run, self.task_id, STATUS_KEY, map_index(context))
             if event is None:  # a task that left its DAG and came back has no XComs
                 return self.execute(context)
         wait = Wait.from_stored(event)
@@ -248,7 +248,7 @@ class WaitingSensor(BaseSensorOperator):
     def _interval(self) -> float:
         """A scheduler may fail a task that comes back too soon. ``dag.test()`` has none."""
         if self.reschedule and not task_sdk.under_dag_test():
-            return max(self.limits.interval, SETTLE.total_seconds())
+            return max(self.limits.interval, MIN_DEFER_TIME.total_seconds())
         return self.limits.interval
 
     def _wait(self, context: Context, run: Run, wait: Wait, crashes: int = 0) -> dict[str, Any]:
@@ -256,7 +256,7 @@ class WaitingSensor(BaseSensorOperator):
         while True:
             started = now()
             try:
-                answer = self.check_in_wait(context, wait.time_for_check(started, self.query_timeout), wait)
+                answer = self.check_in_wait(context, wait.check_timeout(started, self.query_timeout), wait)
             except Exception as error:
                 if not wait.answered or isinstance(error, _NEVER_WAITED_OUT):
                     self._save(context, wait)  # so that a retry keeps the deadline
@@ -265,18 +265,18 @@ class WaitingSensor(BaseSensorOperator):
                     has_asked_again = True  # the API server has just answered, so this time it is true
                     continue
                 self.log.warning("The check failed, though an earlier one was answered.", exc_info=True)
-                answer = failed_check(error)
-            missed_before, wait = wait.late_since, wait.after(wait.judged(answer, started), started, now())
+                answer = result_from_error(error)
+            missed_before, wait = wait.late_since, wait.after_check(wait.evaluate(answer, started), started, now())
             if wait.late_since and not missed_before:
-                RunStore(context).set(_LATE_SINCE_KEY, wait.late_since.isoformat())
+                DurableTaskStore(context).set(_LATE_SINCE_KEY, wait.late_since.isoformat())
             if wait.late or wait.is_open:
                 self._save(context, wait, crashes)
             self._publish(context, run, wait)
             if not wait.is_open:
                 return self._end(run, wait)
             self.log.info("%s", wait.describe(run))
-            settled = now() + SETTLE
-            if self.reschedule and self._interval() < SETTLE.total_seconds():  # only under dag.test()
+            settled = now() + MIN_DEFER_TIME
+            if self.reschedule and self._interval() < MIN_DEFER_TIME.total_seconds():  # only under dag.test()
                 raise AirflowRescheduleException(wait.next_check)
             ends_soon = wait.deadline is not None and max(wait.deadline, wait.next_check) <= settled
             if not ends_soon:  # or else it is not worth leaving the worker
@@ -296,7 +296,7 @@ class WaitingSensor(BaseSensorOperator):
             raise AirflowSkipException(message)
         if self.limits.precedes(run):
             message += (
-                f" This run was due at {run.time_text(run.due)}, after its own until='{self.limits.until}', "
+                f" This run was due at {run.format_time(run.due)}, after its own until='{self.limits.until}', "
                 f"so it could not wait. For the next day, write until='+1 {self.limits.until}'."
             )
         raise AirflowSensorTimeout(message)

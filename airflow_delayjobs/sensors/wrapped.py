@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import DAG, BaseSensorOperator, PokeReturnValue
 from airflow.sdk.exceptions import AirflowRescheduleException, AirflowSkipException, TaskDeferred
 
-from airflow_delayjobs.common.threads import in_thread
+from airflow_delayjobs.common.threads import run_in_thread
 from airflow_delayjobs.sensors.waiting import WaitingSensor
 from airflow_delayjobs.sql.errors import is_outage
-from airflow_delayjobs.waiting.answers import Answer
-from airflow_delayjobs.waiting.failed_checks import failed_check
+from airflow_delayjobs.waiting.answers import CheckResult
+from airflow_delayjobs.waiting.failed_checks import result_from_error
 from airflow_delayjobs.waiting.readiness import as_json
-from airflow_delayjobs.waiting.wait import DEFAULT_TIMEOUT, SETTLE
+from airflow_delayjobs.waiting.wait import DEFAULT_TIMEOUT, MIN_DEFER_TIME
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -50,7 +50,7 @@ class WrappedSensor(WaitingSensor):
         if not isinstance(sensor, WaitingSensor) and "poke_interval" not in kwargs:
             # Too quick to leave the worker safely, and it would not have left by itself.
             stays = sensor.mode == "poke" and not getattr(sensor, "deferrable", False)
-            if stays and sensor.poke_interval < SETTLE.total_seconds():
+            if stays and sensor.poke_interval < MIN_DEFER_TIME.total_seconds():
                 arguments.setdefault("mode", "poke")
         super().__init__(**arguments)
         self._make = make
@@ -66,22 +66,22 @@ class WrappedSensor(WaitingSensor):
         self._names = {**self.dates(context), "params": params}
         sensor.render_template_fields(self._context(context), jinja_env or dag.get_template_env())
 
-    def check(self, context: Context, seconds: float) -> Answer:
+    def check(self, context: Context, seconds: float) -> CheckResult:
         if isinstance(self._sensor, WaitingSensor):
             return self._sensor.check(self._context(context), seconds)
-        asking = in_thread(lambda: self._ask(self._context(context), seconds))
+        asking = run_in_thread(lambda: self._ask(self._context(context), seconds))
         try:
             error = asking.exception(seconds)
         except TimeoutError:
-            return Answer(problem=f"the sensor did not answer in {seconds:.0f} s")
+            return CheckResult(problem=f"the sensor did not answer in {seconds:.0f} s")
         if isinstance(error, Exception) and is_outage(error):
-            return Answer(problem=failed_check(error).problem)
+            return CheckResult(problem=result_from_error(error).problem)
         return asking.result()
 
-    def question(self) -> str:
+    def describe_check(self) -> str:
         sensor = self._sensor
         if isinstance(sensor, WaitingSensor):
-            return sensor.question()
+            return sensor.describe_check()
         name = getattr(getattr(sensor, "python_callable", None), "__name__", sensor.operator_name)
         fields = [*_SHOWN, *(field for field in vars(sensor) if field.endswith("conn_id"))]
         lines = [f"{field}: {value}" for field in fields if (value := vars(sensor).get(field))]
@@ -91,25 +91,25 @@ class WrappedSensor(WaitingSensor):
         """A copy, since sensors write into it."""
         return {**context, **self._names}
 
-    def _ask(self, context: Context, seconds: float) -> Answer:
+    def _ask(self, context: Context, seconds: float) -> CheckResult:
         if not _can_poke(self._sensor):
             return self._execute(context, seconds / 4)
         said = self._sensor.poke(context)
-        return Answer(bool(said), _value(said.xcom_value) if isinstance(said, PokeReturnValue) else None)
+        return CheckResult(bool(said), _value(said.xcom_value) if isinstance(said, PokeReturnValue) else None)
 
-    def _execute(self, context: Context, trigger_seconds: float) -> Answer:
+    def _execute(self, context: Context, trigger_seconds: float) -> CheckResult:
         """For a sensor that only defers: its trigger runs here, and a silent one means "not yet"."""
         sensor = self._sensor
         step = partial(sensor.execute, context)
         while True:
             try:
-                return Answer(True, _value(step()))
+                return CheckResult(True, _value(step()))
             except AirflowRescheduleException:
-                return Answer()
+                return CheckResult()
             except TaskDeferred as deferred:
                 event = asyncio.run(_first_event(deferred.trigger, trigger_seconds))
                 if event is None:
-                    return Answer()
+                    return CheckResult()
                 if state := getattr(event, "task_instance_state", None):  # the trigger ends the task itself
                     return _ended(state)
                 arguments = {**(deferred.kwargs or {}), "event": event.payload}
@@ -177,12 +177,12 @@ async def _first_event(trigger: BaseTrigger, seconds: float) -> TriggerEvent | N
             await trigger.cleanup()
 
 
-def _ended(state: str) -> Answer:
+def _ended(state: str) -> CheckResult:
     if state == "skipped":
         raise AirflowSkipException("The sensor's trigger skipped it.")
     if state != "success":
         raise RuntimeError("The sensor's trigger failed it.")
-    return Answer(True)
+    return CheckResult(True)
 
 
 def _value(value: Any) -> Any:

@@ -14,8 +14,8 @@ from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from airflow_delayjobs.common.durations import duration_text
-from airflow_delayjobs.common.threads import in_thread
+from airflow_delayjobs.common.durations import format_duration
+from airflow_delayjobs.common.threads import run_in_thread
 from airflow_delayjobs.sql.errors import is_outage
 from airflow_delayjobs.sql.postgres import psycopg2_cursor, psycopg_cursor
 
@@ -68,12 +68,12 @@ class Query:
 
     def rows(self, most: int, seconds: float, hook: DbApiHook | None = None) -> list[Sequence[Any]]:
         """The first ``most`` rows. Returns or raises after ``seconds`` even if the driver hangs."""
-        self.reading = in_thread(partial(self._read, hook or sql_hook(self.conn_id), most))
+        self.reading = run_in_thread(partial(self._read, hook or sql_hook(self.conn_id), most))
         try:
             error = self.reading.exception(seconds)
         except TimeoutError:
             wait([self.cancel()], _CANCEL_SECONDS)
-            raise DatabaseUnavailableError(f"the database took over {duration_text(seconds)}") from None
+            raise DatabaseUnavailableError(f"the database took over {format_duration(seconds)}") from None
         if error and is_outage(error):
             raise DatabaseUnavailableError(" ".join(str(error).split())[:300] or repr(error)) from error
         return self.reading.result()
@@ -88,7 +88,7 @@ class Query:
     def cancel(self) -> Future[None]:
         """Tell the server to stop, if the driver can, without blocking."""
         self._cancelled = True
-        return in_thread(self._stop or (lambda: None))
+        return run_in_thread(self._stop or (lambda: None))
 
     def _read(self, hook: DbApiHook, most: int) -> list[Sequence[Any]]:
         with self._cursor(hook, whole=False) as (driver, cursor):

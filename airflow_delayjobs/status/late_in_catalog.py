@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 
 from airflow_delayjobs.desk import incidents
 from airflow_delayjobs.desk.facts import RunId
-from airflow_delayjobs.desk.states import Effect, IncidentState
+from airflow_delayjobs.desk.states import SourceEffect, IncidentState
 from airflow_delayjobs.forecast import outlooks
-from airflow_delayjobs.metadata.catalogs import EVERYTHING, StoredCatalog
-from airflow_delayjobs.status.catalog_sources import CatalogSource, Need
-from airflow_delayjobs.status.late_source import Affected, LateSource, Readers, Stage, TaskPlace
+from airflow_delayjobs.metadata.catalogs import FULL_ACCESS, StoredCatalog
+from airflow_delayjobs.status.catalog_sources import CatalogSource, DependentDelivery
+from airflow_delayjobs.status.late_source import AffectedReport, LateSource, ReaderCounts, Stage, TaskRef
 
 if TYPE_CHECKING:
     from airflow_delayjobs.metadata.stored_runs import Dags
@@ -25,29 +25,29 @@ def late_in_catalog(source: CatalogSource, dags: Dags) -> LateSource | None:
     if not stage:
         return None
     day = max((need.day for need in source.held), default=max(found, default=catalog.today))
-    concerned = source.held or source.lost or source.needs
+    concerned = source.held or source.lost or source.dependents
     late = LateSource(
-        source=source.plan.name,
+        source=source.spec.name,
         state=stage,
         since=min((incident.since for incident in found.values()), default=catalog.now),
         readers=_readers(source, concerned),
-        reports=_affected(catalog, source.needs),
+        reports=_affected(catalog, source.dependents),
         catalog=catalog.name,
         key=source.key,
         asset_id=catalog.asset_id,
-        dag_ids=sorted({need.owed.row.setup.dag_id for need in concerned}),
-        next_due=min((need.owed.due for need in [*source.held, *source.at_risk]), default=None),
+        dag_ids=sorted({need.delivery.row.setup.dag_id for need in concerned}),
+        next_due=min((need.delivery.due for need in [*source.held, *source.at_risk]), default=None),
         owner=_owner(source, day),
         acts=_acts(source),
-        awaited_dag=source.plan.awaited_dag,
+        awaited_dag=source.spec.awaited_dag,
     )
     _add_sensors(late, source, dags)
     if day in found:
         late.landed_at, late.is_short = found[day].landed_at, found[day].short is not None
-        late.note_check(found[day].asked_at, found[day].answer, None)
+        late.record_check(found[day].asked_at, found[day].answer, None)
     if stage == "late":
-        late.outlook = outlooks.of_catalog(catalog, source.key, day)
-    sensors = (dags[one].outline.tasks.get(source.plan.sensor) for one in late.dag_ids if one in dags)
+        late.outlook = outlooks.get_catalog_eta(catalog, source.key, day)
+    sensors = (dags[one].summary.tasks.get(source.spec.sensor) for one in late.dag_ids if one in dags)
     late.conn_id = next((task.conn_id for task in sensors if task and task.conn_id), None)
     return late
 
@@ -68,7 +68,7 @@ def readers_in_book(
         is_update = (key.startswith(updates) and key.endswith("/update") for key in about)
         return not keys.isdisjoint(about) or (bool(updates) and any(is_update))
 
-    told = {one.key for one in catalog.told(day) if not keys.isdisjoint(one.reports)}
+    told = {one.key for one in catalog.load_sent_notices(day) if not keys.isdisjoint(one.reports)}
     untold = {one.to.lower() for one in catalog.book.day(day).undelivered if is_about_them(one.about)}
     return told - untold, untold
 
@@ -76,13 +76,13 @@ def readers_in_book(
 def _stage(source: CatalogSource) -> Stage | None:
     """None if there is nothing to show."""
     states = {incident.state for incident in source.incidents.values()}
-    if not source.needs:
+    if not source.dependents:
         return None
-    if IncidentState.OPEN in states or any(need.sensor and need.sensor.waiting for need in source.needs):
+    if IncidentState.OPEN in states or any(need.sensor and need.sensor.waiting for need in source.dependents):
         return "late"
-    if states == {IncidentState.LANDED}:
+    if states == {IncidentState.ARRIVED}:
         went_without = any(
-            need.effect is Effect.WENT_WITHOUT and need.status.state.went for need in source.needs
+            need.effect is SourceEffect.SENT_WITHOUT and need.status.state.was_sent for need in source.dependents
         )
         return "landed" if source.lost else "released" if went_without else None
     if IncidentState.GAVE_UP in states or source.lost:
@@ -90,62 +90,62 @@ def _stage(source: CatalogSource) -> Stage | None:
     return "released" if states else None
 
 
-def _affected(catalog: StoredCatalog, needs: Collection[Need]) -> list[Affected]:
+def _affected(catalog: StoredCatalog, needs: Collection[DependentDelivery]) -> list[AffectedReport]:
     found = []
     for day, owed, status, _, effect in needs:
-        task = TaskPlace(*status.run, owed.row.setup.task_id) if status.run else None
-        if effect and effect is not Effect.FREED:
-            found.append(Affected(report_key(catalog, day, owed.key), owed.row.name, effect, task))
+        task = TaskRef(*status.run, owed.row.setup.task_id) if status.run else None
+        if effect and effect is not SourceEffect.FREED:
+            found.append(AffectedReport(report_key(catalog, day, owed.key), owed.row.name, effect, task))
     return found
 
 
 def _add_sensors(late: LateSource, source: CatalogSource, dags: Dags) -> None:
-    by_run: dict[RunId, list[Need]] = defaultdict(list)
-    for need in source.needs:
+    by_run: dict[RunId, list[DependentDelivery]] = defaultdict(list)
+    for need in source.dependents:
         if need.status.run and need.status.run.dag_id in dags:
             by_run[need.status.run].append(need)
     for run, needs in by_run.items():
         sensor = next((need.sensor for need in needs if need.sensor), None)
         if sensor and sensor.has_missed:
-            place, reports = TaskPlace(*run, source.plan.sensor), _affected(source.catalog, needs)
+            place, reports = TaskRef(*run, source.spec.sensor), _affected(source.catalog, needs)
             late.add_sensor(sensor, place, needs[0].day, reports, _readers(source, needs), dags)
 
 
 def _acts(source: CatalogSource) -> dict[str, list[str]]:
     """An act covers the whole source, so it is not for someone who sees only a part of what it touches."""
-    whole = replace(source, access=EVERYTHING)
+    whole = replace(source, access=FULL_ACCESS)
     waiting = [need for need in whole.held if need.sensor]
     sizes = {day: one.short.size for day, one in whole.incidents.items() if one.short and not one.landed_at}
     is_short = any(
-        size != source.catalog.book.acts().on(day).accepted_size(source.key) for day, size in sizes.items()
+        size != source.catalog.book.actions().for_day(day).accepted_size(source.key) for day, size in sizes.items()
     )
     about = {
         "announce": whole.held or whole.at_risk,
         "release": waiting,
         "cancel": waiting,
         "retry": whole.lost,
-        "accept": whole.needs if is_short else [],
+        "accept": whole.dependents if is_short else [],
     }
-    dag_ids = {verb: sorted({need.owed.row.setup.dag_id for need in needs}) for verb, needs in about.items()}
+    dag_ids = {verb: sorted({need.delivery.row.setup.dag_id for need in needs}) for verb, needs in about.items()}
     return {verb: ids for verb, ids in dag_ids.items() if ids and all(map(source.access.has_dag, ids))}
 
 
-def _readers(source: CatalogSource, needs: Collection[Need]) -> Readers:
+def _readers(source: CatalogSource, needs: Collection[DependentDelivery]) -> ReaderCounts:
     told: set[str] = set()
     untold: set[str] = set()
     for day in {need.day for need in needs}:
-        keys = {need.owed.key for need in needs if need.day == day}
-        updates = incidents.prefix(source.key, source.incidents.get(day))
+        keys = {need.delivery.key for need in needs if need.day == day}
+        updates = incidents.incident_key_prefix(source.key, source.incidents.get(day))
         its_told, its_untold = readers_in_book(source.catalog, day, keys, updates)
         told |= its_told
         untold |= its_untold
-    return Readers(True, len(told - untold), len(untold))
+    return ReaderCounts(True, len(told - untold), len(untold))
 
 
 def _owner(source: CatalogSource, day: date) -> str | None:
-    if source.plan.escalate_at is None:
+    if source.spec.escalate_at is None:
         return None
-    book, about = source.catalog.book, incidents.key(source.key, source.incidents.get(day))
+    book, about = source.catalog.book, incidents.incident_key(source.key, source.incidents.get(day))
     if any(about in one.about for one in book.day(day).undelivered):
         return "not_reached"
-    return "told" if any(about in one.reports for one in source.catalog.told(day)) else "not_yet"
+    return "told" if any(about in one.reports for one in source.catalog.load_sent_notices(day)) else "not_yet"

@@ -7,20 +7,20 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from airflow_delayjobs.desk.account import effect_of
+from airflow_delayjobs.desk.account import sensor_effect
 from airflow_delayjobs.desk.facts import RunId, SensorTask
-from airflow_delayjobs.desk.states import Effect
+from airflow_delayjobs.desk.states import SourceEffect
 from airflow_delayjobs.forecast import outlooks
 from airflow_delayjobs.metadata import stored_runs
-from airflow_delayjobs.metadata.sensor_waits import SensorWait, SourceKey, by_source, missed_today
-from airflow_delayjobs.notices.lateness import ENDED
-from airflow_delayjobs.status.late_source import Affected, LateSource, Readers, TaskPlace
+from airflow_delayjobs.metadata.sensor_waits import SensorWait, SourceKey, group_by_source, find_missed_today
+from airflow_delayjobs.notices.lateness import ENDED_STATES
+from airflow_delayjobs.status.late_source import AffectedReport, LateSource, ReaderCounts, TaskRef
 
 if TYPE_CHECKING:
     from airflow_delayjobs.metadata.catalogs import StoredCatalog
     from airflow_delayjobs.metadata.database import Session
     from airflow_delayjobs.metadata.stored_runs import Dags
-    from airflow_delayjobs.notices.records import Notices
+    from airflow_delayjobs.notices.records import NoticeSummary
 
 
 def late_in_dags(
@@ -30,26 +30,26 @@ def late_in_dags(
     waits: Sequence[SensorWait],
     now: datetime,
 ) -> Iterator[LateSource]:
-    groups = by_source(waits)
-    shown = {key: [*(s for s in some if s.live), *missed_today(some, now)] for key, some in groups.items()}
+    groups = group_by_source(waits)
+    shown = {key: [*(s for s in some if s.is_active), *find_missed_today(some, now)] for key, some in groups.items()}
     every = [seen for some in shown.values() for seen in some]
     run_ids = {seen.run for seen in every}
     runs = _Runs(
-        dags, stored_runs.task_states(session, run_ids), stored_runs.notices_in(session, dags, run_ids)
+        dags, stored_runs.find_task_states(session, run_ids), stored_runs.find_delay_notices(session, dags, run_ids)
     )
-    expected = outlooks.of_waits(session, dags, catalogs, [seen for seen in every if seen.live], now)
+    expected = outlooks.find_wait_etas(session, dags, catalogs, [seen for seen in every if seen.is_active], now)
     for key, missed in shown.items():
         if not missed:
             continue
         late = runs.card(key, missed)
-        live = [seen for seen in missed if seen.live]
+        live = [seen for seen in missed if seen.is_active]
         if live:
             late.outlook = expected[key, max(seen.day for seen in live)]
         else:
             late.landed_at = _landing_after(missed, groups[key])
             is_released = all(seen.state == "success" for seen in missed)
             late.state = "landed" if late.landed_at else "released" if is_released else "missed"
-        if late.state != "landed" or late.names(Effect.LOST):
+        if late.state != "landed" or late.names(SourceEffect.LOST):
             yield late
 
 
@@ -59,7 +59,7 @@ def _landing_after(missed: Sequence[SensorWait], waits: Sequence[SensorWait]) ->
         max(seen.wait.checked_at or seen.since for seen in missed),
         {seen.day for seen in missed},
     )
-    landings = [seen.landed_at for seen in waits if seen.day in days and seen.landed_at]
+    landings = [seen.arrived_at for seen in waits if seen.day in days and seen.arrived_at]
     return min((at for at in landings if at > last_miss), default=None)
 
 
@@ -69,10 +69,10 @@ class _Runs:
 
     dags: Dags
     states: Mapping[RunId, Mapping[str, set[str | None]]]
-    notices: Mapping[RunId, list[Notices]]
+    notices: Mapping[RunId, list[NoticeSummary]]
 
     def card(self, key: SourceKey, missed: Sequence[SensorWait]) -> LateSource:
-        live = [seen for seen in missed if seen.live]
+        live = [seen for seen in missed if seen.is_active]
         late = LateSource(
             source=key.name,
             state="late",
@@ -82,38 +82,38 @@ class _Runs:
             dag_id=key.dag_id or None,
             dag_ids=sorted({seen.dag_id for seen in missed}),
         )
-        for seen in sorted(missed, key=lambda seen: (not seen.live, seen.wait.gives_up_at, _place(seen))):
+        for seen in sorted(missed, key=lambda seen: (not seen.is_active, seen.wait.gives_up_at, _place(seen))):
             sensor, reports = SensorTask(seen.state, seen.wait), list(self._affected(seen))
             late.add_sensor(sensor, _place(seen), seen.day, reports, self._readers([seen]), self.dags)
             late.add_reports(reports)
-        if late.names(Effect.LOST):
-            late.acts = {"retry": sorted({seen.dag_id for seen in missed if not seen.live})}
+        if late.names(SourceEffect.LOST):
+            late.acts = {"retry": sorted({seen.dag_id for seen in missed if not seen.is_active})}
         return late
 
-    def _affected(self, seen: SensorWait) -> Iterator[Affected]:
-        outline, states = self.dags[seen.dag_id].outline, self.states[seen.run]
+    def _affected(self, seen: SensorWait) -> Iterator[AffectedReport]:
+        outline, states = self.dags[seen.dag_id].summary, self.states[seen.run]
         sensor = SensorTask(seen.state, seen.wait)
-        for report in outline.reports_after(seen.task_id):
+        for report in outline.find_downstream_reports(seen.task_id):
             own = states.get(report.task_id, {None})
             others = [
                 SensorTask(state, None)
-                for other in outline.sensors_before(report.task_id) - {seen.task_id}
+                for other in outline.find_upstream_sensors(report.task_id) - {seen.task_id}
                 for state in states.get(other, ())
             ]
-            effect = Effect.WENT_WITHOUT if "success" in own else effect_of(sensor, others, own <= ENDED)
+            effect = SourceEffect.SENT_WITHOUT if "success" in own else sensor_effect(sensor, others, own <= ENDED_STATES)
             if effect:
-                place = TaskPlace(*seen.run, report.task_id)
-                yield Affected(" ".join(place[:3]), report.name, effect, place)
+                place = TaskRef(*seen.run, report.task_id)
+                yield AffectedReport(" ".join(place[:3]), report.name, effect, place)
 
-    def _readers(self, waits: Iterable[SensorWait]) -> Readers:
-        records: dict[int, Notices] = {}
+    def _readers(self, waits: Iterable[SensorWait]) -> ReaderCounts:
+        records: dict[int, NoticeSummary] = {}
         is_watched = False
         for seen in waits:
             records |= {id(one): one for one in self.notices.get(seen.run, ()) if seen.task_id in one.sensors}
-            is_watched |= self.dags[seen.dag_id].outline.is_watched(seen.task_id)
+            is_watched |= self.dags[seen.dag_id].summary.is_watched(seen.task_id)
         told = {address.lower() for record in records.values() for address in record.told}
-        return Readers(is_watched or bool(records), len(told), sum(one.untold for one in records.values()))
+        return ReaderCounts(is_watched or bool(records), len(told), sum(one.untold for one in records.values()))
 
 
-def _place(seen: SensorWait) -> TaskPlace:
-    return TaskPlace(seen.dag_id, seen.run_id, seen.task_id, seen.map_index)
+def _place(seen: SensorWait) -> TaskRef:
+    return TaskRef(seen.dag_id, seen.run_id, seen.task_id, seen.map_index)

@@ -7,19 +7,19 @@ from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple
 
 from airflow_delayjobs.desk.facts import RunId
-from airflow_delayjobs.desk.states import Effect
+from airflow_delayjobs.desk.states import SourceEffect
 from airflow_delayjobs.forecast import outlooks
 from airflow_delayjobs.metadata import stored_runs
-from airflow_delayjobs.metadata.catalogs import Access, StoredCatalog, is_schedule_of, stored_catalogs
-from airflow_delayjobs.metadata.database import reading
-from airflow_delayjobs.metadata.stored_dags import stored_dags
+from airflow_delayjobs.metadata.catalogs import Access, StoredCatalog, is_schedule_dag, load_catalogs
+from airflow_delayjobs.metadata.database import open_session
+from airflow_delayjobs.metadata.stored_dags import load_dags
 from airflow_delayjobs.status import late_reports
 from airflow_delayjobs.status.catalog_sources import CatalogSource
 from airflow_delayjobs.status.late_in_catalog import late_in_catalog
 from airflow_delayjobs.status.late_in_dags import late_in_dags
 from airflow_delayjobs.status.late_reports import LateReport
 from airflow_delayjobs.status.late_source import LateSource, Stage
-from airflow_delayjobs.status.wrong_data import WrongData, wrong_data
+from airflow_delayjobs.status.wrong_data import WrongData, find_wrong_data
 
 if TYPE_CHECKING:
     from airflow_delayjobs.metadata.database import Session
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 _URGENT_FIRST: tuple[Stage, ...] = ("late", "landed", "missed", "released")
 
 
-class Now(NamedTuple):
+class NowView(NamedTuple):
     """The most urgent source comes first, and the report that was due first."""
 
     sources: list[LateSource]
@@ -36,27 +36,27 @@ class Now(NamedTuple):
     wrong: list[WrongData]
 
 
-def late_now(access: Access, now: datetime) -> Now:
-    with reading() as session:
-        every = stored_dags(session, with_stale=True)
+def build_now_view(access: Access, now: datetime) -> NowView:
+    with open_session() as session:
+        every = load_dags(session, with_stale=True)
         dags = {dag_id: dag for dag_id, dag in every.items() if access.has_dag(dag_id)}
-        catalogs = stored_catalogs(session, every, now)
+        catalogs = load_catalogs(session, every, now)
         sources = list(_late_sources(session, dags, catalogs, access, now))
 
-        wrong = [card for catalog in catalogs for card in wrong_data(catalog, access)]
+        wrong = [card for catalog in catalogs for card in find_wrong_data(catalog, access)]
         keys = {report.key for late in sources for report in late.reports}
         keys |= {report.key for card in wrong for report in card.reports}
         runs = {RunId(sensor.dag_id, sensor.run_id) for late in sources for sensor in late.sensors}
         reports = [
-            report for catalog in catalogs for report in late_reports.in_catalog(catalog, access, keys)
+            report for catalog in catalogs for report in late_reports.late_catalog_reports(catalog, access, keys)
         ]
-        reports += late_reports.in_dags(session, dags, runs, now)
+        reports += late_reports.late_standalone_reports(session, dags, runs, now)
 
-    names = {dag.outline.catalog for dag in every.values()} - {""}
+    names = {dag.summary.catalog for dag in every.values()} - {""}
     for late in sources:
         _note_idle_dags(late, dags)
         _note_desks(late, names)
-    return Now(
+    return NowView(
         sorted(sources, key=_urgency), sorted(reports, key=lambda report: (report.due, report.name)), wrong
     )
 
@@ -75,9 +75,9 @@ def _late_sources(
 
     # The book knows nothing of a past run, nor of a new row while the desk is paused.
     waits = []
-    for seen in stored_runs.waits_of_today(session, dags, now):
-        known = outlooks.catalog_source(catalogs, seen)
-        if not known or (seen.live and (known[0].name, known[1], seen.day) not in in_books):
+    for seen in stored_runs.find_todays_waits(session, dags, now):
+        known = outlooks.find_catalog_source(catalogs, seen)
+        if not known or (seen.is_active and (known[0].name, known[1], seen.day) not in in_books):
             waits.append(seen)
     yield from late_in_dags(session, dags, catalogs, waits, now)
 
@@ -85,7 +85,7 @@ def _late_sources(
 def _note_idle_dags(late: LateSource, dags: Dags) -> None:
     own = [dags[dag_id] for dag_id in late.dag_ids if dag_id in dags]
     late.stalled = any(dag.model.is_stale for dag in own)
-    sensors = [dags[row.dag_id].outline.tasks.get(row.task_id) for row in late.sensors]
+    sensors = [dags[row.dag_id].summary.tasks.get(row.task_id) for row in late.sensors]
     concerned = {*late.dag_ids, late.awaited_dag, *(sensor.awaited_dag for sensor in sensors if sensor)}
     concerned |= {row.dag_id for row in late.sensors if row.state == "waiting"}
     late.paused = sorted(one for one in concerned if one in dags and dags[one].model.is_paused)
@@ -94,10 +94,10 @@ def _note_idle_dags(late: LateSource, dags: Dags) -> None:
 def _note_desks(late: LateSource, catalogs: set[str]) -> None:
     """A catalog's sensors have no delay task, and need none."""
     for row in late.sensors:
-        if any(is_schedule_of(catalog, row.dag_id) for catalog in catalogs):
+        if any(is_schedule_dag(catalog, row.dag_id) for catalog in catalogs):
             late.readers.mails = row.readers.mails = True
 
 
 def _urgency(late: LateSource) -> tuple[int, datetime, int, str]:
     moment = late.deadline or late.next_due or late.since
-    return _URGENT_FIRST.index(late.state), moment, -len(late.names(Effect.HELD)), late.source
+    return _URGENT_FIRST.index(late.state), moment, -len(late.names(SourceEffect.HELD)), late.source

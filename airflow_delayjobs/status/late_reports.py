@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from airflow_delayjobs.desk.account import DayAccount
+from airflow_delayjobs.desk.account import DayStatus
 from airflow_delayjobs.desk.clock import has_passed
-from airflow_delayjobs.desk.delivery_status import Entry
-from airflow_delayjobs.desk.explaining import why
+from airflow_delayjobs.desk.delivery_status import StatusEntry
+from airflow_delayjobs.desk.explaining import explain_status
 from airflow_delayjobs.desk.facts import RunId
-from airflow_delayjobs.desk.states import STATE_OF_ENDING, State
+from airflow_delayjobs.desk.states import STATE_BY_OUTCOME, DeliveryState
 from airflow_delayjobs.metadata import stored_runs
-from airflow_delayjobs.notices.news import KINDS, Kind
+from airflow_delayjobs.notices.news import KINDS, NoticeKind
 from airflow_delayjobs.status.late_in_catalog import readers_in_book, report_key
-from airflow_delayjobs.status.late_source import Readers, TaskPlace
+from airflow_delayjobs.status.late_source import ReaderCounts, TaskRef
 
 if TYPE_CHECKING:
     from airflow_delayjobs.metadata.catalogs import Access, StoredCatalog
@@ -36,17 +36,17 @@ class LateReport:
     name: str
     dag_id: str
     due: datetime
-    state: State
+    state: DeliveryState
     words: str
     tone: str
     reason: str
-    readers: Readers
-    task: TaskPlace | None
+    readers: ReaderCounts
+    task: TaskRef | None
 
 
-def in_catalog(catalog: StoredCatalog, access: Access, on_cards: Collection[str]) -> Iterator[LateReport]:
+def late_catalog_reports(catalog: StoredCatalog, access: Access, on_cards: Collection[str]) -> Iterator[LateReport]:
     """Those that no source's card has, going by the keys of the reports ``on_cards``."""
-    for account in catalog.days:
+    for account in catalog.open_day_statuses:
         for entry in account.deliveries.values():
             owed, status = entry
             dag_id = catalog.desk_id if owed.row.is_bad else owed.row.setup.dag_id  # A bad row has no DAG.
@@ -55,7 +55,7 @@ def in_catalog(catalog: StoredCatalog, access: Access, on_cards: Collection[str]
                 continue
             told, untold = readers_in_book(catalog, account.day, {owed.key})
             words, tone = _shown(status.state, has_passed(status.hangs_at, catalog.now))
-            has_task = status.run and owed.row.setup.task_id in catalog.facts.states(status.run)
+            has_task = status.run and owed.row.setup.task_id in catalog.run_states.task_states(status.run)
             yield LateReport(
                 catalog=catalog.name,
                 code=owed.row.code,
@@ -65,32 +65,32 @@ def in_catalog(catalog: StoredCatalog, access: Access, on_cards: Collection[str]
                 state=status.state,
                 words=words,
                 tone=tone,
-                reason=why(entry, account, catalog.calendar),
-                readers=Readers(True, len(told), len(untold)),
-                task=TaskPlace(*status.run, owed.row.setup.task_id) if status.run and has_task else None,
+                reason=explain_status(entry, account, catalog.calendar),
+                readers=ReaderCounts(True, len(told), len(untold)),
+                task=TaskRef(*status.run, owed.row.setup.task_id) if status.run and has_task else None,
             )
 
 
-def _is_in_trouble(entry: Entry, account: DayAccount, catalog: StoredCatalog) -> bool:
+def _is_in_trouble(entry: StatusEntry, account: DayStatus, catalog: StoredCatalog) -> bool:
     """An ending stays for the rest of the day on which it came."""
     owed, status = entry
-    if status.state.is_under_way:
+    if status.state.is_in_progress:
         was_told_late = owed.record and (owed.record.was_delayed or owed.record.hung)
         return bool(was_told_late) or has_passed(status.late_from, catalog.now)
-    is_bad = status.state.meaning.tells_all or (status.state is State.PAUSED and owed.was_mentioned)
+    is_bad = status.state.info.notifies_all or (status.state is DeliveryState.PAUSED and owed.was_mentioned)
     is_new = not owed.record or not owed.record.outcome or catalog.is_today(owed.record.ended_at)
     return is_bad and (account.day >= catalog.today or is_new)
 
 
-def _shown(state: State, hangs: bool = False) -> tuple[str, str]:
+def _shown(state: DeliveryState, hangs: bool = False) -> tuple[str, str]:
     if state.is_open:
         return ("Hanging", "bad") if hangs else ("Late", "warn")
-    return state.meaning.words, state.meaning.tone
+    return state.info.words, state.info.tone
 
 
-def in_dags(session: Session, dags: Dags, on_cards: Collection[RunId], now: datetime) -> Iterator[LateReport]:
+def late_standalone_reports(session: Session, dags: Dags, on_cards: Collection[RunId], now: datetime) -> Iterator[LateReport]:
     """What delay and completion tasks have told, in the runs that have no sensor ``on_cards``."""
-    for run in stored_runs.told_in_recent_runs(session, dags, now):
+    for run in stored_runs.find_recent_notices(session, dags, now):
         model, outline = dags[run.id.dag_id]
         ended_today = (
             run.ended_at
@@ -98,10 +98,10 @@ def in_dags(session: Session, dags: Dags, on_cards: Collection[RunId], now: date
         )
         if run.id in on_cards or (run.ended_at and not ended_today):
             continue
-        for task_id, heard in run.last_told.items():
-            worst = Kind(min(heard.values(), key=KINDS.index))
-            state = STATE_OF_ENDING.get(worst, State.STARTING)
-            if state is State.READY or (state.is_open and run.ended_at):
+        for task_id, heard in run.last_notice_kinds.items():
+            worst = NoticeKind(min(heard.values(), key=KINDS.index))
+            state = STATE_BY_OUTCOME.get(worst, DeliveryState.STARTING)
+            if state is DeliveryState.READY or (state.is_open and run.ended_at):
                 continue
             task = outline.tasks.get(task_id)
             words, tone = _shown(state)
@@ -115,6 +115,6 @@ def in_dags(session: Session, dags: Dags, on_cards: Collection[RunId], now: date
                 words=words,
                 tone=tone,
                 reason="",
-                readers=Readers(True, len(heard), run.untold),
-                task=TaskPlace(*run.id, task_id if task else ""),
+                readers=ReaderCounts(True, len(heard), run.unnotified_count),
+                task=TaskRef(*run.id, task_id if task else ""),
             )

@@ -8,8 +8,8 @@ from datetime import date, datetime
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from airflow_delayjobs.desk.facts import RunId, SensorTask
-from airflow_delayjobs.desk.states import Effect
-from airflow_delayjobs.forecast.outlooks import Outlook
+from airflow_delayjobs.desk.states import SourceEffect
+from airflow_delayjobs.forecast.outlooks import SourceEta
 
 if TYPE_CHECKING:
     from airflow_delayjobs.metadata.stored_runs import Dags
@@ -19,7 +19,7 @@ Stage = Literal["late", "landed", "missed", "released"]
 
 
 @dataclass
-class Readers:
+class ReaderCounts:
     """How many have heard of the delay, and how many could not be reached.
 
     :param mails: Whether anything will tell them.
@@ -30,7 +30,7 @@ class Readers:
     untold: int
 
 
-class TaskPlace(NamedTuple):
+class TaskRef(NamedTuple):
     """Where a task's log is."""
 
     dag_id: str
@@ -44,7 +44,7 @@ class TaskPlace(NamedTuple):
 
 
 @dataclass
-class Affected:
+class AffectedReport:
     """One report that a source has done something to.
 
     :param key: Tells it from all other reports.
@@ -52,8 +52,8 @@ class Affected:
 
     key: str
     name: str
-    effect: Effect
-    task: TaskPlace | None = None
+    effect: SourceEffect
+    task: TaskRef | None = None
 
 
 @dataclass
@@ -76,7 +76,7 @@ class SensorRow:
     on_timeout: str
     reports: list[str]
     called_off: list[str]
-    readers: Readers
+    readers: ReaderCounts
 
 
 @dataclass(kw_only=True)
@@ -96,9 +96,9 @@ class LateSource:
     source: str
     state: Stage
     since: datetime
-    readers: Readers
+    readers: ReaderCounts
     sensors: list[SensorRow] = field(default_factory=list)
-    reports: list[Affected] = field(default_factory=list)
+    reports: list[AffectedReport] = field(default_factory=list)
     catalog: str | None = None
     key: str | None = None
     asset_id: int | None = None
@@ -111,7 +111,7 @@ class LateSource:
     deadline: datetime | None = None
     next_due: datetime | None = None
     landed_at: datetime | None = None
-    outlook: Outlook = field(default_factory=Outlook)
+    outlook: SourceEta = field(default_factory=SourceEta)
     owner: str | None = None
     acts: dict[str, list[str]] = field(default_factory=dict)
     is_short: bool = False
@@ -119,10 +119,10 @@ class LateSource:
     awaited_dag: str = ""
     paused: list[str] = field(default_factory=list)
 
-    def names(self, *effects: Effect) -> list[str]:
+    def names(self, *effects: SourceEffect) -> list[str]:
         return [report.name for report in self.reports if report.effect in effects]
 
-    def add_reports(self, reports: Iterable[Affected]) -> None:
+    def add_reports(self, reports: Iterable[AffectedReport]) -> None:
         """Two sensors of one source may stand before the same report."""
         known = {report.key for report in self.reports}
         self.reports += [report for report in reports if report.key not in known]
@@ -130,10 +130,10 @@ class LateSource:
     def add_sensor(
         self,
         sensor: SensorTask,
-        place: TaskPlace,
+        place: TaskRef,
         day: date,
-        reports: Sequence[Affected],
-        readers: Readers,
+        reports: Sequence[AffectedReport],
+        readers: ReaderCounts,
         dags: Dags,
     ) -> None:
         wait = sensor.wait
@@ -144,8 +144,8 @@ class LateSource:
             state="waiting" if sensor.waiting else str(sensor.state),
             deadline=wait.gives_up_at if wait else None,
             on_timeout=wait.outcome if wait else "fail",
-            reports=[report.name for report in reports if report.effect is not Effect.CALLED_OFF],
-            called_off=[report.name for report in reports if report.effect is Effect.CALLED_OFF],
+            reports=[report.name for report in reports if report.effect is not SourceEffect.CALLED_OFF],
+            called_off=[report.name for report in reports if report.effect is SourceEffect.CALLED_OFF],
             readers=readers,
         )
         self.sensors.append(row)
@@ -153,9 +153,9 @@ class LateSource:
             self.is_short |= wait.short is not None
             self.deadline = min(self.deadline or wait.gives_up_at, wait.gives_up_at)
         if wait:
-            self.note_check(wait.checked_at, str(wait.short) if wait.short else wait.value, wait.problem)
+            self.record_check(wait.checked_at, str(wait.short) if wait.short else wait.value, wait.problem)
 
-    def note_check(self, at: datetime | None, value: object, problem: str | None) -> None:
+    def record_check(self, at: datetime | None, value: object, problem: str | None) -> None:
         """The latest one is shown."""
         if at and (not self.checked_at or at > self.checked_at):
             self.checked_at, self.value, self.problem = at, value, problem

@@ -9,15 +9,15 @@ from datetime import date, datetime, timedelta
 from statistics import median
 from typing import Any
 
-from airflow_delayjobs.common.refusal import RefusedError
+from airflow_delayjobs.common.refusal import RequestError
 from airflow_delayjobs.forecast.jobs import MAX_DAYS
-from airflow_delayjobs.forecast.outlooks import catalog_source
-from airflow_delayjobs.forecast.source_history import BookDays, late_days
+from airflow_delayjobs.forecast.outlooks import find_catalog_source
+from airflow_delayjobs.forecast.source_history import BookDays, find_late_days
 from airflow_delayjobs.metadata import stored_runs
-from airflow_delayjobs.metadata.catalogs import Access, StoredCatalog, stored_catalogs
-from airflow_delayjobs.metadata.database import reading
-from airflow_delayjobs.metadata.sensor_waits import SensorWait, SourceKey, by_source
-from airflow_delayjobs.metadata.stored_dags import stored_dags
+from airflow_delayjobs.metadata.catalogs import Access, StoredCatalog, load_catalogs
+from airflow_delayjobs.metadata.database import open_session
+from airflow_delayjobs.metadata.sensor_waits import SensorWait, SourceKey, group_by_source
+from airflow_delayjobs.metadata.stored_dags import load_dags
 
 
 @dataclass
@@ -30,19 +30,19 @@ class _History:
     in_books: BookDays = field(default_factory=dict)
 
 
-def lateness(access: Access, days: int, now: datetime) -> list[dict[str, Any]]:
+def build_lateness_view(access: Access, days: int, now: datetime) -> list[dict[str, Any]]:
     """Each source's last ``days`` run dates, today included. The most often late comes first."""
     if not 1 <= days <= MAX_DAYS:
-        raise RefusedError(f"Ask for 1 to {MAX_DAYS} days.")
+        raise RequestError(f"Ask for 1 to {MAX_DAYS} days.")
     histories: dict[SourceKey, _History] = defaultdict(_History)
-    with reading() as session:
-        every = stored_dags(session, with_stale=True)
+    with open_session() as session:
+        every = load_dags(session, with_stale=True)
         dags = {dag_id: dag for dag_id, dag in every.items() if access.has_dag(dag_id)}
-        waits = stored_runs.waits_since(session, dags, now - timedelta(days=days + 1), now)
+        waits = stored_runs.find_waits_since(session, dags, now - timedelta(days=days + 1), now)
         today = {zone: now.astimezone(zone).date() for zone in {seen.zone for seen in waits}}
-        for key, some in by_source(s for s in waits if 0 <= (today[s.zone] - s.day).days < days).items():
+        for key, some in group_by_source(s for s in waits if 0 <= (today[s.zone] - s.day).days < days).items():
             histories[key] = _History(max(today[s.zone] for s in some), {s.dag_id for s in some}, some)
-        for catalog in stored_catalogs(session, every, now):
+        for catalog in load_catalogs(session, every, now):
             _add_book(histories, catalog, access, days)
     cards = _cards(histories, now)
     return sorted(cards, key=lambda s: (-s["late"], -(s["median"] or 0), s["source"], s["dag_id"] or ""))
@@ -52,11 +52,11 @@ def _add_book(
     histories: dict[SourceKey, _History], catalog: StoredCatalog, access: Access, days: int
 ) -> None:
     """The desk asks where no sensor does: at ``expected_by``, for watched reports, and after a wait's end."""
-    in_book = catalog.sources_by_day([catalog.today - timedelta(days=back) for back in range(days)])
+    in_book = catalog.load_incidents([catalog.today - timedelta(days=back) for back in range(days)])
     keys = {}
     for key, history in histories.items():
         for seen in {(seen.dag_id, seen.task_id): seen for seen in history.waits}.values():
-            if known := catalog_source([catalog], seen):
+            if known := find_catalog_source([catalog], seen):
                 keys[known[1]] = key
     for source, plan in catalog.calendar.sources.items():
         setups = [known.row.setup for known in catalog.rows.values()]
@@ -73,8 +73,8 @@ def _add_book(
 
 def _cards(histories: dict[SourceKey, _History], now: datetime) -> Iterator[dict[str, Any]]:
     for key, history in histories.items():
-        checked = late_days(history.waits, history.in_books, now)
-        late = [day.seconds for day in checked if day.ending != "on_time"]
+        checked = find_late_days(history.waits, history.in_books, now)
+        late = [day.seconds for day in checked if day.outcome != "on_time"]
         if checked:
             yield {
                 "source": key.name,
@@ -84,7 +84,7 @@ def _cards(histories: dict[SourceKey, _History], now: datetime) -> Iterator[dict
                 "dags": len(history.dag_ids),
                 "checked": len(checked),
                 "late": len(late),
-                "gave_up": sum(day.ending == "gave_up" for day in checked),
+                "gave_up": sum(day.outcome == "gave_up" for day in checked),
                 "median": median(late) if late else None,
                 "longest": max(late, default=None),
                 "days": checked,

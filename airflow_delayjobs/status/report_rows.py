@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import date, datetime, tzinfo
 from typing import Any, NamedTuple
 
-from airflow_delayjobs.desk.states import CorrectionState, State
+from airflow_delayjobs.desk.states import CorrectionState, DeliveryState
 
 
 class DayRow(NamedTuple):
@@ -24,7 +24,7 @@ class DayRow(NamedTuple):
     run_date: date
     due: datetime | None
     promised: datetime | None
-    state: State
+    state: DeliveryState
     sent: datetime | None
     on_time: bool | None
     late_minutes: int | None
@@ -84,12 +84,12 @@ class SentRow(NamedTuple):
     part: str | None = None
 
 
-def in_zone(row: DayRow | MonthRow | SentRow, zone: tzinfo) -> dict[str, Any]:
+def row_to_dict(row: DayRow | MonthRow | SentRow, zone: tzinfo) -> dict[str, Any]:
     """The row in plain values."""
 
     def plain(value: Any) -> Any:
         if isinstance(value, datetime):
             return value.astimezone(zone).isoformat(timespec="seconds")
-        return str(value) if isinstance(value, State | CorrectionState | date) else value
+        return str(value) if isinstance(value, DeliveryState | CorrectionState | date) else value
 
     return {name: plain(value) for name, value in row._asdict().items()}

@@ -11,17 +11,17 @@ from datetime import date, datetime
 from typing import Any, NamedTuple
 
 from airflow_delayjobs.common.dates import parse_date
-from airflow_delayjobs.common.refusal import RefusedError
-from airflow_delayjobs.desk.day_records import Tally
-from airflow_delayjobs.metadata.catalogs import Access, StoredCatalog, stored_catalogs
-from airflow_delayjobs.metadata.database import reading
-from airflow_delayjobs.metadata.stored_dags import stored_dags
+from airflow_delayjobs.common.refusal import RequestError
+from airflow_delayjobs.desk.day_records import ReportCounts
+from airflow_delayjobs.metadata.catalogs import Access, StoredCatalog, load_catalogs
+from airflow_delayjobs.metadata.database import open_session
+from airflow_delayjobs.metadata.stored_dags import load_dags
 from airflow_delayjobs.rows.reports import own_task_id
-from airflow_delayjobs.status.book_reader import BookReader, readers_of
+from airflow_delayjobs.status.book_reader import BookReader, create_book_readers
 from airflow_delayjobs.status.report_rows import DayRow, MonthRow
 
 
-class Found(NamedTuple):
+class ReportRows(NamedTuple):
     """The rows of a day, or of the month that begins on it.
 
     :param note: Why there may be none, where that is not because nothing was owed.
@@ -36,31 +36,31 @@ def parse_day(text: str) -> date:
     try:
         day = parse_date(text, "date")
     except ValueError as error:
-        raise RefusedError(str(error)) from None
+        raise RequestError(str(error)) from None
     if not 1970 <= day.year < 2100:
-        raise RefusedError(f"date={text!r} is not a date from 1970 to 2099.")
+        raise RequestError(f"date={text!r} is not a date from 1970 to 2099.")
     return day
 
 
 def parse_month(text: str) -> date:
     if not (found := re.fullmatch(r"(19[7-9]\d|20\d\d)-(0?[1-9]|1[0-2])", text.strip())):
-        raise RefusedError(f"{text!r} is not a month. Write it like 2027-03.")
+        raise RequestError(f"{text!r} is not a month. Write it like 2027-03.")
     return date(int(found[1]), int(found[2]), 1)
 
 
-def of_day(access: Access, now: datetime, day: date | None, search: str = "") -> Found:
+def rows_for_day(access: Access, now: datetime, day: date | None, search: str = "") -> ReportRows:
     """Each delivery, in the order of their due times. With no day, each catalog's own today."""
     with book_readers(access, now, search) as readers:
         rows = [row for reader in readers for row in (reader.day(day) if day else reader.today())]
-        live = [reader.catalog for reader in readers if not reader.catalog.is_gone]
+        live = [reader.catalog for reader in readers if not reader.catalog.is_removed]
         day = day or min((catalog.today for catalog in live), default=now.date())
         rows.sort(key=lambda row: (row.due or now, row.catalog, row.code))
-        return Found(day, rows, _outside_the_books(day, day, readers))
+        return ReportRows(day, rows, _outside_the_books(day, day, readers))
 
 
-def of_month(access: Access, now: datetime, first: date, search: str = "") -> Found:
+def rows_for_month(access: Access, now: datetime, first: date, search: str = "") -> ReportRows:
     """Each report's counts, the least often on time first."""
-    tallies: dict[tuple[str, str], list[Tally]] = defaultdict(list)
+    tallies: dict[tuple[str, str], list[ReportCounts]] = defaultdict(list)
     blamed: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     found = set()
     with book_readers(access, now, search) as readers:
@@ -77,17 +77,17 @@ def of_month(access: Access, now: datetime, first: date, search: str = "") -> Fo
     rows = [_month_row(report[0], tallies[report], blamed[report]) for report in found]
     rows = [row for row in rows if row.owed or row.under_way]
     rows.sort(key=lambda row: (row.on_time_percent or 0, row.catalog, row.code))
-    return Found(first, rows, note)
+    return ReportRows(first, rows, note)
 
 
-def of_report(access: Access, now: datetime, first: date, code: str, catalog: str = "") -> Found:
+def rows_for_report(access: Access, now: datetime, first: date, code: str, catalog: str = "") -> ReportRows:
     """One report's deliveries in a month."""
     key, rows = own_task_id(code).casefold(), list[DayRow]()
     with book_readers(access, now, "") as readers:
         for reader in readers:
             for day in days_so_far(first, reader.catalog):
                 rows += [row for row in reader.day(day, key) if catalog in ("", row.catalog)]
-        return Found(
+        return ReportRows(
             first,
             sorted(rows, key=lambda row: row.due or now),
             _outside_the_books(first, _last_of(first), readers),
@@ -96,9 +96,9 @@ def of_report(access: Access, now: datetime, first: date, code: str, catalog: st
 
 @contextmanager
 def book_readers(access: Access, now: datetime, search: str) -> Iterator[list[BookReader]]:
-    with reading() as session:
-        dags = stored_dags(session, with_stale=True)
-        yield readers_of(stored_catalogs(session, dags, now, with_gone=True), access, search)
+    with open_session() as session:
+        dags = load_dags(session, with_stale=True)
+        yield create_book_readers(load_catalogs(session, dags, now, with_gone=True), access, search)
 
 
 def _last_of(first: date) -> date:
@@ -110,7 +110,7 @@ def days_so_far(first: date, catalog: StoredCatalog) -> list[date]:
     return [day for day in days if day <= catalog.today]
 
 
-def _month_row(catalog: str, tallies: Sequence[Tally], blamed: Counter[str]) -> MonthRow:
+def _month_row(catalog: str, tallies: Sequence[ReportCounts], blamed: Counter[str]) -> MonthRow:
     on_time = sum(tally.on_time for tally in tallies)
     late = sum(tally.late for tally in tallies)
     incomplete = sum(tally.incomplete for tally in tallies)
@@ -136,8 +136,8 @@ def _month_row(catalog: str, tallies: Sequence[Tally], blamed: Counter[str]) -> 
 def _outside_the_books(first: date, last: date, readers: Sequence[BookReader]) -> str:
     """Says so if these days are all before the books begin, or after some book's calendar ends."""
     catalogs = [reader.catalog for reader in readers]
-    ends = [one.last_planned_day for one in catalogs if not one.is_gone and one.last_planned_day]
+    ends = [one.last_planned_day for one in catalogs if not one.is_removed and one.last_planned_day]
     if ends and first > min(ends):
         return f"The book knows the due times up to {min(ends)}. The timeline and forecast show later runs."
-    begins = min((one.head.pruned_before for one in catalogs), default=last)
+    begins = min((one.checkpoint.pruned_before for one in catalogs), default=last)
     return "That is before the book begins, so there is no record of it." if last < begins else ""

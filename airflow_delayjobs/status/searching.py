@@ -15,7 +15,7 @@ class Search:
     def __bool__(self) -> bool:
         return bool(self._patterns)
 
-    def finds(self, parts: Iterable[str]) -> bool:
+    def matches(self, parts: Iterable[str]) -> bool:
         text = "\n".join(parts).casefold() if self._patterns else ""
         return all(pattern.search(text) for pattern in self._patterns)
 

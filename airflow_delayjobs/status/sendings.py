@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from datetime import date, datetime
 
 from airflow_delayjobs.desk import incidents
-from airflow_delayjobs.desk.admins import ABOUT_MATTERS
-from airflow_delayjobs.desk.day_records import Delivery, Told
-from airflow_delayjobs.desk.limits import CORRECTABLE
-from airflow_delayjobs.desk.plan import code_of
-from airflow_delayjobs.desk.revisions import delivery_in
-from airflow_delayjobs.desk.summary import ABOUT_SUMMARY
+from airflow_delayjobs.desk.admins import ALERTS_KEY
+from airflow_delayjobs.desk.day_records import DeliveryRecord, SentNotice
+from airflow_delayjobs.desk.limits import CORRECTION_WINDOW
+from airflow_delayjobs.desk.plan import code_from_key
+from airflow_delayjobs.desk.revisions import delivery_key_from_notice
+from airflow_delayjobs.desk.summary import SUMMARY_KEY
 from airflow_delayjobs.metadata.catalogs import Access
 from airflow_delayjobs.rows.reports import own_task_id
 from airflow_delayjobs.status import reports
@@ -20,11 +20,11 @@ from airflow_delayjobs.status.book_reader import BookReader
 from airflow_delayjobs.status.report_rows import SentRow
 from airflow_delayjobs.status.searching import Search
 
-_Deliveries = dict[str, tuple[str, Delivery]]
+_Deliveries = dict[str, tuple[str, DeliveryRecord]]
 """By key, each with the catalog that it is in now."""
 
 
-def sent(
+def find_sent_rows(
     access: Access,
     now: datetime,
     day: date | None = None,
@@ -43,13 +43,13 @@ def sent(
             days = reports.days_so_far(month, reader.catalog) if month else [day or reader.catalog.today]
             for row in _rows(reader, days, key):
                 text = [row.catalog, row.to, row.reader, row.code or "", row.name, row.kind, row.file or ""]
-                if catalog in ("", row.catalog) and words.finds([*text, row.sha256 or ""]):
+                if catalog in ("", row.catalog) and words.matches([*text, row.sha256 or ""]):
                     rows.append(row)
     return sorted(rows, key=lambda row: (row.at or now, row.code or "", row.to))
 
 
 @dataclass
-class Subject:
+class RecallTarget:
     """What can be recalled: a source, by its key, or one ``report``."""
 
     name: str
@@ -59,43 +59,43 @@ class Subject:
 
 
 @dataclass
-class Opened:
+class ReportDetails:
     """What the page offers beside a report's sendings."""
 
     may_see_addresses: bool = False
     asset_id: int | None = None
-    subjects: list[Subject] = field(default_factory=list)
+    subjects: list[RecallTarget] = field(default_factory=list)
 
 
-def opened(access: Access, now: datetime, day: date, code: str, catalog: str) -> Opened:
+def report_details(access: Access, now: datetime, day: date, code: str, catalog: str) -> ReportDetails:
     with reports.book_readers(access, now, "") as readers:
         home = next((reader.catalog for reader in readers if reader.catalog.name == catalog), None)
         if not home:
-            return Opened()
-        found = Opened(access.has_book(home), home.asset_id)
+            return ReportDetails()
+        found = ReportDetails(access.has_book(home), home.asset_id)
         known = home.rows.get(own_task_id(code).casefold())
-        if not known or home.is_gone or not home.today - CORRECTABLE <= day <= home.today:
+        if not known or home.is_removed or not home.today - CORRECTION_WINDOW <= day <= home.today:
             return found
-        found.subjects.append(Subject(known.row.name, "", code, [known.row.setup.dag_id]))
+        found.subjects.append(RecallTarget(known.row.name, "", code, [known.row.setup.dag_id]))
         setups = [one.row.setup for one in home.rows.values()]
         for key in known.row.setup.sources:
             dag_ids = sorted({setup.dag_id for setup in setups if key in setup.sources})
-            found.subjects.append(Subject(home.calendar.sources[key].name, key, "", dag_ids))
+            found.subjects.append(RecallTarget(home.calendar.sources[key].name, key, "", dag_ids))
         return found
 
 
 def _rows(reader: BookReader, days: Sequence[date], code: str) -> Iterator[SentRow]:
     for day in days:
         deliveries = {key: (home, one) for home, key, one in reader.deliveries(day, code)}
-        reader.catalog.fetch_revisions(day, deliveries)
+        reader.catalog.prefetch_revisions(day, deliveries)
         for key, (home, delivery) in deliveries.items():
             yield from _of_report(reader, day, key, home, delivery)
-        for told in reader.catalog.told(day):
+        for told in reader.catalog.load_sent_notices(day):
             yield from _of_notice(reader, day, told, deliveries, with_others=not code)
-        reader.catalog.let_go_of(day)
+        reader.catalog.evict_day(day)
 
 
-def _of_report(reader: BookReader, day: date, key: str, home: str, delivery: Delivery) -> Iterator[SentRow]:
+def _of_report(reader: BookReader, day: date, key: str, home: str, delivery: DeliveryRecord) -> Iterator[SentRow]:
     book = reader.catalog.book
     for number, revision in enumerate(book.revisions(day, key), 1):
         if not revision:  # It cannot be read.
@@ -116,7 +116,7 @@ def _of_report(reader: BookReader, day: date, key: str, home: str, delivery: Del
 
 
 def _of_notice(
-    reader: BookReader, day: date, told: Told, deliveries: _Deliveries, with_others: bool
+    reader: BookReader, day: date, told: SentNotice, deliveries: _Deliveries, with_others: bool
 ) -> Iterator[SentRow]:
     """One row for each report that it named. One about a source, or to an admin, has no code."""
     catalog = reader.catalog
@@ -124,7 +124,7 @@ def _of_notice(
         told.at, told.to, None, "", None, None, None, None, None, catalog.name, day, None, "", told.name
     )
     for about, kind in told.reports.items():
-        key = delivery_in(about)
+        key = delivery_key_from_notice(about)
         if key in deliveries:
             home, delivery = deliveries[key]
             number = int(about.split("/")[-2]) if key != about else None
@@ -138,7 +138,7 @@ def _of_notice(
             )
         # A notice that came here with a move is listed under the catalog that sent it.
         elif with_others and not told.catalog and reader.access.has_dag(catalog.desk_id):
-            if incidents.is_about_source(about):
-                yield plain._replace(kind=kind, name=reader.source_name(code_of(code_of(about))))
-            elif about in (ABOUT_MATTERS, ABOUT_SUMMARY):
+            if incidents.is_source_key(about):
+                yield plain._replace(kind=kind, name=reader.source_name(code_from_key(code_from_key(about))))
+            elif about in (ALERTS_KEY, SUMMARY_KEY):
                 yield plain._replace(kind=kind, name=catalog.name)

@@ -8,17 +8,17 @@ from datetime import date, datetime
 from typing import Literal
 
 from airflow_delayjobs.desk import rechecks
-from airflow_delayjobs.desk.account import DayAccount
-from airflow_delayjobs.desk.admin_acts import AdminAct, Verb
+from airflow_delayjobs.desk.account import DayStatus
+from airflow_delayjobs.desk.admin_acts import AdminAction, Verb
 from airflow_delayjobs.desk.corrections import CorrectionStatus
-from airflow_delayjobs.desk.plan import code_of
-from airflow_delayjobs.desk.revisions import SourceAnswer, delivery_in
+from airflow_delayjobs.desk.plan import code_from_key
+from airflow_delayjobs.desk.revisions import SourceResult, delivery_key_from_notice
 from airflow_delayjobs.desk.states import CorrectionState
 from airflow_delayjobs.metadata.catalogs import Access, StoredCatalog
 from airflow_delayjobs.notices.reasons import Reason
 from airflow_delayjobs.status.late_in_catalog import report_key
-from airflow_delayjobs.status.late_source import Readers, TaskPlace
-from airflow_delayjobs.waiting.answers import number_text
+from airflow_delayjobs.status.late_source import ReaderCounts, TaskRef
+from airflow_delayjobs.waiting.answers import format_number
 
 Stage = Literal["recalled", "being_corrected", "not_replaced", "changed"]
 _ACTS: dict[Stage, tuple[str, ...]] = {
@@ -41,7 +41,7 @@ class WrongReport:
     words: str
     tone: str
     reason: str = ""
-    task: TaskPlace | None = None
+    task: TaskRef | None = None
 
 
 @dataclass(kw_only=True)
@@ -63,12 +63,12 @@ class WrongData:
     since: datetime
     note: str
     reports: list[WrongReport]
-    readers: Readers
+    readers: ReaderCounts
     is_short: bool = False
     acts: dict[str, list[str]] = field(default_factory=dict)
 
 
-def wrong_data(catalog: StoredCatalog, access: Access) -> Iterator[WrongData]:
+def find_wrong_data(catalog: StoredCatalog, access: Access) -> Iterator[WrongData]:
     """A user sees the reports whose DAGs they may read, and can act only if that is all of them."""
     for card in [*_acted_on(catalog), *_changed(catalog)]:
         dag_ids = sorted({report.dag_id for report in card.reports}) or [catalog.desk_id]
@@ -83,9 +83,9 @@ def wrong_data(catalog: StoredCatalog, access: Access) -> Iterator[WrongData]:
 
 def _acted_on(catalog: StoredCatalog) -> Iterator[WrongData]:
     for day in sorted(catalog.days_being_corrected):
-        account = catalog.any_account(day)
+        account = catalog.get_any_day_status(day)
         for act in account.acts.in_force:
-            corrections = {key: one for key, one in account.corrections.items() if act in one.sent.acts.every}
+            corrections = {key: one for key, one in account.corrections.items() if act in one.sent.actions.actions}
             stage = _stage(act, corrections)
             if not stage:
                 continue
@@ -109,7 +109,7 @@ def _acted_on(catalog: StoredCatalog) -> Iterator[WrongData]:
             )
 
 
-def _stage(act: AdminAct, corrections: Mapping[str, CorrectionStatus]) -> Stage | None:
+def _stage(act: AdminAction, corrections: Mapping[str, CorrectionStatus]) -> Stage | None:
     """None once there is nothing left to do or to wait for."""
     states = {status.state for status in corrections.values()}
     if act.verb is not Verb.REISSUE:
@@ -120,7 +120,7 @@ def _stage(act: AdminAct, corrections: Mapping[str, CorrectionStatus]) -> Stage 
 
 
 def _sent_line(catalog: StoredCatalog, day: date, status: CorrectionStatus) -> WrongReport:
-    sent, known = status.sent, status.sent.known
+    sent, known = status.sent, status.sent.report
     causes = []
     for key, sensor in status.sensors.items():
         name = catalog.calendar.sources[key].name
@@ -128,7 +128,7 @@ def _sent_line(catalog: StoredCatalog, day: date, status: CorrectionStatus) -> W
             causes.append(f"{name} is only partly there: {sensor.wait.short}")
         elif sensor.waiting:
             causes.append(f"it waits for {name}")
-    has_task = status.run and known and known.row.setup.task_id in catalog.facts.states(status.run)
+    has_task = status.run and known and known.row.setup.task_id in catalog.run_states.task_states(status.run)
     return WrongReport(
         key=report_key(catalog, day, sent.key),
         code=sent.record.code,
@@ -138,53 +138,53 @@ def _sent_line(catalog: StoredCatalog, day: date, status: CorrectionStatus) -> W
         words=status.state.words,
         tone=status.state.tone,
         reason="; ".join(causes) or status.reason.words,
-        task=TaskPlace(*status.run, known.row.setup.task_id) if has_task and status.run and known else None,
+        task=TaskRef(*status.run, known.row.setup.task_id) if has_task and status.run and known else None,
     )
 
 
-def _held_lines(catalog: StoredCatalog, account: DayAccount, act: AdminAct) -> Iterator[WrongReport]:
+def _held_lines(catalog: StoredCatalog, account: DayStatus, act: AdminAction) -> Iterator[WrongReport]:
     for key, (owed, status) in account.deliveries.items() if act.verb is Verb.RECALL else ():
         row = owed.row
-        if status.state.is_open and not row.setup.watched and act.is_about(owed.made_from):
-            words = "Held" if status.state.is_under_way else "Will be held"
+        if status.state.is_open and not row.setup.watched and act.applies_to(owed.lineage):
+            words = "Held" if status.state.is_in_progress else "Will be held"
             about = (row.code, row.name, row.setup.dag_id, owed.due)
             yield WrongReport(
                 report_key(catalog, account.day, key), *about, words, "warn", Reason.RECALLED.words
             )
 
 
-def _readers(catalog: StoredCatalog, day: date, corrections: Mapping[str, CorrectionStatus]) -> Readers:
+def _readers(catalog: StoredCatalog, day: date, corrections: Mapping[str, CorrectionStatus]) -> ReaderCounts:
     def is_about_them(abouts: Mapping[str, str] | list[str]) -> bool:
-        return any(about != delivery_in(about) and delivery_in(about) in corrections for about in abouts)
+        return any(about != delivery_key_from_notice(about) and delivery_key_from_notice(about) in corrections for about in abouts)
 
-    told = {one.key for one in catalog.told(day) if is_about_them(one.reports)}
+    told = {one.key for one in catalog.load_sent_notices(day) if is_about_them(one.reports)}
     untold = {one.to.lower() for one in catalog.book.day(day).undelivered if is_about_them(one.about)}
-    return Readers(True, len(told - untold), len(untold))
+    return ReaderCounts(True, len(told - untold), len(untold))
 
 
-def still_outdated(catalog: StoredCatalog, account: DayAccount, source: str) -> list[str]:
+def still_outdated(catalog: StoredCatalog, account: DayStatus, source: str) -> list[str]:
     """The deliveries that were made from an old answer, unless someone has seen to them or accepted that."""
-    recheck = rechecks.current(source, account)
+    recheck = rechecks.current_recheck(source, account)
     if not recheck.change or not recheck.asked_at:
         return []
 
     def has_gone_since(key: str) -> bool:
         return any(one and one.sent_at > found_at for one in catalog.book.revisions(account.day, key))
 
-    standing, found_at = rechecks.made_from(source, account), recheck.asked_at
+    standing, found_at = rechecks.deliveries_using(source, account), recheck.asked_at
     return [key for key in recheck.change.deliveries if key in standing and not has_gone_since(key)]
 
 
 def _changed(catalog: StoredCatalog) -> Iterator[WrongData]:
-    for account in catalog.days:
+    for account in catalog.open_day_statuses:
         for source in account.record.rechecks.keys() & catalog.calendar.sources.keys():
-            recheck, standing = rechecks.current(source, account), account.record.deliveries
+            recheck, standing = rechecks.current_recheck(source, account), account.record.deliveries
             change, keys = recheck.change, still_outdated(catalog, account, source)
             if not change or not keys:
                 continue
             reports = []
             for key in keys:
-                delivery, known = standing[key], catalog.rows.get(code_of(key))
+                delivery, known = standing[key], catalog.rows.get(code_from_key(key))
                 dag_id = known.row.setup.dag_id if known else catalog.desk_id
                 about = (delivery.code, delivery.name, dag_id, delivery.due)
                 reports.append(WrongReport(report_key(catalog, account.day, key), *about, "Sent", "plain"))
@@ -199,9 +199,9 @@ def _changed(catalog: StoredCatalog) -> Iterator[WrongData]:
                 since=recheck.asked_at or catalog.now,
                 note=f"Its answer was {_text(change.then)}, and is now {_text(change.now)}.",
                 reports=reports,
-                readers=Readers(True, 0, 0),
+                readers=ReaderCounts(True, 0, 0),
             )
 
 
-def _text(answer: SourceAnswer) -> str:
-    return answer.value or "none" if answer.size is None else number_text(answer.size)
+def _text(answer: SourceResult) -> str:
+    return answer.value or "none" if answer.size is None else format_number(answer.size)

@@ -14,7 +14,7 @@ import pendulum
 from airflow.timetables.base import DagRunInfo, DataInterval, TimeRestriction, Timetable
 from airflow.utils.dates import cron_presets
 
-from airflow_delayjobs.common.walltime import day_of
+from airflow_delayjobs.common.walltime import to_date
 from airflow_delayjobs.schedules.arguments import build_schedule
 from airflow_delayjobs.schedules.cron import check_seconds
 from airflow_delayjobs.schedules.recurrence import Recurrence
@@ -134,7 +134,7 @@ class HolidayTimetable(Timetable):
     def holidays_between(self, first: date, last: date) -> dict[date, str]:
         """The holidays from ``first`` through ``last``, in order, with their names."""
         holidays = self._schedule.holidays
-        return holidays.between(day_of(first), day_of(last)) if holidays else {}
+        return holidays.between(to_date(first), to_date(last)) if holidays else {}
 
     @property
     def summary(self) -> str:

@@ -8,8 +8,8 @@ from os import PathLike
 from typing import Any
 
 from airflow_delayjobs.common.dates import parse_date
-from airflow_delayjobs.common.walltime import day_of
-from airflow_delayjobs.holidays.sets import NO_FILE, Difference, HolidaySet, Listed, Published, Union
+from airflow_delayjobs.common.walltime import to_date
+from airflow_delayjobs.holidays.sets import INLINE_LABEL, HolidayDifference, HolidaySet, ListedHolidays, PublishedHolidays, HolidayUnion
 
 
 class Holidays:
@@ -33,12 +33,12 @@ class Holidays:
         import holidays
 
         code = str(code).strip().upper()
-        if not Published("country", code, None).exists():
+        if not PublishedHolidays("country", code, None).exists():
             raise ValueError(
                 f"Holidays.country does not know {code!r}. Use an ISO code such as 'CA' or 'GB'."
             )
         for spelling in [None] if subdiv is None else [str(subdiv), str(subdiv).strip().upper()]:
-            if (days := Published("country", code, spelling)).exists():
+            if (days := PublishedHolidays("country", code, spelling)).exists():
                 return cls(days)
         known = ", ".join(holidays.country_holidays(code).subdivisions)
         mend = f"Use one of {known}." if known else "It has none: leave subdiv out."
@@ -49,7 +49,7 @@ class Holidays:
         """The days on which a financial market, such as "NYSE", is closed."""
         import holidays
 
-        if (days := Published("market", str(code).strip().upper(), None)).exists():
+        if (days := PublishedHolidays("market", str(code).strip().upper(), None)).exists():
             return cls(days)
         known = ", ".join(sorted(holidays.list_supported_financial()))
         raise ValueError(f"Holidays.market does not know {code!r}. Use one of {known}.")
@@ -60,7 +60,7 @@ class Holidays:
         if isinstance(dates, str | date):
             dates = [dates]
         named = dates if isinstance(dates, Mapping) else dict.fromkeys(dates, "")
-        return cls(Listed.of({_day(day, "dates"): str(name or "") for day, name in named.items()}, NO_FILE))
+        return cls(ListedHolidays.from_dates({_day(day, "dates"): str(name or "") for day, name in named.items()}, INLINE_LABEL))
 
     @classmethod
     def file(
@@ -88,7 +88,7 @@ class Holidays:
 
         found = from_dag_folder(path)
         days = read_holiday_file(found, encoding, date_order, date_column, end_column, keep)
-        return cls(Listed.of(days, found.name, days.end))
+        return cls(ListedHolidays.from_dates(days, found.name, days.end))
 
     def between(self, first: date | str, last: date | str) -> dict[date, str]:
         """The holidays from ``first`` through ``last``, in order, with their names."""
@@ -98,14 +98,14 @@ class Holidays:
         return self.days.name(_day(day, "day")) is not None
 
     def __or__(self, other: Holidays) -> Holidays:
-        return Holidays(Union(self.days, other.days)) if isinstance(other, Holidays) else NotImplemented
+        return Holidays(HolidayUnion(self.days, other.days)) if isinstance(other, Holidays) else NotImplemented
 
     def __sub__(self, other: Holidays) -> Holidays:
-        return Holidays(Difference(self.days, other.days)) if isinstance(other, Holidays) else NotImplemented
+        return Holidays(HolidayDifference(self.days, other.days)) if isinstance(other, Holidays) else NotImplemented
 
     def __repr__(self) -> str:
         return f"<Holidays: {self.days.label}>"
 
 
 def _day(value: date | str, argument: str) -> date:
-    return day_of(value) if isinstance(value, date) else parse_date(value, argument)
+    return to_date(value) if isinstance(value, date) else parse_date(value, argument)

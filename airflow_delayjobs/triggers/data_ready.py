@@ -9,14 +9,14 @@ from typing import Any
 from airflow.triggers.base import BaseTrigger, TaskSuccessEvent, TriggerEvent
 
 from airflow_delayjobs.common import task_sdk
-from airflow_delayjobs.common.async_log import logged
+from airflow_delayjobs.common.async_log import log_async
 from airflow_delayjobs.common.event_loop import after_other_calls, call_airflow, sleep_until
 from airflow_delayjobs.common.run_context import now
 from airflow_delayjobs.notices.lateness import SensorState
-from airflow_delayjobs.notices.sensor_feed import SensorFeed
+from airflow_delayjobs.notices.sensor_feed import SensorPoller
 from airflow_delayjobs.waiting.api_outage import api_server
-from airflow_delayjobs.waiting.shared_checks import Question, SqlQuestion
-from airflow_delayjobs.waiting.wait import SETTLE, STATUS_KEY, DeferredWait, Wait
+from airflow_delayjobs.waiting.shared_checks import SharedQuery, SqlCheck
+from airflow_delayjobs.waiting.wait import MIN_DEFER_TIME, STATUS_KEY, DeferredWait, Wait
 
 _REFRESH = timedelta(minutes=10)
 
@@ -27,7 +27,7 @@ class DataReadyTrigger(BaseTrigger):
     :param spec: A stored ``DeferredWait``.
     """
 
-    question_class: type[Question] = SqlQuestion
+    check_class: type[SharedQuery] = SqlCheck
 
     def __init__(self, spec: dict[str, Any], **_: Any) -> None:
         super().__init__()
@@ -39,9 +39,9 @@ class DataReadyTrigger(BaseTrigger):
         return "airflow_delayjobs.triggers.data_ready.DataReadyTrigger", {"spec": self.spec}
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        settled = now() + SETTLE
+        settled = now() + MIN_DEFER_TIME
         scheduled = self.task_instance is not None  # under dag.test() there is none
-        with SensorFeed.reporting(self._run, self._task_id) as feed:
+        with SensorPoller.reporting(self._run, self._task_id) as feed:
             try:
                 if scheduled:
                     await api_server.find_route()
@@ -53,7 +53,7 @@ class DataReadyTrigger(BaseTrigger):
                     # The triggerer does a round of database work for each batch of log lines, and Airflow
                     # parses the DAG file for each batch of such events. So let all sensors' go together.
                     await after_other_calls()
-                    await logged(self.log.ainfo("%s", wait.describe(self._run)))
+                    await log_async(self.log.ainfo("%s", wait.describe(self._run)))
                     await api_server.wait_until_up()
                     # Airflow stores it as JSON text. A call of our own would not, but costs one a sensor.
                     yield TaskSuccessEvent(xcoms={STATUS_KEY: wait.to_stored()})
@@ -63,33 +63,33 @@ class DataReadyTrigger(BaseTrigger):
                 await self._publish()
             except Exception as error:
                 kind = type(error).__name__
-                await logged(self.log.awarning("Handing over to a worker, after %s: %s", kind, error))
+                await log_async(self.log.awarning("Handing over to a worker, after %s: %s", kind, error))
             if scheduled:
                 await sleep_until(settled)
                 await api_server.wait_until_up()
             yield TriggerEvent(self._wait.to_stored())
 
-    async def _keep_checking(self, feed: SensorFeed) -> None:
+    async def _keep_checking(self, feed: SensorPoller) -> None:
         if now() > self._wait.next_check:  # another triggerer may have checked since the task deferred
             self._wait = await self._latest_status()
         feed.report(SensorState("deferred", self._wait))
         refreshed = now()
-        with self.question_class.shared(**self._task.question) as question:
+        with self.check_class.shared(**self._task.question) as question:
             while self._wait.is_open:
                 before = self._wait
-                self._wait, ran_query = await question.ask(before)
+                self._wait, ran_query = await question.run_check(before)
                 # Each log line and each XCom costs the triggerer a round of database work. So the sensor
                 # that ran the query speaks for the rest, unless a restart must not forget this check.
                 counts = before.max_checks or _standing(before) != _standing(self._wait)
                 if self._wait.is_open and counts:
                     feed.report(SensorState("deferred", self._wait))
                 if self._wait.is_open and (ran_query or counts or now() - refreshed > _REFRESH):
-                    await logged(self.log.ainfo("%s", self._wait.describe(self._run)))
+                    await log_async(self.log.ainfo("%s", self._wait.describe(self._run)))
                     await self._publish()
                     refreshed = now()
 
     async def _latest_status(self) -> Wait:
-        stored = await self._call(task_sdk.published, STATUS_KEY)
+        stored = await self._call(task_sdk.read_published, STATUS_KEY)
         latest = Wait.from_stored(stored) if stored else self._wait
         return latest if latest.started_at == self._wait.started_at else self._wait
 
@@ -97,7 +97,7 @@ class DataReadyTrigger(BaseTrigger):
         try:
             await self._call(task_sdk.publish, STATUS_KEY, self._wait.to_stored())
         except Exception as error:
-            await logged(self.log.awarning("Could not publish the status: %r", error))
+            await log_async(self.log.awarning("Could not publish the status: %r", error))
 
     async def _call(self, function: Any, *arguments: Any) -> Any:
         return await call_airflow(function, self._run, self._task_id, *arguments, self._task.map_index)

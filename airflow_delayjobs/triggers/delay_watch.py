@@ -12,15 +12,15 @@ from typing import Any
 from airflow.triggers.base import BaseTrigger, TaskSkippedEvent, TaskSuccessEvent, TriggerEvent
 
 from airflow_delayjobs.common import task_sdk
-from airflow_delayjobs.common.async_log import logged
+from airflow_delayjobs.common.async_log import log_async
 from airflow_delayjobs.common.event_loop import call_airflow, sleep_until
 from airflow_delayjobs.common.run_context import current_run, is_rerun, now
 from airflow_delayjobs.common.runs import Run
-from airflow_delayjobs.notices.lateness import ON_TIME, SensorState, Watch
-from airflow_delayjobs.notices.records import SeenLate, WatchAgain
-from airflow_delayjobs.notices.sensor_feed import SensorFeed
+from airflow_delayjobs.notices.lateness import ON_TIME, SensorState, WatchSpec
+from airflow_delayjobs.notices.records import SeenLate, WatchResume
+from airflow_delayjobs.notices.sensor_feed import SensorPoller
 from airflow_delayjobs.waiting.api_outage import api_server
-from airflow_delayjobs.waiting.wait import SETTLE, Wait
+from airflow_delayjobs.waiting.wait import MIN_DEFER_TIME, Wait
 
 CLASS_PATH = "airflow_delayjobs.triggers.delay_watch.DelayWatchTrigger"
 _GATHER = timedelta(seconds=30)  # for the other sensors' first checks, so that one notice names all
@@ -29,15 +29,15 @@ _GATHER = timedelta(seconds=30)  # for the other sensors' first checks, so that 
 class DelayWatchTrigger(BaseTrigger):
     """Watches sensors until there is something for a worker to do. The event names those seen late.
 
-    :param watch: A stored ``Watch``. Its groups are those still undecided.
-    :param again: Absent when the task starts here. After a worker's turn, a stored ``WatchAgain``.
+    :param watch: A stored ``WatchSpec``. Its groups are those still undecided.
+    :param again: Absent when the task starts here. After a worker's turn, a stored ``WatchResume``.
     """
 
     def __init__(self, watch: str, again: dict[str, Any] | None = None, **_: Any) -> None:
         super().__init__()
         self.watch = watch
         self.again = again
-        self._watch = Watch.from_stored(watch)
+        self._watch = WatchSpec.from_stored(watch)
         self._seen_late: set[str] = set()
         self._not_started: set[str] = set()
         self._idle_since: dict[str, datetime] = {}
@@ -47,7 +47,7 @@ class DelayWatchTrigger(BaseTrigger):
         return CLASS_PATH, {"watch": self.watch, "again": self.again}
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        ending = await (self._go_on(WatchAgain.from_stored(self.again)) if self.again else self._begin())
+        ending = await (self._go_on(WatchResume.from_stored(self.again)) if self.again else self._begin())
         if ending is None:
             await api_server.wait_until_up()
         yield ending or TriggerEvent(SeenLate(sorted(self._seen_late), sorted(self._not_started)).to_stored())
@@ -57,7 +57,7 @@ class DelayWatchTrigger(BaseTrigger):
         instance: Any = self.task_instance
         context = instance.get_template_context()
         run = current_run(context)
-        if run.backfill:
+        if run.is_backfill:
             return await self._skip(run, "A backfill sends no mail.")
         # Only a worker can store that a run is past, or read what an earlier try sent.
         if is_rerun(context):
@@ -67,8 +67,8 @@ class DelayWatchTrigger(BaseTrigger):
             return await self._skip(run, ON_TIME)
         return None
 
-    async def _go_on(self, again: WatchAgain) -> TriggerEvent | None:
-        settled = now() + SETTLE
+    async def _go_on(self, again: WatchResume) -> TriggerEvent | None:
+        settled = now() + MIN_DEFER_TIME
         self._seen_late.update(again.seen_late)
         self._not_started.update(again.not_started)
         quiet = await self._until_news(again.run, again.retry_at, again.retry_groups)
@@ -81,7 +81,7 @@ class DelayWatchTrigger(BaseTrigger):
         return TaskSuccessEvent()
 
     async def _skip(self, run: Run, why: str) -> TriggerEvent:
-        await logged(self.log.ainfo("%s", why))
+        await log_async(self.log.ainfo("%s", why))
         await self._skip_completions(run, self._watch.completions)
         return TaskSkippedEvent()
 
@@ -92,7 +92,7 @@ class DelayWatchTrigger(BaseTrigger):
         try:
             await call_airflow(task_sdk.skip_downstream, run, instance.task_id, skipped)
         except Exception as error:  # the completion task then finds out for itself, on a worker
-            await logged(self.log.awarning("Could not tell the completion task: %r", error))
+            await log_async(self.log.awarning("Could not tell the completion task: %r", error))
 
     async def _until_news(
         self, run: Run, retry_at: datetime | None = None, late_groups: Sequence[list[str]] = ()
@@ -107,7 +107,7 @@ class DelayWatchTrigger(BaseTrigger):
         with contextlib.ExitStack() as stack:
             feeds = {
                 sensor: stack.enter_context(
-                    SensorFeed.watching(run, sensor, ours, watch.upstream.get(sensor), changed)
+                    SensorPoller.watching(run, sensor, ours, watch.upstream.get(sensor), changed)
                 )
                 for sensor, ours in watch.ours.items()
             }

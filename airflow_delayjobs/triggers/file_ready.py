@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from airflow_delayjobs.triggers.data_ready import DataReadyTrigger
-from airflow_delayjobs.waiting.file_store import FileQuestion
+from airflow_delayjobs.waiting.file_store import FileCheck
 
 
 class FileReadyTrigger(DataReadyTrigger):
-    question_class = FileQuestion
+    check_class = FileCheck
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
         return "airflow_delayjobs.triggers.file_ready.FileReadyTrigger", {"spec": self.spec}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
-from airflow_delayjobs.common.stored import Moment
+from airflow_delayjobs.common.stored import IsoDatetime
 
 Failure = Literal["check", "login"]
 
@@ -16,12 +16,12 @@ class BrokenCheckError(Exception):
 
 
 @dataclass(frozen=True)
-class Seen:
+class Observation:
     """What a look ``at`` some time found: a digest of the files or the count, and ``since`` when so."""
 
     digest: str
-    since: Moment
-    at: Moment
+    since: IsoDatetime
+    at: IsoDatetime
 
 
 @dataclass(frozen=True)
@@ -39,14 +39,14 @@ class Shortfall:
         return float(f"{self.usual:.2g}") if self.usual and self.usual >= self.least else None
 
     def __str__(self) -> str:
-        size = f"{number_text(self.size)}{' bytes' if self.in_bytes else ''}"
+        size = f"{format_number(self.size)}{' bytes' if self.in_bytes else ''}"
         if self.about_usual is None:
-            return f"{size}, where at least {number_text(self.least)} is needed"
-        return f"{size}, where about {number_text(self.about_usual)} is usual"
+            return f"{size}, where at least {format_number(self.least)} is needed"
+        return f"{size}, where about {format_number(self.about_usual)} is usual"
 
 
 @dataclass(frozen=True)
-class Answer:
+class CheckResult:
     """What one check saw.
 
     :param problem: Why there was no answer: an outage, a lock, a hang.
@@ -59,28 +59,28 @@ class Answer:
     value: Any = None
     problem: str | None = None
     error: Failure | None = None
-    seen: Seen | None = None
+    seen: Observation | None = None
     size: float | None = None
     settles_at: datetime | None = None
     short: Shortfall | None = None
 
     @property
-    def is_there(self) -> bool:
+    def is_present(self) -> bool:
         return self.ready or self.settles_at is not None
 
 
-def number_text(number: float) -> str:
+def format_number(number: float) -> str:
     return f"{number:,.3f}".rstrip("0").rstrip(".")
 
 
-def value_text(value: object) -> str:
+def format_value(value: object) -> str:
     """What a check saw, for someone who does not read Python."""
     if value is None:
         return "no value"
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, dict):
-        return ", ".join(f"{name}: {value_text(one)}" for name, one in value.items()) or "nothing"
+        return ", ".join(f"{name}: {format_value(one)}" for name, one in value.items()) or "nothing"
     if isinstance(value, list | tuple):
-        return ", ".join(map(value_text, value)) or "nothing"
+        return ", ".join(map(format_value, value)) or "nothing"
     return str(value) or "an empty text"

@@ -9,7 +9,7 @@ import asyncio
 import time
 
 from airflow_delayjobs.common.task_sdk import api_server_is_up
-from airflow_delayjobs.common.threads import in_thread
+from airflow_delayjobs.common.threads import run_in_thread
 
 _FRESH_SECONDS = 2
 _UNSEEN_SECONDS = 60
@@ -35,7 +35,7 @@ class ApiServer:
 
     async def _is_up(self, fresh_seconds: float) -> bool:
         if self._answer is None or (self._answer.done() and time.monotonic() - self._asked > fresh_seconds):
-            self._asked, self._answer = time.monotonic(), asyncio.wrap_future(in_thread(api_server_is_up))
+            self._asked, self._answer = time.monotonic(), asyncio.wrap_future(run_in_thread(api_server_is_up))
         up = await asyncio.shield(self._answer)
         self._seen_up |= up
         return up

@@ -6,7 +6,7 @@ import re
 
 from airflow.sdk.log import redact
 
-from airflow_delayjobs.waiting.answers import Answer
+from airflow_delayjobs.waiting.answers import CheckResult
 
 # For what logs in with each request, as Trino and Airflow's REST API do.
 _LOGIN = re.compile(r"\b(log[io]n|password|authenticat\w+|credentials?|unauthori[sz]ed|401)\b", re.IGNORECASE)
@@ -16,7 +16,7 @@ class LoginError(Exception):
     """The database or the store gave no connection, and was not plainly down."""
 
 
-def failed_check(error: Exception) -> Answer:
+def result_from_error(error: Exception) -> CheckResult:
     text = " ".join(str(redact(f"{type(error).__name__}: {error}")).split())
     refused = isinstance(error, LoginError) or _LOGIN.search(text)
-    return Answer(problem=text[:300], error="login" if refused else "check")
+    return CheckResult(problem=text[:300], error="login" if refused else "check")

@@ -15,7 +15,7 @@ _AZURE = ("abfs", "abfss")
 
 
 @dataclass(frozen=True)
-class Place:
+class FileLocation:
     """An address taken apart. ``ObjectStoragePath`` would read a pattern's ``?`` as the start of a query.
 
     :param path: As the store's file system takes it.
@@ -28,7 +28,7 @@ class Place:
     address: str
 
     @classmethod
-    def parse(cls, address: str, conn_id: str | None) -> Place:
+    def parse(cls, address: str, conn_id: str | None) -> FileLocation:
         found = _ADDRESS.fullmatch(address)
         protocol, user, host, rest = found.groups() if found else ("file", None, "", address)
         protocol = protocol.lower()
@@ -50,7 +50,7 @@ class Place:
         return cls(protocol, conn_id or user or None, host + rest, f"{protocol}://{host}{rest}")
 
     @classmethod
-    def _on_server(cls, protocol: str, conn_id: str | None, host: str, path: str) -> Place:
+    def _on_server(cls, protocol: str, conn_id: str | None, host: str, path: str) -> FileLocation:
         """The connection says which server it is. ``/~/`` is the login's home folder."""
         address = f"{protocol}://{host}{path}"
         if not (conn_id and path):
@@ -63,7 +63,7 @@ class Place:
     @classmethod
     def _in_account(
         cls, protocol: str, conn_id: str | None, container: str | None, host: str, path: str
-    ) -> Place:
+    ) -> FileLocation:
         """Azure's own form has the container where other addresses have the connection."""
         if not (container and path):
             raise ValueError(
@@ -89,7 +89,7 @@ def open_address(address: str, conn_id: str | None = None) -> tuple[Any, str]:
     from airflow.sdk import Connection
     from airflow.sdk.io import attach, get_fs, has_fs
 
-    place = Place.parse(address, conn_id)
+    place = FileLocation.parse(address, conn_id)
     if place.conn_id:  # without it, Amazon's provider would try the machine's own login
         Connection.get(place.conn_id)
     if has_fs(place.protocol):  # not from attach, which keeps a login for as long as the process lives

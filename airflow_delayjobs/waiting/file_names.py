@@ -36,6 +36,6 @@ def is_marker(name: str) -> bool:
     return bool(words) and words[-1] in _MARKERS
 
 
-def spells_day(path: str, day: date) -> bool:
+def contains_date(path: str, day: date) -> bool:
     """Whether the path holds that day as 2027-03-01, 20270301, 2027/03/01 or the like."""
     return re.search(rf"(?<!\d){day:%Y}\D?{day:%m}\D?{day:%d}", path) is not None

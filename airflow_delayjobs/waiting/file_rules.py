@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from airflow_delayjobs.waiting.answers import Answer, BrokenCheckError, Seen
+from airflow_delayjobs.waiting.answers import CheckResult, BrokenCheckError, Observation
 from airflow_delayjobs.waiting.file_names import finished_name
 
 _SHOWN = 200
 
 
 @dataclass(frozen=True)
-class File:
+class FileInfo:
     path: str
     size: int
     modified: datetime | None
@@ -23,19 +23,19 @@ class File:
     """The path asks for it as a sign that a delivery is whole, so it may be empty."""
 
 
-def store_time(files: Sequence[File], now: datetime) -> datetime | None:
+def last_modified(files: Sequence[FileInfo], now: datetime) -> datetime | None:
     """The last change by the store's word. None if it keeps no times, or its clock is ahead."""
     times = [file.modified for file in files if file.modified and file.modified <= now]
     return max(times) if files and len(times) == len(files) else None
 
 
-def judge_files(
-    files: Sequence[File],
-    earlier: Seen | None,
+def evaluate_files(
+    files: Sequence[FileInfo],
+    earlier: Observation | None,
     stable_for: float,
     now: datetime,
     since: datetime | None = None,
-) -> Answer:
+) -> CheckResult:
     """Ready if one file is delivered and none has changed lately: a delivery may come in parts.
 
     An unfinished upload is never the delivery, and holds it until its file has come whole.
@@ -45,20 +45,20 @@ def judge_files(
     current = [file for file in files if not _is_older(file, since)]
     listing = repr(sorted((file.path, file.size, str(file.modified)) for file in current))
     digest = hashlib.sha256(listing.encode()).hexdigest()[:16] if current else ""
-    seen = Seen(digest, _unchanged_since(digest, store_time(current, now), earlier, now), now)
+    seen = Observation(digest, _unchanged_since(digest, last_modified(current, now), earlier, now), now)
     delivered = [file.path for file in current if not file.is_unfinished and (file.size or file.is_marker)]
     if not delivered:
-        return Answer(value=_instead(files, current), seen=seen)
+        return CheckResult(value=_instead(files, current), seen=seen)
     if stalled := _still_to_come(current):
-        return Answer(value=f"an unfinished upload, {stalled[0][-_SHOWN:]}", seen=seen)
+        return CheckResult(value=f"an unfinished upload, {stalled[0][-_SHOWN:]}", seen=seen)
     size = sum(file.size for file in current if not file.is_unfinished)
     settles_at = seen.since + timedelta(seconds=stable_for)
     if now < settles_at:
-        return Answer(value="a file that may still be growing", seen=seen, size=size, settles_at=settles_at)
-    return Answer(True, max(delivered)[-_SHOWN:], seen=seen, size=size)
+        return CheckResult(value="a file that may still be growing", seen=seen, size=size, settles_at=settles_at)
+    return CheckResult(True, max(delivered)[-_SHOWN:], seen=seen, size=size)
 
 
-def _still_to_come(files: Sequence[File]) -> list[str]:
+def _still_to_come(files: Sequence[FileInfo]) -> list[str]:
     """The unfinished uploads, but for those that a second try has left behind."""
     whole = {file.path for file in files if not file.is_unfinished}
     unfinished = (file.path.rpartition("/") for file in files if file.is_unfinished)
@@ -67,7 +67,7 @@ def _still_to_come(files: Sequence[File]) -> list[str]:
     ]
 
 
-def _is_older(file: File, since: datetime | None) -> bool:
+def _is_older(file: FileInfo, since: datetime | None) -> bool:
     if since is None:
         return False
     if file.modified is None:
@@ -78,7 +78,7 @@ def _is_older(file: File, since: datetime | None) -> bool:
     return file.modified < since
 
 
-def _instead(files: Sequence[File], current: Sequence[File]) -> str:
+def _instead(files: Sequence[FileInfo], current: Sequence[FileInfo]) -> str:
     """What there is in place of a delivery."""
     if any(file.is_unfinished for file in current):
         return "an unfinished upload"
@@ -87,7 +87,7 @@ def _instead(files: Sequence[File], current: Sequence[File]) -> str:
     return "a file that is too old" if files else "no file"
 
 
-def _unchanged_since(digest: str, said: datetime | None, earlier: Seen | None, now: datetime) -> datetime:
+def _unchanged_since(digest: str, said: datetime | None, earlier: Observation | None, now: datetime) -> datetime:
     if earlier is None:
         return said or now
     if earlier.digest == digest:

@@ -12,7 +12,7 @@ from typing import Any
 
 from airflow_delayjobs.waiting.answers import BrokenCheckError
 from airflow_delayjobs.waiting.file_names import finished_name, is_marker, is_unfinished
-from airflow_delayjobs.waiting.file_rules import File
+from airflow_delayjobs.waiting.file_rules import FileInfo
 
 _WILDCARD = re.compile(r"[*?[]")
 _MOST_ALTERNATIVES = 1000
@@ -21,7 +21,7 @@ _TIME_KEYS = ("mtime", "LastModified", "last_modified")  # local, SFTP and GCS; 
 Entry = dict[str, Any]
 
 
-def alternatives(path: str) -> list[str]:
+def expand_braces(path: str) -> list[str]:
     """The patterns that braces stand for: ``*.{csv,txt}`` is ``*.csv`` and ``*.txt``."""
     import bracex
 
@@ -41,9 +41,9 @@ def nearest_folder(path: str) -> str:
     return folder
 
 
-def find_files(store: Any, path: str) -> list[File]:
+def find_files(store: Any, path: str) -> list[FileInfo]:
     search = _Search(store)
-    files = {file for pattern in alternatives(path) for file in search.files(pattern)}
+    files = {file for pattern in expand_braces(path) for file in search.files(pattern)}
     return sorted(files, key=lambda file: (file.path, file.is_marker, file.is_unfinished))
 
 
@@ -54,24 +54,24 @@ class _Search:
         self._store = store
         self._listings: dict[str, list[Entry]] = {}
 
-    def files(self, pattern: str) -> Iterator[File]:
+    def files(self, pattern: str) -> Iterator[FileInfo]:
         wants_marker = is_marker(_name(pattern))
         for file in self._by_pattern(pattern) if _WILDCARD.search(pattern) else self._by_name(pattern):
             yield replace(file, is_marker=wants_marker and is_marker(_name(file.path)))
 
-    def _by_name(self, path: str) -> Iterator[File]:
+    def _by_name(self, path: str) -> Iterator[FileInfo]:
         entry = self._info(path)
         if entry and entry["type"] == "directory":
             raise BrokenCheckError(f"{path} is a folder. For the files in it, end the path with '/*'.")
         if entry and entry["type"] == "file":
             yield _file(entry, unfinished=False)
 
-    def _by_pattern(self, pattern: str) -> Iterator[File]:
+    def _by_pattern(self, pattern: str) -> Iterator[FileInfo]:
         folder, slash, _ = _WILDCARD.split(pattern)[0].rpartition("/")
         parts = pattern.removeprefix(folder + slash).split("/")
         return self._below(folder or slash, parts, in_unfinished=False)
 
-    def _below(self, folder: str, parts: Sequence[str], in_unfinished: bool) -> Iterator[File]:
+    def _below(self, folder: str, parts: Sequence[str], in_unfinished: bool) -> Iterator[FileInfo]:
         part, *rest = parts
         if part == "**":
             yield from self._below(folder, rest or ["*"], in_unfinished)
@@ -117,8 +117,8 @@ def _is_link(entry: Entry) -> bool:
     return bool(entry.get("islink")) or entry["type"] == "link"
 
 
-def _file(entry: Entry, unfinished: bool) -> File:
-    return File(entry["name"], entry["size"] or 0, _modified(entry), is_unfinished=unfinished)
+def _file(entry: Entry, unfinished: bool) -> FileInfo:
+    return FileInfo(entry["name"], entry["size"] or 0, _modified(entry), is_unfinished=unfinished)
 
 
 def _modified(entry: Entry) -> datetime | None:

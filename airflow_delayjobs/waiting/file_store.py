@@ -11,35 +11,35 @@ from datetime import datetime
 from typing import Any
 
 from airflow_delayjobs.common.run_context import now
-from airflow_delayjobs.common.threads import in_thread
-from airflow_delayjobs.waiting.answers import Answer, BrokenCheckError, Seen
-from airflow_delayjobs.waiting.failed_checks import LoginError, failed_check
-from airflow_delayjobs.waiting.file_address import Place, open_address
-from airflow_delayjobs.waiting.file_rules import File, judge_files
+from airflow_delayjobs.common.threads import run_in_thread
+from airflow_delayjobs.waiting.answers import CheckResult, BrokenCheckError, Observation
+from airflow_delayjobs.waiting.failed_checks import LoginError, result_from_error
+from airflow_delayjobs.waiting.file_address import FileLocation, open_address
+from airflow_delayjobs.waiting.file_rules import FileInfo, evaluate_files
 from airflow_delayjobs.waiting.file_search import find_files, nearest_folder
-from airflow_delayjobs.waiting.shared_checks import Probe, Question
+from airflow_delayjobs.waiting.shared_checks import Probe, SharedQuery
 
 # s3fs gives EBUSY for "slow down" and "unavailable".
 _OUTAGES = (errno.EBUSY, errno.EHOSTDOWN, errno.EHOSTUNREACH, errno.ENETUNREACH, errno.ESTALE)
 _SSH_OUTAGES = ("ConnectionLost", "SFTPConnectionLost", "SFTPNoConnection")  # asyncssh's classes
 
 
-class FileWatch:
+class FilePoller:
     """Looks at one place again and again, and remembers what it saw.
 
     :param since: Files that were written before then do not count.
     """
 
     def __init__(
-        self, place: Place, stable_for: float, since: datetime | None, seen: Seen | None = None
+        self, place: FileLocation, stable_for: float, since: datetime | None, seen: Observation | None = None
     ) -> None:
         self.place, self.stable_for, self.since, self.seen = place, stable_for, since, seen
-        self.files: Sequence[File] = ()
+        self.files: Sequence[FileInfo] = ()
         self.folder: str | None = None
         """For a local path, ``nearest_folder`` at the latest look."""
         self._store: Any = None
 
-    def find(self) -> list[File]:
+    def find(self) -> list[FileInfo]:
         if self.place.local:
             self.folder = nearest_folder(self.place.path)
         store = self._open_store()
@@ -48,10 +48,10 @@ class FileWatch:
         except (PermissionError, BrokenCheckError):
             raise
         except Exception:  # servers drop idle connections, which should not cost a check
-            self.forget_store()
+            self.reset_connection()
         return find_files(self._open_store(), self.place.path)
 
-    def forget_store(self) -> None:
+    def reset_connection(self) -> None:
         """Have the next look read the login anew, and connect anew."""
         store, self._store = self._store, None
         if store is not None:
@@ -66,30 +66,30 @@ class FileWatch:
         return store
 
 
-class FileLook:
+class FileProbe:
     """One look, which ends on time even if a mount hangs."""
 
-    def __init__(self, watch: FileWatch) -> None:
+    def __init__(self, watch: FilePoller) -> None:
         self._watch = watch
         self.login = watch.place.conn_id or str(watch.place)
-        self.reading: Future[Any] | None = None
+        self.pending_work: Future[Any] | None = None
 
-    def answer(self, seconds: float) -> Answer:
+    def run(self, seconds: float) -> CheckResult:
         watch, started = self._watch, now()
-        self.reading = in_thread(watch.find)
+        self.pending_work = run_in_thread(watch.find)
         try:
-            error = self.reading.exception(seconds)
+            error = self.pending_work.exception(seconds)
         except TimeoutError:
-            watch.forget_store()
-            return Answer(problem=f"the store did not answer in {seconds:.0f} s")
+            watch.reset_connection()
+            return CheckResult(problem=f"the store did not answer in {seconds:.0f} s")
         if error:
-            watch.forget_store()
+            watch.reset_connection()
         if isinstance(error, PermissionError) and not watch.place.local:
             raise LoginError(_refusal(watch.place, error)) from error
         if isinstance(error, Exception) and _is_outage(error):
-            return Answer(problem=failed_check(error).problem)
-        watch.files = self.reading.result()
-        answer = judge_files(watch.files, watch.seen, watch.stable_for, started, watch.since)
+            return CheckResult(problem=result_from_error(error).problem)
+        watch.files = self.pending_work.result()
+        answer = evaluate_files(watch.files, watch.seen, watch.stable_for, started, watch.since)
         watch.seen = answer.seen
         return answer
 
@@ -97,20 +97,20 @@ class FileLook:
         """No store has a way to end a listing."""
 
 
-class _TriggerersWatch(FileWatch):
+class _TriggerersWatch(FilePoller):
     def __init__(
-        self, place: Place, stable_for: float, since: datetime | None, workers_folder: str | None
+        self, place: FileLocation, stable_for: float, since: datetime | None, workers_folder: str | None
     ) -> None:
         super().__init__(place, stable_for, since)
         self._workers_folder = workers_folder
 
-    def find(self) -> list[File]:
+    def find(self) -> list[FileInfo]:
         if self._workers_folder and not os.path.isdir(self._workers_folder):
             raise BrokenCheckError(f"The triggerer does not have the worker's folder {self._workers_folder}.")
         return super().find()
 
 
-class FileQuestion(Question):
+class FileCheck(SharedQuery):
     def __init__(
         self,
         path: str,
@@ -122,14 +122,14 @@ class FileQuestion(Question):
     ) -> None:
         super().__init__(query_timeout)
         moment = datetime.fromisoformat(since) if since else None
-        self._watch = _TriggerersWatch(Place.parse(path, conn_id), stable_for, moment, folder)
+        self._watch = _TriggerersWatch(FileLocation.parse(path, conn_id), stable_for, moment, folder)
 
-    def new_probe(self, seen: Seen | None) -> Probe:
+    def new_probe(self, seen: Observation | None) -> Probe:
         self._watch.seen = self._watch.seen or seen
-        return FileLook(self._watch)
+        return FileProbe(self._watch)
 
 
-def _refusal(place: Place, error: PermissionError) -> str:
+def _refusal(place: FileLocation, error: PermissionError) -> str:
     if place.protocol.startswith("s3"):
         return (
             "The store refused the login, or it lacks s3:GetObject or s3:ListBucket. Without s3:ListBucket, "

@@ -7,7 +7,7 @@ from typing import Any
 _NEED_A_SUCCESS = ("one_success", "none_failed_min_one_success", "all_done_min_one_success")
 
 
-def check_holding(sensor: Any) -> None:
+def validate_trigger_rules(sensor: Any) -> None:
     """Call it once the whole DAG is known."""
     _check_fail_fast(sensor.task_id, sensor.dag)
     held = sensor.get_flat_relative_ids() | {sensor.task_id}
@@ -24,7 +24,7 @@ def check_holding(sensor: Any) -> None:
         raise _refusal(rule, repr(task_id), sensor.task_id)
 
 
-def check_mapped_holding(task_id: str, dag: Any, group: Any) -> None:
+def validate_mapped_trigger_rules(task_id: str, dag: Any, group: Any) -> None:
     """Airflow gives a mapped sensor no look at the whole DAG, so it goes by the defaults around it."""
     _check_fail_fast(task_id, dag)
     if dag and (rule := _default_rule(dag, group)) != "all_success":

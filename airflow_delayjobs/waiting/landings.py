@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta, tzinfo
 from itertools import islice
 
-Landing = datetime | date | tuple[date, datetime | None]
+Arrival = datetime | date | tuple[date, datetime | None]
 
-HOLDS = 0.8  # The share of days on which `by` is meant to hold.
+TARGET_COVERAGE = 0.8  # The share of days on which `by` is meant to hold.
 CORRECTION = 0.04  # How far one bound's outcome moves the percentile that the next one takes.
 LOWEST_PERCENTILE, HIGHEST_PERCENTILE = 0.55, 0.97
-FEWEST_DAYS = 7
-FEWEST_ALIKE, MOST_ALIKE = 3, 30
+MIN_HISTORY_DAYS = 7
+MIN_SIMILAR_DAYS, MAX_SIMILAR_DAYS = 3, 30
 SEASON_DAYS = 90
 RECENT_DAYS = 9
 NEVER = math.inf
@@ -29,7 +29,7 @@ class ExpectedLanding:
 
 
 def expected_landing(
-    landings: Iterable[Landing], now: datetime, *, day: date | None = None
+    landings: Iterable[Arrival], now: datetime, *, day: date | None = None
 ) -> ExpectedLanding | None:
     """Say when a load that is still missing at `now` will land, by the wall clock of `now`.
 
@@ -73,18 +73,18 @@ def _estimate(times: list[float], asked: float) -> tuple[float, float] | None:
     that would have missed raises the percentile, and each that held lowers it (adaptive conformal
     inference). That keeps the share near HOLDS where the past is a biased guide.
     """
-    if sum(landed != NEVER for landed in times) < FEWEST_DAYS:
+    if sum(landed != NEVER for landed in times) < MIN_HISTORY_DAYS:
         return None
     season = [window[len(window) // 2] for window in _windows(times, SEASON_DAYS)]
     usual = list(map(_usual, season, _windows(times, RECENT_DAYS)))
     lateness = asked - season[-1]
-    percentile = HOLDS
+    percentile = TARGET_COVERAGE
     delays: list[float] = []
     for landed, usual_then, season_then in zip(times, usual, season, strict=False):
         asked_then = season_then + lateness
         if landed > asked_then and (waits := _waits(delays, asked_then - usual_then)):
             held = landed <= asked_then + _quantile(waits, percentile)
-            percentile += CORRECTION * (HOLDS - held)
+            percentile += CORRECTION * (TARGET_COVERAGE - held)
             percentile = min(max(percentile, LOWEST_PERCENTILE), HIGHEST_PERCENTILE)
         delays.append(landed - usual_then)
 
@@ -119,8 +119,8 @@ def _waits(delays: list[float], delay: float) -> list[float]:
 
     Empty if they are too few, or if so many never landed that no bound could hold often enough.
     """
-    alike = sorted(islice((each - delay for each in reversed(delays) if each > delay), MOST_ALIKE))
-    return alike if bisect_left(alike, NEVER) >= max(FEWEST_ALIKE, HOLDS * len(alike)) else []
+    alike = sorted(islice((each - delay for each in reversed(delays) if each > delay), MAX_SIMILAR_DAYS))
+    return alike if bisect_left(alike, NEVER) >= max(MIN_SIMILAR_DAYS, TARGET_COVERAGE * len(alike)) else []
 
 
 def _quantile(waits: list[float], share: float) -> float:
@@ -137,7 +137,7 @@ def _quantile(waits: list[float], share: float) -> float:
     return below + (above - below) * (rank % 1)
 
 
-def _entry(landing: Landing, now: datetime) -> tuple[date | None, datetime | None]:
+def _entry(landing: Arrival, now: datetime) -> tuple[date | None, datetime | None]:
     """The day it was awaited for, if told, and the clock time at which it came, if it has by `now`."""
     match landing:
         case datetime():

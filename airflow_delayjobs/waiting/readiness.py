@@ -7,20 +7,20 @@ from collections.abc import Sequence
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from airflow_delayjobs.waiting.answers import Answer, BrokenCheckError
+from airflow_delayjobs.waiting.answers import CheckResult, BrokenCheckError
 
 READY_WHEN = ("true", "false", "rows", "no_rows")
 _WORDS = dict.fromkeys(("y", "yes", "t", "true"), True) | dict.fromkeys(("n", "no", "f", "false"), False)
 _SHOWN = 200
 
 
-def judge(row: Sequence[Any] | None, ready_when: str) -> Answer:
+def evaluate_row(row: Sequence[Any] | None, ready_when: str) -> CheckResult:
     cell = row[0] if row else None
     if ready_when in ("rows", "no_rows"):
         ready = (row is not None) == (ready_when == "rows")
     else:
         ready = _truth(cell) is (ready_when == "true")
-    return Answer(ready, as_json(cell), size=_number(cell))
+    return CheckResult(ready, as_json(cell), size=_number(cell))
 
 
 def _number(cell: Any) -> float | None:

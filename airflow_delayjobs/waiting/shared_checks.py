@@ -14,29 +14,29 @@ from typing import Any, Protocol
 from airflow_delayjobs.common.event_loop import sleep_until
 from airflow_delayjobs.common.run_context import now
 from airflow_delayjobs.common.stored import known_arguments
-from airflow_delayjobs.common.threads import in_thread
+from airflow_delayjobs.common.threads import run_in_thread
 from airflow_delayjobs.sql.query import DatabaseUnavailableError, Parameters, Query
-from airflow_delayjobs.waiting.answers import Answer, BrokenCheckError, Seen
-from airflow_delayjobs.waiting.failed_checks import LoginError, failed_check
-from airflow_delayjobs.waiting.readiness import judge
-from airflow_delayjobs.waiting.wait import LOGIN_PAUSES, Wait
+from airflow_delayjobs.waiting.answers import CheckResult, BrokenCheckError, Observation
+from airflow_delayjobs.waiting.failed_checks import LoginError, result_from_error
+from airflow_delayjobs.waiting.readiness import evaluate_row
+from airflow_delayjobs.waiting.wait import LOGIN_RETRY_SECONDS, Wait
 
 _SLACK_SECONDS = 20  # for finding the connection and loading its driver, before the query's own clock starts
-_questions: dict[str, Question] = {}
-_refusals: dict[str, tuple[datetime, Answer]] = {}
+_questions: dict[str, SharedQuery] = {}
+_refusals: dict[str, tuple[datetime, CheckResult]] = {}
 """By connection, the latest refused login. It answers other questions too, or each would add its own."""
 
 
-def check_query(query: Query, ready_when: str, seconds: float) -> Answer:
+def check_query(query: Query, ready_when: str, seconds: float) -> CheckResult:
     try:
         rows = query.rows(1, seconds)
     except DatabaseUnavailableError as error:
-        return Answer(problem=str(error))
+        return CheckResult(problem=str(error))
     except Exception as error:
         if query.reading and not query.logged_in:
             raise LoginError(f"Could not log in to {query.conn_id!r}: {error}") from error
         raise
-    return judge(rows[0] if rows else None, ready_when)
+    return evaluate_row(rows[0] if rows else None, ready_when)
 
 
 class Probe(Protocol):
@@ -45,20 +45,20 @@ class Probe(Protocol):
     login: str
 
     @property
-    def reading(self) -> Future[Any] | None:
+    def pending_work(self) -> Future[Any] | None:
         """The work that may hang, once it has begun."""
 
-    def answer(self, seconds: float) -> Answer: ...
+    def run(self, seconds: float) -> CheckResult: ...
 
     def cancel(self) -> None: ...
 
 
 @dataclass
-class Check:
+class CheckRun:
     started: datetime
     probe: Probe
     task: asyncio.Task[None] | None = None
-    answer: Answer | None = None
+    answer: CheckResult | None = None
     error: Exception | None = None
     ended: datetime | None = None
 
@@ -67,21 +67,21 @@ class Check:
         return self.error is not None or (self.answer is not None and self.answer.ready)
 
 
-class Question:
+class SharedQuery:
     """Subclasses say what a check is."""
 
     def __init__(self, query_timeout: float) -> None:
         self._query_timeout = query_timeout
         self._askers = 0
         self._answered = False
-        self._latest: Check | None = None
+        self._latest: CheckRun | None = None
         self._concluded = asyncio.Event()
         self._hung: list[Future[Any]] = []
         self._last_query = now()
 
     @classmethod
     @contextlib.contextmanager
-    def shared(cls, **arguments: Any) -> Iterator[Question]:
+    def shared(cls, **arguments: Any) -> Iterator[SharedQuery]:
         arguments = known_arguments(cls, arguments)
         key = json.dumps([cls.__name__, arguments], sort_keys=True, default=repr)
         question = _questions.setdefault(key, cls(**arguments))
@@ -95,11 +95,11 @@ class Question:
                 if question._latest and not question._latest.ended:
                     question._latest.probe.cancel()
 
-    def new_probe(self, seen: Seen | None) -> Probe:
+    def new_probe(self, seen: Observation | None) -> Probe:
         """``seen`` is what the asker had found before it came here."""
         raise NotImplementedError
 
-    async def ask(self, wait: Wait) -> tuple[Wait, bool]:
+    async def run_check(self, wait: Wait) -> tuple[Wait, bool]:
         """The wait after its next check, and whether this asker was the one to run the query.
 
         A check that someone else ran since this asker's previous one will do, except as its last: giving
@@ -115,34 +115,34 @@ class Question:
                 await sleep_until(due, self._concluded)
                 continue
             usable = check is not None and newer and (check.started >= due or not wait.is_last(due))
-            seconds = wait.time_for_check(now(), self._query_timeout)
+            seconds = wait.check_timeout(now(), self._query_timeout)
             mine = check is None or (check.ended is not None and not usable)
             if check is None or mine:
-                check = self._latest = Check(now(), self.new_probe(wait.seen))
+                check = self._latest = CheckRun(now(), self.new_probe(wait.seen))
                 check.task = asyncio.create_task(self._run(check, seconds, previous))
             if check.task and not check.task.done():
                 await asyncio.wait([check.task], timeout=None if mine else seconds)
             if check.ended is None:
-                return wait.after(Answer(problem="an earlier check has not ended yet"), due, now()), False
+                return wait.after_check(CheckResult(problem="an earlier check has not ended yet"), due, now()), False
             if mine or usable:
                 return self._apply(wait, check), mine
 
-    def _apply(self, wait: Wait, check: Check) -> Wait:
+    def _apply(self, wait: Wait, check: CheckRun) -> Wait:
         if check.error or not check.answer or not check.ended:
             raise check.error or asyncio.CancelledError()
         if check.answer.error and not (wait.answered and (self._answered or wait.error)):
             raise BrokenCheckError(check.answer.problem)  # or it is broken only here: a worker can tell
-        answer = wait.judged(check.answer, check.started)
+        answer = wait.evaluate(check.answer, check.started)
         # Taking on another's rhythm would use up max_checks early.
-        keep_rhythm = wait.max_checks and not answer.is_there
+        keep_rhythm = wait.max_checks and not answer.is_present
         shift = max(wait.next_check - check.started, timedelta(0)) if keep_rhythm else timedelta(0)
-        return wait.after(answer, check.started + shift, check.ended + shift)
+        return wait.after_check(answer, check.started + shift, check.ended + shift)
 
-    async def _run(self, check: Check, seconds: float, previous: datetime) -> None:
+    async def _run(self, check: CheckRun, seconds: float, previous: datetime) -> None:
         login = check.probe.login
         refused_at, refusal = _refusals.get(login, (previous, None))
         try:
-            if refused_at > previous and (now() - refused_at).total_seconds() < LOGIN_PAUSES[0]:
+            if refused_at > previous and (now() - refused_at).total_seconds() < LOGIN_RETRY_SECONDS[0]:
                 check.answer = refusal
             else:
                 check.answer = await self._answer(check.probe, seconds)
@@ -150,10 +150,10 @@ class Question:
                 self._answered = True
                 _refusals.pop(login, None)
         except Exception as error:
-            if isinstance(error, BrokenCheckError) or not check.probe.reading:  # or no such connection here
+            if isinstance(error, BrokenCheckError) or not check.probe.pending_work:  # or no such connection here
                 check.error = error
             else:
-                check.answer = failed_check(error)
+                check.answer = result_from_error(error)
                 if isinstance(error, LoginError):
                     _refusals[login] = check.started, check.answer
         check.ended = now()
@@ -161,21 +161,21 @@ class Question:
             self._concluded.set()
             self._concluded = asyncio.Event()
 
-    async def _answer(self, probe: Probe, seconds: float) -> Answer:
+    async def _answer(self, probe: Probe, seconds: float) -> CheckResult:
         # A thread that hangs in a driver cannot be ended, so each one doubles the pause before another.
         self._hung = [thread for thread in self._hung if not thread.done()]
         pause = self._query_timeout * 2 ** (len(self._hung) - 2)
         if len(self._hung) > 2 and (now() - self._last_query).total_seconds() < pause:
-            return Answer(problem="the driver still hangs in earlier checks")
+            return CheckResult(problem="the driver still hangs in earlier checks")
         self._last_query = now()
-        thread = in_thread(lambda: probe.answer(seconds))
+        thread = run_in_thread(lambda: probe.run(seconds))
         try:
             return await asyncio.wait_for(asyncio.wrap_future(thread), seconds + _SLACK_SECONDS)
         except TimeoutError:
             probe.cancel()
-            return Answer(problem="the connection could not be looked up in time")
+            return CheckResult(problem="the connection could not be looked up in time")
         finally:
-            self._hung.append(probe.reading or thread)
+            self._hung.append(probe.pending_work or thread)
 
 
 class SqlProbe:
@@ -184,22 +184,22 @@ class SqlProbe:
         self.login = query.conn_id
 
     @property
-    def reading(self) -> Future[Any] | None:
+    def pending_work(self) -> Future[Any] | None:
         return self._query.reading
 
-    def answer(self, seconds: float) -> Answer:
+    def run(self, seconds: float) -> CheckResult:
         return check_query(self._query, self._ready_when, seconds)
 
     def cancel(self) -> None:
         self._query.cancel()
 
 
-class SqlQuestion(Question):
+class SqlCheck(SharedQuery):
     def __init__(
         self, conn_id: str, sql: str, parameters: Parameters, ready_when: str, query_timeout: float
     ) -> None:
         super().__init__(query_timeout)
         self._query, self._ready_when = (conn_id, sql, parameters), ready_when
 
-    def new_probe(self, seen: Seen | None) -> Probe:
+    def new_probe(self, seen: Observation | None) -> Probe:
         return SqlProbe(Query(*self._query), self._ready_when)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
-from airflow_delayjobs.waiting.answers import Answer, BrokenCheckError, Seen, Shortfall
+from airflow_delayjobs.waiting.answers import CheckResult, BrokenCheckError, Observation, Shortfall
 
 _SHARE = re.compile(r"(\d+(?:\.\d+)?) ?%")
 
@@ -69,14 +69,14 @@ class SizeRule:
     stable_for: float = 0
     in_bytes: bool = False
 
-    def judge(self, answer: Answer, earlier: Seen | None, now: datetime) -> Answer:
+    def evaluate(self, answer: CheckResult, earlier: Observation | None, now: datetime) -> CheckResult:
         if answer.problem:
             return answer
         if self.stable_for:
             digest = repr(answer.value)
             since = earlier.since if earlier and earlier.digest == digest else now
-            answer = replace(answer, seen=Seen(digest, since, now))
-        if not answer.is_there or (self.accepted is not None and answer.size == self.accepted):
+            answer = replace(answer, seen=Observation(digest, since, now))
+        if not answer.is_present or (self.accepted is not None and answer.size == self.accepted):
             return answer
         if short := self._shortfall(answer):
             return replace(answer, ready=False, settles_at=None, short=short)
@@ -85,7 +85,7 @@ class SizeRule:
             return replace(answer, ready=False, settles_at=settles_at)
         return answer
 
-    def _shortfall(self, answer: Answer) -> Shortfall | None:
+    def _shortfall(self, answer: CheckResult) -> Shortfall | None:
         if self.least is None:
             return None
         if answer.size is None:

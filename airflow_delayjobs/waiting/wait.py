@@ -7,17 +7,17 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, time, timedelta
 from typing import Any, Literal
 
-from airflow_delayjobs.common.durations import duration_text, parse_seconds
+from airflow_delayjobs.common.durations import format_duration, parse_seconds
 from airflow_delayjobs.common.runs import Run
-from airflow_delayjobs.common.stored import Moment, Record
+from airflow_delayjobs.common.stored import IsoDatetime, Record
 from airflow_delayjobs.common.walltime import DayClock
-from airflow_delayjobs.waiting.answers import Answer, Failure, Seen, Shortfall
+from airflow_delayjobs.waiting.answers import CheckResult, Failure, Observation, Shortfall
 from airflow_delayjobs.waiting.sizes import SizeRule
 
 STATUS_KEY = "delayjobs_status"
 """The XCom under which a sensor publishes its :class:`Wait`."""
 
-SETTLE = timedelta(seconds=15)
+MIN_DEFER_TIME = timedelta(seconds=15)
 """A task that is sent back to a worker sooner than this after leaving one may be failed by the scheduler,
 which takes the first worker's exit for the second's ("state mismatch")."""
 
@@ -26,7 +26,7 @@ LAST_CHECK_SECONDS = 5.0
 ERROR_SECONDS = 3600.0
 """How long errors that are not plainly outages are waited out."""
 
-LOGIN_PAUSES = (300.0, 1200.0, 2100.0)
+LOGIN_RETRY_SECONDS = (300.0, 1200.0, 2100.0)
 """Four tries in that hour: five refusals in a row lock an account on Snowflake, and under many a policy."""
 
 Phase = Literal["new", "settling", "waiting", "ready", "gave_up"]
@@ -34,7 +34,7 @@ Phase = Literal["new", "settling", "waiting", "ready", "gave_up"]
 
 
 @dataclass(frozen=True)
-class Limits:
+class WaitLimits:
     """A sensor's deadline arguments, validated."""
 
     interval: float
@@ -51,7 +51,7 @@ class Limits:
         timeout: str | float | timedelta | None,
         max_checks: int | None,
         on_timeout: str,
-    ) -> Limits:
+    ) -> WaitLimits:
         if on_timeout not in ("fail", "skip", "succeed"):
             raise ValueError(f"on_timeout={on_timeout!r} must be 'fail', 'skip' or 'succeed'.")
         if max_checks is not None and (type(max_checks) is not int or max_checks < 1):
@@ -75,13 +75,13 @@ class Limits:
             interval=self.interval,
             started_at=now,
             deadline=min(ends, default=None),
-            max_checks=1 if run.backfill else self.max_checks,
+            max_checks=1 if run.is_backfill else self.max_checks,
             on_timeout="fail" if self.precedes(run) else self.on_timeout,
         )
 
     def precedes(self, run: Run) -> bool:
         """Whether the schedule puts this run after its own ``until``: a mistake, and never a timeout."""
-        return self.until is not None and run.timetabled and self.until.on(run.date, run.zone) < run.due
+        return self.until is not None and run.is_scheduled and self.until.on(run.date, run.zone) < run.due
 
     def longest(self, earliest_due: time) -> float:
         """The longest wait in seconds, by the wall clock, of a run due at this time of day."""
@@ -106,18 +106,18 @@ class Wait(Record):
 
     source: str
     interval: float
-    started_at: Moment
-    deadline: Moment | None
+    started_at: IsoDatetime
+    deadline: IsoDatetime | None
     max_checks: int | None
     on_timeout: str
     phase: Phase = "new"
     checks: int = 0
     answered: bool = False
-    checked_at: Moment | None = None
+    checked_at: IsoDatetime | None = None
     check_seconds: float = 0.0
     value: Any = None
     problem: str | None = None
-    late_since: Moment | None = None
+    late_since: IsoDatetime | None = None
     named: bool | None = None
     """Whether the author gave ``source``, or it is the task's name. Older records do not say."""
     error: Failure | None = None
@@ -126,11 +126,11 @@ class Wait(Record):
     """How long errors have lasted since the last answer. A plain outage between them does not count."""
     refusals: int = 0
     """Logins refused in a row."""
-    seen: Seen | None = None
+    seen: Observation | None = None
     size_rule: SizeRule | None = None
     size: float | None = None
     short: Shortfall | None = None
-    settles_at: Moment | None = None
+    settles_at: IsoDatetime | None = None
     """Like the two before it, the latest answer's."""
     in_overtime: bool = False
     """Its last check found data that had only to stay as it was, and so it gets one more."""
@@ -141,14 +141,14 @@ class Wait(Record):
         return self.phase in ("settling", "waiting")
 
     @property
-    def last_answer(self) -> Answer:
-        return Answer(self.phase == "ready", self.value, self.problem, size=self.size, short=self.short)
+    def last_result(self) -> CheckResult:
+        return CheckResult(self.phase == "ready", self.value, self.problem, size=self.size, short=self.short)
 
-    def judged(self, answer: Answer, started: datetime) -> Answer:
+    def evaluate(self, answer: CheckResult, started: datetime) -> CheckResult:
         """The answer by this wait's own ``at_least`` and ``stable_for``. Others may share the same check."""
-        return self.size_rule.judge(answer, self.seen, started) if self.size_rule else answer
+        return self.size_rule.evaluate(answer, self.seen, started) if self.size_rule else answer
 
-    def after(self, answer: Answer, started: datetime, ended: datetime) -> Wait:
+    def after_check(self, answer: CheckResult, started: datetime, ended: datetime) -> Wait:
         """The wait after one more check, which ran from ``started`` to ``ended`` and has been ``judged``."""
         answered = answer.problem is None
         is_unchanged = answer.settles_at is not None and answer.settles_at == self.settles_at
@@ -162,7 +162,7 @@ class Wait(Record):
             if self.error and self.checked_at:
                 error_seconds += (started - self.checked_at).total_seconds()
             refusals = refusals + 1 if answer.error == "login" else 0
-            last = last or error_seconds >= ERROR_SECONDS or refusals > len(LOGIN_PAUSES)
+            last = last or error_seconds >= ERROR_SECONDS or refusals > len(LOGIN_RETRY_SECONDS)
         gets_overtime = last and answer.settles_at is not None and (is_unchanged or not self.in_overtime)
         return replace(
             checked,
@@ -174,7 +174,7 @@ class Wait(Record):
             in_overtime=gets_overtime,
         )
 
-    def _with_answer(self, answer: Answer, started: datetime, ended: datetime) -> Wait:
+    def _with_answer(self, answer: CheckResult, started: datetime, ended: datetime) -> Wait:
         """A check that got no answer leaves what the last one saw."""
         checked = replace(
             self,
@@ -217,7 +217,7 @@ class Wait(Record):
             return self.started_at
         if self.settles_at and (self.phase == "settling" or self.in_overtime):
             return self.settles_at
-        pause = max(LOGIN_PAUSES[: self.refusals]) if self.error == "login" else 0
+        pause = max(LOGIN_RETRY_SECONDS[: self.refusals]) if self.error == "login" else 0
         regular = self.checked_at + timedelta(seconds=max(self.interval, pause))
         return min(filter(None, [regular, self.deadline, self.settles_at]))
 
@@ -230,7 +230,7 @@ class Wait(Record):
             ends.append((self.checked_at or self.started_at) + timedelta(seconds=left))
         return min(ends)
 
-    def time_for_check(self, now: datetime, query_timeout: float) -> float:
+    def check_timeout(self, now: datetime, query_timeout: float) -> float:
         """Seconds that a check may take: a hung one must not carry the wait far past its deadline."""
         if self.deadline is None or (self.deadline <= now and not self.checks):
             return query_timeout
@@ -276,17 +276,17 @@ class Wait(Record):
         saw = f"got no answer ({self.problem})" if self.problem else f"saw {seen}"
         check = f"check {self.checks} {saw}"
         if self.phase == "ready":
-            waited = f", after {duration_text(self.waited_seconds)}" if self.late else ""
+            waited = f", after {format_duration(self.waited_seconds)}" if self.late else ""
             return f"{self.source} is ready{waited}: {check}."
         if self.phase == "waiting":
             limit = f", after {self.max_checks} checks at most" if self.max_checks else ""
-            every = f"and every {duration_text(self.interval)}"
+            every = f"and every {format_duration(self.interval)}"
             then = "and no sooner, so as not to lock the account" if self.error == "login" else every
             limit += ", or after an hour of errors" if self.error else ""
             return (
                 f"{self.source} is not ready: {check}. Looking again at "
                 f"{self.next_check.astimezone(run.zone):%H:%M:%S} {then}; "
-                f"giving up at {run.time_text(self.gives_up_at)}{limit}."
+                f"giving up at {run.format_time(self.gives_up_at)}{limit}."
             )
         then = {"fail": "Failing", "skip": "Skipping", "succeed": "Going ahead without it"}[self.outcome]
         why = "" if self.answered else ", because no check was ever answered"
@@ -305,7 +305,7 @@ def _end_of_waits(waits: Sequence[Wait]) -> tuple[datetime | None, bool]:
     return max(wait.gives_up_at for wait in waits), True
 
 
-def end_for_all(reports: Sequence[Sequence[Wait]]) -> tuple[datetime | None, bool]:
+def common_deadline(reports: Sequence[Sequence[Wait]]) -> tuple[datetime | None, bool]:
     """Given each report's waits: when they end, and whether they then go, as far as that is true of all."""
     ends = [_end_of_waits(waits) for waits in reports if waits]
     moments = sorted(moment for moment, _ in ends if moment)

@@ -21,21 +21,21 @@ from fastapi.responses import HTMLResponse, JSONResponse
 from pydantic import BaseModel
 
 from airflow_delayjobs.admin import acting
-from airflow_delayjobs.admin.act import Act
-from airflow_delayjobs.admin.act import Request as ActRequest
+from airflow_delayjobs.admin.act import ActionPlan
+from airflow_delayjobs.admin.act import ActionRequest as ActRequest
 from airflow_delayjobs.admin.problems import quick_problems
 from airflow_delayjobs.attachments.cells import csv_text
-from airflow_delayjobs.common.refusal import RefusedError
+from airflow_delayjobs.common.refusal import RequestError
 from airflow_delayjobs.common.run_context import now
 from airflow_delayjobs.common.walltime import parse_zone
 from airflow_delayjobs.forecast.data_services import PREFIX, Repository, RepositoryError, ScheduledJob
-from airflow_delayjobs.forecast.forecast import forecast
-from airflow_delayjobs.forecast.jobs import Job, matching
+from airflow_delayjobs.forecast.forecast import build_forecast
+from airflow_delayjobs.forecast.jobs import Job, filter_jobs
 from airflow_delayjobs.metadata.catalogs import Access
 from airflow_delayjobs.status import lateness, reports, sendings
-from airflow_delayjobs.status.late_now import late_now
-from airflow_delayjobs.status.report_rows import DayRow, MonthRow, SentRow, in_zone
-from airflow_delayjobs.waiting.answers import value_text
+from airflow_delayjobs.status.late_now import build_now_view
+from airflow_delayjobs.status.report_rows import DayRow, MonthRow, SentRow, row_to_dict
+from airflow_delayjobs.waiting.answers import format_value
 from airflow_delayjobs.web import page
 from airflow_delayjobs.web.rights import AccessDep, Actor, StatusesDep, from_this_site
 
@@ -64,11 +64,11 @@ def _zone(name: str) -> tzinfo:
     try:
         return parse_zone(name, "zone")
     except ValueError as error:
-        raise RefusedError(str(error)) from None
+        raise RequestError(str(error)) from None
 
 
-@app.exception_handler(RefusedError)
-def _refused(request: Request, error: RefusedError) -> Response:
+@app.exception_handler(RequestError)
+def _refused(request: Request, error: RequestError) -> Response:
     return JSONResponse({"detail": str(error)}, 400)
 
 
@@ -82,9 +82,9 @@ def index() -> Response:
 @app.get("/api/now")
 def now_view(user: GetUserDep, access: StatusesDep) -> Response:
     moment, actor = now(), Actor(user, access)
-    sources, late_reports, wrong = late_now(access, moment)
+    sources, late_reports, wrong = build_now_view(access, moment)
     for late in sources:
-        late.value = value_text(late.value)
+        late.value = format_value(late.value)
         book = (late.catalog, late.asset_id)
         late.acts = {verb: ids for verb, ids in late.acts.items() if actor.may(verb, ids, *book)}
     for card in wrong:
@@ -114,7 +114,7 @@ class ActBody(BaseModel):
 
 @app.post("/api/act", dependencies=[Depends(from_this_site)])
 def act(user: GetUserDep, access: StatusesDep, body: ActBody) -> Response:
-    def authorize(planned: Act) -> None:
+    def authorize(planned: ActionPlan) -> None:
         name, asset_id = (planned.catalog.name, planned.catalog.asset_id) if planned.catalog else (None, None)
         if not Actor(user, access).may(body.verb, planned.dag_ids, name, asset_id, bool(planned.to_record)):
             right = "edit the catalog's asset" if body.verb == "announce" else "edit their task instances"
@@ -129,7 +129,7 @@ def act(user: GetUserDep, access: StatusesDep, body: ActBody) -> Response:
         zone=_zone(body.zone) if body.zone else None,
     )
     return _json(
-        acting.act(
+        acting.run_action(
             request, now(), agreed=body.agreed, user=user.get_name(), access=access, authorize=authorize
         )
     )
@@ -138,7 +138,7 @@ def act(user: GetUserDep, access: StatusesDep, body: ActBody) -> Response:
 @app.get("/api/lateness")
 def late_days(access: StatusesDep, days: int = 30) -> Response:
     moment = now()
-    return _json({"now": moment.timestamp(), "sources": lateness.lateness(access, days, moment)})
+    return _json({"now": moment.timestamp(), "sources": lateness.build_lateness_view(access, days, moment)})
 
 
 @app.get("/api/problems")
@@ -146,20 +146,20 @@ def problems(access: AccessDep) -> Response:
     return _json([found._asdict() for found in quick_problems(access, now())])
 
 
-def _reports(access: Access, day: str, month: str, search: str) -> reports.Found:
+def _reports(access: Access, day: str, month: str, search: str) -> reports.ReportRows:
     if month:
-        return reports.of_month(access, now(), reports.parse_month(month), search)
-    return reports.of_day(access, now(), reports.parse_day(day) if day else None, search)
+        return reports.rows_for_month(access, now(), reports.parse_month(month), search)
+    return reports.rows_for_day(access, now(), reports.parse_day(day) if day else None, search)
 
 
-def _shown(found: reports.Found) -> Response:
+def _shown(found: reports.ReportRows) -> Response:
     def with_words(row: DayRow | MonthRow) -> dict[str, Any]:
         if isinstance(row, MonthRow):
             return row._asdict()
         corrected = row.correction and {"words": row.correction.words, "tone": row.correction.tone}
         return row._asdict() | {
-            "words": row.state.meaning.words,
-            "tone": row.state.meaning.tone,
+            "words": row.state.info.words,
+            "tone": row.state.info.tone,
             "corrected": corrected,
         }
 
@@ -174,7 +174,7 @@ def report_rows(access: StatusesDep, day: str = "", month: str = "", search: str
 
 @app.get("/api/report")
 def days_of_report(access: StatusesDep, month: str, code: str, catalog: str = "") -> Response:
-    return _shown(reports.of_report(access, now(), reports.parse_month(month), code, catalog))
+    return _shown(reports.rows_for_report(access, now(), reports.parse_month(month), code, catalog))
 
 
 @app.get("/api/reports.csv")
@@ -190,7 +190,7 @@ def _csv(columns: Sequence[str], rows: Sequence[Any], zone: tzinfo, name: str) -
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(columns)
-    writer.writerows(map(csv_text, in_zone(row, zone).values()) for row in rows)
+    writer.writerows(map(csv_text, row_to_dict(row, zone).values()) for row in rows)
     # Excel needs the byte order mark to read the names' accents.
     return _attachment(text.getvalue().encode("utf-8-sig"), name)
 
@@ -198,8 +198,8 @@ def _csv(columns: Sequence[str], rows: Sequence[Any], zone: tzinfo, name: str) -
 @app.get("/api/sent")
 def sent_of_report(user: GetUserDep, access: StatusesDep, day: str, code: str, catalog: str) -> Response:
     run_date, actor = reports.parse_day(day), Actor(user, access)
-    rows = sendings.sent(access, now(), run_date, code=code, catalog=catalog)
-    opened = sendings.opened(access, now(), run_date, code, catalog)
+    rows = sendings.find_sent_rows(access, now(), run_date, code=code, catalog=catalog)
+    opened = sendings.report_details(access, now(), run_date, code, catalog)
     subjects = [
         one
         for one in opened.subjects
@@ -214,7 +214,7 @@ def download_sent(
     access: StatusesDep, day: str, code: str = "", catalog: str = "", zone: str = "UTC"
 ) -> Response:
     run_date = reports.parse_day(day)
-    rows = sendings.sent(access, now(), run_date, code=code, catalog=catalog)
+    rows = sendings.find_sent_rows(access, now(), run_date, code=code, catalog=catalog)
     return _csv(SentRow._fields, rows, _zone(zone), f"sent-{run_date}.csv")
 
 
@@ -237,7 +237,7 @@ def download(
     tag: str = "",
 ) -> Response:
     kind, local = page.export_format(kind), _zone(zone)
-    jobs = list(matching(_jobs(user, access, start, end, paused)[0], search, tag))
+    jobs = list(filter_jobs(_jobs(user, access, start, end, paused)[0], search, tag))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, f"runs.{kind}")
         page.export(path, jobs, (start, end), local, now())
@@ -248,10 +248,10 @@ def _jobs(user: Any, access: Access, start: float, end: float, paused: bool) -> 
     """The timeline's rows, and what went wrong with Data Services, if anything did."""
     moment = now()
     by_param = conf.get("delayjobs", "by_param", fallback="") or None
-    jobs = forecast(start, end, moment, access, paused=paused, by_param=by_param, reaching_in=True)
+    jobs = build_forecast(start, end, moment, access, paused=paused, by_param=by_param, reaching_in=True)
     try:
-        repository = Repository.configured()
-    except RefusedError as error:
+        repository = Repository.from_config()
+    except RequestError as error:
         return jobs, str(error)
     if repository is None:
         return jobs, None

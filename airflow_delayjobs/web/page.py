@@ -12,7 +12,7 @@ from typing import Any
 
 import jinja2
 
-from airflow_delayjobs.common.refusal import RefusedError
+from airflow_delayjobs.common.refusal import RequestError
 from airflow_delayjobs.forecast import exports
 from airflow_delayjobs.forecast.jobs import Job
 from airflow_delayjobs.metadata.run_times import Span
@@ -106,7 +106,7 @@ def _series(starts: Sequence[float]) -> list[list[float]]:
 
 def export_format(name: str) -> str:
     if (kind := name.rpartition(".")[2].lower()) not in FORMATS:
-        raise RefusedError(f"Cannot export {name!r}: the name must end in .csv, .sqlite, .ics or .html.")
+        raise RequestError(f"Cannot export {name!r}: the name must end in .csv, .sqlite, .ics or .html.")
     return kind
 
 
@@ -117,14 +117,14 @@ def export(
 
     :param opens_at: Where a timeline opens, if that is after the start of ``span``.
     """
-    kind, names = export_format(path.name), exports.matched_names(jobs)
-    with exports.replacing(path) as draft:
+    kind, names = export_format(path.name), exports.get_matched_names(jobs)
+    with exports.atomic_write(path) as draft:
         if kind == "csv":
-            exports.write_csv(draft, exports.rows(jobs, zone), names)
+            exports.write_csv(draft, exports.iter_rows(jobs, zone), names)
         elif kind == "sqlite":
-            exports.write_sqlite(draft, exports.rows(jobs, zone), jobs, names)
+            exports.write_sqlite(draft, exports.iter_rows(jobs, zone), jobs, names)
         elif kind == "ics":
-            exports.write_ics(draft, exports.rows(jobs, zone), now, names)
+            exports.write_ics(draft, exports.iter_rows(jobs, zone), now, names)
         else:
             snapshot = timeline_data(jobs, span, now) | {
                 "version": exports.VERSION,

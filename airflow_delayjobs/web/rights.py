@@ -18,7 +18,7 @@ from fastapi import Depends, HTTPException, Request
 
 from airflow_delayjobs.desk.book import book_name
 from airflow_delayjobs.metadata.catalogs import Access
-from airflow_delayjobs.metadata.stored_dags import team_of
+from airflow_delayjobs.metadata.stored_dags import get_team_name
 
 _ERRORS_OF_ANY_FILE = getattr(AccessView, "IMPORT_ERRORS_ALL", AccessView.IMPORT_ERRORS)  # from 3.4 on
 
@@ -86,7 +86,7 @@ class Actor:
         return get_auth_manager().is_authorized_dag(
             method="PUT",
             access_entity=DagAccessEntity.TASK_INSTANCE,
-            details=DagDetails(id=dag_id, team_name=team_of(dag_id)),
+            details=DagDetails(id=dag_id, team_name=get_team_name(dag_id)),
             user=self._user,
         )
 

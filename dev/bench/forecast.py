@@ -54,7 +54,7 @@ def make_dag(number):
 
 def fill(first, last):
     from airflow_delayjobs.common.runs import Run
-    from airflow_delayjobs.notices.records import NOTICES_KEY, Notices
+    from airflow_delayjobs.notices.records import NOTICES_KEY, NoticeSummary
     from airflow_delayjobs.waiting.wait import STATUS_KEY
     from dev.seed_history import Rows, carry_on, made_up_wait, store_dags
 
@@ -71,7 +71,7 @@ def fill(first, last):
             for task in dag.tasks:
                 xcoms = {STATUS_KEY: wait.to_stored()} if task is sensor else None
                 if task.task_id in ("warn", "done") and wait.late:
-                    xcoms = {NOTICES_KEY: Notices(["wait"]).to_stored()}
+                    xcoms = {NOTICES_KEY: NoticeSummary(["wait"]).to_stored()}
                 rows.task(run, task.task_id, "success", due, ready if xcoms else end, task.task_type, xcoms)
     rows.save()
     carry_on([dag.dag_id for dag in dags])
@@ -84,8 +84,8 @@ def measure():
     from sqlalchemy import event, orm
 
     from airflow_delayjobs.cli import commands
-    from airflow_delayjobs.forecast.forecast import forecast
-    from airflow_delayjobs.metadata.catalogs import EVERYTHING
+    from airflow_delayjobs.forecast.forecast import build_forecast
+    from airflow_delayjobs.metadata.catalogs import FULL_ACCESS
     from airflow_delayjobs.status import lateness
     from airflow_delayjobs.web import page
 
@@ -114,8 +114,8 @@ def measure():
 
     figures = {
         "forecast": timed(command),
-        "timeline": timed(lambda: json.dumps(page.timeline_data(forecast(*week, now), week, now))),
-        "lateness": timed(lambda: json.dumps(lateness.lateness(EVERYTHING, 30, now), default=str)),
+        "timeline": timed(lambda: json.dumps(page.timeline_data(build_forecast(*week, now), week, now))),
+        "lateness": timed(lambda: json.dumps(lateness.build_lateness_view(FULL_ACCESS, 30, now), default=str)),
     }
     print(json.dumps(figures))
 

@@ -20,23 +20,23 @@ MINUTE = timedelta(minutes=1)
 
 def one_day(day, plan):
     """Its record and its revisions. The load of 06:00 is an hour late, and one report in a hundred fails."""
-    from airflow_delayjobs.desk.day_records import DayRecord, Delivery, Incident
+    from airflow_delayjobs.desk.day_records import DayRecord, DeliveryRecord, Incident
     from airflow_delayjobs.desk.revisions import Receipt, Revision
-    from airflow_delayjobs.desk.states import IncidentState, State
+    from airflow_delayjobs.desk.states import IncidentState, DeliveryState
     from airflow_delayjobs.notices.reasons import Reason
 
     midnight = datetime.combine(day, datetime.min.time(), UTC)
-    incident = Incident(midnight + 360 * MINUTE, IncidentState.LANDED, landed_at=midnight + 420 * MINUTE)
+    incident = Incident(midnight + 360 * MINUTE, IncidentState.ARRIVED, landed_at=midnight + 420 * MINUTE)
     record, revisions = DayRecord(incidents={"dw": incident}), {}
     for number, (code, row) in enumerate(plan.rows.items()):
         for hour in range(24):
             key, due = f"{code}/{hour + 1}", midnight + 60 * hour * MINUTE
             end = due + (62 if hour == 6 else 2) * MINUTE
-            outcome = (State.NOT_COMING, Reason.NOT_MADE)
+            outcome = (DeliveryState.NOT_COMING, Reason.NOT_MADE)
             if number % 100 or hour:
-                outcome, receipts = (State.READY, Reason.ARRIVED), [Receipt(f"{code}@example.com", end)]
+                outcome, receipts = (DeliveryState.READY, Reason.ARRIVED), [Receipt(f"{code}@example.com", end)]
                 revisions[key] = Revision(row.setup.dag_id, "run", due, end, True, receipts=receipts)
-            record.deliveries[key] = Delivery(row.code, row.name, due, None, ["dw"], *outcome, ended_at=end)
+            record.deliveries[key] = DeliveryRecord(row.code, row.name, due, None, ["dw"], *outcome, ended_at=end)
     return record, revisions
 
 
@@ -57,9 +57,9 @@ def fill():
     from airflow_delayjobs import Report, Source, report_dags
     from airflow_delayjobs.desk import recording
     from airflow_delayjobs.desk.book import Book
-    from airflow_delayjobs.desk.known_rows import take_in
-    from airflow_delayjobs.desk.records import Calendar, Head
-    from airflow_delayjobs.metadata.catalogs import book_ids
+    from airflow_delayjobs.desk.known_rows import sync_tracked_reports
+    from airflow_delayjobs.desk.records import CatalogCalendar, Checkpoint
+    from airflow_delayjobs.metadata.catalogs import find_book_ids
     from dev.seed_history import store_dags
 
     hours = "; ".join(f"{hour:02}:00" for hour in range(24))
@@ -73,16 +73,16 @@ def fill():
 
     def save(rows):
         with create_session() as session:
-            asset_id = book_ids(session, ["shop"])["shop"]
+            asset_id = find_book_ids(session, ["shop"])["shop"]
             values = [
                 {"asset_id": asset_id, "key": key, "value": json.dumps(one)} for key, one in rows.items()
             ]
             session.execute(insert(AssetStateStoreModel), values)
 
     book = Book(rows := Rows())
-    book.put(Head(began, MONTH, ran_at=NOW))
-    book.put(Calendar("UTC", 0, plan.sources, {}))
-    book.put_rows(take_in({}, plan, began, began, is_new=True))
+    book.put(Checkpoint(began, MONTH, ran_at=NOW))
+    book.put(CatalogCalendar("UTC", 0, plan.sources, {}))
+    book.put_rows(sync_tracked_reports({}, plan, began, began, is_new=True))
     save(rows)
     for day in (MONTH + timedelta(days=count) for count in range(31)):
         book, (record, revisions) = Book(rows := Rows()), one_day(day, plan)
@@ -95,16 +95,16 @@ def fill():
 
 def measure(what):
     """In a new process that has answered one small request, as an API server's has."""
-    from airflow_delayjobs.metadata.catalogs import EVERYTHING
+    from airflow_delayjobs.metadata.catalogs import FULL_ACCESS
     from airflow_delayjobs.status import reports
 
     work = {
-        "the month": lambda: reports.of_month(EVERYTHING, NOW, MONTH),
-        "the month, searched by reader": lambda: reports.of_month(EVERYTHING, NOW, MONTH, "r007@example.com"),
-        "one report's days": lambda: reports.of_report(EVERYTHING, NOW, MONTH, "r007"),
-        "one day": lambda: reports.of_day(EVERYTHING, NOW, MONTH),
+        "the month": lambda: reports.rows_for_month(FULL_ACCESS, NOW, MONTH),
+        "the month, searched by reader": lambda: reports.rows_for_month(FULL_ACCESS, NOW, MONTH, "r007@example.com"),
+        "one report's days": lambda: reports.rows_for_report(FULL_ACCESS, NOW, MONTH, "r007"),
+        "one day": lambda: reports.rows_for_day(FULL_ACCESS, NOW, MONTH),
     }[what]
-    reports.of_month(EVERYTHING, NOW, date(2020, 1, 1))
+    reports.rows_for_month(FULL_ACCESS, NOW, date(2020, 1, 1))
     memory, began = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter()
     rows = work().rows
     seconds, grown = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - memory

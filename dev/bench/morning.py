@@ -12,8 +12,8 @@ from collections import Counter
 from datetime import timedelta
 from statistics import median
 
-from airflow_delayjobs.desk.limits import BUSY, SLOWEST_REPORT
-from airflow_delayjobs.rows.large_schedules import dags_for
+from airflow_delayjobs.desk.limits import BUSY_POLL_INTERVAL, MAX_OUTCOME_BATCH_WAIT
+from airflow_delayjobs.rows.large_schedules import shard_count
 from dev.bench.morning_dags import INTERVAL, READERS, SOURCES
 from dev.bench.morning_site import BRISK, WINDOW, in_seconds, morning, sleep_until
 from dev.mailbox import text_of
@@ -33,7 +33,7 @@ SENSOR_FIGURES = {
 def whole_morning(name, reports):
     """CPU-s from the due time until all has ended, and seconds from the first miss to the last notice."""
     ours, due = name == "our_catalog", in_seconds(START_UP)
-    runs = {"stock_assets": reports + len(SOURCES), "our_catalog": dags_for(reports)}.get(name, 1)
+    runs = {"stock_assets": reports + len(SOURCES), "our_catalog": shard_count(reports)}.get(name, 1)
     with morning(name, reports, runs + ours, due=due, warm=True) as one:
         one.begin()
         sleep_until(due - timedelta(seconds=1))
@@ -67,7 +67,7 @@ def await_endings(one, reports, delays):
     readers, endings, to_owner = min(reports, READERS), len(mails("reader")) - delays, len(mails("etl"))
     most = max(Counter(mail.recipients[0] for mail in mails("reader")[delays:]).values())
     if (delays, to_owner, ended()) != (readers, 2 * len(SOURCES), list(range(reports))) or (
-        most > 1 + took // SLOWEST_REPORT
+        most > 1 + took // MAX_OUTCOME_BATCH_WAIT
     ):
         raise RuntimeError(
             f"{delays} delays, {endings} endings of {len(ended())} reports, {to_owner} to owners"
@@ -114,19 +114,19 @@ def idle(reports):
 
 def watcher(reports):
     """What the triggerer spends on a look while all reports are held: with the desk, less without it."""
-    dags, due = dags_for(reports), in_seconds(START_UP)
+    dags, due = shard_count(reports), in_seconds(START_UP)
     with morning("our_catalog", reports, dags + 1, due=due, warm=True) as one:
         one.begin()
         wait_for(lambda: len(one.mailbox.messages) >= READERS + len(SOURCES), "the delays", 300, 1)
         one.until("dag_run WHERE right(dag_id, 5) = '_desk' AND state <> 'success'", 0)
-        time.sleep(3 * BUSY.seconds)
+        time.sleep(3 * BUSY_POLL_INTERVAL.seconds)
         watched = [one.triggerer_cpu(WINDOW) for _ in range(3)]
         one.pause_desk()
         one.until("trigger", dags * len(SOURCES))
-        time.sleep(BUSY.seconds)
+        time.sleep(BUSY_POLL_INTERVAL.seconds)
         alone = [one.triggerer_cpu(WINDOW) for _ in range(3)]
     row("The triggerer's CPU-s a minute, with a watcher and without", watched, alone)
-    looks = WINDOW / BUSY.seconds
+    looks = WINDOW / BUSY_POLL_INTERVAL.seconds
     print(f"CPU-s for one look at {reports} held reports: {(median(watched) - median(alone)) / looks:.3f}")
 
 

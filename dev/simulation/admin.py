@@ -2,10 +2,10 @@
 
 from types import SimpleNamespace
 
-from airflow_delayjobs.desk.admin_acts import AdminAct, Verb
+from airflow_delayjobs.desk.admin_acts import AdminAction, Verb
 from airflow_delayjobs.desk.book import Book
 from airflow_delayjobs.desk.day_records import Announcement
-from airflow_delayjobs.desk.records import Calendar, ChangeMark, Moves
+from airflow_delayjobs.desk.records import CatalogCalendar, ChangeMark, Transfers
 from dev.simulation.lists import RENAMED
 
 NOTE = "Two stores were missing."
@@ -37,7 +37,7 @@ class Admin:
         world, book = self._world, Book(self._world.store)
         word = Announcement(world.now, eta and world.time(eta), note, is_planned=True, calls_off=not eta)
         book.put(word, day, source)
-        book.put(book.acts().with_act(day, AdminAct(Verb.PLAN, world.now, source)))
+        book.put(book.actions().with_action(day, AdminAction(Verb.PLAN, world.now, source)))
         book.put(ChangeMark(world.now))
         return world.do(f"an admin announces an outage of {source} on {day:%d}", lambda: None)
 
@@ -46,7 +46,7 @@ class Admin:
         for name in self._world.airflow.parsed:
             book = Book(self._world.stores[name])
             for day in self._world.days:
-                for act in book.acts().on(day).in_force:
+                for act in book.actions().for_day(day).in_force:
                     if act.verb is Verb.RECALL:
                         source, report = act.target
                         self.cancel(source.removesuffix(RENAMED), report, day)
@@ -71,21 +71,21 @@ class Admin:
             rows = {
                 code: one for code, one in book.rows().items() if not one.moved_to and not one.awaits_move
             }
-            known_keys = book.get(Calendar).sources if book.get(Calendar) else {}
+            known_keys = book.get(CatalogCalendar).sources if book.get(CatalogCalendar) else {}
             keys = [key for key in known_keys if key.removesuffix(RENAMED) == source]
             # The recall of a report that has moved still holds for the packs that it has left behind.
-            hold = book.acts().on(day).of_target(("", report)).hold
+            hold = book.actions().for_day(day).for_target(("", report)).blocking_action
             ends_a_recall = verb is not Verb.RECALL and hold and hold.verb is Verb.RECALL
             if not keys and report not in rows and not ends_a_recall:
                 continue
-            former_keys = (book.get(Moves) or Moves()).former_keys
+            former_keys = (book.get(Transfers) or Transfers()).former_keys
             for key in keys or [""]:
                 codes, former = [report] if report else [], former_keys.get(key, [])
-                last = book.acts().on(day).of_target((key, report)).in_force
+                last = book.actions().for_day(day).for_target((key, report)).in_force
                 if verb is Verb.CANCEL and not (last and last[0].verb is Verb.RECALL):
                     continue
-                act = AdminAct(verb, world.now, key, codes, NOTE, former_keys=former, size=size)
-                book.put(book.acts().with_act(day, act))
+                act = AdminAction(verb, world.now, key, codes, NOTE, former_keys=former, size=size)
+                book.put(book.actions().with_action(day, act))
                 done = {"verb": verb, "source": source, "report": report, "day": day, "at": world.now}
                 world.acts.append(SimpleNamespace(**done, codes=set(rows)))
             book.put(ChangeMark(world.now))

@@ -1,7 +1,7 @@
 """A model of Airflow as a catalog meets it: a parser, a scheduler, workers and a triggerer.
 
 Whatever is the product's to decide is decided by the product: sensors advance a real ``Wait``, and each
-report is a real ``ReportTask``.
+report is a real ``ReportGuard``.
 """
 
 from dataclasses import dataclass, field, replace
@@ -10,10 +10,10 @@ from types import SimpleNamespace
 
 from airflow_delayjobs.common.runs import Run
 from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.desk.facts import STOOD_DOWN, RunId
-from airflow_delayjobs.desk.report_task import ReportTask, sign_in
-from airflow_delayjobs.desk.worker import Try
-from airflow_delayjobs.notices.lateness import ENDED
+from airflow_delayjobs.desk.facts import SKIPPED_BY_GUARD, RunId
+from airflow_delayjobs.desk.report_task import ReportGuard, register_unexpected_run
+from airflow_delayjobs.desk.worker import TaskAttempt
+from airflow_delayjobs.notices.lateness import ENDED_STATES
 from airflow_delayjobs.schedules.recurrence import Recurrence
 from airflow_delayjobs.schedules.schedule import Schedule
 from dev.simulation.lists import RENAMED
@@ -61,7 +61,7 @@ class Airflow:
         self.unreadable = {}
         self._next_runs = {}
 
-    def states(self, run):
+    def task_states(self, run):
         return {name: [task.state] for name, task in self.runs[run].tasks.items()} if run in self.runs else {}
 
     def run_count(self, dag_id):
@@ -69,12 +69,12 @@ class Airflow:
 
     def run_state(self, run):
         states = {task.state for task in self.runs[run].tasks.values()}
-        return "running" if not states <= ENDED else "failed" if "failed" in states else "success"
+        return "running" if not states <= ENDED_STATES else "failed" if "failed" in states else "success"
 
     def wait(self, run, sensor):
         return self._task(run, sensor).wait
 
-    def why_skipped(self, run, task_id):
+    def skip_reason(self, run, task_id):
         return self._task(run, task_id).skipped
 
     def receipts(self, run, task_id):
@@ -83,7 +83,7 @@ class Airflow:
     def notices(self, run, task_id):
         return None
 
-    def paused(self, dag_id):
+    def is_paused(self, dag_id):
         return dag_id in self.paused_dags
 
     def _task(self, run, name):
@@ -157,7 +157,7 @@ class Airflow:
                 task.state = (
                     "upstream_failed" if "failed" in before else "skipped" if "skipped" in before else None
                 )
-        one.open = not all(task.state in ENDED for task in one.tasks.values())
+        one.open = not all(task.state in ENDED_STATES for task in one.tasks.values())
 
     def _later(self, seconds, one, name, step):
         task = one.tasks[name]
@@ -186,7 +186,7 @@ class Airflow:
         if one.only is not None and name not in one.only and task.tries == 1:
             task.state = "skipped"
             return None
-        sign_in(one.run, one.clears > 0, Book(world.stores[reading.catalog.name]), world.now)
+        register_unexpected_run(one.run, one.clears > 0, Book(world.stores[reading.catalog.name]), world.now)
         if name.startswith("wait__"):
             source = name.removeprefix("wait__")
             if not (task.wait and task.wait.is_open) or task.cleared:
@@ -200,8 +200,8 @@ class Airflow:
     def _check(self, one, name, task):
         now = self.world.now
         before = task.wait
-        wait = task.wait = before.after(
-            before.judged(self.world.ask(before.source, one.run.date), now), now, now
+        wait = task.wait = before.after_check(
+            before.evaluate(self.world.ask(before.source, one.run.date), now), now, now
         )
         if wait.is_open:
             self.world.quiet = task.state == "deferred" and wait.phase == before.phase
@@ -214,14 +214,14 @@ class Airflow:
     def _begin(self, reading, one, name, task):
         world, run, catalog = self.world, one.run, reading.catalog
         row = next(row for row in reading.dags[run.dag_id] if row.own_task_id == name)
-        attempt = Try(task.tries, task.max_tries, one.clears)
+        attempt = TaskAttempt(task.tries, task.max_tries, one.clears)
         request = replace(catalog.request(row, run, attempt), pinned=self.versioned)
-        report = ReportTask(request, Worker(world, catalog, row, one, task))
+        report = ReportGuard(request, Worker(world, catalog, row, one, task))
         verdict = report.before()
         if verdict.action == "wait":
             self._reschedule(one, name, task, verdict.pause.total_seconds())
         elif verdict.action == "stand_down":
-            task.state, task.skipped = "skipped", STOOD_DOWN
+            task.state, task.skipped = "skipped", SKIPPED_BY_GUARD
             world.note(f"{name} of {run.dag_id} stands down: {verdict.why}")
         else:
             sending = SimpleNamespace(

@@ -5,18 +5,18 @@ from datetime import timedelta
 from functools import partial
 from types import SimpleNamespace
 
-from airflow_delayjobs.common.runs import time_in_id
+from airflow_delayjobs.common.runs import time_from_run_id
 from airflow_delayjobs.desk.book import Book
 from airflow_delayjobs.desk.desk_run import DeskRun
-from airflow_delayjobs.desk.limits import AFRESH
-from airflow_delayjobs.desk.records import Head
+from airflow_delayjobs.desk.limits import FULL_REFRESH_INTERVAL
+from airflow_delayjobs.desk.records import Checkpoint
 from airflow_delayjobs.desk.services import DatedRun
-from airflow_delayjobs.desk.watcher import Watcher, note_change, note_reading
+from airflow_delayjobs.desk.watcher import Watcher, record_catalog_change, record_parsed_catalog
 from airflow_delayjobs.sending.loop import send_through
-from airflow_delayjobs.sending.message import Letter
+from airflow_delayjobs.sending.message import Message
 from airflow_delayjobs.sending.people import Person
 from airflow_delayjobs.sending.smtp import SendError
-from airflow_delayjobs.waiting.answers import Answer
+from airflow_delayjobs.waiting.answers import CheckResult
 from dev.simulation.airflow import Crash
 from dev.simulation.lists import CHANNELS
 from dev.simulation.worker import other_books
@@ -31,7 +31,7 @@ class WatchersFacts:
     def __getattr__(self, name):
         return getattr(self._airflow, name)
 
-    def states(self, run):
+    def task_states(self, run):
         if run not in self._states:
             self._states[run] = self._airflow.states(run)
         return self._states[run]
@@ -55,7 +55,7 @@ class WatchersFacts:
         self._states, self._counts = self._states | states, self._counts | counts
         return has_settled or before != (self._states, self._counts)
 
-    def paused(self, dag_id):
+    def is_paused(self, dag_id):
         return False
 
 
@@ -85,11 +85,11 @@ class Desk:
         reading = None if self.paused else world.airflow.parsed.get(self.catalog)
         digest = reading and reading.plan.digest
         if self._digest not in (None, digest):
-            note_change(Book(self.store), self._digest, world.now)
+            record_catalog_change(Book(self.store), self._digest, world.now)
             self._digest = None
             world.after(30, self.replace_watcher, is_airflows=True)  # Airflow adds the new one a parse later.
         elif digest:
-            note_reading(Book(self.store), digest, world.now)
+            record_parsed_catalog(Book(self.store), digest, world.now)
             self._digest = digest
         if not reading:
             self._watcher = None
@@ -130,10 +130,10 @@ class Desk:
         if not world.airflow.scheduler_is_up and self._woken:
             return
         if decision and again > world.now + timedelta(seconds=5):
-            last = [self._changed + AFRESH + timedelta(seconds=1)] if self._changed else []
-            head = self._watcher.book.get(Head)
+            last = [self._changed + FULL_REFRESH_INTERVAL + timedelta(seconds=1)] if self._changed else []
+            head = self._watcher.book.get(Checkpoint)
             alarm = head.alarm if head else again
-            coming = [one for one in [decision.look_again, alarm, *last] if one and one > world.now]
+            coming = [one for one in [decision.next_poll_at, alarm, *last] if one and one > world.now]
             again = min(coming, default=again)
         self._look_at(again)
 
@@ -164,8 +164,8 @@ class Desk:
         self.unreadable |= desk_run.unreadable
         self._woken, self.has_run = False, True
 
-    def dues(self, first, last):
-        return self.world.file.catalogs[self.catalog].dues(first, last)
+    def due_times(self, first, last):
+        return self.world.file.catalogs[self.catalog].due_times(first, last)
 
     def other_books(self):
         return self._others
@@ -183,7 +183,7 @@ class Desk:
         """Here, only scheduled runs have a logical date."""
         ids = (run.run_id for run in self.world.airflow.runs if run.dag_id == dag_id)
         dated = [
-            DatedRun(one, time_in_id(one), time_in_id(one)) for one in ids if one.startswith("scheduled")
+            DatedRun(one, time_from_run_id(one), time_from_run_id(one)) for one in ids if one.startswith("scheduled")
         ]
         earlier = [run for run in dated if run.logical_date < moment]
         return max(earlier, key=lambda run: run.logical_date, default=None)
@@ -192,7 +192,7 @@ class Desk:
         self.listings += 1
         return [run.run_id for run in self.world.airflow.runs if run.dag_id == dag_id]
 
-    def error_of(self, run, task_id):
+    def task_error(self, run, task_id):
         return "RuntimeError: It broke."
 
     def link_to_log(self, run, task_id):
@@ -203,25 +203,25 @@ class Desk:
 
     summary_readers = admins
 
-    def start(self, make_up, logical_date, rows):
+    def start_run(self, make_up, logical_date, rows):
         self.world.may_crash()
         tasks = {row.setup.task_id for row in rows} | {
             f"wait__{one}" for row in rows for one in row.setup.sources
         }
         return self.world.airflow.start_run(*make_up.run, "operator_triggered", logical_date, tasks)
 
-    def ask(self, source, due):
+    def check_source(self, source, due):
         if source not in self.world.file.catalogs[self.catalog].catalog.sources:
-            return Answer(problem="There is no such source.", error="check")
+            return CheckResult(problem="There is no such source.", error="check")
         return self.world.ask_once(self.catalog, source, due.astimezone(self.world.zone).date())
 
-    def times_of(self, run, task_id):
+    def run_times(self, run, task_id):
         return self.world.airflow.runs[run].run.due, None
 
     def data_date(self, source, day):
         return day
 
-    def question(self, source, due):
+    def describe_check(self, source, due):
         return f"SELECT COUNT(*) FROM {source}"
 
     def readers(self, row, due):
@@ -230,9 +230,9 @@ class Desk:
     def owners(self, source, due):
         return [Person("oncall@example.com")], {}
 
-    def letter(self, to, notice, id, thread):
+    def build_message(self, to, notice, id, thread):
         self._notices[id] = notice
-        return Letter(to, id, notice.subject(), notice.body(), "", thread, kind=notice.kind)
+        return Message(to, id, notice.subject(), notice.body(), "", thread, kind=notice.kind)
 
     def send(self, letters, record):
         def record_too(letter):

@@ -71,12 +71,12 @@ class CatalogReading:
             key: SimpleNamespace(source=key, task_id=f"wait__{key}", poke_interval=intervals[key])
             for key in {source for row in good for source in row.sources}
         }
-        self.plan = catalog.plan(good, bad, sensors)
+        self.plan = catalog.spec(good, bad, sensors)
         self._schedules = {catalog.setup(row).schedule: row.timing for row in [*good, *catalog.readable(bad)]}
         self.dues = cache(self._dues)
 
     def _dues(self, first, last):
-        return {key: self.catalog.dues(timing, first, last) for key, timing in self._schedules.items()}
+        return {key: self.catalog.due_times(timing, first, last) for key, timing in self._schedules.items()}
 
     def upstream(self, dag_id):
         """Each task of a DAG and the sensors that it follows, sensors first."""

@@ -2,8 +2,8 @@
 
 from datetime import timedelta
 
-from airflow_delayjobs.desk.book import Book, UnreachableError
-from airflow_delayjobs.desk.facts import SENDING, RunId
+from airflow_delayjobs.desk.book import Book, BookUnreachableError
+from airflow_delayjobs.desk.facts import SENDING_STATES, RunId
 
 
 class Worker:
@@ -12,8 +12,8 @@ class Worker:
     def __init__(self, world, catalog, row, dag_run, task):
         self._world, self._catalog, self._row, self._run = world, catalog, row, dag_run.run
         self._clock = world.now
-        self.book, self.facts = Book(_Flaky(world, world.stores[catalog.name])), world.airflow
-        self.recall, self.remember = task.memory.get, task.memory.__setitem__
+        self.book, self.run_states = Book(_Flaky(world, world.stores[catalog.name])), world.airflow
+        self.load_state, self.save_state = task.memory.get, task.memory.__setitem__
 
     def now(self):
         return max(self._clock, self._world.now)
@@ -24,23 +24,23 @@ class Worker:
     def other_books(self):
         return other_books(self._world, self._catalog.name, self._world.stores.get)
 
-    def states_of(self, claim):
-        return self.facts.states(RunId(claim.dag_id, claim.run_id)).get(claim.task_id, [])
+    def claim_states(self, claim):
+        return self.run_states.states(RunId(claim.dag_id, claim.run_id)).get(claim.task_id, [])
 
     def is_sending_elsewhere(self, dag_id, task_id):
-        others = (run for run in self.facts.runs if run != (self._run.dag_id, self._run.run_id))
-        states = (self.facts.states(run).get(task_id, []) for run in others if run.dag_id == dag_id)
-        return any(SENDING.intersection(one) for one in states)
+        others = (run for run in self.run_states.runs if run != (self._run.dag_id, self._run.run_id))
+        states = (self.run_states.states(run).get(task_id, []) for run in others if run.dag_id == dag_id)
+        return any(SENDING_STATES.intersection(one) for one in states)
 
-    def ask(self, source):
+    def check_source(self, source):
         is_known = source in self._catalog.sources
         return self._world.ask_once(self._catalog.name, source, self._run.date) if is_known else None
 
     def readers(self):
         return list(self._row.people)
 
-    def mails(self):
-        return self.recall("mails") or []
+    def sent_receipts(self):
+        return self.load_state("mails") or []
 
 
 def other_books(world, catalog, store_of):
@@ -59,5 +59,5 @@ class _Flaky:
     def __getattr__(self, name):
         if self._world.store_failures:
             self._world.store_failures -= 1
-            raise UnreachableError("No answer.")
+            raise BookUnreachableError("No answer.")
         return getattr(self._store, name)

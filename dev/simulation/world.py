@@ -11,11 +11,11 @@ from zoneinfo import ZoneInfo
 
 from airflow_delayjobs.common.walltime import DayClock, to_instant
 from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.desk.known_sizes import known_sizes
+from airflow_delayjobs.desk.known_sizes import read_known_sizes
 from airflow_delayjobs.notices.lateness import parse_after
-from airflow_delayjobs.waiting.answers import Answer
+from airflow_delayjobs.waiting.answers import CheckResult
 from airflow_delayjobs.waiting.sizes import AtLeast
-from airflow_delayjobs.waiting.wait import Limits
+from airflow_delayjobs.waiting.wait import WaitLimits
 from dev.simulation.admin import Admin
 from dev.simulation.airflow import Airflow, Crash
 from dev.simulation.desk import Desk
@@ -70,7 +70,7 @@ class World:
         self.random = random.Random(seed)
         self.sources, self.summary_at = sources, summary_at
         self.limits = {
-            key: Limits.parse(**{name: given.get(name, value) for name, value in _LIMITS.items()})
+            key: WaitLimits.parse(**{name: given.get(name, value) for name, value in _LIMITS.items()})
             for key, given in sources.items()
         }
         self.stores, self.story, self.mails, self.sendings = defaultdict(Store), [], [], []
@@ -220,21 +220,21 @@ class World:
 
     def ask(self, source, day):
         if source.removesuffix(RENAMED) in self.silent:
-            return Answer(problem="the database took over 60 seconds")
+            return CheckResult(problem="the database took over 60 seconds")
         size = self.size_of(source, day)
-        return Answer(size > 0, size, size=size)
+        return CheckResult(size > 0, size, size=size)
 
     def size_rule(self, catalog, source, day):
         given = self.sources[source.removesuffix(RENAMED)].get("at_least")
         if not given:
             return None
-        known = known_sizes(Book(self.stores[catalog]), source, day, day, ())
+        known = read_known_sizes(Book(self.stores[catalog]), source, day, day, ())
         return AtLeast.parse(given, in_catalog=True).rule(known, stable_for=60)
 
     def ask_once(self, catalog, source, day):
         """As the desk and a report's task do, with no earlier answer to go by."""
         answer, rule = self.ask(source, day), self.size_rule(catalog, source, day)
-        return rule.judge(answer, None, self.now) if rule else answer
+        return rule.evaluate(answer, None, self.now) if rule else answer
 
     def queue_seconds(self, task_id):
         return self.queued.get(task_id) or self.random.uniform(1, self.longest_queue)

@@ -10,8 +10,8 @@ from airflow.utils.session import create_session
 from sqlalchemy import select, update
 
 from airflow_delayjobs.admin import acting
-from airflow_delayjobs.admin.act import Request
-from airflow_delayjobs.common.refusal import RefusedError
+from airflow_delayjobs.admin.act import ActionRequest
+from airflow_delayjobs.common.refusal import RequestError
 from airflow_delayjobs.desk.day_records import Announcement
 from airflow_delayjobs.desk.records import ChangeMark
 
@@ -63,10 +63,10 @@ def test_it_asks_first(catalog, act, monkeypatch, typed, state):
 
 def test_nothing_is_done_that_was_not_shown(shop, catalog):
     catalog.run(13, Orders="waiting")
-    shown = acting.act(Request("cancel", "Orders"), shop.now)
+    shown = acting.run_action(ActionRequest("cancel", "Orders"), shop.now)
     catalog.run(14, Orders="waiting", Ledger="waiting")
-    with pytest.raises(RefusedError, match="changed"):
-        acting.act(Request("cancel", "Orders"), shop.now, agreed=shown["digest"])
+    with pytest.raises(RequestError, match="changed"):
+        acting.run_action(ActionRequest("cancel", "Orders"), shop.now, agreed=shown["digest"])
     assert states(catalog.dag_id(13))["wait__Orders"] == "deferred"
 
 
@@ -87,7 +87,7 @@ def test_cancel_calls_off_and_retry_brings_back(catalog, act, cli):
 def test_cancel_reaches_a_second_run_that_holds_the_report_and_release_does_not(shop, catalog):
     catalog.run(13, Orders="waiting")
     catalog.run(13, Orders="waiting", by_hand=True)
-    assert [len(acting.act(Request(verb, "Orders"), shop.now)["runs"]) for verb in ("cancel", "release")] == [
+    assert [len(acting.run_action(ActionRequest(verb, "Orders"), shop.now)["runs"]) for verb in ("cancel", "release")] == [
         2,
         1,
     ]
@@ -161,9 +161,9 @@ def test_an_outage_is_announced_for_a_coming_day(shop, catalog, act):
     day = date(2027, 3, 12)
     out = act("announce", "orders", "--date", day, "--eta", "15:00", "--yes").out
     assert f"The readers of 3 reports needing Orders on {day} hear this now" in out and "Evening" not in out
-    [planned] = [today for today in catalog.days() if today.day == day]
+    [planned] = [today for today in catalog.open_day_statuses() if today.day == day]
     assert planned.planned_to_tell == ["Orders"]
-    assert planned.account.planned["Orders"].eta.isoformat() == "2027-03-12T15:00:00+00:00"
+    assert planned.status.planned["Orders"].eta.isoformat() == "2027-03-12T15:00:00+00:00"
     assert "none would be late" in act("announce", "ledger", "--date", day, "--eta", "10:00", "--yes").exit
     assert "nearer the day" in act("announce", "orders", "--date", "2028-01-01", "--note", "x", "--yes").exit
 
@@ -184,5 +184,5 @@ def test_an_outage_is_not_announced_twice_and_can_be_called_off(shop, catalog, a
     announce("--eta", "15:00", "--note", "A move.")
     assert "announced already" in announce("--eta", "15:00").exit
     assert "their reports are expected on time" in announce("--eta", "none").out
-    [planned] = [today.account.planned["Orders"] for today in catalog.days() if today.day == day]
+    [planned] = [today.status.planned["Orders"] for today in catalog.open_day_statuses() if today.day == day]
     assert (planned.calls_off, planned.eta, planned.note) == (True, None, "")

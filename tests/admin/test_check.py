@@ -12,7 +12,7 @@ from sqlalchemy import delete
 from airflow_delayjobs import DataReadySensor, Holidays, HolidayTimetable, SqlRecipients
 from airflow_delayjobs.admin.problems import quick_problems
 from airflow_delayjobs.catalog.tasks import BadRowsOperator
-from airflow_delayjobs.desk.day_records import Sizes
+from airflow_delayjobs.desk.day_records import LoadSizes
 from airflow_delayjobs.metadata.catalogs import Access
 from dev.seed_history import carry_on, store_dags
 from tests.metadata_fixtures import REPORTS
@@ -120,7 +120,7 @@ def test_a_share_with_no_usual_size_yet_is_a_note(
     monkeypatch.setenv("AIRFLOW_CONN_SMTP_DEFAULT", "smtp://127.0.0.1")
     catalog = open_catalog(REPORTS, at_least=at_least)
     if loads:
-        catalog.put(Sizes({f"2026-0{month + 1}-01": 900 for month in range(loads)}), "Orders")
+        catalog.put(LoadSizes({f"2026-0{month + 1}-01": 900 for month in range(loads)}), "Orders")
     result = cli("check")
     assert result.exit is None
     assert [row["check"] for row in result.rows] == ["sizes"] * has_note

@@ -7,13 +7,13 @@ import pytest
 import time_machine
 
 from airflow_delayjobs.admin import acting
-from airflow_delayjobs.admin.act import Request
-from airflow_delayjobs.common.refusal import RefusedError
-from airflow_delayjobs.desk.admin_acts import Acts
-from airflow_delayjobs.desk.book import page_of
-from airflow_delayjobs.desk.day_records import Change, DayRecord, Recheck, Told, ToldPage
+from airflow_delayjobs.admin.act import ActionRequest
+from airflow_delayjobs.common.refusal import RequestError
+from airflow_delayjobs.desk.admin_acts import ActionLog
+from airflow_delayjobs.desk.book import row_page_number
+from airflow_delayjobs.desk.day_records import SourceChange, DayRecord, Recheck, SentNotice, SentNoticePage
 from airflow_delayjobs.desk.records import RowPage
-from airflow_delayjobs.desk.revisions import SourceAnswer
+from airflow_delayjobs.desk.revisions import SourceResult
 from tests.admin.test_acts import audit, states
 
 TODAY = date(2027, 3, 10)
@@ -42,15 +42,15 @@ def test_a_reissue_finds_the_recalled_day_and_its_note_and_is_not_repeated(shop,
     catalog.went("r1", 13, OLD)
     catalog.went("gone", 13, OLD)
     act("recall", "orders", "--date", OLD, "--note", "Wrong rates.", "--yes")
-    request = Request("reissue", "orders")
-    preview = acting.act(request, shop.now)
+    request = ActionRequest("reissue", "orders")
+    preview = acting.run_action(request, shop.now)
     assert f"Orders for {OLD}" in preview["summary"] and "Wrong rates." in preview["summary"]
     assert preview["reports"] == ["r1 R1, due at 13:00 UTC (goes again)"]
     assert "Cannot go again: gone" in preview["remarks"][0]
-    acting.act(request, shop.now, agreed=preview["digest"])
-    with pytest.raises(RefusedError, match="is being reissued now"):
-        acting.act(
-            Request("reissue", "orders", day=OLD, note="Wrong rates."), shop.now, agreed=preview["digest"]
+    acting.run_action(request, shop.now, agreed=preview["digest"])
+    with pytest.raises(RequestError, match="is being reissued now"):
+        acting.run_action(
+            ActionRequest("reissue", "orders", day=OLD, note="Wrong rates."), shop.now, agreed=preview["digest"]
         )
     corrections = {row["code"]: row["correction"] for row in cli("reports", "--date", OLD).rows}
     assert corrections == {"r1": "being_corrected", "gone": "not_replaced"}
@@ -98,7 +98,7 @@ def test_accept_starts_the_short_sources_sensors_anew(shop, catalog, act, cli):
 
 def test_a_change_stays_on_now_until_it_is_accepted(shop, catalog, act, cli):
     catalog.went("r1", 13, TODAY)
-    change = Change(SourceAnswer(True, size=200), SourceAnswer(True, size=260), ["r1/1"])
+    change = SourceChange(SourceResult(True, size=200), SourceResult(True, size=260), ["r1/1"])
     found = Recheck(asked_at=shop.now - timedelta(minutes=5), change=change)
     catalog.put(replace(catalog.get(DayRecord, TODAY), rechecks={"Orders": found}), TODAY)
     [changed] = [row for row in cli("waiting").rows if row["state"] == "changed"]
@@ -111,7 +111,7 @@ def test_a_change_after_an_accepted_one_can_be_accepted_or_recalled(shop, catalo
     catalog.went("r1", 13, TODAY)
     for number, (then, now) in enumerate([(200, 260), (260, 0), (0, 90)], 1):
         found_at = shop.now + timedelta(minutes=10 * number)
-        change = Change(SourceAnswer(then > 0, size=then), SourceAnswer(now > 0, size=now), ["r1/1"])
+        change = SourceChange(SourceResult(then > 0, size=then), SourceResult(now > 0, size=now), ["r1/1"])
         found = Recheck(asked_at=found_at, change=change, number=number)
         catalog.put(replace(catalog.get(DayRecord, TODAY), rechecks={"Orders": found}), TODAY)
         with time_machine.travel(found_at + timedelta(minutes=5)):
@@ -128,10 +128,10 @@ def test_sent_lists_reports_and_notices_by_recipient(shop, catalog, cli):
     catalog.went("r1", 13, OLD + timedelta(days=15), "ann@example.com joann@example.com")
     catalog.went("r2", 14, TODAY, "bob@example.com")
     told = [
-        Told("bob@example.com", reports={"r2/1/1/correction": "withdrawn"}, at=shop.now),
-        Told("etl@example.com", reports={"Orders/1/incident": "delayed"}, at=shop.now),
+        SentNotice("bob@example.com", reports={"r2/1/1/correction": "withdrawn"}, at=shop.now),
+        SentNotice("etl@example.com", reports={"Orders/1/incident": "delayed"}, at=shop.now),
     ]
-    catalog.put(ToldPage(told), TODAY, 0)
+    catalog.put(SentNoticePage(told), TODAY, 0)
 
     def listed(*arguments):
         return [
@@ -157,9 +157,9 @@ def test_the_recall_of_a_report_that_has_moved_can_be_ended_for_a_pack_that_stay
     pack = replace(record.deliveries["r2/1"], inputs=["r1/1"])
     catalog.put(replace(record, deliveries=record.deliveries | {"r2/1": pack}), OLD)
     act("recall", "--report", "r1", "--date", OLD, "--note", "Its query was wrong.", "--yes")
-    rows = catalog.get(RowPage, page_of("r1")).rows
-    catalog.put(RowPage(rows | {"r1": replace(rows["r1"], moved_to="other")}), page_of("r1"))
-    catalog.put(catalog.get(Acts).without_reports(["r1"]))
+    rows = catalog.get(RowPage, row_page_number("r1")).rows
+    catalog.put(RowPage(rows | {"r1": replace(rows["r1"], moved_to="other")}), row_page_number("r1"))
+    catalog.put(catalog.get(ActionLog).without_reports(["r1"]))
 
     def correction():
         [row] = [row for row in cli("reports", "--date", OLD).rows if row["code"] == "r2"]

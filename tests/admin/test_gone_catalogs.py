@@ -8,8 +8,8 @@ from airflow.models.asset_state_store import AssetStateStoreModel
 from airflow.utils.session import create_session
 from sqlalchemy import func, select, update
 
-from airflow_delayjobs.desk.day_records import DayRecord, Delivery, Told, ToldPage
-from airflow_delayjobs.desk.records import Moves, Origin
+from airflow_delayjobs.desk.day_records import DayRecord, DeliveryRecord, SentNotice, SentNoticePage
+from airflow_delayjobs.desk.records import Transfers, TransferOrigin
 from airflow_delayjobs.desk.revisions import Revision
 
 LIST = "code,name,at,source\nr1,Margins,20:00,Orders\n"
@@ -19,12 +19,12 @@ EARLIER, YESTERDAY = date(2027, 3, 2), date(2027, 3, 9)
 def went(catalog, day, *codes):
     due = catalog.shop.now.replace(day=day.day, hour=20, minute=0)
     catalog.put(
-        DayRecord({f"{code}/1": Delivery(code, "Margins", due, outcome="ready") for code in codes}), day
+        DayRecord({f"{code}/1": DeliveryRecord(code, "Margins", due, outcome="ready") for code in codes}), day
     )
     for code in codes:
         catalog.put(Revision("dag", "run", due, due + timedelta(minutes=1), True), day, f"{code}/1")
         catalog.put(
-            ToldPage([Told("ann@example.com", reports={f"{code}/1": "ready"})]), day, codes.index(code)
+            SentNoticePage([SentNotice("ann@example.com", reports={f"{code}/1": "ready"})]), day, codes.index(code)
         )
 
 
@@ -38,7 +38,7 @@ def moved(shop, open_catalog):
     went(old, EARLIER, "r1", "r2")
     went(old, YESTERDAY, "r1")
     went(new, YESTERDAY, "r1")
-    new.put(Moves({"r1": [Origin("old", YESTERDAY, shop.now)]}))
+    new.put(Transfers({"r1": [TransferOrigin("old", YESTERDAY, shop.now)]}))
     return old, new
 
 

@@ -9,7 +9,7 @@ import pytest
 from airflow.sdk import DAG
 
 from airflow_delayjobs import QueryEmailOperator
-from airflow_delayjobs.notices.records import Receipts
+from airflow_delayjobs.notices.records import MailReceipts
 from dev.warehouse import SqliteWarehouse
 from tests.attachments.mails import ANN, SALES
 
@@ -39,7 +39,7 @@ def receipts(monkeypatch):
     published = []
     monkeypatch.setattr(
         "airflow_delayjobs.common.task_sdk.publish",
-        lambda run, task_id, key, value, index: published.append(Receipts.from_stored(value)),
+        lambda run, task_id, key, value, index: published.append(MailReceipts.from_stored(value)),
     )
     return published
 

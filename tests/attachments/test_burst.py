@@ -164,7 +164,7 @@ def test_a_retry_mails_only_those_who_lack_their_part(burst, mailbox, receipts):
 
 
 def test_after_a_busy_server_each_still_gets_their_own(burst, mailbox, monkeypatch):
-    monkeypatch.setattr("airflow_delayjobs.sending.loop.PAUSES", (timedelta(seconds=0.1),) * 2)
+    monkeypatch.setattr("airflow_delayjobs.sending.loop.RETRY_DELAYS", (timedelta(seconds=0.1),) * 2)
     mailbox.data_replies = ["451 Try later"]
     assert items(burst(REGIONS)) == {BOB: ["pears"], ANN: ["apples", "figs"]}
 

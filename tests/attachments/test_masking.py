@@ -2,7 +2,7 @@
 
 import pytest
 
-from airflow_delayjobs.attachments.log_text import masked
+from airflow_delayjobs.attachments.log_text import mask_secrets
 
 
 @pytest.mark.parametrize(
@@ -31,7 +31,7 @@ from airflow_delayjobs.attachments.log_text import masked
 def test_a_secret_is_hidden_and_its_neighbours_are_not(line):
     before, _, rest = line.rpartition("<")
     secret, _, after = rest.partition(">")
-    assert masked(before + secret + after, str) == f"{before}***{after}"
+    assert mask_secrets(before + secret + after, str) == f"{before}***{after}"
 
 
 @pytest.mark.parametrize(
@@ -44,4 +44,4 @@ def test_a_secret_is_hidden_and_its_neighbours_are_not(line):
     ],
 )
 def test_what_only_speaks_of_secrets_stays(line):
-    assert masked(line, str) == line
+    assert mask_secrets(line, str) == line

@@ -18,8 +18,8 @@ from python_calamine import CalamineWorkbook
 
 from airflow_delayjobs import QueryEmailOperator, SqlRecipients
 from airflow_delayjobs.attachments import workbook
-from airflow_delayjobs.attachments.results import Result, write_results
-from airflow_delayjobs.notices.records import Receipts
+from airflow_delayjobs.attachments.results import QueryResult, write_results
+from airflow_delayjobs.notices.records import MailReceipts
 from dev.mailbox import html_of, text_of
 from tests.attachments.mails import ANN, BOB, CAT, book_of, csv_of, file_of
 
@@ -277,7 +277,7 @@ CELLS = (
 @given(values=st.lists(CELLS, min_size=10, max_size=40))
 def test_any_value_reads_back_from_a_workbook(tmp_path_factory, values):
     path = tmp_path_factory.mktemp("book") / "r.xlsx"
-    result = Result("R", ["v"], [[value] for value in values])
+    result = QueryResult("R", ["v"], [[value] for value in values])
     write_results(path, path.name, [result], max_rows=100, max_mb=1)
     sheet = CalamineWorkbook.from_path(path).get_sheet_by_index(0)
     cells = [row[0] for row in sheet.to_python()[1:]]
@@ -343,14 +343,14 @@ def test_a_retry_mails_only_the_rest_and_a_clear_mails_all(run, mailbox, receipt
     with pytest.raises(RuntimeError, match=r"Not sent to bob@example\.com: .*No such user"):
         run("SELECT 1", to=[ANN, BOB, CAT])
     assert [mail.recipients for mail in mailbox.messages] == [[ANN], [CAT]]
-    assert receipts[-1] == Receipts([ANN, BOB, CAT], got=[ANN, CAT], missed=[BOB])
+    assert receipts[-1] == MailReceipts([ANN, BOB, CAT], got=[ANN, CAT], missed=[BOB])
     mailbox.refused.clear()
     retried = run("SELECT 1 WHERE 0", to=[ANN, BOB, CAT], if_empty="skip")
     assert [mail.recipients for mail in retried] == [[BOB]]
     assert run("SELECT 1", to=[ANN, BOB, CAT]) == []
     assert len(run("SELECT 1", max_tries=3, to=[ANN, BOB, CAT])) == 3
     assert len({mail["Message-ID"] for mail in mailbox.messages}) == 6
-    assert receipts[-1] == Receipts([ANN, BOB, CAT], got=[ANN, BOB, CAT], had=[ANN, BOB, CAT])
+    assert receipts[-1] == MailReceipts([ANN, BOB, CAT], got=[ANN, BOB, CAT], had=[ANN, BOB, CAT])
 
 
 def test_version_1_of_the_record_opens(run, store):
@@ -362,14 +362,14 @@ def test_an_outage_is_waited_out_off_the_worker_and_then_fails_the_try(run, mail
     mailbox.stop()
     with pytest.raises(TaskDeferred):
         run("SELECT 1", to=[ANN, BOB])
-    monkeypatch.setattr("airflow_delayjobs.sending.loop.PATIENCE", timedelta(microseconds=1))
+    monkeypatch.setattr("airflow_delayjobs.sending.loop.RETRY_WINDOW", timedelta(microseconds=1))
     with pytest.raises(RuntimeError, match=f"Not sent to {ANN}, {BOB}: SMTP connection 'smtp_default'"):
         run("SELECT 1", to=[ANN, BOB])
 
 
 def test_a_throttling_server_gets_all_mails_from_one_query(run, mailbox, monkeypatch):
-    monkeypatch.setattr("airflow_delayjobs.sending.loop.PAUSES", (timedelta(seconds=0.1),) * 2)
-    monkeypatch.setattr("airflow_delayjobs.sending.loop.PATIENCE", timedelta(seconds=2))
+    monkeypatch.setattr("airflow_delayjobs.sending.loop.RETRY_DELAYS", (timedelta(seconds=0.1),) * 2)
+    monkeypatch.setattr("airflow_delayjobs.sending.loop.RETRY_WINDOW", timedelta(seconds=2))
     mailbox.limit = (5, 0.15)
     readers = [f"reader{number}@example.com" for number in range(150)]
     mails = run("SELECT random()", to=readers)

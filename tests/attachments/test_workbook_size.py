@@ -4,14 +4,14 @@ import hashlib
 
 import pytest
 
-from airflow_delayjobs.attachments.results import MEGABYTE, Result, TooLargeError, write_results
+from airflow_delayjobs.attachments.results import MEGABYTE, QueryResult, TooLargeError, write_results
 
 
 def sheets(count, rows):
     def row(sheet, number):
         return [number, hashlib.sha512(f"{sheet} {number}".encode()).hexdigest(), "the same in each row"]
 
-    return [Result(f"s{n}", ["n", "hash", "same"], map(row, [n] * rows, range(rows))) for n in range(count)]
+    return [QueryResult(f"s{n}", ["n", "hash", "same"], map(row, [n] * rows, range(rows))) for n in range(count)]
 
 
 def write(path, results, max_mb):

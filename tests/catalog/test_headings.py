@@ -228,7 +228,7 @@ def test_a_zone_in_the_heading_of_cron_is_applied_or_makes_a_bad_row(read):
 def test_a_rows_digest_is_the_one_that_0_3_0_stored(read, mailed, headings, cells, columns, digest):
     text = f"code,name,source,at,recipients,{headings}\n1,A,sales,9h,ann@example.com,{cells}"
     catalog, [row], _ = read(text, columns, **mailed)
-    assert catalog.planned(row).cells == digest
+    assert catalog.report_spec(row).cells == digest
 
 
 def test_the_table_of_columns_agrees_with_report_and_the_manual():

@@ -52,7 +52,7 @@ def test_a_worker_builds_only_its_report_in_its_part(dag_of, monkeypatch):
 def test_each_report_goes_once_when_an_edit_splits_or_joins_its_schedule(
     monkeypatch, before, after, edited_at, versioned
 ):
-    monkeypatch.setattr(large_schedules, "MOST_IN_ONE_DAG", 6)
+    monkeypatch.setattr(large_schedules, "MAX_REPORTS_PER_DAG", 6)
     monkeypatch.setattr(large_schedules, "PART_SIZE", 3)
     rows = [Report(f"r{n}", f"R{n}", "orders", "09:00", recipients="ann@example.com") for n in range(7)]
     world = World(rows[:before], {"orders": {}}, versioned=versioned)
@@ -67,7 +67,7 @@ def test_each_report_goes_once_when_an_edit_splits_or_joins_its_schedule(
 @pytest.fixture
 def paused_schedule(monkeypatch):
     """Seven reports in three DAGs, of which the first is paused at a given time."""
-    monkeypatch.setattr(large_schedules, "MOST_IN_ONE_DAG", 6)
+    monkeypatch.setattr(large_schedules, "MAX_REPORTS_PER_DAG", 6)
     monkeypatch.setattr(large_schedules, "PART_SIZE", 3)
 
     def build(paused_at, source="orders"):

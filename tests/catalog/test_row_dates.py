@@ -109,7 +109,7 @@ def test_each_month_has_its_days_once_and_the_forecast_counts_them(monthdays, ye
     expected = {
         date(year, month, min(day, monthrange(year, month)[1])) for month in range(1, 13) for day in monthdays
     }
-    dues = catalog.dues(row.timing, date(year, 1, 1), date(year, 12, 31))
+    dues = catalog.due_times(row.timing, date(year, 1, 1), date(year, 12, 31))
     assert [due.date() for day in dues.values() for due in day] == sorted(expected)
     timetable = catalog.timetable(row.timing)
     span = tuple(datetime(one, 1, 1, tzinfo=timetable.timezone).timestamp() for one in (year, year + 1))

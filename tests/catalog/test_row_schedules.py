@@ -49,7 +49,7 @@ def file(tmp_path):
 def days_in_2027(reading):
     catalog, [row], bad = reading
     assert bad == []
-    dues = catalog.dues(row.timing, date(2027, 1, 1), date(2027, 12, 31))
+    dues = catalog.due_times(row.timing, date(2027, 1, 1), date(2027, 12, 31))
     return " ".join(day[5:] for day, times in dues.items() for _ in times)
 
 
@@ -165,7 +165,7 @@ def test_a_calendar_that_runs_out_is_named_to_the_admin(tmp_path):
     calendars = {"Payday": Holidays.file(tmp_path / "pay.csv")}
     report = Report("a", "A", "sales", "09:00", "Payday")
     catalog, good, bad = read([report], calendars=calendars, holidays=None, on_holiday=None)
-    assert catalog.plan(good, bad, {}).holidays_end == ("Payday", date(2027, 12, 31))
+    assert catalog.spec(good, bad, {}).holidays_end == ("Payday", date(2027, 12, 31))
 
 
 def test_a_worker_builds_a_pack_from_its_row_alone(tmp_path, monkeypatch):
@@ -200,7 +200,7 @@ def test_what_decides_a_mail_is_in_the_rows_digest():
     ]
     rows = [replace(plain, code=str(number), **cells) for number, cells in enumerate(edits)]
     catalog, good, _ = read(rows, run=None, operator=bursting)
-    digests = [catalog.planned(row).cells for row in good]
+    digests = [catalog.report_spec(row).cells for row in good]
     assert (digests[0], len(set(digests))) == ("", len(edits))
 
 

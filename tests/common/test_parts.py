@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from airflow_delayjobs.common.parts import InParts
+from airflow_delayjobs.common.parts import ChunkedStore
 from dev.simulation.world import Store
 
 
@@ -26,11 +26,11 @@ VALUES = st.one_of(
 def test_any_value_comes_back_and_leaves_nothing_behind(values):
     store = Store()
     for value in values:
-        parts = InParts(store)
+        parts = ChunkedStore(store)
         parts.get("k")
         parts.set("k", value)
-        assert InParts(store).get("k") == value
-    InParts(store).delete("k")
+        assert ChunkedStore(store).get("k") == value
+    ChunkedStore(store).delete("k")
     assert store.largest <= 65_535 and store == {}
 
 
@@ -47,44 +47,44 @@ class Dying(Store):
 @pytest.mark.parametrize("writes", range(1, 5))
 def test_a_crash_in_mid_write_leaves_the_old_value(writes):
     store = Dying()
-    InParts(store).set("k", OLD)
+    ChunkedStore(store).set("k", OLD)
     store.writes = writes
     with pytest.raises(SystemExit):
-        InParts(store).set("k", NEW)
-    assert InParts(store).get("k") == OLD
-    InParts(store).delete("k")
+        ChunkedStore(store).set("k", NEW)
+    assert ChunkedStore(store).get("k") == OLD
+    ChunkedStore(store).delete("k")
     assert store == {}
 
 
 def test_a_reader_that_a_writer_overtakes_reads_again():
     store = Store()
-    InParts(store).set("k", OLD)
+    ChunkedStore(store).set("k", OLD)
     get = store.get
 
     def overtaken(key):
         if key != "k":
             store.get = get
-            InParts(store).set("k", NEW)
+            ChunkedStore(store).set("k", NEW)
         return get(key)
 
     store.get = overtaken
-    assert InParts(store).get("k") == NEW
+    assert ChunkedStore(store).get("k") == NEW
 
 
 def test_a_missing_part_is_an_error():
     store = Store()
-    InParts(store).set("k", OLD)
+    ChunkedStore(store).set("k", OLD)
     store.delete(max(store))
     with pytest.raises(ValueError, match="parts are missing"):
-        InParts(store).get("k")
+        ChunkedStore(store).get("k")
 
 
 def test_a_large_value_that_repeats_itself_takes_one_key():
     store, rows = Store(), [{"code": f"report{number}", "at": "09:00"} for number in range(5000)]
-    InParts(store).set("k", rows)
-    assert (list(store), InParts(store).get("k")) == (["k"], rows)
+    ChunkedStore(store).set("k", rows)
+    assert (list(store), ChunkedStore(store).get("k")) == (["k"], rows)
 
 
 def test_a_compressed_value_that_is_damaged_is_an_error():
     with pytest.raises(ValueError, match="cannot be unpacked"):
-        InParts({"k": {"zipped": "AAAA"}}).get("k")
+        ChunkedStore({"k": {"zipped": "AAAA"}}).get("k")

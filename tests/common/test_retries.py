@@ -10,7 +10,7 @@ import pytest
 from airflow.sdk.exceptions import AirflowSkipException
 
 from airflow_delayjobs.common import task_sdk
-from airflow_delayjobs.notices.sensor_feed import look_at
+from airflow_delayjobs.notices.sensor_feed import poll_sensors
 from dev.dag_files import FinishedRun
 from dev.stories import kinds
 
@@ -250,8 +250,8 @@ def test_a_make_up_run_sends_only_its_own_reports_after_a_lost_try(dag_files):
 
 def test_a_sensor_that_never_got_to_check_is_not_waiting_for_data(monkeypatch):
     monkeypatch.setattr(task_sdk, "task_states", lambda _, ids: {one: ["up_for_retry"] for one in ids})
-    monkeypatch.setattr(task_sdk, "published", lambda *_: None)
-    seen = look_at(None, {"ours": True, "theirs": False})
+    monkeypatch.setattr(task_sdk, "read_published", lambda *_: None)
+    seen = poll_sensors(None, {"ours": True, "theirs": False})
     assert (seen["ours"].waiting, replace(seen["ours"], unblocked=True).idle) == (False, True)
     assert seen["theirs"].waiting
 

@@ -9,7 +9,7 @@ from airflow.sdk import DAG, Asset
 
 from airflow_delayjobs import DataReadySensor
 from airflow_delayjobs.common import run_store
-from airflow_delayjobs.common.run_store import ASSET, RunStore
+from airflow_delayjobs.common.run_store import BACKUP_ASSET, DurableTaskStore
 
 DUE = datetime(2027, 3, 2, 3, tzinfo=UTC)
 LATER = DUE + timedelta(hours=1)
@@ -38,7 +38,7 @@ def opened(clears=0, started=DUE, run_id="r", task="warn", index=-1, own=None, o
         "ti": SimpleNamespace(task_id=task, map_index=index, try_number=1 + clears),
         "task_state_store": Store() if own is None else own,
     }
-    return RunStore(context, of)
+    return DurableTaskStore(context, of)
 
 
 def test_a_value_outlives_a_clear_for_its_own_task_and_run_alone():
@@ -73,9 +73,9 @@ def test_old_runs_are_removed_as_new_ones_come(copies, monkeypatch):
 
 
 def test_a_task_keeps_a_bounded_number_of_runs_in_values_of_a_size_that_airflow_takes(copies):
-    for number in range(run_store.MOST_RUNS + 2):
+    for number in range(run_store.MAX_RUNS + 2):
         opened(run_id=str(number)).set("k", number)
-    assert len(copies) == 1 + 2 * run_store.MOST_RUNS
+    assert len(copies) == 1 + 2 * run_store.MAX_RUNS
     assert [opened(1, run_id=run_id).get("k") for run_id in "012"] == [None, None, 2]
     assert max(len(json.dumps(value)) for value in copies.values()) < 65535
 
@@ -84,8 +84,8 @@ def test_with_the_copies_out_of_reach_it_goes_on_and_says_what_it_may_have_misse
     copies.get = lambda key: 1 / 0
     first, cleared = opened(), opened(1)
     first.set("k", "v")
-    assert (first.get("k"), first.may_have_forgotten) == ("v", False)
-    assert (cleared.get("k"), cleared.may_have_forgotten) == (None, True)
+    assert (first.get("k"), first.may_have_lost_keys) == ("v", False)
+    assert (cleared.get("k"), cleared.may_have_lost_keys) == (None, True)
 
 
 @pytest.mark.parametrize("on_a_worker", [False, True])
@@ -97,4 +97,4 @@ def test_the_parser_sees_the_asset_and_a_worker_only_the_authors_own(monkeypatch
         plain = DataReadySensor(task_id="wait", sql="SELECT 1", **arguments)
         mapped = DataReadySensor.partial(task_id="waits", **arguments).expand(sql=["SELECT 1"])
     for sensor in (plain, mapped):
-        assert [inlet.name for inlet in sensor.inlets] == (["theirs"] if on_a_worker else ["theirs", ASSET])
+        assert [inlet.name for inlet in sensor.inlets] == (["theirs"] if on_a_worker else ["theirs", BACKUP_ASSET])

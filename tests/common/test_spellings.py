@@ -252,7 +252,7 @@ def test_any_text_is_read_or_refused_by_name(text):
 
 @pytest.mark.parametrize("code", LANGUAGES)
 def test_an_interval_never_loses_a_count(code):
-    assert Language(code).period(5400).lower().startswith("90 minut")
+    assert Language(code).format_period(5400).lower().startswith("90 minut")
     for minutes in range(2, 200):
-        words = Language(code).period(minutes * 60)
+        words = Language(code).format_period(minutes * 60)
         assert words[0].isdigit() or (minutes == 60 and " " not in words)

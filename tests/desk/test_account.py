@@ -9,7 +9,7 @@ from airflow_delayjobs.desk.book import Book
 from airflow_delayjobs.desk.day_records import Announcement, DaySummary
 from airflow_delayjobs.desk.facts import NOTHING_TO_SEND
 from airflow_delayjobs.desk.records import ChangeMark
-from airflow_delayjobs.desk.rule import decide
+from airflow_delayjobs.desk.rule import build_plan
 from airflow_delayjobs.notices.language import Language
 from airflow_delayjobs.notices.reasons import Reason
 from dev.simulation.checks import faults
@@ -49,7 +49,7 @@ def test_a_released_report_that_has_all_its_data_by_the_time_it_goes_is_ready():
     world = mark(World([BOTH], SOURCES).until("10:00"), orders="success", ledger="skipped").until("10:30")
     retry(world.load("orders", "ledger").until("10:31")).until("23:00")
     assert [heard["both"] for heard in world.heard("ann")] == ["delayed", "not_coming", "ready"]
-    assert Book(world.store).first_sending(world.day, "both/1").had_data and faults(world) == []
+    assert Book(world.store).first_complete_revision(world.day, "both/1").had_data and faults(world) == []
 
 
 def test_one_that_still_lacks_a_source_is_incomplete():
@@ -95,11 +95,11 @@ def test_a_mapped_report_with_a_failed_copy_is_not_one_that_had_nothing_to_send(
     monkeypatch.setattr(
         world.airflow, "states", lambda run: {"wait__orders": ["success"], "a": ["skipped", "failed"]}
     )
-    monkeypatch.setattr(world.airflow, "why_skipped", lambda run, task_id: NOTHING_TO_SEND)
+    monkeypatch.setattr(world.airflow, "skip_reason", lambda run, task_id: NOTHING_TO_SEND)
     [today] = [
-        one for one in decide(Book(world.store), world.airflow, world.now).days if one.day == world.day
+        one for one in build_plan(Book(world.store), world.airflow, world.now).days if one.day == world.day
     ]
-    assert today.account.deliveries["a/1"].status.state == "not_coming"
+    assert today.status.deliveries["a/1"].status.state == "not_coming"
 
 
 @pytest.mark.parametrize("language", ["en", "de", "es", "fr"])

@@ -148,12 +148,12 @@ def test_a_compressed_value_opens_whole():
 
 def test_a_book_of_a_later_release_is_not_begun_anew():
     with pytest.raises(ValueError, match="Install the newest"):
-        book.Book({"head": {"version": 99}}).get(records.Head)
+        book.Book({"head": {"version": 99}}).get(records.Checkpoint)
 
 
 def test_a_row_stays_on_its_page():
-    assert [book.page_of(code) for code in ("a", "0042")] == [3, 10]
-    assert book.key_of(day_records.DayRecord, date(2027, 3, 2)) == "day/2027-03-02"
+    assert [book.row_page_number(code) for code in ("a", "0042")] == [3, 10]
+    assert book.storage_key(day_records.DayRecord, date(2027, 3, 2)) == "day/2027-03-02"
 
 
 @pytest.mark.parametrize(("name", "more"), [("DeskTrigger", {}), ("ReadingTrigger", {"digest": "ab"})])

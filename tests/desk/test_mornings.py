@@ -10,9 +10,9 @@ from airflow_delayjobs import Report
 from airflow_delayjobs.common.runs import Run
 from airflow_delayjobs.desk import permission
 from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.desk.day_records import Announcement, DayRecord, Landings
+from airflow_delayjobs.desk.day_records import Announcement, DayRecord, ArrivalHistory
 from airflow_delayjobs.desk.facts import RunId
-from airflow_delayjobs.desk.records import ChangeMark, Head
+from airflow_delayjobs.desk.records import ChangeMark, Checkpoint
 from dev.simulation.airflow import DagRun, Task
 from dev.simulation.checks import faults
 from dev.simulation.world import World
@@ -190,10 +190,10 @@ def test_a_manual_run_counts_and_sends(at):
 
 def test_a_rerun_sends_again_and_rewrites_nothing():
     world = World([row("a")], {"orders": {"until": "10:00", "on_timeout": "succeed"}}).until("11:00")
-    before = Book(world.store).first_sending(world.day, "a/1")
+    before = Book(world.store).first_complete_revision(world.day, "a/1")
     world.load("orders").do("clear", lambda: world.airflow.clear(lambda *_: True)).until("12:00")
     book = Book(world.store)
-    assert (world.sent("a"), book.first_sending(world.day, "a/1").sent_at) == (
+    assert (world.sent("a"), book.first_complete_revision(world.day, "a/1").sent_at) == (
         ["10:00", "11:00"],
         before.sent_at,
     )
@@ -211,7 +211,7 @@ def test_the_book_keeps_a_day_for_400_days(days, kept):
         world.until(world.now + timedelta(minutes=1))
     assert bool(Book(world.store).get(DayRecord, world.day)) is kept
     assert any(str(world.day) in key for key in world.store) is kept
-    assert Book(world.store).get(Head).pruned_before <= world.now.date() - timedelta(days=400)
+    assert Book(world.store).get(Checkpoint).pruned_before <= world.now.date() - timedelta(days=400)
 
 
 def test_a_promise_holds_whatever_keeps_the_report():
@@ -248,7 +248,7 @@ def test_an_existing_dag_is_only_watched(task_id, run_id, by, ends, state, heard
     watched_run(world.until(ends), run_id, state)
     assert [one["a"] for one in world.until("23:00").heard("ann")] == heard
     assert len(world.airflow.runs) == 1
-    assert bool(Book(world.store).first_sending(world.day, "a/1")) is (state == "success")
+    assert bool(Book(world.store).first_complete_revision(world.day, "a/1")) is (state == "success")
 
 
 def test_a_watched_reports_source_is_asked_by_the_desk():
@@ -267,7 +267,7 @@ def test_the_owner_knows_before_a_report_is_due(lands, readers):
         clock(opened) <= "05:31" and "at risk from 09:00 UTC" in opened.subject and "is ready" in over.subject
     )
     assert [one["a"] for one in world.heard("ann")] == readers
-    landed = Book(world.store).get(Landings, "orders").days[str(world.day)]
+    landed = Book(world.store).get(ArrivalHistory, "orders").days[str(world.day)]
     assert timedelta(0) <= landed - world.time(lands) < timedelta(minutes=6)
 
 
@@ -278,7 +278,7 @@ def test_a_load_that_is_there_when_expected_costs_one_look():
 
 def test_a_day_without_a_landing_is_kept_as_such():
     world = World([row("a")], SOURCES).until("+1 06:00")
-    assert Book(world.store).get(Landings, "orders").days == {str(world.day): None}
+    assert Book(world.store).get(ArrivalHistory, "orders").days == {str(world.day): None}
 
 
 def test_notices_say_when_it_usually_lands_until_an_admin_says_otherwise():
@@ -288,7 +288,7 @@ def test_notices_say_when_it_usually_lands_until_an_admin_says_otherwise():
         world.day - timedelta(days=n): world.time("10:20" if n % 3 else "06:00") - timedelta(days=n)
         for n in range(1, 40)
     }
-    Book(world.store).put(Landings({str(day): at for day, at in days.items()}), "orders")
+    Book(world.store).put(ArrivalHistory({str(day): at for day, at in days.items()}), "orders")
     assert "On days like this it is usually in by 10:20 UTC." in world.until("09:30").inbox("ann")[0].text
     Book(world.store).put(
         Announcement(world.now, world.time("11:00"), "The vendor resends."), world.day, "orders"
@@ -354,5 +354,5 @@ def test_without_the_book_only_a_report_that_was_asked_for_or_has_begun_goes_wit
     [sent] = world.sendings
     sent.run.tasks["wait__orders"] = Task("failed")
     worker = SimpleNamespace(facts=world.airflow, now=lambda: world.now)
-    verdict = permission.without_the_book(replace(sent.report.request, **how), worker)
+    verdict = permission.check_without_book(replace(sent.report.request, **how), worker)
     assert (verdict.action, verdict.had_data) == (action, False)

@@ -7,8 +7,8 @@ import pytest
 
 from airflow_delayjobs import Report
 from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.desk.homes import Homes
-from airflow_delayjobs.desk.records import Moves
+from airflow_delayjobs.desk.homes import CatalogOwnership
+from airflow_delayjobs.desk.records import Transfers
 from dev.simulation.checks import faults
 from dev.simulation.world import World
 
@@ -64,7 +64,7 @@ def test_a_report_that_is_being_sent_at_the_time_goes_once():
     world = World([SENT], SOURCES).load("orders")
     world.slow = {"sent": 600}
     assert world.until("09:03").rename("new").until("23:00").sent("sent") == ["09:10"]
-    assert Book(world.store).first_sending(world.day, "sent/1").dag_id == "shop_0900_daily"
+    assert Book(world.store).first_complete_revision(world.day, "sent/1").dag_id == "shop_0900_daily"
 
 
 @pytest.mark.parametrize("catalogs", [["new"], ["new", "newer"]])
@@ -75,7 +75,7 @@ def test_a_sending_counts_though_its_task_leaves_a_dag_that_goes_on(catalogs):
     for at, catalog in zip(["09:03", "09:20"], catalogs, strict=False):
         world.until(at).move(["sent"], catalog)
     assert world.until("23:00").sent("sent") == ["09:50"]
-    assert Book(world.stores[catalogs[-1]]).first_sending(world.day, "sent/1").dag_id == "shop_0900_daily"
+    assert Book(world.stores[catalogs[-1]]).first_complete_revision(world.day, "sent/1").dag_id == "shop_0900_daily"
     assert world.inbox("bob") == []
 
 
@@ -153,12 +153,12 @@ def test_a_move_leaves_each_day_in_the_history_though_a_much_earlier_one_is_stil
         world.until(f"+{count} 08:00").load("orders")
     world.until("+6 12:00").rename("new").until("+6 13:00")
     books = {name: Book(store) for name, store in world.stores.items()}
-    homes = Homes({name: book.get(Moves) or Moves() for name, book in books.items()})
+    homes = CatalogOwnership({name: book.get(Transfers) or Transfers() for name, book in books.items()})
     shown = [
         day
         for day in world.days
         for name, book in books.items()
-        if homes.home_of(name, "sent", day) and book.was_sent(day, "sent/1")
+        if homes.owning_catalog(name, "sent", day) and book.was_sent(day, "sent/1")
     ]
     assert shown == [world.day + timedelta(days=count) for count in range(7)]
 

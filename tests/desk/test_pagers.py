@@ -3,7 +3,7 @@
 from airflow.sdk import BaseNotifier
 
 from airflow_delayjobs import Report
-from airflow_delayjobs.sending.channels import channel_of, parse_channels
+from airflow_delayjobs.sending.channels import to_channel, parse_channels
 from dev.simulation.world import World
 
 
@@ -30,27 +30,27 @@ def pages(world):
 
 
 def test_an_owner_has_a_page_for_each_incident():
-    world = shop(("a", "orders", "09:00", {}), ("b", "ledger", "09:30", {}), owners=[channel_of(Pager())])
+    world = shop(("a", "orders", "09:00", {}), ("b", "ledger", "09:30", {}), owners=[to_channel(Pager())])
     world.until("10:00").load("orders").until("18:00")
     assert pages(world) == [(0, False), (1, False), (0, True), (1, True)]
 
 
 def test_a_readers_page_stays_open_while_any_report_is_delayed_even_one_that_comes_by_mail():
     rows = ("a", "orders", "09:00", {}), ("b", "ledger", "09:30", {"delivery": "email"})
-    world = shop(*rows, readers=[channel_of(Pager())])
+    world = shop(*rows, readers=[to_channel(Pager())])
     world.until("10:00").load("orders").until("11:00").load("ledger").until("12:00")
     assert pages(world) == [(0, False), (0, False), (0, False), (0, True)]
 
 
 def test_a_report_at_risk_keeps_the_page_open_until_it_is_on_course():
-    world = shop(("a", "orders", "09:00", {}), ("b", "orders", "20:00", {}), readers=[channel_of(Pager())])
+    world = shop(("a", "orders", "09:00", {}), ("b", "orders", "20:00", {}), readers=[to_channel(Pager())])
     assert pages(world.until("18:00")) == [(0, False), (0, False)]
     assert pages(world.load("orders").until("19:00"))[-1] == (0, True)
 
 
 def test_an_edit_of_the_notifier_repeats_nothing_and_loses_no_ending():
-    world = shop(("a", "orders", "09:00", {}), owners=[channel_of(Pager())]).until("10:00")
-    world.desk.channels = [channel_of(Pager("critical"))]
+    world = shop(("a", "orders", "09:00", {}), owners=[to_channel(Pager())]).until("10:00")
+    world.desk.channels = [to_channel(Pager("critical"))]
     world.desk.owners = lambda source, due: (world.desk.channels, {})
     world.load("orders").until("11:00")
     assert pages(world) == [(0, False), (0, True)]
@@ -58,12 +58,12 @@ def test_an_edit_of_the_notifier_repeats_nothing_and_loses_no_ending():
 
 
 def test_a_notifier_that_is_both_named_and_given_hears_once():
-    both = [*parse_channels({"#ops": Pager()}).values(), channel_of(Pager())]
+    both = [*parse_channels({"#ops": Pager()}).values(), to_channel(Pager())]
     world = shop(("a", "orders", "09:00", {}), readers=both).until("10:00")
     assert [mail.to.address for mail in world.mails] == ["#ops"]
 
 
 def test_a_chat_that_heard_not_coming_hears_when_a_report_that_comes_by_mail_goes_after_all():
-    world = shop(("a", "orders", "09:00", {"delivery": "email"}), readers=[channel_of(Pager())])
+    world = shop(("a", "orders", "09:00", {"delivery": "email"}), readers=[to_channel(Pager())])
     world.until("18:00").load("orders").do("clear", lambda: world.airflow.clear(lambda *_: True))
     assert [mail.reports["a/1"] for mail in world.until("19:00").mails] == ["delayed", "not_coming", "ready"]

@@ -6,10 +6,10 @@ from datetime import timedelta
 import pytest
 
 from airflow_delayjobs import Report
-from airflow_delayjobs.common.runs import Run, time_in_id
+from airflow_delayjobs.common.runs import Run, time_from_run_id
 from airflow_delayjobs.desk.book import Book
 from airflow_delayjobs.desk.facts import RunId
-from airflow_delayjobs.history.partial_runs import latest_before
+from airflow_delayjobs.history.partial_runs import find_latest_before
 from dev.simulation.airflow import Airflow, DagRun, Task
 from dev.simulation.desk import WatchersFacts
 from dev.simulation.world import World
@@ -27,14 +27,14 @@ def earlier_runs(monkeypatch):
 
     def run_before(airflow, dag_id, moment):
         ids = [one.run_id for one in airflow.runs if one.run_id.startswith("scheduled")]
-        return latest_before(moment, {run_id: time_in_id(run_id) for run_id in ids})
+        return find_latest_before(moment, {run_id: time_from_run_id(run_id) for run_id in ids})
 
-    def states_if_green(airflow, run):
+    def task_states_if_succeeded(airflow, run):
         return airflow.states(run) if airflow.run_state(run) == "success" else {}
 
     monkeypatch.setattr(Airflow, "run_before", run_before, raising=False)
     monkeypatch.setattr(WatchersFacts, "run_before", lambda *_: None, raising=False)
-    monkeypatch.setattr(Airflow, "states_if_green", states_if_green, raising=False)
+    monkeypatch.setattr(Airflow, "task_states_if_succeeded", task_states_if_succeeded, raising=False)
 
 
 def their_run(world, kind, at, states):

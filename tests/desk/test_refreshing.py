@@ -11,7 +11,7 @@ from sqlalchemy import update
 
 from airflow_delayjobs.common import task_sdk
 from airflow_delayjobs.desk.facts import RunId
-from airflow_delayjobs.desk.refreshing import RefreshedFacts
+from airflow_delayjobs.desk.refreshing import PolledRunStates
 from dev.bench.past_runs import PastRun, write_past
 
 
@@ -38,11 +38,11 @@ def test_a_change_is_seen_at_the_next_look(held_run, in_task, reports, copy, sta
     run = held_run(reports)
 
     def look():
-        facts = RefreshedFacts()
-        facts.states(run)
+        facts = PolledRunStates()
+        facts.task_states(run)
         quiet = [facts.refresh([run]) for _ in range(3)]
         mark(run, copy, state)
-        return quiet, facts.refresh([run]), facts.states(run)["load"].count(state), facts.refresh([run])
+        return quiet, facts.refresh([run]), facts.task_states(run)["load"].count(state), facts.refresh([run])
 
     assert in_task(look) == ([False] * 3, True, 1, False)
 
@@ -51,8 +51,8 @@ def test_the_states_of_a_large_run_that_only_waits_are_not_read_again(held_run, 
     run = held_run(300)
 
     def look():
-        facts, api = RefreshedFacts(), task_sdk.api()
-        facts.states(run)
+        facts, api = PolledRunStates(), task_sdk.api()
+        facts.task_states(run)
         facts.refresh([run])
         with mock.patch.object(api, "get_task_states", wraps=api.get_task_states) as reading:
             return facts.refresh([run]), reading.call_count
@@ -65,12 +65,12 @@ def test_of_three_large_runs_a_change_in_any_is_seen_within_three_looks(held_run
     runs = [held_run(150) for _ in range(3)]
 
     def look():
-        facts = RefreshedFacts()
+        facts = PolledRunStates()
         for run in runs:
-            facts.states(run)
+            facts.task_states(run)
         facts.refresh(runs)
         mark(runs[which], 0, "success")
-        return sorted(facts.refresh(runs) for _ in runs), facts.states(runs[which])["load"].count("success")
+        return sorted(facts.refresh(runs) for _ in runs), facts.task_states(runs[which])["load"].count("success")
 
     assert in_task(look) == ([False, False, True], 1)
 
@@ -79,7 +79,7 @@ def test_a_new_run_of_the_dag_is_a_change(held_run, in_task):
     run = held_run(1)
 
     def look():
-        facts = RefreshedFacts()
+        facts = PolledRunStates()
         counts = [facts.run_count(run.dag_id)]
         write_past(conf.get("database", "sql_alchemy_conn"), run.dag_id, [PastRun(datetime.now(UTC))])
         return facts.refresh([run]), [*counts, facts.run_count(run.dag_id)]

@@ -23,8 +23,8 @@ from airflow_delayjobs.desk import (
 )
 from airflow_delayjobs.desk.book import Book
 from airflow_delayjobs.desk.facts import SensorTask
-from airflow_delayjobs.desk.plan import Row
-from airflow_delayjobs.desk.states import CorrectionState, State
+from airflow_delayjobs.desk.plan import ReportSpec
+from airflow_delayjobs.desk.states import CorrectionState, DeliveryState
 from airflow_delayjobs.sending import loop
 from dev.simulation.__main__ import verdict
 from dev.simulation.checks import faults
@@ -43,7 +43,7 @@ def test_random_days():
             pytest.fail(story, pytrace=False)
 
 
-STATUS_OF_CORRECTION = corrections.status_of_correction
+STATUS_OF_CORRECTION = corrections.compute_correction_status
 
 
 def by_order(found, dues):
@@ -57,17 +57,17 @@ def only_recent_days(head, calendar, book, rows, now):
 def always_needs_a_run(sent, day):
     """As if the first run of a reissue had not sent it."""
     planned = day.reissues_of(sent.key)
-    if sent.acts.hold or len(planned) != 1:
+    if sent.actions.blocking_action or len(planned) != 1:
         return STATUS_OF_CORRECTION(sent, day)
     return corrections.CorrectionStatus(sent, CorrectionState.UNDER_WAY, needs_run_at=day.now)
 
 
 BROKEN_RULES = {
-    "sensors": ("went without its data", permission, "by_sensors", lambda *_: permission.Verdict("send")),
+    "sensors": ("went without its data", permission, "by_sensors", lambda *_: permission.GuardDecision("send")),
     "rivals": ("too often", rivals, "refusal", lambda *_: None),
-    "no run": ("did not go", in_runs, "_in_no_run", lambda *_: status.Status(State.UPCOMING)),
+    "no run": ("did not go", in_runs, "_in_no_run", lambda *_: status.DeliveryStatus(DeliveryState.UPCOMING)),
     "endings": ("had no ending", gathering, "_ending", lambda *_: None),
-    "who was told": ("twice", Book, "add_told", lambda *_: None),
+    "who was told": ("twice", Book, "add_sent_notices", lambda *_: None),
     "ready": ("before it was", SensorTask, "has_data", True),
     "slots": ("too often", slots, "match", by_order),
     "moves": ("had no ending", moves, "twins", lambda *_: []),
@@ -76,7 +76,7 @@ BROKEN_RULES = {
     "withdrawals": ("never heard that it was recalled", correction_letters, "_recipients", lambda *_: {}),
     "corrections": ("times for the reissue", corrections, "status_of_correction", always_needs_a_run),
     "packs": ("which it needs", pack_permission, "with_inputs", lambda verdict, *_: verdict),
-    "new readers": ("not its readers", Row, "content", []),
+    "new readers": ("not its readers", ReportSpec, "content", []),
 }
 
 
@@ -110,6 +110,6 @@ def test_a_broken_rule_is_caught(broken, monkeypatch):
     fault, *patch = BROKEN_RULES[broken]
     monkeypatch.setattr(*patch)
     if broken == "corrections":  # The task would catch the desk's mistake.
-        monkeypatch.setattr(reissuing, "refusal", lambda *_: None)
+        monkeypatch.setattr(reissuing, "check_reissue", lambda *_: None)
     days = chain((world.until("+1 06:00") for world in days_of_rare_edits()), map(random_day, range(60)))
     assert any(fault in found for world in days for found in faults(world))

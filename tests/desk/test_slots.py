@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from airflow_delayjobs import Report
-from airflow_delayjobs.desk.slots import after_edit, in_order
+from airflow_delayjobs.desk.slots import slots_after_edit, initial_slots
 from dev.simulation.checks import faults
 from dev.simulation.world import World
 
@@ -64,8 +64,8 @@ TIMES = st.sets(st.integers(0, 23), max_size=6).map(
 
 @given(before=TIMES, after=TIMES, hour=st.integers(0, 23))
 def test_one_edit_keeps_the_times_that_stayed_and_the_order_of_those_that_moved(before, after, hour):
-    numbers = {slot.due: slot.number for slot in in_order(before, MIDNIGHT)}
-    slots = after_edit(in_order(before, MIDNIGHT), after, MIDNIGHT + timedelta(hours=hour), MIDNIGHT)
+    numbers = {slot.due: slot.number for slot in initial_slots(before, MIDNIGHT)}
+    slots = slots_after_edit(initial_slots(before, MIDNIGHT), after, MIDNIGHT + timedelta(hours=hour), MIDNIGHT)
     listed = {slot.due: slot.number for slot in slots if slot.listed}
     assert list(listed) == after and len({slot.number for slot in slots}) == len(slots)
     assert all(listed[due] == numbers[due] for due in set(before) & set(after))

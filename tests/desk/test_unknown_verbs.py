@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime
 import pytest
 
 from airflow_delayjobs import Report
-from airflow_delayjobs.desk.admin_acts import Acts
+from airflow_delayjobs.desk.admin_acts import ActionLog
 from airflow_delayjobs.desk.book import Book
 from airflow_delayjobs.desk.records import ChangeMark
 from airflow_delayjobs.sending.people import Person
@@ -63,5 +63,5 @@ def test_it_accepts_no_size():
         {"verb": "accept", "at": at, "source": "ledger", "size": 500},
         {"verb": "snooze", "at": at, "source": "ledger", "size": 1},
     ]
-    acts = Acts.from_stored({"version": 1, "by_day": {"2027-03-02": actions}})
-    assert acts.on(date(2027, 3, 2)).accepted_size("ledger") == 500
+    acts = ActionLog.from_stored({"version": 1, "by_day": {"2027-03-02": actions}})
+    assert acts.for_day(date(2027, 3, 2)).accepted_size("ledger") == 500

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 from airflow_delayjobs.forecast import exports
 from airflow_delayjobs.forecast.jobs import Job
-from airflow_delayjobs.metadata.run_times import merge
-from airflow_delayjobs.notices.records import NOTICES_KEY, Notices
+from airflow_delayjobs.metadata.run_times import merge_spans
+from airflow_delayjobs.notices.records import NOTICES_KEY, NoticeSummary
 from airflow_delayjobs.web import page
 
 MINUTE = timedelta(minutes=1)
@@ -60,7 +60,7 @@ def test_waiting_and_mailing_are_not_work(shop, cli):
     worked, due = run["end_date"], shop.due(1)
     run["end_date"] += 30 * MINUTE
     shop.task(run, "beside", "success", due, due, xcoms=shop.status("Stock", due, due + 20 * MINUTE, True))
-    shop.task(run, "renamed", "success", due, worked + 9 * MINUTE, xcoms={NOTICES_KEY: Notices().to_stored()})
+    shop.task(run, "renamed", "success", due, worked + 9 * MINUTE, xcoms={NOTICES_KEY: NoticeSummary().to_stored()})
     shop.task(run, "done", "success", worked, run["end_date"])
     shop.save()
     row = cli("forecast").rows[0]
@@ -83,7 +83,7 @@ def test_a_waiting_run_ends_after_the_usual_landing(shop, cli, history, end):
 
 @given(st.lists(st.tuples(st.integers(0, 40), st.integers(0, 40))))
 def test_merged_waits_cover_each_moment_once(spans):
-    covered = [moment for start, end in merge(spans, 5, 30) for moment in range(start, end)]
+    covered = [moment for start, end in merge_spans(spans, 5, 30) for moment in range(start, end)]
     assert covered == sorted({m for start, end in spans for m in range(start, end) if 5 <= m < 30})
 
 
@@ -135,7 +135,7 @@ def test_a_failed_export_leaves_the_old_file(tmp_path):
 
 def test_names_stay_text_in_files(tmp_path):
     name = "bods:" + "é; a,b\\ " * 20 + "\r\nEND:VEVENT"
-    rows = list(exports.rows([Job(name, name, "", starts=[60], variant="=1+1")], UTC))
+    rows = list(exports.iter_rows([Job(name, name, "", starts=[60], variant="=1+1")], UTC))
     exports.write_csv(tmp_path / "runs.csv", rows, {})
     assert ",'=1+1," in (tmp_path / "runs.csv").read_text()
     exports.write_ics(tmp_path / "runs.ics", rows, datetime.now(UTC), {})

@@ -18,7 +18,7 @@ from sqlalchemy import event
 
 from airflow_delayjobs import Holidays, HolidayTimetable, on_server_start
 from airflow_delayjobs.forecast import future_runs
-from airflow_delayjobs.metadata.stored_dags import outline
+from airflow_delayjobs.metadata.stored_dags import summarize_dag
 
 NY = "America/New_York"
 OLD = pendulum.datetime(2027, 3, 1, 0, 7, tz=NY)
@@ -307,10 +307,10 @@ def test_the_serialized_form_is_read_as_airflow_reads_it(dag_dates, other_dates)
         mapped = sdk.task(task_id="many", task_display_name="Many", **other_dates)(lambda item: item)
         first >> mapped.expand(item=[1, 2]) >> sdk.BaseSensorOperator(task_id="last", **other_dates)
     data = DagSerialization.to_dict(dag)
-    ours, airflows = outline(data), DagSerialization.from_dict(DagSerialization.to_dict(dag))
+    ours, airflows = summarize_dag(data), DagSerialization.from_dict(DagSerialization.to_dict(dag))
     assert ours.restriction == airflows._time_restriction
     assert (ours.params, ours.tags, str(ours.zone)) == ({"mode": "full"}, ["a", "b"], NY)
-    assert [(task.name, task.is_sensor) for task in ours.downstream_of("one")] == [
+    assert [(task.name, task.is_sensor) for task in ours.iter_downstream("one")] == [
         ("Many", False),
         ("last", True),
     ]

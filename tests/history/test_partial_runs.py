@@ -11,9 +11,9 @@ from airflow.utils.session import create_session
 
 from airflow_delayjobs import RunHistorySensor, run_history
 from airflow_delayjobs.desk.facts import RunId
-from airflow_delayjobs.desk.live import LiveFacts
+from airflow_delayjobs.desk.live import SdkRunStates
 from airflow_delayjobs.history import supervisor
-from airflow_delayjobs.history.partial_runs import latest_before, runs_to_compare, shortfall
+from airflow_delayjobs.history.partial_runs import find_latest_before, iter_comparison_runs, describe_missed_tasks
 from airflow_delayjobs.metadata.earlier_runs import EarlierRuns
 from dev.bench.past_runs import PastRun
 
@@ -70,7 +70,7 @@ EXTRA = "check load extra"
     ],
 )
 def test_what_a_green_run_left_undone(today, newest_first, undone):
-    assert shortfall(tasks(today), lambda: [tasks(one) for one in newest_first]) == undone
+    assert describe_missed_tasks(tasks(today), lambda: [tasks(one) for one in newest_first]) == undone
 
 
 @pytest.mark.parametrize(("every", "lasts"), [(7, 1), (7, 2), (30, 1), (31, 3)])
@@ -79,20 +79,20 @@ def test_a_task_for_some_days_never_holds_the_others(every, lasts, hours):
     starts = {str(n): TODAY + n * hours * HOUR for n in range(100 * 24 // hours)}
     did = {run: tasks(EXTRA if (at - TODAY).days % every < lasts else FULL) for run, at in starts.items()}
     for run in list(starts)[45 * 24 // hours :: 23 if hours == 1 else 1]:
-        compared = runs_to_compare(starts[run], UTC, partial(latest_before, runs=starts))
-        assert shortfall(did[run], [did[one.run_id] for one in compared].copy) == ""
+        compared = iter_comparison_runs(starts[run], UTC, partial(find_latest_before, runs=starts))
+        assert describe_missed_tasks(did[run], [did[one.run_id] for one in compared].copy) == ""
 
 
 def test_mornings_are_compared_with_mornings_across_a_clock_change():
     zone = ZoneInfo("America/Toronto")
     times = [datetime(2026, 3, day, hour, tzinfo=zone) for day in range(5, 11) for hour in (9, 17)]
     starts = {f"{at:%d %H}": at.astimezone(UTC) for at in times}
-    compared = runs_to_compare(starts["10 09"], zone, partial(latest_before, runs=starts))
+    compared = iter_comparison_runs(starts["10 09"], zone, partial(find_latest_before, runs=starts))
     assert [one.run_id for one in compared] == ["09 17", "09 09", "08 09", "07 09", "06 09", "05 09"]
 
 
 def test_a_long_list_of_tasks_is_cut():
-    undone = shortfall(tasks("check -a -b -c -d -e -f -g"), lambda: [tasks("check a b c d e f g")])
+    undone = describe_missed_tasks(tasks("check -a -b -c -d -e -f -g"), lambda: [tasks("check a b c d e f g")])
     assert undone.endswith("e was skipped, and 2 more")
 
 
@@ -145,7 +145,7 @@ def test_only_runs_that_match_the_pattern_are_compared(with_past, in_task):
 
 def test_what_is_read_does_not_grow_with_the_past(with_past, in_task):
     def read(dag_id):
-        with mock.patch.object(supervisor, "ask", wraps=supervisor.ask) as ask:
+        with mock.patch.object(supervisor, "send_request", wraps=supervisor.send_request) as ask:
             assert undone_in(dag_id) == (True, "")
         lists = [call.kwargs["run_ids"] for call in ask.call_args_list if call.args == ("GetTaskStates",)]
         return ask.call_count, sum(map(len, lists))
@@ -175,9 +175,9 @@ def test_the_desk_and_the_page_find_the_same_earlier_runs(with_past, in_task):
 
     def ask(facts):
         found = [facts.run_before(dag_id, run.run_after) for run in runs]
-        return found, [facts.states_if_green(RunId(dag_id, one.run_id)) for one in found if one]
+        return found, [facts.task_states_if_succeeded(RunId(dag_id, one.run_id)) for one in found if one]
 
     expected = [*((run.run_after, run.run_id) for run in runs[1:]), None], [runs[1].tasks, {}]
-    assert in_task(lambda: ask(LiveFacts())) == expected
+    assert in_task(lambda: ask(SdkRunStates())) == expected
     with create_session() as session:
         assert ask(EarlierRuns(session)) == expected

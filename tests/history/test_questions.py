@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from airflow_delayjobs import RunHistory
-from airflow_delayjobs.history.entries import HistoryEntry, NeedsApiError, state_of_copies
-from airflow_delayjobs.history.queries import NAMES
+from airflow_delayjobs.history.entries import HistoryEntry, NeedsApiError, combine_mapped_states
+from airflow_delayjobs.history.queries import QUERIES
 from airflow_delayjobs.history.times import Period, Window
 
 TORONTO = ZoneInfo("America/Toronto")
@@ -46,7 +46,7 @@ def true_names(*runs):
     """Leaves out the second spellings."""
     return {
         name
-        for name in NAMES
+        for name in QUERIES
         if name.startswith(("isS", "isC", "isD", "last")) and history(*runs).query(name)
     }
 
@@ -280,4 +280,4 @@ def test_times_that_cannot_be_read_are_an_error_only_where_they_matter():
     ],
 )
 def test_a_mapped_task_has_one_state(copies, state):
-    assert state_of_copies(copies) == state
+    assert combine_mapped_states(copies) == state

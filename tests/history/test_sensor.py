@@ -13,7 +13,7 @@ from airflow.sdk import DAG, Connection
 
 from airflow_delayjobs import RunHistorySensor, run_history
 from airflow_delayjobs.history.entries import HistoryError
-from airflow_delayjobs.history.rest_api import base_url
+from airflow_delayjobs.history.rest_api import build_base_url
 from dev.bench.past_runs import PastRun
 from dev.support import HOST, free_port
 
@@ -243,9 +243,9 @@ def test_a_twin_of_the_asking_run_in_another_airflow_counts(in_task, remote):
     ],
 )
 def test_the_url_of_a_connection(fields, url):
-    assert base_url(Connection(conn_id="remote", conn_type="http", **fields)) == url
+    assert build_base_url(Connection(conn_id="remote", conn_type="http", **fields)) == url
 
 
 def test_a_connection_with_no_host_is_refused():
     with pytest.raises(HistoryError, match="needs an Airflow's URL"):
-        base_url(Connection(conn_id="remote", conn_type="http"))
+        build_base_url(Connection(conn_id="remote", conn_type="http"))

@@ -19,7 +19,7 @@ from airflow_delayjobs.history.entries import (
     HistoryUnavailableError,
     NeedsApiError,
 )
-from airflow_delayjobs.history.queries import NAMES
+from airflow_delayjobs.history.queries import QUERIES
 from airflow_delayjobs.history.times import Window
 from dev.bench.past_runs import PastRun
 
@@ -53,7 +53,7 @@ def test_answers_are_those_of_the_whole_history_whatever_the_limit(seed, with_pa
         )
         for run in past
     ]
-    queries = [*NAMES, *(f"{name}(-1:12:30:00)" for name in NAMES if name.endswith(("After", "Before")))]
+    queries = [*QUERIES, *(f"{name}(-1:12:30:00)" for name in QUERIES if name.endswith(("After", "Before")))]
     window = "-1:06:00:00..18:00" if seed % 2 else None
     whole = SimpleNamespace(find_candidates=lambda run_filter: [everything])
     truth = RunHistory(whole, date(2026, 1, 15), UTC, window and Window.parse(window))
@@ -66,7 +66,7 @@ def test_answers_are_those_of_the_whole_history_whatever_the_limit(seed, with_pa
 
 def test_calls_do_not_grow_with_the_history(with_past, in_task):
     def calls(dag_id):
-        with mock.patch.object(supervisor, "ask", wraps=supervisor.ask) as ask:
+        with mock.patch.object(supervisor, "send_request", wraps=supervisor.send_request) as ask:
             assert not run_history(dag_id).query("isCompletedTodaySuccessful")
         return ask.call_count
 
@@ -191,4 +191,4 @@ def test_only_a_worker_may_ask_for_a_run(monkeypatch):
     for messages, expected in ((comms.ToTask, True), (ToDagProcessor, False), (ToTriggerRunner, False)):
         channel = comms.CommsDecoder(socket=None, body_decoder=TypeAdapter(messages))
         monkeypatch.setattr(task_runner, "SUPERVISOR_COMMS", channel, raising=False)
-        assert task_sdk.reads_runs() is expected
+        assert task_sdk.can_fetch_runs() is expected

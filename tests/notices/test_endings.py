@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from airflow_delayjobs.common.runs import Run
-from airflow_delayjobs.notices.endings import Part, ending
-from airflow_delayjobs.notices.lateness import SensorState, Watch
-from airflow_delayjobs.notices.records import Receipts
+from airflow_delayjobs.notices.endings import SendingTask, compute_outcome
+from airflow_delayjobs.notices.lateness import SensorState, WatchSpec
+from airflow_delayjobs.notices.records import MailReceipts
 from dev.mailbox import text_of
 
 ANN, BOB, CAT = "ann@example.com", "bob@example.com", "cat@example.com"
@@ -135,12 +135,12 @@ def test_someone_elses_sensor_is_skipped_by_a_branch_or_by_itself(run_dag, mailb
 
 
 def test_after_a_killed_worker_nobody_who_may_have_the_file_hears_not_coming():
-    fact = ending([Part("failed", Receipts([ANN, BOB], got=[ANN]))], "arrived")
-    assert (fact.as_for(ANN).reason, fact.as_for(BOB).reason) == ("arrived", "not_to_all")
+    fact = compute_outcome([SendingTask("failed", MailReceipts([ANN, BOB], got=[ANN]))], "arrived")
+    assert (fact.for_recipient(ANN).reason, fact.for_recipient(BOB).reason) == ("arrived", "not_to_all")
 
 
 def test_an_empty_result_on_missing_data_is_not_called_nothing_to_report():
-    assert ending([Part("skipped", Receipts([ANN], empty=True))], "gave_up").reason == "empty_without_data"
+    assert compute_outcome([SendingTask("skipped", MailReceipts([ANN], empty=True))], "gave_up").reason == "empty_without_data"
 
 
 NINE = datetime(2027, 1, 4, 9, tzinfo=UTC)
@@ -148,7 +148,7 @@ NINE = datetime(2027, 1, 4, 9, tzinfo=UTC)
 
 @pytest.mark.parametrize(("after", "minutes"), [(0.0, 15), (3600.0, 60), ("09:05", 15), ("11:00", 120)])
 def test_a_sensor_that_does_not_start_is_late_after_15_minutes_and_the_grace(after, minutes):
-    watch, run = Watch({"wait": True}, [["wait"]], after), Run("d", "r", "scheduled", NINE, NINE, UTC)
+    watch, run = WatchSpec({"wait": True}, [["wait"]], after), Run("d", "r", "scheduled", NINE, NINE, UTC)
     seen = {"wait": SensorState(None, unblocked=True, idle_since=NINE)}
     late = NINE + timedelta(minutes=minutes)
     assert watch.verdict(["wait"], seen, run, late - timedelta(seconds=1)) == "pending"
@@ -190,6 +190,6 @@ def test_a_reader_with_no_rows_in_a_burst_hears_that_there_was_nothing_to_report
 
 
 def test_each_reader_of_a_burst_that_failed_has_their_own_ending():
-    receipts = Receipts([ANN, BOB, CAT], got=[ANN], missed=[BOB], skipped=[CAT])
-    fact = ending([Part("failed", receipts)], "arrived")
-    assert [fact.as_for(reader).reason for reader in (ANN, BOB, CAT)] == ["arrived", "undelivered", "empty"]
+    receipts = MailReceipts([ANN, BOB, CAT], got=[ANN], missed=[BOB], skipped=[CAT])
+    fact = compute_outcome([SendingTask("failed", receipts)], "arrived")
+    assert [fact.for_recipient(reader).reason for reader in (ANN, BOB, CAT)] == ["arrived", "undelivered", "empty"]

@@ -8,7 +8,7 @@ from datetime import UTC, date, datetime
 import pytest
 
 from airflow_delayjobs import Report
-from airflow_delayjobs.notices.language import LANGUAGES, Language, sentences
+from airflow_delayjobs.notices.language import LANGUAGES, Language, load_sentences
 from airflow_delayjobs.notices.news import KINDS
 from dev import gallery
 from dev.mailbox import text_of
@@ -24,7 +24,7 @@ def blanks(forms):
 
 @pytest.mark.parametrize("code", LANGUAGES)
 def test_every_language_has_every_sentence_with_the_same_blanks(code):
-    own, english = ({key: blanks(one) for key, one in sentences(name).items()} for name in (code, "en"))
+    own, english = ({key: blanks(one) for key, one in load_sentences(name).items()} for name in (code, "en"))
     assert own == english
 
 
@@ -41,10 +41,10 @@ def test_no_english_is_left_in_any_notice(code):
         return set(re.findall(r"\w[a-z]+\b", text.replace("It broke.", "").lower()))
 
     english = {
-        one for forms in sentences("en").values() for one in ([forms] if isinstance(forms, str) else forms)
+        one for forms in load_sentences("en").values() for one in ([forms] if isinstance(forms, str) else forms)
     }
     own = {
-        one for forms in sentences(code).values() for one in ([forms] if isinstance(forms, str) else forms)
+        one for forms in load_sentences(code).values() for one in ([forms] if isinstance(forms, str) else forms)
     }
     assert [one for one in own & english if re.search("[a-z]{3}", re.sub(r"{\w+}", "", one))] in (
         [],
@@ -64,8 +64,8 @@ def test_no_english_is_left_in_any_notice(code):
 )
 def test_dates_and_lists(code, day, time, listed):
     language = Language(code)
-    assert (language.day(DAY), language.listed("ABC"), language.listed([])) == (day, listed, "")
-    assert language.time(datetime(2027, 3, 2, 2, tzinfo=UTC), UTC, DAY) == f"02:00 UTC {time}"
+    assert (language.format_date(DAY), language.format_list("ABC"), language.format_list([])) == (day, listed, "")
+    assert language.format_time(datetime(2027, 3, 2, 2, tzinfo=UTC), UTC, DAY) == f"02:00 UTC {time}"
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def test_dates_and_lists(code, day, time, listed):
 )
 def test_periods(code, periods):
     language = Language(code)
-    assert ", ".join(language.period(seconds) for seconds in (60, 45, 4200)) == periods
+    assert ", ".join(language.format_period(seconds) for seconds in (60, 45, 4200)) == periods
 
 
 def test_a_reader_gets_one_notice_in_the_language_of_its_first_report():

@@ -5,16 +5,16 @@ from datetime import date
 from hypothesis import given
 from hypothesis import strategies as st
 
-from airflow_delayjobs.notices.causes import Item
-from airflow_delayjobs.notices.news import KINDS, Fact, who_must_hear
-from airflow_delayjobs.notices.wording import Notice
+from airflow_delayjobs.notices.causes import NoticeItem
+from airflow_delayjobs.notices.news import KINDS, ReportEvent, pending_notices
+from airflow_delayjobs.notices.wording import ReaderNotice
 
-LATE, READY, LOST = Fact("delayed"), Fact("ready"), Fact("not_coming")
-BY_MAIL = Fact("ready", worth_a_notice=False)
+LATE, READY, LOST = ReportEvent("delayed"), ReportEvent("ready"), ReportEvent("not_coming")
+BY_MAIL = ReportEvent("ready", notifies_all=False)
 
 
 def heard(facts, readers, told=None):
-    return [(news.recipient, news.kind, news.kinds) for news in who_must_hear(facts, readers, told or {})]
+    return [(news.recipient, news.kind, news.kinds) for news in pending_notices(facts, readers, told or {})]
 
 
 def test_each_hears_once_and_of_their_own_reports():
@@ -65,7 +65,7 @@ def test_a_report_that_came_by_mail_only_goes_along_with_other_news():
 
 
 def test_what_is_so_may_differ_by_recipient():
-    facts = {"a": Fact("ready", instead={"bob@example.com": LOST})}
+    facts = {"a": ReportEvent("ready", instead={"bob@example.com": LOST})}
     assert heard(facts, {"ann@example.com": ["a"], "bob@example.com": ["a"]}) == [
         ("ann@example.com", "ready", {"a": "ready"}),
         ("bob@example.com", "not_coming", {"a": "not_coming"}),
@@ -76,19 +76,19 @@ REPORTS, PEOPLE, KIND = st.sampled_from("abcd"), st.sampled_from("xyz"), st.samp
 
 
 @given(
-    st.dictionaries(REPORTS, st.builds(Fact, KIND)),
+    st.dictionaries(REPORTS, st.builds(ReportEvent, KIND)),
     st.dictionaries(PEOPLE, st.sets(REPORTS)),
     st.dictionaries(PEOPLE, st.dictionaries(REPORTS, KIND)),
 )
 def test_once_told_there_is_no_more_to_tell(facts, readers, told):
-    for news in who_must_hear(facts, readers, told):
-        assert set(news.facts) <= {*readers.get(news.recipient, ()), *told.get(news.recipient, ())}
+    for news in pending_notices(facts, readers, told):
+        assert set(news.events) <= {*readers.get(news.recipient, ()), *told.get(news.recipient, ())}
         told.setdefault(news.recipient, {}).update(news.kinds)
-    assert who_must_hear(facts, readers, told) == []
+    assert pending_notices(facts, readers, told) == []
     assert all(report in told[who] for who in readers for report in readers[who] & facts.keys())
 
 
 def test_own_wording_of_a_mixed_ending_names_only_what_it_is_true_of():
-    items = [Item("Cash", "ready", "arrived"), Item("Stock", "not_coming", "no_data")]
-    variables = Notice("not_coming", items, [], date(2027, 3, 2), "09:00", "17:00").variables()
+    items = [NoticeItem("Cash", "ready", "arrived"), NoticeItem("Stock", "not_coming", "no_data")]
+    variables = ReaderNotice("not_coming", items, [], date(2027, 3, 2), "09:00", "17:00").variables()
     assert (variables["report"], variables["reports"], len(variables["outcomes"])) == ("Stock", ["Stock"], 2)

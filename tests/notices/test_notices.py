@@ -13,7 +13,7 @@ from airflow.sdk.execution_time.context import AssetStateStoreAccessor
 from airflow.utils.session import create_session
 from sqlalchemy import text
 
-from airflow_delayjobs.common.run_store import RunStore
+from airflow_delayjobs.common.run_store import DurableTaskStore
 from airflow_delayjobs.sending.sent import SentPage
 from dev.mailbox import Mailbox, html_of, text_of
 from dev.stories import kinds
@@ -84,7 +84,7 @@ def test_the_mails_go_though_the_copies_are_out_of_reach(run_dag, mailbox, monke
 
 
 def test_a_cleared_run_whose_copies_cannot_be_read_gets_an_ending(run_dag, mailbox, monkeypatch):
-    monkeypatch.setattr(RunStore, "may_have_forgotten", True)
+    monkeypatch.setattr(DurableTaskStore, "may_have_lost_keys", True)
     assert (run_dag(body("'SELECT 1'")).state, kinds(mailbox, ANN)) == ("success", ["ready"])
 
 
@@ -128,7 +128,7 @@ def test_a_test_of_an_old_date_sends_nothing(run_dag, mailbox):
 
 
 def test_a_451_gives_exactly_one_message(run_dag, mailbox, monkeypatch):
-    monkeypatch.setattr("airflow_delayjobs.sending.loop.PAUSES", (timedelta(seconds=1),) * 2)
+    monkeypatch.setattr("airflow_delayjobs.sending.loop.RETRY_DELAYS", (timedelta(seconds=1),) * 2)
     mailbox.data_replies.append("451 Try again later")
     run = run_dag(
         body(warn=f"to='{ANN}, {BOB}'"),
@@ -140,9 +140,9 @@ def test_a_451_gives_exactly_one_message(run_dag, mailbox, monkeypatch):
 
 
 def test_a_long_outage_fails_the_completion_alone(run_dag, mailbox, monkeypatch):
-    monkeypatch.setattr("airflow_delayjobs.sending.loop.PAUSES", (timedelta(seconds=0.2),) * 2)
-    monkeypatch.setattr("airflow_delayjobs.sending.loop.PATIENCE", timedelta(seconds=1))
-    monkeypatch.setattr("airflow_delayjobs.sending.loop.PATIENCE_FOR_ENDINGS", timedelta(seconds=1))
+    monkeypatch.setattr("airflow_delayjobs.sending.loop.RETRY_DELAYS", (timedelta(seconds=0.2),) * 2)
+    monkeypatch.setattr("airflow_delayjobs.sending.loop.RETRY_WINDOW", timedelta(seconds=1))
+    monkeypatch.setattr("airflow_delayjobs.sending.loop.OUTCOME_RETRY_WINDOW", timedelta(seconds=1))
     mailbox.stop()
     run = run_dag(body("'SELECT 0', mode='reschedule', poke_interval=1, max_checks=4, on_timeout='succeed'"))
     assert run.state == "success"
@@ -175,9 +175,9 @@ def test_a_lookup_that_finds_nobody_is_undelivered(run_dag):
 
 
 def test_a_throttling_server_is_no_outage(run_dag, mailbox, monkeypatch):
-    monkeypatch.setattr("airflow_delayjobs.sending.loop.PAUSES", (timedelta(seconds=0.5),) * 2)
-    monkeypatch.setattr("airflow_delayjobs.sending.loop.PATIENCE", timedelta(seconds=3))
-    monkeypatch.setattr("airflow_delayjobs.sending.loop.PATIENCE_FOR_ENDINGS", timedelta(seconds=3))
+    monkeypatch.setattr("airflow_delayjobs.sending.loop.RETRY_DELAYS", (timedelta(seconds=0.5),) * 2)
+    monkeypatch.setattr("airflow_delayjobs.sending.loop.RETRY_WINDOW", timedelta(seconds=3))
+    monkeypatch.setattr("airflow_delayjobs.sending.loop.OUTCOME_RETRY_WINDOW", timedelta(seconds=3))
     mailbox.limit = (5, 1)
     readers = [f"reader{number}@example.com" for number in range(30)]
     run = run_dag(body(warn=f"to={readers}"))

@@ -11,8 +11,8 @@ import structlog
 
 from airflow_delayjobs.common.runs import Run
 from airflow_delayjobs.notices import sensor_feed
-from airflow_delayjobs.notices.lateness import Watch
-from airflow_delayjobs.notices.records import WatchAgain
+from airflow_delayjobs.notices.lateness import WatchSpec
+from airflow_delayjobs.notices.records import WatchResume
 from airflow_delayjobs.triggers import delay_watch
 
 
@@ -27,13 +27,13 @@ def test_the_loop_goes_on_while_the_logs_reader_is_stalled(monkeypatch, groups):
     sink = SimpleNamespace(info=stalled, warning=stalled, error=stalled)
     log = structlog.make_filtering_bound_logger(0)(sink, [lambda _, __, line: line["event"]], {})
     monkeypatch.setattr(delay_watch.DelayWatchTrigger, "log", log)
-    monkeypatch.setattr(delay_watch, "SETTLE", delay_watch.SETTLE * 0)
+    monkeypatch.setattr(delay_watch, "MIN_DEFER_TIME", delay_watch.MIN_DEFER_TIME * 0)
     monkeypatch.setattr(sensor_feed, "log", log)
-    monkeypatch.setattr(sensor_feed, "look_at", lambda *_: 1 / 0)
+    monkeypatch.setattr(sensor_feed, "poll_sensors", lambda *_: 1 / 0)
     now = datetime.now(UTC)
-    again = WatchAgain(Run("d", "r", "manual", now, now, UTC), [], None, [], was_late=False)
+    again = WatchResume(Run("d", "r", "manual", now, now, UTC), [], None, [], was_late=False)
     trigger = delay_watch.DelayWatchTrigger(
-        json.dumps(Watch({"wait": True}, groups).to_stored()), again.to_stored()
+        json.dumps(WatchSpec({"wait": True}, groups).to_stored()), again.to_stored()
     )
 
     async def beside():

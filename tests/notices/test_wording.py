@@ -3,17 +3,17 @@
 from dataclasses import replace
 from datetime import date
 
-from airflow_delayjobs.notices.causes import Cause, Item
+from airflow_delayjobs.notices.causes import Cause, NoticeItem
 from airflow_delayjobs.notices.reasons import Reason
-from airflow_delayjobs.notices.wording import Notice
+from airflow_delayjobs.notices.wording import ReaderNotice
 
 
 def notice(kind, *items):
-    return Notice(kind, items, ["Ledger"], date(2027, 1, 4), "09:00 EST", "09:15 EST", "minute", "17:00 EST")
+    return ReaderNotice(kind, items, ["Ledger"], date(2027, 1, 4), "09:00 EST", "09:15 EST", "minute", "17:00 EST")
 
 
 def test_a_report_that_has_not_started_is_not_blamed_on_its_data():
-    cash = Item("Cash", "delayed", Reason.NOT_STARTED)
+    cash = NoticeItem("Cash", "delayed", Reason.NOT_STARTED)
     one = replace(notice("delayed", cash), causes=[Cause([cash], reason=Reason.NOT_STARTED)])
     assert one.subject() == "Cash is delayed (4 January 2027)"
     assert "Not started yet." in one.body()
@@ -21,7 +21,7 @@ def test_a_report_that_has_not_started_is_not_blamed_on_its_data():
 
 
 def test_nothing_to_report_is_in_the_subject_only_if_it_is_the_whole_reason():
-    empty, lost = Item("Cash", "not_coming", "empty"), Item("Stock", "not_coming", "no_data")
+    empty, lost = NoticeItem("Cash", "not_coming", "empty"), NoticeItem("Stock", "not_coming", "no_data")
     assert notice("not_coming", empty).subject() == "Cash is not coming: nothing to report (4 January 2027)"
     both = notice("not_coming", empty, lost)
     assert both.subject() == "2 reports are not coming (4 January 2027)"

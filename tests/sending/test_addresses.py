@@ -2,17 +2,17 @@
 
 import pytest
 
-from airflow_delayjobs.sending.loop import send_each
-from airflow_delayjobs.sending.message import Letter
+from airflow_delayjobs.sending.loop import send_messages
+from airflow_delayjobs.sending.message import Message
 from airflow_delayjobs.sending.people import Person
-from airflow_delayjobs.sending.recipients import Directory
+from airflow_delayjobs.sending.recipients import RecipientResolver
 
 LONG = "Featherstonehaugh-Cholmondeley, Alexandra (Group Finance; Reporting and Consolidation, EMEA)"
 
 
 def send(*people, sender=None):
-    letters = [Letter(person, "<1@example.com>", "Hello", "Text", "<p>Text</p>") for person in people]
-    return send_each(letters, lambda _: None, "smtp_default", sender)
+    letters = [Message(person, "<1@example.com>", "Hello", "Text", "<p>Text</p>") for person in people]
+    return send_messages(letters, lambda _: None, "smtp_default", sender)
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def test_an_address_goes_to_its_own_domain(mailbox, typed, sent):
 
 def test_a_domain_that_cannot_exist_costs_the_others_nothing(mailbox):
     result = send(Person("a@ü_x.example"), Person("b@example.com"))
-    assert (list(result.failed), result.sent, result.worth_retrying) == (["a@ü_x.example"], 1, False)
+    assert (list(result.failed), result.sent, result.is_retryable) == (["a@ü_x.example"], 1, False)
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def test_a_name_of_any_length_is_delivered(mailbox):
 
 
 def test_one_entry_may_name_nobody_but_not_all():
-    directory = Directory(lambda _: "")
+    directory = RecipientResolver(lambda _: "")
     assert directory.people(["{{ extra }}", Person("a@example.com")]) and not directory.failed
     assert directory.people(["{{ extra }}"]) == []
     assert list(directory.failed) == ["{{ extra }}"]

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from airflow_delayjobs import Chat, LogEmailNotifier, QueryEmailOperator, Report, report_dags
 from airflow_delayjobs.rows.reports import check_reports
-from airflow_delayjobs.sending.channels import channel_of, channels_by_key, parse_channels
-from airflow_delayjobs.sending.chat_text import fitted, inert
+from airflow_delayjobs.sending.channels import to_channel, channels_by_key, parse_channels
+from airflow_delayjobs.sending.chat_text import fit_text, escape_mentions
 from airflow_delayjobs.sending.people import Person
 
 ANN = "ann@example.com"
@@ -46,12 +46,12 @@ def test_keys_differ_where_the_settings_do_and_show_none():
     deep = [[{"a": [{"b": [{"c": [{"d": text}]}]}]}] for text in "xy"]
     settings = ["hunter2", "HUNTER2", 1, "1", *deep, lambda: 1, lambda: 2, Own(1), Own(2)]
     targets = [*map(Own, settings), Own(1, "https://a.example/hunter2"), Chat("a"), Chat("A")]
-    keys = {channel_of(one).key for one in targets}
+    keys = {to_channel(one).key for one in targets}
     assert len(keys) == len(targets) and "hunter2" not in str(keys).lower()
 
 
 def test_an_edited_notifier_keeps_the_key_under_which_it_was_told():
-    old, new, sibling, other = (channel_of(one) for one in (Own(1), Own(2), Own(3), Own(2, "other")))
+    old, new, sibling, other = (to_channel(one) for one in (Own(1), Own(2), Own(3), Own(2, "other")))
     found = channels_by_key([new, sibling, other], {old.key, sibling.key, ANN})
     assert (found[new.key].key, found[old.key].target, found[other.key]) == (old.key, new.target, other)
     assert old.key not in channels_by_key([sibling, other], {old.key, sibling.key})
@@ -122,10 +122,10 @@ def test_a_query_goes_to_addresses_alone_and_the_desk_names_the_chats_connection
 
 @given(st.text("ab- \n", max_size=300), st.integers(1, 200))
 def test_any_text_fits_and_one_that_did_is_unchanged(text, limit):
-    short = fitted(text, limit, "and {} more".format)
+    short = fit_text(text, limit, "and {} more".format)
     assert len(short) <= limit and (len(text.strip()) > limit or short == text.strip())
 
 
 def test_addresses_and_comparisons_are_left_alone():
     text = f"Ask {ANN}. WHERE a <> b AND c <= 1 AND d < e AND f > g"
-    assert inert(text) == text
+    assert escape_mentions(text) == text

@@ -16,12 +16,12 @@ from airflow.sdk.log import redact
 from markdown_it import MarkdownIt
 
 from airflow_delayjobs import Chat
-from airflow_delayjobs.notices.causes import Cause, Item
-from airflow_delayjobs.notices.letters import Templates
+from airflow_delayjobs.notices.causes import Cause, NoticeItem
+from airflow_delayjobs.notices.letters import NoticeTemplates
 from airflow_delayjobs.notices.owner_wording import OwnerNotice
-from airflow_delayjobs.notices.wording import Notice
+from airflow_delayjobs.notices.wording import ReaderNotice
 from airflow_delayjobs.sending import chat
-from airflow_delayjobs.sending.loop import send_each
+from airflow_delayjobs.sending.loop import send_messages
 from airflow_delayjobs.sending.recipients import parse_to
 from dev.chat_server import SECRET, ChatServer
 from dev.stories import kinds
@@ -52,18 +52,18 @@ def all_three():
 
 
 def delayed(*names):
-    items = [Item(name, "delayed") for name in names]
-    return Notice("delayed", items, ["Ledger"], DAY, "09:00", "09:15", causes=[Cause(items, ["Ledger"])])
+    items = [NoticeItem(name, "delayed") for name in names]
+    return ReaderNotice("delayed", items, ["Ledger"], DAY, "09:00", "09:15", causes=[Cause(items, ["Ledger"])])
 
 
 def send(to, notice=None):
-    context, templates = {"dag": DAG("d")}, Templates({}, {})
+    context, templates = {"dag": DAG("d")}, NoticeTemplates({}, {})
     letters = [
-        replace(templates.letter(context, one, notice or delayed("A"), "<a@b>"), topic="k")
+        replace(templates.build_message(context, one, notice or delayed("A"), "<a@b>"), topic="k")
         for one in parse_to(to)
     ]
     before = set(threading.enumerate())
-    result = send_each(letters, lambda _: None, "smtp_default", None)
+    result = send_messages(letters, lambda _: None, "smtp_default", None)
     for thread in set(threading.enumerate()) - before:
         if thread.name == "delayjobs":  # one that was given up must not outlive the fixture
             thread.join()
@@ -124,7 +124,7 @@ def test_a_chat_outage_is_retried_stops_no_mail_and_shows_no_url(
         chats.__exit__()
     elif fault == "hangs":
         chats.delay = 2
-        monkeypatch.setattr(chat, "SECONDS", 1)
+        monkeypatch.setattr(chat, "TIMEOUT_SECONDS", 1)
     result = send([*all_three, ANN])
     assert (result.sent, len(mailbox.messages)) == (1, 1)
     assert [error.temporary for error in result.failed.values()] == [True] * 3
@@ -146,14 +146,14 @@ def test_an_error_that_quotes_a_urls_path_is_cleaned(caplog, capfd):
 def test_a_password_that_is_no_url_is_not_retried(monkeypatch, caplog, password):
     monkeypatch.setenv("AIRFLOW_CONN_ODD", json.dumps({"conn_type": "generic", "password": password}))
     result = send(Chat("odd"))
-    assert "not a URL that Apprise knows" in result.problems()[0] and not result.worth_retrying
+    assert "not a URL that Apprise knows" in result.problems()[0] and not result.is_retryable
     assert SECRET not in result.problems()[0] + caplog.text
 
 
 def test_a_broken_template_is_not_retried(all_three):
     all_three[0].text = "{{ notice.txet }}"
     result = send(all_three[0])
-    assert "txet" in result.problems()[0] and not result.worth_retrying
+    assert "txet" in result.problems()[0] and not result.is_retryable
 
 
 def test_a_name_is_text_and_pings_nobody(all_three, chats):
@@ -171,7 +171,7 @@ def test_teams_gets_a_list_and_no_emphasis(all_three, chats):
 
 def test_300_reports_fit_each_service(all_three, chats):
     names = [f"Report {number} " + "é" * 100 for number in range(300)]
-    items = [Item(name, "delayed", due="09:00") for name in names]
+    items = [NoticeItem(name, "delayed", due="09:00") for name in names]
     owners = OwnerNotice("delayed", "S" * 900, DAY, DAY, "9", "9", items, items, "SELECT " * 900, "0", "LINK")
     assert send(all_three, delayed(*names)).sent == send(all_three, owners).sent == 3
     assert all(len(one["text"]) <= 3_000 for one in chats.slack)
@@ -220,7 +220,7 @@ def test_a_name_reads_as_typed_where_markdown_is_read(all_three, chats, name):
 
 @pytest.mark.parametrize("count", [8, 100])
 def test_teams_gets_every_held_report(all_three, chats, count):
-    items = [Item(f"Regional sales and margins by store {n}", "delayed", due="09:00") for n in range(count)]
+    items = [NoticeItem(f"Regional sales and margins by store {n}", "delayed", due="09:00") for n in range(count)]
     query = "SELECT COUNT(*) FROM load_log WHERE " + "source = 'ledger' AND " * 10
     send(all_three[1], OwnerNotice("delayed", "Ledger", DAY, DAY, "9", "9", items, [], query, "0", "LINK"))
     text = chats.cards()[0][1]

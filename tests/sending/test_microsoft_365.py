@@ -12,8 +12,8 @@ import msal
 import pytest
 import trustme
 
-from airflow_delayjobs.sending.loop import send_each
-from airflow_delayjobs.sending.message import Letter
+from airflow_delayjobs.sending.loop import send_messages
+from airflow_delayjobs.sending.message import Message
 from airflow_delayjobs.sending.people import Person
 from dev.mailbox import Mailbox
 from dev.stories import kinds
@@ -72,8 +72,8 @@ def exchange(request, authority, monkeypatch):
 
 
 def send(count=3):
-    letters = [Letter(Person(f"r{n}@example.com"), f"<{n}@b>", "Late", "Text", "Text") for n in range(count)]
-    return send_each(letters, lambda _: None, "smtp_default", None)
+    letters = [Message(Person(f"r{n}@example.com"), f"<{n}@b>", "Late", "Text", "Text") for n in range(count)]
+    return send_messages(letters, lambda _: None, "smtp_default", None)
 
 
 def refusal(status, description):
@@ -105,13 +105,13 @@ def test_a_silent_token_service_is_tried_again(exchange, tokens):
     exchange.point(timeout=1)
     tokens.answering.clear()
     result = send()
-    assert result.worth_retrying and "token service did not answer" in result.problems()[0]
+    assert result.is_retryable and "token service did not answer" in result.problems()[0]
 
 
 def test_a_reader_is_told_after_the_token_service_was_down(
     run_dag, exchange, tokens, sqlite_warehouse, monkeypatch
 ):
-    monkeypatch.setattr("airflow_delayjobs.sending.loop.PAUSES", (timedelta(seconds=0.1),) * 2)
+    monkeypatch.setattr("airflow_delayjobs.sending.loop.RETRY_DELAYS", (timedelta(seconds=0.1),) * 2)
     tokens.refusals["token"].append((503, "Service Unavailable"))
     run_dag("""
         wait = DataReadySensor(task_id="wait", conn_id="warehouse", sql="SELECT 0", max_checks=1)
@@ -131,19 +131,19 @@ def test_a_reader_is_told_after_the_token_service_was_down(
 def test_a_wrong_setting_is_named_and_not_retried(exchange, tokens, step, reply, words):
     tokens.refusals[step].append(reply)
     result = send()
-    assert words in result.problems()[0] and not result.worth_retrying and not result.sent
+    assert words in result.problems()[0] and not result.is_retryable and not result.sent
 
 
 def test_a_token_that_the_server_refuses_is_not_retried(exchange, tokens):
     exchange.oauth = ("other@example.com", TOKEN)
     result = send()
-    assert "535" in result.problems()[0] and not result.worth_retrying and len(tokens.requests) == 1
+    assert "535" in result.problems()[0] and not result.is_retryable and len(tokens.requests) == 1
 
 
 def test_without_msal_the_extra_is_named(exchange, monkeypatch):
     monkeypatch.setitem(sys.modules, "msal", None)
     result = send()
-    assert "[m365]" in result.problems()[0] and not result.worth_retrying
+    assert "[m365]" in result.problems()[0] and not result.is_retryable
 
 
 @pytest.mark.parametrize(
@@ -161,7 +161,7 @@ def test_without_msal_the_extra_is_named(exchange, monkeypatch):
 def test_a_refusal_of_the_sender_stops_the_round(exchange, reply, temporary):
     exchange.data_replies = [reply] * 50
     result = send(50)
-    assert (len(exchange.data_replies), len(result.failed), result.worth_retrying) == (49, 50, temporary)
+    assert (len(exchange.data_replies), len(result.failed), result.is_retryable) == (49, 50, temporary)
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ import pytest
 
 import airflow_delayjobs
 from airflow_delayjobs.sending import redirect
-from airflow_delayjobs.sending.loop import send_each
-from airflow_delayjobs.sending.message import Letter, html_from_text
+from airflow_delayjobs.sending.loop import send_messages
+from airflow_delayjobs.sending.message import Message, html_from_text
 from airflow_delayjobs.sending.people import Person
 from dev.mailbox import html_of, text_of
 
@@ -35,8 +35,8 @@ wait >> mail >> CompletionEmailOperator(task_id="done", delay_email=warn)
 
 def send(to="ann@example.com"):
     recorded = []
-    letter = Letter(Person(to), "<1@example.com>", "Late", "It is late.", html_from_text("It is late."))
-    return send_each([letter], recorded.append, "smtp_default", None), recorded
+    letter = Message(Person(to), "<1@example.com>", "Late", "It is late.", html_from_text("It is late."))
+    return send_messages([letter], recorded.append, "smtp_default", None), recorded
 
 
 def test_a_mail_says_whom_it_was_for_and_is_recorded_as_theirs(mailbox, monkeypatch):
@@ -68,7 +68,7 @@ def test_a_bad_value_sends_nothing(mailbox, monkeypatch, value):
     monkeypatch.setenv(OPTION, value)
     result, recorded = send()
     assert "redirect_to must be one mail address" in result.problems()[0]
-    assert (mailbox.messages, recorded, result.worth_retrying) == ([], [], False)
+    assert (mailbox.messages, recorded, result.is_retryable) == ([], [], False)
 
 
 def test_the_deployment_says_whether_a_staging_copys_dags_start_paused(monkeypatch):

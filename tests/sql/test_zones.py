@@ -14,8 +14,8 @@ from airflow.sdk import DAG
 from airflow_delayjobs import DataReadySensor
 from airflow_delayjobs.common.runs import Run
 from airflow_delayjobs.triggers.data_ready import DataReadyTrigger
-from airflow_delayjobs.waiting.answers import Answer
-from airflow_delayjobs.waiting.wait import Limits, Wait
+from airflow_delayjobs.waiting.answers import CheckResult
+from airflow_delayjobs.waiting.wait import WaitLimits, Wait
 
 ZONES = ["America/Toronto", "UTC", "Asia/Tokyo"]
 # A timestamp column that holds UTC, with a row for each of the last 48 hours. The newest is four hours old.
@@ -66,10 +66,10 @@ def test_the_connections_options_choose_another_zone(utc_database, monkeypatch):
 )
 def test_a_trigger_uses_the_sessions_zone(monkeypatch, stored_too):
     monkeypatch.setattr("airflow_delayjobs.common.task_sdk.publish", lambda *_: None)
-    monkeypatch.setattr("airflow_delayjobs.common.task_sdk.published", lambda *_: None)
+    monkeypatch.setattr("airflow_delayjobs.common.task_sdk.read_published", lambda *_: None)
     now = datetime.now(UTC)
     run = Run("d", "r", "manual", now, now, ZoneInfo("America/Toronto"))
-    wait = Limits.parse(0.2, None, 60, 2, "fail").begin("s", run, now).after(Answer(), now, now)
+    wait = WaitLimits.parse(0.2, None, 60, 2, "fail").begin("s", run, now).after_check(CheckResult(), now, now)
     sensor = DataReadySensor(task_id="wait", dag=DAG("d"), conn_id="dw", sql=f"{SESSION_ZONE} = 'UTC'")
     trigger = sensor.make_trigger({"ti": SimpleNamespace(map_index=-1)}, run, wait)
     stored = json.loads(json.dumps(trigger.serialize()[1]))

@@ -19,27 +19,27 @@ from airflow_delayjobs.admin.problems import quick_problems
 from airflow_delayjobs.desk.day_records import (
     Announcement,
     DayRecord,
-    Delivery,
+    DeliveryRecord,
     Incident,
-    Landings,
-    Told,
-    ToldPage,
-    Undelivered,
+    ArrivalHistory,
+    SentNotice,
+    SentNoticePage,
+    UndeliveredNotice,
 )
 from airflow_delayjobs.desk.revisions import Revision
-from airflow_delayjobs.forecast.forecast import forecast
+from airflow_delayjobs.forecast.forecast import build_forecast
 from airflow_delayjobs.metadata import stored_books
-from airflow_delayjobs.metadata.catalogs import EVERYTHING, Access, book_ids
-from airflow_delayjobs.status.late_now import late_now
-from airflow_delayjobs.status.lateness import lateness
-from airflow_delayjobs.status.reports import of_month
+from airflow_delayjobs.metadata.catalogs import FULL_ACCESS, Access, find_book_ids
+from airflow_delayjobs.status.late_now import build_now_view
+from airflow_delayjobs.status.lateness import build_lateness_view
+from airflow_delayjobs.status.reports import rows_for_month
 
 MINUTE = timedelta(minutes=1)
 TODAY = date(2027, 3, 10)
 
 
-def late(shop, access=EVERYTHING):
-    return {source.source: source for source in late_now(access, shop.now).sources}
+def late(shop, access=FULL_ACCESS):
+    return {source.source: source for source in build_now_view(access, shop.now).sources}
 
 
 def checks(cli):
@@ -48,15 +48,15 @@ def checks(cli):
 
 def test_a_source_spans_its_schedules_and_its_owner_is_no_reader(shop, catalog, cli):
     catalog.morning()
-    catalog.put(ToldPage([Told("etl@example.com", reports={"Orders/1/incident": "delayed"})]), TODAY, 0)
+    catalog.put(SentNoticePage([SentNotice("etl@example.com", reports={"Orders/1/incident": "delayed"})]), TODAY, 0)
     orders = late(shop)["Orders"]
     assert orders.names("held") == ["Early", "Margins", "Both"]
     assert orders.names("at_risk") == ["Evening"]
     assert (orders.readers.told, orders.owner, late(shop)["Ledger"].owner) == (0, "told", None)
     assert list(orders.acts) == ["announce", "release", "cancel"]
 
-    catalog.put(ToldPage([Told("Ann@example.com", reports={"r1/1": "delayed", "r2/1": "delayed"})]), TODAY, 0)
-    lost = Undelivered("bob@example.com", "Delayed", "550 No such user", ["r2/1"], True)
+    catalog.put(SentNoticePage([SentNotice("Ann@example.com", reports={"r1/1": "delayed", "r2/1": "delayed"})]), TODAY, 0)
+    lost = UndeliveredNotice("bob@example.com", "Delayed", "550 No such user", ["r2/1"], True)
     catalog.put(DayRecord(undelivered=[lost]), TODAY)
     row = next(row for row in cli("waiting").rows if row["source"] == "Orders")
     assert (row["told"], row["untold"], row["owner"]) == (1, 1, "not_yet")
@@ -91,10 +91,10 @@ def test_a_missed_source_stays_and_says_when_it_has_come(shop, catalog):
     came = shop.now - MINUTE
     incident = Incident(shop.now - 90 * MINUTE, "landed", landed_at=came)
     catalog.put(DayRecord(incidents={"Orders": incident}), TODAY)
-    catalog.put(Landings({str(TODAY): came}), "Orders")
+    catalog.put(ArrivalHistory({str(TODAY): came}), "Orders")
     orders = late(shop)["Orders"]
     assert (orders.state, orders.landed_at, list(orders.acts)) == ("landed", came, ["retry"])
-    [history] = lateness(EVERYTHING, 7, shop.now)
+    [history] = build_lateness_view(FULL_ACCESS, 7, shop.now)
     assert history["days"] == [(TODAY, 89 * 60, "landed")]
 
 
@@ -113,7 +113,7 @@ def test_a_watched_report_is_held_by_its_sources_incident(shop, open_catalog, cl
     orders = late(shop)["Orders"]
     assert (orders.state, orders.names("held"), list(orders.acts)) == ("late", ["Routes"], ["announce"])
     assert "No sensor holds" in cli("release", "Orders", "--yes", output=None).exit
-    jobs = forecast(shop.now.timestamp(), shop.now.timestamp() + 60, shop.now)
+    jobs = build_forecast(shop.now.timestamp(), shop.now.timestamp() + 60, shop.now)
     assert [job.dag_id for job in jobs if "Routes" in dict(one[:2] for one in job.reports)] == ["theirs"]
 
 
@@ -122,7 +122,7 @@ def test_an_announcement_takes_the_place_of_the_estimate(shop, catalog, cli):
         shop.run(catalog.dag_id(13), shop.due(days_ago), shop.due(days_ago) + 10 * MINUTE)
     catalog.run(13, Orders="waiting")
     days = {str(shop.due(back).date()): shop.due(back) + 60 * MINUTE * (back % 2) for back in range(1, 21)}
-    catalog.put(Landings(days), "Orders")
+    catalog.put(ArrivalHistory(days), "Orders")
 
     def seen():
         [row] = cli("waiting").rows
@@ -149,12 +149,12 @@ def test_another_backend_is_asked_key_by_key(shop, catalog, monkeypatch):
 
 
 def test_a_value_that_a_worker_stored_elsewhere_is_fetched(shop, catalog, monkeypatch):
-    page = ToldPage([Told("a@example.com", reports={"r1/1": "delayed"})]).to_stored()
+    page = SentNoticePage([SentNotice("a@example.com", reports={"r1/1": "delayed"})]).to_stored()
     far = SimpleNamespace(deserialize_asset_state_store_from_ref={"s3://book/0": page}.get)
     monkeypatch.setattr("airflow.sdk.execution_time.context._get_worker_state_store_backend", lambda: far)
     catalog.morning()
     with create_session() as session:
-        store = stored_books.AssetStore(session, book_ids(session, ["shop"])["shop"])
+        store = stored_books.AssetStore(session, find_book_ids(session, ["shop"])["shop"])
         store.set(f"told/{TODAY}/0", _wrap_external_ref("s3://book/0"))
     assert late(shop)["Orders"].readers.told == 1
 
@@ -168,7 +168,7 @@ def test_queries_do_not_grow_with_the_reports(shop, open_catalog):
         late(shop)
         event.listen(settings.engine, "before_cursor_execute", note := lambda *_: made.append(1))
         assert len(late(shop)["Orders"].names("held")) == len(hours) ** 2
-        of_month(EVERYTHING, shop.now, TODAY)
+        rows_for_month(FULL_ACCESS, shop.now, TODAY)
         event.remove(settings.engine, "before_cursor_execute", note)
         return len(made)
 
@@ -182,7 +182,7 @@ def test_a_broken_file_is_named_and_its_sources_stay(shop, catalog, cli):
     assert list(checks(cli)) == ["import"]
     assert "shop.py does not import" in checks(cli)["import"]
     assert [(source.state, source.stalled) for source in late(shop).values()] == [("late", True)] * 2
-    assert len(lateness(EVERYTHING, 7, shop.now)) == 2
+    assert len(build_lateness_view(FULL_ACCESS, 7, shop.now)) == 2
     assert quick_problems(Access({"another"}), shop.now) == []
 
 
@@ -216,7 +216,7 @@ def test_a_run_left_in_a_dag_that_has_gone(shop, catalog, cli):
     assert run["run_id"] in checks(cli)["stranded"]
     assert "Mark the run failed" in checks(cli)["stranded"]
     assert "Orders" in late(shop)
-    assert [source["source"] for source in lateness(EVERYTHING, 7, shop.now)] == ["Orders"]
+    assert [source["source"] for source in build_lateness_view(FULL_ACCESS, 7, shop.now)] == ["Orders"]
 
 
 @pytest.mark.parametrize(
@@ -236,7 +236,7 @@ def test_a_desk_that_is_not_at_work(shop, catalog, cli, change, words):
 
 
 def test_undelivered_notices_are_named_only_to_those_who_may_read_the_book(shop, catalog, cli):
-    lost = DayRecord(undelivered=[Undelivered("bob@example.com", "Delayed", "550 bob@example.com", [], True)])
+    lost = DayRecord(undelivered=[UndeliveredNotice("bob@example.com", "Delayed", "550 bob@example.com", [], True)])
     catalog.put(lost, TODAY - timedelta(days=8))
     assert checks(cli) == {}
     catalog.put(lost, TODAY)
@@ -278,7 +278,7 @@ def test_the_reports_of_a_day(shop, catalog, cli):
 def test_the_reports_of_a_month(shop, catalog, cli):
     def day(number, minutes, promised=None, outcome="ready", **landed):
         due = shop.now.replace(day=number, hour=14, minute=0)
-        delivery = Delivery("r3", "Both", due, promised and due + promised * MINUTE, ["Ledger", "Orders"])
+        delivery = DeliveryRecord("r3", "Both", due, promised and due + promised * MINUTE, ["Ledger", "Orders"])
         incidents = {key: Incident(due, landed_at=at and due + at * MINUTE) for key, at in landed.items()}
         catalog.put(DayRecord({"r3/1": replace(delivery, outcome=outcome)}, incidents), due.date())
         if minutes is not None:
@@ -318,5 +318,5 @@ def test_a_watched_run_is_compared_with_its_earlier_ones(shop, open_catalog, wor
         shop.task(run, "check", "success")
         shop.task(run, "work", outcome)
     shop.save()
-    [today] = [one for one in catalog.days() if one.day == TODAY]
-    assert [entry.status.state for entry in today.account.deliveries.values()] == [expected]
+    [today] = [one for one in catalog.open_day_statuses() if one.day == TODAY]
+    assert [entry.status.state for entry in today.status.deliveries.values()] == [expected]

@@ -15,25 +15,25 @@ from airflow_delayjobs.desk.day_records import (
     Announcement,
     DayRecord,
     DaySummary,
-    Delivery,
+    DeliveryRecord,
     Incident,
-    Tally,
-    Told,
-    ToldPage,
-    Undelivered,
+    ReportCounts,
+    SentNotice,
+    SentNoticePage,
+    UndeliveredNotice,
 )
 from airflow_delayjobs.desk.facts import RunId
 from airflow_delayjobs.desk.revisions import Receipt, Revision
-from airflow_delayjobs.desk.states import IncidentState, State
-from airflow_delayjobs.forecast.forecast import forecast
-from airflow_delayjobs.forecast.jobs import matching
-from airflow_delayjobs.metadata.catalogs import EVERYTHING, Access, book_ids
+from airflow_delayjobs.desk.states import IncidentState, DeliveryState
+from airflow_delayjobs.forecast.forecast import build_forecast
+from airflow_delayjobs.forecast.jobs import filter_jobs
+from airflow_delayjobs.metadata.catalogs import FULL_ACCESS, Access, find_book_ids
 from airflow_delayjobs.metadata.stored_books import AssetStore
 from airflow_delayjobs.notices.reasons import Reason
-from airflow_delayjobs.notices.records import NOTICES_KEY, Notices
-from airflow_delayjobs.sending.sent import Sent
-from airflow_delayjobs.status.late_now import late_now
-from airflow_delayjobs.status.lateness import lateness
+from airflow_delayjobs.notices.records import NOTICES_KEY, NoticeSummary
+from airflow_delayjobs.sending.sent import SentMessage
+from airflow_delayjobs.status.late_now import build_now_view
+from airflow_delayjobs.status.lateness import build_lateness_view
 from airflow_delayjobs.web import page
 
 MINUTE = timedelta(minutes=1)
@@ -60,17 +60,17 @@ def test_a_report_that_was_released_from_one_source_and_called_off_for_another(c
 
 def test_a_released_report_keeps_its_name_and_its_log_once_the_desk_has_recorded_it(shop, catalog):
     run = catalog.run(13, Orders="released", r1="success")
-    sent = Delivery("r1", "Early", run["run_after"], outcome=State.INCOMPLETE, reason=Reason.BY_HAND)
+    sent = DeliveryRecord("r1", "Early", run["run_after"], outcome=DeliveryState.INCOMPLETE, reason=Reason.BY_HAND)
     sent = replace(sent, missing=["Orders"], run=RunId(run["dag_id"], run["run_id"]))
     incident = Incident(run["run_after"], IncidentState.RELEASED)
     catalog.put(DayRecord({"r1/1": sent}, {"Orders": incident}), TODAY)
-    [orders] = late_now(EVERYTHING, shop.now).sources
+    [orders] = build_now_view(FULL_ACCESS, shop.now).sources
     assert (orders.reports[0].name, orders.reports[0].task[:3]) == ("Early", (*sent.run, "r1"))
     assert [(sensor.task_id, sensor.reports) for sensor in orders.sensors] == [("wait__Orders", ["Early"])]
 
-    landed = replace(incident, state=IncidentState.LANDED, landed_at=shop.now)
+    landed = replace(incident, state=IncidentState.ARRIVED, landed_at=shop.now)
     catalog.put(DayRecord({"r1/1": sent}, {"Orders": landed}), TODAY)
-    [orders], others, _ = late_now(EVERYTHING, shop.now)
+    [orders], others, _ = build_now_view(FULL_ACCESS, shop.now)
     assert (orders.names("went_without"), orders.landed_at, others) == (["Early"], shop.now, [])
 
 
@@ -86,21 +86,21 @@ def test_a_sensor_still_holds_its_report_in_the_moment_of_a_check(shop, catalog,
 def test_reports_with_no_source_to_blame_are_listed(shop, open_catalog, cli):
     catalog = open_catalog("code,name,at,by,source\nslow,Slow,13:00,13:30,Orders\nbad,Broken,13:00,,Orders")
     catalog.run(13, Orders="ready", slow="running", bad="failed")
-    catalog.put(ToldPage([Told("ann@example.com", reports={"slow/1": "delayed"})]), TODAY, 0)
+    catalog.put(SentNoticePage([SentNotice("ann@example.com", reports={"slow/1": "delayed"})]), TODAY, 0)
     assert {name: (row["state"], row["problem"], row["told"]) for name, row in waiting(cli).items()} == {
         "Slow": ("late", "it is still being made", 1),
         "Broken": ("not_coming", "its task failed", 0),
     }
     assert "(report) Slow" in cli("waiting", output="table").out
-    assert late_now(Access({"another"}), shop.now).reports == []
+    assert build_now_view(Access({"another"}), shop.now).reports == []
 
 
 def test_so_is_a_hand_written_one_whose_sensor_never_started(shop, cli):
     shop.report("sales")
-    told = {"ann@example.com": Sent("ann@example.com", reports={"": "delayed"})}
+    told = {"ann@example.com": SentMessage("ann@example.com", reports={"": "delayed"})}
     run = shop.run("sales", shop.due(0), None, "running")
     shop.task(
-        run, "warn", "deferred", shop.due(0), xcoms={NOTICES_KEY: Notices(["wait"], [""], told).to_stored()}
+        run, "warn", "deferred", shop.due(0), xcoms={NOTICES_KEY: NoticeSummary(["wait"], [""], told).to_stored()}
     )
     shop.save()
     assert [(name, row["state"], row["told"]) for name, row in waiting(cli).items()] == [("sales", "late", 1)]
@@ -108,8 +108,8 @@ def test_so_is_a_hand_written_one_whose_sensor_never_started(shop, cli):
 
 def test_a_reader_whom_an_update_did_not_reach_is_not_told(shop, catalog, cli):
     catalog.morning()
-    catalog.put(ToldPage([Told("ann@example.com", reports={"r1/1": "delayed"})]), TODAY, 0)
-    lost = Undelivered("ann@example.com", "An update", "550", [f"Orders/{shop.now.isoformat()}/update"], True)
+    catalog.put(SentNoticePage([SentNotice("ann@example.com", reports={"r1/1": "delayed"})]), TODAY, 0)
+    lost = UndeliveredNotice("ann@example.com", "An update", "550", [f"Orders/{shop.now.isoformat()}/update"], True)
     catalog.put(DayRecord(undelivered=[lost]), TODAY)
     assert [waiting(cli)["Orders"][name] for name in ("told", "untold")] == [0, 1]
 
@@ -121,7 +121,7 @@ def test_a_dead_scheduler_and_a_paused_dag_show(shop, catalog, cli):
         job.latest_heartbeat = shop.now - 10 * MINUTE
         session.execute(update(DagModel).where(DagModel.dag_id == catalog.dag_id(13)).values(is_paused=True))
     assert "No scheduler has run for 10 minutes" in cli("check").out
-    orders = next(one for one in late_now(EVERYTHING, shop.now).sources if one.source == "Orders")
+    orders = next(one for one in build_now_view(FULL_ACCESS, shop.now).sources if one.source == "Orders")
     assert orders.paused == [catalog.dag_id(13)]
     assert all(sensor.readers.mails for sensor in orders.sensors)
 
@@ -129,7 +129,7 @@ def test_a_dead_scheduler_and_a_paused_dag_show(shop, catalog, cli):
 def test_a_book_in_the_workers_own_backend_is_named(shop, catalog, cli):
     catalog.morning()
     with create_session() as session:
-        AssetStore(session, book_ids(session, ["shop"])["shop"]).set(
+        AssetStore(session, find_book_ids(session, ["shop"])["shop"]).set(
             "head", _wrap_external_ref("s3://b/head")
         )
     for said in (
@@ -139,19 +139,19 @@ def test_a_book_in_the_workers_own_backend_is_named(shop, catalog, cli):
         act(cli, "release", "Orders").exit,
     ):
         assert "[workers] state_store_backend" in said
-    assert all(source.readers.mails for source in late_now(EVERYTHING, shop.now).sources)
+    assert all(source.readers.mails for source in build_now_view(FULL_ACCESS, shop.now).sources)
 
 
 def test_lateness_has_what_only_the_desk_saw(shop, catalog):
     missed = shop.now.replace(hour=5, minute=30)
-    landed = Incident(missed, IncidentState.LANDED, landed_at=missed + 40 * MINUTE)
+    landed = Incident(missed, IncidentState.ARRIVED, landed_at=missed + 40 * MINUTE)
     catalog.put(DayRecord(incidents={"Orders": landed, "Ledger": Incident(shop.now - MINUTE)}), TODAY)
     catalog.put(DaySummary(seen=["Orders"]), TODAY - timedelta(days=1))
-    assert {card["source"]: card["days"] for card in lateness(EVERYTHING, 7, shop.now)} == {
+    assert {card["source"]: card["days"] for card in build_lateness_view(FULL_ACCESS, 7, shop.now)} == {
         "Orders": [(TODAY - timedelta(days=1), 0, "on_time"), (TODAY, 40 * 60, "landed")],
         "Ledger": [(TODAY, 60, "waiting")],
     }
-    assert lateness(Access({"another"}), 7, shop.now) == []
+    assert build_lateness_view(Access({"another"}), 7, shop.now) == []
 
 
 @pytest.fixture
@@ -160,19 +160,19 @@ def february(shop, catalog):
 
     def day(number, minutes, landed, outcome, reason, receipts=()):
         due = shop.now.replace(month=2, day=number, hour=14, minute=0)
-        delivery = Delivery("r2", "Margins", due, due + 30 * MINUTE, ["Orders"], outcome, reason)
+        delivery = DeliveryRecord("r2", "Margins", due, due + 30 * MINUTE, ["Orders"], outcome, reason)
         incidents = {"Orders": Incident(due, landed_at=landed and due + landed * MINUTE)}
         catalog.put(DayRecord({"r2/1": delivery}, incidents), due.date())
         if minutes:
             sent = Revision(
-                "d", "r", due, due + minutes * MINUTE, outcome is State.READY, receipts=[*receipts]
+                "d", "r", due, due + minutes * MINUTE, outcome is DeliveryState.READY, receipts=[*receipts]
             )
             catalog.put(sent, due.date(), "r2/1")
 
-    day(22, 20, 15, State.READY, Reason.ARRIVED, [Receipt("presales@example.com", shop.now)])
-    day(23, 75, 70, State.READY, Reason.ARRIVED)
-    day(24, 10, None, State.INCOMPLETE, Reason.BY_HAND)
-    day(25, None, 10, State.NOT_COMING, Reason.NOT_MADE)
+    day(22, 20, 15, DeliveryState.READY, Reason.ARRIVED, [Receipt("presales@example.com", shop.now)])
+    day(23, 75, 70, DeliveryState.READY, Reason.ARRIVED)
+    day(24, 10, None, DeliveryState.INCOMPLETE, Reason.BY_HAND)
+    day(25, None, 10, DeliveryState.NOT_COMING, Reason.NOT_MADE)
 
 
 def test_which_were_late_last_month_how_late_and_why(february, cli):
@@ -200,7 +200,7 @@ def test_a_search_by_address_goes_by_whole_addresses_and_by_who_was_sent_it(febr
 
 def test_a_backfill_counts_though_the_desk_has_summed_up_the_day(shop, february, catalog, cli):
     day, due = date(2027, 2, 25), shop.now.replace(month=2, day=25, hour=14, minute=0)
-    catalog.put(DaySummary({"r2": Tally("r2", "Margins", not_sent=1)}, unsent=["r2/1"]), day)
+    catalog.put(DaySummary({"r2": ReportCounts("r2", "Margins", not_sent=1)}, unsent=["r2/1"]), day)
     assert cli("reports", "--month", "2027-02").rows[0]["not_sent"] == 1
     catalog.put(Revision("d", "backfill", due, due + timedelta(days=1), True), day, "r2/1")
     assert [cli("reports", "--month", "2027-02").rows[0][name] for name in ("late", "not_sent")] == [2, 0]
@@ -237,7 +237,7 @@ def test_a_download_names_the_report_that_was_searched_for(shop, open_catalog, t
     shop.job("theirs", "0 15 * * *")
     open_catalog("code,name,at,dag_id\nW1,Routes,16:00,theirs\nW2,Vans,17:00,theirs\n")
     span = (shop.now.timestamp(), shop.now.timestamp() + 8 * 3600)
-    jobs = list(matching(forecast(*span, shop.now), "routes", ""))
+    jobs = list(filter_jobs(build_forecast(*span, shop.now), "routes", ""))
     for name in ("runs.csv", "runs.ics"):
         page.export(tmp_path / name, jobs, span, UTC, shop.now)
     rows = csv.DictReader((tmp_path / "runs.csv").read_text().splitlines())

@@ -11,11 +11,11 @@ from airflow.sdk import DAG
 from airflow.utils.session import create_session
 
 from airflow_delayjobs import DataReadySensor, DelayEmailOperator
-from airflow_delayjobs.metadata.catalogs import EVERYTHING
-from airflow_delayjobs.notices.records import NOTICES_KEY, Notices
-from airflow_delayjobs.sending.sent import Sent
-from airflow_delayjobs.status.late_now import late_now
-from airflow_delayjobs.status.lateness import lateness
+from airflow_delayjobs.metadata.catalogs import FULL_ACCESS
+from airflow_delayjobs.notices.records import NOTICES_KEY, NoticeSummary
+from airflow_delayjobs.sending.sent import SentMessage
+from airflow_delayjobs.status.late_now import build_now_view
+from airflow_delayjobs.status.lateness import build_lateness_view
 from airflow_delayjobs.waiting.wait import STATUS_KEY
 from dev.seed_history import seed, store_dags
 
@@ -23,7 +23,7 @@ MINUTE = timedelta(minutes=1)
 
 
 def told(*addresses, untold=0, sensor="wait"):
-    notices = Notices([sensor], told={address: Sent(address) for address in addresses}, untold=untold)
+    notices = NoticeSummary([sensor], told={address: SentMessage(address) for address in addresses}, untold=untold)
     return {NOTICES_KEY: notices.to_stored()}
 
 
@@ -88,7 +88,7 @@ def test_a_source_may_have_its_sensors_name(shop, cli, named, groups):
         shop.task(shop.run(dag_id, shop.due(0), None, "running"), "wait", "deferred", xcoms=status)
     shop.save()
     assert sorted(row["dag_ids"] for row in cli("waiting").rows) == groups
-    assert [(source["dags"], source["late"]) for source in lateness(EVERYTHING, 7, shop.now)] == [
+    assert [(source["dags"], source["late"]) for source in build_lateness_view(FULL_ACCESS, 7, shop.now)] == [
         (len(group), 2) for group in groups
     ]
 
@@ -116,7 +116,7 @@ def test_only_a_sensors_latest_try_counts(shop, cli):
         session.get(TaskInstance, task["id"]).prepare_db_for_next_try(session)
     status = shop.status("Sales", shop.due(0), shop.now, value="second try")[STATUS_KEY]
     XComModel.set(STATUS_KEY, status, dag_id="retried", run_id=run["run_id"], task_id="wait", serialize=False)
-    [source] = late_now(EVERYTHING, shop.now).sources
+    [source] = build_now_view(FULL_ACCESS, shop.now).sources
     assert (source.value, len(source.sensors)) == ("second try", 1)
     assert cli("forecast", "--start", "2027-03-10").rows[0]["wait_seconds"] == 1800
 
@@ -157,7 +157,7 @@ def test_a_missed_source_stays_for_the_day(shop, cli):
         later = shop.run(dag_id, shop.now, shop.now, run_type="manual")
         shop.task(later, "wait", "success", shop.now, xcoms=shop.status(source, shop.now, shop.now, True))
     shop.save()
-    found = late_now(EVERYTHING, shop.now).sources
+    found = build_now_view(FULL_ACCESS, shop.now).sources
     assert [(one.source, one.state, list(one.acts)) for one in found] == [
         ("overtaken", "landed", ["retry"]),
         ("today", "missed", ["retry"]),
@@ -175,7 +175,7 @@ def test_two_sensors_of_which_one_is_watched_and_one_marked_failed(shop):
         shop.task(run, sensor.task_id, state, xcoms=shop.status(sensor.task_id, shop.due(0), shop.now))
     shop.task(run, "work", "upstream_failed")
     shop.save()
-    found = {source.source: source for source in late_now(EVERYTHING, shop.now).sources}
+    found = {source.source: source for source in build_now_view(FULL_ACCESS, shop.now).sources}
     assert (found["a"].names("held"), found["a"].sensors[0].called_off) == ([], ["work"])
     assert [found[name].readers.mails for name in "abc"] == [True, True, False]
 
@@ -191,7 +191,7 @@ def test_a_load_that_others_saw_has_landed_for_a_wait_that_was_stopped(shop):
         shop.run("south", later, later), "wait", "success", xcoms=shop.status("Sales", later, later, True)
     )
     shop.save()
-    assert lateness(EVERYTHING, 7, shop.now)[0]["days"] == [(due.date(), 2400, "landed")]
+    assert build_lateness_view(FULL_ACCESS, 7, shop.now)[0]["days"] == [(due.date(), 2400, "landed")]
 
 
 @pytest.mark.parametrize(("by_hand", "minutes"), [(False, 4), (True, 10)])
@@ -208,7 +208,7 @@ def test_clearing_a_late_run_does_not_make_it_later(shop, by_hand, minutes):
     again = due + 10 * MINUTE
     status = shop.status("Sales", again, again, True)[STATUS_KEY] | {"late_since": due.isoformat()}
     XComModel.set(STATUS_KEY, status, dag_id="north", run_id=run["run_id"], task_id="wait", serialize=False)
-    assert lateness(EVERYTHING, 7, shop.now)[0]["longest"] == minutes * 60
+    assert build_lateness_view(FULL_ACCESS, 7, shop.now)[0]["longest"] == minutes * 60
 
 
 def test_a_sensor_whose_file_breaks_stays_with_a_warning(shop, cli):
@@ -216,7 +216,7 @@ def test_a_sensor_whose_file_breaks_stays_with_a_warning(shop, cli):
     shop.waiting("north")
     shop.save()
     shop.break_file("north.py")
-    assert [source.stalled for source in late_now(EVERYTHING, shop.now).sources] == [True]
+    assert [source.stalled for source in build_now_view(FULL_ACCESS, shop.now).sources] == [True]
     assert [row["check"] for row in cli("check").rows] == ["import"]
 
 
@@ -230,8 +230,8 @@ def test_lateness_counts_days_and_not_sensors(shop):
     marked = shop.run("north", due, due + 90 * MINUTE, "failed")
     shop.task(marked, "wait", "failed", due, due + 90 * MINUTE, xcoms=shop.status("Sales", due, due + MINUTE))
     shop.save()
-    [source] = lateness(EVERYTHING, 7, shop.now)
-    assert [(day.day.day, day.seconds / 60, day.ending) for day in source["days"]] == [
+    [source] = build_lateness_view(FULL_ACCESS, 7, shop.now)
+    assert [(day.day.day, day.seconds / 60, day.outcome) for day in source["days"]] == [
         (5, 90, "stopped"),
         (7, 60, "landed"),
         (8, 20, "landed"),
@@ -247,7 +247,7 @@ def test_the_seeded_history_fills_every_view(shop, cli):
     assert seed({"demo": dag}, shop.now, leave_today=True) == ["demo"]
     assert seed({"demo": dag}, shop.now) == []
     assert cli("forecast").rows[0]["samples"] == 30
-    [source] = lateness(EVERYTHING, 30, shop.now)
+    [source] = build_lateness_view(FULL_ACCESS, 30, shop.now)
     assert 1 < source["late"] < source["checked"] == 29
 
 
@@ -258,7 +258,7 @@ def test_the_seeded_history_fills_a_catalogs_book(shop, catalog, cli):
     assert 0 < rows[0]["on_time"] < rows[-1]["on_time"] <= 28
     assert rows[0]["to_blame"] in ("Orders", "Ledger")
     assert not [
-        one for day in catalog.days() for one in (*day.news, *day.owner_news) if day.day < shop.now.date()
+        one for day in catalog.open_day_statuses() for one in (*day.news, *day.owner_news) if day.day < shop.now.date()
     ]
 
 
@@ -269,7 +269,7 @@ def test_a_closed_gate_is_no_late_source(shop):
         status[STATUS_KEY] |= {"phase": "gave_up", "max_checks": max_checks, "on_timeout": "skip"}
         shop.task(shop.run(dag_id, shop.due(0), shop.now), "wait", "skipped", shop.due(0), xcoms=status)
     shop.save()
-    assert [source["source"] for source in lateness(EVERYTHING, 7, shop.now)] == ["patient"]
+    assert [source["source"] for source in build_lateness_view(FULL_ACCESS, 7, shop.now)] == ["patient"]
 
 
 def test_the_table_counts_reports_and_shortens_times(shop, cli):

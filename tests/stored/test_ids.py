@@ -8,28 +8,28 @@ from airflow.sdk import BaseNotifier
 
 from airflow_delayjobs import Chat
 from airflow_delayjobs.common import task_sdk
-from airflow_delayjobs.common.run_store import RunStore
+from airflow_delayjobs.common.run_store import DurableTaskStore
 from airflow_delayjobs.desk import book, incidents, plan, watched
 from airflow_delayjobs.desk.day_records import Announcement, Incident
 from airflow_delayjobs.rows import large_schedules
-from airflow_delayjobs.sending.channels import channel_of
+from airflow_delayjobs.sending.channels import to_channel
 from airflow_delayjobs.sending.message import message_id
-from airflow_delayjobs.sending.people import key_of
+from airflow_delayjobs.sending.people import recipient_key
 from tests.stored.literals import label_only, load
 
 AT = datetime(2027, 3, 2, 9, tzinfo=UTC)
 IDS = {
-    "announcement key": lambda source: incidents.update_key(source, None, Announcement(AT)),
+    "announcement key": lambda source: incidents.announcement_key(source, None, Announcement(AT)),
     "book asset": book.book_name,
-    "chat key": lambda conn_id: channel_of(Chat(conn_id)).key,
+    "chat key": lambda conn_id: to_channel(Chat(conn_id)).key,
     "delivery key": plan.delivery_key,
     "desk DAG": book.desk_id,
-    "incident key": lambda source, number: incidents.key(source, Incident(AT, number=number)),
+    "incident key": lambda source, number: incidents.incident_key(source, Incident(AT, number=number)),
     "message id": message_id,
-    "notifier key": lambda conn_id, text: channel_of(Pager(conn_id, text)).key,
+    "notifier key": lambda conn_id, text: to_channel(Pager(conn_id, text)).key,
     "part of a large schedule": large_schedules._part_of,
-    "recipient key": key_of,
-    "row page": book.page_of,
+    "recipient key": recipient_key,
+    "row page": book.row_page_number,
     "saved list Variable": book.saved_list_name,
     "watched run checksums": watched._checksums,
 }
@@ -60,7 +60,7 @@ def keys_of_copies(monkeypatch, dag_id, task_id, run_id):
     monkeypatch.setattr(task_sdk, "asset_store", lambda name: copies)
     run = SimpleNamespace(dag_id=dag_id, run_id=run_id, run_after=AT, start_date=AT, clear_number=0)
     task = SimpleNamespace(task_id=task_id, map_index=None)
-    RunStore({"task_state_store": Store(), "dag_run": run, "ti": task}).set("key", 1)
+    DurableTaskStore({"task_state_store": Store(), "dag_run": run, "ti": task}).set("key", 1)
     return sorted(copies)
 
 

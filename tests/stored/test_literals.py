@@ -11,7 +11,7 @@ from pkgutil import resolve_name
 import pytest
 
 from airflow_delayjobs.catalog.listing import SavedList
-from airflow_delayjobs.common.parts import InParts
+from airflow_delayjobs.common.parts import ChunkedStore
 from airflow_delayjobs.desk.book import Book
 from airflow_delayjobs.forecast.exports import write_sqlite
 from airflow_delayjobs.sending.sent import SentLog
@@ -85,7 +85,7 @@ def test_a_trigger_opens_and_writes_back_whole(label, literal):
 )
 def test_a_deferred_sensors_check_can_still_be_built(label, literal):
     arguments = literal["spec"]["question"]
-    with resolve_name(label).question_class.shared(**arguments) as question:
+    with resolve_name(label).check_class.shared(**arguments) as question:
         assert question.new_probe(None).login == arguments["conn_id"]
 
 
@@ -107,7 +107,7 @@ def test_a_saved_list_opens_and_writes_back_whole(label, literal):
 
 @cases("large_values")
 def test_a_compressed_or_chunked_value_opens_whole(label, literal):
-    assert InParts(literal["store"]).get("key") == literal["value"]
+    assert ChunkedStore(literal["store"]).get("key") == literal["value"]
 
 
 @cases("sqlite_export")

@@ -8,7 +8,7 @@ from pkgutil import resolve_name
 import pytest
 
 from airflow_delayjobs.catalog.listing import SavedList
-from airflow_delayjobs.common.parts import InParts
+from airflow_delayjobs.common.parts import ChunkedStore
 from tests.stored.literals import label_only, load
 
 LATER = {"added_later": 1}
@@ -29,7 +29,7 @@ def test_a_trigger_ignores_an_unknown_argument(label, literal):
 )
 def test_a_sensors_check_ignores_an_unknown_argument(label, literal):
     arguments = literal["spec"]["question"]
-    with resolve_name(label).question_class.shared(**arguments, **LATER) as question:
+    with resolve_name(label).check_class.shared(**arguments, **LATER) as question:
         assert question.new_probe(None).login == arguments["conn_id"]
 
 
@@ -59,4 +59,4 @@ def test_a_saved_list_ignores_unknown_fields(label, literal):
 )
 def test_a_chunked_value_ignores_an_unknown_field_in_its_index(label, literal):
     index = literal["store"]["key"]["in_parts"] | LATER
-    assert InParts(literal["store"] | {"key": {"in_parts": index}}).get("key") == literal["value"]
+    assert ChunkedStore(literal["store"] | {"key": {"in_parts": index}}).get("key") == literal["value"]

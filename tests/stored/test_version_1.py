@@ -9,9 +9,9 @@ import pytest
 from airflow_delayjobs import Holidays, HolidayTimetable
 from airflow_delayjobs.common.run_store import KeyList, RunList
 from airflow_delayjobs.common.runs import Run
-from airflow_delayjobs.notices.lateness import Watch
-from airflow_delayjobs.notices.records import MailState, Notices, Receipts, SeenLate
-from airflow_delayjobs.sending.sent import Sent, SentLog
+from airflow_delayjobs.notices.lateness import WatchSpec
+from airflow_delayjobs.notices.records import MailState, NoticeSummary, MailReceipts, SeenLate
+from airflow_delayjobs.sending.sent import SentMessage, SentLog
 from airflow_delayjobs.waiting.wait import SavedWait, Wait
 
 STATUS = """{"version": 1, "source": "Sales", "interval": 60.0, "started_at": "2026-12-30T14:00:00+00:00",
@@ -45,10 +45,10 @@ RECORDS = [
     (RunList, '{"version": 1, "runs": {"0123456789abcdef0123": "2026-12-30"}}'),
     (Wait, STATUS),
     (Run, RUN),
-    (Watch, WATCH),
+    (WatchSpec, WATCH),
     (SeenLate, '{"version": 1, "seen_late": ["wait"]}'),
     (
-        Receipts,
+        MailReceipts,
         '{"version": 1, "to": ["a@x.org"], "got": [], "missed": ["a@x.org"], "had": [], "empty": false}',
     ),
     (MailState, '{"version": 1, "outage_since": "2026-12-30T14:00:00+00:00", "outage_max_tries": 5}'),
@@ -61,7 +61,7 @@ def test_records_open_whole(kind, text):
     assert kind.from_stored(text).to_stored().items() >= json.loads(text).items()
 
 
-@pytest.mark.parametrize(("kind", "text"), [*RECORDS, (Notices, NOTICES)])
+@pytest.mark.parametrize(("kind", "text"), [*RECORDS, (NoticeSummary, NOTICES)])
 def test_a_later_release_may_add_fields_but_not_change_their_meaning(kind, text):
     assert kind.from_stored(json.loads(text) | {"added": [1]}) == kind.from_stored(text)
     with pytest.raises(ValueError, match=f"{kind.__name__} has format version 9"):
@@ -72,13 +72,13 @@ def test_they_mean_what_they_did():
     saved = SavedWait.from_stored(f'{{"version": 1, "wait": {STATUS}, "max_tries": 2, "crashes": 0}}')
     assert saved.wait.next_check == datetime(2026, 12, 30, 14, 3, tzinfo=UTC)
     assert Run.from_stored(RUN).date == date(2026, 12, 30)
-    assert Notices.from_stored(NOTICES) == Notices(
-        ["wait"], [""], {"a@example.com": Sent("A@example.com", "", {"": "delayed"})}
+    assert NoticeSummary.from_stored(NOTICES) == NoticeSummary(
+        ["wait"], [""], {"a@example.com": SentMessage("A@example.com", "", {"": "delayed"})}
     )
-    assert Notices.from_stored(ENDINGS).told == {"a@example.com": Sent("a@example.com", "", {"": "ready"})}
+    assert NoticeSummary.from_stored(ENDINGS).told == {"a@example.com": SentMessage("a@example.com", "", {"": "ready"})}
     for text, sent in [
-        (SENT, Sent("a@example.com", "", {"": "ready"})),
-        (SENT_DELAY, Sent("A@example.com", "Ann", {"r": "delayed"})),
+        (SENT, SentMessage("a@example.com", "", {"": "ready"})),
+        (SENT_DELAY, SentMessage("A@example.com", "Ann", {"r": "delayed"})),
     ]:
         assert SentLog({"delayjobs_sent_0": json.loads(text)}).entries == [sent]
 
@@ -93,7 +93,7 @@ def test_deferred_triggers_open_whole(path):
 @pytest.mark.parametrize("path", [path for path in TRIGGERS if "ready" in path])
 def test_a_deferred_sensors_question_can_still_be_asked(path):
     module, _, name = path.rpartition(".")
-    kind = getattr(import_module(module), name).question_class
+    kind = getattr(import_module(module), name).check_class
     with kind.shared(**json.loads(TRIGGERS[path])["spec"]["question"]) as question:
         assert question.new_probe(None).login in ("dw", "/in/a.csv")
 

@@ -6,23 +6,23 @@ import pytest
 from airflow.sdk.log import mask_secret
 
 from airflow_delayjobs.common.runs import Run
-from airflow_delayjobs.waiting.answers import Answer
-from airflow_delayjobs.waiting.failed_checks import LoginError, failed_check
-from airflow_delayjobs.waiting.wait import Limits, Wait
+from airflow_delayjobs.waiting.answers import CheckResult
+from airflow_delayjobs.waiting.failed_checks import LoginError, result_from_error
+from airflow_delayjobs.waiting.wait import WaitLimits, Wait
 
 START = datetime(2027, 3, 1, 8, tzinfo=UTC)
-NO, YES, DOWN = Answer(), Answer(ready=True), Answer(problem="connection refused")
-GONE = failed_check(RuntimeError('relation "sales" does not exist'))
-REFUSED = failed_check(LoginError("18456"))
+NO, YES, DOWN = CheckResult(), CheckResult(ready=True), CheckResult(problem="connection refused")
+GONE = result_from_error(RuntimeError('relation "sales" does not exist'))
+REFUSED = result_from_error(LoginError("18456"))
 
 
 def play(*answers, minutes=600):
     """The wait after a no and then these answers, the last for ever; and the minutes of its checks."""
     run = Run("d", "r", "manual", START, START, UTC)
-    wait, times = Limits.parse(60, None, 60 * minutes, None, "succeed").begin("s", run, START), []
+    wait, times = WaitLimits.parse(60, None, 60 * minutes, None, "succeed").begin("s", run, START), []
     while wait.phase in ("new", "waiting"):
         moment = wait.next_check
-        wait = wait.after([NO, *answers][min(len(times), len(answers))], moment, moment)
+        wait = wait.after_check([NO, *answers][min(len(times), len(answers))], moment, moment)
         wait = Wait.from_stored(wait.to_stored())
         times.append((moment - START).total_seconds() / 60)
     return wait, times
@@ -57,5 +57,5 @@ def test_a_deadline_that_meets_an_error_fails(answers, outcome):
 
 def test_a_refusal_at_a_request_counts_and_shows_no_secret():
     mask_secret("open-sesame")
-    answer = failed_check(RuntimeError("error 401 for open-sesame"))
+    answer = result_from_error(RuntimeError("error 401 for open-sesame"))
     assert (answer.error, answer.problem) == ("login", "RuntimeError: error 401 for ***")

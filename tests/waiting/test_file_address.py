@@ -2,7 +2,7 @@
 
 import pytest
 
-from airflow_delayjobs.waiting.file_address import Place
+from airflow_delayjobs.waiting.file_address import FileLocation
 
 
 @pytest.mark.parametrize(
@@ -20,9 +20,9 @@ from airflow_delayjobs.waiting.file_address import Place
     ],
 )
 def test_an_address_gives_its_connection_and_path(address, given, conn_id, path):
-    place = Place.parse(address, given)
+    place = FileLocation.parse(address, given)
     assert (place.conn_id, place.path) == (conn_id, path)
-    assert Place.parse(str(place), place.conn_id) == place  # as a trigger reads it
+    assert FileLocation.parse(str(place), place.conn_id) == place  # as a trigger reads it
 
 
 @pytest.mark.parametrize(
@@ -36,4 +36,4 @@ def test_an_address_gives_its_connection_and_path(address, given, conn_id, path)
 )
 def test_an_address_that_can_find_nothing_is_refused(address, message):
     with pytest.raises(ValueError, match=message):
-        Place.parse(address, None)
+        FileLocation.parse(address, None)

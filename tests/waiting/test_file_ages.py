@@ -7,7 +7,7 @@ import pytest
 
 from airflow_delayjobs import FileReadySensor, Source
 from airflow_delayjobs.waiting.answers import BrokenCheckError
-from airflow_delayjobs.waiting.file_rules import File, judge_files
+from airflow_delayjobs.waiting.file_rules import FileInfo, evaluate_files
 
 MONDAY = datetime(2026, 3, 2, 14, tzinfo=UTC)
 TORONTO = "schedule=HolidayTimetable(at='09:00', timezone='America/Toronto'), params={'inbox': 'in'}"
@@ -109,7 +109,7 @@ def test_the_desk_asks_a_source_by_the_same_rule(run_dag, tmp_path):
 
 def test_a_store_with_no_times_cannot_vouch_for_an_undated_file():
     with pytest.raises(BrokenCheckError, match="after=None"):
-        judge_files([File("rates.csv", 4, None)], None, 0, MONDAY, since=MONDAY)
+        evaluate_files([FileInfo("rates.csv", 4, None)], None, 0, MONDAY, since=MONDAY)
 
 
 def test_a_bad_after_fails_at_once():

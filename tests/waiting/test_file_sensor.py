@@ -12,10 +12,10 @@ from fsspec.implementations.local import LocalFileSystem
 
 from airflow_delayjobs import FileReadySensor
 from airflow_delayjobs.common.runs import Run
-from airflow_delayjobs.waiting.answers import Answer, BrokenCheckError
-from airflow_delayjobs.waiting.file_rules import File, judge_files
-from airflow_delayjobs.waiting.file_store import FileQuestion
-from airflow_delayjobs.waiting.wait import Limits
+from airflow_delayjobs.waiting.answers import CheckResult, BrokenCheckError
+from airflow_delayjobs.waiting.file_rules import FileInfo, evaluate_files
+from airflow_delayjobs.waiting.file_store import FileCheck
+from airflow_delayjobs.waiting.wait import WaitLimits
 
 MODES = ["deferrable=True", "mode='poke'", "mode='reschedule'"]
 NOON = datetime(2026, 1, 15, 12, tzinfo=UTC)
@@ -89,7 +89,7 @@ def test_bad_arguments(arguments, message):
 
 
 def test_the_question_names_the_place():
-    assert FileReadySensor(task_id="wait", path="s3://vendor@drop/in/*.csv").question() == (
+    assert FileReadySensor(task_id="wait", path="s3://vendor@drop/in/*.csv").describe_check() == (
         "Is s3://drop/in/*.csv there, not empty, and unchanged for 1 minute?\nConnection: vendor"
     )
 
@@ -109,8 +109,8 @@ def test_what_was_seen_outranks_the_stores_times(looks, ready):
     """Looks are 200 s apart. Each gives a size, and a time in seconds from the first look."""
     seen, answers = None, []
     for number, look in enumerate(looks):
-        files = [File("f", look[0], look[1] and NOON + timedelta(seconds=look[1]))] if look else []
-        answer = judge_files(files, seen, 60, NOON + timedelta(seconds=200 * number))
+        files = [FileInfo("f", look[0], look[1] and NOON + timedelta(seconds=look[1]))] if look else []
+        answer = evaluate_files(files, seen, 60, NOON + timedelta(seconds=200 * number))
         seen = answer.seen
         answers.append(answer.ready)
     assert answers == ready
@@ -135,14 +135,14 @@ def test_each_mode_remembers_its_looks(run_dag, tmp_path, mode):
 
 async def wait_out(path, folder=None, max_checks=None, query_timeout=30):
     now = datetime.now(UTC)
-    wait = Limits.parse(0.3, None, 60, max_checks, "fail").begin(
+    wait = WaitLimits.parse(0.3, None, 60, max_checks, "fail").begin(
         "s", Run("d", "r", "manual", now, now, UTC), now
     )
-    wait = wait.after(Answer(), now, now)
+    wait = wait.after_check(CheckResult(), now, now)
     question = {"path": str(path), "conn_id": None, "stable_for": 0, "folder": folder}
-    with FileQuestion.shared(**question, query_timeout=query_timeout) as shared:
+    with FileCheck.shared(**question, query_timeout=query_timeout) as shared:
         while wait.phase == "waiting":
-            wait, _ = await shared.ask(wait)
+            wait, _ = await shared.run_check(wait)
     return wait
 
 

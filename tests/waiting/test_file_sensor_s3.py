@@ -9,7 +9,7 @@ from airflow.sdk.exceptions import AirflowNotFoundException
 
 from airflow_delayjobs import FileReadySensor
 from airflow_delayjobs.waiting.failed_checks import LoginError
-from airflow_delayjobs.waiting.file_store import FileQuestion
+from airflow_delayjobs.waiting.file_store import FileCheck
 from dev.support import HOST, free_port
 
 pytest.importorskip("s3fs")
@@ -70,10 +70,10 @@ def test_a_missing_prefix_is_late_until_the_file_comes(url, bucket, connect, nam
 
 def test_a_triggerer_sees_what_came_after_its_first_listing(url, bucket, connect):
     bucket.put_object(Key="in/other", Body=b"data")
-    question = FileQuestion(f"s3://{bucket.name}/in/*.csv", connect(url), 0, None, 90)
+    question = FileCheck(f"s3://{bucket.name}/in/*.csv", connect(url), 0, None, 90)
 
     async def look():
-        return await asyncio.to_thread(question.new_probe(None).answer, 90)
+        return await asyncio.to_thread(question.new_probe(None).run, 90)
 
     assert not asyncio.run(look()).ready
     bucket.put_object(Key="in/sales.csv", Body=b"data")

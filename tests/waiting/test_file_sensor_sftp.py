@@ -6,7 +6,7 @@ from airflow.sdk import ObjectStoragePath
 from airflow_delayjobs import FileReadySensor
 from airflow_delayjobs.waiting.failed_checks import LoginError
 from airflow_delayjobs.waiting.file_address import open_address
-from airflow_delayjobs.waiting.file_store import FileQuestion
+from airflow_delayjobs.waiting.file_store import FileCheck
 from dev.sftp_server import SftpServer
 from dev.support import HOST
 
@@ -27,8 +27,8 @@ def ask(path, conn_id=None):
 
 
 def triggerers_look():
-    question = FileQuestion(f"sftp://{HOST}/in/*.csv", "vendor", 0, None, 30)
-    return lambda: question.new_probe(None).answer(30)
+    question = FileCheck(f"sftp://{HOST}/in/*.csv", "vendor", 0, None, 30)
+    return lambda: question.new_probe(None).run(30)
 
 
 @pytest.mark.parametrize(

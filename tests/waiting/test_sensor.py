@@ -197,7 +197,7 @@ def test_a_sensor_is_not_rescheduled_for_the_last_few_seconds(run_dag, sqlite_wa
 
 def test_under_a_scheduler_a_sensor_comes_back_no_sooner_than_is_safe(run_dag, sqlite_warehouse, monkeypatch):
     monkeypatch.setattr("airflow_delayjobs.common.task_sdk.under_dag_test", lambda: False)
-    monkeypatch.setattr("airflow_delayjobs.sensors.waiting.SETTLE", timedelta(seconds=1))
+    monkeypatch.setattr("airflow_delayjobs.sensors.waiting.MIN_DEFER_TIME", timedelta(seconds=1))
     run = run_dag(sensor("mode='reschedule', poke_interval=0.01, max_checks=2, on_timeout='succeed'"))
     assert run.xcom("wait")["waited_seconds"] >= 1
     assert run.xcom("wait", "delayjobs_status")["interval"] == 1

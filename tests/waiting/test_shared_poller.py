@@ -9,7 +9,7 @@ import pytest
 from airflow_delayjobs.common.runs import Run
 from airflow_delayjobs.notices import sensor_feed
 from airflow_delayjobs.notices.lateness import SensorState
-from airflow_delayjobs.notices.sensor_feed import SensorFeed
+from airflow_delayjobs.notices.sensor_feed import SensorPoller
 
 ASKER = ContextVar("asker")
 NOW = datetime.now(UTC)
@@ -26,19 +26,19 @@ def test_polling_goes_on_in_the_name_of_a_task_that_is_still_there(monkeypatch, 
 
     async def leaves():
         ASKER.set("gone")
-        watching = SensorFeed.watching(RUN, "wait", True, None, asyncio.Event())
-        with watching if first == "another delay task" else SensorFeed.reporting(RUN, "wait"):
+        watching = SensorPoller.watching(RUN, "wait", True, None, asyncio.Event())
+        with watching if first == "another delay task" else SensorPoller.reporting(RUN, "wait"):
             await asyncio.sleep(0)
 
     async def stays():
         ASKER.set("live")
-        with SensorFeed.watching(RUN, "wait", True, None, changed := asyncio.Event()):
+        with SensorPoller.watching(RUN, "wait", True, None, changed := asyncio.Event()):
             await changed.wait()
 
     async def both():
         await asyncio.wait_for(asyncio.gather(leaves(), stays()), 30)
 
-    monkeypatch.setattr(sensor_feed, "look_at", look_at)
+    monkeypatch.setattr(sensor_feed, "poll_sensors", look_at)
     monkeypatch.setattr(sensor_feed, "_FIRST_PAUSE", 0)
     asyncio.run(both())
     assert askers == ["live"]

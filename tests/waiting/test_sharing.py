@@ -8,9 +8,9 @@ import pytest
 
 from airflow_delayjobs.common.runs import Run
 from airflow_delayjobs.waiting import shared_checks
-from airflow_delayjobs.waiting.answers import Answer, BrokenCheckError
-from airflow_delayjobs.waiting.shared_checks import SqlQuestion
-from airflow_delayjobs.waiting.wait import Limits
+from airflow_delayjobs.waiting.answers import CheckResult, BrokenCheckError
+from airflow_delayjobs.waiting.shared_checks import SqlCheck
+from airflow_delayjobs.waiting.wait import WaitLimits
 from dev.support import HOST, wait_for
 
 COUNTED = "SELECT CASE WHEN nextval('asked') >= %s THEN 1 ELSE 0 END"
@@ -28,14 +28,14 @@ async def wait_out(
 ):
     await asyncio.sleep(join_after)
     now = datetime.now(UTC)
-    wait = Limits.parse(interval, None, timeout, max_checks, "fail").begin(
+    wait = WaitLimits.parse(interval, None, timeout, max_checks, "fail").begin(
         "s", Run("d", "r", "manual", now, now, UTC), now
     )
-    wait = wait.after(Answer(), now, now)  # the worker's check
+    wait = wait.after_check(CheckResult(), now, now)  # the worker's check
     question = {"conn_id": "dw", "sql": sql, "parameters": parameters, "ready_when": "true"}
-    with SqlQuestion.shared(**question, query_timeout=query_timeout) as shared:
+    with SqlCheck.shared(**question, query_timeout=query_timeout) as shared:
         while wait.phase == "waiting":
-            wait, _ = await shared.ask(wait)
+            wait, _ = await shared.run_check(wait)
     return wait
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from airflow_delayjobs import DataReadySensor, FileReadySensor, Source
-from airflow_delayjobs.waiting.answers import Answer
+from airflow_delayjobs.waiting.answers import CheckResult
 from airflow_delayjobs.waiting.sizes import SizeRule
 from airflow_delayjobs.waiting.wait import Wait
 from tests.waiting.test_sensor import MODES, sensor
@@ -68,7 +68,7 @@ def test_a_count_is_ready_only_once_it_is_large_enough_and_has_stood_for_a_minut
         now = wait.next_check
         count = counts[min((now - start).seconds // 30, len(counts) - 1)]
         seen.append((now, count))
-        wait = wait.after(wait.judged(Answer(count > 0, count, size=count), now), now, now)
+        wait = wait.after_check(wait.evaluate(CheckResult(count > 0, count, size=count), now), now, now)
         assert now <= start + timedelta(seconds=timeout + 120)
     if wait.phase == "ready":
         assert count >= 10

@@ -127,5 +127,5 @@ def test_a_question_hides_secrets():
 
     mask_secret("hunter2-in-sql")
     source = Source("dw", "SELECT f('hunter2-in-sql', :api_key)", parameters={"api_key": "hunter3"})
-    question = source.make_sensor("sales", "wait", CALENDAR).question()
+    question = source.make_sensor("sales", "wait", CALENDAR).describe_check()
     assert "SELECT f(" in question and "hunter" not in question

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from airflow_delayjobs.common.runs import Run
 from airflow_delayjobs.common.walltime import DayClock, parse_clock, to_instant
-from airflow_delayjobs.waiting.answers import Answer
-from airflow_delayjobs.waiting.wait import Limits, Wait
+from airflow_delayjobs.waiting.answers import CheckResult
+from airflow_delayjobs.waiting.wait import WaitLimits, Wait
 
 ZONES = st.sampled_from(["America/Toronto", "America/Santiago", "Australia/Lord_Howe", "Asia/Kathmandu"]).map(
     ZoneInfo
@@ -46,24 +46,24 @@ def test_an_instant_shows_its_time_or_the_one_after_the_gap(day, clock, zone):
 
 
 def test_until_follows_the_wall_clock_over_a_dst_change():
-    assert Limits.parse(60, "+1 02:30", None, None, "fail").begin("s", RUN, NOW).deadline == datetime(
+    assert WaitLimits.parse(60, "+1 02:30", None, None, "fail").begin("s", RUN, NOW).deadline == datetime(
         2027, 3, 14, 7, 30, tzinfo=UTC
     )
     assert to_instant(date(2021, 11, 7), time(1, 30), RUN.zone) == datetime(2021, 11, 7, 5, 30, tzinfo=UTC)
 
 
 def test_with_no_limit_the_wait_is_a_day():
-    assert Limits.parse(60, None, None, None, "fail").begin("s", RUN, NOW).deadline == NOW + timedelta(days=1)
+    assert WaitLimits.parse(60, None, None, None, "fail").begin("s", RUN, NOW).deadline == NOW + timedelta(days=1)
 
 
 @given(st.integers(1, 600), st.integers(0, 3000), st.none() | st.integers(1, 30), st.integers(0, 90))
 def test_the_wait_ends_at_its_first_limit_with_a_check(interval, timeout, max_checks, takes):
-    wait, now = Limits.parse(interval, None, timeout, max_checks, "skip").begin("s", RUN, NOW), NOW
+    wait, now = WaitLimits.parse(interval, None, timeout, max_checks, "skip").begin("s", RUN, NOW), NOW
     starts = []
     while wait.phase != "gave_up":
         starts.append(started := max(now, wait.next_check))
         now = started + timedelta(seconds=takes)
-        wait = Wait.from_stored(wait.after(Answer(), started, now).to_stored())
+        wait = Wait.from_stored(wait.after_check(CheckResult(), started, now).to_stored())
     assert wait.checks == len(starts) <= (max_checks or len(starts))
     assert all(start < wait.deadline for start in starts[:-1])
     assert wait.checks == max_checks or wait.deadline <= starts[-1] <= wait.deadline + timedelta(
@@ -73,7 +73,7 @@ def test_the_wait_ends_at_its_first_limit_with_a_check(interval, timeout, max_ch
 
 @pytest.mark.parametrize(("answers", "outcome"), [([None, "down"], "succeed"), (["down", "down"], "fail")])
 def test_going_ahead_needs_one_answer(answers, outcome):
-    wait = Limits.parse(60, None, None, 2, "succeed").begin("s", RUN, NOW)
+    wait = WaitLimits.parse(60, None, None, 2, "succeed").begin("s", RUN, NOW)
     for problem in answers:
-        wait = wait.after(Answer(problem=problem), NOW, NOW)
+        wait = wait.after_check(CheckResult(problem=problem), NOW, NOW)
     assert (wait.phase, wait.outcome) == ("gave_up", outcome)

@@ -8,8 +8,8 @@ import structlog
 
 from airflow_delayjobs.common.runs import Run
 from airflow_delayjobs.triggers.file_ready import FileReadyTrigger
-from airflow_delayjobs.waiting.answers import Answer
-from airflow_delayjobs.waiting.wait import DeferredWait, Limits
+from airflow_delayjobs.waiting.answers import CheckResult
+from airflow_delayjobs.waiting.wait import DeferredWait, WaitLimits
 
 
 def test_the_loop_goes_on_while_the_logs_reader_is_stalled(tmp_path, monkeypatch):
@@ -26,7 +26,7 @@ def test_the_loop_goes_on_while_the_logs_reader_is_stalled(tmp_path, monkeypatch
     monkeypatch.setattr(FileReadyTrigger, "log", log)
     now = datetime.now(UTC)
     run = Run("d", "r", "manual", now, now, UTC)
-    wait = Limits.parse(0.3, None, None, 3, "fail").begin("s", run, now).after(Answer(), now, now)
+    wait = WaitLimits.parse(0.3, None, None, 3, "fail").begin("s", run, now).after_check(CheckResult(), now, now)
     question = {"path": f"{tmp_path}/a", "conn_id": None, "stable_for": 0, "folder": None, "query_timeout": 9}
     trigger = FileReadyTrigger(DeferredWait(run, wait, question, "wait", -1, False, False).to_stored())
 

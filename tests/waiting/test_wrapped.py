@@ -145,8 +145,8 @@ def test_what_cannot_work_is_refused(make, message):
 
 
 def test_the_question_keeps_commands_to_itself():
-    assert wrapped({}).question() == "Does FileSensor succeed?\nfilepath: /a\nfs_conn_id: fs_default"
+    assert wrapped({}).describe_check() == "Does FileSensor succeed?\nfilepath: /a\nfs_conn_id: fs_default"
     bash = WrappedSensor(
         task_id="wait", make=lambda **task: BashSensor(bash_command="get -p hunter2", **task)
     )
-    assert bash.question() == "Does BashSensor succeed?"
+    assert bash.describe_check() == "Does BashSensor succeed?"

@@ -14,7 +14,7 @@ LIST = Path(__file__).with_suffix(".csv")
 AHEAD = LIST.with_suffix(".ahead")  # an edit that workers see, and the parser does not yet
 # The story cut_short needs a worker within the two minutes that an edit takes to count, so it goes first.
 PRIORITY = 50 if NAME == "cut_short" else 1
-permission.FRESH = source_answers.FRESH = timedelta(seconds=30)
+permission.MAX_RESULT_AGE = source_answers.MAX_RESULT_AGE = timedelta(seconds=30)
 
 
 def deliver(report, run_date):
