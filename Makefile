@@ -26,10 +26,10 @@ test-e2e: $(READY)  ## Those on a real scheduler, which mostly wait
 test-fast: test-others test-notices  ## Those that need no running Airflow
 
 test-others: $(READY)
-	$(BIN)/pytest --ignore tests/faults --ignore tests/e2e --ignore tests/notices
+	$(BIN)/pytest --ignore tests/faults --ignore tests/e2e --ignore tests/messaging/notices
 
 test-notices: $(READY)
-	$(BIN)/pytest tests/notices
+	$(BIN)/pytest tests/messaging/notices
 
 test-faults: $(READY)  ## Outages and kills on a real deployment; needs PostgreSQL
 	$(BIN)/pytest tests/faults --ignore tests/faults/test_upgrade.py --ignore tests/faults/test_celery.py

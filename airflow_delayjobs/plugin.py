@@ -16,28 +16,28 @@ from airflow_delayjobs.timetables.holiday import HolidayTimetable
 
 def run_date() -> date:
     """``{{ macros.delayjobs.run_date() }}``: the date of this run's due time in the DAG's time zone."""
-    from airflow_delayjobs.common.run_context import run_date
+    from airflow_delayjobs.common.sdk.context import run_date
 
     return run_date()
 
 
 def business_day(count: int) -> date:
     """``{{ macros.delayjobs.business_day(-1) }}``: see :func:`airflow_delayjobs.business_day`."""
-    from airflow_delayjobs.common.run_context import business_day
+    from airflow_delayjobs.common.sdk.context import business_day
 
     return business_day(count)
 
 
 def is_rerun(*args: Any, **kwargs: Any) -> bool:
     """``{{ macros.delayjobs.is_rerun() }}``: see :func:`airflow_delayjobs.is_rerun`."""
-    from airflow_delayjobs.history.run_history import is_rerun
+    from airflow_delayjobs.readiness.history.api import is_rerun
 
     return is_rerun(*args, **kwargs)
 
 
 def correction_note() -> str | None:
     """``{{ macros.delayjobs.correction_note() }}``: see :func:`airflow_delayjobs.correction_note`."""
-    from airflow_delayjobs.common.reissue_runs import correction_note
+    from airflow_delayjobs.common.sdk.reissue import correction_note
 
     return correction_note()
 

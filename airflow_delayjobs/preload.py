@@ -28,7 +28,7 @@ def preload(command: Sequence[str]) -> None:
     for module in (*_FOR_TRIGGERS, *(_FOR_TASKS if parses_dags else ())):
         import_module(f"airflow_delayjobs.{module}")
 
-    from airflow_delayjobs.common.stored import prepare_records
+    from airflow_delayjobs.common.storage.record import prepare_records
 
     prepare_records()
     if parses_dags:
@@ -37,8 +37,8 @@ def preload(command: Sequence[str]) -> None:
 
 def _read_a_list() -> None:
     """The first reading loads chardet's models, and compiles dozens of patterns."""
-    from airflow_delayjobs.rows.files import CatalogFile
-    from airflow_delayjobs.rows.reports import check_reports
+    from airflow_delayjobs.report_list.reader import CatalogFile
+    from airflow_delayjobs.report_list.validation import check_reports
 
     with TemporaryDirectory() as folder:
         path = Path(folder, "list.csv")

@@ -9,9 +9,9 @@ import shutil
 from pathlib import Path
 
 from airflow_delayjobs import Report
-from airflow_delayjobs.notices.language import LANGUAGES
-from airflow_delayjobs.sending.message import html_from_text
-from airflow_delayjobs.sending.people import Person
+from airflow_delayjobs.messaging.notices.i18n import LANGUAGES
+from airflow_delayjobs.messaging.transport.addresses import Person
+from airflow_delayjobs.messaging.transport.message import html_from_text
 from dev.simulation.world import World
 
 FOLDER = Path(__file__).parents[1] / "gallery"

@@ -6,15 +6,15 @@ from datetime import UTC, datetime
 
 from airflow.utils.session import create_session
 
-from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.desk.day_records import DayRecord, DeliveryRecord, Incident, ArrivalHistory
-from airflow_delayjobs.desk.plan import delivery_key
-from airflow_delayjobs.desk.recording import record_summary
-from airflow_delayjobs.desk.revisions import Revision
-from airflow_delayjobs.desk.states import IncidentState, DeliveryState
-from airflow_delayjobs.metadata.catalogs import find_book_ids
-from airflow_delayjobs.metadata.stored_books import AssetStore
-from airflow_delayjobs.notices.reasons import Reason
+from airflow_delayjobs.admin.db.catalog_backend import AssetStore
+from airflow_delayjobs.admin.db.catalogs import find_book_ids
+from airflow_delayjobs.desk.book.book import Book
+from airflow_delayjobs.desk.model.catalog_spec import delivery_key
+from airflow_delayjobs.desk.model.day_records import ArrivalHistory, DayRecord, DeliveryRecord, Incident
+from airflow_delayjobs.desk.model.revisions import Revision
+from airflow_delayjobs.desk.model.states import DeliveryState, IncidentState
+from airflow_delayjobs.desk.runtime.recorder import record_summary
+from airflow_delayjobs.messaging.notices.events import Reason
 
 
 def seed_book(desk, runs):

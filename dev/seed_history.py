@@ -25,11 +25,11 @@ from airflow.utils.cli import suppress_logs_and_warning
 from airflow.utils.session import create_session
 from sqlalchemy import func, insert, select, update
 
-from airflow_delayjobs.common.run_context import utc
-from airflow_delayjobs.common.runs import Run
-from airflow_delayjobs.metadata.stored_dags import MAIL_ROLES, load_dags
-from airflow_delayjobs.waiting.answers import CheckResult
-from airflow_delayjobs.waiting.wait import STATUS_KEY
+from airflow_delayjobs.admin.db.dags import MAIL_ROLES, load_dags
+from airflow_delayjobs.common.run import Run
+from airflow_delayjobs.common.sdk.context import utc
+from airflow_delayjobs.readiness.result import CheckResult
+from airflow_delayjobs.readiness.wait_state import STATUS_KEY
 from dev.seed_books import seed_book
 
 HISTORY = timedelta(weeks=6)
@@ -161,7 +161,9 @@ def made_up_wait(sensor, run, start, first_due=None):
     if not is_late or (landing := (first_due or start) + delay) <= start:
         return wait.after_check(CheckResult(True, 1), start, start)
     end = max(start, min(landing, wait.gives_up_at))
-    wait = replace(wait.after_check(CheckResult(False, 0), start, start), checks=int((end - start) / MINUTE) + 1)
+    wait = replace(
+        wait.after_check(CheckResult(False, 0), start, start), checks=int((end - start) / MINUTE) + 1
+    )
     landed = end == landing
     return replace(wait, phase="ready" if landed else "gave_up", checked_at=end, value=int(landed))
 

@@ -24,18 +24,18 @@ from airflow_delayjobs import (
     Source,
     report_dags,
 )
-from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.desk.day_records import DayRecord, DeliveryRecord
-from airflow_delayjobs.desk.known_rows import sync_tracked_reports
-from airflow_delayjobs.desk.records import ManualRuns, CatalogCalendar, Checkpoint
-from airflow_delayjobs.desk.revisions import Receipt, Revision
-from airflow_delayjobs.desk.rule import build_plan
-from airflow_delayjobs.desk.states import DeliveryState
-from airflow_delayjobs.metadata.catalogs import find_book_ids, load_catalogs
-from airflow_delayjobs.metadata.stored_books import AssetStore
-from airflow_delayjobs.metadata.stored_dags import load_dags
-from airflow_delayjobs.waiting.answers import CheckResult, Shortfall
-from airflow_delayjobs.waiting.wait import STATUS_KEY, Wait
+from airflow_delayjobs.admin.db.catalog_backend import AssetStore
+from airflow_delayjobs.admin.db.catalogs import find_book_ids, load_catalogs
+from airflow_delayjobs.admin.db.dags import load_dags
+from airflow_delayjobs.desk.book.book import Book
+from airflow_delayjobs.desk.model.catalog_records import CatalogCalendar, Checkpoint, ManualRuns
+from airflow_delayjobs.desk.model.day_records import DayRecord, DeliveryRecord
+from airflow_delayjobs.desk.model.revisions import Receipt, Revision
+from airflow_delayjobs.desk.model.states import DeliveryState
+from airflow_delayjobs.desk.model.tracked_reports import sync_tracked_reports
+from airflow_delayjobs.desk.planner.planner import build_plan
+from airflow_delayjobs.readiness.result import CheckResult, Shortfall
+from airflow_delayjobs.readiness.wait_state import STATUS_KEY, Wait
 from dev.seed_history import Rows, store_dags
 
 
@@ -203,7 +203,9 @@ class Catalog:
         """Put in the book that a report went on time, as its task and the desk would."""
         due = datetime.combine(day, time(hour), UTC)
         record, key = self.get(DayRecord, day) or DayRecord(), f"{code}/1"
-        delivery = DeliveryRecord(code, code.upper(), due, sources=[source], outcome=DeliveryState.READY, ended_at=due)
+        delivery = DeliveryRecord(
+            code, code.upper(), due, sources=[source], outcome=DeliveryState.READY, ended_at=due
+        )
         self.put(replace(record, deliveries=record.deliveries | {key: delivery}), day)
         receipts = [Receipt(address, due) for address in to.split()]
         self.put(

@@ -13,8 +13,8 @@ from airflow.sdk import DAG, BaseOperator
 from airflow.timetables.trigger import CronTriggerTimetable, MultipleCronTriggerTimetable
 
 import airflow_delayjobs
-from airflow_delayjobs.common import task_sdk
-from airflow_delayjobs.common.run_context import dag_zone
+from airflow_delayjobs.common.sdk import task_sdk
+from airflow_delayjobs.common.sdk.context import dag_zone
 from dev import wheel
 
 

@@ -8,10 +8,10 @@ import pytest
 from airflow.sdk import DAG, BaseOperator, task
 
 import airflow_delayjobs
-from airflow_delayjobs.common import task_sdk
+from airflow_delayjobs.common.sdk import task_sdk
 
 PACKAGE = Path(airflow_delayjobs.__file__).parent
-HOMES = {"common/task_sdk.py", "metadata/private.py"}
+HOMES = {"common/sdk/task_sdk.py", "admin/db/private_api.py"}
 SDK = "airflow.sdk.execution_time"
 NAMES = {
     f"{SDK}.comms": "ErrorResponse DagRunResult GetAssetsByAlias TriggerDagRun GetDag GetDagRun GetDRCount "
@@ -67,7 +67,7 @@ def test_a_dag_files_module_has_the_prefix(dag_files):
 
 
 def test_earlier_tries_have_a_model():
-    from airflow_delayjobs.metadata.private import TASK_HISTORY
+    from airflow_delayjobs.admin.db.private_api import TASK_HISTORY
 
     assert {"try_number", "end_date"} <= set(TASK_HISTORY.__table__.columns.keys())
 

@@ -1,1 +1,4 @@
-"""Sources, and the DAGs that a list becomes."""
+"""Turns a report list and its sources into DAGs, and connects the desk to Airflow.
+
+Start with ``report_dags.py``.
+"""

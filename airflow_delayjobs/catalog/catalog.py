@@ -12,30 +12,36 @@ from datetime import date, datetime, time, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from airflow_delayjobs.catalog.listing import Listing
+from airflow_delayjobs.catalog.list_loader import Listing
 from airflow_delayjobs.catalog.size_history import SizesInBook
 from airflow_delayjobs.catalog.sources import Source
-from airflow_delayjobs.common.dag_folder import dag_file
-from airflow_delayjobs.common.runs import Run
+from airflow_delayjobs.common.run import Run
+from airflow_delayjobs.common.sdk.dag_folder import dag_file
 from airflow_delayjobs.common.text import one_line
-from airflow_delayjobs.common.walltime import to_instant
-from airflow_delayjobs.desk.duplicates import as_duplicate
-from airflow_delayjobs.desk.plan import DueTimes, CatalogSpec, ReportSpec, ReportSetup, SourceSpec
-from airflow_delayjobs.desk.worker import SendRequest, TaskAttempt
-from airflow_delayjobs.notices.letters import NoticeTemplates
-from airflow_delayjobs.rows import large_schedules
-from airflow_delayjobs.rows.fields import MAIL_FIELDS
-from airflow_delayjobs.rows.reports import BadRow, GoodRow, Report, Rows, check_reports, own_task_id
-from airflow_delayjobs.rows.timing import Timing, slug
-from airflow_delayjobs.schedules.arguments import in_months
-from airflow_delayjobs.schedules.schedule import Schedule
-from airflow_delayjobs.sending.channels import Channel
-from airflow_delayjobs.sending.recipients import SqlRecipients, ToItem, mail_entries
+from airflow_delayjobs.common.time.walltime import to_instant
+from airflow_delayjobs.desk.guard.request import SendRequest, TaskAttempt
+from airflow_delayjobs.desk.model.catalog_spec import (
+    CatalogSpec,
+    DueTimes,
+    ReportSetup,
+    ReportSpec,
+    SourceSpec,
+)
+from airflow_delayjobs.desk.status.duplicate_codes import as_duplicate
+from airflow_delayjobs.messaging.notices.render import NoticeTemplates
+from airflow_delayjobs.messaging.transport.channels import Channel
+from airflow_delayjobs.messaging.transport.recipients import SqlRecipients, ToItem, mail_entries
+from airflow_delayjobs.report_list import sharding
+from airflow_delayjobs.report_list.report import MAIL_FIELDS
+from airflow_delayjobs.report_list.schedule_key import Timing, slug
+from airflow_delayjobs.report_list.validation import BadRow, GoodRow, Report, Rows, check_reports, own_task_id
+from airflow_delayjobs.scheduling.arguments import in_months
+from airflow_delayjobs.scheduling.schedule import Schedule
 from airflow_delayjobs.timetables.holiday import HolidayTimetable
 from airflow_delayjobs.timetables.holidays import Holidays
 
 if TYPE_CHECKING:
-    from airflow_delayjobs.sensors.waiting import WaitingSensor
+    from airflow_delayjobs.sensors.base import WaitingSensor
 
 _FURTHEST_MOVE = timedelta(days=31)
 _LINE_NUMBER = re.compile(r"line \d+|report \d+ of the list")
@@ -82,7 +88,7 @@ class Catalog:
             calendars=self.calendars,
             is_whole_list=is_whole_list,
         )
-        return large_schedules.shard_rows(good), bad
+        return sharding.shard_rows(good), bad
 
     def has_ended(self, row: BadRow, moment: datetime) -> bool:
         """Whether a bad row is past its ``end``, so that its mistakes no longer matter.

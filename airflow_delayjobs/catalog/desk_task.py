@@ -10,25 +10,25 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseOperator
 from airflow.sdk.exceptions import AirflowFailException
 
-from airflow_delayjobs.catalog import listing
-from airflow_delayjobs.catalog.services import SdkServices
-from airflow_delayjobs.common.kept_assets import pin_book
-from airflow_delayjobs.common.retries import retry_until_begun
-from airflow_delayjobs.common.run_context import RunDateInTemplates, now
-from airflow_delayjobs.desk.book import book_name
-from airflow_delayjobs.desk.desk_run import DeskRun
-from airflow_delayjobs.desk.facts import STALENESS_PROBE_RUN_ID
-from airflow_delayjobs.desk.live import SdkRunStates, open_book
-from airflow_delayjobs.desk.records import ChangeMark
-from airflow_delayjobs.sending.channels import Channel
-from airflow_delayjobs.sending.recipients import mail_entries, connection_ids
+from airflow_delayjobs.catalog import list_loader
+from airflow_delayjobs.catalog.desk_runtime import SdkServices
+from airflow_delayjobs.common.sdk.asset_pinning import pin_book
+from airflow_delayjobs.common.sdk.context import RunDateInTemplates, now
+from airflow_delayjobs.common.sdk.retries import retry_until_begun
+from airflow_delayjobs.desk.book.book import book_name
+from airflow_delayjobs.desk.book.sdk_backend import SdkRunStates, open_book
+from airflow_delayjobs.desk.model.catalog_records import ChangeMark
+from airflow_delayjobs.desk.model.run_states import STALENESS_PROBE_RUN_ID
+from airflow_delayjobs.desk.runtime.executor import DeskRun
+from airflow_delayjobs.messaging.transport.channels import Channel
+from airflow_delayjobs.messaging.transport.recipients import connection_ids, mail_entries
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
     from airflow_delayjobs.catalog.catalog import Catalog
-    from airflow_delayjobs.desk.plan import CatalogSpec
-    from airflow_delayjobs.rows.timing import Timing
+    from airflow_delayjobs.desk.model.catalog_spec import CatalogSpec
+    from airflow_delayjobs.report_list.schedule_key import Timing
 
 _AHEAD_OF_REPORTS = 1_000_000_000
 _MOST_LINES = 50
@@ -84,7 +84,7 @@ class DeskOperator(RunDateInTemplates, BaseOperator):
         if dag_run.run_type != "asset_triggered" or by_hand:
             book.put(ChangeMark(now()))
         if not any(known.edit for known in book.rows().values()):
-            listing.save(catalog.listing, catalog.name)
+            list_loader.save(catalog.listing, catalog.name)
         if faults := _faults(desk_run):
             raise AirflowFailException("\n".join(faults))
 

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import DAG, literal
 
 from airflow_delayjobs.common.text import one_line
-from airflow_delayjobs.sending.recipients import SqlRecipients, mail_entries
+from airflow_delayjobs.messaging.transport.recipients import SqlRecipients, mail_entries
 
 if TYPE_CHECKING:
     from airflow_delayjobs.catalog.catalog import Catalog
     from airflow_delayjobs.operators.query_email import QueryEmailOperator
-    from airflow_delayjobs.rows.reports import GoodRow, Report
+    from airflow_delayjobs.report_list.validation import GoodRow, Report
 
 being_built: ContextVar[tuple[Catalog, GoodRow, DAG]] = ContextVar("being_built")
 """The row whose task is being made. It cannot be an argument, as the author's function may stand between."""

@@ -15,16 +15,16 @@ from typing import Any
 from airflow.sdk.configuration import conf
 
 from airflow_delayjobs.catalog.catalog import Catalog
-from airflow_delayjobs.catalog.dags import CatalogRows, previewed
-from airflow_delayjobs.common.refusal import RequestError
-from airflow_delayjobs.common.task_sdk import DAG_MODULE_PREFIX
+from airflow_delayjobs.catalog.dag_builder import CatalogRows, previewed
+from airflow_delayjobs.common.exceptions import RequestError
+from airflow_delayjobs.common.sdk.task_sdk import DAG_MODULE_PREFIX
 from airflow_delayjobs.common.text import one_line
-from airflow_delayjobs.rows.headings import FOR_OPERATORS
-from airflow_delayjobs.rows.needs import parse_needs
-from airflow_delayjobs.rows.reports import BadRow, GoodRow, Report, is_active
-from airflow_delayjobs.rows.timing import Timing
-from airflow_delayjobs.sending.people import Person, is_mail
-from airflow_delayjobs.sending.recipients import SqlRecipients, ToItem
+from airflow_delayjobs.messaging.transport.addresses import Person, is_mail
+from airflow_delayjobs.messaging.transport.recipients import SqlRecipients, ToItem
+from airflow_delayjobs.report_list.columns.dependencies import parse_needs
+from airflow_delayjobs.report_list.headers.mapping import FOR_OPERATORS
+from airflow_delayjobs.report_list.schedule_key import Timing
+from airflow_delayjobs.report_list.validation import BadRow, GoodRow, Report, is_active
 
 
 @dataclass(frozen=True)

@@ -13,24 +13,24 @@ from airflow.sdk import DAG, BaseNotifier, BaseOperator
 from airflow.sdk.configuration import conf
 
 from airflow_delayjobs.catalog.catalog import Catalog
-from airflow_delayjobs.catalog.dags import CatalogDags, previewed
-from airflow_delayjobs.catalog.listing import Listing, open_file
+from airflow_delayjobs.catalog.dag_builder import CatalogDags, previewed
+from airflow_delayjobs.catalog.list_loader import Listing, open_file
 from airflow_delayjobs.catalog.sources import Source
-from airflow_delayjobs.common.dag_folder import dag_file, from_dag_folder
+from airflow_delayjobs.common.sdk.dag_folder import dag_file, from_dag_folder
 from airflow_delayjobs.common.text import one_line
-from airflow_delayjobs.common.walltime import DayClock
-from airflow_delayjobs.notices.language import parse_language
-from airflow_delayjobs.notices.lateness import parse_after
-from airflow_delayjobs.notices.letters import NoticeTemplates, check_template
-from airflow_delayjobs.notices.news import KINDS
-from airflow_delayjobs.rows.dates import DATE_COLUMNS, date_order, settle_dates
-from airflow_delayjobs.rows.reports import Report, Rows, check_size
-from airflow_delayjobs.rows.timing import slug
-from airflow_delayjobs.schedules.values import parse_on_holiday
-from airflow_delayjobs.sending import redirect
-from airflow_delayjobs.sending.channels import Chat, parse_channels
-from airflow_delayjobs.sending.people import parse_people, read_people
-from airflow_delayjobs.sending.recipients import SqlRecipients, To, ToItem, parse_to
+from airflow_delayjobs.common.time.walltime import DayClock
+from airflow_delayjobs.messaging.notices.events import KINDS
+from airflow_delayjobs.messaging.notices.i18n import parse_language
+from airflow_delayjobs.messaging.notices.lateness import parse_after
+from airflow_delayjobs.messaging.notices.render import NoticeTemplates, check_template
+from airflow_delayjobs.messaging.transport import redirect
+from airflow_delayjobs.messaging.transport.addresses import parse_people, read_people
+from airflow_delayjobs.messaging.transport.channels import Chat, parse_channels
+from airflow_delayjobs.messaging.transport.recipients import SqlRecipients, To, ToItem, parse_to
+from airflow_delayjobs.report_list.columns.dates import DATE_COLUMNS, date_order, settle_dates
+from airflow_delayjobs.report_list.schedule_key import slug
+from airflow_delayjobs.report_list.validation import Report, Rows, check_size
+from airflow_delayjobs.scheduling.parsing import parse_on_holiday
 from airflow_delayjobs.timetables.holiday import HolidayTimetable
 from airflow_delayjobs.timetables.holidays import Holidays
 

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import TYPE_CHECKING
 
-from airflow_delayjobs.common import task_sdk
-from airflow_delayjobs.desk.book import BookUnreachableError
-from airflow_delayjobs.desk.known_sizes import read_known_sizes
-from airflow_delayjobs.desk.limits import BOOK_RETENTION
-from airflow_delayjobs.desk.live import open_book
-from airflow_delayjobs.waiting.sizes import KnownSizes
+from airflow_delayjobs.common.sdk import task_sdk
+from airflow_delayjobs.desk.book.book import BookUnreachableError, read_known_sizes
+from airflow_delayjobs.desk.book.sdk_backend import open_book
+from airflow_delayjobs.desk.model.limits import BOOK_RETENTION
+from airflow_delayjobs.readiness.size_check import KnownSizes
 
 if TYPE_CHECKING:
     from airflow_delayjobs.timetables.holidays import Holidays

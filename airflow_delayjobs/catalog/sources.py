@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import DAG
 
-from airflow_delayjobs.common.business_days import BusinessDays
-from airflow_delayjobs.common.durations import parse_seconds
-from airflow_delayjobs.desk.limits import DEFAULT_RECHECK, MAX_RECHECK_WINDOW
-from airflow_delayjobs.notices.lateness import parse_after
-from airflow_delayjobs.schedules.load_days import LoadTime
-from airflow_delayjobs.sending.recipients import To, parse_to
-from airflow_delayjobs.waiting.sizes import AtLeast, KnownSizes, SizeHistory
+from airflow_delayjobs.common.time.business_days import BusinessDays
+from airflow_delayjobs.common.time.durations import parse_seconds
+from airflow_delayjobs.desk.model.limits import DEFAULT_RECHECK, MAX_RECHECK_WINDOW
+from airflow_delayjobs.messaging.notices.lateness import parse_after
+from airflow_delayjobs.messaging.transport.recipients import To, parse_to
+from airflow_delayjobs.readiness.size_check import AtLeast, KnownSizes, SizeHistory
+from airflow_delayjobs.scheduling.load_days import LoadTime
 
 if TYPE_CHECKING:
     from airflow.sdk import Asset, ObjectStoragePath
 
-    from airflow_delayjobs.sensors.waiting import WaitingSensor
+    from airflow_delayjobs.sensors.base import WaitingSensor
 
 
 def _no_history(run_date: date, data_date: date) -> KnownSizes:

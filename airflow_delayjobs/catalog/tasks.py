@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseOperator
 from airflow.sdk.exceptions import AirflowFailException, AirflowRescheduleException
 
-from airflow_delayjobs.common.run_context import now, run_date
-from airflow_delayjobs.desk.limits import GUARD_RETRY_DELAY
+from airflow_delayjobs.common.sdk.context import now, run_date
+from airflow_delayjobs.desk.model.limits import GUARD_RETRY_DELAY
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-    from airflow_delayjobs.rows.reports import Report
+    from airflow_delayjobs.report_list.validation import Report
 
 
 class ReportOperator(BaseOperator):

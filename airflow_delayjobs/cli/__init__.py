@@ -1,1 +1,4 @@
-"""The ``airflow delayjobs`` commands."""
+"""The ``airflow delayjobs`` commands.
+
+``definition.py`` declares their arguments. Start with ``commands.py``.
+"""

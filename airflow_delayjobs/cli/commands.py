@@ -18,27 +18,27 @@ from airflow.utils.cli import suppress_logs_and_warning
 from airflow.utils.platform import getuser
 from airflow.utils.providers_configuration_loader import providers_configuration_loaded
 
-from airflow_delayjobs.admin import acting, forgetting
-from airflow_delayjobs.admin.act import ActionRequest
-from airflow_delayjobs.admin.problems import all_problems, book_problems
+from airflow_delayjobs.admin.actions import execute
+from airflow_delayjobs.admin.actions import forget as forgetting
+from airflow_delayjobs.admin.actions.types import ActionRequest
+from airflow_delayjobs.admin.db.catalogs import FULL_ACCESS, Access
+from airflow_delayjobs.admin.forecast import exports, service
+from airflow_delayjobs.admin.forecast.jobs import DAY, MAX_DAYS, Job
+from airflow_delayjobs.admin.forecast.sap_data_services import PREFIX, Repository, RepositoryError
+from airflow_delayjobs.admin.health_checks import all_problems, book_problems
+from airflow_delayjobs.admin.views import reports as reporting
+from airflow_delayjobs.admin.views import sent_log
+from airflow_delayjobs.admin.views.now import build_now_view
+from airflow_delayjobs.admin.views.rows import row_to_dict
 from airflow_delayjobs.cli import waiting_rows
 from airflow_delayjobs.cli.output import print_note, short_time, show
-from airflow_delayjobs.common.dates import AmbiguousDateError, parse_datetime
-from airflow_delayjobs.common.durations import format_duration
-from airflow_delayjobs.common.refusal import RequestError
-from airflow_delayjobs.common.run_context import now
+from airflow_delayjobs.common.exceptions import RequestError
+from airflow_delayjobs.common.sdk.context import now
 from airflow_delayjobs.common.text import one_line
-from airflow_delayjobs.common.walltime import parse_zone, to_instant
-from airflow_delayjobs.forecast import exports
-from airflow_delayjobs.forecast import forecast as forecasting
-from airflow_delayjobs.forecast.data_services import PREFIX, Repository, RepositoryError
-from airflow_delayjobs.forecast.jobs import DAY, MAX_DAYS, Job
-from airflow_delayjobs.metadata.catalogs import FULL_ACCESS, Access
-from airflow_delayjobs.status import reports as reporting
-from airflow_delayjobs.status import sendings
-from airflow_delayjobs.status.late_now import build_now_view
-from airflow_delayjobs.status.report_rows import row_to_dict
-from airflow_delayjobs.waiting.answers import format_value
+from airflow_delayjobs.common.time.dates import AmbiguousDateError, parse_datetime
+from airflow_delayjobs.common.time.durations import format_duration
+from airflow_delayjobs.common.time.walltime import parse_zone, to_instant
+from airflow_delayjobs.readiness.result import format_value
 from airflow_delayjobs.web import page
 
 _REPOSITORY_PATIENCE_SECONDS = 120
@@ -70,7 +70,9 @@ def forecast(args: Namespace) -> None:
     by_param = args.by_param or conf.get("delayjobs", "by_param", fallback="") or None
     access = Access(args.dag_id)
     paused = args.include_paused or bool(args.dag_id)
-    jobs = forecasting.build_forecast(start, end, moment, access, paused=paused, by_param=by_param, past_from=first)
+    jobs = service.build_forecast(
+        start, end, moment, access, paused=paused, by_param=by_param, past_from=first
+    )
     if repository:
         low = max(start, moment.timestamp())
         added = (
@@ -170,12 +172,12 @@ def _act(verb: str, args: Namespace) -> None:
         note=getattr(args, "note", None) or "",
         report=getattr(args, "report", None) or "",
     )
-    preview = acting.run_action(request, now())
+    preview = execute.run_action(request, now())
     details = [f"  {one_line(line)}" for line in (*preview["reports"], *preview["runs"])]
     print(*[one_line(preview["summary"]), *details, *preview["remarks"]], sep="\n")
     if not (args.yes or _agrees()):
         raise RequestError("Nothing was done. --yes skips the question.")
-    acting.run_action(request, now(), agreed=preview["digest"], user=getuser())
+    execute.run_action(request, now(), agreed=preview["digest"], user=getuser())
     print("Done.")
 
 
@@ -233,7 +235,8 @@ def sent(args: Namespace) -> None:
     day = reporting.parse_day(args.date) if args.date else None
     month = reporting.parse_month(args.month) if args.month else None
     rows = [
-        row_to_dict(row, _zone(args)) for row in sendings.find_sent_rows(FULL_ACCESS, now(), day, month, args.search or "")
+        row_to_dict(row, _zone(args))
+        for row in sent_log.find_sent_rows(FULL_ACCESS, now(), day, month, args.search or "")
     ]
     if args.output == "table":
         has_parts = any(row["part"] for row in rows)
@@ -264,7 +267,7 @@ def _to_fit_a_terminal(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 @_command
 def holidays(args: Namespace) -> None:
-    from airflow_delayjobs.holidays.files import read_holiday_file
+    from airflow_delayjobs.scheduling.holidays.loader import read_holiday_file
 
     try:
         days = read_holiday_file(

@@ -6,13 +6,13 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from airflow_delayjobs.catalog.changes import diff_rows
+from airflow_delayjobs.admin.forecast.jobs import MAX_DAYS
+from airflow_delayjobs.catalog.diff import diff_rows
 from airflow_delayjobs.catalog.preview import RowPreview, preview_rows, read_catalogs
 from airflow_delayjobs.cli.commands import _command
 from airflow_delayjobs.cli.output import print_note, show
-from airflow_delayjobs.common.refusal import RequestError
-from airflow_delayjobs.common.run_context import now
-from airflow_delayjobs.forecast.jobs import MAX_DAYS
+from airflow_delayjobs.common.exceptions import RequestError
+from airflow_delayjobs.common.sdk.context import now
 
 _TIMES_IN_A_TABLE = 3
 _NOT_BESIDE_A_CHANGE = ("schedule", "next", "readers", "problem")

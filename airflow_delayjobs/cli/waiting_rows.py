@@ -5,13 +5,13 @@ from __future__ import annotations
 from datetime import date, datetime, tzinfo
 from typing import Any
 
+from airflow_delayjobs.admin.views.corrections import WrongData
+from airflow_delayjobs.admin.views.late_reports import LateReport
+from airflow_delayjobs.admin.views.now import NowView
+from airflow_delayjobs.admin.views.source_card import LateSource
 from airflow_delayjobs.cli.output import short_time
-from airflow_delayjobs.desk.states import SourceEffect
-from airflow_delayjobs.status.late_now import NowView
-from airflow_delayjobs.status.late_reports import LateReport
-from airflow_delayjobs.status.late_source import LateSource
-from airflow_delayjobs.status.wrong_data import WrongData
-from airflow_delayjobs.waiting.answers import format_value
+from airflow_delayjobs.desk.model.states import SourceEffect
+from airflow_delayjobs.readiness.result import format_value
 
 Row = dict[str, Any]
 _LISTS = ("dag_ids", "reports", "at_risk", "went_without", "waits_for_other", "called_off", "paused")

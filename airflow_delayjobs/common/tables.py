@@ -52,7 +52,9 @@ class TableRow(NamedTuple):
         return f"sheet {self.sheet!r}, line {self.line}" if self.sheet else f"line {self.line}"
 
 
-def read_table(path: Path, encoding: str | None = None, faults: dict[int, str] | None = None) -> list[TableRow]:
+def read_table(
+    path: Path, encoding: str | None = None, faults: dict[int, str] | None = None
+) -> list[TableRow]:
     """The rows that are not empty, of a text file or of a workbook's first visible sheet that has any.
 
     A cell that is merged over several rows is in each of them.

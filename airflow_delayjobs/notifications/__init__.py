@@ -1,1 +1,4 @@
-"""Notifiers, for callbacks."""
+"""Airflow notifiers.
+
+There is one, in ``log_email.py``.
+"""

@@ -14,16 +14,27 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseNotifier
 from markupsafe import Markup
 
-from airflow_delayjobs.attachments.log_text import log_text, mask_secrets
-from airflow_delayjobs.attachments.results import MEGABYTE
-from airflow_delayjobs.attachments.task_log import TaskLog, failed_tasks, redact, run_link
-from airflow_delayjobs.common.run_context import RunDateInTemplates, now
+from airflow_delayjobs.common.sdk.context import RunDateInTemplates, now
 from airflow_delayjobs.common.text import one_line
-from airflow_delayjobs.sending.loop import SendResult, next_retry_time, send_messages
-from airflow_delayjobs.sending.message import Message, html_from_text, message_id
-from airflow_delayjobs.sending.people import Person, parse_people
-from airflow_delayjobs.sending.recipients import RecipientResolver, To, connection_ids, parse_mail_to
-from airflow_delayjobs.sending.smtp import SendError
+from airflow_delayjobs.messaging.attachments.formats import MEGABYTE
+from airflow_delayjobs.messaging.attachments.task_log import (
+    TaskLog,
+    failed_tasks,
+    log_text,
+    mask_secrets,
+    redact,
+    run_link,
+)
+from airflow_delayjobs.messaging.transport.addresses import Person, parse_people
+from airflow_delayjobs.messaging.transport.message import Message, html_from_text, message_id
+from airflow_delayjobs.messaging.transport.recipients import (
+    RecipientResolver,
+    To,
+    connection_ids,
+    parse_mail_to,
+)
+from airflow_delayjobs.messaging.transport.send_loop import SendResult, next_retry_time, send_messages
+from airflow_delayjobs.messaging.transport.smtp import SendError
 
 if TYPE_CHECKING:
     from airflow.sdk import Context

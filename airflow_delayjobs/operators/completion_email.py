@@ -9,19 +9,26 @@ from typing import TYPE_CHECKING, Any, cast
 from airflow.sdk import TriggerRule
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
-from airflow_delayjobs.common import task_sdk
-from airflow_delayjobs.common.run_context import current_run, now
-from airflow_delayjobs.common.run_store import DurableTaskStore
-from airflow_delayjobs.notices.endings import DataReadiness, SendingTask, readiness_from_sensors, compute_outcome
-from airflow_delayjobs.notices.lateness import FAILED_STATES, ON_TIME, SensorState
-from airflow_delayjobs.notices.letters import NoticeTemplates, check_template
-from airflow_delayjobs.notices.news import OUTCOMES, ReportEvent, PendingNotice, pending_notices
-from airflow_delayjobs.notices.receipts import read_receipts
-from airflow_delayjobs.notices.records import MailReceipts
-from airflow_delayjobs.notices.sensor_feed import poll_sensors_on_worker
-from airflow_delayjobs.notices.steps import is_query_mail
-from airflow_delayjobs.operators.delay_email import DelayEmailOperator
-from airflow_delayjobs.operators.mail_task import (
+from airflow_delayjobs.common.sdk import task_sdk
+from airflow_delayjobs.common.sdk.context import current_run, now
+from airflow_delayjobs.common.sdk.durable_task_store import DurableTaskStore
+from airflow_delayjobs.messaging.notices.dag_wiring import is_query_mail
+from airflow_delayjobs.messaging.notices.events import OUTCOMES, PendingNotice, ReportEvent, pending_notices
+from airflow_delayjobs.messaging.notices.lateness import FAILED_STATES, ON_TIME, SensorState
+from airflow_delayjobs.messaging.notices.outcomes import (
+    DataReadiness,
+    SendingTask,
+    compute_outcome,
+    readiness_from_sensors,
+)
+from airflow_delayjobs.messaging.notices.records import MailReceipts
+from airflow_delayjobs.messaging.notices.render import NoticeTemplates, check_template
+from airflow_delayjobs.messaging.notices.sensor_poller import poll_sensors_on_worker, read_receipts
+from airflow_delayjobs.messaging.transport import send_loop
+from airflow_delayjobs.messaging.transport.addresses import Person
+from airflow_delayjobs.messaging.transport.message import Message
+from airflow_delayjobs.messaging.transport.sent_log import SentLog
+from airflow_delayjobs.operators.base import (
     MailTask,
     last_notices,
     mail_state,
@@ -29,15 +36,12 @@ from airflow_delayjobs.operators.mail_task import (
     notice_id,
     read_notice_summary,
 )
-from airflow_delayjobs.sending import loop
-from airflow_delayjobs.sending.message import Message
-from airflow_delayjobs.sending.people import Person
-from airflow_delayjobs.sending.sent import SentLog
+from airflow_delayjobs.operators.delay_email import DelayEmailOperator
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-    from airflow_delayjobs.common.runs import Run
+    from airflow_delayjobs.common.run import Run
 
 
 class CompletionEmailOperator(MailTask):
@@ -152,7 +156,7 @@ class CompletionEmailOperator(MailTask):
         result = self._send(letters, sent, directory, directory.render(delay.mail_server), delay.from_email)
         self._publish(run, delay.sensor_ids, list(sensors), sent, result)
 
-        if retry_at := next_try(context, store, result, loop.OUTCOME_RETRY_WINDOW):
+        if retry_at := next_try(context, store, result, send_loop.OUTCOME_RETRY_WINDOW):
             from airflow.providers.standard.triggers.temporal import DateTimeTrigger
 
             self.defer(trigger=DateTimeTrigger(retry_at), method_name="execute")
@@ -187,11 +191,15 @@ class CompletionEmailOperator(MailTask):
             fact = compute_outcome(parts, data, later, mails)
             endings[report] = fact if self._announces(report) else _unannounced(fact)
             receipts[report] = [part.receipts for part in (*parts, *mails) if part.receipts]
-        failures = sorted(task_id for task_id in states if FAILED_STATES.intersection(states[task_id].values()))
+        failures = sorted(
+            task_id for task_id in states if FAILED_STATES.intersection(states[task_id].values())
+        )
         return endings, receipts, failures
 
     def _part(self, run: Run, task_id: str, map_index: int, state: str | None) -> SendingTask:
-        receipts = read_receipts(run, task_id, map_index) if is_query_mail(self.dag.get_task(task_id)) else None
+        receipts = (
+            read_receipts(run, task_id, map_index) if is_query_mail(self.dag.get_task(task_id)) else None
+        )
         if receipts and state not in ("success", "failed") and not receipts.empty:
             receipts = MailReceipts(had=[*receipts.had, *receipts.got])  # it has not run since it was cleared
         return SendingTask(state, receipts)
@@ -209,7 +217,9 @@ class CompletionEmailOperator(MailTask):
         return self.notify_ready if isinstance(self.notify_ready, bool) else report in self.notify_ready
 
 
-def _had_it_before_a_clear(store: DurableTaskStore, receipts: dict[str, list[MailReceipts]]) -> dict[str, set[str]]:
+def _had_it_before_a_clear(
+    store: DurableTaskStore, receipts: dict[str, list[MailReceipts]]
+) -> dict[str, set[str]]:
     """By report. A clear may take a query mail's own record, so who has the file is noted here too."""
     have_file, had_it = dict(mail_state(store).have_file), {}
     for report, mails in receipts.items():

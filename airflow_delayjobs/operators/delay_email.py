@@ -13,33 +13,39 @@ from airflow.sdk import BaseOperator
 from airflow.sdk.configuration import conf
 from airflow.sdk.exceptions import AirflowRescheduleException, AirflowSkipException
 
-from airflow_delayjobs.common import task_sdk
-from airflow_delayjobs.common.run_context import current_run, is_rerun, now
-from airflow_delayjobs.common.run_store import DurableTaskStore, with_store_inlet
+from airflow_delayjobs.common.sdk import task_sdk
+from airflow_delayjobs.common.sdk.context import current_run, is_rerun, now
+from airflow_delayjobs.common.sdk.durable_task_store import DurableTaskStore, with_store_inlet
 from airflow_delayjobs.common.text import one_line
-from airflow_delayjobs.notices.language import Language, parse_language
-from airflow_delayjobs.notices.lateness import ON_TIME, SensorState, WatchSpec, parse_after
-from airflow_delayjobs.notices.letters import NoticeTemplates, check_template
-from airflow_delayjobs.notices.news import ReportEvent, NoticeKind, pending_notices
-from airflow_delayjobs.notices.reasons import Reason
-from airflow_delayjobs.notices.records import THE_REPORT, SeenLate, WatchResume
-from airflow_delayjobs.notices.sensor_feed import poll_sensors_on_worker
-from airflow_delayjobs.notices.wiring import DagWiring
-from airflow_delayjobs.operators.mail_task import MailTask, mail_state, next_try, notice_id, read_notice_summary
+from airflow_delayjobs.messaging.notices.dag_wiring import DagWiring
+from airflow_delayjobs.messaging.notices.events import NoticeKind, Reason, ReportEvent, pending_notices
+from airflow_delayjobs.messaging.notices.i18n import Language, parse_language
+from airflow_delayjobs.messaging.notices.lateness import ON_TIME, SensorState, WatchSpec, parse_after
+from airflow_delayjobs.messaging.notices.records import THE_REPORT, SeenLate, WatchResume
+from airflow_delayjobs.messaging.notices.render import NoticeTemplates, check_template
+from airflow_delayjobs.messaging.notices.sensor_poller import poll_sensors_on_worker
+from airflow_delayjobs.messaging.transport.addresses import Person, parse_people
+from airflow_delayjobs.messaging.transport.channels import channels_by_key
+from airflow_delayjobs.messaging.transport.message import Message, digest
+from airflow_delayjobs.messaging.transport.recipients import (
+    RecipientResolver,
+    To,
+    ToItem,
+    connection_ids,
+    mail_entries,
+    parse_to,
+)
+from airflow_delayjobs.messaging.transport.send_loop import SendResult
+from airflow_delayjobs.messaging.transport.sent_log import SentLog
+from airflow_delayjobs.messaging.transport.smtp import deployment_id
+from airflow_delayjobs.operators.base import MailTask, mail_state, next_try, notice_id, read_notice_summary
 from airflow_delayjobs.operators.notice_content import NoticeContent
-from airflow_delayjobs.sending.channels import channels_by_key
-from airflow_delayjobs.sending.loop import SendResult
-from airflow_delayjobs.sending.message import Message, digest
-from airflow_delayjobs.sending.people import Person, parse_people
-from airflow_delayjobs.sending.recipients import RecipientResolver, To, ToItem, mail_entries, connection_ids, parse_to
-from airflow_delayjobs.sending.sent import SentLog
-from airflow_delayjobs.sending.smtp import deployment_id
-from airflow_delayjobs.sensors.waiting import WaitingSensor
+from airflow_delayjobs.sensors.base import WaitingSensor
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-    from airflow_delayjobs.common.runs import Run
+    from airflow_delayjobs.common.run import Run
 
 _TRIGGER = "airflow_delayjobs.triggers.delay_watch.DelayWatchTrigger"
 _TRIGGER_CRASHES = 3
@@ -128,7 +134,9 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
         self.report = names
         self.templates = NoticeTemplates({"delayed": subject}, {"delayed": body})
         self.mail_server = smtp_conn_id  # an ending may be owed to an address that has since left ``to``
-        self.smtp_conn_id = smtp_conn_id if mail_entries(self._everyone) else ""  # ``check`` looks for this one
+        self.smtp_conn_id = (
+            smtp_conn_id if mail_entries(self._everyone) else ""
+        )  # ``check`` looks for this one
         self.from_email = from_email
         self.recipient_conn_ids = connection_ids(self._everyone)
         self._arm()
@@ -277,7 +285,9 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
                 reasons = {
                     report: Reason.NONE if awaited[report] else Reason.NOT_STARTED for report in causes
                 }
-                facts = {report: ReportEvent(NoticeKind.DELAYED, reason) for report, reason in reasons.items()}
+                facts = {
+                    report: ReportEvent(NoticeKind.DELAYED, reason) for report, reason in reasons.items()
+                }
                 waits = {sensor: status.wait for sensor, status in seen.items() if status.wait}
                 for news in pending_notices(facts, {key: readers[key]}, {}):
                     notice = self.content(run).delayed(news, awaited, waits, bool(self.completion_ids))

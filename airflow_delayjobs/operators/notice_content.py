@@ -7,20 +7,19 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from airflow_delayjobs.common.run_context import now
+from airflow_delayjobs.common.sdk.context import now
 from airflow_delayjobs.common.text import one_line
-from airflow_delayjobs.notices.causes import Cause, NoticeItem
-from airflow_delayjobs.notices.news import ReportEvent, PendingNotice
-from airflow_delayjobs.notices.records import THE_REPORT
-from airflow_delayjobs.notices.wording import ReaderNotice
-from airflow_delayjobs.sensors.waiting import WaitingSensor
-from airflow_delayjobs.waiting.wait import Wait, common_deadline
+from airflow_delayjobs.messaging.notices.events import PendingNotice, ReportEvent
+from airflow_delayjobs.messaging.notices.records import THE_REPORT
+from airflow_delayjobs.messaging.notices.text.reader import Cause, NoticeItem, ReaderNotice
+from airflow_delayjobs.readiness.wait_state import Wait, common_deadline
+from airflow_delayjobs.sensors.base import WaitingSensor
 
 if TYPE_CHECKING:
     from airflow.sdk import DAG
 
-    from airflow_delayjobs.common.runs import Run
-    from airflow_delayjobs.notices.language import Language
+    from airflow_delayjobs.common.run import Run
+    from airflow_delayjobs.messaging.notices.i18n import Language
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,11 @@ class NoticeContent:
     language: Language
 
     def delayed(
-        self, news: PendingNotice, awaited: Mapping[str, set[str]], waits: Mapping[str, Wait], ending_follows: bool
+        self,
+        news: PendingNotice,
+        awaited: Mapping[str, set[str]],
+        waits: Mapping[str, Wait],
+        ending_follows: bool,
     ) -> ReaderNotice:
         """The notice that some reports are late.
 

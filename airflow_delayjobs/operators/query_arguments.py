@@ -6,13 +6,13 @@ from collections.abc import Collection, Mapping
 from datetime import timedelta
 from typing import Any, Protocol
 
-from airflow_delayjobs.attachments.dated_folders import folder_template
-from airflow_delayjobs.attachments.readers import Share, parse_burst_to, parse_unsplit_to
-from airflow_delayjobs.attachments.results import check_sheet_names, file_name
-from airflow_delayjobs.attachments.saving import Folder
-from airflow_delayjobs.sending.people import parse_people
-from airflow_delayjobs.sending.recipients import ToItem
-from airflow_delayjobs.sql.query import Parameters
+from airflow_delayjobs.common.sql.query import Parameters
+from airflow_delayjobs.messaging.attachments.audience import Share, parse_burst_to, parse_unsplit_to
+from airflow_delayjobs.messaging.attachments.dated_folders import folder_template
+from airflow_delayjobs.messaging.attachments.formats import check_sheet_names, file_name
+from airflow_delayjobs.messaging.attachments.storage import Folder
+from airflow_delayjobs.messaging.transport.addresses import parse_people
+from airflow_delayjobs.messaging.transport.recipients import ToItem
 
 
 class QueryTask(Protocol):

@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseOperator
 
-from airflow_delayjobs.common.run_context import RunDateInTemplates, current_run
+from airflow_delayjobs.common.sdk.context import RunDateInTemplates, current_run
+from airflow_delayjobs.common.sql.query import Parameters, check_arguments
+from airflow_delayjobs.messaging.transport import redirect
+from airflow_delayjobs.messaging.transport.recipients import To, connection_ids, sql_template
 from airflow_delayjobs.operators.query_arguments import (
     check_file,
     check_mail,
@@ -15,17 +18,14 @@ from airflow_delayjobs.operators.query_arguments import (
     parse_readers,
     sheets_of,
 )
-from airflow_delayjobs.operators.query_sending import QuerySender
-from airflow_delayjobs.sending import redirect
-from airflow_delayjobs.sending.recipients import To, connection_ids, sql_template
-from airflow_delayjobs.sql.query import Parameters, check_arguments
+from airflow_delayjobs.operators.query_execution import QuerySender
 
 if TYPE_CHECKING:
     from os import PathLike
 
     from airflow.sdk import Context, ObjectStoragePath
 
-    from airflow_delayjobs.attachments.readers import BurstTo
+    from airflow_delayjobs.messaging.attachments.audience import BurstTo
 
 
 class QueryEmailOperator(RunDateInTemplates, BaseOperator):

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from airflow_delayjobs.attachments.readers import Reader
-from airflow_delayjobs.common import task_sdk
-from airflow_delayjobs.common.run_context import current_run, now
-from airflow_delayjobs.common.stored import Record
-from airflow_delayjobs.notices.records import RECEIPTS_KEY, MailReceipts
-from airflow_delayjobs.sending.people import recipient_key
-from airflow_delayjobs.sending.sent import FILE_PREFIX, SentMessage, SentLog
+from airflow_delayjobs.common.sdk import task_sdk
+from airflow_delayjobs.common.sdk.context import current_run, now
+from airflow_delayjobs.common.storage.record import Record
+from airflow_delayjobs.messaging.attachments.audience import Reader
+from airflow_delayjobs.messaging.notices.records import RECEIPTS_KEY, MailReceipts
+from airflow_delayjobs.messaging.transport.addresses import recipient_key
+from airflow_delayjobs.messaging.transport.sent_log import FILE_PREFIX, SentLog, SentMessage
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -69,7 +69,9 @@ class Ledger:
         self._unread = values
 
     def publish(self, missed: Iterable[str] = (), empty: bool = False) -> None:
-        self._missed.update(recipient_key(address) for address in missed if not address.startswith(FILE_PREFIX))
+        self._missed.update(
+            recipient_key(address) for address in missed if not address.startswith(FILE_PREFIX)
+        )
         receipts = MailReceipts(
             to=sorted(self.served.union(reader.person.key for reader in self.readers)),
             got=sorted(self.served),

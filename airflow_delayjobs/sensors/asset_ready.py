@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import Asset, AssetAlias
 from airflow.sdk.definitions.asset import AssetRef
 
-from airflow_delayjobs.common.run_context import current_run
-from airflow_delayjobs.history.asset_events import find_first_event, find_first_alias_event
-from airflow_delayjobs.history.entries import HistoryUnavailableError
-from airflow_delayjobs.history.times import TICK, Period
-from airflow_delayjobs.schedules.load_days import LoadTime
-from airflow_delayjobs.sensors.waiting import WaitingSensor
-from airflow_delayjobs.waiting.answers import CheckResult
+from airflow_delayjobs.common.sdk.context import current_run
+from airflow_delayjobs.readiness.history.asset_events import find_first_alias_event, find_first_event
+from airflow_delayjobs.readiness.history.model import HistoryUnavailableError
+from airflow_delayjobs.readiness.history.time_windows import TICK, Period
+from airflow_delayjobs.readiness.result import CheckResult
+from airflow_delayjobs.scheduling.load_days import LoadTime
+from airflow_delayjobs.sensors.base import WaitingSensor
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class AssetReadySensor(WaitingSensor):
     """Holds what follows it until an asset has an event for the run's day, with no worker between checks.
 
-    Takes :class:`~airflow_delayjobs.sensors.waiting.WaitingSensor`'s arguments too.
+    Takes :class:`~airflow_delayjobs.sensors.base.WaitingSensor`'s arguments too.
 
     :param asset: An ``Asset``, its name or URI, an ``Asset.ref`` or an ``AssetAlias``.
     :param after: From when an event counts: a time on the load day, or "-1 22:00" for the evening before.

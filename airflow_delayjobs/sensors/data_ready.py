@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk.log import redact
 
-from airflow_delayjobs.common.durations import parse_seconds
-from airflow_delayjobs.sensors.waiting import WaitingSensor
-from airflow_delayjobs.sql.query import Parameters, Query, check_arguments
-from airflow_delayjobs.waiting.readiness import READY_WHEN
-from airflow_delayjobs.waiting.shared_checks import check_query
-from airflow_delayjobs.waiting.sizes import AtLeast, SizeHistory, SizeRule
+from airflow_delayjobs.common.sql.query import Parameters, Query, check_arguments
+from airflow_delayjobs.common.time.durations import parse_seconds
+from airflow_delayjobs.readiness.shared_poller import check_query
+from airflow_delayjobs.readiness.size_check import AtLeast, SizeHistory, SizeRule
+from airflow_delayjobs.readiness.sql_check import READY_WHEN
+from airflow_delayjobs.sensors.base import WaitingSensor
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
     from airflow.triggers.base import BaseTrigger
 
-    from airflow_delayjobs.common.runs import Run
-    from airflow_delayjobs.waiting.answers import CheckResult
-    from airflow_delayjobs.waiting.wait import Wait
+    from airflow_delayjobs.common.run import Run
+    from airflow_delayjobs.readiness.result import CheckResult
+    from airflow_delayjobs.readiness.wait_state import Wait
 
 _STABLE_FOR = 60
 
@@ -29,7 +29,7 @@ _STABLE_FOR = 60
 class DataReadySensor(WaitingSensor):
     """Holds what follows it until a query says that the data is there.
 
-    Takes :class:`~airflow_delayjobs.sensors.waiting.WaitingSensor`'s arguments too: ``source``,
+    Takes :class:`~airflow_delayjobs.sensors.base.WaitingSensor`'s arguments too: ``source``,
     ``poke_interval``, ``until``, ``timeout``, ``max_checks``, ``on_timeout``, ``query_timeout``
     and ``deferrable``.
 

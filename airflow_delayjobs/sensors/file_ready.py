@@ -1,37 +1,45 @@
-"""Wait until a file has arrived, and is whole."""
+"""Wait until a file has arrived, and is whole.
+
+Whether a path names a day, so that an earlier day's file cannot be mistaken for this one's.
+"""
 
 from __future__ import annotations
 
+import logging
 import os
 import time as clock
 from collections.abc import Sequence
 from datetime import datetime, time, timedelta
 from typing import TYPE_CHECKING, Any
 
-from airflow_delayjobs.common.durations import format_duration, parse_seconds
-from airflow_delayjobs.common.run_context import current_run, now
-from airflow_delayjobs.schedules.load_days import LoadTime
-from airflow_delayjobs.sensors.dated_paths import is_dated
-from airflow_delayjobs.sensors.waiting import WaitingSensor
-from airflow_delayjobs.waiting.file_address import FileLocation
-from airflow_delayjobs.waiting.file_rules import last_modified
-from airflow_delayjobs.waiting.file_search import expand_braces
-from airflow_delayjobs.waiting.file_store import FileProbe, FilePoller
-from airflow_delayjobs.waiting.sizes import AtLeast, SizeHistory, SizeRule
+from airflow_delayjobs.common.sdk.context import current_run, now
+from airflow_delayjobs.common.sdk.task_sdk import as_current
+from airflow_delayjobs.common.time.durations import format_duration, parse_seconds
+from airflow_delayjobs.readiness.files.completeness import contains_date, last_modified
+from airflow_delayjobs.readiness.files.glob import expand_braces
+from airflow_delayjobs.readiness.files.location import FileLocation
+from airflow_delayjobs.readiness.files.poller import FilePoller, FileProbe
+from airflow_delayjobs.readiness.size_check import AtLeast, SizeHistory, SizeRule
+from airflow_delayjobs.scheduling.load_days import LoadTime
+from airflow_delayjobs.sensors.base import WaitingSensor
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, ObjectStoragePath
     from airflow.triggers.base import BaseTrigger
 
-    from airflow_delayjobs.common.runs import Run
-    from airflow_delayjobs.waiting.answers import CheckResult
-    from airflow_delayjobs.waiting.wait import Wait
+    from airflow_delayjobs.common.run import Run
+    from airflow_delayjobs.readiness.result import CheckResult
+    from airflow_delayjobs.readiness.wait_state import Wait
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+    from airflow_delayjobs.sensors.base import WaitingSensor
 
 
 class FileReadySensor(WaitingSensor):
     """Holds what follows it until the day's file is there, is not empty, and has stopped changing.
 
-    Takes :class:`~airflow_delayjobs.sensors.waiting.WaitingSensor`'s arguments too.
+    Takes :class:`~airflow_delayjobs.sensors.base.WaitingSensor`'s arguments too.
 
     :param path: A path or a shell pattern, local or in any ``ObjectStoragePath`` store (templated).
     :param conn_id: The store's connection (templated).
@@ -136,3 +144,51 @@ class FileReadySensor(WaitingSensor):
 
     def _place(self) -> FileLocation:
         return FileLocation.parse(str(self.path), self.conn_id or getattr(self.path, "conn_id", None))
+
+
+log = logging.getLogger("airflow.task")
+
+_MOMENTS = ("run_after", "logical_date", "data_interval_start", "data_interval_end")
+_TEXTS = {
+    "ds": "%Y-%m-%d",
+    "ds_nodash": "%Y%m%d",
+    "ts": "%Y-%m-%dT%H:%M:%S%z",
+    "ts_nodash": "%Y%m%dT%H%M%S",
+    "ts_nodash_with_tz": "%Y%m%dT%H%M%S%z",
+}
+
+
+def is_dated(sensor: WaitingSensor, template: Any, path: str, context: Context) -> bool:
+    """Whether ``path`` spells out the run's day, or its ``template`` would give another on another day.
+
+    The days that are tried lie a week apart in one month, so a year, a month or a weekday is no date.
+    """
+    dates = sensor.dates(context)
+    if any(contains_date(path, day) for day in (dates["run_date"], dates["data_date"])):
+        return True
+    try:
+        return _path_on(14, sensor, template, context) != _path_on(21, sensor, template, context)
+    except Exception as error:  # a template may look its day up in a table that has no others
+        log.warning("Taking %s for a path with no date, since other days give %r.", path, error)
+        return False
+
+
+def _path_on(day_of_month: int, sensor: WaitingSensor, template: Any, context: Context) -> str:
+    other = _moved(context, timedelta(days=day_of_month - current_run(context).date.day))
+    other |= sensor.dates(other)
+    with as_current(other):
+        return str(sensor.render_template(template, other, context["dag"].get_template_env()))
+
+
+def _moved(context: Any, by: timedelta) -> Any:
+    """The context of a run that is due that much later."""
+    run = context["dag_run"]
+    names = {name: getattr(run, name) + by for name in _MOMENTS if getattr(run, name)}
+    names["run_id"] = f"{run.run_id}{by.days:+}"
+    moved = {**context, **names, "dag_run": run.model_copy(update=names)}
+    for name in _MOMENTS:
+        if context.get(name):  # the context has them as pendulum's, whose methods a template may call
+            moved[name] = context[name] + by
+    if logical_date := moved.get("logical_date"):
+        moved |= {name: logical_date.strftime(form) for name, form in _TEXTS.items()}
+    return moved

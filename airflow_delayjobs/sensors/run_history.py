@@ -7,17 +7,17 @@ from collections.abc import Callable, Sequence
 from datetime import date
 from typing import TYPE_CHECKING, Any
 
-from airflow_delayjobs.history.entries import HistoryUnavailableError, HistoryTarget
-from airflow_delayjobs.history.queries import Query
-from airflow_delayjobs.history.run_history import check_ids, check_texts, run_history
-from airflow_delayjobs.history.times import Window
-from airflow_delayjobs.sensors.waiting import WaitingSensor
-from airflow_delayjobs.waiting.answers import CheckResult, BrokenCheckError
+from airflow_delayjobs.readiness.history.api import check_ids, check_texts, run_history
+from airflow_delayjobs.readiness.history.model import HistoryTarget, HistoryUnavailableError
+from airflow_delayjobs.readiness.history.queries import Query
+from airflow_delayjobs.readiness.history.time_windows import Window
+from airflow_delayjobs.readiness.result import BrokenCheckError, CheckResult
+from airflow_delayjobs.sensors.base import WaitingSensor
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-    from airflow_delayjobs.history.questions import RunHistory
+    from airflow_delayjobs.readiness.history.queries import RunHistory
 
 
 class RunHistorySensor(WaitingSensor):

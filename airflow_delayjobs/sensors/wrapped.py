@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import DAG, BaseSensorOperator, PokeReturnValue
 from airflow.sdk.exceptions import AirflowRescheduleException, AirflowSkipException, TaskDeferred
 
+from airflow_delayjobs.common.sql.errors import is_outage
 from airflow_delayjobs.common.threads import run_in_thread
-from airflow_delayjobs.sensors.waiting import WaitingSensor
-from airflow_delayjobs.sql.errors import is_outage
-from airflow_delayjobs.waiting.answers import CheckResult
-from airflow_delayjobs.waiting.failed_checks import result_from_error
-from airflow_delayjobs.waiting.readiness import as_json
-from airflow_delayjobs.waiting.wait import DEFAULT_TIMEOUT, MIN_DEFER_TIME
+from airflow_delayjobs.readiness.check_errors import result_from_error
+from airflow_delayjobs.readiness.result import CheckResult
+from airflow_delayjobs.readiness.sql_check import as_json
+from airflow_delayjobs.readiness.wait_state import DEFAULT_TIMEOUT, MIN_DEFER_TIME
+from airflow_delayjobs.sensors.base import WaitingSensor
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -36,7 +36,7 @@ _SHOWN = (
 class WrappedSensor(WaitingSensor):
     """Asks another sensor once for each check, and holds no worker between checks.
 
-    Takes :class:`~airflow_delayjobs.sensors.waiting.WaitingSensor`'s arguments too, which outrank the
+    Takes :class:`~airflow_delayjobs.sensors.base.WaitingSensor`'s arguments too, which outrank the
     other sensor's own.
 
     :param make: ``make(**task)`` gives the sensor. A ``@task.sensor`` function will do as it is.

@@ -1,1 +1,4 @@
-"""Timetables. Their class paths are stored in users' databases and must not move."""
+"""Timetables, and the holidays that they keep.
+
+Airflow stores their class paths, so they must not move. Start with ``holiday.py``.
+"""

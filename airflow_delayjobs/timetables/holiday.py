@@ -14,12 +14,12 @@ import pendulum
 from airflow.timetables.base import DagRunInfo, DataInterval, TimeRestriction, Timetable
 from airflow.utils.dates import cron_presets
 
-from airflow_delayjobs.common.walltime import to_date
-from airflow_delayjobs.schedules.arguments import build_schedule
-from airflow_delayjobs.schedules.cron import check_seconds
-from airflow_delayjobs.schedules.recurrence import Recurrence
-from airflow_delayjobs.schedules.schedule import Schedule
-from airflow_delayjobs.schedules.words import describe
+from airflow_delayjobs.common.time.walltime import to_date
+from airflow_delayjobs.scheduling.arguments import build_schedule
+from airflow_delayjobs.scheduling.cron import check_seconds
+from airflow_delayjobs.scheduling.describe import describe
+from airflow_delayjobs.scheduling.recurrence import Recurrence
+from airflow_delayjobs.scheduling.schedule import Schedule
 from airflow_delayjobs.timetables.holidays import Holidays
 
 if TYPE_CHECKING:

@@ -7,9 +7,16 @@ from datetime import date
 from os import PathLike
 from typing import Any
 
-from airflow_delayjobs.common.dates import parse_date
-from airflow_delayjobs.common.walltime import to_date
-from airflow_delayjobs.holidays.sets import INLINE_LABEL, HolidayDifference, HolidaySet, ListedHolidays, PublishedHolidays, HolidayUnion
+from airflow_delayjobs.common.time.dates import parse_date
+from airflow_delayjobs.common.time.walltime import to_date
+from airflow_delayjobs.scheduling.holidays.sets import (
+    INLINE_LABEL,
+    HolidayDifference,
+    HolidaySet,
+    HolidayUnion,
+    ListedHolidays,
+    PublishedHolidays,
+)
 
 
 class Holidays:
@@ -60,7 +67,11 @@ class Holidays:
         if isinstance(dates, str | date):
             dates = [dates]
         named = dates if isinstance(dates, Mapping) else dict.fromkeys(dates, "")
-        return cls(ListedHolidays.from_dates({_day(day, "dates"): str(name or "") for day, name in named.items()}, INLINE_LABEL))
+        return cls(
+            ListedHolidays.from_dates(
+                {_day(day, "dates"): str(name or "") for day, name in named.items()}, INLINE_LABEL
+            )
+        )
 
     @classmethod
     def file(
@@ -83,8 +94,8 @@ class Holidays:
         :param keep: Says whether a row is a holiday, given its cells as text by heading. For an
             iCalendar event it is given ``{"name": ...}``.
         """
-        from airflow_delayjobs.common.dag_folder import from_dag_folder
-        from airflow_delayjobs.holidays.files import read_holiday_file
+        from airflow_delayjobs.common.sdk.dag_folder import from_dag_folder
+        from airflow_delayjobs.scheduling.holidays.loader import read_holiday_file
 
         found = from_dag_folder(path)
         days = read_holiday_file(found, encoding, date_order, date_column, end_column, keep)
@@ -98,10 +109,16 @@ class Holidays:
         return self.days.name(_day(day, "day")) is not None
 
     def __or__(self, other: Holidays) -> Holidays:
-        return Holidays(HolidayUnion(self.days, other.days)) if isinstance(other, Holidays) else NotImplemented
+        return (
+            Holidays(HolidayUnion(self.days, other.days)) if isinstance(other, Holidays) else NotImplemented
+        )
 
     def __sub__(self, other: Holidays) -> Holidays:
-        return Holidays(HolidayDifference(self.days, other.days)) if isinstance(other, Holidays) else NotImplemented
+        return (
+            Holidays(HolidayDifference(self.days, other.days))
+            if isinstance(other, Holidays)
+            else NotImplemented
+        )
 
     def __repr__(self) -> str:
         return f"<Holidays: {self.days.label}>"

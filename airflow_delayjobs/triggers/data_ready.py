@@ -8,15 +8,14 @@ from typing import Any
 
 from airflow.triggers.base import BaseTrigger, TaskSuccessEvent, TriggerEvent
 
-from airflow_delayjobs.common import task_sdk
-from airflow_delayjobs.common.async_log import log_async
-from airflow_delayjobs.common.event_loop import after_other_calls, call_airflow, sleep_until
-from airflow_delayjobs.common.run_context import now
-from airflow_delayjobs.notices.lateness import SensorState
-from airflow_delayjobs.notices.sensor_feed import SensorPoller
-from airflow_delayjobs.waiting.api_outage import api_server
-from airflow_delayjobs.waiting.shared_checks import SharedQuery, SqlCheck
-from airflow_delayjobs.waiting.wait import MIN_DEFER_TIME, STATUS_KEY, DeferredWait, Wait
+from airflow_delayjobs.common.sdk import task_sdk
+from airflow_delayjobs.common.sdk.async_helpers import after_other_calls, call_airflow, log_async, sleep_until
+from airflow_delayjobs.common.sdk.context import now
+from airflow_delayjobs.messaging.notices.lateness import SensorState
+from airflow_delayjobs.messaging.notices.sensor_poller import SensorPoller
+from airflow_delayjobs.readiness.api_health import api_server
+from airflow_delayjobs.readiness.shared_poller import SharedQuery, SqlCheck
+from airflow_delayjobs.readiness.wait_state import MIN_DEFER_TIME, STATUS_KEY, DeferredWait, Wait
 
 _REFRESH = timedelta(minutes=10)
 

@@ -11,16 +11,15 @@ from typing import Any
 
 from airflow.triggers.base import BaseTrigger, TaskSkippedEvent, TaskSuccessEvent, TriggerEvent
 
-from airflow_delayjobs.common import task_sdk
-from airflow_delayjobs.common.async_log import log_async
-from airflow_delayjobs.common.event_loop import call_airflow, sleep_until
-from airflow_delayjobs.common.run_context import current_run, is_rerun, now
-from airflow_delayjobs.common.runs import Run
-from airflow_delayjobs.notices.lateness import ON_TIME, SensorState, WatchSpec
-from airflow_delayjobs.notices.records import SeenLate, WatchResume
-from airflow_delayjobs.notices.sensor_feed import SensorPoller
-from airflow_delayjobs.waiting.api_outage import api_server
-from airflow_delayjobs.waiting.wait import MIN_DEFER_TIME, Wait
+from airflow_delayjobs.common.run import Run
+from airflow_delayjobs.common.sdk import task_sdk
+from airflow_delayjobs.common.sdk.async_helpers import call_airflow, log_async, sleep_until
+from airflow_delayjobs.common.sdk.context import current_run, is_rerun, now
+from airflow_delayjobs.messaging.notices.lateness import ON_TIME, SensorState, WatchSpec
+from airflow_delayjobs.messaging.notices.records import SeenLate, WatchResume
+from airflow_delayjobs.messaging.notices.sensor_poller import SensorPoller
+from airflow_delayjobs.readiness.api_health import api_server
+from airflow_delayjobs.readiness.wait_state import MIN_DEFER_TIME, Wait
 
 CLASS_PATH = "airflow_delayjobs.triggers.delay_watch.DelayWatchTrigger"
 _GATHER = timedelta(seconds=30)  # for the other sensors' first checks, so that one notice names all

@@ -10,14 +10,13 @@ from typing import Any
 
 from airflow.triggers.base import BaseEventTrigger, TriggerEvent
 
-from airflow_delayjobs.common.async_log import log_async
-from airflow_delayjobs.common.event_loop import call_airflow, sleep_until
-from airflow_delayjobs.common.run_context import now
+from airflow_delayjobs.common.sdk.async_helpers import call_airflow, log_async, sleep_until
+from airflow_delayjobs.common.sdk.context import now
 from airflow_delayjobs.common.threads import run_in_thread
-from airflow_delayjobs.desk import live
-from airflow_delayjobs.desk.book import desk_id
-from airflow_delayjobs.desk.refreshing import PolledRunStates
-from airflow_delayjobs.desk.watcher import Watcher, record_catalog_change, record_parsed_catalog
+from airflow_delayjobs.desk.book import sdk_backend
+from airflow_delayjobs.desk.book.book import desk_id
+from airflow_delayjobs.desk.book.sdk_backend import PolledRunStates
+from airflow_delayjobs.desk.runtime.watcher import Watcher, record_catalog_change, record_parsed_catalog
 
 _AFTER_AN_ERROR = timedelta(seconds=5)
 _QUIET_ERRORS = 6
@@ -39,9 +38,9 @@ class DeskTrigger(BaseEventTrigger):
     async def run(self) -> AsyncIterator[TriggerEvent]:
         watcher = Watcher(
             now(),
-            live.open_book(self.catalog),
+            sdk_backend.open_book(self.catalog),
             PolledRunStates,
-            partial(live.desk_is_busy, desk_id(self.catalog)),
+            partial(sdk_backend.desk_is_busy, desk_id(self.catalog)),
         )
         errors = 0
         while True:
@@ -51,7 +50,9 @@ class DeskTrigger(BaseEventTrigger):
             except Exception as error:
                 why, again, errors = None, now() + _AFTER_AN_ERROR, errors + 1
                 if errors % _QUIET_ERRORS == 0:
-                    await log_async(self.log.awarning("Cannot look at the book of %s: %r", self.catalog, error))
+                    await log_async(
+                        self.log.awarning("Cannot look at the book of %s: %r", self.catalog, error)
+                    )
                 if errors % _ERRORS_UNTIL_WAKING == 0:
                     why = "the watcher cannot look"
             if why:
@@ -78,7 +79,9 @@ class ReadingTrigger(BaseEventTrigger):
         since = now()
         while True:
             try:
-                await call_airflow(record_parsed_catalog, live.open_book(self.catalog), self.digest, since)
+                await call_airflow(
+                    record_parsed_catalog, sdk_backend.open_book(self.catalog), self.digest, since
+                )
                 break
             except Exception:  # the other watcher says what is wrong with the book
                 await sleep_until(now() + _AFTER_AN_ERROR)
@@ -86,4 +89,4 @@ class ReadingTrigger(BaseEventTrigger):
         yield TriggerEvent({})  # never reached, but a trigger must be a generator
 
     async def on_kill(self) -> None:
-        await call_airflow(record_catalog_change, live.open_book(self.catalog), self.digest, now())
+        await call_airflow(record_catalog_change, sdk_backend.open_book(self.catalog), self.digest, now())

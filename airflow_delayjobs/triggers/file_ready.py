@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from airflow_delayjobs.readiness.files.poller import FileCheck
 from airflow_delayjobs.triggers.data_ready import DataReadyTrigger
-from airflow_delayjobs.waiting.file_store import FileCheck
 
 
 class FileReadyTrigger(DataReadyTrigger):

@@ -20,24 +20,29 @@ from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
 from pydantic import BaseModel
 
-from airflow_delayjobs.admin import acting
-from airflow_delayjobs.admin.act import ActionPlan
-from airflow_delayjobs.admin.act import ActionRequest as ActRequest
-from airflow_delayjobs.admin.problems import quick_problems
-from airflow_delayjobs.attachments.cells import csv_text
-from airflow_delayjobs.common.refusal import RequestError
-from airflow_delayjobs.common.run_context import now
-from airflow_delayjobs.common.walltime import parse_zone
-from airflow_delayjobs.forecast.data_services import PREFIX, Repository, RepositoryError, ScheduledJob
-from airflow_delayjobs.forecast.forecast import build_forecast
-from airflow_delayjobs.forecast.jobs import Job, filter_jobs
-from airflow_delayjobs.metadata.catalogs import Access
-from airflow_delayjobs.status import lateness, reports, sendings
-from airflow_delayjobs.status.late_now import build_now_view
-from airflow_delayjobs.status.report_rows import DayRow, MonthRow, SentRow, row_to_dict
-from airflow_delayjobs.waiting.answers import format_value
+from airflow_delayjobs.admin.actions import execute
+from airflow_delayjobs.admin.actions.types import ActionPlan
+from airflow_delayjobs.admin.actions.types import ActionRequest as ActRequest
+from airflow_delayjobs.admin.db.catalogs import Access
+from airflow_delayjobs.admin.forecast.jobs import Job, filter_jobs
+from airflow_delayjobs.admin.forecast.sap_data_services import (
+    PREFIX,
+    Repository,
+    RepositoryError,
+    ScheduledJob,
+)
+from airflow_delayjobs.admin.forecast.service import build_forecast
+from airflow_delayjobs.admin.health_checks import quick_problems
+from airflow_delayjobs.admin.views import lateness, reports, sent_log
+from airflow_delayjobs.admin.views.now import build_now_view
+from airflow_delayjobs.admin.views.rows import DayRow, MonthRow, SentRow, row_to_dict
+from airflow_delayjobs.common.exceptions import RequestError
+from airflow_delayjobs.common.sdk.context import now
+from airflow_delayjobs.common.time.walltime import parse_zone
+from airflow_delayjobs.messaging.attachments.cells import csv_text
+from airflow_delayjobs.readiness.result import format_value
 from airflow_delayjobs.web import page
-from airflow_delayjobs.web.rights import AccessDep, Actor, StatusesDep, from_this_site
+from airflow_delayjobs.web.permissions import AccessDep, Actor, StatusesDep, from_this_site
 
 log = logging.getLogger(__name__)
 app = FastAPI(openapi_url=None, docs_url=None, redoc_url=None, dependencies=[Depends(get_user)])
@@ -129,7 +134,7 @@ def act(user: GetUserDep, access: StatusesDep, body: ActBody) -> Response:
         zone=_zone(body.zone) if body.zone else None,
     )
     return _json(
-        acting.run_action(
+        execute.run_action(
             request, now(), agreed=body.agreed, user=user.get_name(), access=access, authorize=authorize
         )
     )
@@ -198,8 +203,8 @@ def _csv(columns: Sequence[str], rows: Sequence[Any], zone: tzinfo, name: str) -
 @app.get("/api/sent")
 def sent_of_report(user: GetUserDep, access: StatusesDep, day: str, code: str, catalog: str) -> Response:
     run_date, actor = reports.parse_day(day), Actor(user, access)
-    rows = sendings.find_sent_rows(access, now(), run_date, code=code, catalog=catalog)
-    opened = sendings.report_details(access, now(), run_date, code, catalog)
+    rows = sent_log.find_sent_rows(access, now(), run_date, code=code, catalog=catalog)
+    opened = sent_log.report_details(access, now(), run_date, code, catalog)
     subjects = [
         one
         for one in opened.subjects
@@ -214,7 +219,7 @@ def download_sent(
     access: StatusesDep, day: str, code: str = "", catalog: str = "", zone: str = "UTC"
 ) -> Response:
     run_date = reports.parse_day(day)
-    rows = sendings.find_sent_rows(access, now(), run_date, code=code, catalog=catalog)
+    rows = sent_log.find_sent_rows(access, now(), run_date, code=code, catalog=catalog)
     return _csv(SentRow._fields, rows, _zone(zone), f"sent-{run_date}.csv")
 
 

@@ -12,10 +12,10 @@ from typing import Any
 
 import jinja2
 
-from airflow_delayjobs.common.refusal import RequestError
-from airflow_delayjobs.forecast import exports
-from airflow_delayjobs.forecast.jobs import Job
-from airflow_delayjobs.metadata.run_times import Span
+from airflow_delayjobs.admin.db.durations import Span
+from airflow_delayjobs.admin.forecast import exports
+from airflow_delayjobs.admin.forecast.jobs import Job
+from airflow_delayjobs.common.exceptions import RequestError
 
 FORMATS = {
     "csv": "text/csv; charset=utf-8",

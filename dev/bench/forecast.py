@@ -53,9 +53,9 @@ def make_dag(number):
 
 
 def fill(first, last):
-    from airflow_delayjobs.common.runs import Run
-    from airflow_delayjobs.notices.records import NOTICES_KEY, NoticeSummary
-    from airflow_delayjobs.waiting.wait import STATUS_KEY
+    from airflow_delayjobs.common.run import Run
+    from airflow_delayjobs.messaging.notices.records import NOTICES_KEY, NoticeSummary
+    from airflow_delayjobs.readiness.wait_state import STATUS_KEY
     from dev.seed_history import Rows, carry_on, made_up_wait, store_dags
 
     dags, rows, now = [make_dag(number) for number in range(first, last)], Rows(), datetime.now(UTC)
@@ -83,10 +83,10 @@ def measure():
     from airflow.cli.cli_parser import get_parser
     from sqlalchemy import event, orm
 
+    from airflow_delayjobs.admin.db.catalogs import FULL_ACCESS
+    from airflow_delayjobs.admin.forecast.service import build_forecast
+    from airflow_delayjobs.admin.views import lateness
     from airflow_delayjobs.cli import commands
-    from airflow_delayjobs.forecast.forecast import build_forecast
-    from airflow_delayjobs.metadata.catalogs import FULL_ACCESS
-    from airflow_delayjobs.status import lateness
     from airflow_delayjobs.web import page
 
     orm.configure_mappers()
@@ -115,7 +115,9 @@ def measure():
     figures = {
         "forecast": timed(command),
         "timeline": timed(lambda: json.dumps(page.timeline_data(build_forecast(*week, now), week, now))),
-        "lateness": timed(lambda: json.dumps(lateness.build_lateness_view(FULL_ACCESS, 30, now), default=str)),
+        "lateness": timed(
+            lambda: json.dumps(lateness.build_lateness_view(FULL_ACCESS, 30, now), default=str)
+        ),
     }
     print(json.dumps(figures))
 

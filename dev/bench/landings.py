@@ -18,7 +18,7 @@ from datetime import UTC, datetime, time, timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from airflow_delayjobs.waiting.landings import expected_landing
+from airflow_delayjobs.readiness.arrival_estimate import expected_landing
 
 WINDOW = 90
 GRACE = 15

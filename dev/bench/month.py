@@ -20,10 +20,10 @@ MINUTE = timedelta(minutes=1)
 
 def one_day(day, plan):
     """Its record and its revisions. The load of 06:00 is an hour late, and one report in a hundred fails."""
-    from airflow_delayjobs.desk.day_records import DayRecord, DeliveryRecord, Incident
-    from airflow_delayjobs.desk.revisions import Receipt, Revision
-    from airflow_delayjobs.desk.states import IncidentState, DeliveryState
-    from airflow_delayjobs.notices.reasons import Reason
+    from airflow_delayjobs.desk.model.day_records import DayRecord, DeliveryRecord, Incident
+    from airflow_delayjobs.desk.model.revisions import Receipt, Revision
+    from airflow_delayjobs.desk.model.states import DeliveryState, IncidentState
+    from airflow_delayjobs.messaging.notices.events import Reason
 
     midnight = datetime.combine(day, datetime.min.time(), UTC)
     incident = Incident(midnight + 360 * MINUTE, IncidentState.ARRIVED, landed_at=midnight + 420 * MINUTE)
@@ -34,9 +34,14 @@ def one_day(day, plan):
             end = due + (62 if hour == 6 else 2) * MINUTE
             outcome = (DeliveryState.NOT_COMING, Reason.NOT_MADE)
             if number % 100 or hour:
-                outcome, receipts = (DeliveryState.READY, Reason.ARRIVED), [Receipt(f"{code}@example.com", end)]
+                outcome, receipts = (
+                    (DeliveryState.READY, Reason.ARRIVED),
+                    [Receipt(f"{code}@example.com", end)],
+                )
                 revisions[key] = Revision(row.setup.dag_id, "run", due, end, True, receipts=receipts)
-            record.deliveries[key] = DeliveryRecord(row.code, row.name, due, None, ["dw"], *outcome, ended_at=end)
+            record.deliveries[key] = DeliveryRecord(
+                row.code, row.name, due, None, ["dw"], *outcome, ended_at=end
+            )
     return record, revisions
 
 
@@ -55,11 +60,11 @@ def fill():
     from sqlalchemy import insert
 
     from airflow_delayjobs import Report, Source, report_dags
-    from airflow_delayjobs.desk import recording
-    from airflow_delayjobs.desk.book import Book
-    from airflow_delayjobs.desk.known_rows import sync_tracked_reports
-    from airflow_delayjobs.desk.records import CatalogCalendar, Checkpoint
-    from airflow_delayjobs.metadata.catalogs import find_book_ids
+    from airflow_delayjobs.admin.db.catalogs import find_book_ids
+    from airflow_delayjobs.desk.book.book import Book
+    from airflow_delayjobs.desk.model.catalog_records import CatalogCalendar, Checkpoint
+    from airflow_delayjobs.desk.model.tracked_reports import sync_tracked_reports
+    from airflow_delayjobs.desk.runtime import recorder
     from dev.seed_history import store_dags
 
     hours = "; ".join(f"{hour:02}:00" for hour in range(24))
@@ -88,19 +93,21 @@ def fill():
         book, (record, revisions) = Book(rows := Rows()), one_day(day, plan)
         for key, revision in revisions.items():
             book.put_revision(revision, day, key, 1)
-        book.put(recording.with_sending_times(day, record, book), day)
-        recording.record_summary(day, book, NOW)
+        book.put(recorder.with_sending_times(day, record, book), day)
+        recorder.record_summary(day, book, NOW)
         save(rows)
 
 
 def measure(what):
     """In a new process that has answered one small request, as an API server's has."""
-    from airflow_delayjobs.metadata.catalogs import FULL_ACCESS
-    from airflow_delayjobs.status import reports
+    from airflow_delayjobs.admin.db.catalogs import FULL_ACCESS
+    from airflow_delayjobs.admin.views import reports
 
     work = {
         "the month": lambda: reports.rows_for_month(FULL_ACCESS, NOW, MONTH),
-        "the month, searched by reader": lambda: reports.rows_for_month(FULL_ACCESS, NOW, MONTH, "r007@example.com"),
+        "the month, searched by reader": lambda: reports.rows_for_month(
+            FULL_ACCESS, NOW, MONTH, "r007@example.com"
+        ),
         "one report's days": lambda: reports.rows_for_report(FULL_ACCESS, NOW, MONTH, "r007"),
         "one day": lambda: reports.rows_for_day(FULL_ACCESS, NOW, MONTH),
     }[what]

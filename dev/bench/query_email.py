@@ -34,7 +34,7 @@ def mail(sql, attachment, readers):
     from airflow.sdk import DAG
 
     from airflow_delayjobs import QueryEmailOperator
-    from airflow_delayjobs.common import task_sdk
+    from airflow_delayjobs.common.sdk import task_sdk
 
     task_sdk.publish = lambda *_: None  # there is no Airflow to take an XCom
     by_value = {number: f"reader{number}@example.com" for number in range(int(readers))}

@@ -14,7 +14,7 @@ import statistics
 from datetime import date
 from pathlib import Path
 
-from airflow_delayjobs.waiting.usual_size import usual_size
+from airflow_delayjobs.readiness.usual_size import usual_size
 
 START = 28
 CUT = 0.3

@@ -2,10 +2,10 @@
 
 from types import SimpleNamespace
 
-from airflow_delayjobs.desk.admin_acts import AdminAction, Verb
-from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.desk.day_records import Announcement
-from airflow_delayjobs.desk.records import CatalogCalendar, ChangeMark, Transfers
+from airflow_delayjobs.desk.book.book import Book
+from airflow_delayjobs.desk.model.admin_actions import AdminAction, Verb
+from airflow_delayjobs.desk.model.catalog_records import CatalogCalendar, ChangeMark, Transfers
+from airflow_delayjobs.desk.model.day_records import Announcement
 from dev.simulation.lists import RENAMED
 
 NOTE = "Two stores were missing."

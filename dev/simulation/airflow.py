@@ -8,14 +8,14 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
-from airflow_delayjobs.common.runs import Run
-from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.desk.facts import SKIPPED_BY_GUARD, RunId
-from airflow_delayjobs.desk.report_task import ReportGuard, register_unexpected_run
-from airflow_delayjobs.desk.worker import TaskAttempt
-from airflow_delayjobs.notices.lateness import ENDED_STATES
-from airflow_delayjobs.schedules.recurrence import Recurrence
-from airflow_delayjobs.schedules.schedule import Schedule
+from airflow_delayjobs.common.run import Run
+from airflow_delayjobs.desk.book.book import Book
+from airflow_delayjobs.desk.guard.lifecycle import ReportGuard, register_unexpected_run
+from airflow_delayjobs.desk.guard.request import TaskAttempt
+from airflow_delayjobs.desk.model.run_states import SKIPPED_BY_GUARD, RunId
+from airflow_delayjobs.messaging.notices.lateness import ENDED_STATES
+from airflow_delayjobs.scheduling.recurrence import Recurrence
+from airflow_delayjobs.scheduling.schedule import Schedule
 from dev.simulation.lists import RENAMED
 from dev.simulation.worker import Worker
 

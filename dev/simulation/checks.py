@@ -7,8 +7,8 @@ log. The label that a notice gives a report serves only to tell one story from a
 from collections import Counter, defaultdict
 from datetime import time, timedelta
 
-from airflow_delayjobs.common.walltime import to_instant
-from airflow_delayjobs.sending.people import is_mail
+from airflow_delayjobs.common.time.walltime import to_instant
+from airflow_delayjobs.messaging.transport.addresses import is_mail
 from dev.simulation import wrong_data
 from dev.simulation.lists import RENAMED, sources_of, steady_inputs
 

@@ -5,18 +5,18 @@ from datetime import timedelta
 from functools import partial
 from types import SimpleNamespace
 
-from airflow_delayjobs.common.runs import time_from_run_id
-from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.desk.desk_run import DeskRun
-from airflow_delayjobs.desk.limits import FULL_REFRESH_INTERVAL
-from airflow_delayjobs.desk.records import Checkpoint
-from airflow_delayjobs.desk.services import DatedRun
-from airflow_delayjobs.desk.watcher import Watcher, record_catalog_change, record_parsed_catalog
-from airflow_delayjobs.sending.loop import send_through
-from airflow_delayjobs.sending.message import Message
-from airflow_delayjobs.sending.people import Person
-from airflow_delayjobs.sending.smtp import SendError
-from airflow_delayjobs.waiting.answers import CheckResult
+from airflow_delayjobs.common.run import time_from_run_id
+from airflow_delayjobs.desk.book.book import Book
+from airflow_delayjobs.desk.book.interfaces import DatedRun
+from airflow_delayjobs.desk.model.catalog_records import Checkpoint
+from airflow_delayjobs.desk.model.limits import FULL_REFRESH_INTERVAL
+from airflow_delayjobs.desk.runtime.executor import DeskRun
+from airflow_delayjobs.desk.runtime.watcher import Watcher, record_catalog_change, record_parsed_catalog
+from airflow_delayjobs.messaging.transport.addresses import Person
+from airflow_delayjobs.messaging.transport.message import Message
+from airflow_delayjobs.messaging.transport.send_loop import send_through
+from airflow_delayjobs.messaging.transport.smtp import SendError
+from airflow_delayjobs.readiness.result import CheckResult
 from dev.simulation.airflow import Crash
 from dev.simulation.lists import CHANNELS
 from dev.simulation.worker import other_books
@@ -33,7 +33,7 @@ class WatchersFacts:
 
     def task_states(self, run):
         if run not in self._states:
-            self._states[run] = self._airflow.states(run)
+            self._states[run] = self._airflow.task_states(run)
         return self._states[run]
 
     def run_count(self, dag_id):
@@ -44,7 +44,7 @@ class WatchersFacts:
         return wait
 
     def refresh(self, runs):
-        states = {run: self._airflow.states(run) for run in runs if run in self._states}
+        states = {run: self._airflow.task_states(run) for run in runs if run in self._states}
         counts = {dag_id: self._airflow.run_count(dag_id) for dag_id, _ in runs if dag_id in self._counts}
         has_settled = any(
             wait and wait.phase == "settling" and wait != self._airflow.wait(run, sensor)
@@ -183,7 +183,9 @@ class Desk:
         """Here, only scheduled runs have a logical date."""
         ids = (run.run_id for run in self.world.airflow.runs if run.dag_id == dag_id)
         dated = [
-            DatedRun(one, time_from_run_id(one), time_from_run_id(one)) for one in ids if one.startswith("scheduled")
+            DatedRun(one, time_from_run_id(one), time_from_run_id(one))
+            for one in ids
+            if one.startswith("scheduled")
         ]
         earlier = [run for run in dated if run.logical_date < moment]
         return max(earlier, key=lambda run: run.logical_date, default=None)

@@ -6,9 +6,9 @@ from functools import cache
 from types import SimpleNamespace
 
 from airflow_delayjobs.catalog.catalog import Catalog
-from airflow_delayjobs.catalog.listing import Listing
+from airflow_delayjobs.catalog.list_loader import Listing
 from airflow_delayjobs.catalog.sources import Source
-from airflow_delayjobs.sending.channels import Chat, parse_channels
+from airflow_delayjobs.messaging.transport.channels import Chat, parse_channels
 
 CHANNELS = parse_channels({"#team": Chat("team")})
 RENAMED = "_v2"
@@ -73,7 +73,7 @@ class CatalogReading:
         }
         self.plan = catalog.spec(good, bad, sensors)
         self._schedules = {catalog.setup(row).schedule: row.timing for row in [*good, *catalog.readable(bad)]}
-        self.dues = cache(self._dues)
+        self.due_times = cache(self._dues)
 
     def _dues(self, first, last):
         return {key: self.catalog.due_times(timing, first, last) for key, timing in self._schedules.items()}

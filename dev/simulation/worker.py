@@ -2,8 +2,8 @@
 
 from datetime import timedelta
 
-from airflow_delayjobs.desk.book import Book, BookUnreachableError
-from airflow_delayjobs.desk.facts import SENDING_STATES, RunId
+from airflow_delayjobs.desk.book.book import Book, BookUnreachableError
+from airflow_delayjobs.desk.model.run_states import SENDING_STATES, RunId
 
 
 class Worker:
@@ -25,11 +25,11 @@ class Worker:
         return other_books(self._world, self._catalog.name, self._world.stores.get)
 
     def claim_states(self, claim):
-        return self.run_states.states(RunId(claim.dag_id, claim.run_id)).get(claim.task_id, [])
+        return self.run_states.task_states(RunId(claim.dag_id, claim.run_id)).get(claim.task_id, [])
 
     def is_sending_elsewhere(self, dag_id, task_id):
         others = (run for run in self.run_states.runs if run != (self._run.dag_id, self._run.run_id))
-        states = (self.run_states.states(run).get(task_id, []) for run in others if run.dag_id == dag_id)
+        states = (self.run_states.task_states(run).get(task_id, []) for run in others if run.dag_id == dag_id)
         return any(SENDING_STATES.intersection(one) for one in states)
 
     def check_source(self, source):

@@ -9,13 +9,12 @@ from dataclasses import replace
 from datetime import date, time, timedelta
 from zoneinfo import ZoneInfo
 
-from airflow_delayjobs.common.walltime import DayClock, to_instant
-from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.desk.known_sizes import read_known_sizes
-from airflow_delayjobs.notices.lateness import parse_after
-from airflow_delayjobs.waiting.answers import CheckResult
-from airflow_delayjobs.waiting.sizes import AtLeast
-from airflow_delayjobs.waiting.wait import WaitLimits
+from airflow_delayjobs.common.time.walltime import DayClock, to_instant
+from airflow_delayjobs.desk.book.book import Book, read_known_sizes
+from airflow_delayjobs.messaging.notices.lateness import parse_after
+from airflow_delayjobs.readiness.result import CheckResult
+from airflow_delayjobs.readiness.size_check import AtLeast
+from airflow_delayjobs.readiness.wait_state import WaitLimits
 from dev.simulation.admin import Admin
 from dev.simulation.airflow import Airflow, Crash
 from dev.simulation.desk import Desk

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from airflow_delayjobs.sending.people import is_mail
+from airflow_delayjobs.messaging.transport.addresses import is_mail
 from dev.simulation.lists import RENAMED, sources_of, steady_inputs
 
 

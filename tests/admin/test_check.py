@@ -10,10 +10,10 @@ from airflow.utils.session import create_session
 from sqlalchemy import delete
 
 from airflow_delayjobs import DataReadySensor, Holidays, HolidayTimetable, SqlRecipients
-from airflow_delayjobs.admin.problems import quick_problems
+from airflow_delayjobs.admin.db.catalogs import Access
+from airflow_delayjobs.admin.health_checks import quick_problems
 from airflow_delayjobs.catalog.tasks import BadRowsOperator
-from airflow_delayjobs.desk.day_records import LoadSizes
-from airflow_delayjobs.metadata.catalogs import Access
+from airflow_delayjobs.desk.model.day_records import LoadSizes
 from dev.seed_history import carry_on, store_dags
 from tests.metadata_fixtures import REPORTS
 

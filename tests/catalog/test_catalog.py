@@ -10,7 +10,7 @@ import xlsxwriter
 from airflow.sdk.exceptions import AirflowRescheduleException
 
 from airflow_delayjobs import Report
-from airflow_delayjobs.catalog.listing import SavedList
+from airflow_delayjobs.catalog.list_loader import SavedList
 from dev.dag_files import FinishedRun
 
 CSV = """\

@@ -8,9 +8,9 @@ import pytest
 import xlsxwriter
 
 from airflow_delayjobs import Report, Source, mail_query, report_dags
-from airflow_delayjobs.catalog.dags import previewed
-from airflow_delayjobs.rows.columns import COLUMNS
-from airflow_delayjobs.rows.headings import DESCRIPTIVE
+from airflow_delayjobs.catalog.dag_builder import previewed
+from airflow_delayjobs.report_list.columns.table import COLUMNS
+from airflow_delayjobs.report_list.headers.mapping import DESCRIPTIVE
 
 ROOT = Path(__file__).parents[2]
 

@@ -3,7 +3,7 @@
 import pytest
 
 from airflow_delayjobs import Report
-from airflow_delayjobs.rows import large_schedules
+from airflow_delayjobs.report_list import sharding
 from dev.simulation.checks import faults
 from dev.simulation.world import World
 
@@ -52,8 +52,8 @@ def test_a_worker_builds_only_its_report_in_its_part(dag_of, monkeypatch):
 def test_each_report_goes_once_when_an_edit_splits_or_joins_its_schedule(
     monkeypatch, before, after, edited_at, versioned
 ):
-    monkeypatch.setattr(large_schedules, "MAX_REPORTS_PER_DAG", 6)
-    monkeypatch.setattr(large_schedules, "PART_SIZE", 3)
+    monkeypatch.setattr(sharding, "MAX_REPORTS_PER_DAG", 6)
+    monkeypatch.setattr(sharding, "PART_SIZE", 3)
     rows = [Report(f"r{n}", f"R{n}", "orders", "09:00", recipients="ann@example.com") for n in range(7)]
     world = World(rows[:before], {"orders": {}}, versioned=versioned)
     world.at(world.time("10:00"), lambda: world.load("orders"))
@@ -67,8 +67,8 @@ def test_each_report_goes_once_when_an_edit_splits_or_joins_its_schedule(
 @pytest.fixture
 def paused_schedule(monkeypatch):
     """Seven reports in three DAGs, of which the first is paused at a given time."""
-    monkeypatch.setattr(large_schedules, "MAX_REPORTS_PER_DAG", 6)
-    monkeypatch.setattr(large_schedules, "PART_SIZE", 3)
+    monkeypatch.setattr(sharding, "MAX_REPORTS_PER_DAG", 6)
+    monkeypatch.setattr(sharding, "PART_SIZE", 3)
 
     def build(paused_at, source="orders"):
         rows = [Report(f"r{n}", f"R{n}", source, "09:00", recipients="ann@example.com") for n in range(7)]

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 import xlsxwriter
 
-from airflow_delayjobs.catalog import listing
-from airflow_delayjobs.catalog.listing import SavedList
+from airflow_delayjobs.catalog import list_loader
+from airflow_delayjobs.catalog.list_loader import SavedList
 
 CALL = """
 report_dags(%r, name="q", timezone="UTC", operator=mail_query("dw"), channels={"#sales": Chat("chat")},
@@ -31,7 +31,7 @@ def shop(dag_files, monkeypatch):
     def set_variable(_, key, value):
         monkeypatch.setenv(f"AIRFLOW_VAR_{key.upper()}", json.dumps(value))
 
-    monkeypatch.setattr("airflow_delayjobs.common.task_sdk.Variables.set", set_variable)
+    monkeypatch.setattr("airflow_delayjobs.common.sdk.task_sdk.Variables.set", set_variable)
 
     def parse(text, arguments="", name="list.csv"):
         if text is not None:
@@ -43,7 +43,7 @@ def shop(dag_files, monkeypatch):
 
     def save(*given, as_0_3_0=False, **named):
         found = read(*given, **named)
-        listing.save(found, "q")
+        list_loader.save(found, "q")
         if as_0_3_0:
             rows_alone = SavedList.of(found.read(""))
             set_variable(None, "delayjobs_list_q", rows_alone.to_stored())

@@ -7,8 +7,8 @@ import pytest
 
 from dev.dag_files import FinishedRun
 from dev.mailbox import text_of
-from tests.attachments.mails import book_of
 from tests.catalog.test_recipes import HEAD, MONDAY, RECIPES, ROOT, goes
+from tests.messaging.attachments.mails import book_of
 
 CALL = """
 report_dags(

@@ -10,8 +10,8 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from airflow_delayjobs import HolidayTimetable, Report, report_dags
-from airflow_delayjobs.catalog.listing import SavedList
-from airflow_delayjobs.forecast.run_counts import count_min_runs
+from airflow_delayjobs.admin.forecast.fast_paths import count_min_runs
+from airflow_delayjobs.catalog.list_loader import SavedList
 from tests.catalog.test_row_schedules import ARGUMENTS, days_in_2027, read
 
 NO_HOLIDAYS = {"holidays": None, "on_holiday": None}

@@ -13,8 +13,8 @@ from airflow.sdk.definitions.context import _AIRFLOW_PARSING_CONTEXT_DAG_ID as P
 from airflow.sdk.definitions.context import _AIRFLOW_PARSING_CONTEXT_TASK_ID as PARSED_TASK
 
 from airflow_delayjobs import Holidays, QueryEmailOperator, Report, Source, report_dags
-from airflow_delayjobs.catalog.dags import previewed
-from airflow_delayjobs.catalog.listing import SavedList
+from airflow_delayjobs.catalog.dag_builder import previewed
+from airflow_delayjobs.catalog.list_loader import SavedList
 from dev.simulation.world import World
 
 ARGUMENTS = {

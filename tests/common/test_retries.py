@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import pytest
 from airflow.sdk.exceptions import AirflowSkipException
 
-from airflow_delayjobs.common import task_sdk
-from airflow_delayjobs.notices.sensor_feed import poll_sensors
+from airflow_delayjobs.common.sdk import task_sdk
+from airflow_delayjobs.messaging.notices.sensor_poller import poll_sensors
 from dev.dag_files import FinishedRun
 from dev.stories import kinds
 

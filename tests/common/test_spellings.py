@@ -20,8 +20,8 @@ from airflow_delayjobs import (
     RunHistorySensor,
     Source,
 )
-from airflow_delayjobs.history.times import Window
-from airflow_delayjobs.notices.language import LANGUAGES, Language
+from airflow_delayjobs.messaging.notices.i18n import LANGUAGES, Language
+from airflow_delayjobs.readiness.history.time_windows import Window
 from tests.catalog.test_row_schedules import read
 
 PAGE = (Path(__file__).parents[2] / "docs/times.md").read_text(encoding="utf-8")

@@ -7,12 +7,12 @@ from types import SimpleNamespace
 import pytest
 
 from airflow_delayjobs import Report
-from airflow_delayjobs.common.runs import Run
-from airflow_delayjobs.desk import permission
-from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.desk.day_records import Announcement, DayRecord, ArrivalHistory
-from airflow_delayjobs.desk.facts import RunId
-from airflow_delayjobs.desk.records import ChangeMark, Checkpoint
+from airflow_delayjobs.common.run import Run
+from airflow_delayjobs.desk.book.book import Book
+from airflow_delayjobs.desk.guard import preconditions
+from airflow_delayjobs.desk.model.catalog_records import ChangeMark, Checkpoint
+from airflow_delayjobs.desk.model.day_records import Announcement, ArrivalHistory, DayRecord
+from airflow_delayjobs.desk.model.run_states import RunId
 from dev.simulation.airflow import DagRun, Task
 from dev.simulation.checks import faults
 from dev.simulation.world import World
@@ -353,6 +353,6 @@ def test_without_the_book_only_a_report_that_was_asked_for_or_has_begun_goes_wit
     world = World([row("a")], {"orders": {"until": "10:00"}}).load("orders").until("09:05")
     [sent] = world.sendings
     sent.run.tasks["wait__orders"] = Task("failed")
-    worker = SimpleNamespace(facts=world.airflow, now=lambda: world.now)
-    verdict = permission.check_without_book(replace(sent.report.request, **how), worker)
+    worker = SimpleNamespace(run_states=world.airflow, now=lambda: world.now)
+    verdict = preconditions.check_without_book(replace(sent.report.request, **how), worker)
     assert (verdict.action, verdict.had_data) == (action, False)

@@ -1,7 +1,7 @@
 """What the desk makes of a query mail's receipts, in simulated time."""
 
-from airflow_delayjobs.notices.records import MailReceipts
-from tests.desk.test_packs import shop
+from airflow_delayjobs.messaging.notices.records import MailReceipts
+from tests.desk.status.test_packs import shop
 from tests.desk.test_wrong_data import ANN, BOB, row, subjects
 
 BURST = {"burst": "region", "recipients": {"East": ANN, "West": BOB}, "delivery": "email"}

@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from airflow_delayjobs import Report
-from airflow_delayjobs.desk.book import Book
+from airflow_delayjobs.desk.book.book import Book
 from dev.simulation.checks import faults
 from dev.simulation.world import World
 

@@ -7,25 +7,17 @@ from itertools import chain
 import pytest
 
 from airflow_delayjobs import Report
-from airflow_delayjobs.desk import (
-    correction_letters,
-    corrections,
-    gathering,
-    in_runs,
-    moves,
-    pack_permission,
-    permission,
-    reissuing,
-    rivals,
-    rule,
-    slots,
-    status,
-)
-from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.desk.facts import SensorTask
-from airflow_delayjobs.desk.plan import ReportSpec
-from airflow_delayjobs.desk.states import CorrectionState, DeliveryState
-from airflow_delayjobs.sending import loop
+from airflow_delayjobs.desk.book.book import Book
+from airflow_delayjobs.desk.guard import deduplication, dependencies, preconditions
+from airflow_delayjobs.desk.model import slots
+from airflow_delayjobs.desk.model.catalog_spec import ReportSpec
+from airflow_delayjobs.desk.model.run_states import SensorTask
+from airflow_delayjobs.desk.model.states import CorrectionState, DeliveryState
+from airflow_delayjobs.desk.notify import corrections
+from airflow_delayjobs.desk.planner import batching, planner
+from airflow_delayjobs.desk.status import active_runs, correction, delivery
+from airflow_delayjobs.desk.sync import incoming_transfers
+from airflow_delayjobs.messaging.transport import send_loop
 from dev.simulation.__main__ import verdict
 from dev.simulation.checks import faults
 from dev.simulation.days import random_day
@@ -34,7 +26,7 @@ from dev.simulation.world import World
 
 @pytest.fixture(autouse=True)
 def only_the_story_is_shown(monkeypatch):
-    monkeypatch.setattr(loop.log, "disabled", True)
+    monkeypatch.setattr(send_loop.log, "disabled", True)
 
 
 def test_random_days():
@@ -43,7 +35,7 @@ def test_random_days():
             pytest.fail(story, pytrace=False)
 
 
-STATUS_OF_CORRECTION = corrections.compute_correction_status
+STATUS_OF_CORRECTION = correction.compute_correction_status
 
 
 def by_order(found, dues):
@@ -59,23 +51,33 @@ def always_needs_a_run(sent, day):
     planned = day.reissues_of(sent.key)
     if sent.actions.blocking_action or len(planned) != 1:
         return STATUS_OF_CORRECTION(sent, day)
-    return corrections.CorrectionStatus(sent, CorrectionState.UNDER_WAY, needs_run_at=day.now)
+    return correction.CorrectionStatus(sent, CorrectionState.UNDER_WAY, needs_run_at=day.now)
 
 
 BROKEN_RULES = {
-    "sensors": ("went without its data", permission, "by_sensors", lambda *_: permission.GuardDecision("send")),
-    "rivals": ("too often", rivals, "refusal", lambda *_: None),
-    "no run": ("did not go", in_runs, "_in_no_run", lambda *_: status.DeliveryStatus(DeliveryState.UPCOMING)),
-    "endings": ("had no ending", gathering, "_ending", lambda *_: None),
+    "sensors": (
+        "went without its data",
+        preconditions,
+        "check_sensors",
+        lambda *_: preconditions.GuardDecision("send"),
+    ),
+    "rivals": ("too often", deduplication, "check_concurrent_runs", lambda *_: None),
+    "no run": (
+        "did not go",
+        active_runs,
+        "_in_no_run",
+        lambda *_: delivery.DeliveryStatus(DeliveryState.UPCOMING),
+    ),
+    "endings": ("had no ending", batching, "_ending", lambda *_: None),
     "who was told": ("twice", Book, "add_sent_notices", lambda *_: None),
     "ready": ("before it was", SensorTask, "has_data", True),
-    "slots": ("too often", slots, "match", by_order),
-    "moves": ("had no ending", moves, "twins", lambda *_: []),
-    "outages": ("did not go", rule, "open_days", only_recent_days),
-    "recalls": ("while it was recalled", permission, "_refusal_by_admins", lambda *_: None),
-    "withdrawals": ("never heard that it was recalled", correction_letters, "_recipients", lambda *_: {}),
-    "corrections": ("times for the reissue", corrections, "status_of_correction", always_needs_a_run),
-    "packs": ("which it needs", pack_permission, "with_inputs", lambda verdict, *_: verdict),
+    "slots": ("too often", slots, "match_slots", by_order),
+    "moves": ("had no ending", incoming_transfers, "find_transfer_candidates", lambda *_: []),
+    "outages": ("did not go", planner, "find_open_days", only_recent_days),
+    "recalls": ("while it was recalled", preconditions, "_refusal_by_admins", lambda *_: None),
+    "withdrawals": ("never heard that it was recalled", corrections, "_recipients", lambda *_: {}),
+    "corrections": ("times for the reissue", correction, "compute_correction_status", always_needs_a_run),
+    "packs": ("which it needs", dependencies, "check_inputs", lambda verdict, *_: verdict),
     "new readers": ("not its readers", ReportSpec, "content", []),
 }
 
@@ -110,6 +112,6 @@ def test_a_broken_rule_is_caught(broken, monkeypatch):
     fault, *patch = BROKEN_RULES[broken]
     monkeypatch.setattr(*patch)
     if broken == "corrections":  # The task would catch the desk's mistake.
-        monkeypatch.setattr(reissuing, "check_reissue", lambda *_: None)
+        monkeypatch.setattr(deduplication, "check_reissue", lambda *_: None)
     days = chain((world.until("+1 06:00") for world in days_of_rare_edits()), map(random_day, range(60)))
     assert any(fault in found for world in days for found in faults(world))

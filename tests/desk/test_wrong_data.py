@@ -6,9 +6,9 @@ from datetime import timedelta
 import pytest
 
 from airflow_delayjobs import Report
-from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.desk.revisions import Receipt
-from airflow_delayjobs.sending.people import Person
+from airflow_delayjobs.desk.book.book import Book
+from airflow_delayjobs.desk.model.revisions import Receipt
+from airflow_delayjobs.messaging.transport.addresses import Person
 from dev.simulation.checks import faults
 from dev.simulation.world import World
 

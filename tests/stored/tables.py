@@ -1,113 +1,114 @@
 """Tie each label in the literals to today's code. When code is renamed, the labels stay."""
 
-from airflow_delayjobs.attachments import saving
-from airflow_delayjobs.catalog import hooks, listing
-from airflow_delayjobs.common import kept_assets, reissue_runs, retries, run_store, runs
-from airflow_delayjobs.desk import (
-    admin_acts,
+from airflow_delayjobs.catalog import list_loader, task_callbacks
+from airflow_delayjobs.common import run
+from airflow_delayjobs.common.sdk import asset_pinning, durable_task_store, reissue, retries
+from airflow_delayjobs.desk.guard import lifecycle
+from airflow_delayjobs.desk.model import (
+    admin_actions,
+    catalog_records,
+    catalog_spec,
     day_records,
-    facts,
-    plan,
-    records,
-    report_task,
     revisions,
+    run_states,
     states,
 )
-from airflow_delayjobs.notices import correction_wording, lateness, news, reasons
-from airflow_delayjobs.notices import records as notice_records
-from airflow_delayjobs.operators import mail_task, query_ledger
-from airflow_delayjobs.sending import sent
-from airflow_delayjobs.sensors import waiting
+from airflow_delayjobs.messaging.attachments import storage
+from airflow_delayjobs.messaging.notices import events, lateness, records
+from airflow_delayjobs.messaging.notices.text import correction
+from airflow_delayjobs.messaging.transport import sent_log
+from airflow_delayjobs.operators import base, query_ledger
+from airflow_delayjobs.readiness import result, wait_state
+from airflow_delayjobs.sensors import base as base_sensor
 from airflow_delayjobs.timetables import server_start
-from airflow_delayjobs.waiting import answers, wait
 
 RECORDS = {
     # In the book, where the label is the start of the key
-    "book:acts": admin_acts.ActionLog,
+    "book:acts": admin_actions.ActionLog,
     "book:announcement": day_records.Announcement,
-    "book:answer": records.SharedCheck,
-    "book:asked": records.ManualRuns,
-    "book:calendar": records.CatalogCalendar,
-    "book:changed": records.ChangeMark,
+    "book:answer": catalog_records.SharedCheck,
+    "book:asked": catalog_records.ManualRuns,
+    "book:calendar": catalog_records.CatalogCalendar,
+    "book:changed": catalog_records.ChangeMark,
     "book:claim": revisions.Claim,
     "book:day": day_records.DayRecord,
-    "book:head": records.Checkpoint,
+    "book:head": catalog_records.Checkpoint,
     "book:landings": day_records.ArrivalHistory,
-    "book:matters": records.AdminAlerts,
-    "book:moves": records.Transfers,
-    "book:parsed": records.ParsedCatalog,
+    "book:matters": catalog_records.AdminAlerts,
+    "book:moves": catalog_records.Transfers,
+    "book:parsed": catalog_records.ParsedCatalog,
     "book:receipts": revisions.MappedReceipts,
-    "book:rows": records.RowPage,
+    "book:rows": catalog_records.RowPage,
     "book:sent": revisions.Revision,
     "book:sizes": day_records.LoadSizes,
     "book:summary": day_records.DaySummary,
     "book:told": day_records.SentNoticePage,
-    "book:watched": records.WatchedRuns,
+    "book:watched": catalog_records.WatchedRuns,
     # In XComs
-    "xcom:notices": notice_records.NoticeSummary,
-    "xcom:receipts": notice_records.MailReceipts,
-    "xcom:status": wait.Wait,
+    "xcom:notices": records.NoticeSummary,
+    "xcom:receipts": records.MailReceipts,
+    "xcom:status": wait_state.Wait,
     # In a task's state store, and among its copies
-    "task:mail": notice_records.MailState,
-    "task:saving": saving.SaveAttempt,
-    "task:sent": sent.SentPage,
+    "task:mail": records.MailState,
+    "task:saving": storage.SaveAttempt,
+    "task:sent": sent_log.SentPage,
     "task:tries": retries.CountedTries,
     "task:unread": query_ledger.Unread,
-    "task:wait": wait.SavedWait,
-    "task:waiting": report_task.WaitingState,
-    "copies:keys": run_store.KeyList,
-    "copies:runs": run_store.RunList,
+    "task:wait": wait_state.SavedWait,
+    "task:waiting": lifecycle.WaitingState,
+    "copies:keys": durable_task_store.KeyList,
+    "copies:runs": durable_task_store.RunList,
     # In a trigger's arguments or event
-    "trigger:again": notice_records.WatchResume,
-    "trigger:event": notice_records.SeenLate,
-    "trigger:run": runs.Run,
-    "trigger:spec": wait.DeferredWait,
+    "trigger:again": records.WatchResume,
+    "trigger:event": records.SeenLate,
+    "trigger:run": run.Run,
+    "trigger:spec": wait_state.DeferredWait,
     "trigger:watch": lateness.WatchSpec,
     # In a Variable
-    "variable:list": listing.SavedList,
+    "variable:list": list_loader.SavedList,
 }
 
 ENUMS = {
-    "admin verb": admin_acts.Verb,
-    "check failure": answers.Failure,
+    "admin verb": admin_actions.Verb,
+    "check failure": result.Failure,
     "correction state": states.CorrectionState,
     "delivery state": states.DeliveryState,
     "incident state": states.IncidentState,
-    "reason": reasons.Reason,
+    "reason": events.Reason,
     "revision cause": revisions.SendReason,
-    "row condition": plan.RowCondition,
-    "wait phase": wait.Phase,
+    "row condition": catalog_spec.RowCondition,
+    "wait phase": wait_state.Phase,
     # Stored in fields of type str
-    "correction notice kind": correction_wording.CorrectionKind,
-    "notice kind": news.NoticeKind,
+    "correction notice kind": correction.CorrectionKind,
+    "notice kind": events.NoticeKind,
 }
 
 NAMES = {
-    "alias of the books": kept_assets.BOOKS_ALIAS,
-    "asset of the copies": run_store.BACKUP_ASSET,
+    "alias of the books": asset_pinning.BOOKS_ALIAS,
+    "asset of the copies": durable_task_store.BACKUP_ASSET,
     "asset of the server start": server_start.ASSET_NAME,
-    "conf key of a make-up run": hooks.MAKE_UP_TASKS,
-    "conf key of a reissue": reissue_runs.NOTE_KEY,
-    "recipient prefix of a saved file": sent.FILE_PREFIX,
-    "report key of a single report": notice_records.THE_REPORT,
-    "run id of a desk's probe": facts.STALENESS_PROBE_RUN_ID,
-    "run id prefix of a make-up run": facts.MAKE_UP_PREFIX,
-    "run id prefix of a reissue": reissue_runs.REISSUE_PREFIX,
-    "skip cause: empty": facts.NOTHING_TO_SEND,
-    "skip cause: not this run's": facts.SKIPPED_BY_GUARD,
-    "task key: copy sent": report_task._COPY_KEY,
-    "task key: inputs": report_task._INPUTS_KEY,
-    "task key: late since": waiting._LATE_SINCE_KEY,
-    "task key: mail": mail_task._STORE_KEY,
-    "task key: max tries": report_task._MAX_TRIES_KEY,
-    "task key: saving": saving._ATTEMPT_KEY,
+    "conf key of a make-up run": task_callbacks.MAKE_UP_TASKS,
+    "conf key of a reissue": reissue.NOTE_KEY,
+    "recipient prefix of a saved file": sent_log.FILE_PREFIX,
+    "report key of a single report": records.THE_REPORT,
+    "run id of a desk's probe": run_states.STALENESS_PROBE_RUN_ID,
+    "run id prefix of a make-up run": run_states.MAKE_UP_PREFIX,
+    "run id prefix of a reissue": reissue.REISSUE_PREFIX,
+    "skip cause: empty": run_states.NOTHING_TO_SEND,
+    "skip cause: not this run's": run_states.SKIPPED_BY_GUARD,
+    "task key: copy sent": lifecycle._COPY_KEY,
+    "task key: inputs": lifecycle._INPUTS_KEY,
+    "task key: late since": base_sensor._LATE_SINCE_KEY,
+    "task key: mail": base._STORE_KEY,
+    "task key: max tries": lifecycle._MAX_TRIES_KEY,
+    "task key: saving": storage._ATTEMPT_KEY,
     "task key: tries": retries._STORE_KEY,
     "task key: unread": query_ledger._UNREAD_KEY,
-    "task key: wait": waiting._STORE_KEY,
-    "task key: waiting": report_task._WAITING_KEY,
-    "xcom key: error": facts.ERROR_KEY,
-    "xcom key: notices": notice_records.NOTICES_KEY,
-    "xcom key: receipts": notice_records.RECEIPTS_KEY,
-    "xcom key: skipped": facts.SKIP_KEY,
-    "xcom key: status": wait.STATUS_KEY,
+    "task key: wait": base_sensor._STORE_KEY,
+    "task key: waiting": lifecycle._WAITING_KEY,
+    "xcom key: error": run_states.ERROR_KEY,
+    "xcom key: notices": records.NOTICES_KEY,
+    "xcom key: receipts": records.RECEIPTS_KEY,
+    "xcom key: skipped": run_states.SKIP_KEY,
+    "xcom key: status": wait_state.STATUS_KEY,
 }

@@ -12,9 +12,9 @@ from airflow.triggers.base import BaseTrigger
 
 import airflow_delayjobs
 from airflow_delayjobs import Report
-from airflow_delayjobs.catalog.listing import SavedList
-from airflow_delayjobs.common.stored import Record
-from airflow_delayjobs.schedules.schedule import Schedule
+from airflow_delayjobs.catalog.list_loader import SavedList
+from airflow_delayjobs.common.storage.record import Record
+from airflow_delayjobs.scheduling.schedule import Schedule
 from tests.stored.literals import NEXT_RELEASE, load
 from tests.stored.tables import ENUMS, NAMES, RECORDS
 

@@ -7,14 +7,16 @@ import pytest
 from airflow.sdk import BaseNotifier
 
 from airflow_delayjobs import Chat
-from airflow_delayjobs.common import task_sdk
-from airflow_delayjobs.common.run_store import DurableTaskStore
-from airflow_delayjobs.desk import book, incidents, plan, watched
-from airflow_delayjobs.desk.day_records import Announcement, Incident
-from airflow_delayjobs.rows import large_schedules
-from airflow_delayjobs.sending.channels import to_channel
-from airflow_delayjobs.sending.message import message_id
-from airflow_delayjobs.sending.people import recipient_key
+from airflow_delayjobs.common.sdk import task_sdk
+from airflow_delayjobs.common.sdk.durable_task_store import DurableTaskStore
+from airflow_delayjobs.desk.book import book
+from airflow_delayjobs.desk.model import catalog_spec
+from airflow_delayjobs.desk.model.day_records import Announcement, Incident
+from airflow_delayjobs.desk.status import external_dags, incidents
+from airflow_delayjobs.messaging.transport.addresses import recipient_key
+from airflow_delayjobs.messaging.transport.channels import to_channel
+from airflow_delayjobs.messaging.transport.message import message_id
+from airflow_delayjobs.report_list import sharding
 from tests.stored.literals import label_only, load
 
 AT = datetime(2027, 3, 2, 9, tzinfo=UTC)
@@ -22,16 +24,16 @@ IDS = {
     "announcement key": lambda source: incidents.announcement_key(source, None, Announcement(AT)),
     "book asset": book.book_name,
     "chat key": lambda conn_id: to_channel(Chat(conn_id)).key,
-    "delivery key": plan.delivery_key,
+    "delivery key": catalog_spec.delivery_key,
     "desk DAG": book.desk_id,
     "incident key": lambda source, number: incidents.incident_key(source, Incident(AT, number=number)),
     "message id": message_id,
     "notifier key": lambda conn_id, text: to_channel(Pager(conn_id, text)).key,
-    "part of a large schedule": large_schedules._part_of,
+    "part of a large schedule": sharding._part_of,
     "recipient key": recipient_key,
     "row page": book.row_page_number,
     "saved list Variable": book.saved_list_name,
-    "watched run checksums": watched._checksums,
+    "watched run checksums": external_dags._checksums,
 }
 
 

@@ -10,11 +10,11 @@ from pkgutil import resolve_name
 
 import pytest
 
-from airflow_delayjobs.catalog.listing import SavedList
-from airflow_delayjobs.common.parts import ChunkedStore
-from airflow_delayjobs.desk.book import Book
-from airflow_delayjobs.forecast.exports import write_sqlite
-from airflow_delayjobs.sending.sent import SentLog
+from airflow_delayjobs.admin.forecast.exports import write_sqlite
+from airflow_delayjobs.catalog.list_loader import SavedList
+from airflow_delayjobs.common.storage.chunked import ChunkedStore
+from airflow_delayjobs.desk.book.book import Book
+from airflow_delayjobs.messaging.transport.sent_log import SentLog
 from tests.stored.literals import FOLDER, label_only, load, without_additions
 from tests.stored.tables import NAMES, RECORDS
 

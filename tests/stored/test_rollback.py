@@ -7,8 +7,8 @@ from pkgutil import resolve_name
 
 import pytest
 
-from airflow_delayjobs.catalog.listing import SavedList
-from airflow_delayjobs.common.parts import ChunkedStore
+from airflow_delayjobs.catalog.list_loader import SavedList
+from airflow_delayjobs.common.storage.chunked import ChunkedStore
 from tests.stored.literals import label_only, load
 
 LATER = {"added_later": 1}

@@ -7,12 +7,12 @@ from importlib import import_module
 import pytest
 
 from airflow_delayjobs import Holidays, HolidayTimetable
-from airflow_delayjobs.common.run_store import KeyList, RunList
-from airflow_delayjobs.common.runs import Run
-from airflow_delayjobs.notices.lateness import WatchSpec
-from airflow_delayjobs.notices.records import MailState, NoticeSummary, MailReceipts, SeenLate
-from airflow_delayjobs.sending.sent import SentMessage, SentLog
-from airflow_delayjobs.waiting.wait import SavedWait, Wait
+from airflow_delayjobs.common.run import Run
+from airflow_delayjobs.common.sdk.durable_task_store import KeyList, RunList
+from airflow_delayjobs.messaging.notices.lateness import WatchSpec
+from airflow_delayjobs.messaging.notices.records import MailReceipts, MailState, NoticeSummary, SeenLate
+from airflow_delayjobs.messaging.transport.sent_log import SentLog, SentMessage
+from airflow_delayjobs.readiness.wait_state import SavedWait, Wait
 
 STATUS = """{"version": 1, "source": "Sales", "interval": 60.0, "started_at": "2026-12-30T14:00:00+00:00",
 "deadline": "2026-12-30T22:00:00+00:00", "max_checks": null, "on_timeout": "fail", "phase": "waiting",
@@ -75,7 +75,9 @@ def test_they_mean_what_they_did():
     assert NoticeSummary.from_stored(NOTICES) == NoticeSummary(
         ["wait"], [""], {"a@example.com": SentMessage("A@example.com", "", {"": "delayed"})}
     )
-    assert NoticeSummary.from_stored(ENDINGS).told == {"a@example.com": SentMessage("a@example.com", "", {"": "ready"})}
+    assert NoticeSummary.from_stored(ENDINGS).told == {
+        "a@example.com": SentMessage("a@example.com", "", {"": "ready"})
+    }
     for text, sent in [
         (SENT, SentMessage("a@example.com", "", {"": "ready"})),
         (SENT_DELAY, SentMessage("A@example.com", "Ann", {"r": "delayed"})),

@@ -199,7 +199,7 @@ def test_the_plugin_and_the_cli_definition_import_nothing_heavy():
     )
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "airflow_delayjobs.plugin" in loaded
-    heavy = ("fastapi", "airflow_delayjobs.web", "airflow_delayjobs.metadata")
+    heavy = ("fastapi", "airflow_delayjobs.web", "airflow_delayjobs.admin")
     assert not [name for name in loaded.split() if name.startswith(heavy)]
 
 

@@ -7,14 +7,14 @@ from pathlib import Path
 from airflow.sdk import DAG, get_parsing_context, task
 
 from airflow_delayjobs import Source, report_dags
-from airflow_delayjobs.desk import permission, source_answers
+from airflow_delayjobs.desk.guard import preconditions, source_results
 
 NAME = Path(__file__).stem
 LIST = Path(__file__).with_suffix(".csv")
 AHEAD = LIST.with_suffix(".ahead")  # an edit that workers see, and the parser does not yet
 # The story cut_short needs a worker within the two minutes that an edit takes to count, so it goes first.
 PRIORITY = 50 if NAME == "cut_short" else 1
-permission.MAX_RESULT_AGE = source_answers.MAX_RESULT_AGE = timedelta(seconds=30)
+preconditions.MAX_RESULT_AGE = source_results.MAX_RESULT_AGE = timedelta(seconds=30)
 
 
 def deliver(report, run_date):

@@ -1,0 +1,95 @@
+"""The rows of the Reports view, which are also the columns of its download and of the command."""
+
+from __future__ import annotations
+
+from datetime import date, datetime, tzinfo
+from typing import Any, NamedTuple
+
+from airflow_delayjobs.desk.model.states import CorrectionState, DeliveryState
+
+
+class DayRow(NamedTuple):
+    """One delivery.
+
+    :param due: None for a bad row whose time cannot be read.
+    :param on_time: None while that is open, and for a report that was not owed after all.
+    :param late_minutes: From its promise, or else its due time, until it went or until now.
+    :param revisions: How often it has gone. ``sent`` and the rest are of the first time.
+    :param correction: None unless it has been recalled or reissued.
+    """
+
+    catalog: str
+    code: str
+    name: str
+    run_date: date
+    due: datetime | None
+    promised: datetime | None
+    state: DeliveryState
+    sent: datetime | None
+    on_time: bool | None
+    late_minutes: int | None
+    reason: str
+    to_blame: str | None
+    revisions: int = 0
+    correction: CorrectionState | None = None
+
+
+class MonthRow(NamedTuple):
+    """One report's month. The four counts after ``owed`` add up to it.
+
+    :param under_way: Its deliveries that are due, and neither ended nor late yet.
+    :param late_minutes: The most that one of its deliveries had.
+    """
+
+    catalog: str
+    code: str
+    name: str
+    owed: int
+    on_time: int
+    late: int
+    incomplete: int
+    not_sent: int
+    under_way: int
+    on_time_percent: float | None
+    late_minutes: int
+    to_blame: str | None
+    corrected: int
+
+
+class SentRow(NamedTuple):
+    """One report, or one report's part in a notice, as one recipient was sent it.
+
+    :param kind: "report", or the kind of notice.
+    :param revision: That of the report, or for a notice of a correction the wrong one.
+    :param why: Why that revision went, with the admin's ``note``.
+    :param name: That of the report, or of the source that a notice was about.
+    :param reader: The recipient's name.
+    :param part: In a burst, the values whose rows they got.
+    """
+
+    at: datetime | None
+    to: str
+    code: str | None
+    kind: str
+    revision: int | None
+    file: str | None
+    sha256: str | None
+    why: str | None
+    note: str | None
+    catalog: str
+    run_date: date
+    due: datetime | None
+    name: str
+    reader: str
+    part: str | None = None
+
+
+def row_to_dict(row: DayRow | MonthRow | SentRow, zone: tzinfo) -> dict[str, Any]:
+    """The row in plain values."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, datetime):
+            return value.astimezone(zone).isoformat(timespec="seconds")
+        return str(value) if isinstance(value, DeliveryState | CorrectionState | date) else value
+
+    return {name: plain(value) for name, value in row._asdict().items()}

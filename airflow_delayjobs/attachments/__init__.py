@@ -1,1 +1,0 @@
-"""Query results and logs, as files to mail."""

@@ -1,0 +1,270 @@
+"""The DAGs and tasks that a catalog's rows become."""
+
+from __future__ import annotations
+
+import re
+from collections import UserList, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, cast
+
+from airflow.sdk import DAG, Asset, AssetAlias, AssetWatcher, BaseOperator, get_parsing_context
+
+from airflow_delayjobs.catalog.catalog import Catalog
+from airflow_delayjobs.catalog.mail_query import being_built
+from airflow_delayjobs.catalog.task_callbacks import ReportHooks, SensorHook, add_hooks, publish_error
+from airflow_delayjobs.catalog.tasks import BadRowsOperator, PlaceholderOperator, ReportOperator
+from airflow_delayjobs.common.sdk import task_sdk
+from airflow_delayjobs.common.sdk.asset_pinning import BOOKS_ALIAS
+from airflow_delayjobs.common.sdk.context import now
+from airflow_delayjobs.common.sdk.retries import retry_airflow_faults
+from airflow_delayjobs.common.text import one_line
+from airflow_delayjobs.desk.book.book import book_name, desk_id
+from airflow_delayjobs.messaging.transport import redirect
+from airflow_delayjobs.report_list.schedule_key import Timing
+from airflow_delayjobs.report_list.sharding import as_in_dag
+from airflow_delayjobs.report_list.validation import OWN_TASKS, BadRow, GoodRow, Report, is_code_of
+
+_SHARED_WITH_THE_DESK = (
+    "tags",
+    "access_control",
+    "owner_links",
+    "params",
+    "template_searchpath",
+    "template_undefined",
+    "user_defined_macros",
+    "user_defined_filters",
+    "jinja_environment_kwargs",
+    "render_template_as_native_obj",
+    "on_failure_callback",
+)
+_DESKS_DEFAULTS = (
+    "owner",
+    "email",
+    "email_on_failure",
+    "on_failure_callback",
+    "queue",
+    "executor",
+    "executor_config",
+    "run_as_user",
+)
+"""Of ``default_args``. The rest, such as a pool, is meant for the reports."""
+
+
+class CatalogRows(NamedTuple):
+    """A catalog's rows, once their tasks have been made."""
+
+    catalog: Catalog
+    good: list[GoodRow]
+    bad: list[BadRow]
+
+
+previewed: ContextVar[list[CatalogRows] | None] = ContextVar("previewed", default=None)
+"""During a preview, each catalog of the DAG file adds itself to this list."""
+
+
+class _CallError(ValueError):
+    """A mistake in the call of ``report_dags``, which is no row's fault."""
+
+
+class _BuiltOnUse(UserList[DAG]):
+    """A list of DAGs that costs nothing unless the DAG file looks into it."""
+
+    def __init__(self, dags: Iterable[DAG] = (), build: Callable[[], list[DAG]] | None = None) -> None:
+        given = list(dags)  # UserList passes these when it makes a slice or a sum.
+        self._build = build or (lambda: given)
+
+    @cached_property
+    def data(self) -> list[DAG]:  # type: ignore[override]
+        return self._build()
+
+
+@dataclass
+class CatalogDags:
+    """Builds a catalog's DAGs."""
+
+    catalog: Catalog
+    _dags: dict[Timing, DAG] = field(default_factory=dict)
+    _tasks: dict[str, BaseOperator] = field(default_factory=dict)
+
+    def build(self) -> list[DAG]:
+        """A worker parses the file anew for each report, so there the others are built only on demand."""
+        asked = get_parsing_context()
+        if not asked.dag_id or not asked.task_id:
+            return self._build_all()
+        if self._build_one_report(asked.dag_id, asked.task_id):
+            return cast("list[DAG]", _BuiltOnUse(build=self._build_all))
+        dags = self._build_all()
+        if self._is_ours(asked.dag_id, asked.task_id):
+            dag = next((dag for dag in dags if dag.dag_id == asked.dag_id), None) or DAG(asked.dag_id)
+            with dag:
+                if not dag.has_task(asked.task_id):
+                    PlaceholderOperator(task_id=asked.task_id)
+        return dags
+
+    def _build_one_report(self, dag_id: str, task_id: str) -> bool:
+        """Whether the list has a report with this task, which has now been made."""
+        catalog = self.catalog
+        rows = [
+            (place, row)
+            for place, row in catalog.listing.read(task_id)
+            if isinstance(row, Report) and is_code_of(task_id, str(row.code))
+        ]
+        good, _ = catalog.check(rows, is_whole_list=False)
+        for row in (as_in_dag(row, dag_id) for row in good):
+            if not row.dag_id and (catalog.dag_id(row.timing), row.own_task_id) == (dag_id, task_id):
+                added, _ = self._add_reports([row])
+                return bool(added)
+        return False
+
+    def _is_ours(self, dag_id: str, task_id: str) -> bool:
+        """Whether another reading of the list could have made this task."""
+        found = re.match(rf"{re.escape(self.catalog.name)}_((?:\d{{4}}(?:\d\d)?_)+)", dag_id)
+        times = found[1].split("_")[:-1] if found else []
+        is_task = task_id.startswith("wait__") or not task_id.startswith(OWN_TASKS)
+        return bool(times) and times == sorted(times) and is_task
+
+    def _build_all(self) -> list[DAG]:
+        rows, bad = self.catalog.check(self.catalog.listing.read(""))
+        by_timing: dict[Timing, list[GoodRow]] = defaultdict(list)
+        for row in sorted(rows, key=lambda row: row.report.code):
+            by_timing[row.timing].append(row)
+        dags: list[DAG] = []
+        good: list[GoodRow] = []
+        sensors: dict[str, Any] = {}
+        for timing, members in sorted(by_timing.items()):
+            try:
+                self.catalog.timetable(timing)
+            except ValueError as error:
+                bad += [BadRow.of(row.place, row.report, error) for row in members]
+                continue
+            own = [row for row in members if not row.dag_id]
+            added, failed = self._add_reports(own) if own else ([], [])
+            good += [*added, *(row for row in members if row.dag_id)]
+            bad += failed
+            if added:
+                with self._dags[timing] as dag:
+                    sensors |= self._add_sensors(added)
+                dags.append(dag)
+        for source in sorted({source for row in good for source in row.sources} - sensors.keys()):
+            sensors[source] = self.catalog.make_sensor(source)  # It is in no DAG: only the desk asks it.
+        bad = [row for row in bad if not self.catalog.has_ended(row, now())]
+        if (readings := previewed.get()) is not None:
+            readings.append(CatalogRows(self.catalog, good, bad))
+        dags.append(self._desk(good, bad, sensors))
+        problems = [row.problem for row in bad]
+        if why := self.catalog.listing.unreadable:
+            problems.insert(0, f"The list cannot be read, so the last good one stays in force. {why}")
+        return [*dags, self._bad_rows(problems)] if problems else dags
+
+    def _add_reports(self, rows: Sequence[GoodRow]) -> tuple[list[GoodRow], list[BadRow]]:
+        """Give the rows of one schedule their tasks. The DAG is registered only if it gets one."""
+        catalog, timing = self.catalog, rows[0].timing
+        if timing not in self._dags:
+            self._dags[timing] = DAG(
+                catalog.dag_id(timing), schedule=catalog.timetable(timing), **catalog.dag_args
+            )
+            # Otherwise Airflow would look for its templates beside this module.
+            self._dags[timing].fileloc = str(catalog.file)
+        good, bad = [], []
+        with self._dags[timing] as dag:
+            for row in rows:
+                try:
+                    if row.own_task_id not in self._tasks:
+                        self._tasks[row.own_task_id] = self._report_task(row)
+                    good.append(self._as_delivered(row))
+                except _CallError:
+                    raise
+                except Exception as error:
+                    if dag.has_task(row.own_task_id):
+                        task_sdk.remove_task(dag, row.own_task_id)
+                    why = f"its task could not be made: {type(error).__name__}: {error}"
+                    bad.append(BadRow.of(row.place, row.report, why, readable=row))
+            dag.auto_register = bool(good) and catalog.dag_args.get("auto_register", True)
+        return good, bad
+
+    def _as_delivered(self, row: GoodRow) -> GoodRow:
+        """A row whose task is a query mail counts as ``delivery="email"``, unless it says otherwise."""
+        if row.report.delivery or not getattr(self._tasks[row.own_task_id], "mails_readers", False):
+            return row
+        return replace(row, report=replace(row.report, delivery="email"))
+
+    def _report_task(self, row: GoodRow) -> BaseOperator:
+        catalog, report = self.catalog, row.report
+        more = catalog.task_args(report) if callable(catalog.task_args) else catalog.task_args
+        arguments = {"task_id": row.own_task_id, "task_display_name": one_line(report.name)[:250], **more}
+        if catalog.run:
+            task = ReportOperator(report=report, deliver=catalog.run, **arguments)
+        else:
+            being_built.set((catalog, row, self._dags[row.timing]))
+            task = catalog.operator(report, **arguments)
+            task = getattr(task, "operator", task)  # Calling a @task function gives its output.
+        if getattr(task, "task_id", None) != row.own_task_id:
+            raise _CallError(
+                "operator must pass its keyword arguments on: lambda report, **task: Op(..., **task)."
+            )
+        if row.burst and not getattr(task, "burst", None):
+            raise ValueError(
+                "it has a burst, and its task would send everyone all rows. Use mail_query for it."
+            )
+        hooks = ReportHooks(catalog, row, retry_airflow_faults(task))
+        add_hooks(task, before=hooks.before, after=hooks.after, skipped=hooks.skipped, failed=hooks.failed)
+        return task
+
+    def _add_sensors(self, rows: Sequence[GoodRow]) -> dict[str, Any]:
+        held = defaultdict(list)
+        for row in rows:
+            for source in row.sources:
+                held[source].append(self._tasks[row.own_task_id])
+        sensors = {source: self.catalog.make_sensor(source) for source in sorted(held)}
+        for source, sensor in sensors.items():
+            # set_downstream hashes the whole DAG once for each task, which takes seconds for thousands.
+            for task in held[source]:
+                sensor.downstream_task_ids.add(task.task_id)
+                task.upstream_task_ids.add(sensor.task_id)
+            add_hooks(sensor, before=SensorHook(self.catalog.name), failed=publish_error)
+        return sensors
+
+    def _desk(self, good: list[GoodRow], bad: list[BadRow], sensors: dict[str, Any]) -> DAG:
+        from airflow_delayjobs.catalog.desk_task import DeskOperator
+        from airflow_delayjobs.triggers.desk import DeskTrigger, ReadingTrigger
+
+        catalog = self.catalog
+        plan = catalog.spec(good, bad, sensors)
+        watchers = [
+            AssetWatcher(f"{catalog.name}_watcher", DeskTrigger(catalog.name)),
+            AssetWatcher(f"{catalog.name}_list", ReadingTrigger(catalog.name, plan.digest)),
+        ]
+        # The inlet must be this very object: Airflow would take a second, plain one to have no watchers.
+        book = Asset(book_name(catalog.name), watchers=watchers)
+        defaults = catalog.dag_args.get("default_args") or {}
+        with DAG(
+            desk_id(catalog.name),
+            description="Accounts for each report of the catalog, and tells its readers. Leave it unpaused.",
+            schedule=book,
+            is_paused_upon_creation=redirect.paused_upon_creation(),
+            catchup=False,
+            max_active_runs=1,
+            max_consecutive_failed_dag_runs=0,
+            default_args={name: defaults[name] for name in _DESKS_DEFAULTS if name in defaults},
+            **{name: catalog.dag_args[name] for name in _SHARED_WITH_THE_DESK if name in catalog.dag_args},
+        ) as dag:
+            schedules = {catalog.setup(row).schedule: row.timing for row in [*good, *catalog.readable(bad)]}
+            inlets = [book, AssetAlias(BOOKS_ALIAS)]
+            DeskOperator(task_id="desk", catalog=catalog, plan=plan, schedules=schedules, inlets=inlets)
+        return dag
+
+    def _bad_rows(self, problems: list[str]) -> DAG:
+        from airflow.sdk import CronTriggerTimetable
+
+        catalog = self.catalog
+        hourly = CronTriggerTimetable(
+            "0 * * * *", timezone=catalog.calendar["timezone"], run_immediately=True
+        )
+        with DAG(
+            f"{catalog.name}_bad_rows", schedule=hourly, **{**catalog.dag_args, "catchup": False}
+        ) as dag:
+            BadRowsOperator(task_id="bad_rows", problems=problems)
+        return dag

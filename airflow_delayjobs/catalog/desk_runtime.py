@@ -1,0 +1,160 @@
+"""The world of a catalog's desk, in a real Airflow."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from datetime import date, datetime
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from airflow.sdk.configuration import conf
+
+from airflow_delayjobs.catalog import report_runtime
+from airflow_delayjobs.catalog.task_callbacks import MAKE_UP_TASKS
+from airflow_delayjobs.common.sdk.context import now
+from airflow_delayjobs.common.sdk.reissue import NOTE_KEY
+from airflow_delayjobs.common.sdk.task_sdk import Variables, asset_store
+from airflow_delayjobs.common.storage.chunked import ChunkedStore
+from airflow_delayjobs.desk.book import sdk_backend
+from airflow_delayjobs.desk.book.book import book_name, desk_id, saved_list_name
+from airflow_delayjobs.desk.model.run_states import STALENESS_PROBE_RUN_ID, RunId
+from airflow_delayjobs.messaging.notices.render import Notice, NoticeTemplates
+from airflow_delayjobs.messaging.notices.text.reader import ReaderNotice
+from airflow_delayjobs.messaging.transport.recipients import RecipientResolver, ToItem
+from airflow_delayjobs.messaging.transport.send_loop import SendResult, send_messages
+from airflow_delayjobs.messaging.transport.smtp import deployment_id
+
+if TYPE_CHECKING:
+    from airflow.sdk import BaseOperator
+
+    from airflow_delayjobs.catalog.catalog import Catalog
+    from airflow_delayjobs.desk.book.book import Book
+    from airflow_delayjobs.desk.book.interfaces import DatedRun, RecipientLookup
+    from airflow_delayjobs.desk.model.catalog_spec import DueTimes, ReportSpec
+    from airflow_delayjobs.desk.model.day_records import PlannedRun
+    from airflow_delayjobs.messaging.transport.addresses import Person
+    from airflow_delayjobs.messaging.transport.channels import Channel
+    from airflow_delayjobs.messaging.transport.message import Message
+    from airflow_delayjobs.readiness.result import CheckResult
+    from airflow_delayjobs.report_list.schedule_key import Timing
+
+
+class SdkServices:
+    """A ``desk.services.Services``, through the Task SDK."""
+
+    def __init__(
+        self,
+        task: BaseOperator,
+        catalog: Catalog,
+        schedules: Mapping[str, Timing],
+        channels: Sequence[Channel],
+        context: Any,
+    ) -> None:
+        self._task = task
+        self._catalog = catalog
+        self._schedules = schedules
+        self._context = context
+        self._directories: dict[datetime, RecipientResolver] = {}
+        self._others: Mapping[str, Book] | None = None
+        self._gone: dict[str, bool] = {}
+        self._base_url = (conf.get("api", "base_url", fallback=None) or "http://localhost:8080").rstrip("/")
+        self.deployment = deployment_id()
+        self.catalog = catalog.name
+        self.contact = catalog.contact
+        self.language = catalog.language
+        self.channels = channels
+        self.link = f"{self._base_url}/plugin/delays"
+
+    def due_times(self, first: date, last: date) -> dict[str, DueTimes]:
+        return {key: self._catalog.due_times(timing, first, last) for key, timing in self._schedules.items()}
+
+    def other_books(self) -> Mapping[str, Book]:
+        if self._others is None:
+            self._others = sdk_backend.other_books(self.catalog)
+        return self._others
+
+    def is_gone(self, catalog: str) -> bool:
+        if catalog not in self._gone:
+            self._gone[catalog] = sdk_backend.is_stale(RunId(desk_id(catalog), STALENESS_PROBE_RUN_ID))
+        return self._gone[catalog]
+
+    def is_paused(self, catalog: str) -> bool:
+        return sdk_backend.SdkRunStates().is_paused(desk_id(catalog))
+
+    def erase_catalog(self, catalog: str) -> None:
+        self._task.log.info("Erasing what is left of the catalog %s, whose last day has expired.", catalog)
+        ChunkedStore(Variables()).delete(saved_list_name(catalog))
+        asset_store(book_name(catalog)).clear()
+
+    def run_before(self, dag_id: str, moment: datetime) -> DatedRun | None:
+        return sdk_backend.run_before(dag_id, moment)
+
+    def run_ids(self, dag_id: str, task_ids: Collection[str]) -> Collection[str]:
+        return sdk_backend.run_ids(dag_id, task_ids)
+
+    def run_times(self, run: RunId, task_id: str) -> tuple[datetime, datetime | None] | None:
+        return sdk_backend.read_run_times(run, task_id)
+
+    def task_error(self, run: RunId, task_id: str) -> str:
+        return sdk_backend.read_task_error(run, task_id) if task_id else ""
+
+    def link_to_log(self, run: RunId, task_id: str) -> str:
+        link = f"{self._base_url}/dags/{quote(run.dag_id)}/runs/{quote(run.run_id, safe='')}"
+        return f"{link}/tasks/{quote(task_id)}" if task_id else link
+
+    def admins(self) -> RecipientLookup:
+        return self._look_up(self._catalog.admin, now())
+
+    def summary_readers(self) -> RecipientLookup:
+        return self._look_up(self._catalog.summary_to, now())
+
+    def start_run(self, make_up: PlannedRun, logical_date: datetime, rows: list[ReportSpec]) -> bool:
+        sensors = {self._catalog.sensor_id(source) for row in rows for source in row.setup.sources}
+        run_conf: dict[str, Any] = {MAKE_UP_TASKS: [*sorted(sensors), *(row.setup.task_id for row in rows)]}
+        if make_up.note:
+            run_conf[NOTE_KEY] = make_up.note
+        problem = sdk_backend.start_run(make_up.run, make_up.due, logical_date, run_conf)
+        codes, outcome = ", ".join(row.code for row in rows), problem or "done"
+        self._task.log.info("Starting %s of %s for %s: %s", make_up.run_id, make_up.dag_id, codes, outcome)
+        return problem is None
+
+    def check_source(self, source: str, due: datetime) -> CheckResult:
+        return report_runtime.check_source(self._catalog, source, self._at(due))
+
+    def describe_check(self, source: str, due: datetime) -> str:
+        try:
+            return report_runtime.rendered_sensor(self._catalog, source, self._at(due)).describe_check()
+        except Exception as error:  # The owner's notice must go all the same.
+            return f"It cannot be shown: {error}"
+
+    def data_date(self, source: str, day: date) -> date:
+        known = self._catalog.sources.get(source)
+        return known.data_date(day, self._catalog.calendar) if known else day
+
+    def readers(self, row: ReportSpec, due: datetime) -> RecipientLookup:
+        return self._look_up([*row.readers, *self._catalog.shared_readers(row.code)], due)
+
+    def owners(self, source: str, due: datetime) -> RecipientLookup:
+        known = self._catalog.sources.get(source)
+        return self._look_up(known.owner if known else [], due)
+
+    def build_message(self, to: Person, notice: Notice, id: str, thread: str | None) -> Message:
+        templates = self._catalog.templates if isinstance(notice, ReaderNotice) else NoticeTemplates({}, {})
+        return templates.build_message(self._context, to, notice, id, thread)
+
+    def send(self, letters: Iterable[Message], record: Callable[[Message], None]) -> SendResult:
+        server = self._task.render_template(self._catalog.smtp_conn_id, self._context)
+        return send_messages(letters, record, server, self._catalog.from_email)
+
+    def _at(self, due: datetime) -> Any:
+        return report_runtime.context_at(self._catalog, self._context, due)
+
+    def _look_up(self, entries: Sequence[ToItem], due: datetime) -> RecipientLookup:
+        if due not in self._directories:
+            context, environment = self._at(due), self._task.get_template_env()
+            self._directories[due] = RecipientResolver(
+                lambda one: self._task.render_template(one, context, environment)
+            )
+        directory = self._directories[due]
+        directory.failed = {}
+        return directory.people(entries), directory.failed

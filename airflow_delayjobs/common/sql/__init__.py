@@ -1,0 +1,4 @@
+"""Queries over any common-sql connection, with timeouts and outage detection.
+
+Start with ``query.py``.
+"""

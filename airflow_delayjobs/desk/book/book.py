@@ -1,0 +1,293 @@
+"""The book: what a catalog has sent and told. It is the state store of one asset.
+
+| Key | Writer |
+|---|---|
+| ``head``, ``calendar``, ``rows/N``, ``moves``, ``matters`` | the desk |
+| ``day/DATE``, ``summary/DATE``, ``told/DATE/N``, ``watched/DAG`` | the desk |
+| ``landings/SOURCE``, ``sizes/SOURCE`` | the desk |
+| ``announcement/DATE/SOURCE``, ``acts`` | an admin; the desk after a move or a renaming |
+| ``parsed`` | the trigger that stands for the parser's reading |
+| ``sent/DATE/CODE/SLOT``, and ``/N`` after it from the second revision on | that report's task, or the desk |
+| ``receipts/DATE/CODE/SLOT/N/COPY``, ``claim/DATE/CODE/SLOT`` | that report's task |
+| ``changed``, ``asked/DAG``, ``answer/SOURCE`` | any task; a lost write only delays or repeats a look |
+| ``unreadable/KEY`` | whoever replaces a value that cannot be read |
+
+The desk writes a revision only for a watched report, or for one that has moved here.
+
+A value that would pass 64 KB is compressed, and if need be kept in parts, under keys that start with its own.
+
+What a source's sensor learns from the book about the size that its load should have.
+"""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Container, Iterator
+from datetime import date
+from typing import Any, TypeVar
+
+from airflow_delayjobs.common.storage.chunked import ChunkedStore, KeyValueStore
+from airflow_delayjobs.common.storage.record import NewerFormatError, Record
+from airflow_delayjobs.common.text import one_line
+from airflow_delayjobs.desk.model.admin_actions import ActionLog
+from airflow_delayjobs.desk.model.catalog_records import (
+    AdminAlerts,
+    CatalogCalendar,
+    ChangeMark,
+    Checkpoint,
+    ManualRuns,
+    ParsedCatalog,
+    RowPage,
+    SharedCheck,
+    Transfers,
+    WatchedRuns,
+)
+from airflow_delayjobs.desk.model.catalog_spec import code_from_key
+from airflow_delayjobs.desk.model.day_records import (
+    Announcement,
+    ArrivalHistory,
+    DayRecord,
+    DaySummary,
+    LoadSizes,
+    SentNotice,
+    SentNoticePage,
+)
+from airflow_delayjobs.desk.model.revisions import Claim, MappedReceipts, Receipt, Revision
+from airflow_delayjobs.desk.model.tracked_reports import TrackedReport
+from airflow_delayjobs.readiness.size_check import KnownSizes
+from airflow_delayjobs.readiness.usual_size import usual_size
+
+ROW_PAGES = 16
+"""Each report's task reads the page that has its row."""
+BOOK_SUFFIX = "_book"
+_TOLD_PAGE = 20
+_DAMAGE = (ValueError, TypeError, LookupError, AttributeError)
+"""What reading a damaged value raises."""
+R = TypeVar("R", bound=Record)
+
+
+class BookUnreachableError(Exception):
+    """The store gave no answer."""
+
+
+class Book:
+    """Each key is read once, until :meth:`forget`.
+
+    A value that cannot be read counts as absent, so that it stops nothing else. ``unreadable`` then has its
+    key and what is wrong with it.
+    """
+
+    def __init__(self, store: KeyValueStore) -> None:
+        self._store = ChunkedStore(store)
+        self._read: dict[str, Any] = {}
+        self._damaged: dict[str, Any] = {}
+        self.unreadable: dict[str, str] = {}
+
+    def clear_cache(self, *prefixes: str) -> None:
+        for key in [key for key in self._read if key.startswith(prefixes or "")]:
+            del self._read[key]
+            self._damaged.pop(key, None)
+            self.unreadable.pop(key, None)
+
+    def get(self, kind: type[R], *path: object) -> R | None:
+        key = storage_key(kind, *path)
+        if key not in self._read:
+            self._read[key] = self._open(kind, key)
+        return self._read[key]
+
+    def _open(self, kind: type[R], key: str) -> R | None:
+        stored = None
+        try:
+            stored = self._store.get(key)
+            return None if stored is None else kind.from_stored(stored)
+        except _DAMAGE as error:
+            if kind is Checkpoint and isinstance(error, NewerFormatError):
+                raise  # The whole book is a later release's, and must not be begun anew.
+            self._damaged[key] = stored
+            self.unreadable[key] = one_line(str(error))[:200]
+            return None
+
+    def is_damaged(self, kind: type[Record], *path: object) -> bool:
+        return self.get(kind, *path) is None and storage_key(kind, *path) in self._damaged
+
+    def put(self, record: Record, *path: object) -> None:
+        key = storage_key(type(record), *path)
+        if self._read.get(key) == record:
+            return
+        if key in self._damaged:
+            self._store.set(f"unreadable/{key}", {"value": self._damaged.pop(key)})
+        self._store.set(key, record.to_stored(brief=True))
+        self._read[key] = record
+
+    def delete(self, kind: type[Record], *path: object) -> None:
+        key = storage_key(kind, *path)
+        self._store.delete(key)
+        self._read[key] = None
+        self._damaged.pop(key, None)
+
+    def actions(self) -> ActionLog:
+        return self.get(ActionLog) or ActionLog()
+
+    def day(self, day: date) -> DayRecord:
+        return self.get(DayRecord, day) or DayRecord()
+
+    def day_of_report(self, day: date, code: str) -> DayRecord:
+        """The day's record with only one report's deliveries, or for "" with none. That is far quicker."""
+        try:
+            stored = self._store.get(storage_key(DayRecord, day)) or DayRecord().to_stored()
+            own = {
+                key: one for key, one in stored.get("deliveries", {}).items() if code_from_key(key) == code
+            }
+            return DayRecord.from_stored(stored | {"deliveries": own})
+        except _DAMAGE:
+            return DayRecord()
+
+    def delete_day(self, day: date) -> None:
+        self._store.delete(f"unreadable/{storage_key(DayRecord, day)}")
+        self.delete(DaySummary, day)
+        self.delete(DayRecord, day)
+
+    def row(self, code: str) -> TrackedReport | None:
+        page = self.get(RowPage, row_page_number(code))
+        return page.rows.get(code) if page else None
+
+    def rows(self) -> dict[str, TrackedReport]:
+        pages = filter(None, (self.get(RowPage, number) for number in range(ROW_PAGES)))
+        return dict(sorted(row for page in pages for row in page.rows.items()))
+
+    def put_rows(self, rows: dict[str, TrackedReport]) -> None:
+        pages: list[dict[str, TrackedReport]] = [{} for _ in range(ROW_PAGES)]
+        for code, row in rows.items():
+            pages[row_page_number(code)][code] = row
+        for number, page in enumerate(pages):
+            self.put(RowPage(page), number)
+
+    def sent_notices(self, day: date) -> list[SentNotice]:
+        return [told for page in self._told_pages(day) if page for told in page.entries]
+
+    def add_sent_notices(self, day: date, *told: SentNotice) -> None:
+        pages = self._told_pages(day)
+        entries, number = list(told), len(pages)
+        if pages and (last := pages[-1]) and len(last.entries) < _TOLD_PAGE:
+            entries, number = [*last.entries, *told], number - 1
+        for start in range(0, len(entries), _TOLD_PAGE):
+            self.put(SentNoticePage(entries[start : start + _TOLD_PAGE]), day, number + start // _TOLD_PAGE)
+
+    def delete_sent_notices(self, day: date) -> None:
+        for number in reversed(range(len(self._told_pages(day)))):
+            self.delete(SentNoticePage, day, number)
+
+    def _told_pages(self, day: date) -> list[SentNoticePage | None]:
+        """None stands for one that cannot be read."""
+        pages: list[SentNoticePage | None] = []
+        while (page := self.get(SentNoticePage, day, len(pages))) or self.is_damaged(
+            SentNoticePage, day, len(pages)
+        ):
+            pages.append(page)
+        return pages
+
+    def revisions(self, day: date, key: str) -> Iterator[Revision | None]:
+        """A delivery's revisions in order, each read when it is needed. None is one that cannot be read."""
+        number = 1
+        while True:
+            path = _revision_path(day, key, number)
+            revision = self.get(Revision, *path)
+            if not revision and not self.is_damaged(Revision, *path):
+                return
+            yield revision
+            number += 1
+
+    def put_revision(self, revision: Revision, day: date, key: str, number: int) -> None:
+        self.put(revision, *_revision_path(day, key, number))
+
+    def delete_revisions(self, day: date, key: str) -> None:
+        for number, revision in reversed(list(enumerate(self.revisions(day, key), 1))):
+            for copy in range(revision.copies if revision else 0):
+                self.delete(MappedReceipts, day, key, number, copy)
+            self.delete(Revision, *_revision_path(day, key, number))
+
+    def first_complete_revision(self, day: date, key: str) -> Revision | None:
+        """The first revision that went to all."""
+        return next((one for one in self.revisions(day, key) if one and one.whole), None)
+
+    def was_sent(self, day: date, key: str) -> bool:
+        """A revision that cannot be read still shows that there was one."""
+        return any(one is None or one.whole for one in self.revisions(day, key))
+
+    def was_sent_with_data(self, day: date, key: str) -> bool:
+        """A correction does not count, as its readers hear of it in other words."""
+        whole = (one for one in self.revisions(day, key) if one and one.whole and one.why != "reissued")
+        return any(one.had_data or one.completed for one in whole)
+
+    def receipts(self, day: date, key: str, number: int) -> list[Receipt]:
+        """Who was sent a revision."""
+        revision = self.get(Revision, *_revision_path(day, key, number))
+        if not revision:
+            return []
+        copies = [self.get(MappedReceipts, day, key, number, copy) for copy in range(revision.copies)]
+        return [*revision.receipts, *(receipt for copy in copies if copy for receipt in copy.receipts)]
+
+    def all_receipts(self, day: date, key: str) -> list[Receipt]:
+        """Who was sent any revision of a delivery."""
+        numbers = range(1, len(list(self.revisions(day, key))) + 1)
+        return [receipt for number in numbers for receipt in self.receipts(day, key, number)]
+
+
+_NAMES: dict[type[Record], str] = {
+    Checkpoint: "head",
+    CatalogCalendar: "calendar",
+    RowPage: "rows",
+    Transfers: "moves",
+    AdminAlerts: "matters",
+    ParsedCatalog: "parsed",
+    DayRecord: "day",
+    DaySummary: "summary",
+    SentNoticePage: "told",
+    ArrivalHistory: "landings",
+    LoadSizes: "sizes",
+    ActionLog: "acts",
+    Announcement: "announcement",
+    Revision: "sent",
+    MappedReceipts: "receipts",
+    Claim: "claim",
+    ManualRuns: "asked",
+    WatchedRuns: "watched",
+    ChangeMark: "changed",
+    SharedCheck: "answer",
+}
+
+
+def storage_key(kind: type[Record], *path: object) -> str:
+    return "/".join([_NAMES[kind], *map(str, path)])
+
+
+def _revision_path(day: date, key: str, number: int) -> tuple[object, ...]:
+    return (day, key) if number == 1 else (day, key, number)
+
+
+def row_page_number(code: str) -> int:
+    return zlib.crc32(code.encode()) % ROW_PAGES
+
+
+def book_name(catalog: str) -> str:
+    """The name of the asset."""
+    return f"{catalog}{BOOK_SUFFIX}"
+
+
+def desk_id(catalog: str) -> str:
+    return f"{catalog}_desk"
+
+
+def saved_list_name(catalog: str) -> str:
+    """The name of the Variable that has the catalog's last good list."""
+    return f"delayjobs_list_{catalog}"
+
+
+def read_known_sizes(
+    book: Book, source: str, run_date: date, data_date: date, holidays: Container[date]
+) -> KnownSizes:
+    recorded = (book.get(LoadSizes, source) or LoadSizes()).days
+    earlier = {date.fromisoformat(day): size for day, size in recorded.items() if day < str(data_date)}
+    return KnownSizes(
+        usual_size(earlier, data_date, holidays), book.actions().for_day(run_date).accepted_size(source)
+    )

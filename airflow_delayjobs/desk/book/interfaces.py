@@ -1,0 +1,95 @@
+"""All that a run of the desk does, besides reading the facts and writing the book."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from datetime import date, datetime
+from typing import NamedTuple, Protocol
+
+from airflow_delayjobs.desk.book.book import Book
+from airflow_delayjobs.desk.model.catalog_spec import DueTimes, ReportSpec
+from airflow_delayjobs.desk.model.day_records import PlannedRun
+from airflow_delayjobs.desk.model.run_states import RunId
+from airflow_delayjobs.messaging.notices.render import Notice
+from airflow_delayjobs.messaging.transport.addresses import Person
+from airflow_delayjobs.messaging.transport.channels import Channel
+from airflow_delayjobs.messaging.transport.message import Message
+from airflow_delayjobs.messaging.transport.send_loop import SendResult
+from airflow_delayjobs.messaging.transport.smtp import SendError
+from airflow_delayjobs.readiness.result import CheckResult
+
+RecipientLookup = tuple[list[Person], Mapping[str, SendError]]
+"""Who was found, and the entries that gave nobody."""
+
+
+class DatedRun(NamedTuple):
+    run_id: str
+    logical_date: datetime
+    starts_at: datetime
+
+
+class Services(Protocol):
+    """The world of one catalog's desk.
+
+    :param deployment: What tells this Airflow's notices from those of any other.
+    :param link: To the Delays page.
+    :param contact: Whom readers may ask.
+    :param language: The owners', and that of rows that name none.
+    :param channels: Every chat and notifier that the catalog has now, the named ones first.
+    """
+
+    deployment: str
+    catalog: str
+    link: str
+    contact: str
+    language: str
+    channels: Sequence[Channel]
+
+    def due_times(self, first: date, last: date) -> dict[str, DueTimes]:
+        """By schedule, the catalog's due times on these run dates."""
+
+    def other_books(self) -> Mapping[str, Book]:
+        """By catalog, whether it is live or gone."""
+
+    def is_gone(self, catalog: str) -> bool:
+        """Whether another catalog's desk has left its file, or its file does not import."""
+
+    def is_paused(self, catalog: str) -> bool:
+        """Whether another catalog's desk is."""
+
+    def erase_catalog(self, catalog: str) -> None:
+        """Erase all that is left of another catalog."""
+
+    def run_before(self, dag_id: str, moment: datetime) -> DatedRun | None:
+        """The latest run whose logical date is before the moment."""
+
+    def run_ids(self, dag_id: str, task_ids: Collection[str]) -> Collection[str]:
+        """All the DAG's runs that have one of these tasks. "" stands for any task."""
+
+    def task_error(self, run: RunId, task_id: str) -> str: ...
+
+    def link_to_log(self, run: RunId, task_id: str) -> str: ...
+
+    def admins(self) -> RecipientLookup: ...
+
+    def summary_readers(self) -> RecipientLookup: ...
+
+    def start_run(self, make_up: PlannedRun, logical_date: datetime, rows: list[ReportSpec]) -> bool:
+        """Whether the run exists now."""
+
+    def run_times(self, run: RunId, task_id: str) -> tuple[datetime, datetime | None] | None:
+        """When a watched run was to start, and when it or its task ended."""
+
+    def check_source(self, source: str, due: datetime) -> CheckResult: ...
+
+    def describe_check(self, source: str, due: datetime) -> str: ...
+
+    def data_date(self, source: str, day: date) -> date: ...
+
+    def readers(self, row: ReportSpec, due: datetime) -> RecipientLookup: ...
+
+    def owners(self, source: str, due: datetime) -> RecipientLookup: ...
+
+    def build_message(self, to: Person, notice: Notice, id: str, thread: str | None) -> Message: ...
+
+    def send(self, letters: Iterable[Message], record: Callable[[Message], None]) -> SendResult: ...

@@ -1,1 +1,0 @@
-"""Forecast future runs, export them with past runs, and read SAP Data Services jobs."""

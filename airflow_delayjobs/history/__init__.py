@@ -1,1 +1,0 @@
-"""Queries on a DAG's past runs."""

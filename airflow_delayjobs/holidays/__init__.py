@@ -1,1 +1,0 @@
-"""Holiday sets, and parsers for holiday files."""

@@ -1,0 +1,4 @@
+"""Query results and task logs as files: written, split by reader and saved.
+
+Start with ``files.py``.
+"""

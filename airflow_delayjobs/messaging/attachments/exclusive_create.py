@@ -1,0 +1,80 @@
+"""Give a file its name in a store, or raise ``FileExistsError`` if another task got there first."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+from airflow_delayjobs.readiness.files.location import FileLocation
+
+_S3_NAME_TAKEN = ("PreconditionFailed", "ConditionalRequestConflict")
+
+
+def is_taken(store: Any, path: str) -> bool:
+    """Check whether a path exists. The store's own ``exists`` says no after any error."""
+    try:
+        store.info(path)
+    except FileNotFoundError:
+        return False
+    return True
+
+
+def upload_new(store: Any, source: str, place: FileLocation) -> None:
+    """Upload a local file to an object store, with a conditional write."""
+    try:
+        store.put_file(source, place.path, mode="create")
+    except OSError as error:
+        response = getattr(error.__cause__, "response", None)
+        s3_code = response.get("Error", {}).get("Code") if isinstance(response, dict) else None
+        if s3_code in _S3_NAME_TAKEN:
+            raise FileExistsError(place.path) from error
+        if s3_code != "NotImplemented":
+            raise
+        store.put_file(source, place.path)  # Some S3-compatible stores have no conditional writes.
+
+
+def rename_new(store: Any, draft: str, place: FileLocation) -> None:
+    """Give a draft in the same folder its final name. The caller removes the draft if it is still there."""
+    if place.local:
+        _rename_locally(Path(draft), Path(place.path))
+    elif type(store).__module__.startswith("sshfs."):
+        _rename_over_sftp(store, draft, place.path)
+    elif is_taken(store, place.path):
+        raise FileExistsError(place.path)
+    else:
+        store.mv(draft, place.path)
+
+
+def _rename_locally(draft: Path, target: Path) -> None:
+    try:
+        os.link(draft, target)  # Unlike a rename, a link never replaces a file.
+    except FileExistsError:
+        raise
+    except OSError:  # This file system has no hard links, so lock the name.
+        lock = target.with_name(f".{target.name}.lock")
+        lock.touch(exist_ok=False)
+        try:
+            if target.exists():
+                raise FileExistsError(target) from None
+            os.rename(draft, target)
+        finally:
+            lock.unlink()
+
+
+def _rename_over_sftp(store: Any, draft: str, target: str) -> None:
+    """Use the protocol's own rename. The one behind sshfs's ``mv`` is an extension that overwrites."""
+    from asyncssh import SFTPError
+    from fsspec.asyn import sync  # type: ignore[import-untyped]
+
+    async def rename() -> None:
+        # One of sshfs's open channels, since a server may allow no further session.
+        async with store._pool.get() as channel:
+            await channel.rename(draft, target)
+
+    try:
+        sync(store.loop, rename)
+    except SFTPError as error:
+        if is_taken(store, target):  # OpenSSH gives no reason for a failure.
+            raise FileExistsError(target) from error
+        raise

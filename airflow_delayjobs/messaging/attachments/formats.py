@@ -1,0 +1,109 @@
+"""Query results as a CSV or an XLSX file, written row by row, whole or not at all."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from airflow_delayjobs.common.text import one_line
+from airflow_delayjobs.messaging.attachments.cells import EXCEL_DIGITS, csv_text
+from airflow_delayjobs.messaging.attachments.xlsx import TooLargeError, Workbook
+
+SHORT_ROWS = 25
+MEGABYTE = 1_000_000
+_EXCEL_ALTERS = re.compile(rf"0[0-9]+|-?[1-9][0-9]{{{EXCEL_DIGITS},}}(\.[0-9]+)?")
+
+
+@dataclass
+class QueryResult:
+    """One query's rows, which can be read once, and what is known of them afterwards."""
+
+    name: str
+    columns: Sequence[str]
+    source: Iterable[Sequence[Any]]
+    count: int = 0
+    first_rows: list[Sequence[Any]] = field(default_factory=list)
+    fragile_columns: set[int] = field(default_factory=set)
+    """Where Excel would round a number or drop leading zeros when it opens the CSV file."""
+
+    def rows(self, max_rows: int) -> Iterator[Sequence[Any]]:
+        for row in self.source:
+            self.count += 1
+            if self.count > max_rows:
+                raise TooLargeError(
+                    f"The query for {self.name!r} gives more than max_rows={max_rows:,} rows. "
+                    "Narrow it, or raise max_rows."
+                )
+            if self.count <= SHORT_ROWS:
+                self.first_rows.append(row)
+            yield row
+
+
+def file_name(attachment: object, sheets: int) -> str:
+    """The attachment's name, as any system can save it."""
+    name = re.sub(r'[\\/:*?"<>|]', "_", one_line(attachment))
+    if not name.lower().endswith((".csv", ".xlsx")):
+        raise ValueError(f"attachment={attachment!r} must be a file name that ends in .csv or .xlsx.")
+    if sheets > 1 and name.lower().endswith(".csv"):
+        raise ValueError(
+            f"sql names {sheets} sheets, and attachment={attachment!r} holds one. End its name in .xlsx."
+        )
+    return name
+
+
+def check_sheet_names(names: Iterable[object]) -> None:
+    seen = set()
+    for name in names:
+        if (
+            not isinstance(name, str)
+            or not name.strip()
+            or len(name.encode("utf-16-le")) > 2 * 31
+            or re.search(r"[\[\]:*?/\\\x00-\x1f]|^'|'$", name)
+        ):
+            raise ValueError(
+                f"sql: Excel refuses the sheet name {name!r}. Use 1 to 31 characters, none of them "
+                "[ ] : * ? / \\, and no apostrophe at either end."
+            )
+        if name.lower() in seen:
+            raise ValueError(f"sql: Excel takes two sheets for {name!r}, as it ignores case. Rename one.")
+        seen.add(name.lower())
+
+
+def write_results(
+    path: Path, name: str, results: Iterable[QueryResult], *, max_rows: int, max_mb: float
+) -> list[QueryResult]:
+    """Write to ``path`` in the format that ``name`` ends in. Each result is read before the next is taken."""
+
+    def check_size(size: int) -> None:
+        if size > max_mb * MEGABYTE:
+            raise TooLargeError(
+                f"{name} is larger than max_attachment_mb={max_mb:g}. Narrow the query, or raise "
+                "max_attachment_mb if your mail server and the readers' take larger mails."
+            )
+
+    written = []
+    if name.lower().endswith(".xlsx"):
+        with Workbook(path, check_size) as workbook:
+            for result in results:
+                workbook.add_sheet(result.name, result.columns, result.rows(max_rows))
+                written.append(result)
+    else:
+        # Without the byte order mark, Excel reads the file in the computer's old code page.
+        with path.open("w", encoding="utf-8-sig", newline="") as file:
+            writer = csv.writer(file)
+            for result in results:
+                characters = writer.writerow(map(csv_text, result.columns))
+                for row in result.rows(max_rows):
+                    texts = [csv_text(value) for value in row]
+                    result.fragile_columns.update(
+                        index for index, text in enumerate(texts) if _EXCEL_ALTERS.fullmatch(text)
+                    )
+                    characters += writer.writerow(texts)
+                    check_size(characters)
+                written.append(result)
+    check_size(path.stat().st_size)
+    return written

@@ -1,0 +1,4 @@
+"""Who is notified of a delay or an outcome, for hand-written DAGs and catalogs alike.
+
+Start with ``events.py``.
+"""

@@ -1,0 +1,79 @@
+"""What a task has sent in this run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from airflow_delayjobs.common.storage.record import IsoDatetime, Record
+from airflow_delayjobs.messaging.transport.addresses import recipient_key
+
+if TYPE_CHECKING:
+    from airflow_delayjobs.common.sdk.durable_task_store import TaskStore
+
+FILE_PREFIX = "file:"
+"""How ``Sent.to`` starts for a file that was saved. Its address follows."""
+_PAGE = 20
+
+
+@dataclass(frozen=True)
+class SentMessage:
+    """One message that went.
+
+    :param to: The recipient: a mail address, or whatever else names it.
+    :param reports: For a notice, what it said of each report.
+    :param max_tries: For a mail that goes again after a clear, the task's ``max_tries`` then.
+    :param file: The name of what was attached, and its ``sha256``.
+    :param part: In a burst, the values whose rows it had, with ", " between them.
+    """
+
+    to: str
+    name: str = ""
+    reports: dict[str, str] = field(default_factory=dict)
+    max_tries: int | None = None
+    at: IsoDatetime | None = None
+    file: str = ""
+    sha256: str = ""
+    part: str = ""
+
+    @property
+    def key(self) -> str:
+        return recipient_key(self.to)
+
+
+@dataclass(frozen=True)
+class SentPage(Record):
+    entries: list[SentMessage]
+    version: int = field(default=2, kw_only=True)
+
+    @classmethod
+    def migrate(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        return {"entries": [sent_from_version_1(entry) for entry in fields["entries"]]}
+
+
+def sent_from_version_1(entry: dict[str, Any]) -> dict[str, Any]:
+    """There, a delay notice only listed its reports."""
+    reports = entry.get("reports", {})
+    return entry | {"reports": dict.fromkeys(reports, "delayed") if isinstance(reports, list) else reports}
+
+
+class SentLog:
+    """It is kept in pages, so one more entry is one small write."""
+
+    def __init__(self, store: TaskStore) -> None:
+        self._store = store
+        self.entries: list[SentMessage] = []
+        while page := self._store.get(self._key()):
+            self.entries += SentPage.from_stored(page).entries
+            if len(self.entries) % _PAGE:
+                break
+
+    def add(self, sent: SentMessage) -> None:
+        from airflow_delayjobs.common.sdk.task_sdk import never_expire
+
+        page = SentPage([*self.entries[len(self.entries) // _PAGE * _PAGE :], sent])
+        self._store.set(self._key(), page.to_stored(), retention=never_expire())
+        self.entries.append(sent)
+
+    def _key(self) -> str:
+        return f"delayjobs_sent_{len(self.entries) // _PAGE}"

@@ -1,1 +1,0 @@
-"""Access to stored DAGs, runs and books. Only this package touches the metadata database."""

@@ -1,1 +1,0 @@
-"""Who must hear what, and the wording."""

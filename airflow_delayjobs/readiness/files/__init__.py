@@ -1,0 +1,4 @@
+"""Finds files in any store, and decides whether their upload is complete.
+
+Start with ``poller.py``.
+"""

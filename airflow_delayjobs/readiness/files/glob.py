@@ -1,0 +1,127 @@
+"""The files that a pattern matches in a store, as a shell would find them."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from fnmatch import fnmatchcase
+from typing import Any
+
+from airflow_delayjobs.readiness.files.completeness import FileInfo, finished_name, is_marker, is_unfinished
+from airflow_delayjobs.readiness.result import BrokenCheckError
+
+_WILDCARD = re.compile(r"[*?[]")
+_MOST_ALTERNATIVES = 1000
+_TIME_KEYS = ("mtime", "LastModified", "last_modified")  # local, SFTP and GCS; S3; Azure
+
+Entry = dict[str, Any]
+
+
+def expand_braces(path: str) -> list[str]:
+    """The patterns that braces stand for: ``*.{csv,txt}`` is ``*.csv`` and ``*.txt``."""
+    import bracex
+
+    try:
+        return bracex.expand(path, keep_escapes=True, limit=_MOST_ALTERNATIVES)
+    except bracex.ExpansionLimitException:
+        raise ValueError(
+            f"The braces in path={path!r} stand for over {_MOST_ALTERNATIVES} names. Use * or [0-9]."
+        ) from None
+
+
+def nearest_folder(path: str) -> str:
+    """The deepest folder on the way to a local pattern that this machine has."""
+    folder = os.path.dirname(re.split(r"[*?[{]", path)[0])
+    while not os.path.isdir(folder):
+        folder = os.path.dirname(folder)
+    return folder
+
+
+def find_files(store: Any, path: str) -> list[FileInfo]:
+    search = _Search(store)
+    files = {file for pattern in expand_braces(path) for file in search.files(pattern)}
+    return sorted(files, key=lambda file: (file.path, file.is_marker, file.is_unfinished))
+
+
+class _Search:
+    """Lists each folder once. fsspec's own ``glob`` takes a folder that it may not read for an empty one."""
+
+    def __init__(self, store: Any) -> None:
+        self._store = store
+        self._listings: dict[str, list[Entry]] = {}
+
+    def files(self, pattern: str) -> Iterator[FileInfo]:
+        wants_marker = is_marker(_name(pattern))
+        for file in self._by_pattern(pattern) if _WILDCARD.search(pattern) else self._by_name(pattern):
+            yield replace(file, is_marker=wants_marker and is_marker(_name(file.path)))
+
+    def _by_name(self, path: str) -> Iterator[FileInfo]:
+        entry = self._info(path)
+        if entry and entry["type"] == "directory":
+            raise BrokenCheckError(f"{path} is a folder. For the files in it, end the path with '/*'.")
+        if entry and entry["type"] == "file":
+            yield _file(entry, unfinished=False)
+
+    def _by_pattern(self, pattern: str) -> Iterator[FileInfo]:
+        folder, slash, _ = _WILDCARD.split(pattern)[0].rpartition("/")
+        parts = pattern.removeprefix(folder + slash).split("/")
+        return self._below(folder or slash, parts, in_unfinished=False)
+
+    def _below(self, folder: str, parts: Sequence[str], in_unfinished: bool) -> Iterator[FileInfo]:
+        part, *rest = parts
+        if part == "**":
+            yield from self._below(folder, rest or ["*"], in_unfinished)
+        for listed in self._list(folder):
+            path, name = listed["name"].rstrip("/"), _name(listed["name"])
+            if name.startswith(".") and not part.startswith("."):
+                continue
+            unfinished = is_unfinished(name, part)
+            names = [name, finished_name(name)] if unfinished else [name]
+            unfinished = unfinished or in_unfinished
+            if part == "**":
+                if listed["type"] == "directory" and not _is_link(listed):
+                    yield from self._below(path, parts, unfinished)
+            elif any(one == part or fnmatchcase(one, part) for one in names):
+                entry = self._info(path) if _is_link(listed) else listed
+                if entry and entry["type"] == "directory" and rest:
+                    yield from self._below(path, rest, unfinished)
+                elif entry and entry["type"] == "file" and not rest:
+                    yield _file(entry, unfinished)
+
+    def _list(self, folder: str) -> list[Entry]:
+        if folder not in self._listings:
+            try:
+                listed = self._store.ls(folder, detail=True)
+            except (FileNotFoundError, NotADirectoryError):
+                listed = []
+            # A cloud store may list a folder among its own contents.
+            self._listings[folder] = [one for one in listed if one["name"].strip("/") != folder.strip("/")]
+        return self._listings[folder]
+
+    def _info(self, path: str) -> Entry | None:
+        try:
+            return self._store.info(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+
+def _name(path: str) -> str:
+    return path.rstrip("/").rpartition("/")[2]
+
+
+def _is_link(entry: Entry) -> bool:
+    return bool(entry.get("islink")) or entry["type"] == "link"
+
+
+def _file(entry: Entry, unfinished: bool) -> FileInfo:
+    return FileInfo(entry["name"], entry["size"] or 0, _modified(entry), is_unfinished=unfinished)
+
+
+def _modified(entry: Entry) -> datetime | None:
+    value = next((entry[key] for key in _TIME_KEYS if entry.get(key) is not None), None)
+    if isinstance(value, int | float):
+        return datetime.fromtimestamp(value, UTC)
+    return value if isinstance(value, datetime) and value.tzinfo else None

@@ -1,0 +1,117 @@
+"""Finding a schedule's runs. Instants are whole seconds since 1970.
+
+Every search walks over days, from the day in question: nothing is counted from ``start``, or from the last
+run, so nothing drifts and an old schedule costs no more than a new one.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from datetime import date, datetime
+from math import inf
+from zoneinfo import ZoneInfo
+
+from airflow_delayjobs.common.time.walltime import to_date
+from airflow_delayjobs.scheduling.run_days import ONE_DAY, RunDays
+from airflow_delayjobs.scheduling.run_times import RunTimes, instant_of
+from airflow_delayjobs.scheduling.schedule import Schedule
+
+HORIZON_DAYS = 60 * 366
+"""How far a search looks. The longest real gap, a 29 February on a given weekday, is 40 years."""
+FIRST_RUN_GRACE = 15 * 60
+
+
+class Recurrence:
+    def __init__(self, schedule: Schedule) -> None:
+        self.schedule = schedule
+        self.zone = ZoneInfo(schedule.timezone)
+        self._days = RunDays(schedule)
+        self._times = RunTimes(schedule, self.zone)
+        self._first_day, self._last_day = self._span()
+
+    def next_due(
+        self, *, last: int | None, earliest: int | None, latest: int | None, catchup: bool, now: int
+    ) -> int | None:
+        """The run to create after ``last``, the latest one so far, within a DAG's own dates."""
+        schedule = self.schedule
+        if not schedule.active:
+            return None
+        floors = [] if earliest is None else [earliest]
+        if last is not None:
+            floors.append(last + 1)
+        elif not schedule.once and not (catchup and (floors or schedule.start)):
+            floors.append(now - FIRST_RUN_GRACE + 1)
+        if schedule.misfire_grace and not catchup:
+            floors.append(now - schedule.misfire_grace)
+        due = self.first_from(max(floors), latest) if floors else self.first()
+        if due is not None and due < now and not catchup:
+            due = self._latest_missed(due, now)
+        return None if due is None or (latest is not None and due > latest) else due
+
+    def first(self) -> int | None:
+        """The very first run of a schedule that has a start."""
+        return self.first_from(instant_of(date.fromordinal(self._first_day - 1), self.zone))
+
+    def first_from(self, floor: int, latest: int | None = None) -> int | None:
+        """The first run at or after ``floor``. The search may stop at ``latest``."""
+        # Yesterday's runs can reach into today: through a window, or when DST skips them.
+        begin = max(self._ordinal(floor) - 1, self._first_day)
+        stop = min(begin + HORIZON_DAYS, self._last_day)
+        if latest is not None:
+            stop = min(stop, latest // 86_400 + date(1970, 1, 3).toordinal())
+        for ordinal in range(begin, stop + 1):
+            for due, _ in sorted(self._runs(ordinal, floor, inf)):
+                if self._ordinal(due) > ordinal:
+                    return min([due, *(first for first, _ in self._runs(ordinal + 1, floor, inf))])
+                return due
+        return None
+
+    def _latest_missed(self, missed: int, now: int) -> int:
+        """The last run up to ``now``, given one that is not after it."""
+        ordinal = min(self._ordinal(now) + 1, self._last_day)
+        while ordinal >= self._ordinal(missed) - 1:
+            missed = max([missed, *(last for _, last in self._runs(ordinal, missed, now))])
+            ordinal -= 1
+        return missed
+
+    def _runs(self, ordinal: int, floor: float, ceiling: float) -> Iterator[tuple[int, int]]:
+        """The first and last of a day's runs within two instants, for each day that they come from."""
+        day = date.fromordinal(ordinal)
+        for origin in self._days.origins(day):
+            low, high = self._bounds(origin, day)
+            base, offsets = self._times.on(day)
+            first = bisect_left(offsets, max(low, floor) - base)
+            last = bisect_right(offsets, min(high, ceiling) - base) - 1
+            if first <= last:
+                yield base + offsets[first], base + offsets[last]
+
+    def _bounds(self, origin: date, day: date) -> tuple[float, float]:
+        """``start`` and ``end`` choose regular runs, so for a moved run they move along with it."""
+        start, end = self.schedule.start, self.schedule.end
+        low, high = -inf, inf
+        if isinstance(start, datetime):
+            low = instant_of(start + (day - origin), self.zone)
+        elif start and origin < start:
+            low = inf
+        if isinstance(end, datetime):
+            high = instant_of(end + (day - origin), self.zone)
+        elif end and origin > end:
+            high = -inf
+        return low, high
+
+    def _span(self) -> tuple[int, int]:
+        """The ordinals of two days, outside which nothing runs."""
+        schedule = self.schedule
+        first = to_date(schedule.start) - ONE_DAY if schedule.start else date(1900, 1, 1)
+        last = to_date(schedule.end) if schedule.end else date(9000, 1, 1)
+        if schedule.on_holiday == "previous" and schedule.start:
+            first = self._days.business_day(first, -ONE_DAY)
+        elif schedule.on_holiday == "next" and schedule.end:
+            last = self._days.business_day(last, ONE_DAY)
+        elif schedule.on_holiday == "only" and schedule.holidays:
+            last = min(last, date(schedule.holidays.last_year, 12, 31))
+        return first.toordinal(), last.toordinal()
+
+    def _ordinal(self, instant: int) -> int:
+        return datetime.fromtimestamp(instant, self.zone).toordinal()

@@ -1,1 +1,0 @@
-"""Recipients, mail and the send loop."""

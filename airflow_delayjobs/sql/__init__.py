@@ -1,1 +1,0 @@
-"""Queries that end on time, and their errors."""

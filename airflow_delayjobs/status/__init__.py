@@ -1,1 +1,0 @@
-"""The views Now, Lateness and Reports."""

@@ -1,1 +1,0 @@
-"""When to check, what counts as ready, and when to stop."""

@@ -1,0 +1,180 @@
+"""``recall``, ``reissue``, ``accept`` and ``sent``. What the desk then does is tested in tests/desk."""
+
+from dataclasses import replace
+from datetime import date, timedelta
+
+import pytest
+import time_machine
+
+from airflow_delayjobs.admin.actions import execute
+from airflow_delayjobs.admin.actions.types import ActionRequest
+from airflow_delayjobs.common.exceptions import RequestError
+from airflow_delayjobs.desk.book.book import row_page_number
+from airflow_delayjobs.desk.model.admin_actions import ActionLog
+from airflow_delayjobs.desk.model.catalog_records import RowPage
+from airflow_delayjobs.desk.model.day_records import (
+    DayRecord,
+    Recheck,
+    SentNotice,
+    SentNoticePage,
+    SourceChange,
+)
+from airflow_delayjobs.desk.model.revisions import SourceResult
+from tests.admin.actions.test_late_source import audit, states
+
+TODAY = date(2027, 3, 10)
+OLD = TODAY - timedelta(days=20)
+
+
+def test_a_recall_shows_what_it_touches_and_stays_on_now_until_it_is_ended(shop, catalog, act, cli):
+    catalog.went("r1", 13, TODAY, "ann@example.com bob@example.com")
+    catalog.run(14, Orders="waiting", Ledger="waiting")
+    out = act("recall", "orders", "--note", "Two stores\nwere missing.", "--yes").out
+    assert "Withdraw 1 report, and tell each person who was sent one. Hold 3 reports" in out
+    assert "r1 R1, due at 13:00 UTC (sent to 2 readers)" in out
+    assert audit("recall")["shop_desk"]["note"] == "Two stores were missing."
+    [recalled] = [row for row in cli("waiting").rows if row["state"] == "recalled"]
+    assert (recalled["source"], recalled["run_date"], len(recalled["reports"])) == ("Orders", str(TODAY), 4)
+    [first] = [row for row in cli("reports").rows if row["code"] == "r1"]
+    assert (first["state"], first["on_time"], first["correction"]) == ("ready", True, "withdrawn")
+    assert "recalled already" in act("recall", "orders", "--note", "Again.", "--yes").exit
+
+    assert "End the recall of Orders" in act("cancel", "orders", "--yes").out
+    assert "recalled" not in [row["state"] for row in cli("waiting").rows]
+    assert {row["state"] for row in cli("reports").rows} == {"ready", "not_coming"}
+
+
+def test_a_reissue_finds_the_recalled_day_and_its_note_and_is_not_repeated(shop, catalog, act, cli):
+    catalog.went("r1", 13, OLD)
+    catalog.went("gone", 13, OLD)
+    act("recall", "orders", "--date", OLD, "--note", "Wrong rates.", "--yes")
+    request = ActionRequest("reissue", "orders")
+    preview = execute.run_action(request, shop.now)
+    assert f"Orders for {OLD}" in preview["summary"] and "Wrong rates." in preview["summary"]
+    assert preview["reports"] == ["r1 R1, due at 13:00 UTC (goes again)"]
+    assert "Cannot go again: gone" in preview["remarks"][0]
+    execute.run_action(request, shop.now, agreed=preview["digest"])
+    with pytest.raises(RequestError, match="is being reissued now"):
+        execute.run_action(
+            ActionRequest("reissue", "orders", day=OLD, note="Wrong rates."),
+            shop.now,
+            agreed=preview["digest"],
+        )
+    corrections = {row["code"]: row["correction"] for row in cli("reports", "--date", OLD).rows}
+    assert corrections == {"r1": "being_corrected", "gone": "not_replaced"}
+
+
+def test_one_report_can_be_recalled_alone(shop, catalog, act, cli):
+    catalog.went("r1", 13, OLD)
+    catalog.went("r2", 14, OLD)
+    act("recall", "--report", "R2", "--date", OLD, "--note", "Its query was wrong.", "--yes")
+    assert [row["correction"] for row in cli("reports", "--date", OLD).rows] == [None, "withdrawn"]
+    assert "Stays withdrawn: r2" in act("reissue", "orders", "--date", OLD, "--note", "New.", "--yes").out
+    assert "End the recall of Margins" in act("cancel", "--report", "r2", "--yes").out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["recall", "orders"], "Give a note"),
+        (["reissue", "orders", "--date", OLD], "Give a note"),
+        (["recall", "--note", "x"], "Name a source, or give --report"),
+        (["recall", "orders", "--report", "r1", "--note", "x"], "but not both"),
+        (["recall", "--report", "r9", "--note", "x"], "No catalog has a report"),
+        (["recall", "orders", "--note", "x", "--date", TODAY - timedelta(days=32)], "the last 31 days"),
+        (["recall", "orders", "--note", "x", "--date", TODAY + timedelta(days=1)], "the last 31 days"),
+        (["reissue", "ledger", "--note", "x", "--date", OLD], "nothing to reissue"),
+        (["cancel", "--report", "r1"], "is not recalled"),
+        (["accept", "orders"], "is not held for its size"),
+    ],
+)
+def test_refusals(shop, catalog, act, arguments, words):
+    catalog.went("r1", 13, OLD)
+    assert words in act(*arguments, "--yes").exit
+
+
+def test_accept_starts_the_short_sources_sensors_anew(shop, catalog, act, cli):
+    catalog.run(13, Orders="short")
+    catalog.run(14, Orders="short", Ledger="waiting")
+    values = {row["source"]: row["value"] for row in cli("waiting").rows}
+    assert values["Orders"] == "5,000, where about 50,000 is usual"
+    assert "Let 4 reports go as complete" in act("accept", "orders", "--yes").out
+    assert states(catalog.dag_id(13))["wait__Orders"] is None
+    assert states(catalog.dag_id(14))["wait__Ledger"] == "deferred"
+    assert audit("accept")["shop_desk"]["size"] == 5000
+
+
+def test_a_change_stays_on_now_until_it_is_accepted(shop, catalog, act, cli):
+    catalog.went("r1", 13, TODAY)
+    change = SourceChange(SourceResult(True, size=200), SourceResult(True, size=260), ["r1/1"])
+    found = Recheck(asked_at=shop.now - timedelta(minutes=5), change=change)
+    catalog.put(replace(catalog.get(DayRecord, TODAY), rechecks={"Orders": found}), TODAY)
+    [changed] = [row for row in cli("waiting").rows if row["state"] == "changed"]
+    assert changed["note"] == "Its answer was 200, and is now 260."
+    assert "as harmless" in act("accept", "orders", "--yes").out
+    assert "changed" not in [row["state"] for row in cli("waiting").rows]
+
+
+def test_a_change_after_an_accepted_one_can_be_accepted_or_recalled(shop, catalog, act, cli):
+    catalog.went("r1", 13, TODAY)
+    for number, (then, now) in enumerate([(200, 260), (260, 0), (0, 90)], 1):
+        found_at = shop.now + timedelta(minutes=10 * number)
+        change = SourceChange(SourceResult(then > 0, size=then), SourceResult(now > 0, size=now), ["r1/1"])
+        found = Recheck(asked_at=found_at, change=change, number=number)
+        catalog.put(replace(catalog.get(DayRecord, TODAY), rechecks={"Orders": found}), TODAY)
+        with time_machine.travel(found_at + timedelta(minutes=5)):
+            [changed] = [row for row in cli("waiting").rows if row["state"] == "changed"]
+            assert changed["note"] == f"Its answer was {then}, and is now {now}."
+            if number < 3:
+                assert "as harmless" in act("accept", "orders", "--yes").out
+            else:
+                assert "Withdraw 1 report" in act("recall", "orders", "--note", "Wrong.", "--yes").out
+            assert "changed" not in [row["state"] for row in cli("waiting").rows]
+
+
+def test_sent_lists_reports_and_notices_by_recipient(shop, catalog, cli):
+    catalog.went("r1", 13, OLD + timedelta(days=15), "ann@example.com joann@example.com")
+    catalog.went("r2", 14, TODAY, "bob@example.com")
+    told = [
+        SentNotice("bob@example.com", reports={"r2/1/1/correction": "withdrawn"}, at=shop.now),
+        SentNotice("etl@example.com", reports={"Orders/1/incident": "delayed"}, at=shop.now),
+    ]
+    catalog.put(SentNoticePage(told), TODAY, 0)
+
+    def listed(*arguments):
+        return [
+            (row["to"], row["code"], row["kind"], row["revision"]) for row in cli("sent", *arguments).rows
+        ]
+
+    assert listed() == [
+        ("bob@example.com", "r2", "report", 1),
+        ("etl@example.com", None, "delayed", None),
+        ("bob@example.com", "r2", "withdrawn", 1),
+    ]
+    assert listed("--month", "2027-03", "--search", "ann@example.com") == [
+        ("ann@example.com", "r1", "report", 1)
+    ]
+    assert "withdrawn" in cli("sent", output="table").out
+
+
+@pytest.mark.parametrize("verb", ["cancel", "reissue"])
+def test_the_recall_of_a_report_that_has_moved_can_be_ended_for_a_pack_that_stayed(catalog, act, cli, verb):
+    catalog.went("r1", 13, OLD)
+    catalog.went("r2", 14, OLD)
+    record = catalog.get(DayRecord, OLD)
+    pack = replace(record.deliveries["r2/1"], inputs=["r1/1"])
+    catalog.put(replace(record, deliveries=record.deliveries | {"r2/1": pack}), OLD)
+    act("recall", "--report", "r1", "--date", OLD, "--note", "Its query was wrong.", "--yes")
+    rows = catalog.get(RowPage, row_page_number("r1")).rows
+    catalog.put(RowPage(rows | {"r1": replace(rows["r1"], moved_to="other")}), row_page_number("r1"))
+    catalog.put(catalog.get(ActionLog).without_reports(["r1"]))
+
+    def correction():
+        [row] = [row for row in cli("reports", "--date", OLD).rows if row["code"] == "r2"]
+        return row["correction"]
+
+    assert correction() == "withdrawn"
+    assert "No catalog has" in act("recall", "--report", "r1", "--note", "Again.", "--yes").exit
+    act(verb, "--report", "r1", "--yes")
+    assert correction() == {"cancel": "not_replaced", "reissue": "being_corrected"}[verb]
+    assert "No catalog has" in act(verb, "--report", "r1", "--yes").exit

@@ -1,0 +1,119 @@
+"""The Now view and its buttons in Chromium, whose requests go straight to the routes."""
+
+import shutil
+from datetime import date
+
+import pytest
+from airflow.api_fastapi.app import create_auth_manager
+from airflow.api_fastapi.auth.managers.simple.user import SimpleAuthManagerUser
+from fastapi.testclient import TestClient
+from playwright.sync_api import expect, sync_playwright
+
+from airflow_delayjobs.desk.model.day_records import Announcement
+from airflow_delayjobs.web.app import app
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+URL = "http://127.0.0.1/delayjobs"
+BESIDE_AIRFLOWS_NAVIGATION = {"width": 1280 - 64, "height": 720}
+
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH")
+
+
+@pytest.fixture
+def catalog(open_catalog):
+    rows = [f"r{number:02},<b>Report</b> {number},14:00,Orders" for number in range(14)]
+    catalog = open_catalog("\n".join(["code,name,at,source", *rows, "cash,Cash,14:00,Ledger"]))
+    catalog.run(14, Orders="waiting", Ledger="waiting")
+    return catalog
+
+
+@pytest.fixture
+def page(shop, catalog, monkeypatch):
+    for name in ("north", "south", "west"):
+        shop.report(name)
+        shop.waiting(name, f"Sales of the {name}ern stores")
+    shop.save()
+    monkeypatch.setenv("AIRFLOW__API_AUTH__JWT_SECRET", "a test's secret " * 4)
+    token = create_auth_manager().generate_jwt(SimpleAuthManagerUser(username="on-call", role="admin"))
+    client = TestClient(app, "http://127.0.0.1", headers={"Authorization": f"Bearer {token}"})
+
+    def serve(route):
+        asked = route.request
+        answer = client.request(
+            asked.method, asked.url.removeprefix(URL), content=asked.post_data, headers=asked.headers
+        )
+        route.fulfill(
+            status=answer.status_code, body=answer.content, content_type=answer.headers["content-type"]
+        )
+
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=CHROMIUM).new_page(
+            viewport=BESIDE_AIRFLOWS_NAVIGATION
+        )
+        page.route("**/*", serve)
+        page.goto(f"{URL}/")
+        yield page
+
+
+def test_five_sources_show_at_a_glance_and_open_to_all_their_reports(page):
+    cards = page.locator(".source")
+    expect(cards).to_have_count(5)
+    expect(cards.first).to_contain_text("Ledger")
+    expect(cards.last).to_be_in_viewport(ratio=1)
+    orders = cards.filter(has_text="14 held")
+    orders.locator("summary").click()
+    orders.get_by_role("button", name="and 6 more").click()
+    expect(orders).to_contain_text("<b>Report</b> 13")
+
+
+def test_acting_takes_a_preview_and_a_second_click(page, catalog):
+    orders, dialog = page.locator(".source").filter(has_text="Orders"), page.get_by_role("dialog")
+    orders.get_by_role("button", name="Announce").click()
+    dialog.get_by_label("Expected at").fill("09:00")
+    dialog.get_by_role("button", name="Preview").click()
+    expect(dialog).to_contain_text("has passed")
+    dialog.get_by_label("Expected at").fill("16:00")
+    dialog.get_by_role("button", name="Preview").click()
+    expect(dialog).to_contain_text("<b>Report</b> 13")
+    assert catalog.get(Announcement, date(2027, 3, 10), "Orders") is None
+    dialog.get_by_role("button", name="Send the update").click()
+    expect(orders).to_contain_text("Announced")
+
+    orders.get_by_role("button", name="Cancel").click()
+    dialog.get_by_role("button", name="Call them off").click()
+    expect(orders).to_contain_text("14 not sent")
+    expect(orders.get_by_role("button")).to_have_text(["Retry"])
+
+
+def test_an_announcement_is_typed_and_changed_with_the_keyboard_alone(page, catalog):
+    orders, dialog = page.locator(".source").filter(has_text="Orders"), page.get_by_role("dialog")
+    page.get_by_label("Time zone").select_option("Asia/Tokyo")
+    orders.get_by_role("button", name="Announce").click()
+    page.keyboard.type("+1 01:00\n")
+    expect(dialog).to_contain_text("at about 01:00 JST on 11 March")
+    page.keyboard.press("Enter")
+    expect(orders).to_contain_text("Thu 11 Mar, 01:00")
+
+    orders.get_by_role("button", name="Announce").click()
+    expect(dialog.get_by_label("Expected at")).to_have_value("+1 01:00")
+    dialog.get_by_label("Note").fill("The bank is late.")
+    dialog.get_by_role("button", name="Preview").click()
+    expect(dialog.get_by_role("button", name="Send the update")).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(orders).to_contain_text("The bank is late.")
+    assert catalog.get(Announcement, date(2027, 3, 10), "Orders").eta == catalog.shop.now.replace(
+        hour=16, minute=0
+    )
+
+
+def test_a_months_row_opens_into_its_days(page):
+    page.get_by_role("tab", name="Reports").click()
+    page.locator("#reports").get_by_role("button", name="Month").click()
+    page.get_by_role("button", name="cash Cash").click()
+    expect(page.locator(".its-days")).to_contain_text("Wed 10 Mar14:00Held30 minit waits for Ledger")
+
+
+def test_the_timeline_names_the_report_that_was_searched_for(page):
+    page.get_by_role("tab", name="Timeline").click()
+    page.get_by_label("Search DAGs and reports").fill("cash")
+    expect(page.locator(".rows .label a")).to_have_text(["Cash"])
