@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from enum import StrEnum
 from typing import Any, Literal, Protocol
 
 from airflow_delayjobs.common.run import Run
@@ -89,6 +90,19 @@ class SendRequest:
     def has_waited(self, now: datetime, period: timedelta = EDIT_DEBOUNCE) -> bool:
         """Whether the task has itself seen its row stand for so long."""
         return self.waiting_since is not None and now >= self.waiting_since + period
+
+
+class GuardAction(StrEnum):
+    """What a report's task does next."""
+
+    SEND = "send"
+    """Run the task."""
+    WAIT = "wait"
+    """Reschedule the task, which then checks again."""
+    SKIP = "stand_down"
+    """End the task as skipped: this run does not send the report."""
+    CLAIM = "claim"
+    """Write a claim and check again. ``request_permission`` does that itself, and never returns this."""
 
 
 @dataclass(frozen=True)
