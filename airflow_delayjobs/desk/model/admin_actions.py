@@ -12,7 +12,7 @@ from pydantic import Field
 
 from airflow_delayjobs.common.storage.record import AS_TEXT, IsoDatetime, Record
 from airflow_delayjobs.desk.model.catalog_spec import code_from_key
-from airflow_delayjobs.desk.model.limits import CORRECTION_WINDOW, EDIT_RETENTION
+from airflow_delayjobs.desk.model.limits import CORRECTION_FOLLOW_UP, CORRECTION_WINDOW
 
 
 class Verb(StrEnum):
@@ -135,7 +135,7 @@ class ActionLog(Record):
         earlier = self.for_day(day).actions
         if earlier:  # Their times give their order, and two admins' clocks may differ.
             act = replace(act, at=max(act.at, earlier[-1].at + timedelta(microseconds=1)))
-        first_kept = act.at.date() - CORRECTION_WINDOW - EDIT_RETENTION
+        first_kept = act.at.date() - CORRECTION_WINDOW - CORRECTION_FOLLOW_UP
         kept = {
             str(one): self.by_day[str(one)] for one in self._days if self._is_needed(one, first_kept, act.at)
         }
@@ -183,7 +183,7 @@ class ActionLog(Record):
         return [date.fromisoformat(day) for day in self.by_day]
 
     def _is_needed(self, day: date, first_kept: date, now: datetime) -> bool:
-        return day >= first_kept or day in self.days_to_follow(now - EDIT_RETENTION)
+        return day >= first_kept or day in self.days_to_follow(now - CORRECTION_FOLLOW_UP)
 
 
 def _only_for(act: AdminAction, codes: Collection[str]) -> AdminAction | None:

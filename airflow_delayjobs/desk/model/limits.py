@@ -1,122 +1,161 @@
-"""Time limits that several modules of the desk use, each with its reason."""
+"""The desk's time limits. Each has one purpose, even where two have the same value."""
 
 from datetime import timedelta
 
-# Edits of the list
+# Edits of the report list
 
 EDIT_DEBOUNCE = timedelta(minutes=2)
-"""An edit counts once it has stood this long. A file cut short in mid-row can read as any other edit."""
+"""An edit takes effect once it is this old, because a half-written file can look like a valid edit."""
 PARSE_LAG = timedelta(minutes=1)
-"""The scheduler can act on an edit this long before the desk has heard of it."""
+"""The scheduler can act on an edit this long before the desk sees it."""
 OLD_DAG_VERSION_LAG = timedelta(minutes=2)
-"""For this long after an edit, Airflow may start runs of a DAG as it was, or of one that the edit removed."""
+"""For this long after an edit, Airflow may still start runs of the old or removed DAG."""
 EDIT_RETENTION = timedelta(days=4)
-"""How long a row's earlier schedule may still have a run that matters."""
-TRANSFER_WINDOW = timedelta(minutes=5)
-"""A report's leaving one catalog and its turning up in another may be seen this far apart. Airflow looks for
-new DAG files that often."""
-TRANSFER_SEARCH_WINDOW = timedelta(hours=1)
-"""A person may add a row to one list, and take it off the other only later."""
-TRANSFER_POLL_INTERVALS = timedelta(seconds=30), timedelta(minutes=2)
-"""How often the desk looks whether the other catalog has let go: while the report waits, and after that."""
+"""How long a report's setup from before an edit is kept, since a run may still use it."""
+LATE_ADDITION_GRACE = timedelta(minutes=15)
+"""A due time that is added to the list more than this long after it has passed is not expected that day."""
 
-# Getting a report out
+# Transfers of a report between catalogs
+
+TRANSFER_WINDOW = timedelta(minutes=5)
+"""The removal from one catalog and the addition to another may be seen this far apart, because Airflow scans
+for new DAG files at this interval."""
+TRANSFER_SEARCH_WINDOW = timedelta(hours=1)
+"""How long a row that is in two lists may still turn out to be a transfer: a person may remove it later."""
+TRANSFER_POLL_INTERVALS = timedelta(seconds=30), timedelta(minutes=2)
+"""How often the desk checks whether the other catalog has removed the row: while the report waits, and
+afterwards."""
+MAX_TRANSFER_GAP = timedelta(hours=24)
+"""A report that was in no list for longer than this is not expected for the time in between."""
+MAX_TRANSFER_BACKLOG = timedelta(days=4)
+"""The new desk takes over the run dates that the old desk missed only if it was at most this far behind."""
+
+# Starting runs
 
 SCHEDULER_GRACE = timedelta(minutes=1)
-"""Airflow gets this long to start a run by itself, before the desk starts one."""
+"""How long Airflow gets to start a run, before the desk treats the run as missing."""
 START_GRACE = timedelta(minutes=15)
-"""A report that no run has taken up by then is late. A time added later than that is not owed that day."""
-MAX_MAKE_UP_RUNS = 10
-"""With pauses that double, that many make-up runs cover eight hours."""
+"""Readers are notified of a report that no source holds no sooner than this long after its due time."""
+MAKE_UP_GRACE = timedelta(minutes=2)
+"""How long a report's first make-up run gets before the report is overdue."""
+FIRST_RUN_BACKOFF = timedelta(minutes=1)
+"""The delay between the first and second make-up or reissue run. It doubles with each further run."""
+MAX_RUN_ATTEMPTS = 10
+"""The most make-up runs per delivery, or runs per reissue. With the backoff, they span eight hours."""
 START_RETRY_DELAY = timedelta(minutes=1)
-"""The pause after Airflow has refused to start a run, as it does until it has parsed an edit."""
+"""The delay after Airflow rejects a new run, as it does until it has parsed an edit."""
+MISSED_DELIVERY_AGE = timedelta(hours=24)
+"""A delivery that still has no run after this long is missed, and gets no make-up run."""
+LATE_RUN_REGISTRATION_WINDOW = timedelta(minutes=1)
+"""Only the tasks that start this soon after a late run's start register the run with the desk."""
+LATE_SEND_WINDOW = timedelta(days=4)
+"""For this long after a due time, the desk follows manual and cleared runs that may still send the report."""
+
+# The checks before a report is sent
+
 MAX_RESULT_AGE = timedelta(minutes=15)
-"""An older answer is asked anew before a report that waited for another source goes: loads get withdrawn."""
+"""An older "ready" result is checked again before a delayed report is sent, as a load can be withdrawn."""
 SHARED_CHECK_TIMEOUT = timedelta(minutes=2)
-"""A report that is asking a source for all is taken to have died after this long."""
+"""A task that is checking a source on behalf of all reports is presumed dead after this long."""
 NOT_READY_CACHE_TIME = timedelta(minutes=1)
-"""How long the other reports go by an answer that was not "ready"."""
+"""How long other reports reuse a result that was not "ready"."""
 GUARD_RETRY_DELAY = timedelta(seconds=30)
-"""The pause of a report's task that may not send yet."""
+"""The reschedule delay of a report's task that may not send yet."""
 MAX_PACK_RETRY_DELAY = timedelta(minutes=2)
-"""Its ending can still go in one notice with those of the reports that it has waited for."""
+"""The longest reschedule delay of a pack. Its outcome can then still share a notice with its inputs'."""
 BOOK_RETRY_SECONDS = (1, 3, 10, 20)
-"""Seconds between a report's tries to reach the book. Each try has the Task SDK's own retries within it."""
+"""The delays between a task's attempts to reach the book. Each attempt includes the Task SDK's retries."""
 
-# A report that hangs
+# Slow reports
 
+ON_TIME_GRACE = timedelta(minutes=15)
+"""In the statistics, a report with no promised time is on time until this long after its due time."""
 HANG_THRESHOLD = timedelta(hours=1)
-"""A report hangs once it has taken this much longer than it usually does."""
-USUAL_DURATION_SAMPLE = 5, timedelta(days=70)
-"""Its usual duration is the median of so many sendings, within so long. That has two of a monthly report."""
+"""A report counts as hung once it has taken this much longer than usual."""
+GIVE_UP_GRACE = timedelta(hours=1)
+"""The least time that a run gets to finish, once it counts as hung or its sensor's deadline has passed."""
+USUAL_DURATION_SAMPLES = 5
+"""A report's usual duration is the median of this many recent deliveries."""
+USUAL_DURATION_LOOKBACK = timedelta(days=70)
+"""How far back those deliveries are searched for. This covers two of a monthly report."""
 OUTCOME_DEADLINE = timedelta(hours=23)
-"""From its due time, until its readers hear that it is not coming: before the next day's is due."""
+"""An unfinished delivery or reissue is given up after this long, so before the next day's is due."""
 
 # Notices
 
 BATCH_WINDOW = timedelta(seconds=30)
-"""News waits this long for other news, so that one notice tells it all."""
+"""An event waits this long for other events, so that one notice covers them all."""
 MAX_FIRST_CHECK_WAIT = timedelta(minutes=2)
-"""A delay waits this long at most for the first checks of other reports, where workers are busy."""
+"""The longest that a delay notice waits for the first checks of other reports, when workers are busy."""
 MAX_OUTCOME_BATCH_WAIT = timedelta(minutes=5) - BATCH_WINDOW
-"""Endings wait this long at most for a report that is being made. With the time that it takes to wake the
-desk, they then go within five minutes."""
+"""The longest that outcomes wait for a report that is about to finish. Including the time to wake the desk,
+they are then sent within five minutes."""
+MIN_ESCALATION_DELAY = timedelta(seconds=30)
+"""A source's owner is notified no sooner than this long after the incident opens."""
+CLOSED_ALERT_RETENTION = timedelta(days=4)
+"""How long a closed admin alert is kept, so that it is not sent again."""
 
-# Asking a source that no sensor waits for
+# Checking a source that no sensor waits for
 
 MIN_CHECK_INTERVAL = timedelta(seconds=30)
-"""Each question costs a run of the desk."""
-MAX_CHECK_INTERVAL_WHILE_OPEN, MAX_CHECK_INTERVAL_AFTERWARDS = timedelta(minutes=5), timedelta(minutes=15)
-"""The pauses grow up to these: reports depend on the first, and only the owner's all-clear on the second."""
+"""The shortest interval between checks. Each check costs a desk run."""
+MAX_CHECK_INTERVAL_WHILE_OPEN = timedelta(minutes=5)
+"""The longest interval while reports depend on the result."""
+MAX_CHECK_INTERVAL_AFTERWARDS = timedelta(minutes=15)
+"""The longest interval once only the owner's all-clear depends on the result."""
 MIN_CHECK_WINDOW = timedelta(hours=6)
-"""It is asked until midnight, and for at least this long, as a wait may end just before midnight."""
+"""Checks continue until midnight, and for at least this long, as a wait may end just before midnight."""
 
 # Wrong data
 
 CORRECTION_WINDOW = timedelta(days=31)
-"""How far back a run date can be recalled or reissued. That reaches the last sending of a monthly report."""
+"""How far back a run date can be recalled or reissued. This covers a monthly report's last delivery."""
+CORRECTION_FOLLOW_UP = timedelta(days=4)
+"""How long the desk follows a run date after a reissue or cancel, since someone may clear a failed run."""
 DEFAULT_RECHECK = timedelta(hours=2)
-"""For a source with ``at_least``. A load that has only paused is likely to go on within this time."""
+"""The default ``recheck`` of a source with ``at_least``. A stalled load usually resumes within this time."""
 MAX_RECHECK_WINDOW = timedelta(days=7)
-"""A run date stays open while its source is asked again, and each open day costs the watcher time."""
+"""The largest ``recheck``. It keeps the run date open, and each open day slows the watcher."""
 
 # Watched DAGs
 
 EARLY_RUN_TOLERANCE = timedelta(minutes=15)
-"""A run that starts this long before one of the row's times counts for that time."""
+"""A run that starts up to this long before a due time counts for that time."""
 RUN_SEARCH_WINDOW = timedelta(days=8)
-"""How far back a DAG's runs are fetched one by one. That reaches the last run of a weekly DAG."""
+"""How far back a DAG's runs are fetched one by one. This covers the last run of a weekly DAG."""
 
 # The watcher
 
 BUSY_POLL_INTERVAL, IDLE_POLL_INTERVAL = timedelta(seconds=10), timedelta(seconds=20)
-"""The pause between two looks, while some run is open and while none is."""
+"""The poll interval while some run is open, and while none is."""
 POLL_DELAY_PER_DELIVERY, MAX_BUSY_POLL_INTERVAL = timedelta(milliseconds=10), timedelta(seconds=40)
-"""After a look that found a change, the pause grows with the deliveries, as the cost of such a look does."""
+"""After a poll that found a change, the interval grows with the number of deliveries, as the cost does."""
 POLL_INTERVAL_AFTER_WAKE = timedelta(seconds=5)
-"""The pause between two looks while the desk is expected to run."""
+"""The poll interval while a desk run is expected."""
 FULL_REFRESH_INTERVAL = timedelta(minutes=5)
-"""Everything is read anew this often, since marking a task by hand leaves no sign in the book."""
+"""How often everything is read again, because marking a task by hand leaves no trace in the book."""
 MAX_PLAN_INTERVAL = timedelta(hours=1)
-"""The rule is asked this often even where nothing is due, so that it notices a new day."""
+"""The planner runs this often even if nothing is due, so that it notices a new day."""
 MIN_WAKE_RETRY_DELAY, MAX_WAKE_RETRY_DELAY = timedelta(minutes=2), timedelta(minutes=30)
-"""A desk that has not run is woken again, ever less often: a watcher may outlive its desk."""
+"""The backoff for waking a desk that did not run. It grows because a watcher may outlive its desk."""
+FIRST_PARSE_WAIT = timedelta(minutes=2)
+"""How long a new watcher waits for the book to record when the catalog was first parsed."""
 PAUSED_DAG_POLL_INTERVAL = timedelta(minutes=5)
-"""Only the desk can see that a DAG is paused or unpaused, so it runs this often while that matters."""
+"""How often the desk runs while a pause may affect a delivery. The watcher cannot see pauses."""
 
 # The book
 
 CALENDAR_LOOKBACK = timedelta(days=3)
-"""With the time zones of the world, yesterday's run date may be that far back."""
-UPGRADE_WINDOW = timedelta(days=2)
-"""A new book looks this long for runs that began under 0.1.0, with mail tasks of their own."""
+"""How far back the book stores due times. This covers yesterday's run date in every time zone."""
 CALENDAR_HORIZON = timedelta(days=40)
-"""How far the book knows the due times."""
+"""How far ahead the book stores due times."""
 CALENDAR_REFRESH_INTERVAL = CALENDAR_HORIZON - timedelta(days=2)
-"""An idle desk runs after this long, before those due times run out."""
+"""An idle desk runs after this long, before the stored due times run out."""
+UPGRADE_WINDOW = timedelta(days=2)
+"""How long a new book searches for runs that started under 0.1.0, which have their own mail tasks."""
 INACTIVE_DESK_AGE = timedelta(days=1)
-"""Once a desk has not run for this long, the other desks erase its old days."""
+"""Once a desk has not run for this long, other desks erase its expired days."""
 BOOK_RETENTION = timedelta(days=400)
-"""A year's record is whole until the next year's first month has been reviewed."""
+"""How long records are kept: a full year, and a month in which to review it."""
 ERASE_BATCH_SIZE = 500
-"""Deliveries. Each takes a few calls, and notices wait meanwhile."""
+"""The most deliveries that one desk run erases. Each takes a few calls, and notices wait meanwhile."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from airflow_delayjobs.common.storage.record import IsoDatetime
-from airflow_delayjobs.desk.model.limits import START_GRACE
+from airflow_delayjobs.desk.model.limits import LATE_ADDITION_GRACE
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,10 @@ class Slot:
 
 def initial_slots(dues: Sequence[datetime], listed_since: datetime) -> list[Slot]:
     """The slots of a day that no edit has touched."""
-    return [Slot(number, due, owed=listed_since <= due + START_GRACE) for number, due in enumerate(dues, 1)]
+    return [
+        Slot(number, due, owed=listed_since <= due + LATE_ADDITION_GRACE)
+        for number, due in enumerate(dues, 1)
+    ]
 
 
 def slots_after_edit(
@@ -43,7 +46,7 @@ def slots_after_edit(
     highest = max((slot.number for slot in slots), default=0)
     found = []
     for due in dues:
-        in_time = at <= due + START_GRACE
+        in_time = at <= due + LATE_ADDITION_GRACE
         if slot := matched.get(due):
             still_owed = slot.owed and (slot.listed or owed_since is not None)
             moved_late = slot.due != due and slot.due <= at
@@ -51,7 +54,9 @@ def slots_after_edit(
             found.append(Slot(slot.number, due, still_owed or in_time, True, first_due))
         else:
             highest += 1
-            is_moved_to_today = not slots and owed_since is not None and owed_since <= due + START_GRACE
+            is_moved_to_today = (
+                not slots and owed_since is not None and owed_since <= due + LATE_ADDITION_GRACE
+            )
             found.append(Slot(highest, due, in_time or is_moved_to_today))
     kept = {slot.number for slot in found}
     return found + [replace(slot, listed=False) for slot in slots if slot.number not in kept]

@@ -5,18 +5,16 @@ from __future__ import annotations
 from dataclasses import replace
 from datetime import datetime
 
-from airflow_delayjobs.common.run import MAX_START_DELAY
 from airflow_delayjobs.desk.model.admin_actions import Verb
 from airflow_delayjobs.desk.model.clock import latest
-from airflow_delayjobs.desk.model.limits import MAX_MAKE_UP_RUNS, SCHEDULER_GRACE, START_GRACE
-from airflow_delayjobs.desk.model.run_states import NOTHING_TO_SEND, RunId
+from airflow_delayjobs.desk.model.limits import MISSED_DELIVERY_AGE, SCHEDULER_GRACE, START_GRACE
+from airflow_delayjobs.desk.model.run_states import RunId
 from airflow_delayjobs.desk.model.states import DeliveryState
-from airflow_delayjobs.desk.status import dependencies, external_dags, pauses
+from airflow_delayjobs.desk.status import attempts, dependencies, external_dags, pauses
 from airflow_delayjobs.desk.status.deadlines import delivery_grace_end, overdue_at
 from airflow_delayjobs.desk.status.expected_deliveries import DayContext, ExpectedDelivery
 from airflow_delayjobs.desk.status.types import DeliveryStatus, status_from_outcome, status_from_record
 from airflow_delayjobs.messaging.notices.events import Reason
-from airflow_delayjobs.messaging.notices.lateness import ENDED_STATES, FAILED_STATES
 from airflow_delayjobs.messaging.notices.outcomes import SendingTask
 from airflow_delayjobs.messaging.notices.records import MailReceipts
 
@@ -39,7 +37,7 @@ def _by_own_runs(owed: ExpectedDelivery, inputs_done_at: datetime | None, day: D
     setup = owed.row.setup
     senders = [run for run in owed.runs if run.dag_id == setup.dag_id and _can_send(run, owed, day)]
     for run in senders:
-        if not ENDED_STATES.issuperset(day.task_states(run, setup)):
+        if not attempts.has_task_ended(run, setup, day):
             return _in_open_run(owed, run, day)
     if senders and (owed.due <= day.now or owed.is_requested):
         return _in_ended_run(owed, senders[-1], day)
@@ -103,12 +101,9 @@ def _held_since(
 def _in_ended_run(owed: ExpectedDelivery, run: RunId, day: DayContext) -> DeliveryStatus:
     setup = owed.row.setup
     sensors, states = day.sensors(run, setup.sources), day.task_states(run, setup)
-    has_only_skipped = "skipped" in states and FAILED_STATES.isdisjoint(states)
-    if has_only_skipped and day.run_states.skip_reason(run, setup.task_id) == NOTHING_TO_SEND:
-        return replace(
-            status_from_outcome([SendingTask("skipped", MailReceipts(empty=True))], run, sensors),
-            state=DeliveryState.EMPTY,
-        )
+    if attempts.had_nothing_to_send(run, setup, day):
+        status = status_from_outcome([SendingTask("skipped", MailReceipts(empty=True))], run, sensors)
+        return replace(status, state=DeliveryState.EMPTY)
     receipts = day.run_states.receipts(run, setup.task_id) if states == ["failed"] else None
     status = status_from_outcome([SendingTask(state, receipts) for state in states], run, sensors)
     return replace(status, saved_as=receipts.saved_as, unread=receipts.unread) if receipts else status
@@ -119,10 +114,10 @@ def _in_no_run(owed: ExpectedDelivery, inputs_done_at: datetime | None, day: Day
     acts, record = day.actions_on(owed), owed.record
     was_missed = record is not None and record.reason in (Reason.NEVER_STARTED, Reason.MISSED)
     is_too_old = (
-        day.now - latest(owed.due, acts.reissued_at, inputs_done_at) > MAX_START_DELAY
+        day.now - latest(owed.due, acts.reissued_at, inputs_done_at) > MISSED_DELIVERY_AGE
         and not acts.blocking_action
     )
-    if is_too_old or len(made) >= MAX_MAKE_UP_RUNS or (acts and was_missed):
+    if is_too_old or attempts.is_exhausted(made) or (acts and was_missed):
         return DeliveryStatus(DeliveryState.NOT_COMING, Reason.NEVER_STARTED if made else Reason.MISSED)
     if (
         record
@@ -150,10 +145,9 @@ def _next_make_up_at(owed: ExpectedDelivery, scheduled: RunId, day: DayContext) 
     changed_at = owed.report.changed_at
     after_airflow = owed.due if day.run_states.task_states(scheduled) else owed.due + SCHEDULER_GRACE
     after_edit = changed_at + SCHEDULER_GRACE if changed_at else None
-    tries = len(day.make_ups_of(owed.key))
-    pause = SCHEDULER_GRACE * 2 ** (tries - 1)
     earlier = [one for one in day.record.make_ups if (one.dag_id, one.due) == (scheduled.dag_id, owed.due)]
-    return latest(after_airflow, after_edit, *(one.made_at + pause for one in earlier))
+    backoff_ends = [attempts.backoff_end(one, day.make_ups_of(owed.key)) for one in earlier]
+    return latest(after_airflow, after_edit, *backoff_ends)
 
 
 def _by_watched_runs(owed: ExpectedDelivery, day: DayContext) -> DeliveryStatus:
@@ -164,7 +158,7 @@ def _by_watched_runs(owed: ExpectedDelivery, day: DayContext) -> DeliveryStatus:
         state, reason = external_dags.OUTCOMES[progress]
         return DeliveryStatus(state, reason, run)
     has_no_run = progress is external_dags.ExternalProgress.NO_RUN
-    if has_no_run and day.now - owed.due > MAX_START_DELAY + START_GRACE:
+    if has_no_run and day.now - owed.due > MISSED_DELIVERY_AGE + START_GRACE:
         was_looked_for = owed.record and owed.record.reason is not Reason.MISSED
         return DeliveryStatus(
             DeliveryState.NOT_COMING, Reason.NEVER_STARTED if was_looked_for else Reason.MISSED, run

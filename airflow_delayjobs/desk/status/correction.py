@@ -14,21 +14,15 @@ from airflow_delayjobs.desk.model.admin_actions import AdminAction, DayActions, 
 from airflow_delayjobs.desk.model.catalog_spec import RowCondition, code_from_key
 from airflow_delayjobs.desk.model.clock import latest
 from airflow_delayjobs.desk.model.day_records import DeliveryRecord, PlannedRun
-from airflow_delayjobs.desk.model.limits import (
-    HANG_THRESHOLD,
-    MAX_MAKE_UP_RUNS,
-    OUTCOME_DEADLINE,
-    SCHEDULER_GRACE,
-    TRANSFER_WINDOW,
-)
+from airflow_delayjobs.desk.model.limits import GIVE_UP_GRACE, OUTCOME_DEADLINE, TRANSFER_WINDOW
 from airflow_delayjobs.desk.model.revisions import Revision
-from airflow_delayjobs.desk.model.run_states import NOTHING_TO_SEND, SENDING_STATES, RunId
+from airflow_delayjobs.desk.model.run_states import SENDING_STATES, RunId
 from airflow_delayjobs.desk.model.states import CorrectionState
 from airflow_delayjobs.desk.model.tracked_reports import TrackedReport
+from airflow_delayjobs.desk.status import attempts
 from airflow_delayjobs.desk.status.expected_deliveries import DayContext
 from airflow_delayjobs.desk.status.types import Sensors, readiness_of
 from airflow_delayjobs.messaging.notices.events import Reason
-from airflow_delayjobs.messaging.notices.lateness import ENDED_STATES, FAILED_STATES
 from airflow_delayjobs.messaging.notices.outcomes import DataReadiness
 from airflow_delayjobs.readiness.result import Shortfall
 
@@ -177,8 +171,7 @@ def _in_run(sent: SentDelivery, reissue: PlannedRun, day: DayContext) -> Correct
     if not sent.report or sent.report.condition is not RowCondition.GOOD:
         return None
     setup, run = sent.report.row.setup, reissue.run
-    states = day.task_states(run, setup)
-    has_begun = not {"success", *SENDING_STATES}.isdisjoint(states)
+    has_begun = not {"success", *SENDING_STATES}.isdisjoint(day.task_states(run, setup))
     if run.dag_id != setup.dag_id and not has_begun:  # An edit has given it another schedule.
         return None
     under_way = CorrectionStatus(sent, CorrectionState.UNDER_WAY, run=run)
@@ -186,18 +179,18 @@ def _in_run(sent: SentDelivery, reissue: PlannedRun, day: DayContext) -> Correct
         return _with_time_limit(under_way, reissue.made_at + OUTCOME_DEADLINE, day.now)
 
     sensors = day.sensors(run, setup.sources)
-    if not ENDED_STATES.issuperset(states):
-        ends = [one.wait.gives_up_at + HANG_THRESHOLD for one in sensors.values() if one.waiting and one.wait]
+    if not attempts.has_task_ended(run, setup, day):
+        ends = [one.wait.gives_up_at + GIVE_UP_GRACE for one in sensors.values() if one.waiting and one.wait]
         limit = latest(reissue.made_at + OUTCOME_DEADLINE, *ends)
         return _with_time_limit(replace(under_way, sensors=sensors), limit, day.now)
-    if "success" in states and FAILED_STATES.isdisjoint(states):
+    if attempts.has_task_succeeded(run, setup, day):
         return CorrectionStatus(sent, CorrectionState.CORRECTED, run=run)
     has_all_sensors = all(sensor.state != "removed" for sensor in sensors.values())
     if has_all_sensors and readiness_of(sensors) is not DataReadiness.ARRIVED:
         return CorrectionStatus(sent, CorrectionState.NOT_REPLACED, Reason.UNCONFIRMED, run, sensors)
     if not day.has_report(run, setup):
         return None
-    if FAILED_STATES.isdisjoint(states) and day.run_states.skip_reason(run, setup.task_id) == NOTHING_TO_SEND:
+    if attempts.had_nothing_to_send(run, setup, day):
         return CorrectionStatus(sent, CorrectionState.CORRECTED, Reason.EMPTY, run)
     return CorrectionStatus(sent, CorrectionState.NOT_REPLACED, Reason.FAILED, run)
 
@@ -227,10 +220,9 @@ def _in_no_run(sent: SentDelivery, planned: Sequence[PlannedRun], day: DayContex
         return CorrectionStatus(sent, CorrectionState.NOT_REPLACED, Reason.INPUT_NOT_COMING)
     if inputs & {CorrectionState.WITHDRAWN, CorrectionState.UNDER_WAY}:
         return under_way
-    if len(planned) >= MAX_MAKE_UP_RUNS:
+    if attempts.is_exhausted(planned):
         return CorrectionStatus(sent, CorrectionState.NOT_REPLACED, Reason.NEVER_STARTED)
-    pause = SCHEDULER_GRACE * 2 ** (len(planned) - 1)
-    return replace(under_way, needs_run_at=planned[-1].made_at + pause if planned else day.now)
+    return replace(under_way, needs_run_at=attempts.backoff_end(planned[-1], planned) if planned else day.now)
 
 
 def _state_of_input(key: str, day: DayContext) -> CorrectionState | None:

@@ -18,7 +18,7 @@ from airflow_delayjobs.desk.model.catalog_records import CatalogCalendar, Checkp
 from airflow_delayjobs.desk.model.catalog_spec import code_from_key
 from airflow_delayjobs.desk.model.clock import has_passed
 from airflow_delayjobs.desk.model.day_records import Announcement, DayRecord, DeliveryRecord, Incident
-from airflow_delayjobs.desk.model.limits import EDIT_RETENTION
+from airflow_delayjobs.desk.model.limits import CORRECTION_FOLLOW_UP
 from airflow_delayjobs.desk.model.run_states import RunId, RunStates, SensorTask
 from airflow_delayjobs.desk.model.states import DeliveryState, IncidentState, SourceEffect
 from airflow_delayjobs.desk.model.tracked_reports import TrackedReport
@@ -318,7 +318,7 @@ def find_open_days(
 
 def find_days_being_corrected(head: Checkpoint, book: Book, now: datetime) -> set[date]:
     """The run dates whose corrections can still change. Someone may yet clear one that has failed."""
-    since = min(head.ran_at or head.began, now - EDIT_RETENTION)
+    since = min(head.ran_at or head.began, now - CORRECTION_FOLLOW_UP)
     return book.actions().days_to_follow(since).union(head.correcting)
 
 

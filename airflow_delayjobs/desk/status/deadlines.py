@@ -8,9 +8,10 @@ from datetime import datetime, timedelta
 from airflow_delayjobs.desk.model.clock import grace_period_end, has_passed, latest
 from airflow_delayjobs.desk.model.limits import (
     EDIT_DEBOUNCE,
+    GIVE_UP_GRACE,
     HANG_THRESHOLD,
+    MAKE_UP_GRACE,
     OUTCOME_DEADLINE,
-    SCHEDULER_GRACE,
     START_GRACE,
 )
 from airflow_delayjobs.desk.model.states import DeliveryState
@@ -28,7 +29,7 @@ def overdue_at(owed: ExpectedDelivery, day: DayContext) -> datetime:
     listed_at = max(owed.due, owed.report.changed_at or owed.report.since)
     grace_ends = delivery_grace_end(owed, owed.due, day)
     made = day.make_ups_of(owed.key)
-    after_make_up = made[0].made_at + 2 * SCHEDULER_GRACE if made else None
+    after_make_up = made[0].made_at + MAKE_UP_GRACE if made else None
     return latest(listed_at + START_GRACE, grace_ends, after_make_up)
 
 
@@ -70,9 +71,7 @@ def apply_time_limits(
         return replace(status, slow_at=could_begin_at + HANG_THRESHOLD)
 
     hangs_at = could_begin_at + timedelta(seconds=record.usual_seconds) + HANG_THRESHOLD
-    given_up_at = max(
-        owed.due + OUTCOME_DEADLINE, hangs_at + HANG_THRESHOLD, record.slow_since + HANG_THRESHOLD
-    )
+    given_up_at = max(owed.due + OUTCOME_DEADLINE, max(hangs_at, record.slow_since) + GIVE_UP_GRACE)
     if now >= given_up_at:
         return DeliveryStatus(DeliveryState.NOT_COMING, Reason.UNFINISHED, status.run, status.sensors)
     status = replace(status, given_up_at=given_up_at)

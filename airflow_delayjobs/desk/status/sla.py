@@ -20,7 +20,7 @@ from airflow_delayjobs.desk.model.day_records import (
     Incident,
     ReportCounts,
 )
-from airflow_delayjobs.desk.model.limits import START_GRACE, USUAL_DURATION_SAMPLE
+from airflow_delayjobs.desk.model.limits import ON_TIME_GRACE, USUAL_DURATION_LOOKBACK, USUAL_DURATION_SAMPLES
 from airflow_delayjobs.desk.model.states import CorrectionState, DeliveryState, Grade
 from airflow_delayjobs.messaging.notices.events import INPUT_REASONS, MISSING_DATA_REASONS, Reason
 
@@ -39,7 +39,7 @@ class SlaResult(NamedTuple):
 
 
 def on_time_until(delivery: DeliveryRecord) -> datetime:
-    return delivery.promised or delivery.due + START_GRACE
+    return delivery.promised or delivery.due + ON_TIME_GRACE
 
 
 def lacks_sending_time(delivery: DeliveryRecord) -> bool:
@@ -169,12 +169,11 @@ def usual_seconds(books: Sequence[Book], day: date, key: str) -> float:
 
     :param books: The catalog's, and those that the report has moved from.
     """
-    samples, period = USUAL_DURATION_SAMPLE
     taken: list[float] = []
-    for earlier in (day - timedelta(days=back) for back in range(1, period.days + 1)):
+    for earlier in (day - timedelta(days=back) for back in range(1, USUAL_DURATION_LOOKBACK.days + 1)):
         found = [seconds for book in books if (seconds := _seconds_taken(book, earlier, key)) is not None]
         taken += found[:1]
-        if len(taken) == samples:
+        if len(taken) == USUAL_DURATION_SAMPLES:
             break
     return median(taken) if taken else 0
 
