@@ -1,4 +1,1 @@
-"""Airflow notifiers.
-
-There is one, in ``log_email.py``.
-"""
+"""Airflow notifiers."""

@@ -1,4 +1,4 @@
-"""What the tasks that send share: what they keep between tries, and when they try again."""
+"""Shared code of the tasks that send mail: their state between tries, and their retry schedule."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 _STORE_KEY = "delayjobs_mail"
 
-OWN_DEFAULTS = {
+_TASK_DEFAULTS = {
     "retries": 5,
     "retry_delay": timedelta(seconds=10),
     "retry_exponential_backoff": 2,
@@ -42,50 +42,55 @@ OWN_DEFAULTS = {
     "max_active_tis_per_dag": None,
     "max_active_tis_per_dagrun": None,
 }
-"""These replace a DAG's default_args, which are meant for its reports. Retries are for a killed worker."""
+"""These override a DAG's default_args, which are meant for its reports. The retries cover a killed worker."""
 
 
 class MailTask(RunDateInTemplates, BaseOperator):
-    """``to``, ``subject`` and ``body`` are not template fields: Airflow would fail the task on a bad one.
+    """Base class of the delay and completion tasks.
 
-    ``delayjobs_role`` is one, because only those reach the serialized DAG, where the Delays page reads it.
+    ``to``, ``subject`` and ``body`` are not template fields, because Airflow would fail the task on a bad
+    template. ``delayjobs_role`` is one, because only template fields reach the serialized DAG, where the
+    Delays page reads it.
     """
 
     template_fields: Sequence[str] = ("delayjobs_role",)
     ui_color = "#fdf0d5"
 
     def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**{**OWN_DEFAULTS, **kwargs})
+        super().__init__(**{**_TASK_DEFAULTS, **kwargs})
         self.own_retries = retry_until_begun(self)
 
-    def _directory(self, context: Context) -> RecipientResolver:
+    def _build_resolver(self, context: Context) -> RecipientResolver:
         environment = self.get_template_env()
         return RecipientResolver(lambda content: self.render_template(content, context, environment))
 
     def _send(
         self,
-        letters: Iterable[Message],
-        sent: SentLog,
-        directory: RecipientResolver,
-        server: str,
-        sender: str | None,
+        messages: Iterable[Message],
+        sent_log: SentLog,
+        resolver: RecipientResolver,
+        smtp_conn_id: str,
+        from_email: str | None,
     ) -> SendResult:
-        def record(letter: Message) -> None:
-            sent.add(SentMessage(letter.to.address, letter.to.name, letter.reports))
+        def record(message: Message) -> None:
+            sent_log.add(SentMessage(message.to.address, message.to.name, message.reports))
 
-        result = send_messages(letters, record, server, sender)
-        result.failed |= directory.failed
+        result = send_messages(messages, record, smtp_conn_id, from_email)
+        result.failed |= resolver.failed
         return result
 
-    def _publish(
-        self, run: Run, sensors: list[str], late: list[str], sent: SentLog, result: SendResult
+    def _publish_summary(
+        self, run: Run, sensors: list[str], late: list[str], sent_log: SentLog, result: SendResult
     ) -> None:
-        notices = NoticeSummary(sensors, late, last_notices(sent.entries), len(result.failed))
-        task_sdk.publish(run, self.task_id, NOTICES_KEY, notices.to_stored())
+        summary = NoticeSummary(sensors, late, last_notices(sent_log.entries), len(result.failed))
+        task_sdk.publish(run, self.task_id, NOTICES_KEY, summary.to_stored())
 
 
 def read_notice_summary(context: Context, task_id: str) -> NoticeSummary:
-    """What another mail task has done in this run. On Airflow 3.4 a clear or a retry takes its XCom."""
+    """Read another mail task's summary of this run.
+
+    Fall back on its state store, because in Airflow 3.4 a clear or a retry deletes the XCom.
+    """
     if stored := task_sdk.read_published(current_run(context), task_id, NOTICES_KEY):
         return NoticeSummary.from_stored(stored)
     store = DurableTaskStore(context, of=task_id)
@@ -95,12 +100,12 @@ def read_notice_summary(context: Context, task_id: str) -> NoticeSummary:
 
 
 def last_notices(entries: Iterable[SentMessage]) -> dict[str, SentMessage]:
-    """By recipient, the latest word on each report."""
-    told: dict[str, SentMessage] = {}
+    """Return, by recipient, the latest kind of notice that was sent for each report."""
+    latest: dict[str, SentMessage] = {}
     for sent in entries:
-        first = told.get(sent.key, sent)
-        told[sent.key] = replace(first, reports=first.reports | sent.reports)
-    return told
+        first = latest.get(sent.key, sent)
+        latest[sent.key] = replace(first, reports=first.reports | sent.reports)
+    return latest
 
 
 def notice_id(run: Run, task_id: str, recipient: str, kind: str, reports: Iterable[str] = ()) -> str:
@@ -108,7 +113,7 @@ def notice_id(run: Run, task_id: str, recipient: str, kind: str, reports: Iterab
 
 
 def mail_state(store: TaskStore, **changes: Any) -> MailState:
-    """The task's state, after these changes."""
+    """Save any given changes to the task's state, and return the state."""
     stored = store.get(_STORE_KEY)
     before = MailState.from_stored(stored) if stored else MailState()
     if (state := replace(before, **changes)) != before:
@@ -117,17 +122,17 @@ def mail_state(store: TaskStore, **changes: Any) -> MailState:
 
 
 def next_try(
-    context: Context, store: TaskStore, result: SendResult, patience: timedelta | None = None
+    context: Context, store: TaskStore, result: SendResult, retry_window: timedelta | None = None
 ) -> datetime | None:
-    """None if there is no need, or the outage has lasted too long."""
+    """Return when to retry, or None if nothing can be retried or the outage has lasted too long."""
     state = mail_state(store)
     if not result.is_retryable:
         if state.outage_since:
             mail_state(store, outage_since=None, outage_max_tries=None)
         return None
-    max_tries = context["ti"].max_tries  # a clear raises it, and starts the count anew
+    max_tries = context["ti"].max_tries  # Clearing the task raises this, which restarts the retry window.
     if result.sent or state.outage_max_tries != max_tries:
         state = mail_state(store, outage_since=now(), outage_max_tries=max_tries)
-    if moment := next_retry_time(state.outage_since or now(), now(), patience):
-        context["task"].log.info("Trying again in %d seconds.", round((moment - now()).total_seconds()))
-    return moment
+    if retry_at := next_retry_time(state.outage_since or now(), now(), retry_window):
+        context["task"].log.info("Trying again in %d seconds.", round((retry_at - now()).total_seconds()))
+    return retry_at

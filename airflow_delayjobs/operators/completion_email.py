@@ -1,4 +1,4 @@
-"""Tell the readers of a late report, once, how it ended."""
+"""Notify the readers of a late report, once, of its outcome."""
 
 from __future__ import annotations
 
@@ -45,17 +45,18 @@ if TYPE_CHECKING:
 
 
 class CompletionEmailOperator(MailTask):
-    """Goes after the report, and mails its ending: "ready", "incomplete" or "not coming".
+    """Runs after a late report, and sends its outcome: "ready", "incomplete" or "not coming".
 
-    It is the delay task's teardown: it runs whatever became of the report, is skipped when the data was on
-    time, and never changes the run's state. It fails for mail that could not be delivered. It also fails,
-    with no alert, after a report that failed, so that clearing the failed tasks includes it.
+    This is the delay task's teardown: it runs whatever the report's state, is skipped when the data was on
+    time, and never changes the run's state. It fails if a notice could not be delivered. It also fails,
+    without an alert, after a failed report, so that clearing the failed tasks includes it.
 
     :param delay_email: The delay task. Its recipients, language, mail server and sender are used.
-    :param notify_ready: False for reports that arrive by mail anyway. For a digest it may instead list the
-        task ids of the reports that are worth a "ready".
-    :param subject: Templates by kind ("ready", "incomplete", "not_coming") that replace the standard ones.
-    :param body: The same, for the text.
+    :param notify_ready: Whether to send "ready" notices. Use False for reports that arrive by mail anyway.
+        For a digest, this may instead list the task ids of the reports that need a "ready" notice.
+    :param subject: Templates that replace the standard subjects, by outcome ("ready", "incomplete",
+        "not_coming").
+    :param body: Templates that replace the standard bodies, by outcome.
     """
 
     delayjobs_role = "completion"
@@ -74,7 +75,7 @@ class CompletionEmailOperator(MailTask):
         if delay_email.completion_ids:
             raise ValueError(
                 f"delay_email={delay_email.task_id!r} already has a completion task, and a second would "
-                "repeat its endings. Wire all the reports into one."
+                "repeat its notices. Wire all the reports into one."
             )
         if not isinstance(notify_ready, bool | list | tuple | set | frozenset):
             raise ValueError(f"notify_ready={notify_ready!r} must be True, False or a list of task ids.")
@@ -92,7 +93,7 @@ class CompletionEmailOperator(MailTask):
         self.notify_ready = notify_ready if isinstance(notify_ready, bool) else frozenset(notify_ready)
         self.templates = NoticeTemplates(dict(subject or {}), dict(body or {}))
         self.as_teardown(setups=delay_email)
-        # A teardown's own rule would not run it after a delay task that was marked as failed with its run.
+        # The default teardown rule would not run this task if the delay task was marked as failed.
         self.trigger_rule = TriggerRule.ALL_DONE
         delay_email.completion_ids.append(self.task_id)
 
@@ -101,7 +102,7 @@ class CompletionEmailOperator(MailTask):
         return cast("DelayEmailOperator", self.dag.get_task(self.delay_id))
 
     def prepare_template(self) -> None:
-        """Airflow calls this once the whole DAG is known."""
+        """Check and complete the wiring. Airflow calls this once the DAG is complete."""
         self.delay.wiring.check_completion(self)
         self.delay.wiring.follow_reports(self)
 
@@ -112,49 +113,54 @@ class CompletionEmailOperator(MailTask):
 
     def execute(self, context: Context) -> None:
         run, delay, store = current_run(context), self.delay, DurableTaskStore(context)
-        sent, delayed = SentLog(store), read_notice_summary(context, delay.task_id)
-        known = {*delayed.late_reports, *(report for one in sent.entries for report in one.reports)}
+        sent_log, delay_summary = SentLog(store), read_notice_summary(context, delay.task_id)
+        known_late = set(delay_summary.late_reports).union(*(entry.reports for entry in sent_log.entries))
         never_cleared = not context["dag_run"].clear_number
-        if not known and (run.is_backfill or (never_cleared and run.starts_in_the_past)):
+        if not known_late and (run.is_backfill or (never_cleared and run.starts_in_the_past)):
             raise AirflowSkipException("A past run sends no mail.")
-        seen = poll_sensors_on_worker(run, delay.watch.ours)
-        called_off = "failed" in task_sdk.task_states(run, [delay.task_id])[delay.task_id]
+        polled = poll_sensors_on_worker(run, delay.watch.ours)
+        delay_failed = "failed" in task_sdk.task_states(run, [delay.task_id])[delay.task_id]
         sensors = {
             report: group
             for report, group in delay.wiring.sensors_by_report().items()
-            if report in known
-            or (store.may_have_lost_keys and not known)
-            or delay.watch.verdict(group, seen, run, now()) != "on_time"
-            or (called_off and any(seen[sensor].state == "skipped" for sensor in group))
+            if report in known_late
+            or (store.may_have_lost_keys and not known_late)
+            or delay.watch.verdict(group, polled, run, now()) != "on_time"
+            or (delay_failed and any(polled[sensor].state == "skipped" for sensor in group))
         }
         if not sensors:
             raise AirflowSkipException(ON_TIME)
-        endings, receipts, failures = self._endings(run, sensors, seen)
-        had_it = _had_it_before_a_clear(store, receipts)
-        mail_state(store, late_reports=sorted(known.union(sensors)))
+        outcomes, receipts, failures = self._compute_outcomes(run, sensors, polled)
+        earlier_recipients = _update_earlier_recipients(store, receipts)
+        mail_state(store, late_reports=sorted(known_late.union(sensors)))
 
-        directory = delay._directory(context)
-        ended, told = last_notices(sent.entries), last_notices([*delayed.told.values(), *sent.entries])
-        people, readers = delay.readers(list(sensors), directory, told)
+        resolver = delay._build_resolver(context)
+        outcomes_sent = last_notices(sent_log.entries)
+        notified = last_notices([*delay_summary.told.values(), *sent_log.entries])
+        people, readers = delay.resolve_readers(list(sensors), resolver, notified)
 
-        def letter(news: PendingNotice) -> Message:
-            key = news.recipient
-            # A digest's later news about other reports is a mail of its own, not a repeat.
-            id = notice_id(run, self.task_id, key, news.kind, news.events if key in ended else ())
-            thread = notice_id(run, self.delay_id, key, "delayed") if key in delayed.told else None
-            to = people.get(key) or Person(told[key].to, told[key].name)
-            notice = delay.content(run).ending(news, sensors)
-            written = self.templates.build_message(context, to, notice, id, thread)
-            return replace(written, reports=news.kinds, topic=delay.topic(run), resolved=True)
+        def build_message(pending: PendingNotice) -> Message:
+            key = pending.recipient
+            # In a digest, a later notice about other reports needs its own id, or it looks like a duplicate.
+            reports = pending.events if key in outcomes_sent else ()
+            id = notice_id(run, self.task_id, key, pending.kind, reports)
+            reply_to_id = notice_id(run, self.delay_id, key, "delayed") if key in delay_summary.told else None
+            to = people.get(key) or Person(notified[key].to, notified[key].name)
+            notice = delay.content(run).ending(pending, sensors)
+            message = self.templates.build_message(context, to, notice, id, reply_to_id)
+            return replace(message, reports=pending.kinds, topic=delay.topic(run), resolved=True)
 
-        heard = {key: told[key].reports for key in told}
-        for report, had in had_it.items():  # they have it, so "not coming" is no news to them
-            for key in had.intersection(key for key in readers if report in readers[key]):
-                if heard.get(key, {}).get(report, "delayed") == "delayed":
-                    heard[key] = heard.get(key, {}) | {report: "not_coming"}
-        letters = map(letter, pending_notices(endings, readers, heard))
-        result = self._send(letters, sent, directory, directory.render(delay.mail_server), delay.from_email)
-        self._publish(run, delay.sensor_ids, list(sensors), sent, result)
+        last_kinds = {key: notified[key].reports for key in notified}
+        # Readers who already have the report must not be notified that it is not coming.
+        for report, keys in earlier_recipients.items():
+            for key in keys.intersection(key for key in readers if report in readers[key]):
+                if last_kinds.get(key, {}).get(report, "delayed") == "delayed":
+                    last_kinds[key] = last_kinds.get(key, {}) | {report: "not_coming"}
+        messages = map(build_message, pending_notices(outcomes, readers, last_kinds))
+        result = self._send(
+            messages, sent_log, resolver, resolver.render(delay.mail_server), delay.from_email
+        )
+        self._publish_summary(run, delay.sensor_ids, list(sensors), sent_log, result)
 
         if retry_at := next_try(context, store, result, send_loop.OUTCOME_RETRY_WINDOW):
             from airflow.providers.standard.triggers.temporal import DateTimeTrigger
@@ -162,77 +168,88 @@ class CompletionEmailOperator(MailTask):
             self.defer(trigger=DateTimeTrigger(retry_at), method_name="execute")
         if undelivered := result.problems():
             raise AirflowFailException(
-                "Some readers did not get the ending. Mend the cause, then clear this task to write to them "
-                "alone.\n" + "\n".join(undelivered[:50])
+                "Some readers did not get the outcome notice. Fix the cause, then clear this task to notify "
+                "only them.\n" + "\n".join(undelivered[:50])
             )
         if failures:
-            self.on_failure_callback, self.email_on_failure = [], False  # the task that failed has alerted
+            self.on_failure_callback, self.email_on_failure = [], False  # The failed task has alerted.
             raise AirflowFailException(
-                f"The readers have been told. This task fails only because {', '.join(failures[:10])} did: "
-                "clearing the failed tasks then includes it, and the readers hear when the report is ready."
+                f"The readers have been notified. This task fails only because {', '.join(failures[:10])} "
+                "did: clearing the failed tasks then includes it, so they are notified when the report is "
+                "ready."
             )
         store.pin_backup()
 
-    def _endings(
-        self, run: Run, sensors: dict[str, list[str]], seen: dict[str, SensorState]
+    def _compute_outcomes(
+        self, run: Run, sensors: dict[str, list[str]], polled: dict[str, SensorState]
     ) -> tuple[dict[str, ReportEvent], dict[str, list[MailReceipts]], list[str]]:
-        """Each report's ending, the receipts of its query mails, and the tasks that failed."""
-        steps = {report: self.delay.wiring.outcome_tasks(self, report) for report in sensors}
-        task_ids = {task_id for one in steps.values() for task_id in (*one.parts, *one.later, *one.mails)}
+        """Return each report's outcome, each report's query mail receipts, and the failed task ids."""
+        tasks_by_report = {report: self.delay.wiring.outcome_tasks(self, report) for report in sensors}
+        task_ids = {
+            task_id
+            for tasks in tasks_by_report.values()
+            for task_id in (*tasks.parts, *tasks.later, *tasks.mails)
+        }
         states = task_sdk.states_by_map_index(run, task_ids.union(*sensors.values()))
-        endings, receipts = {}, {}
-        for report, one in steps.items():
+        outcomes, receipts = {}, {}
+        for report, tasks in tasks_by_report.items():
             parts, mails = (
-                [self._part(run, task_id, *copy) for task_id in side for copy in states[task_id].items()]
-                for side in (one.parts, one.mails)
+                [
+                    self._read_sending_task(run, task_id, *instance)
+                    for task_id in ids
+                    for instance in states[task_id].items()
+                ]
+                for ids in (tasks.parts, tasks.mails)
             )
-            later = [state for task_id in one.later for state in states[task_id].values()]
-            data = self._data({sensor: seen[sensor] for sensor in sensors[report]})
-            fact = compute_outcome(parts, data, later, mails)
-            endings[report] = fact if self._announces(report) else _unannounced(fact)
+            later = [state for task_id in tasks.later for state in states[task_id].values()]
+            data = self._compute_readiness({sensor: polled[sensor] for sensor in sensors[report]})
+            event = compute_outcome(parts, data, later, mails)
+            notify = self.notify_ready if isinstance(self.notify_ready, bool) else report in self.notify_ready
+            outcomes[report] = event if notify else _suppress_ready(event)
             receipts[report] = [part.receipts for part in (*parts, *mails) if part.receipts]
         failures = sorted(
             task_id for task_id in states if FAILED_STATES.intersection(states[task_id].values())
         )
-        return endings, receipts, failures
+        return outcomes, receipts, failures
 
-    def _part(self, run: Run, task_id: str, map_index: int, state: str | None) -> SendingTask:
+    def _read_sending_task(self, run: Run, task_id: str, map_index: int, state: str | None) -> SendingTask:
         receipts = (
             read_receipts(run, task_id, map_index) if is_query_mail(self.dag.get_task(task_id)) else None
         )
         if receipts and state not in ("success", "failed") and not receipts.empty:
-            receipts = MailReceipts(had=[*receipts.had, *receipts.got])  # it has not run since it was cleared
+            # The task has not run since it was cleared.
+            receipts = MailReceipts(had=[*receipts.had, *receipts.got])
         return SendingTask(state, receipts)
 
-    def _data(self, seen: dict[str, SensorState]) -> DataReadiness:
+    def _compute_readiness(self, polled: dict[str, SensorState]) -> DataReadiness:
         watch = self.delay.watch
-        awaited = {sensor: status for sensor, status in seen.items() if not watch.left_out(sensor, status)}
-        missing = [status for sensor, status in awaited.items() if not watch.has_data(sensor, status)]
+        awaited = {sensor: state for sensor, state in polled.items() if not watch.left_out(sensor, state)}
+        missing = [state for sensor, state in awaited.items() if not watch.has_data(sensor, state)]
         if not awaited:  # All its sensors were skipped.
             return DataReadiness.BY_HAND
-        at_once = all(status.wait and not status.wait.late_since for status in awaited.values())
-        return DataReadiness.STARTED_LATE if at_once and not missing else readiness_from_sensors(missing)
-
-    def _announces(self, report: str) -> bool:
-        return self.notify_ready if isinstance(self.notify_ready, bool) else report in self.notify_ready
+        never_waited = all(state.wait and not state.wait.late_since for state in awaited.values())
+        return DataReadiness.STARTED_LATE if never_waited and not missing else readiness_from_sensors(missing)
 
 
-def _had_it_before_a_clear(
+def _update_earlier_recipients(
     store: DurableTaskStore, receipts: dict[str, list[MailReceipts]]
 ) -> dict[str, set[str]]:
-    """By report. A clear may take a query mail's own record, so who has the file is noted here too."""
-    have_file, had_it = dict(mail_state(store).have_file), {}
+    """Return, by report, who received it before its query mails were last cleared.
+
+    Clearing a query mail may delete its receipts, so the recipients are also saved in this task's store.
+    """
+    have_file, earlier = dict(mail_state(store).have_file), {}
     for report, mails in receipts.items():
-        got = {key for mail in mails for key in mail.got}
-        had_it[report] = (set(have_file.get(report, ())) - got).union(*(mail.had for mail in mails))
-        if everyone := got | had_it[report]:
+        current = {key for mail in mails for key in mail.got}
+        earlier[report] = (set(have_file.get(report, ())) - current).union(*(mail.had for mail in mails))
+        if everyone := current | earlier[report]:
             have_file[report] = sorted(everyone)
     mail_state(store, have_file=have_file)
-    return had_it
+    return earlier
 
 
-def _unannounced(fact: ReportEvent) -> ReportEvent:
-    """For a report that arrives by mail anyway, so that a plain "ready" tells its readers nothing."""
-    worth_it = fact.kind != "ready" or fact.reason == "not_to_all"
-    instead = {reader: _unannounced(theirs) for reader, theirs in fact.instead.items()}
-    return replace(fact, notifies_all=worth_it, instead=instead)
+def _suppress_ready(event: ReportEvent) -> ReportEvent:
+    """Suppress the plain "ready" notice, for a report that arrives by mail anyway."""
+    notifies_all = event.kind != "ready" or event.reason == "not_to_all"
+    instead = {reader: _suppress_ready(override) for reader, override in event.instead.items()}
+    return replace(event, notifies_all=notifies_all, instead=instead)

@@ -1,4 +1,4 @@
-"""Tell a report's readers, once, that it is late."""
+"""Notify a report's readers, once, that it is late."""
 
 from __future__ import annotations
 
@@ -48,26 +48,28 @@ if TYPE_CHECKING:
     from airflow_delayjobs.common.run import Run
 
 _TRIGGER = "airflow_delayjobs.triggers.delay_watch.DelayWatchTrigger"
-_TRIGGER_CRASHES = 3
-_LOOK_AGAIN_SECONDS = 10
+_MAX_TRIGGER_CRASHES = 3
+_REPOLL_SECONDS = 10
 
 
 class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
-    """Runs beside a sensor, and mails each person once if it is late. Skipped when it is not.
+    """Watches a sensor, and notifies each recipient once if the data is late. Skipped if it is on time.
 
-    It succeeds whenever it has seen lateness, even if it could tell nobody. With a completion task it stays
-    deferred until the wait is over: if the run is marked as failed, it is the one leaf that keeps it so.
+    Once it has detected a delay, the task succeeds even if nobody could be notified. With a completion task,
+    it stays deferred until the wait is over: if the run is marked as failed, this is the one leaf task that
+    keeps the run failed.
 
-    :param sensor: The sensor to watch, or a list. Any sensor will do; one that is not ours needs ``after``.
+    :param sensor: The sensor to watch, or a list of sensors. A sensor from another provider needs ``after``.
     :param to: Addresses, ``SqlRecipients``, ``Chat``, an Airflow notifier, a list of these, or a mapping from
         a report's task id to these.
-    :param after: A grace period ("30 minutes") or a time on the run date ("11:00"). No notice is sooner.
-    :param report: The report's name, or several. By default the DAG's display name.
-    :param language: Of its notices and its completion task's: "en", "fr", "de" or "es".
+    :param after: A grace period ("30 minutes") or a time on the run date ("11:00"). No notice is sent
+        earlier.
+    :param report: The report's name, or a list of names. Defaults to the DAG's display name.
+    :param language: The language of the delay and outcome notices: "en", "fr", "de" or "es".
     :param subject: A template that replaces the standard subject.
-    :param body: A template that replaces the standard text.
+    :param body: A template that replaces the standard body.
     :param smtp_conn_id: The connection to the mail server.
-    :param from_email: The sender. By default the connection's.
+    :param from_email: The sender. Defaults to the connection's sender.
     """
 
     template_fields: Sequence[str] = ("smtp_conn_id", "recipient_conn_ids", "delayjobs_role")
@@ -89,14 +91,14 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
         **kwargs: Any,
     ) -> None:
         sensors: list[Any] = [
-            getattr(one, "operator", one)
-            for one in (sensor if isinstance(sensor, list | tuple) else [sensor])
+            getattr(task, "operator", task)
+            for task in (sensor if isinstance(sensor, list | tuple) else [sensor])
         ]
-        if not sensors or not all(isinstance(one, BaseOperator) for one in sensors):
+        if not sensors or not all(isinstance(task, BaseOperator) for task in sensors):
             raise ValueError(
                 f"sensor={sensor!r} must be a sensor task that is not mapped, or a list of them."
             )
-        ours = {one.task_id: isinstance(one, WaitingSensor) for one in sensors}
+        ours = {task.task_id: isinstance(task, WaitingSensor) for task in sensors}
         if after is None and not all(ours.values()):
             raise ValueError(
                 "after is required, as only this provider's sensors say when they are late. "
@@ -126,51 +128,53 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
         self.completion_ids: list[str] = []
         self.watch = WatchSpec(ours, [sorted(ours)], parse_after(after))
         super().__init__(**kwargs)
-        if any(one.get_dag() is not self.get_dag() for one in sensors):
+        if any(task.get_dag() is not self.get_dag() for task in sensors):
             raise ValueError("sensor belongs to another DAG. Use RunHistorySensor to wait for another DAG.")
         # The scheduler gives a trigger that it starts no queue, and a triggerer with --queues ignores it.
         self.start_from_trigger = not conf.getboolean("triggerer", "queues_enabled", fallback=False)
         self.inlets = with_store_inlet(self.inlets)
         self.report = names
         self.templates = NoticeTemplates({"delayed": subject}, {"delayed": body})
-        self.mail_server = smtp_conn_id  # an ending may be owed to an address that has since left ``to``
-        self.smtp_conn_id = (
-            smtp_conn_id if mail_entries(self._everyone) else ""
-        )  # ``check`` looks for this one
+        # An outcome notice may still be due to an address that has been removed from ``to``.
+        self.mail_server = smtp_conn_id
+        # Empty without mail recipients, so that the ``check`` command does not require the connection.
+        self.smtp_conn_id = smtp_conn_id if mail_entries(self._all_recipients) else ""
         self.from_email = from_email
-        self.recipient_conn_ids = connection_ids(self._everyone)
-        self._arm()
+        self.recipient_conn_ids = connection_ids(self._all_recipients)
+        self._set_trigger_args()
 
     @property
-    def _everyone(self) -> list[ToItem]:
-        return [entry for some in self.audience.values() for entry in some]
+    def _all_recipients(self) -> list[ToItem]:
+        return [entry for entries in self.audience.values() for entry in entries]
 
     @property
     def wiring(self) -> DagWiring:
         return DagWiring(self.dag, self.sensor_ids, list(self.audience))
 
     def prepare_template(self) -> None:
-        """Airflow calls this once the whole DAG is known."""
+        """Check the wiring and complete the watch spec. Airflow calls this once the DAG is complete."""
         self.wiring.check_delay(self)
         self.watch = replace(
             self.watch,
-            groups=_distinct(list(self.wiring.sensors_by_report().values())),
-            upstream={one: sorted(self.dag.get_task(one).upstream_task_ids) for one in self.sensor_ids},
+            groups=_unique_groups(list(self.wiring.sensors_by_report().values())),
+            upstream={
+                sensor: sorted(self.dag.get_task(sensor).upstream_task_ids) for sensor in self.sensor_ids
+            },
             completions=list(self.completion_ids),
         )
-        self._arm()
+        self._set_trigger_args()
 
-    def _arm(self) -> None:
+    def _set_trigger_args(self) -> None:
         from airflow.triggers.base import StartTriggerArgs
 
         arguments = {"watch": json.dumps(self.watch.to_stored())}
         self.start_trigger_args = StartTriggerArgs(_TRIGGER, next_method="execute", trigger_kwargs=arguments)
 
     def execute(self, context: Context) -> None:
-        if task_sdk.under_dag_test():  # it runs one task at a time, so make way for the sensor
-            self._settle(context, SeenLate([]), can_watch=False)
+        if task_sdk.under_dag_test():  # It runs one task at a time, so do not block the sensor.
+            self._notify_and_defer(context, SeenLate([]), can_defer=False)
         else:
-            self._work(context, SeenLate([]))
+            self._handle_event(context, SeenLate([]))
 
     def resume_execution(
         self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context
@@ -178,11 +182,12 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
         event = (next_kwargs or {}).get("event")
         if event is None:
             self.log.error("The trigger crashed: %s", next_kwargs)
-        self._work(context, event and SeenLate.from_stored(event))
+        self._handle_event(context, event and SeenLate.from_stored(event))
 
-    def _work(self, context: Context, event: SeenLate | None) -> None:
+    def _handle_event(self, context: Context, event: SeenLate | None) -> None:
+        """Process a trigger event. On the last try, log an error instead of failing the task."""
         try:
-            self._settle(context, event, can_watch=True)
+            self._notify_and_defer(context, event, can_defer=True)
         except AirflowSkipException:
             raise
         except Exception:
@@ -192,132 +197,150 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
                 "Giving up on the notice. Succeeding, so that the run's state is the report's."
             )
 
-    def _settle(self, context: Context, event: SeenLate | None, can_watch: bool) -> None:
+    def _notify_and_defer(self, context: Context, event: SeenLate | None, can_defer: bool) -> None:
+        """Poll the sensors, send the delay notices that are due, then finish, skip or defer.
+
+        :param event: None if the trigger crashed.
+        :param can_defer: False under ``dag.test()``, where the task is rescheduled instead.
+        """
         run, store = current_run(context), DurableTaskStore(context)
         state = mail_state(store)
-        if not can_watch:  # a test run's start is its logical date, however long ago
+        if not can_defer:  # A test run's start date is its logical date, which may be long ago.
             run = replace(run, started=now())
         never_cleared = context["ti"].try_number == 1 or not context["dag_run"].clear_number
         if state.past or run.is_backfill or (never_cleared and run.starts_in_the_past):
             mail_state(store, past=True)
             self._skip(run, "A past run sends no mail.")
         sensors = self.wiring.sensors_by_report()
-        seen = self._look(run, event or SeenLate([]))
-        verdicts = {report: self.watch.verdict(group, seen, run, now()) for report, group in sensors.items()}
-        late = {report for report, verdict in verdicts.items() if verdict in ("late", "was_late")}
+        states = self._poll_sensors(run, event or SeenLate([]))
+        lateness = {
+            report: self.watch.verdict(group, states, run, now()) for report, group in sensors.items()
+        }
+        late = {report for report, status in lateness.items() if status in ("late", "was_late")}
         if is_rerun(context):
             task_sdk.skip_downstream(run, self.task_id, [])
-        # An ending may have gone without this task, as when the run was marked as failed.
-        ended = [read_notice_summary(context, done) for done in self.completion_ids]
-        late.update(report for notices in ended for report in notices.late_reports)
+        # An outcome notice may have been sent without this task, as when the run was marked as failed.
+        completions = [read_notice_summary(context, task_id) for task_id in self.completion_ids]
+        late.update(report for summary in completions for report in summary.late_reports)
         if store.may_have_lost_keys and not state.late_reports:
-            late.update(sensors)  # a needless ending is better than none
+            late.update(sensors)  # An unnecessary outcome notice is better than a missing one.
         if late_reports := sorted(late.union(state.late_reports)):
             mail_state(store, late_reports=late_reports)
-        held = {report: sensors[report] for report, verdict in verdicts.items() if verdict == "late"}
+        held = {report: sensors[report] for report, status in lateness.items() if status == "late"}
         result = SendResult()
         if late_reports:
-            sent = SentLog(store)
-            # One "delayed" a person and run. An ending is not repeated, so one after it might get none.
-            done_with = {one.key for one in sent.entries}.union(*(notices.told for notices in ended))
-            result = self._notify(context, run, held, seen, sent, done_with)
-            self._publish(run, self.sensor_ids, late_reports, sent, result)
+            sent_log = SentLog(store)
+            # Send one delay notice per recipient and run, and none after their outcome notice.
+            # That notice is not repeated, so the delay would never be followed up.
+            notified = {entry.key for entry in sent_log.entries}.union(
+                *(summary.told for summary in completions)
+            )
+            result = self._notify(context, run, held, states, sent_log, notified)
+            self._publish_summary(run, self.sensor_ids, late_reports, sent_log, result)
         retry_at = next_try(context, store, result)
-        pending = [sensors[report] for report, verdict in verdicts.items() if verdict == "pending"]
-        followed = _distinct(list(held.values())) if retry_at or (can_watch and self.completion_ids) else []
-        if not (pending or retry_at or followed):
+        pending = [sensors[report] for report, status in lateness.items() if status == "pending"]
+        late_groups = (
+            _unique_groups(list(held.values())) if retry_at or (can_defer and self.completion_ids) else []
+        )
+        if not (pending or retry_at or late_groups):
             if not late_reports:
                 self._skip(run, ON_TIME)
             store.pin_backup()
             return
-        if not can_watch:
+        if not can_defer:
             raise AirflowRescheduleException(retry_at or now() + timedelta(seconds=1))
-        if event is None and mail_state(store, crashes=state.crashes + 1).crashes > _TRIGGER_CRASHES:
+        if event is None and mail_state(store, crashes=state.crashes + 1).crashes > _MAX_TRIGGER_CRASHES:
             self.log.error("The trigger keeps crashing. Leaving it to the completion task.")
             return
         from airflow_delayjobs.triggers.delay_watch import DelayWatchTrigger
 
-        noted = self._late(run, seen)
-        again = WatchResume(run, noted.seen_late, retry_at, followed, noted.not_started, bool(late_reports))
-        watch = json.dumps(replace(self.watch, groups=_distinct(pending)).to_stored())
-        self.defer(trigger=DelayWatchTrigger(watch, again.to_stored()), method_name="execute")
+        seen_late = self._find_late_sensors(run, states)
+        resume = WatchResume(
+            run, seen_late.seen_late, retry_at, late_groups, seen_late.not_started, bool(late_reports)
+        )
+        watch = json.dumps(replace(self.watch, groups=_unique_groups(pending)).to_stored())
+        self.defer(trigger=DelayWatchTrigger(watch, resume.to_stored()), method_name="execute")
 
-    def _skip(self, run: Run, why: str) -> NoReturn:
+    def _skip(self, run: Run, reason: str) -> NoReturn:
         task_sdk.skip_downstream(run, self.task_id, self.completion_ids)
-        raise AirflowSkipException(why)
+        raise AirflowSkipException(reason)
 
-    def _look(self, run: Run, earlier: SeenLate) -> dict[str, SensorState]:
+    def _poll_sensors(self, run: Run, earlier: SeenLate) -> dict[str, SensorState]:
         return {
             sensor: replace(
-                status, seen_late=sensor in earlier.seen_late, seen_unstarted=sensor in earlier.not_started
+                state, seen_late=sensor in earlier.seen_late, seen_unstarted=sensor in earlier.not_started
             )
-            for sensor, status in poll_sensors_on_worker(run, self.watch.ours).items()
+            for sensor, state in poll_sensors_on_worker(run, self.watch.ours).items()
         }
 
-    def _late(self, run: Run, seen: dict[str, SensorState]) -> SeenLate:
-        late = [sensor for sensor in seen if self.watch.is_late(sensor, seen[sensor], run, now())]
-        return SeenLate(late, [sensor for sensor in late if seen[sensor].unstarted])
+    def _find_late_sensors(self, run: Run, states: dict[str, SensorState]) -> SeenLate:
+        late = [sensor for sensor in states if self.watch.is_late(sensor, states[sensor], run, now())]
+        return SeenLate(late, [sensor for sensor in late if states[sensor].unstarted])
 
     def _notify(
         self,
         context: Context,
         run: Run,
         held: dict[str, list[str]],
-        seen: dict[str, SensorState],
-        sent: SentLog,
-        done_with: Collection[str],
+        states: dict[str, SensorState],
+        sent_log: SentLog,
+        notified: Collection[str],
     ) -> SendResult:
-        directory = self._directory(context)
-        people, readers = self.readers(list(held), directory, done_with)
+        resolver = self._build_resolver(context)
+        people, readers = self.resolve_readers(list(held), resolver, notified)
 
-        def letters(seen: dict[str, SensorState]) -> Iterator[Message]:
-            """Decided one by one, so that a slow mail server does not make the later ones untrue."""
-            looked = clock.monotonic()
-            for key in (key for key in readers if key not in done_with):
-                if clock.monotonic() - looked > _LOOK_AGAIN_SECONDS:
-                    seen, looked = self._look(run, self._late(run, seen)), clock.monotonic()
+        def build_messages(states: dict[str, SensorState]) -> Iterator[Message]:
+            """Yield messages lazily and poll again, so that a slow mail server does not make them stale."""
+            polled_at = clock.monotonic()
+            for key in (key for key in readers if key not in notified):
+                if clock.monotonic() - polled_at > _REPOLL_SECONDS:
+                    states = self._poll_sensors(run, self._find_late_sensors(run, states))
+                    polled_at = clock.monotonic()
                 causes = {
-                    report: self._late(run, {sensor: seen[sensor] for sensor in held[report]})
+                    report: self._find_late_sensors(run, {sensor: states[sensor] for sensor in held[report]})
                     for report in readers[key]
-                    if self.watch.verdict(held[report], seen, run, now()) == "late"
+                    if self.watch.verdict(held[report], states, run, now()) == "late"
                 }
-                awaited = {report: {*one.seen_late} - {*one.not_started} for report, one in causes.items()}
-                reasons = {
-                    report: Reason.NONE if awaited[report] else Reason.NOT_STARTED for report in causes
+                awaited = {
+                    report: {*cause.seen_late} - {*cause.not_started} for report, cause in causes.items()
                 }
-                facts = {
-                    report: ReportEvent(NoticeKind.DELAYED, reason) for report, reason in reasons.items()
+                events = {
+                    report: ReportEvent(NoticeKind.DELAYED, Reason.NONE if sensors else Reason.NOT_STARTED)
+                    for report, sensors in awaited.items()
                 }
-                waits = {sensor: status.wait for sensor, status in seen.items() if status.wait}
-                for news in pending_notices(facts, {key: readers[key]}, {}):
-                    notice = self.content(run).delayed(news, awaited, waits, bool(self.completion_ids))
+                waits = {sensor: state.wait for sensor, state in states.items() if state.wait}
+                for pending in pending_notices(events, {key: readers[key]}, {}):
+                    notice = self.content(run).delayed(pending, awaited, waits, bool(self.completion_ids))
                     id = notice_id(run, self.task_id, key, "delayed")
-                    letter = self.templates.build_message(context, people[key], notice, id)
-                    yield replace(letter, reports=news.kinds, topic=self.topic(run))
+                    message = self.templates.build_message(context, people[key], notice, id)
+                    yield replace(message, reports=pending.kinds, topic=self.topic(run))
 
-        return self._send(letters(seen), sent, directory, self.smtp_conn_id, self.from_email)
+        return self._send(build_messages(states), sent_log, resolver, self.smtp_conn_id, self.from_email)
 
-    def readers(
-        self, reports: Sequence[str], directory: RecipientResolver, told: Collection[str]
+    def resolve_readers(
+        self, reports: Sequence[str], resolver: RecipientResolver, notified: Collection[str]
     ) -> tuple[dict[str, Person], dict[str, list[str]]]:
-        """The readers of these reports, and which are theirs. With them, the channels that were ``told``."""
-        channels = channels_by_key(self._everyone, told)
+        """Return the recipients of these reports by key, and each recipient's reports.
+
+        The recipients also include the channels in ``notified``, which may have been removed from ``to``.
+        """
+        channels = channels_by_key(self._all_recipients, notified)
         people: dict[str, Person] = {**channels}
         readers: dict[str, list[str]] = {}
         for report in reports:
-            for found in directory.people(self.audience[report]):
-                person = channels.get(found.key, found)
+            for resolved in resolver.people(self.audience[report]):
+                person = channels.get(resolved.key, resolved)
                 people.setdefault(person.key, person)
                 readers.setdefault(person.key, []).append(report)
         return people, readers
 
     def topic(self, run: Run) -> str:
-        """The same for an escalation's pair of tasks, and different for another wait in the same run."""
+        """Return an id that an escalation's tasks share, and that differs for other waits in the run."""
         return digest(deployment_id(), run.dag_id, run.run_id, sorted(self.sensor_ids))
 
     def content(self, run: Run) -> NoticeContent:
         return NoticeContent(self.dag, run, self.report, self.language)
 
 
-def _distinct(groups: list[list[str]]) -> list[list[str]]:
+def _unique_groups(groups: list[list[str]]) -> list[list[str]]:
     return [list(group) for group in sorted({tuple(group) for group in groups})]

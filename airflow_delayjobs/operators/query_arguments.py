@@ -1,4 +1,4 @@
-"""The arguments of ``QueryEmailOperator``, and their checks when its DAG is parsed."""
+"""Parse and validate the arguments of ``QueryEmailOperator`` when its DAG is parsed."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from airflow_delayjobs.messaging.transport.recipients import ToItem
 
 
 class QueryTask(Protocol):
-    """The operator as a sending sees it, with its templates rendered."""
+    """The operator's attributes that ``QuerySender`` reads, with their templates rendered."""
 
     task_id: str
     execution_timeout: timedelta | None
@@ -43,7 +43,7 @@ class QueryTask(Protocol):
     def render_template(self, content: Any, context: Any) -> Any: ...
 
 
-def sheets_of(sql: str | Mapping[str, str]) -> dict[str, str]:
+def parse_sheets(sql: str | Mapping[str, str]) -> dict[str, str]:
     if not isinstance(sql, Mapping):
         return {"Results": sql}
     if not sql:
@@ -53,7 +53,7 @@ def sheets_of(sql: str | Mapping[str, str]) -> dict[str, str]:
 
 
 def parse_readers(to: Any, burst: Any, save_to: Any) -> list[Share]:
-    """The entries of ``to``, which have values only in a burst."""
+    """Parse ``to`` into entries, which have values only in a burst."""
     if burst is not None:
         if not isinstance(burst, str) or not burst.strip():
             raise ValueError(f"burst={burst!r} must be the name of one column of the result.")
@@ -71,7 +71,7 @@ def parse_readers(to: Any, burst: Any, save_to: Any) -> list[Share]:
 
 
 def parse_folder(save_to: Any) -> tuple[Any, str | None]:
-    """The folder's address, which may be a template, and its connection if that is known by now."""
+    """Return the folder's address, which may be a template, and its connection id if already known."""
     from airflow.sdk import ObjectStoragePath
 
     conn_id = None
@@ -81,7 +81,7 @@ def parse_folder(save_to: Any) -> tuple[Any, str | None]:
         save_to = str(save_to)
     if isinstance(save_to, str):
         if not is_runtime_value(save_to):
-            conn_id = Folder(save_to, conn_id).place_of("results.csv").conn_id
+            conn_id = Folder(save_to, conn_id).locate("results.csv").conn_id
         return folder_template(save_to), conn_id
     if save_to is None or is_runtime_value(save_to):
         return save_to, conn_id
@@ -107,5 +107,5 @@ def check_file(attachment: Any, sheets: int, if_empty: Any, max_rows: Any, max_a
 
 
 def is_runtime_value(value: object) -> bool:
-    """Whether it is a template or another task's output, and so known only when the task runs."""
+    """Check whether a value is a template or another task's output, and so known only at run time."""
     return "{{" in value or "{%" in value if isinstance(value, str) else hasattr(value, "operator")

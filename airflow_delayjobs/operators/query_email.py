@@ -16,7 +16,7 @@ from airflow_delayjobs.operators.query_arguments import (
     check_mail,
     parse_folder,
     parse_readers,
-    sheets_of,
+    parse_sheets,
 )
 from airflow_delayjobs.operators.query_execution import QuerySender
 
@@ -29,27 +29,29 @@ if TYPE_CHECKING:
 
 
 class QueryEmailOperator(RunDateInTemplates, BaseOperator):
-    """Mails a query's whole result as CSV or XLSX, to each person in a message of their own.
+    """Mails a query's full result as CSV or XLSX, in a separate message to each recipient.
 
-    A busy mail server is waited for. A retry mails only those who do not have it yet; clearing the task
-    mails everyone again, as "Sent again". In a catalog's reissue, the mail says "Corrected", and why.
+    The task waits for a busy mail server. A retry mails only the recipients who do not have the result yet.
+    Clearing the task mails everyone again, marked "Sent again". In a catalog's reissue, the mail is marked
+    "Corrected" and gives the reason.
 
     :param conn_id: Any common-sql connection.
-    :param sql: A query or a ``.sql`` file, or a dict of sheet names and these (templated).
-    :param to: Addresses, ``SqlRecipients``, or a list of these (templated). With ``burst``, a dict of
-        values and these, where "*" gets all rows, or a ``SqlRecipients`` whose second column has the values.
-    :param subject: The subject, which ``to`` needs (templated).
+    :param sql: A query or a ``.sql`` file, or a dict from sheet names to these (templated).
+    :param to: Addresses, ``SqlRecipients``, or a list of these (templated). With ``burst``, a dict from
+        values to these, where "*" gets all rows, or a ``SqlRecipients`` whose second column has the values.
+    :param subject: The subject. Required with ``to`` (templated).
     :param body: Plain text, shown above the result (templated).
-    :param parameters: For the database driver; every sheet's query gets them (templated).
-    :param attachment: The file's name, which ends in ``.csv`` or ``.xlsx`` (templated).
-    :param burst: A column of every sheet. Each person gets only the rows that have their values there.
-    :param save_to: A folder in any ``ObjectStoragePath`` store, where the file is put too (templated).
+    :param parameters: Query parameters for the database driver, passed to every sheet's query (templated).
+    :param attachment: The file name, which ends in ``.csv`` or ``.xlsx`` (templated).
+    :param burst: A column that every sheet has. Each recipient gets only the rows with their values in it.
+    :param save_to: A folder in any ``ObjectStoragePath`` store, in which to save the file (templated).
         ``%Y``, ``%m`` and ``%d`` are the run date's year, month and day.
-    :param if_empty: With no rows in any sheet, "send" the mail all the same, or "skip" it.
-    :param max_rows: Fail if a query gives more rows.
-    :param max_attachment_mb: Fail if a mailed file is larger. The default makes a mail of just under 25 MB.
-    :param smtp_conn_id: The mail server's connection.
-    :param from_email: The sender; by default the connection's.
+    :param if_empty: What to do when no sheet has rows: "send" the mail anyway, or "skip" it.
+    :param max_rows: Fail if a query returns more rows than this.
+    :param max_attachment_mb: Fail if a mailed file is larger than this. The default keeps a mail just under
+        25 MB.
+    :param smtp_conn_id: The connection to the mail server.
+    :param from_email: The sender. Defaults to the connection's sender.
     """
 
     template_fields: Sequence[str] = (
@@ -70,7 +72,7 @@ class QueryEmailOperator(RunDateInTemplates, BaseOperator):
     mails_readers = True
     """False for a task that only saves its file."""
     sent_before: Collection[str] = ()
-    """A catalog sets this to those who have had the report from any run."""
+    """The recipients who have received the report from any run. A catalog sets this."""
 
     def __init__(
         self,
@@ -91,7 +93,7 @@ class QueryEmailOperator(RunDateInTemplates, BaseOperator):
         from_email: str | None = None,
         **kwargs: Any,
     ) -> None:
-        sheets = sheets_of(sql)
+        sheets = parse_sheets(sql)
         for query in sheets.values():
             check_arguments(conn_id, query, parameters)
         shares = parse_readers(to, burst, save_to)
@@ -108,7 +110,7 @@ class QueryEmailOperator(RunDateInTemplates, BaseOperator):
         self.mails_readers = bool(shares)
         self.recipient_conn_ids = connection_ids(self.to)
         self.burst = burst and burst.strip()
-        self.saves = save_to is not None  # a template may yet give None
+        self.saves = save_to is not None  # A template may still render as None.
         self.save_to = folder
         self.save_conn_id = folder_conn_id
         self.subject = subject
@@ -118,7 +120,7 @@ class QueryEmailOperator(RunDateInTemplates, BaseOperator):
         self.if_empty = if_empty
         self.max_rows = max_rows
         self.max_attachment_mb = max_attachment_mb
-        # So that ``check`` asks for no mail server where none is used.
+        # Empty if no mail is sent, so that the ``check`` command does not require the connection.
         self.smtp_conn_id = smtp_conn_id if shares or redirect.is_enabled() else ""
         self.from_email = from_email
 
@@ -128,11 +130,11 @@ class QueryEmailOperator(RunDateInTemplates, BaseOperator):
         self.execute(context)
 
     def execute(self, context: Context) -> None:
-        sending = QuerySender(self, context)
-        if retry_at := sending.run():
+        sender = QuerySender(self, context)
+        if retry_at := sender.run():
             from airflow.providers.standard.triggers.temporal import DateTimeTrigger
 
             self.log.info("Leaving the worker until %s.", current_run(context).format_time(retry_at))
             self.defer(trigger=DateTimeTrigger(retry_at), method_name="execute")
-        if sending.result.failed:
-            raise RuntimeError("\n".join(["Not everyone has the mail.", *sending.result.problems()]))
+        if sender.result.failed:
+            raise RuntimeError("\n".join(["Not everyone has the mail.", *sender.result.problems()]))

@@ -135,24 +135,24 @@ class ResultFiles:
     words: str
     max_rows: int
     max_mb: float
-    made: dict[Values, ResultFile] = field(default_factory=dict)
-    refused: dict[Values, str] = field(default_factory=dict)
+    by_values: dict[Values, ResultFile] = field(default_factory=dict)
+    errors: dict[Values, str] = field(default_factory=dict)
     """In a burst, why there is no file for some values."""
 
     def write(self, results: Iterable[QueryResult], values: Values = WHOLE, remark: str = "") -> None:
-        path = self.folder / f"result-{len(self.made)}"
+        path = self.folder / f"result-{len(self.by_values)}"
         written = write_results(path, self.name, results, max_rows=self.max_rows, max_mb=self.max_mb)
         body = result_body(self.words, self.name, written, remark)
         path.with_suffix(".body").write_text(json.dumps(body))
         with path.open("rb") as file:
             checksum = hashlib.file_digest(file, "sha256").hexdigest()
-        self.made[values] = ResultFile(self.name, path, sum(one.count for one in written), checksum)
+        self.by_values[values] = ResultFile(self.name, path, sum(one.count for one in written), checksum)
 
     def write_part(self, rows: BurstRows, values: Values) -> None:
         """What is wrong with one part costs the others nothing."""
         for value in values:
             if other := rows.near_miss(value):
-                self.refused[values] = (
+                self.errors[values] = (
                     f"Their value is {value!r}, and some rows have {other!r}, which may or may not be "
                     "theirs. Spell the two alike, with one value in each entry or lookup row. If they are "
                     "different values, give the second a reader."
@@ -162,4 +162,4 @@ class ResultFiles:
         try:
             self.write(rows.results_for(values), values, no_rows_remark(rows.column, empty))
         except TooLargeError as error:
-            self.refused[values] = str(error)
+            self.errors[values] = str(error)

@@ -28,7 +28,7 @@ class Folder:
     address: str
     conn_id: str | None = None
 
-    def place_of(self, name: str) -> FileLocation:
+    def locate(self, name: str) -> FileLocation:
         """``name`` comes from ``file_name``, and so has no slash."""
         try:
             if not self.address.strip():
@@ -56,7 +56,7 @@ class SaveAttempt(Record):
 
 def save(file: ResultFile, folder: Folder, sending: str, memory: TaskStore) -> SaveAttempt:
     """Save the file under the first name that is free, unless an earlier try of this sending has."""
-    place = folder.place_of(file.name)
+    place = folder.locate(file.name)
     store, _ = open_address(place.address, place.conn_id)
     try:
         store.invalidate_cache()
@@ -72,7 +72,7 @@ def save(file: ResultFile, folder: Folder, sending: str, memory: TaskStore) -> S
 
 
 def _is_there(store: Any, folder: Folder, attempt: SaveAttempt) -> bool:
-    path = folder.place_of(attempt.name).path
+    path = folder.locate(attempt.name).path
     if not is_taken(store, path):
         return False
     checksum = hashlib.sha256()
@@ -85,7 +85,7 @@ def _is_there(store: Any, folder: Folder, attempt: SaveAttempt) -> bool:
 @contextlib.contextmanager
 def _draft(store: Any, folder: Folder, file: ResultFile, sending: str) -> Iterator[str | None]:
     """The path of a hidden copy in the folder, or None where the store needs none."""
-    place = folder.place_of(f".{sending}.part")
+    place = folder.locate(f".{sending}.part")
     if place.protocol in _OBJECT_STORES:
         yield None
         return
@@ -109,7 +109,7 @@ def _publish(
     names = _names(file.name)
     while True:
         attempt = SaveAttempt(sending, next(names), file.sha256)
-        place = folder.place_of(attempt.name)
+        place = folder.locate(attempt.name)
         if is_taken(store, place.path):
             continue
         memory.set(_ATTEMPT_KEY, attempt.to_stored(), retention=task_sdk.never_expire())
