@@ -12,6 +12,8 @@ from datetime import date, datetime, time, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pydantic import TypeAdapter
+
 from airflow_delayjobs.catalog.list_loader import Listing
 from airflow_delayjobs.catalog.size_history import SizesInBook
 from airflow_delayjobs.catalog.sources import Source
@@ -45,6 +47,8 @@ if TYPE_CHECKING:
 
 _FURTHEST_MOVE = timedelta(days=31)
 _LINE_NUMBER = re.compile(r"line \d+|report \d+ of the list")
+_SPECS_ADAPTER = TypeAdapter(tuple[dict[str, ReportSpec], dict[str, SourceSpec]])
+"""Converts specs to their stored JSON, whose keys are never renamed."""
 
 
 @dataclass
@@ -234,12 +238,11 @@ class Catalog:
         names = {row.code and own_task_id(row.code).casefold(): row.name for row in bad}
         problems = {row.code or _LINE_NUMBER.sub("", row.problem): row.problem for row in bad}
         zone, unreadable = str(self.calendar["timezone"]), self.listing.unreadable
-        # The digest leaves out the errors' words, which may differ from one process to the next.
-        faults = [sorted(names), len(problems), bool(unreadable)]
-        checks = {key: replace(source, check="") for key, source in sources.items()}
-        digest = _digest(
-            [sorted(map(repr, rows.values())), faults, repr(checks), zone, self.after, self.summary_at]
-        )
+        # The digest omits the error messages and the checks, which may differ between processes.
+        errors = [sorted(names), len(problems), bool(unreadable)]
+        without_checks = {key: replace(source, check="") for key, source in sources.items()}
+        specs = _SPECS_ADAPTER.dump_python((rows, without_checks), warnings=False, exclude_defaults=True)
+        digest = _digest([specs, errors, zone, self.after, self.summary_at])
         return CatalogSpec(
             rows=rows,
             bad=names,
@@ -260,7 +263,7 @@ class Catalog:
         timetable = HolidayTimetable(at="00:00", **self.calendar)
         ends = [(timetable.holidays_end, timetable.holidays_label or "")] if timetable.holidays_end else []
         for timing in (timing for timing in self._timetables if timing.calendar):
-            last = self.calendars[timing.calendar].days.end
+            last = self.calendars[timing.calendar].days.coverage_end
             if last and (not timing.end or last < date.fromisoformat(timing.end)):
                 ends.append((last, timing.calendar))
         if not ends:

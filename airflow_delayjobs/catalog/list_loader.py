@@ -11,14 +11,16 @@ import json
 import logging
 import zlib
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Annotated
+
+from pydantic import Field, TypeAdapter
 
 from airflow_delayjobs.common.sdk.task_sdk import Variables
 from airflow_delayjobs.common.storage.chunked import ChunkedStore
-from airflow_delayjobs.common.storage.record import Record, known_arguments
+from airflow_delayjobs.common.storage.record import Record
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.desk.book.book import saved_list_name
 from airflow_delayjobs.messaging.transport.addresses import Person
@@ -33,6 +35,7 @@ from airflow_delayjobs.report_list.validation import Report, Rows, Unreadable
 log = logging.getLogger(__name__)
 
 _ADDED_IN_0_3 = ("months", "needs", *MAIL_FIELDS)
+_OMIT_NONE = Field(exclude_if=lambda value: value is None)
 
 
 @dataclass(frozen=True)
@@ -54,11 +57,29 @@ class Listing:
 
 
 @dataclass(frozen=True)
+class _SavedRow:
+    """One stored row: either a ``report``, or an error message in ``fault`` and the row's ``code``.
+
+    :param cells: The cells as they were typed. Only text files have them, and only since 0.4.0.
+    """
+
+    place: str
+    report: Annotated[Report | None, _OMIT_NONE] = None
+    fault: Annotated[str | None, _OMIT_NONE] = None
+    code: Annotated[str | None, _OMIT_NONE] = None
+    cells: Annotated[Cells | None, _OMIT_NONE] = None
+
+
+@cache
+def _rows_adapter() -> TypeAdapter[list[_SavedRow]]:
+    return TypeAdapter(list[_SavedRow])
+
+
+@dataclass(frozen=True)
 class SavedList(Record):
-    """Rows as JSON, compressed. Each has its ``place``, and a ``report`` or a ``fault`` and a ``code``.
+    """The last good list.
 
-    Since 0.4.0, a row of a text file has its ``cells`` as they were typed too.
-
+    :param packed: A list of ``_SavedRow`` as JSON, compressed and encoded in base64.
     :param knows_needs_and_mail: False if its release ignored the columns ``_ADDED_IN_0_3``.
     """
 
@@ -68,38 +89,31 @@ class SavedList(Record):
 
     @classmethod
     def of(cls, rows: Rows, cells: Mapping[str, Cells] | None = None) -> SavedList:
-        plain = [_pack_row(place, row, (cells or {}).get(place)) for place, row in rows]
-        return cls(
-            base64.b64encode(zlib.compress(json.dumps(plain).encode())).decode(), knows_needs_and_mail=True
-        )
+        saved = [_to_saved_row(place, row, (cells or {}).get(place) or None) for place, row in rows]
+        text = json.dumps(_rows_adapter().dump_python(saved, warnings=False))
+        return cls(base64.b64encode(zlib.compress(text.encode())).decode(), knows_needs_and_mail=True)
 
     def rows(self) -> Rows:
-        return [(row["place"], _unpack_row(row)) for row in self._unpack()]
+        return [
+            (row.place, row.report or Unreadable.of(row.fault or "", row.code or ""))
+            for row in self._unpack()
+        ]
 
     def cells_by_place(self) -> dict[str, Cells]:
         return {
-            row["place"]: row.get("cells") or approximate_cells(_unpack_report(row["report"]))
+            row.place: cells
             for row in self._unpack()
-            if "cells" in row or "report" in row
+            if (cells := row.cells or (row.report and approximate_cells(row.report)))
         }
 
-    def _unpack(self) -> list[dict[str, Any]]:
-        return json.loads(zlib.decompress(base64.b64decode(self.packed)))
+    def _unpack(self) -> list[_SavedRow]:
+        return _rows_adapter().validate_python(json.loads(zlib.decompress(base64.b64decode(self.packed))))
 
 
-def _pack_row(place: str, row: Report | str, cells: Cells | None) -> dict[str, Any]:
-    typed = {"cells": cells} if cells else {}
+def _to_saved_row(place: str, row: Report | str, cells: Cells | None) -> _SavedRow:
     if isinstance(row, Report):
-        return {"place": place, "report": asdict(row), **typed}
-    return {"place": place, "fault": row, "code": getattr(row, "code", ""), **typed}
-
-
-def _unpack_row(row: dict[str, Any]) -> Report | str:
-    return _unpack_report(row["report"]) if "report" in row else Unreadable.of(row["fault"], row["code"])
-
-
-def _unpack_report(fields: dict[str, Any]) -> Report:
-    return Report(**known_arguments(Report, fields))
+        return _SavedRow(place, report=row, cells=cells)
+    return _SavedRow(place, fault=str(row), code=getattr(row, "code", ""), cells=cells)
 
 
 def open_file(

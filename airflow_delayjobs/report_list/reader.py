@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from airflow_delayjobs.common.tables import TableRow
+from airflow_delayjobs.common.time.date_words import MONTHS
 from airflow_delayjobs.report_list.cells import Numbers, cell_text, time_text
 from airflow_delayjobs.report_list.columns.dates import DATE_COLUMNS, date_order, settle_dates
 from airflow_delayjobs.report_list.columns.days import parse_days
@@ -34,7 +35,6 @@ from airflow_delayjobs.report_list.validation import (
     is_active,
     is_code_of,
 )
-from airflow_delayjobs.scheduling.parsing import MONTHS
 
 
 def _is_days(text: str) -> bool:

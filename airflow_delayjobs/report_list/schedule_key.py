@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from datetime import time
 from typing import Any
 
-from airflow_delayjobs.scheduling.parsing import MONTHS, ClampedMonthdays
+from airflow_delayjobs.common.time.date_words import MONTHS
+from airflow_delayjobs.scheduling.parsing import ClampedMonthdays
 
 _DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 

@@ -1,12 +1,14 @@
-"""From ``HolidayTimetable``'s arguments to a schedule, or to an error that says how to mend them."""
+"""Validate ``HolidayTimetable``'s arguments and build a schedule from them."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import UTC, date, datetime
 from typing import Any
 
+from airflow_delayjobs.common.time.date_words import MONTHS
 from airflow_delayjobs.common.time.walltime import parse_zone, to_date
 from airflow_delayjobs.scheduling import parsing
 from airflow_delayjobs.scheduling.cron import parse_cron
@@ -14,7 +16,7 @@ from airflow_delayjobs.scheduling.recurrence import Recurrence
 from airflow_delayjobs.scheduling.schedule import DAY, Schedule
 
 _RULES = ("at", "every", "weekdays", "monthdays", "business_days", "between")
-_EXCLUDES = {
+_INCOMPATIBLE = {
     "cron": (*_RULES, "once"),
     "once": (*_RULES, "start", "end"),
     "between": ("at",),
@@ -23,9 +25,12 @@ _EXCLUDES = {
 
 
 def build_schedule(arguments: Mapping[str, Any]) -> Schedule:
-    """``arguments`` are the timetable's, with ``holidays`` as a HolidaySet and None for those left out."""
+    """Build a schedule, or raise a ValueError that says how to fix the arguments.
+
+    :param arguments: The timetable's, with ``holidays`` as a HolidaySet and None for omitted ones.
+    """
     given = {name: value for name, value in arguments.items() if value is not None}
-    for name, others in _EXCLUDES.items():
+    for name, others in _INCOMPATIBLE.items():
         for other in others:
             if name in given and other in given:
                 raise ValueError(f"{name}= and {other}= cannot be used together. Leave one of them out.")
@@ -33,9 +38,16 @@ def build_schedule(arguments: Mapping[str, Any]) -> Schedule:
         raise ValueError(f"active={arguments['active']!r} must be True or False.")
     zone = "UTC" if arguments["timezone"] is UTC else arguments["timezone"]
     schedule = Schedule(parse_zone(getattr(zone, "key", zone)).key, active=arguments["active"])
-    for read in (_bounds, _days, _period, _times, _holidays, _grace):
-        schedule = schedule._replace(**read(given, schedule))
-    if not _can_fire(schedule):
+    for parse in (
+        _parse_bounds,
+        _parse_days,
+        _parse_period,
+        _parse_times,
+        _parse_holidays,
+        _parse_misfire_grace,
+    ):
+        schedule = replace(schedule, **parse(given, schedule))
+    if not _has_any_run(schedule):
         names = [name for name in ("cron", *_RULES, "start", "end") if name in given]
         rule = ", ".join(f"{name}={given[name]!r}" for name in names)
         raise ValueError(f"This schedule can never run: nothing meets {rule}. Change the rule.")
@@ -50,15 +62,15 @@ def build_schedule(arguments: Mapping[str, Any]) -> Schedule:
 
 
 def in_months(schedule: Schedule, months: tuple[int, ...]) -> Schedule:
-    """The schedule, with regular runs only in these months."""
-    schedule = schedule._replace(months=months)
-    if not _can_fire(schedule):
-        names = ", ".join(parsing.MONTHS[month - 1].title() for month in months)
+    """Return the schedule with its regular runs limited to these months."""
+    schedule = replace(schedule, months=months)
+    if not _has_any_run(schedule):
+        names = ", ".join(MONTHS[month - 1].title() for month in months)
         raise ValueError(f"This schedule can never run: it has no day in {names}. Change its days or months.")
     return schedule
 
 
-def _bounds(given: Mapping[str, Any], schedule: Schedule) -> dict[str, Any]:
+def _parse_bounds(given: Mapping[str, Any], schedule: Schedule) -> dict[str, Any]:
     zone = parse_zone(schedule.timezone)
     bounds = {
         name: parsing.parse_bound(given[name], name, zone)
@@ -74,13 +86,13 @@ def _bounds(given: Mapping[str, Any], schedule: Schedule) -> dict[str, Any]:
     return bounds
 
 
-def _days(given: Mapping[str, Any], schedule: Schedule) -> dict[str, Any]:
-    readers = {
+def _parse_days(given: Mapping[str, Any], schedule: Schedule) -> dict[str, Any]:
+    parsers = {
         "weekdays": parsing.parse_weekdays,
         "monthdays": parsing.parse_positions,
         "business_days": parsing.parse_positions,
     }
-    days = {name: read(given[name], name) for name, read in readers.items() if name in given}
+    days = {name: parse(given[name], name) for name, parse in parsers.items() if name in given}
     weekend = parsing.parse_weekdays(given["weekend"], "weekend") if given.get("weekend") else ()
     if len(weekend) == 7:
         raise ValueError(f"weekend={given['weekend']!r} leaves no business day. Name fewer days.")
@@ -88,7 +100,7 @@ def _days(given: Mapping[str, Any], schedule: Schedule) -> dict[str, Any]:
     return {**days, "weekend": weekend, "clamp_monthdays": clamp}
 
 
-def _period(given: Mapping[str, Any], schedule: Schedule) -> dict[str, Any]:
+def _parse_period(given: Mapping[str, Any], schedule: Schedule) -> dict[str, Any]:
     if "every" not in given:
         return {}
     length, unit = parsing.parse_period(given["every"], "every")
@@ -109,7 +121,7 @@ def _period(given: Mapping[str, Any], schedule: Schedule) -> dict[str, Any]:
     return period | ({"weekdays": (start.weekday(),)} if unit == "week" else {"day_or_last": start.day})
 
 
-def _times(given: Mapping[str, Any], schedule: Schedule) -> dict[str, Any]:
+def _parse_times(given: Mapping[str, Any], schedule: Schedule) -> dict[str, Any]:
     if "cron" in given:
         return {"cron": parse_cron(" ".join(str(given["cron"]).split())).expression}
     if "between" in given:
@@ -137,7 +149,7 @@ def _times(given: Mapping[str, Any], schedule: Schedule) -> dict[str, Any]:
     raise ValueError("This schedule has no time of day. Add one like at='09:00', or use cron= or once=.")
 
 
-def _holidays(given: Mapping[str, Any], schedule: Schedule) -> dict[str, Any]:
+def _parse_holidays(given: Mapping[str, Any], schedule: Schedule) -> dict[str, Any]:
     holidays = given.get("holidays")
     if "on_holiday" not in given:
         if holidays and not schedule.business_days:
@@ -159,7 +171,7 @@ def _holidays(given: Mapping[str, Any], schedule: Schedule) -> dict[str, Any]:
     return {"holidays": holidays, "on_holiday": policy}
 
 
-def _grace(given: Mapping[str, Any], schedule: Schedule) -> dict[str, Any]:
+def _parse_misfire_grace(given: Mapping[str, Any], schedule: Schedule) -> dict[str, Any]:
     if "misfire_grace" not in given:
         return {}
     grace = int(parsing.parse_period(given["misfire_grace"], "misfire_grace").seconds)
@@ -171,10 +183,10 @@ def _grace(given: Mapping[str, Any], schedule: Schedule) -> dict[str, Any]:
     return {"misfire_grace": grace}
 
 
-def _can_fire(schedule: Schedule) -> bool:
-    """Whether the rule has a run, with its holidays or without: a new holiday must not break a DAG file."""
+def _has_any_run(schedule: Schedule) -> bool:
+    """Check for a run either with or without the holidays: a new holiday must not break a DAG file."""
     years = parse_cron(schedule.cron).years if schedule.cron else None
     if not schedule.start:
-        schedule = schedule._replace(start=date(min(years or [1970]), 1, 1))
-    plain = schedule._replace(holidays=None, on_holiday="ignore")
+        schedule = replace(schedule, start=date(min(years or [1970]), 1, 1))
+    plain = replace(schedule, holidays=None, on_holiday="ignore")
     return any(Recurrence(rule).first() is not None for rule in (plain, schedule))

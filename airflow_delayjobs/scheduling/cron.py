@@ -1,7 +1,7 @@
-"""Cron expressions, split into the days and the times that they name.
+"""Split a cron expression into the days and the times that it selects.
 
-croniter reads the expression. Matching a day against its fields is done here, because holidays and moved
-runs need "is this a regular day?", which croniter answers only by searching.
+croniter parses the expression. Days are matched here, because holidays and moved runs need to know whether a
+given day is a regular one, which croniter can only find out by searching.
 """
 
 from __future__ import annotations
@@ -15,17 +15,20 @@ from typing import Any
 from croniter import croniter
 
 _RANGE = re.compile(r"(\*|\d+|[a-z]{3})(?:-(\w+))?(?:/0*([1-9]\d*))?(#\d)?")
-_WEEKDAYS, _YEARS = 4, 6
+_WEEKDAY_FIELD, _YEAR_FIELD = 4, 6
 
 
 class Cron:
-    """Five fields, then optionally seconds and years, as Airflow's cron takes them."""
+    """A parsed cron expression: five fields, then optionally seconds and years, as in Airflow."""
 
     def __init__(self, expression: str) -> None:
         if re.search(r"(?i)(?<![a-z])r(?![a-z])", expression):
             raise ValueError("R picks another time whenever it is read")
-        items = enumerate(field.split(",") for field in expression.lower().split())
-        parsed: Any = croniter(" ".join(",".join(_as_list(one, place) for one in of) for place, of in items))
+        expanded = [
+            ",".join(_expand_range(item, position) for item in field.split(","))
+            for position, field in enumerate(expression.lower().split())
+        ]
+        parsed: Any = croniter(" ".join(expanded))
         self.expression = " ".join(parsed.expressions) if expression.startswith("@") else expression
         fields = [None if "*" in field else frozenset(field) for field in parsed.expanded]
         fields += [frozenset([0]), None][len(fields) - 5 :]
@@ -45,18 +48,18 @@ class Cron:
         if (self._months and day.month not in self._months) or (self.years and day.year not in self.years):
             return False
         if self._monthdays and self._weekdays and not self.nth and not self._nearest:
-            return self._on_monthday(day) or self._on_weekday(day)
-        return self._on_weekday(day) and self._on_monthday(day)
+            return self._matches_monthday(day) or self._matches_weekday(day)
+        return self._matches_weekday(day) and self._matches_monthday(day)
 
-    def _on_monthday(self, day: date) -> bool:
+    def _matches_monthday(self, day: date) -> bool:
         if not self._monthdays:
             return True
         length = monthrange(day.year, day.month)[1]
         if self._nearest:
-            return any(day.day == _nearest_weekday(day, number, length) for number in self._nearest)
+            return any(day.day == _find_nearest_weekday(day, number, length) for number in self._nearest)
         return day.day in self._monthdays or (day.day == length and "l" in self._monthdays)
 
-    def _on_weekday(self, day: date) -> bool:
+    def _matches_weekday(self, day: date) -> bool:
         weekday = day.isoweekday() % 7
         if not self.nth:
             return not self._weekdays or weekday in self._weekdays
@@ -65,24 +68,30 @@ class Cron:
         return (day.day + 6) // 7 in wanted or (is_last and "l" in wanted)
 
 
-def _as_list(item: str, place: int) -> str:
-    """A range or step, spelled out: croniter's releases disagree on "23/2", "22-4/3" and "1-5#1"."""
-    if place > _YEARS or not (found := _RANGE.fullmatch(item)) or not (found[2] or found[3]):
+def _expand_range(item: str, position: int) -> str:
+    """Expand a range or step into a list: croniter's releases disagree on "23/2", "22-4/3" and "1-5#1"."""
+    if position > _YEAR_FIELD or not (match := _RANGE.fullmatch(item)) or not (match[2] or match[3]):
         return item
-    low, high = croniter.RANGES[place]
+    low, high = croniter.RANGES[position]
     names: dict[str, Any] = {str(number): number for number in range(low, high + 1)}
-    names |= croniter.ALPHACONV[place] | {"*": low, "l": high} | ({"7": 0} if place == _WEEKDAYS else {})
-    first, last = (names.get(re.sub(r"^0+\B", "", word)) for word in (found[1], found[2] or "l"))
-    if first is None or last is None or (first > last and place == _YEARS):
+    names |= (
+        croniter.ALPHACONV[position]
+        | {"*": low, "l": high}
+        | ({"7": 0} if position == _WEEKDAY_FIELD else {})
+    )
+    first, last = (names.get(re.sub(r"^0+\B", "", word)) for word in (match[1], match[2] or "l"))
+    if first is None or last is None or (first > last and position == _YEAR_FIELD):
         raise ValueError(f"{item} is out of range")
-    if first == last and found[2] not in (None, "l") and place != _YEARS:  # "jan-jan" is the whole year
+    if (
+        first == last and match[2] not in (None, "l") and position != _YEAR_FIELD
+    ):  # "jan-jan" is the whole year
         first, last = low, high
     span = range(first, last + 1) if first <= last else [*range(first, high + 1), *range(low, last + 1)]
-    return ",".join(f"{number}{found[4] or ''}" for number in span[:: int(found[3] or 1)])
+    return ",".join(f"{number}{match[4] or ''}" for number in span[:: int(match[3] or 1)])
 
 
-def _nearest_weekday(month: date, number: int, length: int) -> int:
-    """What ``15W`` means: the Monday to Friday nearest to the 15th, within the month."""
+def _find_nearest_weekday(month: date, number: int, length: int) -> int:
+    """Return the Monday to Friday of the month that is nearest to a day, as ``15W`` requires."""
     number = min(number, length)
     match month.replace(day=number).isoweekday():
         case 6:
@@ -97,14 +106,14 @@ def parse_cron(expression: str) -> Cron:
     try:
         return Cron(expression)
     except ValueError as error:
-        mend = "Use on_server_start()" if expression == "@reboot" else "Write it like '0 9 * * mon-fri'"
-        raise ValueError(f"cron={expression!r} is not a cron expression ({error}). {mend}.") from None
+        fix = "Use on_server_start()" if expression == "@reboot" else "Write it like '0 9 * * mon-fri'"
+        raise ValueError(f"cron={expression!r} is not a cron expression ({error}). {fix}.") from None
 
 
 def check_seconds(expression: str) -> None:
-    """Refuse runs a second apart. They come of writing the seconds first, as Quartz and Spring do.
+    """Reject runs a second apart, which result from writing the seconds first, as Quartz and Spring do.
 
-    This is no part of parsing, because a timetable that was stored with such a cron must still load.
+    This is separate from parsing, because a timetable that was stored with such a cron must still load.
     """
     fields = expression.split()
     if parse_cron(expression).runs_a_second_apart:

@@ -1,4 +1,4 @@
-"""Questions about an authored DAG's schedule that only the scheduler's form of it can answer."""
+"""Find the earliest time of day at which a DAG is due, using the scheduler's form of its timetable."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ from typing import Any
 
 from airflow_delayjobs.common.sdk.context import dag_zone
 
-_SAMPLE = 100
+_SAMPLED_RUNS = 100
 
 
 def earliest_due(dag: Any) -> time:
-    """The earliest local time of day among the coming runs; midnight where no clock drives the DAG."""
+    """Return the earliest local time of day of the next runs, or midnight if there are none."""
     import pendulum
     from airflow.serialization.encoders import coerce_to_core_timetable
     from airflow.timetables.base import TimeRestriction
@@ -19,7 +19,7 @@ def earliest_due(dag: Any) -> time:
     timetable, zone = coerce_to_core_timetable(dag.timetable), dag_zone(dag)
     restriction = TimeRestriction(earliest=pendulum.now("UTC"), latest=None, catchup=True)
     clocks, last = [], None
-    for _ in range(_SAMPLE):
+    for _ in range(_SAMPLED_RUNS):
         info = timetable.next_dagrun_info(last_automated_data_interval=last, restriction=restriction)
         if info is None:
             break

@@ -1,4 +1,4 @@
-"""On which days a source loads, and which day's data a load brings."""
+"""The days on which a source loads, and the data date of each load."""
 
 from __future__ import annotations
 
@@ -17,19 +17,23 @@ _ONE_DAY = timedelta(days=1)
 
 @dataclass(frozen=True)
 class LoadDays:
-    """``weekdays`` count from Monday as 0, and None stands for business days."""
+    """A source's load schedule.
+
+    :param weekdays: Monday is 0. None stands for business days.
+    :param data_for: One of ``DATA_FOR``.
+    """
 
     weekdays: tuple[int, ...] | None
     data_for: str
 
     @classmethod
     def parse(cls, loads_on: str | Iterable[str], data_for: str) -> LoadDays:
-        if _words(data_for) not in DATA_FOR:
+        if _normalize(data_for) not in DATA_FOR:
             raise ValueError(f"data_for={data_for!r} must be one of {', '.join(map(repr, DATA_FOR))}.")
-        if re.fullmatch(r"(every )?(business|working|work) ?days?", _words(loads_on)):
-            return cls(None, _words(data_for))
+        if re.fullmatch(r"(every )?(business|working|work) ?days?", _normalize(loads_on)):
+            return cls(None, _normalize(data_for))
         try:
-            return cls(parse_weekdays(loads_on), _words(data_for))
+            return cls(parse_weekdays(loads_on), _normalize(data_for))
         except ValueError:
             raise ValueError(
                 f"loads_on={loads_on!r} does not say on which days. "
@@ -40,7 +44,7 @@ class LoadDays:
         return day in business if self.weekdays is None else day.weekday() in self.weekdays
 
     def load_day(self, run_date: date, business: BusinessDays) -> date:
-        """The last day with a load, up to the run date."""
+        """Return the last day with a load, on or before the run date."""
         day = run_date
         while not self.loads_on(day, business):
             day -= _ONE_DAY
@@ -60,23 +64,23 @@ class LoadDays:
 
 
 class LoadTime(DayClock):
-    """A time that may also be before its day: a load may come the evening before, "-1 22:00"."""
+    """A time of day that may fall before its date, such as "-1 22:00" for the previous evening."""
 
     @classmethod
     def parse(cls, value: str | time, argument: str) -> LoadTime:
-        before = isinstance(value, str) and value.strip().startswith("-")
+        is_day_before = isinstance(value, str) and value.strip().startswith("-")
         try:
-            when = DayClock.parse(str(value).replace("-", "+", 1) if before else value, argument)
+            parsed = DayClock.parse(str(value).replace("-", "+", 1) if is_day_before else value, argument)
         except ValueError:
             raise ValueError(
                 f"{argument}={value!r} is not a time. Write '05:30' for the day of the load, "
                 "or '-1 22:00' for the evening before."
             ) from None
-        return cls(-when.days if before else when.days, when.clock)
+        return cls(-parsed.days if is_day_before else parsed.days, parsed.clock)
 
     def __str__(self) -> str:
         return f"{self.days} {format_clock(self.clock)}" if self.days < 0 else super().__str__()
 
 
-def _words(value: object) -> str:
+def _normalize(value: object) -> str:
     return " ".join(str(value).lower().replace("_", " ").split())

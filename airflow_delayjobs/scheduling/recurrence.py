@@ -1,7 +1,7 @@
-"""Finding a schedule's runs. Instants are whole seconds since 1970.
+"""Find a schedule's runs. All times are Unix timestamps in whole seconds.
 
-Every search walks over days, from the day in question: nothing is counted from ``start``, or from the last
-run, so nothing drifts and an old schedule costs no more than a new one.
+Every search iterates over days, beginning with the day in question. Nothing is counted from ``start`` or from
+the last run, so nothing drifts and an old schedule costs no more than a new one.
 """
 
 from __future__ import annotations
@@ -18,22 +18,24 @@ from airflow_delayjobs.scheduling.run_times import RunTimes, instant_of
 from airflow_delayjobs.scheduling.schedule import Schedule
 
 HORIZON_DAYS = 60 * 366
-"""How far a search looks. The longest real gap, a 29 February on a given weekday, is 40 years."""
+"""How far ahead a search extends. The longest real gap, a 29 February on a given weekday, is 40 years."""
 FIRST_RUN_GRACE = 15 * 60
 
 
 class Recurrence:
+    """The sequence of a schedule's runs."""
+
     def __init__(self, schedule: Schedule) -> None:
         self.schedule = schedule
         self.zone = ZoneInfo(schedule.timezone)
         self._days = RunDays(schedule)
         self._times = RunTimes(schedule, self.zone)
-        self._first_day, self._last_day = self._span()
+        self._first_day, self._last_day = self._compute_day_range()
 
     def next_due(
         self, *, last: int | None, earliest: int | None, latest: int | None, catchup: bool, now: int
     ) -> int | None:
-        """The run to create after ``last``, the latest one so far, within a DAG's own dates."""
+        """Return the run to create after ``last``, the latest so far, within the DAG's start and end."""
         schedule = self.schedule
         if not schedule.active:
             return None
@@ -46,48 +48,48 @@ class Recurrence:
             floors.append(now - schedule.misfire_grace)
         due = self.first_from(max(floors), latest) if floors else self.first()
         if due is not None and due < now and not catchup:
-            due = self._latest_missed(due, now)
+            due = self._find_latest_missed(due, now)
         return None if due is None or (latest is not None and due > latest) else due
 
     def first(self) -> int | None:
-        """The very first run of a schedule that has a start."""
+        """Return the first run of a schedule that has a start."""
         return self.first_from(instant_of(date.fromordinal(self._first_day - 1), self.zone))
 
     def first_from(self, floor: int, latest: int | None = None) -> int | None:
-        """The first run at or after ``floor``. The search may stop at ``latest``."""
+        """Return the first run at or after ``floor``. The search may stop at ``latest``."""
         # Yesterday's runs can reach into today: through a window, or when DST skips them.
-        begin = max(self._ordinal(floor) - 1, self._first_day)
+        begin = max(self._to_ordinal(floor) - 1, self._first_day)
         stop = min(begin + HORIZON_DAYS, self._last_day)
         if latest is not None:
             stop = min(stop, latest // 86_400 + date(1970, 1, 3).toordinal())
         for ordinal in range(begin, stop + 1):
-            for due, _ in sorted(self._runs(ordinal, floor, inf)):
-                if self._ordinal(due) > ordinal:
-                    return min([due, *(first for first, _ in self._runs(ordinal + 1, floor, inf))])
+            for due, _ in sorted(self._iter_run_ranges(ordinal, floor, inf)):
+                if self._to_ordinal(due) > ordinal:
+                    return min([due, *(first for first, _ in self._iter_run_ranges(ordinal + 1, floor, inf))])
                 return due
         return None
 
-    def _latest_missed(self, missed: int, now: int) -> int:
-        """The last run up to ``now``, given one that is not after it."""
-        ordinal = min(self._ordinal(now) + 1, self._last_day)
-        while ordinal >= self._ordinal(missed) - 1:
-            missed = max([missed, *(last for _, last in self._runs(ordinal, missed, now))])
+    def _find_latest_missed(self, missed: int, now: int) -> int:
+        """Return the last run up to ``now``, given a run that is not after ``now``."""
+        ordinal = min(self._to_ordinal(now) + 1, self._last_day)
+        while ordinal >= self._to_ordinal(missed) - 1:
+            missed = max([missed, *(last for _, last in self._iter_run_ranges(ordinal, missed, now))])
             ordinal -= 1
         return missed
 
-    def _runs(self, ordinal: int, floor: float, ceiling: float) -> Iterator[tuple[int, int]]:
-        """The first and last of a day's runs within two instants, for each day that they come from."""
+    def _iter_run_ranges(self, ordinal: int, floor: float, ceiling: float) -> Iterator[tuple[int, int]]:
+        """Yield the first and last run of a day within the limits, once for each day that they come from."""
         day = date.fromordinal(ordinal)
         for origin in self._days.origins(day):
-            low, high = self._bounds(origin, day)
+            low, high = self._compute_bounds(origin, day)
             base, offsets = self._times.on(day)
             first = bisect_left(offsets, max(low, floor) - base)
             last = bisect_right(offsets, min(high, ceiling) - base) - 1
             if first <= last:
                 yield base + offsets[first], base + offsets[last]
 
-    def _bounds(self, origin: date, day: date) -> tuple[float, float]:
-        """``start`` and ``end`` choose regular runs, so for a moved run they move along with it."""
+    def _compute_bounds(self, origin: date, day: date) -> tuple[float, float]:
+        """Return ``start`` and ``end`` as timestamps. They select regular runs, so they move with a run."""
         start, end = self.schedule.start, self.schedule.end
         low, high = -inf, inf
         if isinstance(start, datetime):
@@ -100,8 +102,8 @@ class Recurrence:
             high = -inf
         return low, high
 
-    def _span(self) -> tuple[int, int]:
-        """The ordinals of two days, outside which nothing runs."""
+    def _compute_day_range(self) -> tuple[int, int]:
+        """Return the ordinals of the first and last days that can have a run."""
         schedule = self.schedule
         first = to_date(schedule.start) - ONE_DAY if schedule.start else date(1900, 1, 1)
         last = to_date(schedule.end) if schedule.end else date(9000, 1, 1)
@@ -113,5 +115,5 @@ class Recurrence:
             last = min(last, date(schedule.holidays.last_year, 12, 31))
         return first.toordinal(), last.toordinal()
 
-    def _ordinal(self, instant: int) -> int:
-        return datetime.fromtimestamp(instant, self.zone).toordinal()
+    def _to_ordinal(self, timestamp: int) -> int:
+        return datetime.fromtimestamp(timestamp, self.zone).toordinal()

@@ -1,4 +1,4 @@
-"""Which days have runs."""
+"""Decide on which days a schedule has runs."""
 
 from __future__ import annotations
 
@@ -14,17 +14,19 @@ ONE_DAY = timedelta(days=1)
 
 
 class RunDays:
+    """A schedule's day rules, combined with its holiday policy."""
+
     def __init__(self, schedule: Schedule) -> None:
         self._schedule = schedule
         self._cron = parse_cron(schedule.cron) if schedule.cron else None
         self._start = to_date(schedule.start or date.min)
-        self._month: tuple[date, set[date]] = (date.min, set())
+        self._cached_month: tuple[date, set[date]] = (date.min, set())
 
     def origins(self, day: date) -> Sequence[date]:
-        """The days whose runs take place on ``day``: none, itself, or days that were moved to it."""
+        """Return the days whose runs take place on ``day``: none, itself, or days that were moved to it."""
         policy = self._schedule.on_holiday
         if policy in ("next", "previous"):
-            return self._moved_to(day, -ONE_DAY if policy == "next" else ONE_DAY)
+            return self._find_days_moved_to(day, -ONE_DAY if policy == "next" else ONE_DAY)
         runs = self._is_regular(day)
         if policy == "run":
             runs = runs or self._is_holiday(day)
@@ -33,16 +35,16 @@ class RunDays:
         return (day,) if runs else ()
 
     def business_day(self, day: date, step: timedelta) -> date:
-        """The first business day from ``day`` on. There is one: holidays end, and no weekend has 7 days."""
+        """Find the first business day from ``day`` on. One exists, as holidays and weekends both end."""
         while not self._is_business_day(day):
             day += step
         return day
 
-    def _moved_to(self, day: date, step: timedelta) -> list[date]:
+    def _find_days_moved_to(self, day: date, step: timedelta) -> list[date]:
         if not self._is_business_day(day):
             return []
-        reach = abs((self.business_day(day + step, step) - day).days)
-        return [origin for away in range(reach) if self._is_regular(origin := day + away * step)]
+        gap = abs((self.business_day(day + step, step) - day).days)
+        return [origin for offset in range(gap) if self._is_regular(origin := day + offset * step)]
 
     def _is_holiday(self, day: date) -> bool:
         holidays = self._schedule.holidays
@@ -57,21 +59,23 @@ class RunDays:
         rule = self._schedule
         if rule.months and day.month not in rule.months:
             return False
-        if (rule.weekdays and day.weekday() not in rule.weekdays) or (rule.unit and not self._in_period(day)):
+        if (rule.weekdays and day.weekday() not in rule.weekdays) or (
+            rule.unit and not self._is_in_period(day)
+        ):
             return False
         if rule.business_days:
-            return day in self._chosen_business_days(day.replace(day=1))
+            return day in self._select_business_days(day.replace(day=1))
         if rule.day_or_last:
             return day.day == min(rule.day_or_last, monthrange(day.year, day.month)[1])
         if rule.monthdays:
             length = monthrange(day.year, day.month)[1]
-            numbers = [place if place > 0 else length + 1 + place for place in rule.monthdays]
+            numbers = [position if position > 0 else length + 1 + position for position in rule.monthdays]
             if rule.clamp_monthdays:
                 numbers = [min(max(number, 1), length) for number in numbers]
             return day.day in numbers
         return True
 
-    def _in_period(self, day: date) -> bool:
+    def _is_in_period(self, day: date) -> bool:
         start, count = self._start, self._schedule.interval
         match self._schedule.unit:
             case "day":
@@ -81,12 +85,14 @@ class RunDays:
         months = (day.year - start.year) * 12 + day.month - start.month
         return months % (count * 12 if self._schedule.unit == "year" else count) == 0
 
-    def _chosen_business_days(self, first: date) -> set[date]:
-        month, chosen = self._month
+    def _select_business_days(self, first: date) -> set[date]:
+        month, chosen = self._cached_month
         if month != first:
-            days = (first + ahead * ONE_DAY for ahead in range(monthrange(first.year, first.month)[1]))
+            days = (first + offset * ONE_DAY for offset in range(monthrange(first.year, first.month)[1]))
             working = list(filter(self._is_business_day, days))
-            places = [place for place in self._schedule.business_days if abs(place) <= len(working)]
-            chosen = {working[place - 1 if place > 0 else place] for place in places}
-            self._month = first, chosen
+            positions = [
+                position for position in self._schedule.business_days if abs(position) <= len(working)
+            ]
+            chosen = {working[position - 1 if position > 0 else position] for position in positions}
+            self._cached_month = first, chosen
         return chosen

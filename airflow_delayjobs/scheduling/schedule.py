@@ -1,21 +1,34 @@
-"""A schedule in its normal form, which is also what is stored."""
+"""The normalized form of a schedule, which is also its stored format."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import date, datetime
-from typing import Any, NamedTuple
+from typing import Annotated, Any
 
-from airflow_delayjobs.scheduling.holidays.sets import HolidaySet, holidays_from_json
+from pydantic import PlainSerializer, PlainValidator, TypeAdapter
+
+from airflow_delayjobs.scheduling.holidays.sets import HolidaySet
 
 VERSION = 1
 DAY = 86_400
 
 
-class Schedule(NamedTuple):
-    """Times of day are seconds after midnight, weekdays count from Monday as 0, and bounds are local.
+def _parse_bound(text: str) -> date:
+    """Keep a datetime at midnight distinct from a date, which pydantic's own union would not do."""
+    return (datetime if "T" in text else date).fromisoformat(text)
 
-    The times come from one of ``cron``, ``at`` and ``step``. Every day rule that is set must hold.
+
+_Bound = Annotated[date, PlainValidator(_parse_bound), PlainSerializer(lambda bound: bound.isoformat())]
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The rules of a schedule. Every day rule that is set must hold.
+
+    The times come from one of ``cron``, ``at`` and ``step``. Times of day are seconds after midnight,
+    weekdays count from Monday as 0, and ``start`` and ``end`` are local dates or naive datetimes.
     """
 
     timezone: str
@@ -29,7 +42,7 @@ class Schedule(NamedTuple):
     interval: int = 1
     weekdays: tuple[int, ...] = ()
     monthdays: tuple[int, ...] = ()
-    """-1 is the last."""
+    """-1 is the last day of the month."""
     day_or_last: int | None = None
     """This day of the month, or the last day of a shorter month."""
     business_days: tuple[int, ...] = ()
@@ -37,8 +50,8 @@ class Schedule(NamedTuple):
     """January is 1."""
     once: bool = False
     """One run: ``start`` and ``end`` are both its time."""
-    start: date | None = None
-    end: date | None = None
+    start: _Bound | None = None
+    end: _Bound | None = None
     holidays: HolidaySet | None = None
     on_holiday: str = "ignore"
     weekend: tuple[int, ...] = (5, 6)
@@ -48,30 +61,19 @@ class Schedule(NamedTuple):
     """Whether a day in ``monthdays`` that a month lacks moves to its nearest day, or is skipped."""
 
     def to_json(self) -> dict[str, Any]:
-        """The fields that differ from their defaults, which are therefore part of the stored format."""
-        data: dict[str, Any] = {"version": VERSION}
-        for name, value in self._asdict().items():
-            if value == self._field_defaults.get(name):
-                continue
-            if isinstance(value, date):
-                value = value.isoformat()
-            elif isinstance(value, HolidaySet):
-                value = value.to_json()
-            data[name] = list(value) if isinstance(value, tuple) else value
-        return data
+        """Return the fields that differ from their defaults. The defaults are thus part of the format."""
+        return {"version": VERSION, **_ADAPTER.dump_python(self, mode="json", exclude_defaults=True)}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Schedule:
-        fields: dict[str, Any] = {
-            name: tuple(value) if isinstance(value, list) else value for name, value in data.items()
-        }
-        if (version := fields.pop("version", None)) != VERSION:
+        """Load a stored schedule, ignoring fields that a later release has added."""
+        if (version := data.get("version")) != VERSION:
             raise ValueError(
                 f"This schedule was stored in format {version}, and this installation reads format "
                 f"{VERSION}. Install the same airflow-provider-delayjobs on every Airflow component."
             )
-        for name in fields.keys() & {"start", "end"}:
-            fields[name] = (datetime if "T" in fields[name] else date).fromisoformat(fields[name])
-        if "holidays" in fields:
-            fields["holidays"] = holidays_from_json(fields["holidays"])
-        return cls(**{name: value for name, value in fields.items() if name in cls._fields})
+        return _ADAPTER.validate_python(data)
+
+
+# Built at import, so that the processes that a service forks inherit it.
+_ADAPTER = TypeAdapter(Schedule)

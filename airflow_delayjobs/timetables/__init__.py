@@ -1,4 +1,4 @@
-"""Timetables, and the holidays that they keep.
+"""Timetables and their holidays.
 
 Airflow stores their class paths, so they must not move. Start with ``holiday.py``.
 """

@@ -6,6 +6,7 @@ import logging
 import math
 import time as system_clock
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
@@ -29,7 +30,7 @@ log = logging.getLogger(__name__)
 
 
 class HolidayTimetable(Timetable):
-    """Run at local times on chosen days, and keep holidays. A run's logical date is its due time.
+    """Run at local times on chosen days, observing holidays. A run's logical date is its due time.
 
     A time that DST skips moves forward by the gap, and a repeated time is its first occurrence. Steps of
     minutes and hours are elapsed time.
@@ -40,13 +41,13 @@ class HolidayTimetable(Timetable):
     :param every: "45 minutes", "2 weeks" and the like, or a timedelta. Periods count from ``start``.
     :param weekdays: "mon-fri", "Mon, Thu" or a list.
     :param monthdays: Days of the month, such as ``[1, 15, "last"]``.
-    :param business_days: Places among the month's business days: ``[1, -1]`` is the first and the last.
+    :param business_days: Positions among the month's business days: ``[1, -1]`` is the first and the last.
     :param between: The daily window for steps of minutes or hours, ends included.
     :param once: The local date and time of a single run.
     :param start: The first local date or time, included.
     :param end: The last local date or time, included.
-    :param holidays: The days that ``on_holiday`` and ``business_days`` go by.
-    :param on_holiday: "skip", "run", "ignore", "only", "next" or "previous".
+    :param holidays: The holidays that ``on_holiday`` and ``business_days`` refer to.
+    :param on_holiday: The holiday policy: "skip", "run", "ignore", "only", "next" or "previous".
     :param weekend: The weekdays that are not business days.
     :param active: False keeps the schedule visible and runs nothing.
     :param misfire_grace: Without catch-up, a missed run that is older than this is dropped.
@@ -123,16 +124,20 @@ class HolidayTimetable(Timetable):
 
     @property
     def holidays_label(self) -> str | None:
-        """A short name for the holidays, such as "CA-QC" or a file's name."""
+        """Return a short name for the holidays, such as "CA-QC" or a file's name."""
         return self._schedule.holidays.label if self._schedule.holidays else None
 
     @property
     def holidays_end(self) -> date | None:
-        """The last day that the holiday lists cover; None if there is no list."""
-        return self._schedule.holidays.end if self._schedule.holidays else None
+        """Return the last day that the holiday lists cover, or None if there is no list."""
+        return self._schedule.holidays.coverage_end if self._schedule.holidays else None
 
     def holidays_between(self, first: date, last: date) -> dict[date, str]:
-        """The holidays from ``first`` through ``last``, in order, with their names."""
+        """Return the holidays in a date range, in order, with their names.
+
+        :param first: The first day, included.
+        :param last: The last day, included.
+        """
         holidays = self._schedule.holidays
         return holidays.between(to_date(first), to_date(last)) if holidays else {}
 
@@ -166,10 +171,10 @@ class HolidayTimetable(Timetable):
         )
 
     def next_run_info_from_dag_model(self, *, dag_model: DagModel) -> DagRunInfo | None:
-        """Hold back a stored run that outlived ``misfire_grace`` while Airflow was down.
+        """Withhold a stored run whose ``misfire_grace`` expired while Airflow was down.
 
-        The scheduler would create it without asking again. Only a parse knows ``catchup``, so the run waits
-        for the next one, which keeps or replaces it.
+        The scheduler would create it without consulting the timetable again. ``catchup`` is only known when
+        the DAG is parsed, so the run waits for the next parse, which keeps or replaces it.
         """
         info = super().next_run_info_from_dag_model(dag_model=dag_model)
         if info and (grace := self._schedule.misfire_grace) and (parsed := dag_model.last_parsed_time):
@@ -187,7 +192,7 @@ class HolidayTimetable(Timetable):
         return isinstance(other, HolidayTimetable) and self.serialize() == other.serialize()
 
     def __hash__(self) -> int:
-        return hash(self._schedule._replace(holidays=None))
+        return hash(replace(self._schedule, holidays=None))
 
     def __repr__(self) -> str:
         return f"<HolidayTimetable: {self.summary}>"

@@ -1,4 +1,4 @@
-"""A schedule for flows that must always be running."""
+"""A schedule for DAGs that must always be running."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ ASSET_NAME = "delayjobs_server_start"
 
 
 def on_server_start() -> Asset:
-    """A ``schedule=`` that runs the DAG once when Airflow's triggerer starts, or another one takes over."""
+    """Return a ``schedule=`` that runs the DAG once when Airflow's triggerer starts or fails over."""
     from airflow_delayjobs.triggers.server_start import ServerStartTrigger
 
     return Asset(ASSET_NAME, watchers=[AssetWatcher(name=ASSET_NAME, trigger=ServerStartTrigger())])

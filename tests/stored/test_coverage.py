@@ -50,15 +50,17 @@ def values_of(hint):
     return set(get_args(hint)) if get_origin(hint) is Literal else set()
 
 
-def types_within(hint):
-    """Yield a type, and recursively those of its fields and arguments."""
+def types_within(hint, parents=()):
+    """Yield a type, and recursively those of its fields and arguments. A type may contain itself."""
+    if hint in parents:
+        return
     yield hint
     if isinstance(hint, type):
         inner = [get_type_hints(hint)[name] for name in defaults_of(hint)]
     else:
         inner = [] if values_of(hint) else get_args(hint)
-    for one in inner:
-        yield from types_within(one)
+    for child in inner:
+        yield from types_within(child, (*parents, hint))
 
 
 def filled_fields(value):

@@ -1,7 +1,4 @@
-"""Keywords that distinguish a header, a title or a note from a holiday whose date is missing.
-
-The options that select a holiday file's date columns and rows.
-"""
+"""Recognise a holiday file's headers, titles and notes, and select its date columns and rows."""
 
 from __future__ import annotations
 
@@ -48,6 +45,7 @@ _NOTE = re.compile(
     r"|(?:prepared|approved|created) by|(?:grand )?total|count|sum|summe|gesamt|合計)(?![^\W\d])",
     re.IGNORECASE,
 )
+_MAX_COLUMN_NUMBER = 999  # A larger number is a heading, such as 2027.
 
 
 def heading_key(cell: Cell) -> str:
@@ -83,7 +81,6 @@ def is_marked_note(text: str) -> bool:
 
 
 Keep = Callable[[dict[Any, str]], object]
-_MAX_COLUMN_NUMBER = 999  # A larger number is a heading, such as 2027.
 
 
 @dataclass(frozen=True)

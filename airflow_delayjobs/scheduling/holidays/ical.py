@@ -1,8 +1,7 @@
-"""Estimate the cost of expanding an iCalendar rule.
+"""Parse the days that an iCalendar file's events cover.
 
-dateutil searches up to the year 9999 for a rule's next occurrence, so a bad rule can be very slow.
-
-Parse the days that an iCalendar file's events cover.
+dateutil searches up to the year 9999 for a rule's next occurrence, so a bad rule can be very slow. The cost
+of each rule is therefore estimated before it is expanded.
 """
 
 from __future__ import annotations
@@ -24,6 +23,9 @@ MAX_STEPS = 500_000
 """The limit for all rules in a file. A step is one day, week, month or year that a rule examines."""
 _STEPS_PER_YEAR = {"DAILY": 365, "WEEKLY": 52, "MONTHLY": 12, "YEARLY": 1}
 _MIN_STEPS = 250  # the fixed cost of checking a rule
+_DATE_PROPERTY = re.compile(
+    r'(DTSTART|DTEND|EXDATE|RDATE|RECURRENCE-ID|DURATION|RRULE|EXRULE)(?:;(?:[^:"]|"[^"]*")*)?:(.*)', re.I
+)
 
 
 def estimate_rule_steps(rule: Any, start: date) -> int | None:
@@ -56,11 +58,6 @@ def _estimate_gap_years(rule: Any, start: date) -> int | None:
         return next(days, datetime.max).year - year if next(days, None) else None
     except (IndexError, ValueError):  # for example, the 60th Monday of a year
         return None
-
-
-_DATE_PROPERTY = re.compile(
-    r'(DTSTART|DTEND|EXDATE|RDATE|RECURRENCE-ID|DURATION|RRULE|EXRULE)(?:;(?:[^:"]|"[^"]*")*)?:(.*)', re.I
-)
 
 
 def parse_calendar(text: str, selection: Selection, path: Path) -> tuple[list[tuple[date, str]], date | None]:

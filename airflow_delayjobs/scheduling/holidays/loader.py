@@ -14,7 +14,8 @@ from airflow_delayjobs.scheduling.holidays.ambiguous_rows import check_no_dated_
 from airflow_delayjobs.scheduling.holidays.columns import Keep, Selection, is_marked_note
 from airflow_delayjobs.scheduling.holidays.date_order import infer_date_order
 from airflow_delayjobs.scheduling.holidays.date_spellings import find_dates_in_text
-from airflow_delayjobs.scheduling.holidays.exclusions import check_days_off, find_hidden_or_struck_rows
+from airflow_delayjobs.scheduling.holidays.exclusions import check_days_off
+from airflow_delayjobs.scheduling.holidays.hidden_rows import find_hidden_or_struck_rows
 from airflow_delayjobs.scheduling.holidays.ical import parse_calendar
 from airflow_delayjobs.scheduling.holidays.table_parser import DatedRow, is_comment, parse_dated_rows
 

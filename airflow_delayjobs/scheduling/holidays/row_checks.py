@@ -1,7 +1,4 @@
-"""Detect rows that may mean more days than the one in their date column, or a different day.
-
-Check rows that have no date in the date column. One that may be meant as a holiday is an error.
-"""
+"""Detect rows that may mean other days than the one in their date column, or that lack a date."""
 
 from __future__ import annotations
 
@@ -34,6 +31,9 @@ _TWO_DATES_ERROR = (
     "or name the column that counts with date_column=, and for a range its last day's with end_column=. "
     "Each takes a heading, or a number from 1."
 )
+_NAME = re.compile(r"[^\W\d_]+(?:[-'’. ]+[^\W\d_]+){0,4}")  # a few words, whereas a note is a sentence
+_NOTE_HINT = "or if the line is a note, begin it with '#'."
+HOLIDAY_OR_NOTE_ERROR = f" may be a holiday or a note. Write it like the other lines, {_NOTE_HINT}"
 
 
 def find_extra_days_error(
@@ -103,11 +103,6 @@ def _is_yearless_range_end(text: str, start: DateParts, joined: bool) -> bool:
         return False
     words = re.findall(r"[^\W\d_]{3,}", text)
     return text[0].isdigit() or resembles_date(text) if joined else all(map(month_number, words))
-
-
-_NAME = re.compile(r"[^\W\d_]+(?:[-'’. ]+[^\W\d_]+){0,4}")  # a few words, whereas a note is a sentence
-_NOTE_HINT = "or if the line is a note, begin it with '#'."
-HOLIDAY_OR_NOTE_ERROR = f" may be a holiday or a note. Write it like the other lines, {_NOTE_HINT}"
 
 
 class Layout(NamedTuple):

@@ -1,15 +1,18 @@
 """Sets of holidays: lists of dates, published calendars, and their unions and differences.
 
-Compute the last day that holiday lists cover.
+The fields of each set are its stored format. ``kind`` has no default, because defaults are not stored.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import Field, SkipValidation
 
 from airflow_delayjobs.common.text import one_line
 
@@ -17,26 +20,24 @@ LAST_YEAR = 2100
 """The last year of published calendars, and of iCalendar rules that have no end."""
 INLINE_LABEL = "listed"
 """The label of dates that are written directly in a DAG file."""
+EXPIRY_WARNING_PERIOD = timedelta(days=60)
+"""How long before a holiday list ends the warnings start."""
+_MAX_OVERLAP = timedelta(days=31)  # Next year's file often repeats this year's last holidays.
 
 
-class HolidaySet(ABC):
+class BaseHolidaySet(ABC):
     """An immutable set of named days. Deserializing one takes constant time."""
-
-    label: str
 
     @abstractmethod
     def name(self, day: date) -> str | None:
         """Return the holiday's name, which may be empty, or None if the day is not a holiday."""
-
-    @abstractmethod
-    def to_json(self) -> dict[str, Any]: ...
 
     @property
     def lists(self) -> list[DateList]:
         return []
 
     @cached_property
-    def end(self) -> date | None:
+    def coverage_end(self) -> date | None:
         """Return the last day that the set's lists cover, or None if it has no list."""
         return find_coverage_end(self.lists)
 
@@ -51,58 +52,56 @@ class HolidaySet(ABC):
         return {day: name for day in days if (name := self.name(day)) is not None}
 
 
-class ListedHolidays(HolidaySet):
+@dataclass(frozen=True, eq=False)
+class ListedHolidays(BaseHolidaySet):
     """An explicit list of dates. They are kept as stored, in ISO format, so loading converts nothing."""
 
-    def __init__(self, names: Mapping[str, str], label: str, end: str | None = None) -> None:
-        self._names, self.label, self._end = names, label, end
+    kind: Literal["dates"]
+    label: str
+    dates: SkipValidation[dict[str, str]]
+    end: str | None = None
 
     @classmethod
     def from_dates(cls, names: Mapping[date, str], label: str, end: date | None = None) -> ListedHolidays:
         # one_line removes NUL characters, which PostgreSQL rejects in JSON.
-        return cls(
-            {day.isoformat(): one_line(names[day]) for day in sorted(names)},
-            label,
-            end.isoformat() if end else None,
-        )
+        dates = {day.isoformat(): one_line(names[day]) for day in sorted(names)}
+        return cls("dates", label, dates, end.isoformat() if end else None)
 
     def name(self, day: date) -> str | None:
-        return self._names.get(day.isoformat())
-
-    def to_json(self) -> dict[str, Any]:
-        end = {"end": self._end} if self._end else {}
-        return {"kind": "dates", "label": self.label, "dates": dict(self._names), **end}
+        return self.dates.get(day.isoformat())
 
     @property
     def lists(self) -> list[DateList]:
-        days = sorted(map(date.fromisoformat, self._names))
-        end = date.fromisoformat(self._end) if self._end else None
+        days = sorted(map(date.fromisoformat, self.dates))
+        end = date.fromisoformat(self.end) if self.end else None
         return [DateList(days, self.label != INLINE_LABEL, end)] if days else []
 
     @cached_property
     def last_year(self) -> int:
-        return int(max(self._names, default="0001")[:4])
+        return int(max(self.dates, default="0001")[:4])
 
 
-class PublishedHolidays(HolidaySet):
+@dataclass(frozen=True, eq=False)
+class PublishedHolidays(BaseHolidaySet):
     """A country's or market's calendar from the ``holidays`` package, computed one year at a time."""
 
-    def __init__(self, kind: str, code: str, subdiv: str | None) -> None:
-        self._key = kind, code, subdiv
-        self.label = f"{code}-{subdiv}" if subdiv else code
+    kind: Literal["country", "market"]
+    code: str
+    subdiv: str | None
+
+    @property
+    def label(self) -> str:
+        return f"{self.code}-{self.subdiv}" if self.subdiv else self.code
 
     def exists(self) -> bool:
         try:
-            _load_published_year(*self._key, None)
+            _load_published_year(self.kind, self.code, self.subdiv, None)
         except NotImplementedError:
             return False
         return True
 
     def name(self, day: date) -> str | None:
-        return _load_published_year(*self._key, day.year).get(day)
-
-    def to_json(self) -> dict[str, Any]:
-        return dict(zip(("kind", "code", "subdiv"), self._key, strict=True))
+        return _load_published_year(self.kind, self.code, self.subdiv, day.year).get(day)
 
 
 @lru_cache(maxsize=4096)
@@ -114,63 +113,66 @@ def _load_published_year(kind: str, code: str, subdiv: str | None, year: int | N
     return dict(calendar(code, subdiv=subdiv, years=year, expand=False, language="en_US"))
 
 
-class HolidayUnion(HolidaySet):
-    def __init__(self, *parts: HolidaySet) -> None:
-        self._parts: list[HolidaySet] = []
-        for part in parts:
-            self._parts += part._parts if isinstance(part, HolidayUnion) else [part]
-        self.label = " + ".join(dict.fromkeys(part.label for part in self._parts))
+@dataclass(frozen=True, eq=False)
+class HolidayUnion(BaseHolidaySet):
+    """The days that are in any of ``parts``."""
+
+    kind: Literal["union"]
+    parts: tuple[HolidaySet, ...]
+
+    @classmethod
+    def from_sets(cls, *sets: HolidaySet) -> HolidayUnion:
+        """Join sets, flattening those that are unions themselves."""
+        parts: list[HolidaySet] = []
+        for part in sets:
+            parts += part.parts if isinstance(part, HolidayUnion) else [part]
+        return cls("union", tuple(parts))
+
+    @property
+    def label(self) -> str:
+        return " + ".join(dict.fromkeys(part.label for part in self.parts))
 
     def name(self, day: date) -> str | None:
-        names = [name for part in self._parts if (name := part.name(day)) is not None]
+        names = [name for part in self.parts if (name := part.name(day)) is not None]
         return next(filter(None, names), "") if names else None
 
-    def to_json(self) -> dict[str, Any]:
-        return {"kind": "union", "parts": [part.to_json() for part in self._parts]}
-
     @property
     def lists(self) -> list[DateList]:
-        return [date_list for part in self._parts for date_list in part.lists]
+        return [date_list for part in self.parts for date_list in part.lists]
 
     @property
     def last_year(self) -> int:
-        return max(part.last_year for part in self._parts)
+        return max(part.last_year for part in self.parts)
 
 
-class HolidayDifference(HolidaySet):
-    def __init__(self, kept: HolidaySet, removed: HolidaySet) -> None:
-        self._kept, self._removed = kept, removed
-        self.label = f"{kept.label} (except {removed.label})"
+@dataclass(frozen=True, eq=False)
+class HolidayDifference(BaseHolidaySet):
+    """The days of the first of ``parts`` that are not in the second."""
+
+    kind: Literal["difference"]
+    parts: tuple[HolidaySet, HolidaySet]
+
+    @property
+    def label(self) -> str:
+        kept, removed = self.parts
+        return f"{kept.label} (except {removed.label})"
 
     def name(self, day: date) -> str | None:
-        return self._kept.name(day) if self._removed.name(day) is None else None
-
-    def to_json(self) -> dict[str, Any]:
-        return {"kind": "difference", "parts": [self._kept.to_json(), self._removed.to_json()]}
+        kept, removed = self.parts
+        return kept.name(day) if removed.name(day) is None else None
 
     @property
     def lists(self) -> list[DateList]:
-        return self._kept.lists
+        return self.parts[0].lists
 
     @property
     def last_year(self) -> int:
-        return self._kept.last_year
+        return self.parts[0].last_year
 
 
-def holidays_from_json(data: Mapping[str, Any]) -> HolidaySet:
-    match data["kind"]:
-        case "dates":
-            return ListedHolidays(data["dates"], data["label"], data.get("end"))
-        case "union":
-            return HolidayUnion(*map(holidays_from_json, data["parts"]))
-        case "difference":
-            return HolidayDifference(*map(holidays_from_json, data["parts"]))
-    return PublishedHolidays(data["kind"], data["code"], data["subdiv"])
-
-
-EXPIRY_WARNING_PERIOD = timedelta(days=60)
-"""How long before a holiday list ends the warnings start."""
-_MAX_OVERLAP = timedelta(days=31)  # Next year's file often repeats this year's last holidays.
+HolidaySet = Annotated[
+    ListedHolidays | PublishedHolidays | HolidayUnion | HolidayDifference, Field(discriminator="kind")
+]
 
 
 class DateList(NamedTuple):
