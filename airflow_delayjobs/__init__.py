@@ -1,6 +1,6 @@
-"""Hold reports until their data is there, tell their readers, and keep the company's holidays.
+"""Hold reports until their data is there, notify their readers, and schedule around holidays.
 
-Every public name is imported on first use: DAG files are parsed all day, and most use a few of them.
+Public names are imported on first use, because DAG files are parsed all day and most need only a few.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""What Airflow's provider manager reads, on every ``airflow`` command: keep it light."""
+"""Metadata for Airflow's provider manager. Every ``airflow`` command imports this, so keep it light."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def get_provider_info() -> dict[str, Any]:
     return {
         "package-name": "airflow-provider-delayjobs",
         "name": _NAME,
-        "description": "Hold reports until their data is there, and tell their readers.",
+        "description": "Hold reports until their data is there, and notify their readers.",
         "operators": _modules("operators", "completion_email", "delay_email", "query_email"),
         "sensors": _modules("sensors", "asset_ready", "data_ready", "file_ready", "run_history", "wrapped"),
         "triggers": _modules("triggers", "data_ready", "delay_watch", "desk", "file_ready", "server_start"),

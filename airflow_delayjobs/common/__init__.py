@@ -1,4 +1,4 @@
-"""Code that several features use, and that knows none of them.
+"""Feature-independent code that several features use.
 
 Start with ``run.py``, which describes one DAG run.
 """

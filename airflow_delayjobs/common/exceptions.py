@@ -1,5 +1,5 @@
-"""Saying no to someone at the page or the command line."""
+"""Errors shown to users of the page and the CLI."""
 
 
 class RequestError(ValueError):
-    """A request that is wrong or past a limit. The message is for the user, and says what to do."""
+    """An invalid request, or one that exceeds a limit. The message explains how to fix it."""

@@ -1,4 +1,4 @@
-"""One DAG run, in the readers' terms: when it was due, and for which day."""
+"""A DAG run's identity, due time and run date."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from airflow_delayjobs.common.time.walltime import parse_zone
 
 MAX_START_DELAY = timedelta(hours=24)
 AIRFLOW_RETRIES = 1000
-"""The ``retries`` that Airflow sees on our tasks, enough for a 33-hour outage. See ``common.retries``."""
-_TIMETABLED = ("scheduled", "backfill")
+"""The ``retries`` that Airflow sees on our tasks, enough for a 33-hour outage. See ``sdk.retries``."""
+_SCHEDULED_RUN_TYPES = ("scheduled", "backfill")
 _DATED_ID = re.compile(
     r"(?:scheduled|manual|backfill|asset_triggered|asset_materialization|operator_triggered|dataset_triggered)"
     r"__(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?[+-]\d\d:\d\d)"
@@ -23,17 +23,17 @@ _DATED_ID = re.compile(
 
 
 def time_from_run_id(run_id: str) -> datetime | None:
-    """When a run was to start, if Airflow made its id."""
-    found = _DATED_ID.match(run_id)
+    """Return the intended start time in a run id that Airflow generated, or None for any other id."""
+    match = _DATED_ID.match(run_id)
     try:
-        return datetime.fromisoformat(found[1]) if found else None
+        return datetime.fromisoformat(match[1]) if match else None
     except ValueError:
         return None
 
 
 def due_time(run_type: str, run_after: datetime, logical_date: datetime | None) -> datetime:
-    """When a run was meant to start: ``run_after``, or the logical date that a manual run was given."""
-    return run_after if run_type in _TIMETABLED or logical_date is None else logical_date
+    """Return a run's due time: ``run_after``, or the logical date that a manual run was given."""
+    return run_after if run_type in _SCHEDULED_RUN_TYPES or logical_date is None else logical_date
 
 
 def _read_zone(stored: str | float) -> tzinfo:
@@ -46,6 +46,8 @@ def _write_zone(zone: tzinfo) -> str | float:
 
 @dataclass(frozen=True)
 class Run(Record):
+    """One DAG run. ``zone`` is the DAG's time zone."""
+
     dag_id: str
     run_id: str
     run_type: str
@@ -56,12 +58,12 @@ class Run(Record):
 
     @property
     def date(self) -> date:
-        """The run date."""
+        """Return the run date."""
         return self.due.astimezone(self.zone).date()
 
     @property
     def is_scheduled(self) -> bool:
-        return self.run_type in _TIMETABLED
+        return self.run_type in _SCHEDULED_RUN_TYPES
 
     @property
     def is_backfill(self) -> bool:
@@ -69,20 +71,23 @@ class Run(Record):
 
     @property
     def starts_in_the_past(self) -> bool:
-        """Only true to its name on a first try: clearing a run moves ``started``."""
+        """Check whether this is a backfill or a run that started over a day late.
+
+        This is reliable only on a first try, because clearing a run changes ``started``.
+        """
         return self.is_backfill or self.started - self.due > MAX_START_DELAY
 
-    def format_clock(self, moment: datetime) -> str:
-        """``17:00 EST``."""
-        return format_time(moment, self.zone)
+    def format_clock(self, timestamp: datetime) -> str:
+        """Format a time like ``17:00 EST``."""
+        return format_time(timestamp, self.zone)
 
-    def format_time(self, moment: datetime) -> str:
-        return format_time(moment, self.zone, self.date)
+    def format_time(self, timestamp: datetime) -> str:
+        return format_time(timestamp, self.zone, self.date)
 
 
-def format_time(moment: datetime, zone: tzinfo, run_date: date | None = None) -> str:
-    """``17:00 EST``, with the day where that is not the run date."""
-    local = moment.astimezone(zone)
+def format_time(timestamp: datetime, zone: tzinfo, run_date: date | None = None) -> str:
+    """Format a time like ``17:00 EST``, adding the date if it differs from ``run_date``."""
+    local = timestamp.astimezone(zone)
     name = local.tzname() or ""
     clock = f"{local:%H:%M} {'UTC' if name.startswith(('+', '-')) else ''}{name}"
     return clock if run_date in (None, local.date()) else f"{clock} on {local.day} {local:%B}"

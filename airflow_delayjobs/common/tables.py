@@ -1,4 +1,4 @@
-"""Tables as people save them: delimited text or a workbook. Every fault is a ValueError naming the file."""
+"""Read tables from delimited text or workbooks. Every error is a ValueError that names the file."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from xml.etree import ElementTree
 MAX_BYTES = 5_000_000
 MAX_ROWS = 50_000
 MAX_CELLS = 2_000_000
-"""Of a workbook's sheets, counting the empty cells between the used ones."""
+"""Across a workbook's sheets, including the empty cells between used ones."""
 MAX_UNPACKED_BYTES = 50_000_000
 
 _SEPARATORS = "\t;|,"
@@ -32,8 +32,10 @@ Cell = str | int | float | bool | date | time | timedelta
 
 
 class TableRow(NamedTuple):
+    """A non-empty row of a table, with its position in the file."""
+
     line: int
-    """From 1, as an editor or Excel numbers it."""
+    """The line number, starting at 1 as in an editor or Excel."""
     cells: list[Cell]
     """Text is stripped, an empty cell is "", and a whole number is an int. Empty cells at the end are cut."""
     sheet: str = ""
@@ -53,18 +55,18 @@ class TableRow(NamedTuple):
 
 
 def read_table(
-    path: Path, encoding: str | None = None, faults: dict[int, str] | None = None
+    path: Path, encoding: str | None = None, errors: dict[int, str] | None = None
 ) -> list[TableRow]:
-    """The rows that are not empty, of a text file or of a workbook's first visible sheet that has any.
+    """Read the non-empty rows of a text file, or of a workbook's first visible, non-empty sheet.
 
-    A cell that is merged over several rows is in each of them.
+    A cell that is merged over several rows is repeated in each.
 
-    :param faults: If given, it collects the lines with bad quotes, and the rest are still read.
+    :param errors: If given, quoting errors are added to it by line number, and reading continues.
     """
     content = read_bytes(path)
     if is_workbook(content):
         return next(workbook_sheets(content, path, merged=True), [])
-    return text_rows(decode(content, encoding, path), path, faults)
+    return text_rows(decode(content, encoding, path), path, errors)
 
 
 def read_bytes(path: Path) -> bytes:
@@ -96,21 +98,21 @@ def decode(content: bytes, encoding: str | None, path: Path) -> str:
 
 
 def text_lines(text: str, path: Path) -> list[str]:
-    """The lines with their ends, each of which is a line feed. DOS's end-of-file mark is dropped."""
+    """Split text into lines that end in a line feed, and drop the DOS end-of-file mark."""
     lines = io.StringIO(text.rstrip("\x1a"), newline=None).readlines()
     if sum(1 for line in lines if line.strip(_SEPARATORS + " \n")) > MAX_ROWS:
         raise ValueError(f"{path} has more than the limit of {MAX_ROWS:,} rows.")
     return lines
 
 
-def text_rows(text: str, path: Path, faults: dict[int, str] | None = None) -> list[TableRow]:
+def text_rows(text: str, path: Path, errors: dict[int, str] | None = None) -> list[TableRow]:
     lines = text_lines(text, path)
     if declared := lines and re.match(r'"?sep=(.)"?\W*$', lines[0], re.IGNORECASE):
         separator, lines[0] = declared[1], "\n"
     else:
         sample = [line for line in lines if line.strip()][:500]
-        separator = max(_SEPARATORS, key=lambda candidate: _fit(sample, candidate))
-    # A strict reader refuses spaces after a closing quote.
+        separator = max(_SEPARATORS, key=lambda candidate: _score_separator(sample, candidate))
+    # A strict reader rejects spaces after a closing quote.
     spaced_quote = re.compile(f'" +(?={re.escape(separator)}|$)')
     lines = [spaced_quote.sub('"', line) for line in lines]
     rows, line = [], 1
@@ -121,20 +123,20 @@ def text_rows(text: str, path: Path, faults: dict[int, str] | None = None) -> li
         reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
         try:
             for cells in reader:
-                if tidy := _tidy(list(cells)):
-                    rows.append(TableRow(line, tidy, typed=lines[line - 1]))
+                if cleaned := _clean_row(list(cells)):
+                    rows.append(TableRow(line, cleaned, typed=lines[line - 1]))
                 line = first + reader.line_num
         except csv.Error as error:
-            fault = f"{error}. Check the quotes on this line."
-            if faults is None:
-                raise ValueError(f"{path}, line {line}: {fault}") from None
-            faults[line] = fault
+            message = f"{error}. Check the quotes on this line."
+            if errors is None:
+                raise ValueError(f"{path}, line {line}: {message}") from None
+            errors[line] = message
             line += 1
     return rows
 
 
-def _fit(lines: list[str], separator: str) -> tuple[int, int]:
-    """How many rows ``separator`` splits, and how many of them into the same number of cells."""
+def _score_separator(lines: list[str], separator: str) -> tuple[int, int]:
+    """Score a separator: the number of rows that it splits, and the most that have the same width."""
     widths: Counter[int] = Counter()
     with suppress(csv.Error):
         rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -145,7 +147,7 @@ def _fit(lines: list[str], separator: str) -> tuple[int, int]:
 def workbook_sheets(
     content: bytes, path: Path, midnights: bool = False, merged: bool = False
 ) -> Iterator[list[TableRow]]:
-    """The rows of each visible sheet that has any.
+    """Yield the rows of each visible, non-empty sheet.
 
     :param midnights: Give a datetime, and not a date, for an XLSX cell that shows the time 00:00.
     :param merged: Repeat a merged cell in each row that it spans.
@@ -155,12 +157,14 @@ def workbook_sheets(
     wanted = calamine.SheetVisibleEnum.Visible, calamine.SheetTypeEnum.WorkSheet
     cells = lines = 0
     try:
-        file = _checked_zip(content, path, midnights) if content.startswith(b"PK") else io.BytesIO(content)
-        merged = merged and _tells_merges(content, path)
+        file = _prepare_zip(content, path, midnights) if content.startswith(b"PK") else io.BytesIO(content)
+        merged = merged and _supports_merged_cells(content, path)
         with calamine.CalamineWorkbook.from_filelike(file) as workbook:
-            for about in workbook.sheets_metadata:
-                if (about.visible, about.typ) == wanted:
-                    sheet = _call(workbook.get_sheet_by_name, name=about.name, load_merged_cells=merged)
+            for metadata in workbook.sheets_metadata:
+                if (metadata.visible, metadata.typ) == wanted:
+                    sheet = _call_with_supported(
+                        workbook.get_sheet_by_name, name=metadata.name, load_merged_cells=merged
+                    )
                     last_row, last_column = sheet.end or (0, 0)
                     _check_extent(last_row, last_column, path)
                     cells, lines = cells + (last_row + 1) * (last_column + 1), lines + last_row + 1
@@ -169,18 +173,18 @@ def workbook_sheets(
                             f"{path} has sheets of over {MAX_ROWS:,} rows or {MAX_CELLS:,} cells in all. "
                             "Delete any stray cells, or hide the sheets that do not apply."
                         )
-                    grid = _call(sheet.to_python, skip_empty_area=False, preserve_errors=True)
+                    grid = _call_with_supported(sheet.to_python, skip_empty_area=False, preserve_errors=True)
                     if merged:
                         _fill_down(grid, sheet.merged_cell_ranges or [])
-                    tidied = enumerate(map(_tidy, grid), 1)
-                    if rows := [TableRow(line, cells, about.name) for line, cells in tidied if cells]:
+                    numbered = enumerate(map(_clean_row, grid), 1)
+                    if rows := [TableRow(line, cells, metadata.name) for line, cells in numbered if cells]:
                         yield rows
     except (calamine.CalamineError, zipfile.BadZipFile, zlib.error, ElementTree.ParseError) as error:
         raise ValueError(f"{path} cannot be read as a workbook ({error}). Save it again as XLSX.") from None
 
 
-def _tells_merges(content: bytes, path: Path) -> bool:
-    """The reader cannot tell those of an ODS file, so one with merged rows is refused."""
+def _supports_merged_cells(content: bytes, path: Path) -> bool:
+    """Check whether calamine can report merged cells. It cannot for ODS, so reject merged rows there."""
     if not content.startswith(b"PK"):
         return True
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
@@ -192,7 +196,7 @@ def _tells_merges(content: bytes, path: Path) -> bool:
 
 
 def _fill_down(grid: list[list[Any]], ranges: Sequence[tuple[tuple[int, int], tuple[int, int]]]) -> None:
-    """A row with nothing of its own stays empty: it only makes the one above taller."""
+    """Repeat each merged cell in the rows that it spans. An otherwise empty row stays empty."""
     used = [any(cell != "" for cell in row) for row in grid]
     reached: dict[int, int] = {}
     for (top, column), (bottom, _) in sorted(ranges):
@@ -202,13 +206,16 @@ def _fill_down(grid: list[list[Any]], ranges: Sequence[tuple[tuple[int, int], tu
                 grid[line][column] = grid[top][column]
 
 
-def _call(method: Any, **options: Any) -> Any:
-    """Leave out the options that an older python-calamine lacks."""
+def _call_with_supported(method: Any, **options: Any) -> Any:
+    """Call a method without the options that an older python-calamine lacks."""
     return method(**{name: options[name] for name in options.keys() & signature(method).parameters})
 
 
-def _checked_zip(content: bytes, path: Path, midnights: bool) -> io.BytesIO:
-    """A copy in which errors such as #REF! are text: older readers take them for empty cells."""
+def _prepare_zip(content: bytes, path: Path, midnights: bool) -> io.BytesIO:
+    """Validate a zipped workbook, and return a copy in which errors such as #REF! are text.
+
+    Older versions of calamine read errors as empty cells.
+    """
     with zipfile.ZipFile(io.BytesIO(content)) as archive, zipfile.ZipFile(file := io.BytesIO(), "w") as copy:
         if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
             raise ValueError(f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES // 10**6} MB.")
@@ -218,7 +225,7 @@ def _checked_zip(content: bytes, path: Path, midnights: bool) -> io.BytesIO:
             if re.fullmatch(r"xl/worksheets/[^/]+\.xml", name):
                 _check_sheet(part, path)
                 part = re.sub(rb'(<(?:\w+:)?c [^<>]*)t="e"', rb'\1t="str"', part)
-                # The reader makes a date of any whole number, so these get a millisecond more.
+                # Calamine reads a whole number as a date, so add a millisecond to get a datetime.
                 part = _WHOLE_NUMBER.sub(lambda cell: cell[0] + b".00000001" * (cell[1] in timed), part)
             copy.writestr(name, part)
     file.seek(0)
@@ -226,18 +233,20 @@ def _checked_zip(content: bytes, path: Path, midnights: bool) -> io.BytesIO:
 
 
 def _styles_with_time(archive: zipfile.ZipFile) -> set[bytes]:
-    """The numbers of the cell styles that show both a day and an hour."""
+    """Return the indexes of the cell styles that show both a date and a time."""
     if "xl/styles.xml" not in archive.namelist():
         return set()
     styles = ElementTree.fromstring(archive.read("xl/styles.xml"))
     codes = {"22": "m/d/yy h:mm"}  # the one such format that is built in
-    codes |= {one.get("numFmtId", ""): one.get("formatCode", "") for one in styles.iterfind(".//{*}numFmt")}
-    shown = (codes.get(one.get("numFmtId", ""), "") for one in styles.iterfind("{*}cellXfs/{*}xf"))
-    return {b"%d" % number for number, code in enumerate(shown) if re.search(r"(?i)d.*h\\?:m", code[:255])}
+    codes |= {
+        style.get("numFmtId", ""): style.get("formatCode", "") for style in styles.iterfind(".//{*}numFmt")
+    }
+    formats = (codes.get(style.get("numFmtId", ""), "") for style in styles.iterfind("{*}cellXfs/{*}xf"))
+    return {b"%d" % number for number, code in enumerate(formats) if re.search(r"(?i)d.*h\\?:m", code[:255])}
 
 
 def _check_sheet(xml: bytes, path: Path) -> None:
-    """What the reader cannot be trusted with: it allocates a sheet's whole rectangle, and runs no formula."""
+    """Reject an uncalculated formula or a huge sheet. Calamine would allocate its whole rectangle."""
     if formula := _UNCALCULATED.search(xml):
         raise ValueError(
             f"{path}, cell {formula[1].decode()}: the formula has no stored result. "
@@ -257,14 +266,14 @@ def _check_extent(last_row: int, last_column: int, path: Path) -> None:
         )
 
 
-def _tidy(values: Sequence[Any]) -> list[Cell]:
-    cells = [_cell(value) for value in values]
+def _clean_row(values: Sequence[Any]) -> list[Cell]:
+    cells = [_clean_cell(value) for value in values]
     while cells and cells[-1] == "":
         cells.pop()
     return cells
 
 
-def _cell(value: Any) -> Cell:
+def _clean_cell(value: Any) -> Cell:
     if isinstance(value, str):
         return value.strip()
     if isinstance(value, float) and value.is_integer():

@@ -1,4 +1,4 @@
-"""Users' text, made safe to show."""
+"""Sanitize user-supplied text."""
 
 from __future__ import annotations
 
@@ -6,5 +6,5 @@ import re
 
 
 def one_line(text: object) -> str:
-    """Text that is safe in a header or a list: no line breaks and no control characters."""
+    """Replace line breaks and control characters with spaces, for use in a header or a list."""
     return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", " ", str(text)).split())

@@ -1,4 +1,4 @@
-"""Work that may hang."""
+"""Run blocking calls that may hang."""
 
 from __future__ import annotations
 
@@ -12,7 +12,10 @@ T = TypeVar("T")
 
 
 def run_in_thread(work: Callable[[], T]) -> Future[T]:
-    """Run ``work`` in a thread of its own. Unlike a pool's, a hung one holds up no other, nor the exit."""
+    """Run ``work`` in a new daemon thread.
+
+    A hung thread in a pool would block other work, and the process's exit.
+    """
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
 

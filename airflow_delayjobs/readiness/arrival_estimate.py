@@ -1,4 +1,4 @@
-"""When a load that has not landed yet will come, judged by the days on which it was as late."""
+"""Estimate when a late load will arrive, from earlier days on which it was equally late."""
 
 import math
 from bisect import bisect_left, insort
@@ -11,7 +11,7 @@ from itertools import islice
 Arrival = datetime | date | tuple[date, datetime | None]
 
 TARGET_COVERAGE = 0.8  # The share of days on which `by` is meant to hold.
-CORRECTION = 0.04  # How far one bound's outcome moves the percentile that the next one takes.
+LEARNING_RATE = 0.04  # How far one hit or miss moves the percentile that the next bound uses.
 LOWEST_PERCENTILE, HIGHEST_PERCENTILE = 0.55, 0.97
 MIN_HISTORY_DAYS = 7
 MIN_SIMILAR_DAYS, MAX_SIMILAR_DAYS = 3, 30
@@ -22,7 +22,11 @@ NEVER = math.inf
 
 @dataclass(frozen=True)
 class ExpectedLanding:
-    """On days like this, half of the loads are in by `likely` and four in five by `by`."""
+    """An arrival estimate for a late load.
+
+    :param likely: The time by which half of the loads on similar days arrived.
+    :param by: The time by which four in five arrived.
+    """
 
     likely: datetime
     by: datetime
@@ -31,100 +35,105 @@ class ExpectedLanding:
 def expected_landing(
     landings: Iterable[Arrival], now: datetime, *, day: date | None = None
 ) -> ExpectedLanding | None:
-    """Say when a load that is still missing at `now` will land, by the wall clock of `now`.
+    """Estimate when a load that is still missing at `now` will arrive.
 
     :param landings: earlier days, in any order and any zones. Each is an aware datetime, a
-        `(day, datetime)` pair that ties a landing to the day it was awaited for, or a plain date (or
-        `(day, None)`) for a day on which it was awaited and never came. A day's first landing counts,
-        and a day with no entry is a day off. The day asked about and later ones are ignored.
+        `(day, datetime)` pair that ties an arrival to the day it was awaited for, or a plain date (or
+        `(day, None)`) for a day on which it was awaited and never came. A day's first arrival counts,
+        and a day with no entry is a day off. The day to estimate and later ones are ignored.
         A bare datetime belongs to its date, unless the load usually comes close to midnight: then
-        landings on both sides of midnight count for the same night.
+        arrivals on both sides of midnight count for the same night.
+    :param now: the current time, as an aware datetime. The estimate uses the wall clock of its zone.
     :param day: the day whose load is awaited. Without it, `now` is placed as a bare datetime is.
-    :return: None when there are too few days, too few were as late, or too many of those never landed.
+    :return: None when there are too few days, too few were as late, or too many of those never arrived.
     """
-    zone = _zone_of(now, "now")
+    zone = _require_zone(now, "now")
     if day is not None and not _is_day(day):
         raise TypeError(f"day must be a date, such as now.date(), not {day!r}.")
-    entries = [_entry(landing, now) for landing in landings]
-    day_start = _day_start([landed for awaited, landed in entries if landed and not awaited])
-    clock = _clock(now, zone)
+    entries = [_parse_entry(arrival, now) for arrival in landings]
+    day_start = _day_start([arrived for awaited, arrived in entries if arrived and not awaited])
+    clock = _to_local(now, zone)
     day = day or (clock - day_start).date()
 
     first: dict[date, float] = {}
-    for awaited, landed in entries:
-        if landed:
-            awaited = awaited or (landed - day_start).date()
+    for awaited, arrived in entries:
+        if arrived:
+            awaited = awaited or (arrived - day_start).date()
         if awaited and awaited < day:
-            seconds = _seconds_into(awaited, landed) if landed else NEVER
+            seconds = _seconds_into(awaited, arrived) if arrived else NEVER
             first[awaited] = min(seconds, first.get(awaited, NEVER))
 
-    estimate = _estimate([first[each] for each in sorted(first)], _seconds_into(day, clock))
+    estimate = _estimate([first[past_day] for past_day in sorted(first)], _seconds_into(day, clock))
     if estimate is None:
         return None
-    likely = _moment(day, estimate[0], not_before=now)
-    return ExpectedLanding(likely, _moment(day, estimate[1], not_before=likely))
+    likely = _to_datetime(day, estimate[0], not_before=now)
+    return ExpectedLanding(likely, _to_datetime(day, estimate[1], not_before=likely))
 
 
-def _estimate(times: list[float], asked: float) -> tuple[float, float] | None:
-    """The median and the bound, for a day after `times` that is asked about at `asked`.
+def _estimate(times: list[float], elapsed: float) -> tuple[float, float] | None:
+    """Return the median and upper bound of the arrival time for the day after `times`, as of `elapsed`.
 
-    Each day counts by its delay after what was usual then, so old days stay of use when the load
-    drifts. The same question is first replayed on every earlier day that was as late: each bound
-    that would have missed raises the percentile, and each that held lowers it (adaptive conformal
-    inference). That keeps the share near HOLDS where the past is a biased guide.
+    Each day is measured as a delay from the usual time back then, so old days stay useful when the load
+    drifts. The estimate is first replayed on every earlier day that was as late: each bound that would have
+    missed raises the percentile, and each that held lowers it (adaptive conformal inference). That keeps the
+    coverage near TARGET_COVERAGE even if the history is biased.
     """
-    if sum(landed != NEVER for landed in times) < MIN_HISTORY_DAYS:
+    if sum(arrived != NEVER for arrived in times) < MIN_HISTORY_DAYS:
         return None
-    season = [window[len(window) // 2] for window in _windows(times, SEASON_DAYS)]
-    usual = list(map(_usual, season, _windows(times, RECENT_DAYS)))
-    lateness = asked - season[-1]
+    season = [window[len(window) // 2] for window in _sliding_windows(times, SEASON_DAYS)]
+    usual = list(map(_usual_time, season, _sliding_windows(times, RECENT_DAYS)))
+    lateness = elapsed - season[-1]
     percentile = TARGET_COVERAGE
     delays: list[float] = []
-    for landed, usual_then, season_then in zip(times, usual, season, strict=False):
-        asked_then = season_then + lateness
-        if landed > asked_then and (waits := _waits(delays, asked_then - usual_then)):
-            held = landed <= asked_then + _quantile(waits, percentile)
-            percentile += CORRECTION * (TARGET_COVERAGE - held)
+    for arrived, usual_then, season_then in zip(times, usual, season, strict=False):
+        elapsed_then = season_then + lateness
+        if arrived > elapsed_then and (waits := _remaining_waits(delays, elapsed_then - usual_then)):
+            held = arrived <= elapsed_then + _quantile(waits, percentile)
+            percentile += LEARNING_RATE * (TARGET_COVERAGE - held)
             percentile = min(max(percentile, LOWEST_PERCENTILE), HIGHEST_PERCENTILE)
-        delays.append(landed - usual_then)
+        delays.append(arrived - usual_then)
 
-    waits = _waits(delays, asked - usual[-1])
+    waits = _remaining_waits(delays, elapsed - usual[-1])
     if not waits:
         return None
-    return asked + _quantile(waits, 0.5), asked + _quantile(waits, percentile)
+    return elapsed + _quantile(waits, 0.5), elapsed + _quantile(waits, percentile)
 
 
-def _usual(season: float, recent: list[float]) -> float:
-    """The season's median, until all recent days but one are on the same side of it: then theirs."""
+def _usual_time(season: float, recent: list[float]) -> float:
+    """Return the season's median, or the recent one if all recent days but one are on one side of it."""
     return season if recent[1] <= season <= recent[-2] else recent[len(recent) // 2]
 
 
-def _windows(times: list[float], size: int) -> Iterator[list[float]]:
-    """For each day, and the one after the last, the `size` landings before it: one sorted list, reused."""
-    came = [landed for landed in times if landed != NEVER]
-    window = sorted(came[:size])  # The first days have too few before them, and share one window.
+def _sliding_windows(times: list[float], size: int) -> Iterator[list[float]]:
+    """Yield the `size` arrivals before each day and before the next day, as one reused sorted list."""
+    arrivals = [arrived for arrived in times if arrived != NEVER]
+    window = sorted(arrivals[:size])  # The first days have too few before them, and share one window.
     seen = 0
-    for landed in times:
+    for arrived in times:
         yield window
-        if landed != NEVER:
+        if arrived != NEVER:
             if seen >= size:
-                del window[bisect_left(window, came[seen - size])]
-                insort(window, landed)
+                del window[bisect_left(window, arrivals[seen - size])]
+                insort(window, arrived)
             seen += 1
     yield window
 
 
-def _waits(delays: list[float], delay: float) -> list[float]:
-    """How much longer the latest days that passed `delay` took, sorted.
+def _remaining_waits(delays: list[float], delay: float) -> list[float]:
+    """Return how much longer the most recent days that exceeded `delay` took, sorted.
 
-    Empty if they are too few, or if so many never landed that no bound could hold often enough.
+    Empty if they are too few, or if so many never arrived that no bound could hold often enough.
     """
-    alike = sorted(islice((each - delay for each in reversed(delays) if each > delay), MAX_SIMILAR_DAYS))
-    return alike if bisect_left(alike, NEVER) >= max(MIN_SIMILAR_DAYS, TARGET_COVERAGE * len(alike)) else []
+    similar = sorted(islice((other - delay for other in reversed(delays) if other > delay), MAX_SIMILAR_DAYS))
+    return (
+        similar
+        if bisect_left(similar, NEVER) >= max(MIN_SIMILAR_DAYS, TARGET_COVERAGE * len(similar))
+        else []
+    )
 
 
 def _quantile(waits: list[float], share: float) -> float:
-    """The wait that a new day stays within with chance `share`, or as near to that as NEVERs allow.
+    """Return the wait that a new day stays within with probability `share`, as far as NEVERs allow.
 
     A new day is below the k-th of n with chance k / (n + 1), not k / n. Past the longest wait that
     ended, the tail is taken to be exponential.
@@ -137,27 +146,27 @@ def _quantile(waits: list[float], share: float) -> float:
     return below + (above - below) * (rank % 1)
 
 
-def _entry(landing: Arrival, now: datetime) -> tuple[date | None, datetime | None]:
-    """The day it was awaited for, if told, and the clock time at which it came, if it has by `now`."""
-    match landing:
+def _parse_entry(arrival: Arrival, now: datetime) -> tuple[date | None, datetime | None]:
+    """Return an entry's day, if given, and its local arrival time, if it had arrived by `now`."""
+    match arrival:
         case datetime():
-            awaited, landed = None, landing
+            awaited, arrived = None, arrival
         case date():
-            return landing, None
+            return arrival, None
         case (date() as awaited, None) if _is_day(awaited):
             return awaited, None
-        case (date() as awaited, datetime() as landed) if _is_day(awaited):
+        case (date() as awaited, datetime() as arrived) if _is_day(awaited):
             pass
         case _:
             raise TypeError(
-                f"landings must hold aware datetimes, dates or (date, datetime) pairs, not {landing!r}."
+                f"landings must hold aware datetimes, dates or (date, datetime) pairs, not {arrival!r}."
             )
-    _zone_of(landed, "Each datetime in landings")
-    return awaited, _clock(landed, now.tzinfo) if landed.timestamp() <= now.timestamp() else None
+    _require_zone(arrived, "Each datetime in landings")
+    return awaited, _to_local(arrived, now.tzinfo) if arrived.timestamp() <= now.timestamp() else None
 
 
 def _day_start(clocks: list[datetime]) -> timedelta:
-    """When one day's landings end and the next's begin: midnight, unless the load comes close to it."""
+    """Return the boundary between days: midnight, unless the load usually arrives close to midnight."""
     hours = Counter(clock.hour for clock in clocks)
     busiest = max(sorted(hours), key=hours.__getitem__, default=12)
     if busiest >= 18:
@@ -169,26 +178,28 @@ def _is_day(value: object) -> bool:
     return isinstance(value, date) and not isinstance(value, datetime)
 
 
-def _zone_of(moment: datetime, name: str) -> tzinfo:
-    if not isinstance(moment, datetime):
-        raise TypeError(f"{name} must be an aware datetime, not {moment!r}.")
-    if moment.tzinfo is None:
-        raise ValueError(f"{name} needs a time zone, and {moment} has none. Give it a tzinfo.")
-    return moment.tzinfo
+def _require_zone(timestamp: datetime, name: str) -> tzinfo:
+    if not isinstance(timestamp, datetime):
+        raise TypeError(f"{name} must be an aware datetime, not {timestamp!r}.")
+    if timestamp.tzinfo is None:
+        raise ValueError(f"{name} needs a time zone, and {timestamp} has none. Give it a tzinfo.")
+    return timestamp.tzinfo
 
 
-def _clock(moment: datetime, zone: tzinfo | None) -> datetime:
-    # A plain, naive datetime: pendulum's subtract by elapsed time, not by the clock.
-    return datetime.fromtimestamp(moment.timestamp(), zone).replace(tzinfo=None)
+def _to_local(timestamp: datetime, zone: tzinfo | None) -> datetime:
+    # Use a plain, naive datetime: pendulum subtracts by elapsed time, not by the wall clock.
+    return datetime.fromtimestamp(timestamp.timestamp(), zone).replace(tzinfo=None)
 
 
 def _seconds_into(day: date, clock: datetime) -> float:
     return (clock - datetime.combine(day, time())).total_seconds()
 
 
-def _moment(day: date, seconds: float, not_before: datetime) -> datetime:
-    """When the clock reads `seconds` into `day`. In a repeated hour, the first such time still ahead."""
+def _to_datetime(day: date, seconds: float, not_before: datetime) -> datetime:
+    """Return the time `seconds` into `day`. In a repeated hour, use the first that is still ahead."""
     zone, earliest = not_before.tzinfo, not_before.timestamp()
     clock = datetime.combine(day, time(), zone) + timedelta(seconds=math.ceil(seconds))
     instants = (clock.replace(fold=fold).timestamp() for fold in (0, 1))
-    return datetime.fromtimestamp(next((each for each in instants if each >= earliest), earliest), zone)
+    return datetime.fromtimestamp(
+        next((instant for instant in instants if instant >= earliest), earliest), zone
+    )

@@ -1,4 +1,4 @@
-"""What one check of a source saw."""
+"""The result of one check of a source."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ Failure = Literal["check", "login"]
 
 
 class BrokenCheckError(Exception):
-    """The check itself is wrong, so it says nothing about the data, and waiting will not mend it."""
+    """The check itself is wrong. It says nothing about the data, and waiting will not fix it."""
 
 
 @dataclass(frozen=True)
 class Observation:
-    """What a look ``at`` some time found: a digest of the files or the count, and ``since`` when so."""
+    """A ``digest`` of the files or the value that a check saw ``at`` some time, unchanged ``since``."""
 
     digest: str
     since: IsoDatetime
@@ -26,7 +26,7 @@ class Observation:
 
 @dataclass(frozen=True)
 class Shortfall:
-    """A load that is there, and smaller than the ``least`` that will do."""
+    """A load that is present, but smaller than the required minimum, ``least``."""
 
     size: float
     least: float
@@ -35,7 +35,7 @@ class Shortfall:
 
     @property
     def about_usual(self) -> float | None:
-        """Rounded to two digits, as it is only an estimate. None where it says nothing of this load."""
+        """Return the usual size to two significant digits, or None if it is unknown or below the minimum."""
         return float(f"{self.usual:.2g}") if self.usual and self.usual >= self.least else None
 
     def __str__(self) -> str:
@@ -47,12 +47,14 @@ class Shortfall:
 
 @dataclass(frozen=True)
 class CheckResult:
-    """What one check saw.
+    """The result of one check.
 
-    :param problem: Why there was no answer: an outage, a lock, a hang.
-    :param error: What failed, where that may as well be a lasting fault as an outage.
-    :param size: The query's first cell if that is a number, or the files' bytes.
-    :param settles_at: The data is there, and counts as ready if it is still the same by then.
+    :param problem: Why the check could not be completed, such as an outage, a lock or a hang.
+    :param error: What failed, if the failure may be permanent and is not clearly an outage.
+    :param seen: What the next check compares with, to detect changes.
+    :param size: The query's first cell if that is a number, or the files' total bytes.
+    :param settles_at: When data that is already present counts as ready, if it has not changed by then.
+    :param short: Set if the load is too small.
     """
 
     ready: bool = False
@@ -74,13 +76,13 @@ def format_number(number: float) -> str:
 
 
 def format_value(value: object) -> str:
-    """What a check saw, for someone who does not read Python."""
+    """Format a check's value for readers who do not know Python."""
     if value is None:
         return "no value"
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, dict):
-        return ", ".join(f"{name}: {format_value(one)}" for name, one in value.items()) or "nothing"
+        return ", ".join(f"{name}: {format_value(item)}" for name, item in value.items()) or "nothing"
     if isinstance(value, list | tuple):
         return ", ".join(map(format_value, value)) or "nothing"
     return str(value) or "an empty text"

@@ -1,4 +1,4 @@
-"""A check that is made once an interval for all the sensors in a triggerer that ask the same question."""
+"""Run each distinct check once per interval, and share its result among the sensors in a triggerer."""
 
 from __future__ import annotations
 
@@ -21,10 +21,10 @@ from airflow_delayjobs.readiness.result import BrokenCheckError, CheckResult, Ob
 from airflow_delayjobs.readiness.sql_check import evaluate_row
 from airflow_delayjobs.readiness.wait_state import LOGIN_RETRY_SECONDS, Wait
 
-_SLACK_SECONDS = 20  # for finding the connection and loading its driver, before the query's own clock starts
-_questions: dict[str, SharedQuery] = {}
-_refusals: dict[str, tuple[datetime, CheckResult]] = {}
-"""By connection, the latest refused login. It answers other questions too, or each would add its own."""
+_SETUP_SECONDS = 20  # to look up the connection and import its driver, before the query's timeout starts
+_shared_queries: dict[str, SharedQuery] = {}
+_login_failures: dict[str, tuple[datetime, CheckResult]] = {}
+"""The latest login failure by connection. Other checks reuse it, so that they do not each try to log in."""
 
 
 def check_query(query: Query, ready_when: str, seconds: float) -> CheckResult:
@@ -40,13 +40,13 @@ def check_query(query: Query, ready_when: str, seconds: float) -> CheckResult:
 
 
 class Probe(Protocol):
-    """One query, or one look at a store."""
+    """One query, or one listing of a file store. ``login`` identifies its credentials."""
 
     login: str
 
     @property
     def pending_work(self) -> Future[Any] | None:
-        """The work that may hang, once it has begun."""
+        """Return the background work that may hang, once it has started."""
 
     def run(self, seconds: float) -> CheckResult: ...
 
@@ -55,25 +55,27 @@ class Probe(Protocol):
 
 @dataclass
 class CheckRun:
+    """One execution of a probe, and its outcome."""
+
     started: datetime
     probe: Probe
     task: asyncio.Task[None] | None = None
-    answer: CheckResult | None = None
+    result: CheckResult | None = None
     error: Exception | None = None
     ended: datetime | None = None
 
     @property
-    def conclusive(self) -> bool:
-        return self.error is not None or (self.answer is not None and self.answer.ready)
+    def is_conclusive(self) -> bool:
+        return self.error is not None or (self.result is not None and self.result.ready)
 
 
 class SharedQuery:
-    """Subclasses say what a check is."""
+    """A check that sensors with the same arguments share. Subclasses implement :meth:`new_probe`."""
 
     def __init__(self, query_timeout: float) -> None:
         self._query_timeout = query_timeout
-        self._askers = 0
-        self._answered = False
+        self._subscribers = 0
+        self._has_succeeded = False
         self._latest: CheckRun | None = None
         self._concluded = asyncio.Event()
         self._hung: list[Future[Any]] = []
@@ -82,91 +84,91 @@ class SharedQuery:
     @classmethod
     @contextlib.contextmanager
     def shared(cls, **arguments: Any) -> Iterator[SharedQuery]:
+        """Subscribe to the instance with these arguments. The last subscriber cancels its running check."""
         arguments = known_arguments(cls, arguments)
         key = json.dumps([cls.__name__, arguments], sort_keys=True, default=repr)
-        question = _questions.setdefault(key, cls(**arguments))
-        question._askers += 1
+        shared = _shared_queries.setdefault(key, cls(**arguments))
+        shared._subscribers += 1
         try:
-            yield question
+            yield shared
         finally:
-            question._askers -= 1
-            if not question._askers:
-                del _questions[key]
-                if question._latest and not question._latest.ended:
-                    question._latest.probe.cancel()
+            shared._subscribers -= 1
+            if not shared._subscribers:
+                del _shared_queries[key]
+                if shared._latest and not shared._latest.ended:
+                    shared._latest.probe.cancel()
 
     def new_probe(self, seen: Observation | None) -> Probe:
-        """``seen`` is what the asker had found before it came here."""
+        """Create a probe. ``seen`` is the subscriber's observation from before it subscribed."""
         raise NotImplementedError
 
     async def run_check(self, wait: Wait) -> tuple[Wait, bool]:
-        """The wait after its next check, and whether this asker was the one to run the query.
+        """Wait for the next check. Return the updated wait, and whether this subscriber ran the query.
 
-        A check that someone else ran since this asker's previous one will do, except as its last: giving
-        up needs an answer from the deadline itself. Good news wakes every asker at once.
+        A check that another subscriber ran since this one's previous check is reused, except as the last
+        check: giving up requires a result from the deadline itself. A ready result wakes every subscriber.
         """
         due, previous = wait.next_check, wait.checked_at or wait.started_at
         while True:
             check = self._latest
             newer = check is not None and check.started > previous
-            if check and newer and check.conclusive:
+            if check and newer and check.is_conclusive:
                 return self._apply(wait, check), False
             if now() < due:
                 await sleep_until(due, self._concluded)
                 continue
             usable = check is not None and newer and (check.started >= due or not wait.is_last(due))
             seconds = wait.check_timeout(now(), self._query_timeout)
-            mine = check is None or (check.ended is not None and not usable)
-            if check is None or mine:
+            is_own = check is None or (check.ended is not None and not usable)
+            if check is None or is_own:
                 check = self._latest = CheckRun(now(), self.new_probe(wait.seen))
                 check.task = asyncio.create_task(self._run(check, seconds, previous))
             if check.task and not check.task.done():
-                await asyncio.wait([check.task], timeout=None if mine else seconds)
+                await asyncio.wait([check.task], timeout=None if is_own else seconds)
             if check.ended is None:
-                return wait.after_check(
-                    CheckResult(problem="an earlier check has not ended yet"), due, now()
-                ), False
-            if mine or usable:
-                return self._apply(wait, check), mine
+                blocked = CheckResult(problem="an earlier check has not ended yet")
+                return wait.after_check(blocked, due, now()), False
+            if is_own or usable:
+                return self._apply(wait, check), is_own
 
     def _apply(self, wait: Wait, check: CheckRun) -> Wait:
-        if check.error or not check.answer or not check.ended:
+        if check.error or not check.result or not check.ended:
             raise check.error or asyncio.CancelledError()
-        if check.answer.error and not (wait.answered and (self._answered or wait.error)):
-            raise BrokenCheckError(check.answer.problem)  # or it is broken only here: a worker can tell
-        answer = wait.evaluate(check.answer, check.started)
-        # Taking on another's rhythm would use up max_checks early.
-        keep_rhythm = wait.max_checks and not answer.is_present
-        shift = max(wait.next_check - check.started, timedelta(0)) if keep_rhythm else timedelta(0)
-        return wait.after_check(answer, check.started + shift, check.ended + shift)
+        if check.result.error and not (wait.answered and (self._has_succeeded or wait.error)):
+            # it may fail only in the triggerer, so let a worker check
+            raise BrokenCheckError(check.result.problem)
+        result = wait.evaluate(check.result, check.started)
+        # Adopting another subscriber's schedule would use up max_checks early.
+        keep_schedule = wait.max_checks and not result.is_present
+        shift = max(wait.next_check - check.started, timedelta(0)) if keep_schedule else timedelta(0)
+        return wait.after_check(result, check.started + shift, check.ended + shift)
 
     async def _run(self, check: CheckRun, seconds: float, previous: datetime) -> None:
         login = check.probe.login
-        refused_at, refusal = _refusals.get(login, (previous, None))
+        failed_at, failure = _login_failures.get(login, (previous, None))
         try:
-            if refused_at > previous and (now() - refused_at).total_seconds() < LOGIN_RETRY_SECONDS[0]:
-                check.answer = refusal
+            if failed_at > previous and (now() - failed_at).total_seconds() < LOGIN_RETRY_SECONDS[0]:
+                check.result = failure
             else:
-                check.answer = await self._answer(check.probe, seconds)
-            if check.answer and not check.answer.problem:
-                self._answered = True
-                _refusals.pop(login, None)
+                check.result = await self._run_probe(check.probe, seconds)
+            if check.result and not check.result.problem:
+                self._has_succeeded = True
+                _login_failures.pop(login, None)
         except Exception as error:
-            if (
-                isinstance(error, BrokenCheckError) or not check.probe.pending_work
-            ):  # or no such connection here
+            # With no pending work, the connection could not be found in the triggerer.
+            if isinstance(error, BrokenCheckError) or not check.probe.pending_work:
                 check.error = error
             else:
-                check.answer = result_from_error(error)
+                check.result = result_from_error(error)
                 if isinstance(error, LoginError):
-                    _refusals[login] = check.started, check.answer
+                    _login_failures[login] = check.started, check.result
         check.ended = now()
-        if check.conclusive:
+        if check.is_conclusive:
             self._concluded.set()
             self._concluded = asyncio.Event()
 
-    async def _answer(self, probe: Probe, seconds: float) -> CheckResult:
-        # A thread that hangs in a driver cannot be ended, so each one doubles the pause before another.
+    async def _run_probe(self, probe: Probe, seconds: float) -> CheckResult:
+        # A thread that hangs in a driver cannot be killed, so each one doubles the delay before the next.
         self._hung = [thread for thread in self._hung if not thread.done()]
         pause = self._query_timeout * 2 ** (len(self._hung) - 2)
         if len(self._hung) > 2 and (now() - self._last_query).total_seconds() < pause:
@@ -174,7 +176,7 @@ class SharedQuery:
         self._last_query = now()
         thread = run_in_thread(lambda: probe.run(seconds))
         try:
-            return await asyncio.wait_for(asyncio.wrap_future(thread), seconds + _SLACK_SECONDS)
+            return await asyncio.wait_for(asyncio.wrap_future(thread), seconds + _SETUP_SECONDS)
         except TimeoutError:
             probe.cancel()
             return CheckResult(problem="the connection could not be looked up in time")

@@ -1,4 +1,4 @@
-"""Whether a load that is there is large enough, and has stopped growing."""
+"""Check whether a load is large enough, and has stopped growing."""
 
 from __future__ import annotations
 
@@ -15,14 +15,14 @@ _SHARE = re.compile(r"(\d+(?:\.\d+)?) ?%")
 
 
 class KnownSizes(NamedTuple):
-    """What a catalog's book says of a day's load: its usual size, and one that an admin has accepted."""
+    """From a catalog's book: a day's usual load size, and the size that an admin has accepted."""
 
     usual: float | None = None
     accepted: float | None = None
 
 
 SizeHistory = Callable[[date, date], KnownSizes]
-"""Given a run date and its data date. A catalog gives its sensors one."""
+"""Looks up the sizes for a run date and its data date. A catalog passes one to its sensors."""
 
 
 @dataclass(frozen=True)
@@ -34,14 +34,14 @@ class AtLeast:
 
     @classmethod
     def parse(cls, value: float | str, in_catalog: bool) -> AtLeast:
-        found = _SHARE.fullmatch(value.strip()) if isinstance(value, str) else None
-        if found and not in_catalog:
+        match = _SHARE.fullmatch(value.strip()) if isinstance(value, str) else None
+        if match and not in_catalog:
             raise ValueError(
                 f"at_least={value!r} needs the sizes of earlier days, which only a catalog keeps. "
                 "Give a number, or make it a Source of report_dags."
             )
-        if found and 0 < float(found[1]) <= 100:
-            return cls(share=float(found[1]) / 100)
+        if match and 0 < float(match[1]) <= 100:
+            return cls(share=float(match[1]) / 100)
         if isinstance(value, int | float) and not isinstance(value, bool) and 1 <= value < math.inf:
             return cls(number=value)
         raise ValueError(
@@ -50,17 +50,17 @@ class AtLeast:
         )
 
     def rule(self, known: KnownSizes, stable_for: float = 0, in_bytes: bool = False) -> SizeRule:
-        """While no size is usual, a share lets anything above zero pass."""
+        """Build the rule for one day. If no usual size is known, a share accepts any size above zero."""
         least = self.number or self.share * (known.usual or 0)
         return SizeRule(least, known.usual, known.accepted, stable_for, in_bytes)
 
 
 @dataclass(frozen=True)
 class SizeRule:
-    """What one day's answers must show, besides saying that the data is there.
+    """The size and stability that one day's check results must show to count as ready.
 
-    :param least: None where any size will do.
-    :param stable_for: For how many seconds the answer must have stayed the same. Files have their own rule.
+    :param least: The minimum size, or None for any size.
+    :param stable_for: How many seconds the value must stay the same. Files have their own rule.
     """
 
     least: float | None = None
@@ -69,31 +69,31 @@ class SizeRule:
     stable_for: float = 0
     in_bytes: bool = False
 
-    def evaluate(self, answer: CheckResult, earlier: Observation | None, now: datetime) -> CheckResult:
-        if answer.problem:
-            return answer
+    def evaluate(self, result: CheckResult, earlier: Observation | None, now: datetime) -> CheckResult:
+        if result.problem:
+            return result
         if self.stable_for:
-            digest = repr(answer.value)
+            digest = repr(result.value)
             since = earlier.since if earlier and earlier.digest == digest else now
-            answer = replace(answer, seen=Observation(digest, since, now))
-        if not answer.is_present or (self.accepted is not None and answer.size == self.accepted):
-            return answer
-        if short := self._shortfall(answer):
-            return replace(answer, ready=False, settles_at=None, short=short)
-        settles_at = answer.seen.since + timedelta(seconds=self.stable_for) if answer.seen else now
+            result = replace(result, seen=Observation(digest, since, now))
+        if not result.is_present or (self.accepted is not None and result.size == self.accepted):
+            return result
+        if short := self._shortfall(result):
+            return replace(result, ready=False, settles_at=None, short=short)
+        settles_at = result.seen.since + timedelta(seconds=self.stable_for) if result.seen else now
         if self.stable_for and now < settles_at:
-            return replace(answer, ready=False, settles_at=settles_at)
-        return answer
+            return replace(result, ready=False, settles_at=settles_at)
+        return result
 
-    def _shortfall(self, answer: CheckResult) -> Shortfall | None:
+    def _shortfall(self, result: CheckResult) -> Shortfall | None:
         if self.least is None:
             return None
-        if answer.size is None:
+        if result.size is None:
             raise BrokenCheckError(
-                f"at_least judges the query's first cell, and {answer.value!r} is not a number. "
+                f"at_least applies to the query's first cell, and {result.value!r} is not a number. "
                 "Make the query count, as in SELECT COUNT(*)."
             )
         least = self.least if self.accepted is None else min(self.least, self.accepted)
-        if answer.size >= least and answer.size > 0:
+        if result.size >= least and result.size > 0:
             return None
-        return Shortfall(answer.size, least, self.usual, self.in_bytes)
+        return Shortfall(result.size, least, self.usual, self.in_bytes)

@@ -1,4 +1,4 @@
-"""Whether a query's first row says that the data is there."""
+"""Decide from a query's first row whether the data is ready."""
 
 from __future__ import annotations
 
@@ -10,8 +10,10 @@ from typing import Any
 from airflow_delayjobs.readiness.result import BrokenCheckError, CheckResult
 
 READY_WHEN = ("true", "false", "rows", "no_rows")
-_WORDS = dict.fromkeys(("y", "yes", "t", "true"), True) | dict.fromkeys(("n", "no", "f", "false"), False)
-_SHOWN = 200
+_BOOLEAN_WORDS = dict.fromkeys(("y", "yes", "t", "true"), True) | dict.fromkeys(
+    ("n", "no", "f", "false"), False
+)
+_MAX_VALUE_LENGTH = 200
 
 
 def evaluate_row(row: Sequence[Any] | None, ready_when: str) -> CheckResult:
@@ -19,12 +21,12 @@ def evaluate_row(row: Sequence[Any] | None, ready_when: str) -> CheckResult:
     if ready_when in ("rows", "no_rows"):
         ready = (row is not None) == (ready_when == "rows")
     else:
-        ready = _truth(cell) is (ready_when == "true")
-    return CheckResult(ready, as_json(cell), size=_number(cell))
+        ready = _to_bool(cell) is (ready_when == "true")
+    return CheckResult(ready, as_json(cell), size=_to_number(cell))
 
 
-def _number(cell: Any) -> float | None:
-    """Some drivers give a count as text."""
+def _to_number(cell: Any) -> float | None:
+    """Convert a cell to a finite number, if possible. Some drivers return a count as text."""
     if isinstance(cell, bool) or not isinstance(cell, str | int | float | Decimal):
         return None
     try:
@@ -34,16 +36,16 @@ def _number(cell: Any) -> float | None:
     return number if math.isfinite(number) else None
 
 
-def _truth(cell: Any) -> bool | None:
-    """None for a cell that says nothing, which is never a reason to go ahead."""
+def _to_bool(cell: Any) -> bool | None:
+    """Convert a cell to a boolean. Return None for a null or blank cell, which never means ready."""
     if cell is None:
         return None
     if isinstance(cell, bytes | bytearray | memoryview) and bytes(cell) in (b"\x00", b"\x01"):  # a BIT
         return bytes(cell) == b"\x01"
     if isinstance(cell, str | int | float | Decimal):
         text = str(cell).strip().lower()
-        if not text or text in _WORDS:
-            return _WORDS.get(text)
+        if not text or text in _BOOLEAN_WORDS:
+            return _BOOLEAN_WORDS.get(text)
         try:
             if (number := Decimal(text)).is_finite():
                 return number != 0
@@ -57,7 +59,7 @@ def _truth(cell: Any) -> bool | None:
 
 
 def as_json(cell: Any) -> Any:
-    """The cell as the same short JSON value, whether it passes through a trigger or not."""
+    """Convert a cell to a short JSON value, so that it is the same on a worker and in a trigger."""
     if cell is None or isinstance(cell, bool):
         return cell
     if isinstance(cell, int | Decimal) and math.isfinite(cell) and -(2**63) < cell < 2**63:
@@ -65,5 +67,5 @@ def as_json(cell: Any) -> Any:
     if isinstance(cell, float) and math.isfinite(cell):
         return cell
     if isinstance(cell, bytes | bytearray | memoryview):
-        return cell[0] if len(cell) == 1 else bytes(cell[:_SHOWN]).hex()
-    return str(cell)[:_SHOWN].replace("\x00", "")
+        return cell[0] if len(cell) == 1 else bytes(cell[:_MAX_VALUE_LENGTH]).hex()
+    return str(cell)[:_MAX_VALUE_LENGTH].replace("\x00", "")

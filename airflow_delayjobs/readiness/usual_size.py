@@ -1,4 +1,4 @@
-"""A load's usual size: the source's present level, adjusted for the weekday and the day of the month."""
+"""Estimate a load's usual size: the source's current level, adjusted for weekday and day of the month."""
 
 from __future__ import annotations
 
@@ -10,40 +10,43 @@ from statistics import median, median_low
 from airflow_delayjobs.readiness.month_edges import MonthEdges
 
 FEWEST_LOADS = 3
-_LOADS_READ = 56
+_MAX_LOADS = 56
 _STEADY_DAYS = 15  # A bad week is less than half of these.
 _RECENT_DAYS = 5
-_UNSEEN_HOLIDAY = 0.6  # of the quietest weekday
+_DEFAULT_HOLIDAY_SHARE = 0.6  # of the quietest weekday
 
 
 def usual_size(sizes: Mapping[date, float], day: date, holidays: Container[date] = ()) -> float | None:
-    """Estimate the size of the load of ``day``. Returns None with under three earlier loads above zero.
+    """Estimate the size of a day's load. Return None if fewer than three earlier loads were above zero.
 
-    :param sizes: Earlier days' sizes, short and empty loads included.
-    :param holidays: The days on which less is expected. They are no business days.
+    :param sizes: The sizes on earlier days, including short and empty loads.
+    :param day: The day to estimate.
+    :param holidays: The days on which a smaller load is expected. They do not count as business days.
     """
-    earlier = sorted(one for one in sizes if one < day)
-    loads = {one: float(sizes[one]) for one in earlier if sizes[one] > 0}
+    earlier = sorted(load_day for load_day in sizes if load_day < day)
+    loads = {load_day: float(sizes[load_day]) for load_day in earlier if sizes[load_day] > 0}
     if len(loads) < FEWEST_LOADS:
         return None
-    ordinary = {one: size for one, size in loads.items() if one not in holidays} or loads
+    ordinary = {load_day: size for load_day, size in loads.items() if load_day not in holidays} or loads
     edges = MonthEdges(ordinary, _weekday_shares(_latest(ordinary)), day, holidays)
-    plain = _latest({one: size for one, size in ordinary.items() if one not in edges} or ordinary)
+    plain = _latest(
+        {load_day: size for load_day, size in ordinary.items() if load_day not in edges} or ordinary
+    )
     shares = _weekday_shares(plain)
-    level = _present_level([size / shares[one.weekday()] for one, size in plain.items()])
+    level = _current_level([size / shares[load_day.weekday()] for load_day, size in plain.items()])
     if day in holidays:
         quietest = level * min(shares.values())
-        seen = [size for one, size in _latest(loads).items() if one in holidays]
-        usual = min(quietest, median(seen)) if seen else quietest * _UNSEEN_HOLIDAY
+        holiday_sizes = [size for load_day, size in _latest(loads).items() if load_day in holidays]
+        usual = min(quietest, median(holiday_sizes)) if holiday_sizes else quietest * _DEFAULT_HOLIDAY_SHARE
         return min(usual, level * edges.share(day, min(shares.values())))
-    same_weekdays = [one for one in earlier[-_LOADS_READ:] if one.weekday() == day.weekday()]
-    if same_weekdays and not any(one in loads or one in holidays for one in same_weekdays):
+    same_weekdays = [load_day for load_day in earlier[-_MAX_LOADS:] if load_day.weekday() == day.weekday()]
+    if same_weekdays and not any(load_day in loads or load_day in holidays for load_day in same_weekdays):
         return 0.0
     return level * edges.share(day, _share_of(day.weekday(), shares))
 
 
 def _latest(sizes: dict[date, float]) -> dict[date, float]:
-    return dict(list(sizes.items())[-_LOADS_READ:])
+    return dict(list(sizes.items())[-_MAX_LOADS:])
 
 
 def _weekday_shares(sizes: dict[date, float]) -> dict[int, float]:
@@ -53,25 +56,28 @@ def _weekday_shares(sizes: dict[date, float]) -> dict[int, float]:
     for day, size in sizes.items():
         # Near either end the week is moved inwards, so that it still has each weekday.
         start = max(first, min(day - timedelta(days=3), last - timedelta(days=6)))
-        week = [other for one, other in sizes.items() if 0 <= (one - start).days < 7]
+        week = [other for load_day, other in sizes.items() if 0 <= (load_day - start).days < 7]
         shares[day.weekday()].append(size / median(week))
-    # An ordinary day joins a short list, so that one large load does not hold the same day a week later.
+    # Pad a short list with an average day, so that one large load does not block that weekday next week.
     return {
-        weekday: median(found) if len(found) > 2 else median_low([*found, 1.0])
-        for weekday, found in shares.items()
+        weekday: median(ratios) if len(ratios) > 2 else median_low([*ratios, 1.0])
+        for weekday, ratios in shares.items()
     }
 
 
 def _share_of(weekday: int, shares: dict[int, float]) -> float:
-    """Judge a weekday that has had no load yet by the other working days, or the other day of the weekend."""
+    """Return a weekday's share. With no loads yet, use the other working days' or weekend day's."""
     if weekday in shares:
         return shares[weekday]
-    alike = [share for other, share in shares.items() if (other < 5) == (weekday < 5)]
-    return median(alike or shares.values())
+    similar = [share for other, share in shares.items() if (other < 5) == (weekday < 5)]
+    return median(similar or shares.values())
 
 
-def _present_level(levels: list[float]) -> float:
-    """Follow a decline at once, and a rise or a fall to under half only when it has lasted over a week."""
+def _current_level(levels: list[float]) -> float:
+    """Return the current level, which follows a moderate decline immediately.
+
+    A rise, or a fall to under half, counts only once it has lasted over a week.
+    """
     steady = median(levels[-_STEADY_DAYS:])
     plausible = [level for level in levels if level >= steady / 2]
     return min(steady, median(plausible[-_RECENT_DAYS:]))

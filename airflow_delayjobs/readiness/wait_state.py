@@ -1,4 +1,4 @@
-"""When to check, when to stop, and what a wait came to. The same rules serve the worker and the trigger."""
+"""A sensor's wait: when to check, when to stop, and the outcome. Workers and triggers share it."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from airflow_delayjobs.common.run import Run
 from airflow_delayjobs.common.storage.record import IsoDatetime, Record
-from airflow_delayjobs.common.time.durations import format_duration, parse_seconds
+from airflow_delayjobs.common.time.durations import parse_seconds
 from airflow_delayjobs.common.time.walltime import DayClock
 from airflow_delayjobs.readiness.result import CheckResult, Failure, Observation, Shortfall
 from airflow_delayjobs.readiness.size_check import SizeRule
@@ -18,19 +18,20 @@ STATUS_KEY = "delayjobs_status"
 """The XCom under which a sensor publishes its :class:`Wait`."""
 
 MIN_DEFER_TIME = timedelta(seconds=15)
-"""A task that is sent back to a worker sooner than this after leaving one may be failed by the scheduler,
-which takes the first worker's exit for the second's ("state mismatch")."""
+"""The scheduler may fail a task that returns to a worker sooner than this after leaving one, because it
+mistakes the first worker's exit for the second's ("state mismatch").
+"""
 
 DEFAULT_TIMEOUT = 24 * 3600.0
 LAST_CHECK_SECONDS = 5.0
 ERROR_SECONDS = 3600.0
-"""How long errors that are not plainly outages are waited out."""
+"""How long errors that are not clearly outages are retried."""
 
 LOGIN_RETRY_SECONDS = (300.0, 1200.0, 2100.0)
-"""Four tries in that hour: five refusals in a row lock an account on Snowflake, and under many a policy."""
+"""Four attempts in that hour. Five failed logins in a row lock an account on Snowflake and elsewhere."""
 
 Phase = Literal["new", "settling", "waiting", "ready", "gave_up"]
-"""While "settling", the data was there at the first check, and has only to stay so. That is no delay."""
+"""In "settling", the data was present at the first check and must only stay unchanged. It is not late."""
 
 
 @dataclass(frozen=True)
@@ -80,11 +81,11 @@ class WaitLimits:
         )
 
     def precedes(self, run: Run) -> bool:
-        """Whether the schedule puts this run after its own ``until``: a mistake, and never a timeout."""
+        """Check whether the run is scheduled after its own ``until``. That is a mistake, not a timeout."""
         return self.until is not None and run.is_scheduled and self.until.on(run.date, run.zone) < run.due
 
     def longest(self, earliest_due: time) -> float:
-        """The longest wait in seconds, by the wall clock, of a run due at this time of day."""
+        """Return the longest wait, in wall-clock seconds, of a run that is due at this time of day."""
         lengths = [] if self.timeout is None else [self.timeout]
         if self.max_checks is not None:
             lengths.append((self.max_checks - 1) * self.interval)
@@ -97,11 +98,14 @@ class WaitLimits:
 
 @dataclass(frozen=True)
 class Wait(Record):
-    """One sensor's wait so far.
+    """The progress of one sensor's wait.
 
-    ``checked_at`` is when the latest check started, so once the wait is over it is when it ended.
-    ``late_since`` is the run's first miss, and alone survives a clear. A sensor that an admin marked, or
-    whose check broke, keeps its last ``phase``: only the task's state says that it has ended.
+    ``checked_at`` is when the latest check started, which is also the end of a finished wait. ``late_since``
+    is the run's first missed check, and is the only field that survives a clear. ``answered`` is whether any
+    check has completed. ``size``, ``short`` and ``settles_at`` come from the latest result.
+
+    If an admin marks the sensor, or its check breaks, ``phase`` keeps its last value. Then only the task's
+    state shows that the wait has ended.
     """
 
     source: str
@@ -119,21 +123,19 @@ class Wait(Record):
     problem: str | None = None
     late_since: IsoDatetime | None = None
     named: bool | None = None
-    """Whether the author gave ``source``, or it is the task's name. Older records do not say."""
+    """Whether the author set ``source``, which is otherwise the task's name. None in older records."""
     error: Failure | None = None
-    """The latest check's."""
     error_seconds: float = 0.0
-    """How long errors have lasted since the last answer. A plain outage between them does not count."""
+    """How long errors have lasted since the last completed check, excluding clear outages."""
     refusals: int = 0
-    """Logins refused in a row."""
+    """The number of consecutive login failures."""
     seen: Observation | None = None
     size_rule: SizeRule | None = None
     size: float | None = None
     short: Shortfall | None = None
     settles_at: IsoDatetime | None = None
-    """Like the two before it, the latest answer's."""
     in_overtime: bool = False
-    """Its last check found data that had only to stay as it was, and so it gets one more."""
+    """The last check found data that must only stay unchanged, so the wait gets one more check."""
     version: int = field(default=1, kw_only=True)
 
     @property
@@ -144,60 +146,60 @@ class Wait(Record):
     def last_result(self) -> CheckResult:
         return CheckResult(self.phase == "ready", self.value, self.problem, size=self.size, short=self.short)
 
-    def evaluate(self, answer: CheckResult, started: datetime) -> CheckResult:
-        """The answer by this wait's own ``at_least`` and ``stable_for``. Others may share the same check."""
-        return self.size_rule.evaluate(answer, self.seen, started) if self.size_rule else answer
+    def evaluate(self, result: CheckResult, started: datetime) -> CheckResult:
+        """Apply this wait's ``at_least`` and ``stable_for`` to a result that other waits may share."""
+        return self.size_rule.evaluate(result, self.seen, started) if self.size_rule else result
 
-    def after_check(self, answer: CheckResult, started: datetime, ended: datetime) -> Wait:
-        """The wait after one more check, which ran from ``started`` to ``ended`` and has been ``judged``."""
-        answered = answer.problem is None
-        is_unchanged = answer.settles_at is not None and answer.settles_at == self.settles_at
-        checked = self._with_answer(answer, started, ended)
-        if answer.settles_at and (self.phase == "new" or (self.phase == "settling" and is_unchanged)):
+    def after_check(self, result: CheckResult, started: datetime, ended: datetime) -> Wait:
+        """Return the wait after one more check. ``result`` must have passed through :meth:`evaluate`."""
+        answered = result.problem is None
+        is_unchanged = result.settles_at is not None and result.settles_at == self.settles_at
+        checked = self._with_result(result, started, ended)
+        if result.settles_at and (self.phase == "new" or (self.phase == "settling" and is_unchanged)):
             return replace(checked, phase="settling")
-        # An answer shows the data as it was at the start, so only a later start is the deadline's check.
+        # A result describes the data at the check's start, so the last check must start after the deadline.
         last = self.is_last(started if answered else ended)
-        error_seconds, refusals = (0.0, 0) if answered else (self.error_seconds, self.refusals)
-        if answer.error:
+        error_seconds, login_failures = (0.0, 0) if answered else (self.error_seconds, self.refusals)
+        if result.error:
             if self.error and self.checked_at:
                 error_seconds += (started - self.checked_at).total_seconds()
-            refusals = refusals + 1 if answer.error == "login" else 0
-            last = last or error_seconds >= ERROR_SECONDS or refusals > len(LOGIN_RETRY_SECONDS)
-        gets_overtime = last and answer.settles_at is not None and (is_unchanged or not self.in_overtime)
+            login_failures = login_failures + 1 if result.error == "login" else 0
+            last = last or error_seconds >= ERROR_SECONDS or login_failures > len(LOGIN_RETRY_SECONDS)
+        gets_overtime = last and result.settles_at is not None and (is_unchanged or not self.in_overtime)
         return replace(
             checked,
-            phase="ready" if answer.ready else "gave_up" if last and not gets_overtime else "waiting",
+            phase="ready" if result.ready else "gave_up" if last and not gets_overtime else "waiting",
             checks=self.checks + 1,
             error_seconds=error_seconds,
-            refusals=refusals,
-            late_since=self.late_since or (None if answer.ready else started),
+            refusals=login_failures,
+            late_since=self.late_since or (None if result.ready else started),
             in_overtime=gets_overtime,
         )
 
-    def _with_answer(self, answer: CheckResult, started: datetime, ended: datetime) -> Wait:
-        """A check that got no answer leaves what the last one saw."""
+    def _with_result(self, result: CheckResult, started: datetime, ended: datetime) -> Wait:
+        """Record a check's result. A check that did not complete keeps the previous value and size."""
         checked = replace(
             self,
             checked_at=started,
-            problem=answer.problem,
-            error=answer.error,
-            seen=answer.seen or self.seen,
-            settles_at=answer.settles_at,
+            problem=result.problem,
+            error=result.error,
+            seen=result.seen or self.seen,
+            settles_at=result.settles_at,
         )
-        if answer.problem:
+        if result.problem:
             return checked
         seconds = (ended - started).total_seconds()
         return replace(
             checked,
             answered=True,
             check_seconds=seconds,
-            value=answer.value,
-            size=answer.size,
-            short=answer.short,
+            value=result.value,
+            size=result.size,
+            short=result.short,
         )
 
     def with_lost_checks(self, now: datetime) -> Wait:
-        """Count the checks that have been due since the latest, as a retry forgets those of the trigger."""
+        """Count the checks that were due since the latest one, because a retry loses the trigger's."""
         if self.max_checks is None or self.checked_at is None or self.phase != "waiting":
             return self
         before_next = int((now - self.checked_at).total_seconds() / self.interval) - 1
@@ -205,11 +207,11 @@ class Wait(Record):
         moved = self.checked_at + timedelta(seconds=lost * self.interval)
         return replace(self, checks=self.checks + lost, checked_at=moved)
 
-    def is_last(self, moment: datetime) -> bool:
-        """Whether a check at ``moment`` would be the last."""
+    def is_last(self, check_time: datetime) -> bool:
+        """Check whether a check at ``check_time`` would be the last."""
         if self.max_checks is not None and self.checks + 1 >= self.max_checks:
             return True
-        return self.deadline is not None and moment >= self.deadline
+        return self.deadline is not None and check_time >= self.deadline
 
     @property
     def next_check(self) -> datetime:
@@ -223,7 +225,7 @@ class Wait(Record):
 
     @property
     def gives_up_at(self) -> datetime:
-        """The deadline, or the time that ``max_checks`` is expected to come to if that is sooner."""
+        """Return the deadline, or the expected time of the last of ``max_checks`` if that is sooner."""
         ends = [self.deadline] if self.deadline else []
         if self.max_checks is not None:
             left = min((self.max_checks - max(self.checks, 1)) * self.interval, 1e9)
@@ -231,7 +233,7 @@ class Wait(Record):
         return min(ends)
 
     def check_timeout(self, now: datetime, query_timeout: float) -> float:
-        """Seconds that a check may take: a hung one must not carry the wait far past its deadline."""
+        """Return a check's timeout in seconds, so that a hung check ends soon after the deadline."""
         if self.deadline is None or (self.deadline <= now and not self.checks):
             return query_timeout
         left = max((self.deadline - now).total_seconds(), 0)
@@ -247,18 +249,18 @@ class Wait(Record):
 
     @property
     def timed_out(self) -> bool:
-        """It is over, and the source said "not yet" to the end. One that ends on an error says nothing."""
+        """Check whether the wait ended because the data was not ready, and not because of an error."""
         return self.phase == "gave_up" and self.answered and not self.error
 
     @property
     def outcome(self) -> str:
-        """For a wait that is over: "succeed", "skip" or "fail"."""
+        """Return the outcome of a finished wait: "succeed", "skip" or "fail"."""
         if self.phase == "ready":
             return "succeed"
         return self.on_timeout if self.answered and not self.error else "fail"
 
     def result(self) -> dict[str, Any]:
-        """The sensor's return value."""
+        """Build the sensor's return value."""
         return {
             "ready": self.phase == "ready",
             "late": self.late,
@@ -267,37 +269,11 @@ class Wait(Record):
             "value": self.value,
         }
 
-    def describe(self, run: Run) -> str:
-        """The latest check and what follows, for the log."""
-        seen = self.short or ("no value" if self.value is None else repr(self.value))
-        if self.settles_at and self.is_open:
-            until = f"{self.settles_at.astimezone(run.zone):%H:%M:%S}"
-            return f"{self.source} is there: the check saw {seen}. It is ready if it stays so until {until}."
-        saw = f"got no answer ({self.problem})" if self.problem else f"saw {seen}"
-        check = f"check {self.checks} {saw}"
-        if self.phase == "ready":
-            waited = f", after {format_duration(self.waited_seconds)}" if self.late else ""
-            return f"{self.source} is ready{waited}: {check}."
-        if self.phase == "waiting":
-            limit = f", after {self.max_checks} checks at most" if self.max_checks else ""
-            every = f"and every {format_duration(self.interval)}"
-            then = "and no sooner, so as not to lock the account" if self.error == "login" else every
-            limit += ", or after an hour of errors" if self.error else ""
-            return (
-                f"{self.source} is not ready: {check}. Looking again at "
-                f"{self.next_check.astimezone(run.zone):%H:%M:%S} {then}; "
-                f"giving up at {run.format_time(self.gives_up_at)}{limit}."
-            )
-        then = {"fail": "Failing", "skip": "Skipping", "succeed": "Going ahead without it"}[self.outcome]
-        why = "" if self.answered else ", because no check was ever answered"
-        why = ", because the last check ended in an error" if self.error else why
-        return f"{self.source} was not ready when the wait ended: {check}. {then}{why}."
 
+def _report_deadline(waits: Sequence[Wait]) -> tuple[datetime | None, bool]:
+    """Return when a report's wait ends, and whether the report is then sent anyway.
 
-def _end_of_waits(waits: Sequence[Wait]) -> tuple[datetime | None, bool]:
-    """When a report's wait ends, and whether it then goes with what there is.
-
-    The first sensor to give up for good ends it; otherwise the last to go ahead does.
+    The first sensor to fail or skip ends it. If none can, the last one to time out does.
     """
     strict = [wait.gives_up_at for wait in waits if wait.on_timeout != "succeed"]
     if strict or not waits:
@@ -306,27 +282,21 @@ def _end_of_waits(waits: Sequence[Wait]) -> tuple[datetime | None, bool]:
 
 
 def common_deadline(reports: Sequence[Sequence[Wait]]) -> tuple[datetime | None, bool]:
-    """Given each report's waits: when they end, and whether they then go, as far as that is true of all."""
-    ends = [_end_of_waits(waits) for waits in reports if waits]
-    moments = sorted(moment for moment, _ in ends if moment)
-    if not moments or moments[-1] - moments[0] > timedelta(minutes=1):
+    """Return the deadline that several reports' waits share, if any, and whether all are then sent."""
+    ends = [_report_deadline(waits) for waits in reports if waits]
+    deadlines = sorted(deadline for deadline, _ in ends if deadline)
+    if not deadlines or deadlines[-1] - deadlines[0] > timedelta(minutes=1):
         return None, False
-    return moments[0], all(goes_anyway for _, goes_anyway in ends)
-
-
-@dataclass(frozen=True)
-class SavedWait(Record):
-    """What a sensor keeps in its state store."""
-
-    wait: Wait
-    max_tries: int
-    crashes: int = 0
-    version: int = field(default=1, kw_only=True)
+    return deadlines[0], all(sends_anyway for _, sends_anyway in ends)
 
 
 @dataclass(frozen=True)
 class DeferredWait(Record):
-    """What a sensor hands to its trigger. With ``ends_task``, its success needs no worker."""
+    """A sensor's arguments for its trigger.
+
+    :param question: The arguments of the check.
+    :param ends_task: Whether the trigger may mark the task successful without a worker.
+    """
 
     run: Run
     wait: Wait

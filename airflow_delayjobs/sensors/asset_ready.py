@@ -1,4 +1,4 @@
-"""Wait until an asset has had the day's event."""
+"""Wait until an asset has an event for the run's day."""
 
 from __future__ import annotations
 
@@ -21,14 +21,14 @@ if TYPE_CHECKING:
 
 
 class AssetReadySensor(WaitingSensor):
-    """Holds what follows it until an asset has an event for the run's day, with no worker between checks.
+    """Waits until an asset has an event for the run's day, without holding a worker between checks.
 
-    Takes :class:`~airflow_delayjobs.sensors.base.WaitingSensor`'s arguments too.
+    Also takes the arguments of :class:`~airflow_delayjobs.sensors.base.WaitingSensor`.
 
     :param asset: An ``Asset``, its name or URI, an ``Asset.ref`` or an ``AssetAlias``.
-    :param after: From when an event counts: a time on the load day, or "-1 22:00" for the evening before.
-        From that time of the next load day, events are that day's.
-    :param source: The name that mails and pages show; by default the asset's.
+    :param after: The time from which an event counts: a time on the load day, or "-1 22:00" for the evening
+        before. Events from that time on the next load day belong to that day.
+    :param source: The name that notices and pages show. Defaults to the asset's name.
     """
 
     def __init__(
@@ -48,36 +48,36 @@ class AssetReadySensor(WaitingSensor):
             )
         name, uri = getattr(asset, "name", None), getattr(asset, "uri", None)
         super().__init__(source=source or name or uri, **kwargs)
-        # Not an inlet: that would register a mistyped asset, or one that clashes with its maker's.
+        # Not an inlet: that would register a mistyped asset, or one that conflicts with its producer's.
         self.asset = asset
         self.after = LoadTime.parse(after, "after")
         self._name, self._uri = name, uri
-        self._when = ""
+        self._period_text = ""
 
     def render_template_fields(self, context: Context, jinja_env: Any = None) -> None:
         super().render_template_fields(context, jinja_env)
         zone, period = current_run(context).zone, self._period(context)
         if period.first and period.last:
-            first, last = (moment.astimezone(zone) for moment in (period.first, period.last + TICK))
-            self._when = f" since {first:%Y-%m-%d %H:%M %Z}, and before {last:%Y-%m-%d %H:%M %Z}"
+            first, last = (bound.astimezone(zone) for bound in (period.first, period.last + TICK))
+            self._period_text = f" since {first:%Y-%m-%d %H:%M %Z}, and before {last:%Y-%m-%d %H:%M %Z}"
 
     def check(self, context: Context, seconds: float) -> CheckResult:
         period = self._period(context)
         try:
             if isinstance(self.asset, AssetAlias):
-                came = find_first_alias_event(self.asset.name, period)
+                event_time = find_first_alias_event(self.asset.name, period)
             else:
-                came = find_first_event(self._name, self._uri, period)
+                event_time = find_first_event(self._name, self._uri, period)
         except HistoryUnavailableError as error:
             return CheckResult(problem=str(error))
-        self.log.info("%s %s.", self.describe_check(), "Yes" if came else "No")
-        return CheckResult(True, came.isoformat()) if came else CheckResult(value="no event")
+        self.log.info("%s %s.", self.describe_check(), "Yes" if event_time else "No")
+        return CheckResult(True, event_time.isoformat()) if event_time else CheckResult(value="no event")
 
     def describe_check(self) -> str:
-        return self.masked(f"Has the asset {self._name or self._uri} had an event{self._when}?")
+        return self.masked(f"Has the asset {self._name or self._uri} had an event{self._period_text}?")
 
     def _period(self, context: Context) -> Period:
         run = current_run(context)
-        following = self.load_days.next_load_day(run.date, self.business_days(context))
-        first, end = (self.after.on(day, run.zone) for day in (self.load_day(context), following))
+        next_day = self.load_days.next_load_day(run.date, self.business_days(context))
+        first, end = (self.after.on(day, run.zone) for day in (self.load_day(context), next_day))
         return Period(first, end - TICK)

@@ -1,11 +1,11 @@
-"""What our sensors share: the deadline, the three ways to wait, the outcomes and the status."""
+"""The base class of our sensors: deadlines, the three waiting modes, outcomes and the published status."""
 
 from __future__ import annotations
 
 import time as clock
 from collections.abc import Iterable
 from dataclasses import replace
-from datetime import date, datetime, time, timedelta
+from datetime import date, time, timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +21,7 @@ from airflow.sdk.log import redact
 
 from airflow_delayjobs.common.sdk import task_sdk
 from airflow_delayjobs.common.sdk.context import current_run, map_index, now
-from airflow_delayjobs.common.sdk.durable_task_store import DurableTaskStore, with_store_inlet
+from airflow_delayjobs.common.sdk.durable_task_store import with_store_inlet
 from airflow_delayjobs.common.sdk.retries import retry_airflow_faults
 from airflow_delayjobs.common.time.business_days import BusinessDays
 from airflow_delayjobs.common.time.durations import parse_seconds
@@ -29,15 +29,10 @@ from airflow_delayjobs.readiness.check_errors import result_from_error
 from airflow_delayjobs.readiness.dag_validation import validate_mapped_trigger_rules, validate_trigger_rules
 from airflow_delayjobs.readiness.result import BrokenCheckError, CheckResult
 from airflow_delayjobs.readiness.size_check import KnownSizes, SizeHistory, SizeRule
-from airflow_delayjobs.readiness.wait_state import (
-    MIN_DEFER_TIME,
-    STATUS_KEY,
-    DeferredWait,
-    SavedWait,
-    Wait,
-    WaitLimits,
-)
+from airflow_delayjobs.readiness.wait_log import describe_wait
+from airflow_delayjobs.readiness.wait_state import MIN_DEFER_TIME, STATUS_KEY, DeferredWait, Wait, WaitLimits
 from airflow_delayjobs.scheduling.load_days import LoadDays
+from airflow_delayjobs.sensors.wait_store import load_late_since, load_wait, save_late_since, save_wait
 from airflow_delayjobs.timetables.holidays import Holidays
 
 if TYPE_CHECKING:
@@ -47,39 +42,37 @@ if TYPE_CHECKING:
 
     from airflow_delayjobs.common.run import Run
 
-_STORE_KEY = "delayjobs_wait"
-_LATE_SINCE_KEY = "delayjobs_late_since"
-_MOST_CRASHES = 3
-_NEVER_WAITED_OUT = (BrokenCheckError, AirflowFailException, AirflowSkipException)
+_MAX_CRASHES = 3
+_FATAL_ERRORS = (BrokenCheckError, AirflowFailException, AirflowSkipException)
 _NOT_FROM_DEFAULT_ARGS: dict[str, Any] = {
-    "execution_timeout": None,  # Airflow enforces it on a worker alone, so the modes would differ
+    "execution_timeout": None,  # Airflow enforces it only on a worker, so the modes would differ
     "depends_on_past": False,  # after one wait had timed out, no later one would start
     "wait_for_downstream": False,
 }
 
 
 class WaitingSensor(BaseSensorOperator):
-    """Checks until something is ready or the wait ends. Subclasses say what a check is.
+    """Checks repeatedly until a source is ready or the wait ends. Subclasses implement :meth:`check`.
 
     Returns ``{"ready", "late", "checks", "waited_seconds", "value"}``.
 
-    :param source: The name that mails and pages show for what is awaited.
+    :param source: The source's name in notices and pages.
     :param poke_interval: The time between checks.
     :param until: When to give up: "08:30" on the run date, or "+1 02:00" on the day after.
     :param timeout: How long to wait from the first check. With no other limit, 24 hours.
-    :param max_checks: How many checks to make at most.
+    :param max_checks: The maximum number of checks.
     :param on_timeout: "fail" (with no retry), "skip" or "succeed". ``soft_fail=True`` means "skip".
     :param query_timeout: How long one check may take.
-    :param deferrable: Hold no worker slot between checks.
+    :param deferrable: Release the worker slot between checks.
     :param mode: "reschedule" or "poke", instead of deferring.
     :param loads_on: The weekdays on which the source loads, or "business days".
-    :param data_for: What a load brings: "same day", "previous day" or "previous business day". Templates
-        get that day as ``{{ data_date }}``, for the last load up to the run date.
-    :param holidays: What those business days go by, in place of the timetable's holidays.
+    :param data_for: Which day's data a load contains: "same day", "previous day" or "previous business day".
+        Templates get that day as ``{{ data_date }}``, for the last load up to the run date.
+    :param holidays: The holidays for those business days, instead of the timetable's.
     """
 
     has_trigger = False
-    """Whether :meth:`make_trigger` is there. Without it, ``deferrable`` waits by rescheduling."""
+    """Whether :meth:`make_trigger` is implemented. If not, ``deferrable`` waits by rescheduling."""
 
     def __init__(
         self,
@@ -138,7 +131,7 @@ class WaitingSensor(BaseSensorOperator):
 
     @classmethod
     def partial(cls, **kwargs: Any) -> OperatorPartial:
-        """A mapped task takes ``default_args`` before any ``__init__`` runs."""
+        """Apply the same defaults to a mapped task, which reads ``default_args`` before ``__init__``."""
         mapped = super().partial(**_NOT_FROM_DEFAULT_ARGS | kwargs)
         validate_mapped_trigger_rules(
             mapped.kwargs["task_id"], mapped.kwargs["dag"], mapped.kwargs["task_group"]
@@ -148,7 +141,7 @@ class WaitingSensor(BaseSensorOperator):
         return mapped
 
     def prepare_template(self) -> None:
-        """Airflow calls it once the whole DAG is known."""
+        """Validate the DAG. Airflow calls this once the whole DAG is defined."""
         validate_trigger_rules(self)
 
     def business_days(self, context: Context) -> BusinessDays:
@@ -159,7 +152,7 @@ class WaitingSensor(BaseSensorOperator):
         return self.load_days.load_day(current_run(context).date, self.business_days(context))
 
     def dates(self, context: Context) -> dict[str, Any]:
-        """The names that templates get."""
+        """Return the date variables for templates."""
         day, business = current_run(context).date, self.business_days(context)
         data_date = self.load_days.data_date(day, business)
         return {"run_date": day, "data_date": data_date, "business_day": partial(business.shift, day)}
@@ -169,11 +162,11 @@ class WaitingSensor(BaseSensorOperator):
         return super().render_template(content, names | context, *args, **kwargs)
 
     def check(self, context: Context, seconds: float) -> CheckResult:
-        """Look once, within ``seconds``. Raise if the check is broken; an outage is an ``CheckResult``."""
+        """Check once, within ``seconds``. Raise if the check is broken, but return an outage as a result."""
         raise NotImplementedError
 
     def size_rule(self, context: Context) -> SizeRule | None:
-        """What the answers of this run date must show, besides being ready."""
+        """Return the size and stability that this run date's results must show, if any."""
         return None
 
     def known_sizes(self, history: SizeHistory | None, context: Context) -> KnownSizes:
@@ -181,17 +174,17 @@ class WaitingSensor(BaseSensorOperator):
         return history(dates["run_date"], dates["data_date"]) if history else KnownSizes()
 
     def describe_check(self) -> str:
-        """What a check asks, for the source's owner. Call it once the templates are rendered."""
+        """Describe the check for the source's owner. Call this after the templates are rendered."""
         return f"Is {self.source or self.task_id} there?"
 
     def make_trigger(self, context: Context, run: Run, wait: Wait) -> BaseTrigger:
         raise NotImplementedError
 
-    def trigger_spec(self, context: Context, run: Run, wait: Wait, **question: Any) -> dict[str, Any]:
+    def trigger_spec(self, context: Context, run: Run, wait: Wait, **check_arguments: Any) -> dict[str, Any]:
         return DeferredWait(
             run,
             wait,
-            {**question, "query_timeout": self.query_timeout},
+            {**check_arguments, "query_timeout": self.query_timeout},
             self.task_id,
             map_index(context),
             ends_task=self.ends_without_worker(),
@@ -199,12 +192,12 @@ class WaitingSensor(BaseSensorOperator):
         ).to_stored()
 
     def check_in_wait(self, context: Context, seconds: float, wait: Wait) -> CheckResult:
-        """As :meth:`check`, for a sensor that goes by its earlier checks too."""
+        """Run :meth:`check`. A sensor that depends on its earlier checks overrides this."""
         return self.check(context, seconds)
 
     @staticmethod
     def masked(text: str) -> str:
-        """Without the secrets that Airflow would keep out of a log."""
+        """Mask the secrets that Airflow would hide in a log."""
         return str(redact(text))
 
     def execute(self, context: Context) -> dict[str, Any]:
@@ -212,40 +205,37 @@ class WaitingSensor(BaseSensorOperator):
         wait = self.limits.begin(self.source or self.task_display_name, run, now())
         wait = replace(wait, named=bool(self.source), interval=self._interval())
         crashes = 0
-        if saved := self._saved(context):
-            earlier = saved.wait
-            if saved.max_tries != context["ti"].max_tries:  # a clear raises it, and a retry does not
-                wait = replace(wait, late_since=earlier.late_since)
+        if saved := load_wait(context):
+            if saved.max_tries != context["ti"].max_tries:  # a clear increases it, and a retry does not
+                wait = replace(wait, late_since=saved.wait.late_since)
             else:
-                wait = replace(
-                    earlier, phase="waiting" if earlier.late else "settling" if earlier.is_open else "new"
-                )
+                wait = saved.reopen()
                 if self.deferrable and self.has_trigger:
                     wait = wait.with_lost_checks(now())
                 crashes = saved.crashes
                 self._publish(context, run, wait)  # Airflow has just deleted the task's XComs
-        elif late_since := DurableTaskStore(context).get(_LATE_SINCE_KEY):  # a clear has taken the saved wait
-            wait = replace(wait, late_since=datetime.fromisoformat(late_since))
+        elif late_since := load_late_since(context):  # a clear deleted the saved wait
+            wait = replace(wait, late_since=late_since)
         if context["ti"].try_number > 1:
-            if crashes > _MOST_CRASHES:
+            if crashes > _MAX_CRASHES:
                 raise AirflowFailException("The check keeps killing its worker. Does it run out of memory?")
-            self._save(context, wait, crashes + 1)  # a check that ends resets the count
+            save_wait(context, wait, crashes + 1)  # a completed check resets the count
         return self._wait(context, run, replace(wait, size_rule=self.size_rule(context)))
 
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
-        """Go on from the trigger's last word. If it could not check, check here, where errors are clear."""
+        """Continue from the trigger's state. If it could not check, check here, where errors are visible."""
         run = current_run(context)
         event = (next_kwargs or {}).get("event")
         crashes = 0
         if event is None:
-            crashes = (saved.crashes if (saved := self._saved(context)) else 0) + 1
+            crashes = (saved.crashes if (saved := load_wait(context)) else 0) + 1
             self.log.error("The trigger crashed: %s", next_kwargs)
             event = task_sdk.read_published(run, self.task_id, STATUS_KEY, map_index(context))
-            if event is None:  # a task that left its DAG and came back has no XComs
+            if event is None:  # a task that was removed from its DAG and restored has no XComs
                 return self.execute(context)
         wait = Wait.from_stored(event)
-        self._save(context, wait)
-        if crashes > _MOST_CRASHES:
+        save_wait(context, wait)
+        if crashes > _MAX_CRASHES:
             raise TaskDeferralError(
                 "The trigger keeps crashing. Is this provider installed on the triggerer?"
             )
@@ -255,52 +245,50 @@ class WaitingSensor(BaseSensorOperator):
         return self._end(run, wait)
 
     def _interval(self) -> float:
-        """A scheduler may fail a task that comes back too soon. ``dag.test()`` has none."""
+        """Return the check interval, raised to the scheduler's safe minimum except under ``dag.test()``."""
         if self.reschedule and not task_sdk.under_dag_test():
             return max(self.limits.interval, MIN_DEFER_TIME.total_seconds())
         return self.limits.interval
 
     def _wait(self, context: Context, run: Run, wait: Wait, crashes: int = 0) -> dict[str, Any]:
-        has_asked_again = False
+        has_retried = False
         while True:
             started = now()
             try:
-                answer = self.check_in_wait(context, wait.check_timeout(started, self.query_timeout), wait)
+                result = self.check_in_wait(context, wait.check_timeout(started, self.query_timeout), wait)
             except Exception as error:
-                if not wait.answered or isinstance(error, _NEVER_WAITED_OUT):
-                    self._save(context, wait)  # so that a retry keeps the deadline
-                    if has_asked_again or not task_sdk.is_missing_connection(error):
+                if not wait.answered or isinstance(error, _FATAL_ERRORS):
+                    save_wait(context, wait)  # so that a retry keeps the deadline
+                    if has_retried or not task_sdk.is_missing_connection(error):
                         raise
-                    has_asked_again = True  # the API server has just answered, so this time it is true
+                    has_retried = True  # the save reached the API server, so a second error is real
                     continue
-                self.log.warning("The check failed, though an earlier one was answered.", exc_info=True)
-                answer = result_from_error(error)
-            missed_before, wait = (
-                wait.late_since,
-                wait.after_check(wait.evaluate(answer, started), started, now()),
-            )
+                self.log.warning("The check failed, although an earlier one completed.", exc_info=True)
+                result = result_from_error(error)
+            missed_before = wait.late_since
+            wait = wait.after_check(wait.evaluate(result, started), started, now())
             if wait.late_since and not missed_before:
-                DurableTaskStore(context).set(_LATE_SINCE_KEY, wait.late_since.isoformat())
+                save_late_since(context, wait.late_since)
             if wait.late or wait.is_open:
-                self._save(context, wait, crashes)
+                save_wait(context, wait, crashes)
             self._publish(context, run, wait)
             if not wait.is_open:
                 return self._end(run, wait)
-            self.log.info("%s", wait.describe(run))
-            settled = now() + MIN_DEFER_TIME
+            self.log.info("%s", describe_wait(wait, run))
+            earliest_resume = now() + MIN_DEFER_TIME
             if self.reschedule and self._interval() < MIN_DEFER_TIME.total_seconds():  # only under dag.test()
                 raise AirflowRescheduleException(wait.next_check)
-            ends_soon = wait.deadline is not None and max(wait.deadline, wait.next_check) <= settled
-            if not ends_soon:  # or else it is not worth leaving the worker
+            ends_soon = wait.deadline is not None and max(wait.deadline, wait.next_check) <= earliest_resume
+            if not ends_soon:  # a wait that ends soon stays on the worker
                 if self.reschedule:
-                    raise AirflowRescheduleException(max(wait.next_check, settled))
+                    raise AirflowRescheduleException(max(wait.next_check, earliest_resume))
                 if self.deferrable:
                     self.defer(trigger=self.make_trigger(context, run, wait), method_name="execute")
             while (pause := (wait.next_check - now()).total_seconds()) > 0:
                 clock.sleep(pause)
 
     def _end(self, run: Run, wait: Wait) -> dict[str, Any]:
-        message = wait.describe(run)
+        message = describe_wait(wait, run)
         if wait.outcome == "succeed":
             self.log.info("%s", message)
             return wait.result()
@@ -314,7 +302,7 @@ class WaitingSensor(BaseSensorOperator):
         raise AirflowSensorTimeout(message)
 
     def ends_without_worker(self) -> bool:
-        """Whether nothing of the user's has to run on success, so that the trigger may end the task."""
+        """Check whether the trigger may end the task, because no user code has to run on success."""
         return not (
             self.on_success_callback
             or self.outlets
@@ -327,11 +315,3 @@ class WaitingSensor(BaseSensorOperator):
 
     def _publish(self, context: Context, run: Run, wait: Wait) -> None:
         task_sdk.publish(run, self.task_id, STATUS_KEY, wait.to_stored(), map_index(context))
-
-    def _saved(self, context: Context) -> SavedWait | None:
-        stored = context["task_state_store"].get(_STORE_KEY)
-        return SavedWait.from_stored(stored) if stored else None
-
-    def _save(self, context: Context, wait: Wait, crashes: int = 0) -> None:
-        state = SavedWait(wait, context["ti"].max_tries, crashes)
-        context["task_state_store"].set(_STORE_KEY, state.to_stored())

@@ -1,4 +1,4 @@
-"""Wait until a query says that the data is there."""
+"""Wait until a SQL query shows that the data is ready."""
 
 from __future__ import annotations
 
@@ -23,23 +23,23 @@ if TYPE_CHECKING:
     from airflow_delayjobs.readiness.result import CheckResult
     from airflow_delayjobs.readiness.wait_state import Wait
 
-_STABLE_FOR = 60
+_DEFAULT_STABLE_SECONDS = 60
 
 
 class DataReadySensor(WaitingSensor):
-    """Holds what follows it until a query says that the data is there.
+    """Waits until a SQL query shows that the data is ready.
 
-    Takes :class:`~airflow_delayjobs.sensors.base.WaitingSensor`'s arguments too: ``source``,
-    ``poke_interval``, ``until``, ``timeout``, ``max_checks``, ``on_timeout``, ``query_timeout``
-    and ``deferrable``.
+    Also takes the arguments of :class:`~airflow_delayjobs.sensors.base.WaitingSensor`, such as ``source``,
+    ``poke_interval``, ``until``, ``timeout``, ``max_checks`` and ``on_timeout``.
 
     :param conn_id: Any common-sql connection.
     :param sql: A query, or a ``.sql`` file. ``{{ run_date }}`` is the run's local date (templated).
-    :param parameters: For the database driver (templated).
-    :param ready_when: "true" or "false" judge the first cell; "rows" and "no_rows", whether a row came.
-    :param at_least: The least first cell that will do. In a catalog, it may be a share of the usual: "50%".
-    :param stable_for: For how long the first cell must have stayed the same. With ``at_least``, a minute.
-    :param size_history: Given by a catalog.
+    :param parameters: The query's parameters, passed to the database driver (templated).
+    :param ready_when: "true" or "false" to test the first cell; "rows" or "no_rows" to test for a row.
+    :param at_least: The minimum value of the first cell. In a catalog, it may be a share of the usual value,
+        such as "50%".
+    :param stable_for: How long the first cell must stay the same. With ``at_least``, a minute by default.
+    :param size_history: Looks up earlier days' sizes. A catalog sets it.
     """
 
     template_fields: Sequence[str] = ("conn_id", "sql", "parameters")
@@ -66,10 +66,10 @@ class DataReadySensor(WaitingSensor):
             )
         if at_least is not None and ready_when != "true":
             raise ValueError(
-                f"at_least judges the first cell, so it cannot go with ready_when={ready_when!r}. Remove one."
+                f"at_least tests the first cell, and conflicts with ready_when={ready_when!r}. Remove one."
             )
         if stable_for is None:
-            stable_for = 0 if at_least is None else _STABLE_FOR
+            stable_for = 0 if at_least is None else _DEFAULT_STABLE_SECONDS
         super().__init__(**kwargs)
         self.at_least = at_least
         self.stable_for = parse_seconds(stable_for, "stable_for", zero=True)
@@ -83,7 +83,7 @@ class DataReadySensor(WaitingSensor):
     def prepare_template(self) -> None:
         super().prepare_template()
         if isinstance(self.sql, str) and self.sql.endswith(".sql") and "\n" not in self.sql:
-            try:  # Airflow has failed to read it, and only logged why
+            try:  # Airflow could not read the file, and only logged the reason
                 self.get_template_env().get_template(self.sql)
             except UnicodeDecodeError:
                 raise ValueError(
@@ -112,5 +112,5 @@ class DataReadySensor(WaitingSensor):
     def make_trigger(self, context: Context, run: Run, wait: Wait) -> BaseTrigger:
         from airflow_delayjobs.triggers.data_ready import DataReadyTrigger
 
-        question = {name: getattr(self, name) for name in ("conn_id", "sql", "parameters", "ready_when")}
-        return DataReadyTrigger(self.trigger_spec(context, run, wait, **question))
+        arguments = {name: getattr(self, name) for name in ("conn_id", "sql", "parameters", "ready_when")}
+        return DataReadyTrigger(self.trigger_spec(context, run, wait, **arguments))

@@ -1,7 +1,4 @@
-"""Wait until a file has arrived, and is whole.
-
-Whether a path names a day, so that an earlier day's file cannot be mistaken for this one's.
-"""
+"""Wait until a file has arrived and is complete."""
 
 from __future__ import annotations
 
@@ -30,24 +27,31 @@ if TYPE_CHECKING:
     from airflow_delayjobs.common.run import Run
     from airflow_delayjobs.readiness.result import CheckResult
     from airflow_delayjobs.readiness.wait_state import Wait
-if TYPE_CHECKING:
-    from airflow.sdk import Context
 
-    from airflow_delayjobs.sensors.base import WaitingSensor
+log = logging.getLogger("airflow.task")
+
+_TIME_FIELDS = ("run_after", "logical_date", "data_interval_start", "data_interval_end")
+_TIME_FORMATS = {
+    "ds": "%Y-%m-%d",
+    "ds_nodash": "%Y%m%d",
+    "ts": "%Y-%m-%dT%H:%M:%S%z",
+    "ts_nodash": "%Y%m%dT%H%M%S",
+    "ts_nodash_with_tz": "%Y%m%dT%H%M%S%z",
+}
 
 
 class FileReadySensor(WaitingSensor):
-    """Holds what follows it until the day's file is there, is not empty, and has stopped changing.
+    """Waits until the day's file exists, is not empty, and has stopped changing.
 
-    Takes :class:`~airflow_delayjobs.sensors.base.WaitingSensor`'s arguments too.
+    Also takes the arguments of :class:`~airflow_delayjobs.sensors.base.WaitingSensor`.
 
     :param path: A path or a shell pattern, local or in any ``ObjectStoragePath`` store (templated).
     :param conn_id: The store's connection (templated).
-    :param stable_for: For how long nothing that the path names may have changed.
-    :param after: From when a file counts: a time on the load day, "-1 22:00" for the evening before, or None
-        for any age. "auto" is None for a path with a date in it, and "00:00" for any other.
-    :param at_least: The fewest bytes that the files may have together, or in a catalog a share of the usual.
-    :param size_history: Given by a catalog.
+    :param stable_for: How long all matching files must stay unchanged.
+    :param after: The time from which a file counts: a time on the load day, "-1 22:00" for the evening
+        before, or None for any age. "auto" means None for a path that contains a date, and otherwise "00:00".
+    :param at_least: The files' minimum total size in bytes, or in a catalog a share of the usual size.
+    :param size_history: Looks up earlier days' sizes. A catalog sets it.
     """
 
     template_fields: Sequence[str] = ("path", "conn_id")
@@ -69,9 +73,9 @@ class FileReadySensor(WaitingSensor):
         elif not (isinstance(path, str) or hasattr(path, "resolve")):  # the latter is another task's result
             raise ValueError(f"path={path!r} must be one path or pattern, such as '/data/in/sales_*.csv'.")
         if isinstance(path, str) and not path.startswith(("{{", "{%")):
-            place = FileLocation.parse(path, conn_id)
+            location = FileLocation.parse(path, conn_id)
             if "{{" not in path:
-                expand_braces(place.path)
+                expand_braces(location.path)
         super().__init__(**kwargs)
         self.path = path
         self.conn_id = conn_id
@@ -85,30 +89,32 @@ class FileReadySensor(WaitingSensor):
         self._size_history = size_history
         self._template = path
         self._folder: str | None = None
-        self._written = ""
+        self._since_text = ""
 
     def render_template_fields(self, context: Context, jinja_env: Any = None) -> None:
         super().render_template_fields(context, jinja_env)
         if since := self._since(context):
-            self._written = f", written since {since.astimezone(current_run(context).zone):%Y-%m-%d %H:%M %Z}"
+            self._since_text = (
+                f", written since {since.astimezone(current_run(context).zone):%Y-%m-%d %H:%M %Z}"
+            )
 
     def check(self, context: Context, seconds: float) -> CheckResult:
-        """With no earlier look to go by, files that the store cannot date are watched, if time allows."""
-        watch = FilePoller(self._place(), self.stable_for, self._since(context))
-        answer = FileProbe(watch).run(seconds)
-        undated = watch.files and not last_modified(watch.files, now())
-        if undated and not answer.ready and self.stable_for <= seconds:
+        """Check once. If the files have no usable times, poll again after ``stable_for`` if time allows."""
+        poller = FilePoller(self._location(), self.stable_for, self._since(context))
+        result = FileProbe(poller).run(seconds)
+        undated = poller.files and not last_modified(poller.files, now())
+        if undated and not result.ready and self.stable_for <= seconds:
             clock.sleep(self.stable_for)
-            return FileProbe(watch).run(seconds)
-        return answer
+            return FileProbe(poller).run(seconds)
+        return result
 
     def check_in_wait(self, context: Context, seconds: float, wait: Wait) -> CheckResult:
-        watch = FilePoller(self._place(), self.stable_for, self._since(context), wait.seen)
-        answer = FileProbe(watch).run(seconds)
-        self._folder = watch.folder
-        if watch.since and watch.files and not answer.ready:
-            self.log.info("Only files written since %s count. after= moves that moment.", watch.since)
-        return answer
+        poller = FilePoller(self._location(), self.stable_for, self._since(context), wait.seen)
+        result = FileProbe(poller).run(seconds)
+        self._folder = poller.folder
+        if poller.since and poller.files and not result.ready:
+            self.log.info("Only files written since %s count. Set after= to change that time.", poller.since)
+        return result
 
     def size_rule(self, context: Context) -> SizeRule | None:
         if not self._at_least:
@@ -116,79 +122,72 @@ class FileReadySensor(WaitingSensor):
         return self._at_least.rule(self.known_sizes(self._size_history, context), in_bytes=True)
 
     def describe_check(self) -> str:
-        place = self._place()
+        location = self._location()
         stable = f", and unchanged for {format_duration(self.stable_for)}" if self.stable_for else ""
-        connection = f"\nConnection: {place.conn_id}" if place.conn_id else ""
-        return self.masked(f"Is {place} there{self._written}, not empty{stable}?{connection}")
+        connection = f"\nConnection: {location.conn_id}" if location.conn_id else ""
+        return self.masked(f"Is {location} there{self._since_text}, not empty{stable}?{connection}")
 
     def make_trigger(self, context: Context, run: Run, wait: Wait) -> BaseTrigger:
         from airflow_delayjobs.triggers.file_ready import FileReadyTrigger
 
-        place, since = self._place(), self._since(context)
-        question = {
-            "path": str(place),
-            "conn_id": place.conn_id,
+        location, since = self._location(), self._since(context)
+        arguments = {
+            "path": str(location),
+            "conn_id": location.conn_id,
             "stable_for": self.stable_for,
             "folder": self._folder,
             "since": since.isoformat() if since else None,
         }
-        return FileReadyTrigger(self.trigger_spec(context, run, wait, **question))
+        return FileReadyTrigger(self.trigger_spec(context, run, wait, **arguments))
 
     def _since(self, context: Context) -> datetime | None:
-        """From when a file counts, or None for any age. Outside a run there is no load day to go by."""
+        """Return the time from which a file counts, or None for any age. Outside a run, it is None."""
         if self._after is None or not context.get("dag_run"):
             return None
-        if self.after == "auto" and is_dated(self, self._template, str(self.path), context):
+        if self.after == "auto" and _is_dated(self, self._template, str(self.path), context):
             return None
         return self._after.on(self.load_day(context), current_run(context).zone)
 
-    def _place(self) -> FileLocation:
+    def _location(self) -> FileLocation:
         return FileLocation.parse(str(self.path), self.conn_id or getattr(self.path, "conn_id", None))
 
 
-log = logging.getLogger("airflow.task")
+def _is_dated(sensor: WaitingSensor, template: Any, path: str, context: Context) -> bool:
+    """Check whether ``path`` contains the run's date, or its ``template`` changes from day to day.
 
-_MOMENTS = ("run_after", "logical_date", "data_interval_start", "data_interval_end")
-_TEXTS = {
-    "ds": "%Y-%m-%d",
-    "ds_nodash": "%Y%m%d",
-    "ts": "%Y-%m-%dT%H:%M:%S%z",
-    "ts_nodash": "%Y%m%dT%H%M%S",
-    "ts_nodash_with_tz": "%Y%m%dT%H%M%S%z",
-}
-
-
-def is_dated(sensor: WaitingSensor, template: Any, path: str, context: Context) -> bool:
-    """Whether ``path`` spells out the run's day, or its ``template`` would give another on another day.
-
-    The days that are tried lie a week apart in one month, so a year, a month or a weekday is no date.
+    An earlier day's file cannot match such a path. The two test days are a week apart in the same month, so a
+    year, a month or a weekday alone does not count as a date.
     """
     dates = sensor.dates(context)
     if any(contains_date(path, day) for day in (dates["run_date"], dates["data_date"])):
         return True
     try:
-        return _path_on(14, sensor, template, context) != _path_on(21, sensor, template, context)
-    except Exception as error:  # a template may look its day up in a table that has no others
-        log.warning("Taking %s for a path with no date, since other days give %r.", path, error)
+        return _render_path_on(14, sensor, template, context) != _render_path_on(
+            21, sensor, template, context
+        )
+    except Exception as error:  # a template may look up its date in a table that has no other dates
+        log.warning(
+            "Treating %s as a path with no date, because rendering other days raised %r.", path, error
+        )
         return False
 
 
-def _path_on(day_of_month: int, sensor: WaitingSensor, template: Any, context: Context) -> str:
-    other = _moved(context, timedelta(days=day_of_month - current_run(context).date.day))
+def _render_path_on(day_of_month: int, sensor: WaitingSensor, template: Any, context: Context) -> str:
+    other = _shift_context(context, timedelta(days=day_of_month - current_run(context).date.day))
     other |= sensor.dates(other)
     with as_current(other):
         return str(sensor.render_template(template, other, context["dag"].get_template_env()))
 
 
-def _moved(context: Any, by: timedelta) -> Any:
-    """The context of a run that is due that much later."""
+def _shift_context(context: Any, by: timedelta) -> Any:
+    """Return the context of a run that is due ``by`` later."""
     run = context["dag_run"]
-    names = {name: getattr(run, name) + by for name in _MOMENTS if getattr(run, name)}
+    names = {name: getattr(run, name) + by for name in _TIME_FIELDS if getattr(run, name)}
     names["run_id"] = f"{run.run_id}{by.days:+}"
-    moved = {**context, **names, "dag_run": run.model_copy(update=names)}
-    for name in _MOMENTS:
-        if context.get(name):  # the context has them as pendulum's, whose methods a template may call
-            moved[name] = context[name] + by
-    if logical_date := moved.get("logical_date"):
-        moved |= {name: logical_date.strftime(form) for name, form in _TEXTS.items()}
-    return moved
+    shifted = {**context, **names, "dag_run": run.model_copy(update=names)}
+    for name in _TIME_FIELDS:
+        if context.get(name):  # the context's values are pendulum objects, whose methods a template may call
+            shifted[name] = context[name] + by
+    if logical_date := shifted.get("logical_date"):
+        shifted |= {name: logical_date.strftime(form) for name, form in _TIME_FORMATS.items()}
+    return shifted

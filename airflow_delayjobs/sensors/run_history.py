@@ -1,4 +1,4 @@
-"""Wait for, or gate on, what another DAG's runs have done."""
+"""Wait for a condition on a DAG's past runs, or use it as a gate."""
 
 from __future__ import annotations
 
@@ -21,21 +21,21 @@ if TYPE_CHECKING:
 
 
 class RunHistorySensor(WaitingSensor):
-    """Waits until a DAG's run history answers yes, holding no worker slot between checks.
+    """Waits until a query on a DAG's run history is true, without holding a worker between checks.
 
-    The deadline arguments, outcomes and return value are :class:`WaitingSensor`'s; the ``value`` is the
-    query's answer, before ``negate``, or a text that says what a green run left undone.
+    The deadline arguments, outcomes and return value are those of :class:`WaitingSensor`. The ``value`` is
+    the query's result before ``negate``, or a text that lists what a successful run left undone.
     ``max_checks=1, on_timeout="skip"`` makes it a gate.
 
-    :param external_dag_id: The DAG to look at. If it is this one, the asking run does not count.
-    :param external_task_id: Look at this task, and not at the whole run.
-    :param query: One of JobScheduler's query names, or a function of the :class:`RunHistory`.
-    :param negate: Wait for a no.
+    :param external_dag_id: The DAG to query. If it is this DAG, the calling run does not count.
+    :param external_task_id: Query this task instead of the whole run.
+    :param query: One of JobScheduler's query names, or a function that takes the :class:`RunHistory`.
+    :param negate: Wait until the query is false.
     :param api_conn_id: An HTTP connection to the REST API of this Airflow or another.
     :param external_run_id: Count only the runs whose ids match this shell pattern.
-    :param window: "from..to": count only the runs that ended then.
-    :param limit: How many runs a function finds in ``entries``.
-    :param source: The name that mails and pages show; by default "dag_id" or "dag_id.task_id".
+    :param window: Count only the runs that ended in this "from..to" range.
+    :param limit: The maximum number of runs that a function gets in ``entries``.
+    :param source: The name that notices and pages show. Defaults to "dag_id" or "dag_id.task_id".
     """
 
     template_fields: Sequence[str] = (
@@ -60,8 +60,10 @@ class RunHistorySensor(WaitingSensor):
         source: str | None = None,
         **kwargs: Any,
     ) -> None:
-        check_ids(**_literal(external_dag_id=external_dag_id or "", external_task_id=external_task_id))
-        check_texts(**_literal(external_run_id=external_run_id, api_conn_id=api_conn_id))
+        check_ids(
+            **_literal_arguments(external_dag_id=external_dag_id or "", external_task_id=external_task_id)
+        )
+        check_texts(**_literal_arguments(external_run_id=external_run_id, api_conn_id=api_conn_id))
         if not callable(query):
             Query.parse(query)
         elif not inspect.signature(query).parameters:
@@ -70,8 +72,8 @@ class RunHistorySensor(WaitingSensor):
             Window.parse(window)
         if not isinstance(negate, bool):
             raise ValueError(f"negate={negate!r} must be True or False.")
-        subject = HistoryTarget(external_dag_id, external_task_id, limit=limit)
-        super().__init__(source=source or str(subject), **kwargs)
+        target = HistoryTarget(external_dag_id, external_task_id, limit=limit)
+        super().__init__(source=source or str(target), **kwargs)
         self.external_dag_id = external_dag_id
         self.external_task_id = external_task_id
         self.query = query
@@ -88,11 +90,11 @@ class RunHistorySensor(WaitingSensor):
 
     def describe_check(self) -> str:
         query = getattr(self.query, "__name__", self.query)
-        subject = HistoryTarget(self.external_dag_id, self.external_task_id)
+        target = HistoryTarget(self.external_dag_id, self.external_task_id)
         day = f" on {self._day}" if self._day else ""
         if query == "isDueTodaySuccessful" and not self.negate:
-            return f"Has {subject} succeeded in a run that was due{day or ' that day'}?"
-        return f"Is {query} {'false' if self.negate else 'true'} for {subject}{day}?"
+            return f"Has {target} succeeded in a run that was due{day or ' that day'}?"
+        return f"Is {query} {'false' if self.negate else 'true'} for {target}{day}?"
 
     def check(self, context: Context, seconds: float) -> CheckResult:
         try:
@@ -107,28 +109,28 @@ class RunHistorySensor(WaitingSensor):
                 timeout=seconds,
                 today=self.load_day(context),
             )
-            answer = self.query(history) if callable(self.query) else history.query(self.query)
-            if callable(answer) or inspect.isawaitable(answer) or inspect.isgenerator(answer):
+            result = self.query(history) if callable(self.query) else history.query(self.query)
+            if callable(result) or inspect.isawaitable(result) or inspect.isgenerator(result):
                 raise BrokenCheckError(
-                    f"query returned {answer!r}, which is always true. Return True or False."
+                    f"query returned {result!r}, which is always true. Return True or False."
                 )
-            yes = bool(answer)
+            is_true = bool(result)
         except HistoryUnavailableError as error:
             return CheckResult(problem=str(error))
         self.log.info(
-            "%s is %s for %s on %s; going ahead needs %s.",
+            "%s is %s for %s on %s; waiting for %s.",
             getattr(self.query, "__name__", self.query),
-            yes,
+            is_true,
             HistoryTarget(self.external_dag_id, self.external_task_id),
             history.today,
             not self.negate,
         )
-        if history.left_undone and not yes and not self.negate:
+        if history.left_undone and not is_true and not self.negate:
             return CheckResult(value=f"no: its run is green, but {history.left_undone}")
-        return CheckResult(ready=yes != self.negate, value=yes)
+        return CheckResult(ready=is_true != self.negate, value=is_true)
 
 
-def _literal(**arguments: Any) -> dict[str, Any]:
+def _literal_arguments(**arguments: Any) -> dict[str, Any]:
     """Leave out what is only known at run time: a template, or another task's result."""
     return {
         name: value

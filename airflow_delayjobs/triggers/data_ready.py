@@ -15,13 +15,14 @@ from airflow_delayjobs.messaging.notices.lateness import SensorState
 from airflow_delayjobs.messaging.notices.sensor_poller import SensorPoller
 from airflow_delayjobs.readiness.api_health import api_server
 from airflow_delayjobs.readiness.shared_poller import SharedQuery, SqlCheck
+from airflow_delayjobs.readiness.wait_log import describe_wait
 from airflow_delayjobs.readiness.wait_state import MIN_DEFER_TIME, STATUS_KEY, DeferredWait, Wait
 
-_REFRESH = timedelta(minutes=10)
+_PUBLISH_INTERVAL = timedelta(minutes=10)
 
 
 class DataReadyTrigger(BaseTrigger):
-    """Goes on with a wait until it is over, or a check breaks. The event is the wait so far.
+    """Continues a wait until it ends or a check breaks. The event is the stored ``Wait``.
 
     :param spec: A stored ``DeferredWait``.
     """
@@ -38,54 +39,58 @@ class DataReadyTrigger(BaseTrigger):
         return "airflow_delayjobs.triggers.data_ready.DataReadyTrigger", {"spec": self.spec}
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        settled = now() + MIN_DEFER_TIME
-        scheduled = self.task_instance is not None  # under dag.test() there is none
-        with SensorPoller.reporting(self._run, self._task_id) as feed:
+        earliest_resume = now() + MIN_DEFER_TIME
+        has_scheduler = self.task_instance is not None  # under dag.test() there is none
+        with SensorPoller.reporting(self._run, self._task_id) as poller:
             try:
-                if scheduled:
-                    await api_server.find_route()
-                await self._keep_checking(feed)
+                if has_scheduler:
+                    await api_server.discover()
+                await self._keep_checking(poller)
                 wait = self._wait
-                if scheduled and self._task.ends_task and wait.outcome == "succeed":
+                if has_scheduler and self._task.ends_task and wait.outcome == "succeed":
                     if self._task.push_result:
                         await self._call(task_sdk.publish_result, wait.result())
                     # The triggerer does a round of database work for each batch of log lines, and Airflow
-                    # parses the DAG file for each batch of such events. So let all sensors' go together.
+                    # parses the DAG file for each batch of such events. So batch them across sensors.
                     await after_other_calls()
-                    await log_async(self.log.ainfo("%s", wait.describe(self._run)))
+                    await log_async(self.log.ainfo("%s", describe_wait(wait, self._run)))
                     await api_server.wait_until_up()
-                    # Airflow stores it as JSON text. A call of our own would not, but costs one a sensor.
+                    # Airflow stores this XCom as JSON text. Publishing it would cost a call per sensor.
                     yield TaskSuccessEvent(xcoms={STATUS_KEY: wait.to_stored()})
-                    feed.report(SensorState("success", wait))
+                    poller.report(SensorState("success", wait))
                     return
-                feed.report(SensorState("deferred", wait))
+                poller.report(SensorState("deferred", wait))
                 await self._publish()
             except Exception as error:
                 kind = type(error).__name__
                 await log_async(self.log.awarning("Handing over to a worker, after %s: %s", kind, error))
-            if scheduled:
-                await sleep_until(settled)
+            if has_scheduler:
+                await sleep_until(earliest_resume)
                 await api_server.wait_until_up()
             yield TriggerEvent(self._wait.to_stored())
 
-    async def _keep_checking(self, feed: SensorPoller) -> None:
+    async def _keep_checking(self, poller: SensorPoller) -> None:
         if now() > self._wait.next_check:  # another triggerer may have checked since the task deferred
             self._wait = await self._latest_status()
-        feed.report(SensorState("deferred", self._wait))
-        refreshed = now()
-        with self.check_class.shared(**self._task.question) as question:
+        poller.report(SensorState("deferred", self._wait))
+        published_at = now()
+        with self.check_class.shared(**self._task.question) as shared_query:
             while self._wait.is_open:
                 before = self._wait
-                self._wait, ran_query = await question.run_check(before)
+                self._wait, ran_query = await shared_query.run_check(before)
                 # Each log line and each XCom costs the triggerer a round of database work. So the sensor
-                # that ran the query speaks for the rest, unless a restart must not forget this check.
-                counts = before.max_checks or _standing(before) != _standing(self._wait)
-                if self._wait.is_open and counts:
-                    feed.report(SensorState("deferred", self._wait))
-                if self._wait.is_open and (ran_query or counts or now() - refreshed > _REFRESH):
-                    await log_async(self.log.ainfo("%s", self._wait.describe(self._run)))
+                # that ran the query reports for all, unless this check must survive a restart.
+                must_publish = before.max_checks or _significant_state(before) != _significant_state(
+                    self._wait
+                )
+                if self._wait.is_open and must_publish:
+                    poller.report(SensorState("deferred", self._wait))
+                if self._wait.is_open and (
+                    ran_query or must_publish or now() - published_at > _PUBLISH_INTERVAL
+                ):
+                    await log_async(self.log.ainfo("%s", describe_wait(self._wait, self._run)))
                     await self._publish()
-                    refreshed = now()
+                    published_at = now()
 
     async def _latest_status(self) -> Wait:
         stored = await self._call(task_sdk.read_published, STATUS_KEY)
@@ -102,6 +107,6 @@ class DataReadyTrigger(BaseTrigger):
         return await call_airflow(function, self._run, self._task_id, *arguments, self._task.map_index)
 
 
-def _standing(wait: Wait) -> tuple[Any, ...]:
-    """What others must see at once if it changes, and what a restart must not forget."""
+def _significant_state(wait: Wait) -> tuple[Any, ...]:
+    """Return the fields whose changes must be published immediately, and must survive a restart."""
     return wait.phase, wait.answered, wait.error, wait.refusals, wait.short is None, wait.settles_at

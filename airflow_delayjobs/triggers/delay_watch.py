@@ -22,14 +22,15 @@ from airflow_delayjobs.readiness.api_health import api_server
 from airflow_delayjobs.readiness.wait_state import MIN_DEFER_TIME, Wait
 
 CLASS_PATH = "airflow_delayjobs.triggers.delay_watch.DelayWatchTrigger"
-_GATHER = timedelta(seconds=30)  # for the other sensors' first checks, so that one notice names all
+_BATCH_WINDOW = timedelta(seconds=30)  # wait for the other sensors' first checks, so one notice covers all
 
 
 class DelayWatchTrigger(BaseTrigger):
-    """Watches sensors until there is something for a worker to do. The event names those seen late.
+    """Watches sensors until a worker has something to do. The event lists the sensors seen late.
 
-    :param watch: A stored ``WatchSpec``. Its groups are those still undecided.
-    :param again: Absent when the task starts here. After a worker's turn, a stored ``WatchResume``.
+    :param watch: A stored ``WatchSpec``, with the sensor groups that are still undecided.
+    :param again: A stored ``WatchResume`` if a worker deferred the task, or None if it starts in the
+        triggerer.
     """
 
     def __init__(self, watch: str, again: dict[str, Any] | None = None, **_: Any) -> None:
@@ -46,13 +47,13 @@ class DelayWatchTrigger(BaseTrigger):
         return CLASS_PATH, {"watch": self.watch, "again": self.again}
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        ending = await (self._go_on(WatchResume.from_stored(self.again)) if self.again else self._begin())
-        if ending is None:
+        event = await (self._resume(WatchResume.from_stored(self.again)) if self.again else self._begin())
+        if event is None:
             await api_server.wait_until_up()
-        yield ending or TriggerEvent(SeenLate(sorted(self._seen_late), sorted(self._not_started)).to_stored())
+        yield event or TriggerEvent(SeenLate(sorted(self._seen_late), sorted(self._not_started)).to_stored())
 
     async def _begin(self) -> TriggerEvent | None:
-        """The event that ends the task, or None if it needs a worker."""
+        """Start watching. Return the event that ends the task, or None if it needs a worker."""
         instance: Any = self.task_instance
         context = instance.get_template_context()
         run = current_run(context)
@@ -61,26 +62,27 @@ class DelayWatchTrigger(BaseTrigger):
         # Only a worker can store that a run is past, or read what an earlier try sent.
         if is_rerun(context):
             await self._skip_completions(run, [])  # a task that starts here keeps its XComs when cleared
-            await self._until_news(run)
-        elif not run.starts_in_the_past and await self._until_news(run):
+            await self._watch_sensors(run)
+        elif not run.starts_in_the_past and await self._watch_sensors(run):
             return await self._skip(run, ON_TIME)
         return None
 
-    async def _go_on(self, again: WatchResume) -> TriggerEvent | None:
-        settled = now() + MIN_DEFER_TIME
-        self._seen_late.update(again.seen_late)
-        self._not_started.update(again.not_started)
-        quiet = await self._until_news(again.run, again.retry_at, again.retry_groups)
-        await sleep_until(settled)
-        if again.retry_at or not quiet:
+    async def _resume(self, resume: WatchResume) -> TriggerEvent | None:
+        """Resume watching. Return the event that ends the task, or None if it needs a worker."""
+        earliest_resume = now() + MIN_DEFER_TIME
+        self._seen_late.update(resume.seen_late)
+        self._not_started.update(resume.not_started)
+        all_on_time = await self._watch_sensors(resume.run, resume.retry_at, resume.retry_groups)
+        await sleep_until(earliest_resume)
+        if resume.retry_at or not all_on_time:
             return None
-        if not again.was_late:
-            return await self._skip(again.run, ON_TIME)
+        if not resume.was_late:
+            return await self._skip(resume.run, ON_TIME)
         await api_server.wait_until_up()
         return TaskSuccessEvent()
 
-    async def _skip(self, run: Run, why: str) -> TriggerEvent:
-        await log_async(self.log.ainfo("%s", why))
+    async def _skip(self, run: Run, reason: str) -> TriggerEvent:
+        await log_async(self.log.ainfo("%s", reason))
         await self._skip_completions(run, self._watch.completions)
         return TaskSkippedEvent()
 
@@ -90,21 +92,21 @@ class DelayWatchTrigger(BaseTrigger):
         instance: Any = self.task_instance
         try:
             await call_airflow(task_sdk.skip_downstream, run, instance.task_id, skipped)
-        except Exception as error:  # the completion task then finds out for itself, on a worker
-            await log_async(self.log.awarning("Could not tell the completion task: %r", error))
+        except Exception as error:  # the completion task then checks for itself, on a worker
+            await log_async(self.log.awarning("Could not skip the completion task: %r", error))
 
-    async def _until_news(
+    async def _watch_sensors(
         self, run: Run, retry_at: datetime | None = None, late_groups: Sequence[list[str]] = ()
     ) -> bool:
-        """Return whether the undecided groups were all on time.
+        """Watch until a worker is needed or nothing is pending. Return whether all groups were on time.
 
-        The late ones are followed while their notice is worth another try, or else to their end.
+        ``late_groups`` are watched while their notice can be retried, or else until they finish.
         """
         watch, changed = self._watch, asyncio.Event()
         followed = ("late",) if retry_at else ("late", "pending")
-        gathered: datetime | None = None
+        batch_end: datetime | None = None
         with contextlib.ExitStack() as stack:
-            feeds = {
+            pollers = {
                 sensor: stack.enter_context(
                     SensorPoller.watching(run, sensor, ours, watch.upstream.get(sensor), changed)
                 )
@@ -112,32 +114,39 @@ class DelayWatchTrigger(BaseTrigger):
             }
             while True:
                 changed.clear()
-                moment = now()
-                seen = {sensor: self._note(sensor, feeds[sensor].latest, run, moment) for sensor in feeds}
-                verdicts = {watch.verdict(group, seen, run, moment) for group in watch.groups}
-                following = any(watch.verdict(group, seen, run, moment) in followed for group in late_groups)
-                if verdicts & {"late", "was_late"}:
-                    gathered = gathered or moment + _GATHER
-                if "pending" not in verdicts and (gathered or not following):
-                    return not gathered
-                alarms = [alarm for alarm in (gathered, retry_at) if alarm]
-                if alarms and min(alarms) <= moment:
+                current_time = now()
+                seen = {
+                    sensor: self._record_state(sensor, pollers[sensor].latest, run, current_time)
+                    for sensor in pollers
+                }
+                decisions = {watch.verdict(group, seen, run, current_time) for group in watch.groups}
+                following = any(
+                    watch.verdict(group, seen, run, current_time) in followed for group in late_groups
+                )
+                if decisions & {"late", "was_late"}:
+                    batch_end = batch_end or current_time + _BATCH_WINDOW
+                if "pending" not in decisions and (batch_end or not following):
+                    return not batch_end
+                wake_times = [wake_at for wake_at in (batch_end, retry_at) if wake_at]
+                if wake_times and min(wake_times) <= current_time:
                     return False
-                graces = (watch.late_from(sensor, seen[sensor], run) for sensor in seen)
-                alarms += [grace for grace in graces if grace and grace > moment]
-                await sleep_until(min(alarms, default=None), changed)
+                grace_ends = (watch.late_from(sensor, seen[sensor], run) for sensor in seen)
+                wake_times += [grace for grace in grace_ends if grace and grace > current_time]
+                await sleep_until(min(wake_times, default=None), changed)
 
-    def _note(self, sensor: str, status: SensorState, run: Run, moment: datetime) -> SensorState:
-        """Remember what this look shows, and return it with what earlier ones showed."""
+    def _record_state(
+        self, sensor: str, status: SensorState, run: Run, current_time: datetime
+    ) -> SensorState:
+        """Record a sensor's current state, and return it combined with the earlier observations."""
         if status.wait:
             self._waits[sensor] = status.wait
         elif status.state in ("scheduled", "queued"):  # Airflow 3.4 archives a failed try's XComs at once
             status = replace(status, wait=self._waits.get(sensor))
         if status.idle:
-            status = replace(status, idle_since=self._idle_since.setdefault(sensor, moment))
+            status = replace(status, idle_since=self._idle_since.setdefault(sensor, current_time))
         elif status.state or status.wait:
             self._idle_since.pop(sensor, None)
-        if self._watch.is_late(sensor, status, run, moment):
+        if self._watch.is_late(sensor, status, run, current_time):
             if not status.idle:
                 self._not_started.discard(sensor)
             elif sensor not in self._seen_late:

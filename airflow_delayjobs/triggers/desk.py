@@ -1,4 +1,4 @@
-"""The watchers of a catalog's book."""
+"""The triggers that watch a catalog's book, and wake its desk."""
 
 from __future__ import annotations
 
@@ -18,15 +18,15 @@ from airflow_delayjobs.desk.book.book import desk_id
 from airflow_delayjobs.desk.book.sdk_backend import PolledRunStates
 from airflow_delayjobs.desk.runtime.watcher import Watcher, record_catalog_change, record_parsed_catalog
 
-_AFTER_AN_ERROR = timedelta(seconds=5)
-_QUIET_ERRORS = 6
-"""A new asset has no store until the scheduler has seen it."""
+_RETRY_DELAY = timedelta(seconds=5)
+_ERRORS_PER_WARNING = 6
+"""Only every sixth error is logged, because a new asset has no store until the scheduler has seen it."""
 _ERRORS_UNTIL_WAKING = 24
-"""Two minutes of them. The desk then does the work without the watcher, or turns red for the same reason."""
+"""Two minutes of errors. The desk then does the work without the watcher, or fails with the same error."""
 
 
 class DeskTrigger(BaseEventTrigger):
-    """An event only wakes the desk, which reads everything itself. So a lost or repeated one does no harm."""
+    """Wakes the desk when it has work. The desk rereads everything, so a lost or repeated event is safe."""
 
     def __init__(self, catalog: str, version: int = 1, **_: Any) -> None:
         super().__init__()
@@ -45,26 +45,24 @@ class DeskTrigger(BaseEventTrigger):
         errors = 0
         while True:
             try:
-                why, again = await asyncio.wrap_future(run_in_thread(lambda: watcher.poll(now())))
+                reason, next_poll_at = await asyncio.wrap_future(run_in_thread(lambda: watcher.poll(now())))
                 errors = 0
             except Exception as error:
-                why, again, errors = None, now() + _AFTER_AN_ERROR, errors + 1
-                if errors % _QUIET_ERRORS == 0:
-                    await log_async(
-                        self.log.awarning("Cannot look at the book of %s: %r", self.catalog, error)
-                    )
+                reason, next_poll_at, errors = None, now() + _RETRY_DELAY, errors + 1
+                if errors % _ERRORS_PER_WARNING == 0:
+                    await log_async(self.log.awarning("Cannot read the book of %s: %r", self.catalog, error))
                 if errors % _ERRORS_UNTIL_WAKING == 0:
-                    why = "the watcher cannot look"
-            if why:
-                yield TriggerEvent({"why": why})
-            await sleep_until(again)
+                    reason = "the watcher cannot look"
+            if reason:
+                yield TriggerEvent({"why": reason})
+            await sleep_until(next_poll_at)
 
 
 class ReadingTrigger(BaseEventTrigger):
-    """Stands for the parser's reading of the catalog: Airflow replaces it when ``digest`` changes.
+    """Represents the parsed version of a catalog. Airflow replaces it when ``digest`` changes.
 
-    Airflow drops the old trigger at one parse, and adds the new one only at the next. So its end is news
-    too, and the watching is left to a trigger whose arguments never change.
+    Airflow drops the old trigger at one parse, and adds the new one only at the next. So its removal also
+    signals a change, and the watching is done by ``DeskTrigger``, whose arguments never change.
     """
 
     def __init__(self, catalog: str, digest: str, version: int = 1, **_: Any) -> None:
@@ -83,8 +81,8 @@ class ReadingTrigger(BaseEventTrigger):
                     record_parsed_catalog, sdk_backend.open_book(self.catalog), self.digest, since
                 )
                 break
-            except Exception:  # the other watcher says what is wrong with the book
-                await sleep_until(now() + _AFTER_AN_ERROR)
+            except Exception:  # DeskTrigger logs the book's errors
+                await sleep_until(now() + _RETRY_DELAY)
         await sleep_until(None)
         yield TriggerEvent({})  # never reached, but a trigger must be a generator
 

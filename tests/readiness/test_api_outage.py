@@ -64,5 +64,5 @@ def test_a_private_authority_is_trusted_as_workers_trust_it(serve, tmp_path, set
     assert not is_up()
     # Airflow reads these settings on import.
     env = os.environ | {f"AIRFLOW__API__{name}": str(tmp_path / name) for name in settings}
-    code = "from airflow_delayjobs.common.task_sdk import api_server_is_up as is_up; assert is_up()"
+    code = "from airflow_delayjobs.common.sdk.task_sdk import api_server_is_up as is_up; assert is_up()"
     subprocess.run([sys.executable, "-c", code], env=env, check=True)

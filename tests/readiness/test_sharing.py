@@ -84,7 +84,7 @@ def test_a_hanging_driver_does_not_get_a_thread_each_interval(warehouse, monkeyp
 def test_a_changed_password_is_tried_once_for_all_the_questions(warehouse, monkeypatch):
     warehouse.execute("postgres", "CREATE ROLE changed LOGIN PASSWORD 'old'")
     monkeypatch.setenv("AIRFLOW_CONN_DW", f"postgres://changed:old@{HOST}:{warehouse.port}/postgres")
-    monkeypatch.setattr(shared_poller, "_refusals", {})
+    monkeypatch.setattr(shared_poller, "_login_failures", {})
 
     async def change():
         await asyncio.sleep(3.5)

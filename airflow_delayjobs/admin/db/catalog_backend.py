@@ -1,7 +1,4 @@
-"""Look up the earlier runs of a watched DAG in the metadata database.
-
-Database access to a catalog's book and run states, for the API server and the CLI.
-"""
+"""Database access to a catalog's book and run states, for the API server and the CLI."""
 
 from __future__ import annotations
 
@@ -31,10 +28,10 @@ from airflow_delayjobs.readiness.wait_state import STATUS_KEY, Wait
 
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session
-if TYPE_CHECKING:
-    from sqlalchemy.orm import Session
 
     from airflow_delayjobs.desk.model.catalog_spec import ReportSetup
+
+_ENTRY: Any = AssetStateStoreModel
 
 
 class EarlierRuns:
@@ -63,9 +60,6 @@ class EarlierRuns:
         for task_id, state in self._session.execute(query):
             states.setdefault(task_id, []).append(state)
         return states
-
-
-_ENTRY: Any = AssetStateStoreModel
 
 
 class AssetStore:

@@ -50,9 +50,15 @@ from airflow_delayjobs.desk.model.day_records import (
 from airflow_delayjobs.desk.model.revisions import Revision
 from airflow_delayjobs.desk.model.states import DeliveryState
 from airflow_delayjobs.desk.model.tracked_reports import TrackedReport
-from airflow_delayjobs.desk.status import day as account
 from airflow_delayjobs.desk.status.correction import CorrectionStatus
-from airflow_delayjobs.desk.status.day import DayStatus
+from airflow_delayjobs.desk.status.day import (
+    DayStatus,
+    compute_closed_day_status,
+    compute_day_status,
+    find_days_being_corrected,
+    find_open_days,
+    find_unrecorded_days,
+)
 
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session
@@ -128,24 +134,16 @@ class StoredCatalog:
         return (
             []
             if self.is_removed
-            else account.find_open_days(self.checkpoint, self.calendar, self.book, self.rows, self.now)
+            else find_open_days(self.checkpoint, self.calendar, self.book, self.rows, self.now)
         )
 
     @cached_property
     def days_being_corrected(self) -> set[date]:
-        return (
-            set()
-            if self.is_removed
-            else account.find_days_being_corrected(self.checkpoint, self.book, self.now)
-        )
+        return set() if self.is_removed else find_days_being_corrected(self.checkpoint, self.book, self.now)
 
     @cached_property
     def unrecorded_days(self) -> set[date]:
-        return (
-            set()
-            if self.is_removed
-            else account.find_unrecorded_days(self.checkpoint, self.calendar, self.now)
-        )
+        return set() if self.is_removed else find_unrecorded_days(self.checkpoint, self.calendar, self.now)
 
     @property
     def last_planned_day(self) -> date | None:
@@ -163,9 +161,7 @@ class StoredCatalog:
         """Return a run date's status, as the desk would compute it now."""
         if day not in self._day_statuses:
             self._prefetch_day(day)
-            status = account.compute_day_status(
-                day, self.rows, self.calendar, self.book, self.run_states, self.now
-            )
+            status = compute_day_status(day, self.rows, self.calendar, self.book, self.run_states, self.now)
             self._day_statuses[day] = status
         return self._day_statuses[day]
 
@@ -173,9 +169,7 @@ class StoredCatalog:
         """Return the status of an open or closed run date. A closed one has only its corrections."""
         if day in self.open_days:
             return self.get_day_status(day)
-        return account.compute_closed_day_status(
-            day, self.rows, self.calendar, self.book, self.run_states, self.now
-        )
+        return compute_closed_day_status(day, self.rows, self.calendar, self.book, self.run_states, self.now)
 
     def get_corrections(self, day: date) -> dict[str, CorrectionStatus]:
         """Return a run date's corrections, if they may have changed since the desk recorded them."""

@@ -1,7 +1,4 @@
-"""The working and waiting periods of a run. Times are Unix timestamps.
-
-Queries for the working and waiting periods of past runs, which the forecast is based on.
-"""
+"""Query the working and waiting periods of past runs, for the forecast. Times are Unix timestamps."""
 
 from __future__ import annotations
 
@@ -38,6 +35,8 @@ SAMPLE_SIZE = 30
 
 Span = tuple[float, float]
 
+MAX_PAST_RUNS = 500_000
+
 
 @dataclass(slots=True)
 class PastRun:
@@ -73,9 +72,6 @@ def merge_spans(spans: Iterable[Span], low: float, high: float) -> list[Span]:
         elif start < end:
             merged.append((start, end))
     return merged
-
-
-MAX_PAST_RUNS = 500_000
 
 
 def find_recent_successes(

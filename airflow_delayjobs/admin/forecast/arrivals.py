@@ -1,7 +1,4 @@
-"""Compute how late a source has been, and when its data arrived.
-
-Compute a late source's ETA, from an admin's announcement or else from earlier days.
-"""
+"""Compute how late a source has been, when its data arrived, and its ETA while it is late."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
-"""A fast path for Airflow's cron timetable, which has the same times on every day without a DST change.
+"""Compute a timetable's runs by day, which is much faster than calling it for each run.
 
-Count a timetable's runs by day, which is much faster than calling it for each run.
+Airflow's cron timetable has the same times on every day without a DST change.
 """
 
 from __future__ import annotations

@@ -1,18 +1,10 @@
-"""Run third-party code with a time limit.
-
-Python can kill a process, but not a thread. The process is forked, because a new interpreter would take
-seconds to load Airflow and its plugins.
-
-Compute a DAG's future runs as the scheduler does, by calling its timetable for one run after another.
-"""
+"""Compute a DAG's future runs as the scheduler does, by calling its timetable for one run after another."""
 
 from __future__ import annotations
 
-import multiprocessing
-import signal
 import time
-from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from datetime import timedelta
 from itertools import islice
@@ -26,47 +18,13 @@ from airflow_delayjobs.admin.db.dags import DagSummary, StoredDag
 from airflow_delayjobs.admin.db.durations import Span, find_last_automated_runs
 from airflow_delayjobs.admin.forecast.fast_paths import CronDays, count_min_runs
 from airflow_delayjobs.admin.forecast.jobs import DAY
+from airflow_delayjobs.admin.forecast.time_limit import run_with_time_limit
 from airflow_delayjobs.common.exceptions import RequestError
 
 if TYPE_CHECKING:
     from airflow.models.dagrun import DagRun
 
     from airflow_delayjobs.admin.db.connection import Session
-
-TimedFunction = Callable[[Callable[[float], Any]], Any]
-"""A function whose argument is a callback that sets how many more seconds it may take."""
-
-
-def run_with_time_limit(functions: Iterable[TimedFunction]) -> Generator[Any, None, None]:
-    """Run each function in a child process, and yield its result, or None if it timed out.
-
-    The functions share one process until one of them times out.
-    """
-    pending, fork = deque(functions), multiprocessing.get_context("fork")
-    while pending:
-        results, sender = fork.Pipe(duplex=False)
-        child = fork.Process(target=_run_in_child, args=(pending, sender.send))
-        child.start()
-        sender.close()
-        try:
-            while pending:
-                pending.popleft()
-                yield results.recv()
-        except EOFError:
-            yield None
-        finally:
-            child.kill()
-            child.join()
-            results.close()
-
-
-def _run_in_child(functions: Iterable[TimedFunction], send: Callable[[Any], None]) -> None:
-    signal.signal(signal.SIGALRM, signal.SIG_DFL)  # the default action kills the process, even an orphan
-    for function in functions:
-        result = function(lambda seconds: signal.setitimer(signal.ITIMER_REAL, seconds))
-        signal.alarm(0)
-        send(result)
-
 
 MAX_RUNS = 2_000_000
 """The limit for one forecast, across all DAGs."""

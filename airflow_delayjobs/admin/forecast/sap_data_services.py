@@ -1,7 +1,4 @@
-"""Parse and expand the schedules that a SAP Data Services repository stores.
-
-Read the schedules of a SAP Data Services repository, with SELECTs that work on any database.
-"""
+"""Read and expand the schedules of a SAP Data Services repository, with SELECTs for any database."""
 
 from __future__ import annotations
 
@@ -24,6 +21,23 @@ from airflow_delayjobs.common.time.walltime import format_clock, parse_zone, to_
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _MAX_DAYS_TO_FIRST_RUN = 62
 """The longest wait for a day of the month: from 1 February to 31 March, with a margin."""
+
+PREFIX = "bods:"
+MAX_ROWS = 5_000_000
+_PROCESS_CONTEXT = "_AIRFLOW_PROCESS_CONTEXT"
+_SCHEMA = re.compile(r"[^\W\d][\w$#]*(\.[^\W\d][\w$#]*)?")
+
+# Every column is named, because JOB_COMMAND can hold a password. INTERVAL is a keyword, except after a dot.
+_SCHEDULES = (
+    "SELECT s.ACTIVE, s.SCHED_NAME, s.JOB_GUID, l.NAME, "
+    "s.START_TIME, s.RECURRENCE_TYPE, s.RECURRENCE_PATTERN, s.INTERVAL "
+    "FROM {0}AL_SCHED_INFO s JOIN {0}AL_LANG l ON l.GUID = s.JOB_GUID "
+    "WHERE l.TYPE = 0 AND l.OBJECT_TYPE = 0"
+)
+_VERSIONS = (
+    "SELECT l.GUID, l.NAME FROM {0}AL_LANG l WHERE l.TYPE = 0 AND l.OBJECT_TYPE = 0 ORDER BY l.VERSION"
+)
+_HISTORY = "SELECT h.SERVICE, h.EXECUTION_TIME FROM {0}AL_HISTORY h WHERE h.STATUS = 'D'"
 
 
 def parse_number(value: Any) -> float | None:
@@ -90,24 +104,6 @@ def _parse_start_time(value: Any, zone: tzinfo) -> datetime:
     except ValueError:
         raise ValueError(f"START_TIME is {value!r}, not a time like '2016-03-10 12:01:00 AM'.") from None
     return parsed.astimezone(zone).replace(tzinfo=None) if parsed.tzinfo else parsed
-
-
-PREFIX = "bods:"
-MAX_ROWS = 5_000_000
-_PROCESS_CONTEXT = "_AIRFLOW_PROCESS_CONTEXT"
-_SCHEMA = re.compile(r"[^\W\d][\w$#]*(\.[^\W\d][\w$#]*)?")
-
-# Every column is named, because JOB_COMMAND can hold a password. INTERVAL is a keyword, except after a dot.
-_SCHEDULES = (
-    "SELECT s.ACTIVE, s.SCHED_NAME, s.JOB_GUID, l.NAME, "
-    "s.START_TIME, s.RECURRENCE_TYPE, s.RECURRENCE_PATTERN, s.INTERVAL "
-    "FROM {0}AL_SCHED_INFO s JOIN {0}AL_LANG l ON l.GUID = s.JOB_GUID "
-    "WHERE l.TYPE = 0 AND l.OBJECT_TYPE = 0"
-)
-_VERSIONS = (
-    "SELECT l.GUID, l.NAME FROM {0}AL_LANG l WHERE l.TYPE = 0 AND l.OBJECT_TYPE = 0 ORDER BY l.VERSION"
-)
-_HISTORY = "SELECT h.SERVICE, h.EXECUTION_TIME FROM {0}AL_HISTORY h WHERE h.STATUS = 'D'"
 
 
 @contextlib.contextmanager

@@ -1,7 +1,8 @@
-"""The run that a task belongs to, read from Airflow's context."""
+"""Read the current run and its dates from Airflow's context."""
 
 from __future__ import annotations
 
+import inspect
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -19,13 +20,13 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
-def utc(moment: datetime) -> datetime:
-    """A plain datetime in UTC, whatever kind Airflow handed over."""
-    return datetime.fromtimestamp(moment.timestamp(), UTC)
+def utc(timestamp: datetime) -> datetime:
+    """Convert any aware datetime, such as pendulum's, to a plain one in UTC."""
+    return datetime.fromtimestamp(timestamp.timestamp(), UTC)
 
 
 def dag_zone(dag: Any) -> tzinfo:
-    """The one time zone of a DAG, authored or deserialized: its timetable's, else its own."""
+    """Return the time zone of a DAG's timetable, or else of the DAG. The DAG may be a deserialized one."""
     zone = zone_of_timetable(dag.timetable) or dag.timezone
     if name := zone if isinstance(zone, str) else getattr(zone, "key", None):
         return parse_zone(name)
@@ -45,23 +46,42 @@ def current_run(context: Context) -> Run:
     )
 
 
+def calling_context() -> Context | None:
+    """Return the context of the running task or callback.
+
+    Airflow sets no current context for a callback, so it is read from the calling frame.
+    """
+    from airflow.sdk import get_current_context
+
+    try:
+        return get_current_context()
+    except RuntimeError:
+        frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        if frame.f_globals.get("__name__", "").startswith("airflow."):
+            context: Any = frame.f_locals.get("context")
+            if isinstance(context, dict) and "dag" in context:
+                return context  # type: ignore[return-value]
+    return None
+
+
 def map_index(context: Context) -> int:
-    """-1 for a task that is not mapped."""
+    """Return the task's map index, or -1 if it is not mapped."""
     index = context["ti"].map_index
     return -1 if index is None else index
 
 
 def is_rerun(context: Context) -> bool:
-    """Whether this task, or one after it, may have run before in this run."""
+    """Check whether this task, or a downstream one, may already have run in this DAG run."""
     return context["ti"].try_number > 1 or bool(context["dag_run"].clear_number)
 
 
 def run_date(context: Context | None = None) -> date:
-    """The date of this run's due time in the DAG's time zone.
+    """Return the date of this run's due time in the DAG's time zone.
 
-    Unlike ``ds`` it is not the UTC date, and every run has one.
+    Unlike ``ds``, it is not the UTC date, and every run has one.
 
-    :param context: Needed in a callback; a task's own is found without it.
+    :param context: The Airflow context. Required in a callback; a task uses its own by default.
     """
     from airflow.sdk import get_current_context
 
@@ -69,10 +89,11 @@ def run_date(context: Context | None = None) -> date:
 
 
 def business_day(count: int, context: Context | None = None) -> date:
-    """The business day ``count`` such days from the run date, by the timetable's holidays and weekend.
+    """Return the run date moved by ``count`` business days, using the timetable's holidays and weekend.
 
-    :param count: -1 is the one before, 1 the one after, and 0 the last up to the run date itself.
-    :param context: As for :func:`run_date`.
+    :param count: -1 for the previous business day, 1 for the next, or 0 for the last one on or before the run
+        date.
+    :param context: The Airflow context. Required in a callback; a task uses its own by default.
     """
     from airflow.sdk import get_current_context
 
@@ -81,7 +102,7 @@ def business_day(count: int, context: Context | None = None) -> date:
 
 
 class RunDateInTemplates:
-    """Mix into an operator or a notifier, first, to give its templates ``run_date`` and ``business_day``."""
+    """A mixin that adds ``run_date`` and ``business_day`` to templates. List it as the first base class."""
 
     def render_template(self, content: Any, context: Any, *args: Any, **kwargs: Any) -> Any:
         if context.get("dag_run"):

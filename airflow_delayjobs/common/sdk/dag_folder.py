@@ -1,4 +1,4 @@
-"""Paths that a DAG file names."""
+"""Resolve paths relative to the DAG file."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from airflow_delayjobs.common.sdk.task_sdk import DAG_MODULE_PREFIX
 
 
 def dag_file() -> Path:
-    """The DAG file that is being parsed, also when it calls through a helper module.
+    """Return the DAG file that is being parsed, even when called through a helper module.
 
     Outside Airflow's parser, as in a script or a test, it is the nearest caller outside this package.
     """
@@ -26,6 +26,6 @@ def dag_file() -> Path:
 
 
 def from_dag_folder(path: str | PathLike[str]) -> Path:
-    """``path``, with a relative one taken from the folder of :func:`dag_file`."""
+    """Resolve a relative path against the folder of :func:`dag_file`."""
     given = Path(path).expanduser()
     return given if given.is_absolute() else dag_file().parent / given

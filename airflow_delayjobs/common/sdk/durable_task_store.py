@@ -1,7 +1,7 @@
-"""What a task must remember of a run, where a clear cannot reach it.
+"""Per-run task state that survives a clear.
 
 Airflow 3.4 empties a cleared task's state store, and so does ``[state_store] clear_on_success``. So each
-value has a copy in the state store of one asset, under these keys:
+value is backed up in the state store of one asset, under these keys:
 
     <task>              a RunList, since keys cannot be listed
     <task>/<run>        a KeyList
@@ -32,16 +32,16 @@ if TYPE_CHECKING:
 
 BACKUP_ASSET = "delayjobs_late_runs"
 BACKUP_RETENTION = timedelta(days=366)
-MAX_RUNS = 1000  # of one task; their list stays under the 64 KB that Airflow wants of a value
-_REMOVED_AT_ONCE = 5  # a notice is waiting meanwhile
+MAX_RUNS = 1000  # per task; keeps the RunList under Airflow's 64 KB limit
+_PRUNE_BATCH_SIZE = 5  # pruning delays a notice
 log = logging.getLogger("airflow.task")
 
 
 def with_store_inlet(inlets: Any) -> list[Any]:
-    """The scheduler empties the store of an asset that no DAG names.
+    """Add the backup asset to a task's inlets, so that the scheduler does not empty its store.
 
-    A worker's parse leaves it out. There it would fail the task if the asset were not active, and make
-    ``context["asset_state_store"]`` ambiguous for an author who has an asset of their own.
+    It is omitted when a worker parses the DAG. There it would fail the task if the asset were inactive, and
+    make ``context["asset_state_store"]`` ambiguous for an author who has an asset of their own.
     """
     asset = Asset(BACKUP_ASSET)
     given = inlets if isinstance(inlets, list | tuple | set) else [inlets] if inlets else []
@@ -59,7 +59,7 @@ class TaskStore(Protocol):
 
 @dataclass(frozen=True)
 class RunList(Record):
-    """When each of a task's runs got its first copy, oldest first."""
+    """The date of the first backup of each of a task's runs, oldest first."""
 
     runs: dict[str, IsoDate] = field(default_factory=dict)
     version: int = field(default=1, kw_only=True)
@@ -67,24 +67,24 @@ class RunList(Record):
 
 @dataclass(frozen=True)
 class KeyList(Record):
-    """The keys that have a copy, and the run's ``clear_number`` and start when the last was added."""
+    """A run's backed-up keys, with its ``clear_number`` and start time when the last key was added."""
 
     clears: int
     started: str
     keys: list[str] = field(default_factory=list)
     version: int = field(default=1, kw_only=True)
 
-    def is_of_a_deleted_run(self, current: KeyList) -> bool:
-        """A run's start moves with a clear, and its count of clears never falls."""
+    def is_from_deleted_run(self, current: KeyList) -> bool:
+        """Detect a deleted run with the same id: only a clear changes the start, and clears never drop."""
         return self.clears > current.clears or (
             self.clears == current.clears and self.started != current.started
         )
 
 
 class DurableTaskStore:
-    """A task's state store, with the copies behind it. If they are out of reach, it goes on without.
+    """A task's state store with a backup. If the backup is unreachable, it continues without it.
 
-    :param of: Another task of this run, whose copies are to be read.
+    :param of: The id of another task in this run, to read that task's backup instead.
     """
 
     def __init__(self, context: Context, of: str | None = None) -> None:
@@ -94,46 +94,46 @@ class DurableTaskStore:
         index = -1 if of or ti.map_index is None else ti.map_index
         self._task = _digest(dag_run.dag_id, of or ti.task_id, index)
         self._run = _digest(dag_run.run_id, utc(dag_run.run_after).isoformat())
-        self._copies = task_sdk.asset_store(BACKUP_ASSET)
-        self._out_of_reach = False
+        self._backup = task_sdk.asset_store(BACKUP_ASSET)
+        self._is_unreachable = False
 
     @property
     def may_have_lost_keys(self) -> bool:
-        """Whether a key that was not found may have been set before a clear."""
-        return self._out_of_reach and bool(self._context["dag_run"].clear_number)
+        """Check whether a missing key may have been set before a clear."""
+        return self._is_unreachable and bool(self._context["dag_run"].clear_number)
 
     def get(self, key: str) -> Any:
         value = None if self._own is None else self._own.get(key)
-        if self._out_of_reach or (self._own is not None and not is_rerun(self._context)):
+        if self._is_unreachable or (self._own is not None and not is_rerun(self._context)):
             return value
-        with self._if_in_reach():
+        with self._ignore_backup_errors():
             if value is None and key in self._listed.keys:
-                return self._copies.get(f"{self._task}/{self._run}/{key}")
+                return self._backup.get(f"{self._task}/{self._run}/{key}")
             if value is not None and key not in self._listed.keys:
-                self._copy(key, value)
+                self._back_up(key, value)
         return value
 
     def set(self, key: str, value: Any, *, retention: timedelta | None = None) -> None:
         if self._own is None:
-            raise TypeError("Only its own task writes to a run's store.")
+            raise TypeError("Another task's store is read-only.")
         self._own.set(key, value, retention=retention)
-        if not self._out_of_reach:
-            with self._if_in_reach():
-                self._copy(key, value)
+        if not self._is_unreachable:
+            with self._ignore_backup_errors():
+                self._back_up(key, value)
 
     def pin_backup(self) -> None:
-        """Have the copies outlive every DAG that names their asset. It counts once this task succeeds."""
-        if not self._out_of_reach:
-            with self._if_in_reach():
+        """Preserve the backup after its DAGs are deleted. This takes effect when this task succeeds."""
+        if not self._is_unreachable:
+            with self._ignore_backup_errors():
                 pin_shared_asset(self._context, BACKUP_ASSET)
 
     @contextlib.contextmanager
-    def _if_in_reach(self) -> Iterator[None]:
+    def _ignore_backup_errors(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            self._out_of_reach = True
-            log.warning("Going on without the state store of the asset %s: %r", BACKUP_ASSET, error)
+            self._is_unreachable = True
+            log.warning("Continuing without the state store of the asset %s: %r", BACKUP_ASSET, error)
 
     @cached_property
     def _current(self) -> KeyList:
@@ -142,46 +142,49 @@ class DurableTaskStore:
 
     @cached_property
     def _listed(self) -> KeyList:
-        listed = self._keys_of(self._run)
-        if listed and listed.is_of_a_deleted_run(self._current):
+        listed = self._read_keys(self._run)
+        if listed and listed.is_from_deleted_run(self._current):
             self._remove(self._run)
             return self._current
         return listed or self._current
 
-    def _keys_of(self, run: str) -> KeyList | None:
-        stored = self._copies.get(f"{self._task}/{run}")
+    def _read_keys(self, run: str) -> KeyList | None:
+        stored = self._backup.get(f"{self._task}/{run}")
         return KeyList.from_stored(stored) if stored else None
 
-    def _copy(self, key: str, value: Any) -> None:
+    def _back_up(self, key: str, value: Any) -> None:
         if key not in self._listed.keys:
-            self._list_this_run()
+            self._register_run()
             self._listed = replace(self._current, keys=[*self._listed.keys, key])
-            self._copies.set(f"{self._task}/{self._run}", self._listed.to_stored())
-        self._copies.set(f"{self._task}/{self._run}/{key}", value)
+            self._backup.set(f"{self._task}/{self._run}", self._listed.to_stored())
+        self._backup.set(f"{self._task}/{self._run}/{key}", value)
 
-    def _list_this_run(self) -> None:
-        """Of two runs that do this in the same instant, one may stay unlisted, and so never be removed."""
-        stored, today = self._copies.get(self._task), now().date()
+    def _register_run(self) -> None:
+        """Add this run to the RunList, and prune old runs.
+
+        If two runs do this at the same instant, one may stay unlisted and never be pruned.
+        """
+        stored, today = self._backup.get(self._task), now().date()
         runs = RunList.from_stored(stored).runs if stored else {}
         if self._run in runs:
             return
         oldest_first = sorted(runs, key=runs.__getitem__)
         surplus = len(runs) + 1 - MAX_RUNS
-        old = [
+        expired = [
             run
-            for place, run in enumerate(oldest_first[:_REMOVED_AT_ONCE])
-            if place < surplus or today - runs[run] > BACKUP_RETENTION
+            for position, run in enumerate(oldest_first[:_PRUNE_BATCH_SIZE])
+            if position < surplus or today - runs[run] > BACKUP_RETENTION
         ]
-        kept = {run: runs[run] for run in oldest_first if run not in old}
-        self._copies.set(self._task, RunList(kept | {self._run: today}).to_stored())
-        for run in old:
+        kept = {run: runs[run] for run in oldest_first if run not in expired}
+        self._backup.set(self._task, RunList(kept | {self._run: today}).to_stored())
+        for run in expired:
             self._remove(run)
 
     def _remove(self, run: str) -> None:
-        if listed := self._keys_of(run):
+        if listed := self._read_keys(run):
             for key in listed.keys:
-                self._copies.delete(f"{self._task}/{run}/{key}")
-            self._copies.delete(f"{self._task}/{run}")
+                self._backup.delete(f"{self._task}/{run}/{key}")
+            self._backup.delete(f"{self._task}/{run}")
 
 
 def _digest(*names: Any) -> str:

@@ -1,4 +1,4 @@
-"""The runs that send reports again after a ``reissue``, as their own tasks see them."""
+"""Let a task find out whether its run is a reissue."""
 
 from __future__ import annotations
 
@@ -8,15 +8,15 @@ if TYPE_CHECKING:
     from airflow.sdk import Context
 
 REISSUE_PREFIX = "reissue__"
-"""How the id of such a run starts."""
+"""The prefix of a reissue's run id."""
 NOTE_KEY = "delayjobs_note"
-"""In its conf: the admin's note."""
+"""The key of the admin's note in the run's conf."""
 
 
 def correction_note(context: Context | None = None) -> str | None:
-    """The admin's note if this run corrects a report that has been sent, and otherwise None.
+    """Return the admin's note if this run corrects a report that was already sent, and otherwise None.
 
-    :param context: Needed in a callback; a task's own is found without it.
+    :param context: The Airflow context. Required in a callback; a task uses its own by default.
     """
     from airflow.sdk import get_current_context
 

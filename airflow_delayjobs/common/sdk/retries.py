@@ -1,7 +1,8 @@
-"""Retry a task that Airflow itself has failed, without using the retries that its author set.
+"""Retry a task that Airflow itself failed, without using up the retries that its author set.
 
-The scheduler fails a task whose worker dies or cannot reach the API server. No code of ours runs then, and
-only ``retries`` can bring the task back. So Airflow is given many, and the author's own are counted here.
+The scheduler fails a task whose worker dies or cannot reach the API server. None of our code runs then, and
+only ``retries`` brings the task back. So Airflow is given a high number, and the author's retries are counted
+here.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ from airflow_delayjobs.common.sdk import task_sdk
 from airflow_delayjobs.common.storage.record import Record
 
 _STORE_KEY = "delayjobs_tries"
-_LONGEST_DELAY = timedelta(days=1)
+_MAX_DELAY = timedelta(days=1)
 log = logging.getLogger("airflow.task")
 
 
@@ -34,7 +35,7 @@ class CountedTries(Record):
 
 @dataclass(frozen=True)
 class OwnRetries(RetryPolicy):
-    """Applies the retry arguments that the task was given to the task's own failures.
+    """A retry policy that applies the author's retry arguments only to the task's own failures.
 
     A try counts if it raises an error other than an outage of the API server, or has called :meth:`begin`.
     """
@@ -48,7 +49,7 @@ class OwnRetries(RetryPolicy):
     email_on_retry: bool = True
 
     def begin(self, context: Any) -> None:
-        """Count this try however it ends, before work that must not be repeated without a limit."""
+        """Count this try whatever its outcome. Call it before work that must not be repeated indefinitely."""
         if self._count(context) > (self.retries or 0) + 1:
             raise AirflowFailException(
                 "An earlier try was interrupted after its work had begun, as when a worker is killed, and "
@@ -65,16 +66,16 @@ class OwnRetries(RetryPolicy):
     def evaluate(
         self, exception: BaseException, try_number: int, max_tries: int, context: Any = None
     ) -> RetryDecision:
-        """If the task's state store is out of reach, this raises, and Airflow retries the task."""
-        if task_sdk.is_api_outage(exception) and try_number not in _counted(context):
+        """Decide whether to retry. If the state store is unreachable, this raises and Airflow retries."""
+        if task_sdk.is_api_outage(exception) and try_number not in _read_counted_tries(context):
             return RetryDecision.retry(reason="Airflow's API server did not answer.")
         count, retries = self._count(context), self.retries or 0
         decision = self._authors_decision(exception, count, context)
         is_retry = decision.action in (RetryAction.DEFAULT, RetryAction.RETRY)
-        # A policy that reschedules needs no retry for it, but must not outlast the last try either.
+        # A policy that reschedules uses no retry, but must still stop after the last try.
         if decision.action is RetryAction.FAIL or count > (retries if is_retry else retries + 1):
             return RetryDecision.fail(decision.reason)
-        task = context["ti"].task  # Airflow reads its alerts next.
+        task = context["ti"].task  # Airflow reads the retry callbacks from it next.
         task.on_retry_callback, task.email_on_retry = self._callbacks(), self.email_on_retry
         delay = self._delay(count) if decision.retry_delay is None else decision.retry_delay
         return replace(decision, action=RetryAction.RETRY if is_retry else decision.action, retry_delay=delay)
@@ -86,7 +87,7 @@ class OwnRetries(RetryPolicy):
                     exception=error, try_number=count, max_tries=self.retries or 0, context=context
                 )
             except Exception:
-                log.exception("The task's retry_policy failed. Going by its retries.")
+                log.exception("The task's retry_policy failed. Using its retries argument instead.")
         return RetryDecision.default()
 
     def _callbacks(self) -> list[Any]:
@@ -98,25 +99,25 @@ class OwnRetries(RetryPolicy):
             return self.retry_delay
         multiplier = 2 if self.retry_exponential_backoff is True else self.retry_exponential_backoff
         seconds = self.retry_delay.total_seconds() * multiplier ** min(count - 1, 100)
-        return timedelta(seconds=min(seconds, (self.max_retry_delay or _LONGEST_DELAY).total_seconds()))
+        return timedelta(seconds=min(seconds, (self.max_retry_delay or _MAX_DELAY).total_seconds()))
 
     def _count(self, context: Any) -> int:
         """Count this try once, and return how many have counted."""
         ti = context["ti"]
-        earlier = _counted(context) if ti.try_number > 1 else []
+        earlier = _read_counted_tries(context) if ti.try_number > 1 else []
         counted = CountedTries(ti.max_tries, sorted({*earlier, ti.try_number}))
         context["task_state_store"].set(_STORE_KEY, counted.to_stored())
         return len(counted.numbers)
 
 
-def _counted(context: Any) -> list[int]:
+def _read_counted_tries(context: Any) -> list[int]:
     stored = context["task_state_store"].get(_STORE_KEY)
     counted = CountedTries.from_stored(stored) if stored else None
     return counted.numbers if counted and counted.max_tries == context["ti"].max_tries else []
 
 
 def retry_airflow_faults(task: Any) -> OwnRetries:
-    """Move a task's retry arguments into its policy, and set those for Airflow's faults in their place.
+    """Move a task's retry arguments into a policy, and replace them with those for infrastructure errors.
 
     :param task: An operator, mapped or not, or the arguments of one that is yet to be expanded.
     """
@@ -138,7 +139,7 @@ def retry_airflow_faults(task: Any) -> OwnRetries:
 
 
 def retry_until_begun(task: Any) -> OwnRetries:
-    """Do as :func:`retry_airflow_faults`, and count each try that reaches the task's own code."""
+    """Retry infrastructure errors, but count every try that reaches the task's own code."""
     policy = retry_airflow_faults(task)
     task_sdk.prepend_hook(task, "pre_execute", policy.begin)
     return policy

@@ -1,12 +1,11 @@
-"""The Task SDK, and every private name of Airflow's that tasks, triggers and the parser use.
+"""Wrappers for the Task SDK, and for every private Airflow name that tasks, triggers and the parser use.
 
-tests/test_private_names.py fails when one of them moves. The calls block, and work in a triggerer's threads.
-Airflow is imported only within them, so that this module costs nothing to load.
+tests/test_private_names.py fails when one of those names moves. The calls block, and also work in a
+triggerer's threads. Airflow is imported inside the functions, so that this module is cheap to import.
 """
 
 from __future__ import annotations
 
-import inspect
 import json
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager
@@ -20,14 +19,14 @@ if TYPE_CHECKING:
 
 
 DAG_MODULE_PREFIX = "unusual_prefix_"
-"""How the name starts of the module that Airflow makes of a DAG file."""
+"""The prefix of the module name that Airflow gives a DAG file."""
 
 
 class ApiError(Exception):
-    """The API server, or the supervisor on its behalf, has refused a message.
+    """The API server, or the supervisor on its behalf, rejected a request.
 
     :param kind: The name of an ``ErrorType``.
-    :param status: The HTTP status, where there was an answer.
+    :param status: The HTTP status, if there was a response.
     """
 
     def __init__(self, kind: str, status: int | None, message: object) -> None:
@@ -49,11 +48,11 @@ def send(request: str, **fields: Any) -> Any:
     except ServerResponseError as error:  # dag.test() has no supervisor to wrap it.
         raise ApiError("API_SERVER_ERROR", error.response.status_code, error) from error
     if isinstance(reply, comms.ErrorResponse):
-        raise _refusal(reply)
+        raise _to_api_error(reply)
     return reply
 
 
-def _refusal(reply: Any) -> ApiError:
+def _to_api_error(reply: Any) -> ApiError:
     detail = reply.detail or {}
     return ApiError(reply.error.name, detail.get("status_code"), detail.get("message", detail or reply))
 
@@ -65,26 +64,26 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def is_api_outage(error: BaseException) -> bool:
-    """Tell whether an error comes from a call that the API server could not answer."""
+    """Check whether an error was caused by the API server being unavailable."""
     from airflow.sdk.exceptions import AirflowRuntimeError
 
     for cause in _causes(error):
         if isinstance(cause, AirflowRuntimeError):
-            cause = _refusal(cause.error)
+            cause = _to_api_error(cause.error)
         if isinstance(cause, ApiError) and cause.kind == "API_SERVER_ERROR":
             return cause.status is None or cause.status == 429 or cause.status >= 500
     return False
 
 
 def is_missing_connection(error: BaseException) -> bool:
-    """Tell whether Airflow found no connection, which it also says while the API server is down."""
+    """Check for a "connection not found" error. Airflow also raises it while the API server is down."""
     from airflow.sdk.exceptions import AirflowNotFoundException
 
     return any(isinstance(cause, AirflowNotFoundException) for cause in _causes(error))
 
 
 def api() -> Any:
-    """The calls that are public on a task's ``ti``, for code that has no ``ti``."""
+    """Return the class that has ``ti``'s public API calls, for code that has no ``ti``."""
     from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
 
     return RuntimeTaskInstance
@@ -105,7 +104,7 @@ class RunName(Protocol):
 
 
 def publish(run: Run, task_id: str, key: str, value: Any, map_index: int = -1) -> None:
-    """Write an XCom to the database itself, where the Delays page reads it, whatever the XCom backend."""
+    """Write an XCom directly to the database, where the Delays page reads it, bypassing any XCom backend."""
     _xcoms().set(key, value, dag_id=run.dag_id, run_id=run.run_id, task_id=task_id, map_index=map_index)
 
 
@@ -124,7 +123,7 @@ def publish_result(run: Run, task_id: str, value: Any, map_index: int) -> None:
 
 
 def asset_store(name: str) -> Any:
-    """An asset's state store, whether or not the task names the asset."""
+    """Return an asset's state store, even if the task does not declare the asset."""
     from airflow.sdk.execution_time.context import AssetStateStoreAccessor
 
     return AssetStateStoreAccessor(name=name)
@@ -150,28 +149,17 @@ class Variables:
         self._variables.delete(key)
 
 
-def assets_of_alias(alias: str) -> list[str]:
-    """The names of the assets that have had an event through an alias. Only a worker can ask."""
-    return sorted(asset.name for asset in send("GetAssetsByAlias", alias_name=alias).assets)
-
-
-def last_event_is_from_a_task(asset: str) -> bool:
-    """False too if the asset has no event. Only a worker can ask."""
-    events = send("GetAssetEventByAsset", name=asset, uri=None, ascending=False, limit=1).asset_events
-    return any(event.source_task_id for event in events)
-
-
 def task_states(run: RunName, task_ids: Collection[str]) -> dict[str, list[str | None]]:
-    """Each task's state: one for each copy of a mapped task, and none for a task that the run lacks."""
-    return {task_id: list(copies.values()) for task_id, copies in states_by_map_index(run, task_ids).items()}
+    """Return each task's states: one per mapped instance, and none if the task is not in the run."""
+    return {task_id: list(states.values()) for task_id, states in states_by_map_index(run, task_ids).items()}
 
 
 def states_by_map_index(run: RunName, task_ids: Collection[str]) -> dict[str, dict[int, str | None]]:
-    """Each task's states by map index, which is -1 for a task that is not mapped."""
-    named = list(task_ids) if len(task_ids) <= 50 else None  # the ids travel in a URL
-    found = api().get_task_states(run.dag_id, task_ids=named, run_ids=[run.run_id])
+    """Return each task's states by map index, which is -1 for a task that is not mapped."""
+    named = list(task_ids) if len(task_ids) <= 50 else None  # the ids are sent in a URL
+    by_run = api().get_task_states(run.dag_id, task_ids=named, run_ids=[run.run_id])
     states: dict[str, dict[int, str | None]] = {task_id: {} for task_id in task_ids}
-    by_key = found.get(run.run_id, {})
+    by_key = by_run.get(run.run_id, {})
     for key, state in by_key.items():
         mapped, _, index = key.rpartition("_")
         if key in states:
@@ -182,27 +170,27 @@ def states_by_map_index(run: RunName, task_ids: Collection[str]) -> dict[str, di
 
 
 def states_by_task(
-    ask: Callable[..., Mapping[str, Mapping[str, str | None]]],
+    fetch: Callable[..., Mapping[str, Mapping[str, str | None]]],
 ) -> dict[str, dict[str, list[str | None]]]:
-    """By run id and then by task id, one state for each copy of a task.
+    """Return task states by run id and then by task id, with one state per mapped instance.
 
-    :param ask: Gets some runs' task states from Airflow, and takes a ``map_index`` to narrow them.
+    :param fetch: Gets the runs' task states from Airflow, optionally filtered by ``map_index``.
     """
-    found = ask()
-    # A mapped task's copies come as "task_0", which could as well be a task's own id.
-    may_be_mapped = any(key.endswith("_0") for by_key in found.values() for key in by_key)
-    first_copies = ask(map_index=0) if may_be_mapped else {}
-    runs: dict[str, dict[str, list[str | None]]] = {run_id: {} for run_id in found}
-    for run_id, by_key in found.items():
+    by_run = fetch()
+    # Mapped instances have keys like "task_0", which could also be an ordinary task's id.
+    may_be_mapped = any(key.endswith("_0") for by_key in by_run.values() for key in by_key)
+    first_instances = fetch(map_index=0) if may_be_mapped else {}
+    runs: dict[str, dict[str, list[str | None]]] = {run_id: {} for run_id in by_run}
+    for run_id, by_key in by_run.items():
         for key, state in by_key.items():
             stem, _, index = key.rpartition("_")
-            is_copy = index.isdigit() and f"{stem}_0" in first_copies.get(run_id, {})
-            runs[run_id].setdefault(stem if is_copy else key, []).append(state)
+            is_mapped = index.isdigit() and f"{stem}_0" in first_instances.get(run_id, {})
+            runs[run_id].setdefault(stem if is_mapped else key, []).append(state)
     return runs
 
 
 def tasks_that_ran(run: Run) -> set[str]:
-    """The ended tasks that took any time. Only a worker can ask this."""
+    """Return the ids of finished tasks with a non-zero duration. Works only on a worker."""
     ended = api().get_task_breadcrumbs(run.dag_id, run.run_id)
     return {task["task_id"] for task in ended if task["duration"]}
 
@@ -214,7 +202,7 @@ class SkipsDownstream:
 
 
 def skip_downstream(run: Run, task_id: str, skipped: Collection[str]) -> None:
-    """Have the scheduler skip these direct followers when the task ends, whatever their trigger rule."""
+    """Make the scheduler skip these direct downstream tasks, whatever their trigger rules."""
     from airflow.sdk.bases.skipmixin import XCOM_SKIPMIXIN_KEY, XCOM_SKIPMIXIN_SKIPPED
 
     publish(run, task_id, XCOM_SKIPMIXIN_KEY, {XCOM_SKIPMIXIN_SKIPPED: list(skipped)})
@@ -228,66 +216,46 @@ def under_dag_test() -> bool:
 
 
 def has_listeners() -> bool:
-    """Whether a plugin, such as OpenLineage's, expects to hear of a task's success on a worker."""
+    """Check whether a plugin, such as OpenLineage, listens for task successes on workers."""
     from airflow.sdk.listener import get_listener_manager
 
     return bool(get_listener_manager().hook.on_task_instance_success.get_hookimpls())
 
 
 def has_post_execute(operator: Any) -> bool:
-    """Whether the operator was given a ``post_execute=`` function."""
     return operator._post_execute_hook is not None
 
 
 def can_fetch_runs() -> bool:
-    """Whether this process may ask for a run by its id. Where it may not, asking hangs for ever."""
+    """Check whether this process can fetch a run by id. If it cannot, the request hangs forever."""
     from airflow.sdk.execution_time import comms, task_runner
 
     channel = getattr(task_runner, "SUPERVISOR_COMMS", None)
-    if decoder := getattr(channel, "body_decoder", None):  # it takes only the replies that can come here
+    if decoder := getattr(channel, "body_decoder", None):  # it accepts only this process's reply types
         return decoder.validator.isinstance_python(comms.DagRunResult.model_construct())
     return channel is not None
 
 
-def calling_context() -> Context | None:
-    """The context of the running task, or of the callback that Airflow is calling.
-
-    Airflow sets no current context for a callback, so it is taken from the frame that made the call.
-    """
-    from airflow.sdk import get_current_context
-
-    try:
-        return get_current_context()
-    except RuntimeError:
-        frame = inspect.currentframe()
-    while frame := frame and frame.f_back:
-        if frame.f_globals.get("__name__", "").startswith("airflow."):
-            context: Any = frame.f_locals.get("context")
-            if isinstance(context, dict) and "dag" in context:
-                return context  # type: ignore[return-value]
-    return None
-
-
 def is_resuming(context: Any) -> bool:
-    """Whether the task is coming back from a trigger, in the middle of its work."""
+    """Check whether the task is resuming after a deferral."""
     return bool(getattr(context["ti"]._ti_context_from_server, "next_method", None))
 
 
 def keeps_its_bundle_version(context: Any) -> bool:
-    """Whether the task runs the code that its run began with, as under a git bundle."""
+    """Check whether the task runs the code version that its run started with, as in a git bundle."""
     bundle = getattr(context["ti"], "bundle_instance", None)  # dag.test() has none.
     return bool(bundle and bundle.version)
 
 
 def as_current(context: Context) -> AbstractContextManager[Any]:
-    """Within it, ``get_current_context()`` gives this context."""
+    """Return a context manager in which ``get_current_context()`` returns this context."""
     from airflow.sdk.execution_time.context import set_current_context
 
     return set_current_context(context)
 
 
 def never_expire() -> timedelta:
-    """The retention of a value in a task's state store that must stay as long as its run."""
+    """Return the retention that keeps a value in a task's state store as long as its run exists."""
     from airflow.sdk.execution_time.context import NEVER_EXPIRE
 
     return NEVER_EXPIRE
@@ -298,32 +266,32 @@ def remove_task(dag: Any, task_id: str) -> None:
 
 
 def prepend_hook(
-    task: Any, hook: Literal["pre_execute", "post_execute"], ours: Callable[[Context], None]
+    task: Any, hook: Literal["pre_execute", "post_execute"], function: Callable[[Context], None]
 ) -> None:
-    """Put a function ahead of a task's own hook. There is no public way to do so once the task is made."""
+    """Run a function before a task's own hook. Airflow has no public way to do so for an existing task."""
     mapped = getattr(task, "partial_kwargs", None)
-    theirs = getattr(task, f"_{hook}_hook") if mapped is None else mapped.get(hook)
+    existing = getattr(task, f"_{hook}_hook") if mapped is None else mapped.get(hook)
 
-    def both(context: Context, *more: Any) -> None:
-        ours(context)
-        if theirs:
-            theirs(context, *more)
+    def combined(context: Context, *args: Any) -> None:
+        function(context)
+        if existing:
+            existing(context, *args)
 
     if mapped is None:
-        setattr(task, f"_{hook}_hook", both)
+        setattr(task, f"_{hook}_hook", combined)
     else:
-        mapped[hook] = both
+        mapped[hook] = combined
 
 
 def zone_of_timetable(timetable: Any) -> Any:
-    """A name or a time zone, or None for a timetable that has none."""
+    """Return a timetable's time zone, as a name or an object, or None if it has none."""
     timetable = getattr(timetable, "timetable", timetable)  # Inside an AssetOrTimeSchedule.
     timetable = getattr(timetable, "_timetables", [timetable])[0]  # Inside a MultipleCronTriggerTimetable.
     return getattr(timetable, "timezone", None) or getattr(timetable, "_timezone", None)
 
 
 def api_server_is_up() -> bool:
-    """Whether workers could reach the API server now."""
+    """Check whether workers can reach the API server now."""
     from airflow.executors.base_executor import get_execution_api_server_url
     from airflow.sdk.api.client import Client
 

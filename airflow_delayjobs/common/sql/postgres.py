@@ -9,9 +9,9 @@ from typing import Any
 
 _YEAR_1_TO_9999 = re.compile(r"(?!-?infinity|\d{5}|.* BC$)")
 _BEFORE_MIDNIGHT = re.compile(r"(?!24)")
-_FIXED_LENGTH = re.compile(r"(-?\d{1,8} days? ?)?([+-]?\d+:\d\d:[\d.]+)?$")  # a month has none
+_FIXED_LENGTH = re.compile(r"(-?\d{1,8} days? ?)?([+-]?\d+:\d\d:[\d.]+)?$")  # months vary in length
 _TIMESTAMPTZ = 1184
-_TYPES = [  # a type's id, that of its arrays, and the texts that Python can hold
+_TYPES = [  # type OID, array type OID, and a pattern for the values that Python can represent
     (1082, 1182, _YEAR_1_TO_9999),  # date
     (1114, 1115, _YEAR_1_TO_9999),  # timestamp
     (_TIMESTAMPTZ, 1185, _YEAR_1_TO_9999),
@@ -26,12 +26,12 @@ def psycopg_cursor(connection: Any, name: str) -> Any:
     from psycopg.adapt import Loader
     from psycopg.rows import tuple_row
 
-    class Exact(Loader):
+    class ExactLoader(Loader):
         def __init__(self, oid: int, context: Any = None) -> None:
             super().__init__(oid, context)
-            usual: Any = psycopg.adapters.get_loader(oid, self.format)
-            self._load = usual(oid, context).load
-            self._fits = next(fits for known, _, fits in _TYPES if known == oid)
+            default_loader: Any = psycopg.adapters.get_loader(oid, self.format)
+            self._load = default_loader(oid, context).load
+            self._fits = next(fits for type_oid, _, fits in _TYPES if type_oid == oid)
 
         def load(self, data: Any) -> Any:
             text = str(data, "ascii")
@@ -42,7 +42,7 @@ def psycopg_cursor(connection: Any, name: str) -> Any:
             return datetime.fromisoformat(text) if self.oid == _TIMESTAMPTZ else value
 
     for oid, _, _ in _TYPES:
-        connection.adapters.register_loader(oid, Exact)
+        connection.adapters.register_loader(oid, ExactLoader)
     return connection.cursor(name, row_factory=tuple_row)
 
 

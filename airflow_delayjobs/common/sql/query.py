@@ -1,7 +1,4 @@
-"""Queries over any common-sql connection that end on time, and leave nothing running on the server.
-
-A query's whole result, a few rows at a time.
-"""
+"""Run queries on any common-sql connection, with a timeout that also cancels them on the server."""
 
 from __future__ import annotations
 
@@ -27,14 +24,14 @@ if TYPE_CHECKING:
 
 Parameters = Mapping[str, Any] | Sequence[Any] | None
 _CANCEL_SECONDS = 2
-_BATCH = 1000
-# Jinja leaves it where a .sql file begins, which after an include is not the start.
+_BATCH_SIZE = 1000
+# Jinja keeps the byte order mark of a .sql file, and an included file's ends up in mid-query.
 _BYTE_ORDER_MARK = re.compile(r"(?<![^\s(])\ufeff")
 _pymssql = threading.local()
 
 
 class DatabaseUnavailableError(Exception):
-    """The database is unreachable, blocked or too slow: worth asking again."""
+    """The database is unreachable, blocked or too slow. The query can be retried."""
 
 
 def sql_hook(conn_id: str) -> DbApiHook:
@@ -48,16 +45,16 @@ def sql_hook(conn_id: str) -> DbApiHook:
 
 
 def check_arguments(conn_id: Any, sql: Any, parameters: Any) -> None:
-    """Refuse, when the DAG is parsed, what cannot be a query. Another task's output is taken on trust."""
+    """Validate a query's arguments when the DAG is parsed. Another task's output is not validated."""
     for name, value in (("conn_id", conn_id), ("sql", sql)):
         if not (value.strip() if isinstance(value, str) else hasattr(value, "operator")):
-            raise ValueError(f"{name}={value!r} must be one text that is not empty.")
+            raise ValueError(f"{name}={value!r} must be a non-empty string.")
     if not (isinstance(parameters, Mapping | list | tuple | None) or hasattr(parameters, "operator")):
         raise ValueError(f"parameters={parameters!r} must be a dict or a list, as the database driver takes.")
 
 
 class Query:
-    """One run of one query, on a connection of its own, which is closed without a commit."""
+    """One execution of a query, on its own connection, which is closed without a commit."""
 
     def __init__(self, conn_id: str, sql: str, parameters: Parameters) -> None:
         self.conn_id = conn_id
@@ -69,9 +66,9 @@ class Query:
         self._stop: Any = None
         self._cancelled = False
 
-    def rows(self, most: int, seconds: float, hook: DbApiHook | None = None) -> list[Sequence[Any]]:
-        """The first ``most`` rows. Returns or raises after ``seconds`` even if the driver hangs."""
-        self.reading = run_in_thread(partial(self._read, hook or sql_hook(self.conn_id), most))
+    def rows(self, limit: int, seconds: float, hook: DbApiHook | None = None) -> list[Sequence[Any]]:
+        """Return the first ``limit`` rows. Returns or raises within ``seconds``, even if the driver hangs."""
+        self.reading = run_in_thread(partial(self._read, hook or sql_hook(self.conn_id), limit))
         try:
             error = self.reading.exception(seconds)
         except TimeoutError:
@@ -83,50 +80,52 @@ class Query:
 
     @contextlib.contextmanager
     def stream(self) -> Iterator[tuple[list[str], Iterator[Sequence[Any]]]]:
-        """The column names, and all the rows."""
-        with self._cursor(sql_hook(self.conn_id), whole=True) as (driver, cursor):
-            first = self._execute(driver, cursor, _BATCH)
-            yield [column[0] or "" for column in cursor.description], _all_rows(driver, cursor, first)
+        """Yield the column names and an iterator over all rows."""
+        with self._cursor(sql_hook(self.conn_id), all_rows=True) as (driver, cursor):
+            first = self._execute(driver, cursor, _BATCH_SIZE)
+            yield [column[0] or "" for column in cursor.description], _iter_rows(driver, cursor, first)
 
     def cancel(self) -> Future[None]:
-        """Tell the server to stop, if the driver can, without blocking."""
+        """Cancel the query on the server, if the driver supports it. Does not block."""
         self._cancelled = True
         return run_in_thread(self._stop or (lambda: None))
 
-    def _read(self, hook: DbApiHook, most: int) -> list[Sequence[Any]]:
-        with self._cursor(hook, whole=False) as (driver, cursor):
+    def _read(self, hook: DbApiHook, limit: int) -> list[Sequence[Any]]:
+        with self._cursor(hook, all_rows=False) as (driver, cursor):
             if self._cancelled:
                 return []
             if driver != "psycopg":
-                return self._execute(driver, cursor, most)
-            with contextlib.closing(cursor.stream(*self._statement)) as rows:  # this takes a SHOW or a CALL
-                return list(itertools.islice(rows, most))
+                return self._execute(driver, cursor, limit)
+            with contextlib.closing(cursor.stream(*self._statement)) as rows:  # also runs SHOW and CALL
+                return list(itertools.islice(rows, limit))
 
     def _execute(self, driver: str, cursor: Any, count: int) -> list[Sequence[Any]]:
         cursor.execute(*self._statement)
         while driver == "pyodbc" and not cursor.description and cursor.nextset():
             pass  # each earlier statement of a batch gives its row count
-        if not cursor.description and driver != "psycopg2":  # which has the columns only after a fetch
+        if not cursor.description and driver != "psycopg2":  # it sets description after a fetch
             raise ValueError("The SQL gives no result. It must be a query, such as a SELECT.")
         return _fetch(cursor, count)
 
     @contextlib.contextmanager
-    def _cursor(self, hook: DbApiHook, whole: bool) -> Iterator[tuple[str, Any]]:
+    def _cursor(self, hook: DbApiHook, all_rows: bool) -> Iterator[tuple[str, Any]]:
         with contextlib.closing(hook.get_conn()) as connection, contextlib.ExitStack() as stack:
             self.logged_in = True
             driver = type(connection).__module__.partition(".")[0]
-            cursor = _new_cursor(connection, driver, whole)
-            ways = itertools.product((connection, cursor), ("cancel_safe", "cancel", "interrupt"))
-            self._stop = next((getattr(handle, name) for handle, name in ways if hasattr(handle, name)), None)
+            cursor = _new_cursor(connection, driver, all_rows)
+            cancel_methods = itertools.product((connection, cursor), ("cancel_safe", "cancel", "interrupt"))
+            self._stop = next(
+                (getattr(handle, name) for handle, name in cancel_methods if hasattr(handle, name)), None
+            )
             if driver == "sqlite3" and not connection.in_transaction:
-                cursor.execute("BEGIN")  # or else a DROP would take effect at once
+                cursor.execute("BEGIN")  # otherwise a DROP would be committed immediately
             if driver == "pymssql":
-                # No other thread may cancel its query, and before 2.4.8 its time limit is the process's.
-                # So the socket is shut, which the driver shows only to a callback, as it awaits an answer.
+                # pymssql cannot cancel from another thread, and before 2.4.8 its timeout is process-wide.
+                # Shut down the socket instead. The driver exposes it only to the wait callback.
                 import_module(driver).set_wait_callback(partial(setattr, _pymssql, "fileno"))
-                cursor.execute("SET NOEXEC OFF")  # changes nothing
-                line = stack.enter_context(socket.socket(fileno=os.dup(_pymssql.fileno)))
-                self._stop = partial(line.shutdown, socket.SHUT_RDWR)
+                cursor.execute("SET NOEXEC OFF")  # a no-op that triggers the callback
+                server_socket = stack.enter_context(socket.socket(fileno=os.dup(_pymssql.fileno)))
+                self._stop = partial(server_socket.shutdown, socket.SHUT_RDWR)
             try:
                 yield driver, cursor
             except BaseException:
@@ -137,10 +136,10 @@ class Query:
                     cursor.close()
 
 
-def _new_cursor(connection: Any, driver: str, whole: bool) -> Any:
-    """One that leaves the result on the server and gives tuples, as two columns may have one name."""
+def _new_cursor(connection: Any, driver: str, all_rows: bool) -> Any:
+    """Create a server-side cursor that returns tuples, because two columns may have the same name."""
     if driver == "psycopg":
-        return psycopg_cursor(connection, "delayjobs" if whole else "")
+        return psycopg_cursor(connection, "delayjobs" if all_rows else "")
     if driver == "psycopg2":
         return psycopg2_cursor(connection, "delayjobs")
     if driver in ("MySQLdb", "pymysql"):
@@ -152,12 +151,12 @@ def _fetch(cursor: Any, count: int) -> list[Sequence[Any]]:
     return [tuple(row.values() if isinstance(row, dict) else row) for row in cursor.fetchmany(count)]
 
 
-def _all_rows(driver: str, cursor: Any, batch: list[Sequence[Any]]) -> Iterator[Sequence[Any]]:
+def _iter_rows(driver: str, cursor: Any, batch: list[Sequence[Any]]) -> Iterator[Sequence[Any]]:
     while batch:
         yield from batch
-        if driver == "pymssql" and len(batch) < _BATCH:
-            break  # one more fetch would run on into the next result, under this one's header
-        batch = _fetch(cursor, _BATCH)
+        if driver == "pymssql" and len(batch) < _BATCH_SIZE:
+            break  # another fetch would return the next result set's rows under this header
+        batch = _fetch(cursor, _BATCH_SIZE)
     # Reading to the end also raises an error that a procedure gives after its rows.
     while driver in ("pymssql", "pyodbc") and cursor.nextset():
         if cursor.description:
@@ -168,9 +167,9 @@ def _all_rows(driver: str, cursor: Any, batch: list[Sequence[Any]]) -> Iterator[
 def stream_rows(
     conn_id: str, sql: str, parameters: Parameters, seconds: float | None = None
 ) -> Iterator[tuple[list[str], Iterator[Sequence[Any]]]]:
-    """The column names and the rows.
+    """Run a query, and yield its column names and an iterator over its rows.
 
-    :param seconds: The task's time limit, for the drivers that the task's own alarm cannot interrupt.
+    :param seconds: The task's time limit, for drivers that Airflow's timeout signal cannot interrupt.
     """
     query = Query(conn_id, sql, parameters)
     timer = threading.Timer(seconds or threading.TIMEOUT_MAX, query.cancel)

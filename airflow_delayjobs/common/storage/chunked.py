@@ -1,8 +1,8 @@
-"""Values of any size, in a store that takes 64 KB a key.
+"""Store values of any size in a store that allows 64 KB per key.
 
-A large value is compressed, since each further key costs a call. If it is still too large, it is cut into
-parts, and its own key gets an index of them. There are two banks of parts. A write fills the bank that is not
-in use and then switches the index, so a crash leaves the old value or the new one.
+A large value is compressed first, because each extra key costs a call. If it is still too large, it is split
+into parts, and its own key holds an index of them. There are two banks of parts. A write fills the unused
+bank and then switches the index, so a crash leaves either the old value or the new one.
 """
 
 from __future__ import annotations
@@ -15,8 +15,8 @@ from typing import Any, NamedTuple, Protocol
 
 from airflow_delayjobs.common.storage.record import known_arguments
 
-_LARGEST = 60_000
-_PART = _LARGEST // 2
+_MAX_VALUE_LENGTH = 60_000
+_PART_LENGTH = _MAX_VALUE_LENGTH // 2
 """In characters. A part is JSON within JSON, where a character may take two."""
 _OTHER_BANK = {"a": "b", "b": "a"}
 
@@ -34,17 +34,17 @@ class _Index(NamedTuple):
 
 
 class ChunkedStore:
-    """A store that cuts large values up. Only one process at a time may write a large value."""
+    """A store wrapper that splits large values. Only one process at a time may write a large value."""
 
     def __init__(self, store: KeyValueStore) -> None:
         self._store = store
         self._indexes: dict[str, _Index | None] = {}
 
     def get(self, key: str, /) -> Any:
-        """Raises ValueError for a value whose parts are damaged."""
-        return _unzipped(self._joined(key))
+        """Return a value, or raise ValueError if its parts are corrupt."""
+        return _decompress(self._read_joined(key))
 
-    def _joined(self, key: str) -> Any:
+    def _read_joined(self, key: str) -> Any:
         tried = None
         while True:
             value = self._read(key)
@@ -60,23 +60,23 @@ class ChunkedStore:
             tried = index  # A writer may have switched banks meanwhile.
 
     def set(self, key: str, value: Any, /) -> None:
-        value = _zipped_if_large(value)
+        value = _compress_if_large(value)
         text = json.dumps(value)
-        if len(text) <= _LARGEST:
+        if len(text) <= _MAX_VALUE_LENGTH:
             self._store.set(key, value)
             self._drop_parts(key)
             return
         self._read(key)
-        before = self._indexes[key]
-        bank = _OTHER_BANK[before.bank] if before else "a"
-        parts = [text[start : start + _PART] for start in range(0, len(text), _PART)]
+        old_index = self._indexes[key]
+        bank = _OTHER_BANK[old_index.bank] if old_index else "a"
+        parts = [text[start : start + _PART_LENGTH] for start in range(0, len(text), _PART_LENGTH)]
         for number, part in enumerate(parts):
             self._store.set(_part_key(key, bank, number), {"text": part})
         index = _Index(bank, len(parts), _digest(text))
         self._store.set(key, {"in_parts": index._asdict()})
         self._indexes[key] = index
-        if before:
-            self._empty_bank(key, before.bank, before.parts)
+        if old_index:
+            self._empty_bank(key, old_index.bank, old_index.parts)
 
     def delete(self, key: str, /) -> None:
         if key not in self._indexes:
@@ -96,7 +96,7 @@ class ChunkedStore:
             self._empty_bank(key, _OTHER_BANK[index.bank], 0)
 
     def _empty_bank(self, key: str, bank: str, count: int) -> None:
-        """A write that crashed may have left more parts than the index knows of."""
+        """Delete a bank's parts, including any beyond ``count`` that a crashed write left."""
         while self._store.get(_part_key(key, bank, count)):
             count += 1
         for number in reversed(range(count)):
@@ -104,21 +104,21 @@ class ChunkedStore:
 
 
 def chunk_keys(key: str, stored_text: str) -> list[str]:
-    """Where the parts of a value are, given its JSON as the store has it. Most values have none."""
+    """Return the keys of a value's parts, given its stored JSON. Most values have none."""
     if not stored_text.startswith('{"in_parts"'):
         return []
     index = json.loads(stored_text)["in_parts"]
     return [_part_key(key, index["bank"], number) for number in range(index["parts"])]
 
 
-def _zipped_if_large(value: Any) -> Any:
+def _compress_if_large(value: Any) -> Any:
     text = json.dumps(value)
-    if len(text) <= _LARGEST:
+    if len(text) <= _MAX_VALUE_LENGTH:
         return value
     return {"zipped": base64.b64encode(zlib.compress(text.encode())).decode()}
 
 
-def _unzipped(value: Any) -> Any:
+def _decompress(value: Any) -> Any:
     if not (isinstance(value, dict) and "zipped" in value):
         return value
     try:

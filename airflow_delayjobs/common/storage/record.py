@@ -1,4 +1,4 @@
-"""What is stored in a user's database: typed records, each kind with a version of its own."""
+"""Typed, versioned records that are stored in the user's Airflow database."""
 
 from __future__ import annotations
 
@@ -19,26 +19,27 @@ AS_TEXT = PlainSerializer(str, when_used="unless-none")
 
 
 class NewerFormatError(ValueError):
-    """A later release wrote the record."""
+    """The record was written by a later release."""
 
 
 @dataclass(frozen=True)
 class Record:
-    """Unknown fields are passed over, so a new field with a default needs no new version.
+    """Base class of stored records.
 
-    Raise a record's version only where an older release would misread it, and give it a ``migrate``.
+    Unknown fields are ignored, so a new field with a default needs no new version. Increase the version, and
+    implement ``migrate``, only if an older release would misread the record.
     """
 
     version: int = field(default=1, kw_only=True)
 
     def to_stored(self, *, brief: bool = False) -> dict[str, Any]:
-        """The record in plain values. With ``brief``, without the fields that have their defaults."""
+        """Convert to plain values. With ``brief``, omit the fields that have their default."""
         fields = _adapter(type(self)).dump_python(self, warnings=False, exclude_defaults=brief)
         return {"version": self.version, **fields}
 
     @classmethod
     def from_stored(cls, stored: Any) -> Self:
-        """Airflow keeps an XCom that came with a trigger's event as JSON text, and any other as it is."""
+        """Load a record from a dict, or from JSON text, which is how a trigger event's XCom is stored."""
         fields = dict(json.loads(stored) if isinstance(stored, str) else stored)
         version = fields.get("version")
         if not isinstance(version, int) or version < 1:
@@ -54,12 +55,11 @@ class Record:
 
     @classmethod
     def migrate(cls, fields: dict[str, Any]) -> dict[str, Any]:
-        """The fields of an older version, as this one has them."""
+        """Convert the fields of an older version to the current version."""
         raise NotImplementedError
 
 
 def rename_fields(fields: dict[str, Any], new_names: dict[str, str]) -> dict[str, Any]:
-    """For a migration: the fields with some under new names."""
     return {new_names.get(name, name): value for name, value in fields.items()}
 
 
@@ -78,7 +78,7 @@ _adapters: dict[type, TypeAdapter[Any]] = {}
 
 
 def prepare_records() -> None:
-    """Build now what reads and writes each kind of record, which is otherwise done at its first use."""
+    """Build every record type's pydantic adapter now, instead of on first use."""
     for record in Record.__subclasses__():
         _adapter(record)
 

@@ -1,4 +1,4 @@
-"""The one parser each for clock times, dates and durations, and business day arithmetic.
+"""Parsers for times of day, dates and durations, and business day arithmetic.
 
 Nothing here reads the clock. Start with ``walltime.py``.
 """

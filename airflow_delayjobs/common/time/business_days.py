@@ -1,4 +1,4 @@
-"""Counting in business days."""
+"""Business day arithmetic."""
 
 from __future__ import annotations
 
@@ -7,19 +7,19 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any
 
-_MOST = 2500
+_MAX_SHIFT = 2500
 
 
 @dataclass(frozen=True)
 class BusinessDays:
-    """Weekdays other than ``holidays``, which gives those from one date through another."""
+    """A calendar of working days. ``holidays`` returns the holidays between two dates, inclusive."""
 
     holidays: Callable[[date, date], Collection[date]] | None = None
     weekend: Collection[int] = (5, 6)
 
     @classmethod
     def of_timetable(cls, timetable: Any) -> BusinessDays:
-        """A ``HolidayTimetable``'s. Any other has no holidays, and rests on Saturday and Sunday."""
+        """Use a ``HolidayTimetable``'s calendar. For other timetables, every Monday to Friday counts."""
         timetable = getattr(timetable, "timetable", timetable)  # inside an AssetOrTimeSchedule
         if not hasattr(timetable, "holidays_between"):
             return cls()
@@ -29,10 +29,10 @@ class BusinessDays:
         return day.weekday() not in self.weekend and not (self.holidays and self.holidays(day, day))
 
     def shift(self, day: date, count: int) -> date:
-        """The ``count``-th business day after ``day``, or before it. 0 is the last one up to ``day``."""
-        if type(count) is not int or abs(count) > _MOST:
+        """Move ``day`` by ``count`` business days. With 0, return the last one on or before ``day``."""
+        if type(count) is not int or abs(count) > _MAX_SHIFT:
             raise ValueError(
-                f"business_day({count!r}) needs a whole number from -{_MOST} to {_MOST}, "
+                f"business_day({count!r}) needs a whole number from -{_MAX_SHIFT} to {_MAX_SHIFT}, "
                 "such as -1 for the previous business day."
             )
         if count == 0:

@@ -1,4 +1,4 @@
-"""Names of months and weekdays, from Unicode's locale data. English is tried first, and loads nothing."""
+"""Month and weekday names from Unicode's locale data. English is tried first, and needs no data loaded."""
 
 from __future__ import annotations
 
@@ -22,14 +22,18 @@ _ENGLISH_WEEKDAYS = {"tues": 1, "thur": 3, "thurs": 3} | {
 
 
 def month_number(word: str) -> int | None:
-    word = _plain(word)
-    return _ENGLISH_MONTHS.get(word) or _other_languages()[0].get(word)
+    word = _normalize(word)
+    return _ENGLISH_MONTHS.get(word) or _load_other_languages()[0].get(word)
 
 
 def weekday_numbers(word: str) -> set[int]:
-    """The weekdays that a word names in one language or another. Monday is 0."""
-    word = _plain(word)
-    return {_ENGLISH_WEEKDAYS[word]} if word in _ENGLISH_WEEKDAYS else _other_languages()[1].get(word, set())
+    """Return the weekdays that a word means in any supported language. Monday is 0."""
+    word = _normalize(word)
+    return (
+        {_ENGLISH_WEEKDAYS[word]}
+        if word in _ENGLISH_WEEKDAYS
+        else _load_other_languages()[1].get(word, set())
+    )
 
 
 def is_weekday(word: str) -> bool:
@@ -37,34 +41,34 @@ def is_weekday(word: str) -> bool:
 
 
 def is_surely_weekday(word: str) -> bool:
-    """Short forms in other languages, such as "MA" and "PER", are also codes of places."""
-    return _plain(word) in _ENGLISH_WEEKDAYS or (len(_plain(word)) > 4 and is_weekday(word))
+    """Check for a weekday name, excluding foreign abbreviations such as "MA" that are also place codes."""
+    return _normalize(word) in _ENGLISH_WEEKDAYS or (len(_normalize(word)) > 4 and is_weekday(word))
 
 
 def resembles_date_word(word: str) -> bool:
-    """Whether this is the name of a month or weekday, perhaps mistyped."""
-    months, weekdays = _other_languages()
+    """Check whether a word is the name of a month or weekday, possibly misspelled."""
+    months, weekdays = _load_other_languages()
     known = [*_ENGLISH_MONTHS, *_ENGLISH_WEEKDAYS, *months, *weekdays]
-    return len(word) > 2 and bool(get_close_matches(_plain(word), known, n=1, cutoff=0.8))
+    return len(word) > 2 and bool(get_close_matches(_normalize(word), known, n=1, cutoff=0.8))
 
 
-def _plain(word: str) -> str:
-    """In lower case, with no accents or full stops."""
+def _normalize(word: str) -> str:
+    """Convert to lower case, and remove accents and punctuation."""
     return "".join(filter(str.isalpha, unicodedata.normalize("NFKD", word.casefold())))
 
 
 @cache
-def _other_languages() -> tuple[dict[str, int], dict[str, set[int]]]:
+def _load_other_languages() -> tuple[dict[str, int], dict[str, set[int]]]:
     from babel import Locale
 
-    meanings: dict[str, set[int]] = {}
+    months: dict[str, set[int]] = {}
     weekdays: dict[str, set[int]] = {}
     for locale in map(Locale.parse, LANGUAGES.split()):
         for context in ("format", "stand-alone"):
             for width in ("wide", "abbreviated"):
                 for number, name in locale.days[context][width].items():
-                    weekdays.setdefault(_plain(name), set()).add(number)
+                    weekdays.setdefault(_normalize(name), set()).add(number)
                 for number, name in locale.months[context][width].items():
-                    meanings.setdefault(_plain(name.split()[-1].split("’")[-1]), set()).add(number)
-    # A word that is two different months in two languages is no month at all.
-    return {word: min(numbers) for word, numbers in meanings.items() if word and len(numbers) == 1}, weekdays
+                    months.setdefault(_normalize(name.split()[-1].split("’")[-1]), set()).add(number)
+    # Drop words that mean different months in different languages.
+    return {word: min(numbers) for word, numbers in months.items() if word and len(numbers) == 1}, weekdays

@@ -34,7 +34,7 @@ SPELLINGS = [
     )
 ]
 LEADING_WORD = re.compile(rf"({WORD}(?:-feira)?)[., ]+(?:(?:den|the|le) )?", re.IGNORECASE)
-_PLAIN = {
+_NORMALIZED_CHARACTERS = {
     **{code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)},
     **dict.fromkeys([*range(0x2010, 0x2016), 0x2212], ord("-")),
     **dict.fromkeys([0, 0x200B, 0x200E, 0x200F, 0xFEFF]),
@@ -56,7 +56,7 @@ class DateParts(NamedTuple):
     rest: str = ""
     """The text after the date."""
     midnight: bool = False
-    """Whether it has a time, and that is the day's first moment."""
+    """Whether it has a time, and that time is 00:00."""
     weekday: str = ""
     """The weekday's name before the date."""
     tail: str = ""
@@ -86,9 +86,9 @@ class DateParts(NamedTuple):
         for name, (year, month, day) in numbers.items():
             with suppress(ValueError):
                 days[name] = date(year, month, day)
-        found = {days[order]} if order in days else set(days.values())
+        candidates = {days[order]} if order in days else set(days.values())
         return sorted(
-            day for day in found if not self.weekday or day.weekday() in weekday_numbers(self.weekday)
+            day for day in candidates if not self.weekday or day.weekday() in weekday_numbers(self.weekday)
         )
 
     def as_date(self, order: str) -> date | None:
@@ -102,22 +102,22 @@ class DateParts(NamedTuple):
 
 def parse_date(value: object, argument: str, order: str = "") -> date:
     """Parse a whole day. A database may add the time at which that day begins or ends."""
-    moment = parse_moment(value, argument, order)
-    if isinstance(moment, datetime) and (moment.tzinfo or time.min < moment.time() < time(23, 59, 59)):
-        raise ValueError(f"{argument}={value!r} is not a date alone. Write '{to_date(moment)}'.")
-    return to_date(moment)
+    parsed = parse_moment(value, argument, order)
+    if isinstance(parsed, datetime) and (parsed.tzinfo or time.min < parsed.time() < time(23, 59, 59)):
+        raise ValueError(f"{argument}={value!r} is not a date alone. Write '{to_date(parsed)}'.")
+    return to_date(parsed)
 
 
 def parse_datetime(value: object, argument: str) -> datetime:
     """Parse a date and time. A date alone means its midnight."""
-    moment = parse_moment(value, argument)
-    return moment if isinstance(moment, datetime) else datetime.combine(moment, time.min)
+    parsed = parse_moment(value, argument)
+    return parsed if isinstance(parsed, datetime) else datetime.combine(parsed, time.min)
 
 
 def parse_moment(value: object, argument: str, order: str = "") -> date:
     """Parse a date, or a datetime if a time follows it.
 
-    :param order: "dmy" or "mdy", to decide a date such as 01/02/2027, which is otherwise refused.
+    :param order: "dmy" or "mdy", to decide a date such as 01/02/2027, which is otherwise rejected.
     """
     if isinstance(value, date):
         return value if isinstance(value, datetime) else to_date(value)
@@ -145,18 +145,18 @@ def parse_moment(value: object, argument: str, order: str = "") -> date:
 
 
 def leading_date(cell: object) -> DateParts | None:
-    """The date that a cell is, or begins with. A weekday may come before it, and a time after it."""
+    """Parse the date at the start of a cell. A weekday may precede it, and a time may follow it."""
     if isinstance(cell, date):
         midnight = isinstance(cell, datetime) and is_midnight(cell.time())
         return DateParts(cell.year, cell.month, cell.day, midnight=midnight)
     text = normalize(cell)
     if not re.search(r"\d", text):
         return None
-    if found := _match(text):
-        return found
+    if parts := _match_date(text):
+        return parts
     word = LEADING_WORD.match(text)
-    if word and (found := _match(text[word.end() :])) and is_weekday(word[1]):
-        return found._replace(weekday=word[1])
+    if word and (parts := _match_date(text[word.end() :])) and is_weekday(word[1]):
+        return parts._replace(weekday=word[1])
     return None
 
 
@@ -167,16 +167,16 @@ def is_midnight(cell: object) -> bool:
         return False
 
 
-def _match(text: str) -> DateParts | None:
+def _match_date(text: str) -> DateParts | None:
     for spelling in SPELLINGS:
-        if (found := spelling.match(text)) and (parts := parts_of(found)):
-            rest = text[found.end() :].strip().lstrip(".,;:|- ")
-            return parts._replace(rest=rest, tail=text[found.end("date_end") :].lstrip("., "))
+        if (match := spelling.match(text)) and (parts := parts_of(match)):
+            rest = text[match.end() :].strip().lstrip(".,;:|- ")
+            return parts._replace(rest=rest, tail=text[match.end("date_end") :].lstrip("., "))
     return None
 
 
-def parts_of(found: re.Match[str]) -> DateParts | None:
-    groups = found.groupdict()
+def parts_of(match: re.Match[str]) -> DateParts | None:
+    groups = match.groupdict()
     month = month_number(groups["name"]) if "name" in groups else int(groups.get("month") or groups["first"])
     if month is None:
         return None
@@ -190,6 +190,6 @@ def parts_of(found: re.Match[str]) -> DateParts | None:
 
 
 def normalize(cell: object) -> str:
-    """Full-width digits, typographic dashes, odd spaces and Excel's text marks, made plain."""
-    text = str(cell).translate(_PLAIN)
+    """Normalize full-width digits, typographic dashes and spaces, and remove Excel's text markers."""
+    text = str(cell).translate(_NORMALIZED_CHARACTERS)
     return " ".join(re.sub(r"""^'|^="(.*)"$""", r"\1", text).split())

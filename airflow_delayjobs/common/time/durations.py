@@ -1,4 +1,4 @@
-"""Lengths of time, as arguments and as words."""
+"""Parse and format durations."""
 
 from __future__ import annotations
 
@@ -91,7 +91,7 @@ def _from_timedelta(value: timedelta) -> Duration:
 
 
 def duration_parts(seconds: float) -> list[tuple[int, str]]:
-    """Rounded as people say it: ``[(2, "hour"), (10, "minute")]``."""
+    """Round a duration and split it into units, such as ``[(2, "hour"), (10, "minute")]``."""
     whole = max(round(seconds), 1)
     if whole < 120 and whole != 60:
         return [(whole, "second")]
@@ -100,5 +100,5 @@ def duration_parts(seconds: float) -> list[tuple[int, str]]:
 
 
 def format_duration(seconds: float) -> str:
-    """``45 seconds``, ``5 minutes``, ``2 hours 10 minutes``."""
+    """Format a duration like ``45 seconds`` or ``2 hours 10 minutes``."""
     return " ".join(f"{count} {unit}{'' if count == 1 else 's'}" for count, unit in duration_parts(seconds))

@@ -1,4 +1,4 @@
-"""Wall-clock times: reading them as people type them, and turning them into instants."""
+"""Parse wall-clock times as people type them, and convert them to instants."""
 
 from __future__ import annotations
 
@@ -24,13 +24,13 @@ _DAY_ZERO = re.compile(
 _DAYS_AHEAD = re.compile(r"\+(\d{1,3})\s+(.+)", re.ASCII)
 
 
-def to_date(moment: date) -> date:
-    """The plain date of a date or a datetime, pendulum's included."""
-    return date(moment.year, moment.month, moment.day)
+def to_date(value: date) -> date:
+    """Convert a date or a datetime, including pendulum's, to a plain date."""
+    return date(value.year, value.month, value.day)
 
 
 def to_instant(day: date, clock: time, zone: tzinfo) -> datetime:
-    """The instant, in UTC, at which the clocks of ``zone`` show ``clock`` on ``day``.
+    """Convert a local date and time in ``zone`` to UTC.
 
     A time that DST skips moves forward by the gap (02:30 becomes 03:30), and a repeated time is its
     first occurrence, as in RFC 5545.
@@ -39,7 +39,7 @@ def to_instant(day: date, clock: time, zone: tzinfo) -> datetime:
 
 
 def parse_zone(name: str, argument: str = "timezone") -> ZoneInfo:
-    """The zone with this IANA name, or a ValueError that names ``argument``."""
+    """Return the time zone with this IANA name, or raise a ValueError that names ``argument``."""
     try:
         return ZoneInfo(name)
     except (KeyError, OSError, TypeError, ValueError):
@@ -52,14 +52,14 @@ def parse_clock(value: str | time, argument: str) -> time:
     """Parse a time of day: "09:00", "9:30 PM", "9.30", "9h30", "0900", "noon" or "08:00:00.000"."""
     if isinstance(value, time) and value.tzinfo is None:
         return value.replace(microsecond=0)
-    found = _CLOCK.fullmatch(_normalize_clock(value)) if isinstance(value, str) else None
-    if found and (found["digits"] or found["minute"] or found["half"]):
-        if digits := found["digits"]:
+    match = _CLOCK.fullmatch(_normalize_clock(value)) if isinstance(value, str) else None
+    if match and (match["digits"] or match["minute"] or match["half"]):
+        if digits := match["digits"]:
             hour, minute, second = int(digits[:2]), int(digits[2:4]), int(digits[4:] or 0)
         else:
-            hour, minute, second = (int(found[part] or 0) for part in ("hour", "minute", "second"))
-        if found["half"]:
-            hour = hour % 12 + (12 if found["half"] == "p" else 0) if 1 <= hour <= 12 else 24
+            hour, minute, second = (int(match[part] or 0) for part in ("hour", "minute", "second"))
+        if match["half"]:
+            hour = hour % 12 + (12 if match["half"] == "p" else 0) if 1 <= hour <= 12 else 24
         if hour < 24 and minute < 60 and second < 60:
             return time(hour, minute, second)
     raise ValueError(f"{argument}={value!r} is not a time of day. Write it like '09:00' or '9:30 PM'.")
@@ -70,13 +70,13 @@ def _normalize_clock(text: str) -> str:
     text = _DAY_ZERO.sub("", " ".join(text.lower().split()))
     text = re.sub(r"(?<=:\d\d:\d\d)\.0+\b", "", text)
     text = re.sub(r"^(?:12(?::00)? ?)?(?:noon|midday)$", "12:00", text)
-    text = _DOTTED.sub(lambda found: f"{found[1]}:{found[2]:0<2}", text)
-    text = _HOURS.sub(lambda found: f"{found[1]}:{found[2] or '00'}", text)
+    text = _DOTTED.sub(lambda match: f"{match[1]}:{match[2]:0<2}", text)
+    text = _HOURS.sub(lambda match: f"{match[1]}:{match[2] or '00'}", text)
     return re.sub(r"(?<=:\d\d) ?(?:h|hrs?|uhr)$", "", text)
 
 
 def format_clock(clock: time) -> str:
-    """``09:00``, with seconds only where there are some."""
+    """Format a time like ``09:00``, with seconds only if they are not zero."""
     return clock.strftime("%H:%M:%S" if clock.second else "%H:%M")
 
 

@@ -1,7 +1,4 @@
-"""What a file's name says: that its upload is unfinished, that it only marks a delivery, or its day.
-
-Whether the files that a path names are whole: by the store's times, and by what earlier looks saw.
-"""
+"""Decide whether files are completely uploaded, from their names, their times and earlier checks."""
 
 from __future__ import annotations
 
@@ -13,6 +10,7 @@ from datetime import date, datetime, timedelta
 
 from airflow_delayjobs.readiness.result import BrokenCheckError, CheckResult, Observation
 
+_MAX_PATH_LENGTH = 200
 _UNFINISHED = re.compile(
     r"\.(filepart|part|partial|tmp|temp|crdownload|download|inprogress|uploading|_COPYING_)$"
     r"|^_temporary$"  # the folder in which Spark and Hadoop write
@@ -26,18 +24,18 @@ _MARKERS = {
 
 
 def is_unfinished(name: str, pattern: str) -> bool:
-    """Whether the name is that of an upload under way. A pattern such as ``*.part`` asks for just those."""
-    sign = _UNFINISHED.search(name)
-    return sign is not None and sign[0].lower() not in pattern.lower()
+    """Check whether a name belongs to an upload in progress, unless the pattern selects such names."""
+    match = _UNFINISHED.search(name)
+    return match is not None and match[0].lower() not in pattern.lower()
 
 
 def finished_name(name: str) -> str:
-    """What an upload will be called once it is whole."""
+    """Return the name that an upload will have once it is complete."""
     return _UNFINISHED.sub("", name)
 
 
 def is_marker(name: str) -> bool:
-    """For a name or a pattern: ``_SUCCESS``, ``*.done``, ``sales.ok.20270301``, ``ready.txt``."""
+    """Check whether a name or pattern is a marker, such as ``_SUCCESS``, ``*.done`` or ``ready.txt``."""
     words = re.findall(r"[^\W\d_]+", name.lower())
     if words[1:] == ["txt"]:
         return words[0] in _MARKERS
@@ -45,11 +43,8 @@ def is_marker(name: str) -> bool:
 
 
 def contains_date(path: str, day: date) -> bool:
-    """Whether the path holds that day as 2027-03-01, 20270301, 2027/03/01 or the like."""
+    """Check whether a path contains the date, in a form such as 2027-03-01, 20270301 or 2027/03/01."""
     return re.search(rf"(?<!\d){day:%Y}\D?{day:%m}\D?{day:%d}", path) is not None
-
-
-_SHOWN = 200
 
 
 @dataclass(frozen=True)
@@ -59,11 +54,11 @@ class FileInfo:
     modified: datetime | None
     is_unfinished: bool = False
     is_marker: bool = False
-    """The path asks for it as a sign that a delivery is whole, so it may be empty."""
+    """Whether the path selects it as a marker that a load is complete. A marker may be empty."""
 
 
 def last_modified(files: Sequence[FileInfo], now: datetime) -> datetime | None:
-    """The last change by the store's word. None if it keeps no times, or its clock is ahead."""
+    """Return the latest modification time, or None if any file has no time or one in the future."""
     times = [file.modified for file in files if file.modified and file.modified <= now]
     return max(times) if files and len(times) == len(files) else None
 
@@ -75,36 +70,38 @@ def evaluate_files(
     now: datetime,
     since: datetime | None = None,
 ) -> CheckResult:
-    """Ready if one file is delivered and none has changed lately: a delivery may come in parts.
+    """Report ready if a file is complete and none has changed recently, since a load may have parts.
 
-    An unfinished upload is never the delivery, and holds it until its file has come whole.
+    An unfinished upload never counts as the load, and blocks it until the complete file exists.
 
-    :param since: Files that were written before then do not count.
+    :param since: Files that were written before this time are ignored.
     """
     current = [file for file in files if not _is_older(file, since)]
     listing = repr(sorted((file.path, file.size, str(file.modified)) for file in current))
     digest = hashlib.sha256(listing.encode()).hexdigest()[:16] if current else ""
     seen = Observation(digest, _unchanged_since(digest, last_modified(current, now), earlier, now), now)
-    delivered = [file.path for file in current if not file.is_unfinished and (file.size or file.is_marker)]
-    if not delivered:
-        return CheckResult(value=_instead(files, current), seen=seen)
-    if stalled := _still_to_come(current):
-        return CheckResult(value=f"an unfinished upload, {stalled[0][-_SHOWN:]}", seen=seen)
+    complete = [file.path for file in current if not file.is_unfinished and (file.size or file.is_marker)]
+    if not complete:
+        return CheckResult(value=_describe_missing(files, current), seen=seen)
+    if pending := _find_pending_uploads(current):
+        return CheckResult(value=f"an unfinished upload, {pending[0][-_MAX_PATH_LENGTH:]}", seen=seen)
     size = sum(file.size for file in current if not file.is_unfinished)
     settles_at = seen.since + timedelta(seconds=stable_for)
     if now < settles_at:
         return CheckResult(
             value="a file that may still be growing", seen=seen, size=size, settles_at=settles_at
         )
-    return CheckResult(True, max(delivered)[-_SHOWN:], seen=seen, size=size)
+    return CheckResult(True, max(complete)[-_MAX_PATH_LENGTH:], seen=seen, size=size)
 
 
-def _still_to_come(files: Sequence[FileInfo]) -> list[str]:
-    """The unfinished uploads, but for those that a second try has left behind."""
-    whole = {file.path for file in files if not file.is_unfinished}
+def _find_pending_uploads(files: Sequence[FileInfo]) -> list[str]:
+    """Return the unfinished uploads, except leftovers of a file that a later attempt completed."""
+    complete = {file.path for file in files if not file.is_unfinished}
     unfinished = (file.path.rpartition("/") for file in files if file.is_unfinished)
     return [
-        f"{folder}/{name}" for folder, _, name in unfinished if f"{folder}/{finished_name(name)}" not in whole
+        f"{folder}/{name}"
+        for folder, _, name in unfinished
+        if f"{folder}/{finished_name(name)}" not in complete
     ]
 
 
@@ -119,8 +116,8 @@ def _is_older(file: FileInfo, since: datetime | None) -> bool:
     return file.modified < since
 
 
-def _instead(files: Sequence[FileInfo], current: Sequence[FileInfo]) -> str:
-    """What there is in place of a delivery."""
+def _describe_missing(files: Sequence[FileInfo], current: Sequence[FileInfo]) -> str:
+    """Describe what was found instead of a complete file."""
     if any(file.is_unfinished for file in current):
         return "an unfinished upload"
     if current:
@@ -129,12 +126,12 @@ def _instead(files: Sequence[FileInfo], current: Sequence[FileInfo]) -> str:
 
 
 def _unchanged_since(
-    digest: str, said: datetime | None, earlier: Observation | None, now: datetime
+    digest: str, modified: datetime | None, earlier: Observation | None, now: datetime
 ) -> datetime:
     if earlier is None:
-        return said or now
+        return modified or now
     if earlier.digest == digest:
         return earlier.since
-    # A store's clock may be slow, and a copy may bear its original's time.
+    # A store's clock may be slow, and a copied file may keep the original's time.
     just_appeared = not earlier.digest
-    return said if said and just_appeared and said >= earlier.at else now
+    return modified if modified and just_appeared and modified >= earlier.at else now

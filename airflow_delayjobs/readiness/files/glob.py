@@ -1,4 +1,4 @@
-"""The files that a pattern matches in a store, as a shell would find them."""
+"""Find the files in a store that match a shell pattern."""
 
 from __future__ import annotations
 
@@ -14,26 +14,26 @@ from airflow_delayjobs.readiness.files.completeness import FileInfo, finished_na
 from airflow_delayjobs.readiness.result import BrokenCheckError
 
 _WILDCARD = re.compile(r"[*?[]")
-_MOST_ALTERNATIVES = 1000
+_MAX_EXPANSIONS = 1000
 _TIME_KEYS = ("mtime", "LastModified", "last_modified")  # local, SFTP and GCS; S3; Azure
 
 Entry = dict[str, Any]
 
 
 def expand_braces(path: str) -> list[str]:
-    """The patterns that braces stand for: ``*.{csv,txt}`` is ``*.csv`` and ``*.txt``."""
+    """Expand braces into patterns: ``*.{csv,txt}`` gives ``*.csv`` and ``*.txt``."""
     import bracex
 
     try:
-        return bracex.expand(path, keep_escapes=True, limit=_MOST_ALTERNATIVES)
+        return bracex.expand(path, keep_escapes=True, limit=_MAX_EXPANSIONS)
     except bracex.ExpansionLimitException:
         raise ValueError(
-            f"The braces in path={path!r} stand for over {_MOST_ALTERNATIVES} names. Use * or [0-9]."
+            f"The braces in path={path!r} stand for over {_MAX_EXPANSIONS} names. Use * or [0-9]."
         ) from None
 
 
 def nearest_folder(path: str) -> str:
-    """The deepest folder on the way to a local pattern that this machine has."""
+    """Return the deepest existing folder in the fixed part of a local pattern."""
     folder = os.path.dirname(re.split(r"[*?[{]", path)[0])
     while not os.path.isdir(folder):
         folder = os.path.dirname(folder)
@@ -47,7 +47,7 @@ def find_files(store: Any, path: str) -> list[FileInfo]:
 
 
 class _Search:
-    """Lists each folder once. fsspec's own ``glob`` takes a folder that it may not read for an empty one."""
+    """A glob that lists each folder once. fsspec's own ``glob`` treats an unreadable folder as empty."""
 
     def __init__(self, store: Any) -> None:
         self._store = store
@@ -63,17 +63,17 @@ class _Search:
         if entry and entry["type"] == "directory":
             raise BrokenCheckError(f"{path} is a folder. For the files in it, end the path with '/*'.")
         if entry and entry["type"] == "file":
-            yield _file(entry, unfinished=False)
+            yield _to_file_info(entry, unfinished=False)
 
     def _by_pattern(self, pattern: str) -> Iterator[FileInfo]:
         folder, slash, _ = _WILDCARD.split(pattern)[0].rpartition("/")
         parts = pattern.removeprefix(folder + slash).split("/")
-        return self._below(folder or slash, parts, in_unfinished=False)
+        return self._walk(folder or slash, parts, in_unfinished=False)
 
-    def _below(self, folder: str, parts: Sequence[str], in_unfinished: bool) -> Iterator[FileInfo]:
+    def _walk(self, folder: str, parts: Sequence[str], in_unfinished: bool) -> Iterator[FileInfo]:
         part, *rest = parts
         if part == "**":
-            yield from self._below(folder, rest or ["*"], in_unfinished)
+            yield from self._walk(folder, rest or ["*"], in_unfinished)
         for listed in self._list(folder):
             path, name = listed["name"].rstrip("/"), _name(listed["name"])
             if name.startswith(".") and not part.startswith("."):
@@ -83,13 +83,13 @@ class _Search:
             unfinished = unfinished or in_unfinished
             if part == "**":
                 if listed["type"] == "directory" and not _is_link(listed):
-                    yield from self._below(path, parts, unfinished)
-            elif any(one == part or fnmatchcase(one, part) for one in names):
+                    yield from self._walk(path, parts, unfinished)
+            elif any(candidate == part or fnmatchcase(candidate, part) for candidate in names):
                 entry = self._info(path) if _is_link(listed) else listed
                 if entry and entry["type"] == "directory" and rest:
-                    yield from self._below(path, rest, unfinished)
+                    yield from self._walk(path, rest, unfinished)
                 elif entry and entry["type"] == "file" and not rest:
-                    yield _file(entry, unfinished)
+                    yield _to_file_info(entry, unfinished)
 
     def _list(self, folder: str) -> list[Entry]:
         if folder not in self._listings:
@@ -98,7 +98,9 @@ class _Search:
             except (FileNotFoundError, NotADirectoryError):
                 listed = []
             # A cloud store may list a folder among its own contents.
-            self._listings[folder] = [one for one in listed if one["name"].strip("/") != folder.strip("/")]
+            self._listings[folder] = [
+                entry for entry in listed if entry["name"].strip("/") != folder.strip("/")
+            ]
         return self._listings[folder]
 
     def _info(self, path: str) -> Entry | None:
@@ -116,7 +118,7 @@ def _is_link(entry: Entry) -> bool:
     return bool(entry.get("islink")) or entry["type"] == "link"
 
 
-def _file(entry: Entry, unfinished: bool) -> FileInfo:
+def _to_file_info(entry: Entry, unfinished: bool) -> FileInfo:
     return FileInfo(entry["name"], entry["size"] or 0, _modified(entry), is_unfinished=unfinished)
 
 

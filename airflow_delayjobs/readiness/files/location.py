@@ -1,4 +1,4 @@
-"""From a file's address to its store, and to its path there."""
+"""Parse a file's address, and open its store."""
 
 from __future__ import annotations
 
@@ -16,10 +16,10 @@ _AZURE = ("abfs", "abfss")
 
 @dataclass(frozen=True)
 class FileLocation:
-    """An address taken apart. ``ObjectStoragePath`` would read a pattern's ``?`` as the start of a query.
+    """A parsed file address. ``ObjectStoragePath`` would read a pattern's ``?`` as the start of a query.
 
-    :param path: As the store's file system takes it.
-    :param address: As people read it, without the connection. It parses to the same path.
+    :param path: The path in the form that the store's file system takes.
+    :param address: The address for display, without the connection. It parses to the same path.
     """
 
     protocol: str
@@ -29,8 +29,8 @@ class FileLocation:
 
     @classmethod
     def parse(cls, address: str, conn_id: str | None) -> FileLocation:
-        found = _ADDRESS.fullmatch(address)
-        protocol, user, host, rest = found.groups() if found else ("file", None, "", address)
+        match = _ADDRESS.fullmatch(address)
+        protocol, user, host, rest = match.groups() if match else ("file", None, "", address)
         protocol = protocol.lower()
         if ":" in (user or ""):
             raise ValueError("path holds a password. Put the login in a connection, and give its conn_id.")
@@ -44,14 +44,14 @@ class FileLocation:
         if protocol in _LOCAL:
             return cls(protocol, None, rest, rest)
         if protocol in _SERVERS:
-            return cls._on_server(protocol, conn_id or user, host, rest)
+            return cls._parse_sftp(protocol, conn_id or user, host, rest)
         if protocol in _AZURE and "." in host:  # an account's host: no container's name has a dot
-            return cls._in_account(protocol, conn_id, user, host, rest)
+            return cls._parse_azure(protocol, conn_id, user, host, rest)
         return cls(protocol, conn_id or user or None, host + rest, f"{protocol}://{host}{rest}")
 
     @classmethod
-    def _on_server(cls, protocol: str, conn_id: str | None, host: str, path: str) -> FileLocation:
-        """The connection says which server it is. ``/~/`` is the login's home folder."""
+    def _parse_sftp(cls, protocol: str, conn_id: str | None, host: str, path: str) -> FileLocation:
+        """Parse an SFTP address. The connection selects the server, and ``/~/`` is the user's home folder."""
         address = f"{protocol}://{host}{path}"
         if not (conn_id and path):
             raise ValueError(
@@ -61,10 +61,10 @@ class FileLocation:
         return cls(protocol, conn_id, re.sub(r"^/~/", "./", path), address)
 
     @classmethod
-    def _in_account(
+    def _parse_azure(
         cls, protocol: str, conn_id: str | None, container: str | None, host: str, path: str
     ) -> FileLocation:
-        """Azure's own form has the container where other addresses have the connection."""
+        """Parse Azure's own address form, which has the container in place of the connection."""
         if not (container and path):
             raise ValueError(
                 f"path='{protocol}://{host}{path}' needs a container and a file. "
@@ -81,17 +81,19 @@ class FileLocation:
 
 
 def open_address(address: str, conn_id: str | None = None) -> tuple[Any, str]:
-    """The fsspec file system that an address is in, and the path there. It may block, to log in.
+    """Return an address's fsspec file system, and its path there. This may block while logging in.
 
-    fsspec hands out the same file system again even if its connection has dropped. After an error, call
-    its ``clear_instance_cache()`` and open the address anew.
+    fsspec returns the same cached file system even after its connection has dropped. After an error, call its
+    ``clear_instance_cache()`` and open the address again.
     """
     from airflow.sdk import Connection
     from airflow.sdk.io import attach, get_fs, has_fs
 
-    place = FileLocation.parse(address, conn_id)
-    if place.conn_id:  # without it, Amazon's provider would try the machine's own login
-        Connection.get(place.conn_id)
-    if has_fs(place.protocol):  # not from attach, which keeps a login for as long as the process lives
-        return get_fs(place.protocol, place.conn_id), place.path
-    return attach(place.protocol, place.conn_id).fs, place.path  # one that the DAG file has attached
+    location = FileLocation.parse(address, conn_id)
+    if location.conn_id:  # fail if it is missing: Amazon's provider would use the machine's credentials
+        Connection.get(location.conn_id)
+    if has_fs(location.protocol):  # attach() would cache the login for the life of the process
+        return get_fs(location.protocol, location.conn_id), location.path
+    return attach(
+        location.protocol, location.conn_id
+    ).fs, location.path  # a file system that the DAG file attached

@@ -1,4 +1,4 @@
-"""Looking for files again and again, in a store that may hang, drop its connection or refuse."""
+"""Poll for files in a store that may hang, drop its connection or deny access."""
 
 from __future__ import annotations
 
@@ -25,34 +25,38 @@ _SSH_OUTAGES = ("ConnectionLost", "SFTPConnectionLost", "SFTPNoConnection")  # a
 
 
 class FilePoller:
-    """Looks at one place again and again, and remembers what it saw.
+    """Polls one location, and remembers the latest observation.
 
-    :param since: Files that were written before then do not count.
+    :param since: Files that were written before this time are ignored.
     """
 
     def __init__(
-        self, place: FileLocation, stable_for: float, since: datetime | None, seen: Observation | None = None
+        self,
+        location: FileLocation,
+        stable_for: float,
+        since: datetime | None,
+        seen: Observation | None = None,
     ) -> None:
-        self.place, self.stable_for, self.since, self.seen = place, stable_for, since, seen
+        self.location, self.stable_for, self.since, self.seen = location, stable_for, since, seen
         self.files: Sequence[FileInfo] = ()
         self.folder: str | None = None
-        """For a local path, ``nearest_folder`` at the latest look."""
+        """For a local path, the ``nearest_folder`` at the latest poll."""
         self._store: Any = None
 
     def find(self) -> list[FileInfo]:
-        if self.place.local:
-            self.folder = nearest_folder(self.place.path)
+        if self.location.local:
+            self.folder = nearest_folder(self.location.path)
         store = self._open_store()
         try:
-            return find_files(store, self.place.path)
+            return find_files(store, self.location.path)
         except (PermissionError, BrokenCheckError):
             raise
         except Exception:  # servers drop idle connections, which should not cost a check
             self.reset_connection()
-        return find_files(self._open_store(), self.place.path)
+        return find_files(self._open_store(), self.location.path)
 
     def reset_connection(self) -> None:
-        """Have the next look read the login anew, and connect anew."""
+        """Make the next poll reload the credentials and reconnect."""
         store, self._store = self._store, None
         if store is not None:
             store.clear_instance_cache()
@@ -60,53 +64,55 @@ class FilePoller:
     def _open_store(self) -> Any:
         store = self._store
         if store is None:
-            store, _ = open_address(self.place.address, self.place.conn_id)
+            store, _ = open_address(self.location.address, self.location.conn_id)
             self._store = store
         store.invalidate_cache()
         return store
 
 
 class FileProbe:
-    """One look, which ends on time even if a mount hangs."""
+    """One poll, which returns on time even if a mount hangs."""
 
-    def __init__(self, watch: FilePoller) -> None:
-        self._watch = watch
-        self.login = watch.place.conn_id or str(watch.place)
+    def __init__(self, poller: FilePoller) -> None:
+        self._poller = poller
+        self.login = poller.location.conn_id or str(poller.location)
         self.pending_work: Future[Any] | None = None
 
     def run(self, seconds: float) -> CheckResult:
-        watch, started = self._watch, now()
-        self.pending_work = run_in_thread(watch.find)
+        poller, started = self._poller, now()
+        self.pending_work = run_in_thread(poller.find)
         try:
             error = self.pending_work.exception(seconds)
         except TimeoutError:
-            watch.reset_connection()
+            poller.reset_connection()
             return CheckResult(problem=f"the store did not answer in {seconds:.0f} s")
         if error:
-            watch.reset_connection()
-        if isinstance(error, PermissionError) and not watch.place.local:
-            raise LoginError(_refusal(watch.place, error)) from error
+            poller.reset_connection()
+        if isinstance(error, PermissionError) and not poller.location.local:
+            raise LoginError(_describe_denial(poller.location, error)) from error
         if isinstance(error, Exception) and _is_outage(error):
             return CheckResult(problem=result_from_error(error).problem)
-        watch.files = self.pending_work.result()
-        answer = evaluate_files(watch.files, watch.seen, watch.stable_for, started, watch.since)
-        watch.seen = answer.seen
-        return answer
+        poller.files = self.pending_work.result()
+        result = evaluate_files(poller.files, poller.seen, poller.stable_for, started, poller.since)
+        poller.seen = result.seen
+        return result
 
     def cancel(self) -> None:
-        """No store has a way to end a listing."""
+        """Do nothing, because no store can cancel a listing."""
 
 
-class _TriggerersWatch(FilePoller):
+class _TriggererPoller(FilePoller):
+    """A poller that fails if the triggerer cannot see the local folder that the worker saw."""
+
     def __init__(
-        self, place: FileLocation, stable_for: float, since: datetime | None, workers_folder: str | None
+        self, location: FileLocation, stable_for: float, since: datetime | None, worker_folder: str | None
     ) -> None:
-        super().__init__(place, stable_for, since)
-        self._workers_folder = workers_folder
+        super().__init__(location, stable_for, since)
+        self._worker_folder = worker_folder
 
     def find(self) -> list[FileInfo]:
-        if self._workers_folder and not os.path.isdir(self._workers_folder):
-            raise BrokenCheckError(f"The triggerer does not have the worker's folder {self._workers_folder}.")
+        if self._worker_folder and not os.path.isdir(self._worker_folder):
+            raise BrokenCheckError(f"The triggerer does not have the worker's folder {self._worker_folder}.")
         return super().find()
 
 
@@ -121,25 +127,25 @@ class FileCheck(SharedQuery):
         since: str | None = None,
     ) -> None:
         super().__init__(query_timeout)
-        moment = datetime.fromisoformat(since) if since else None
-        self._watch = _TriggerersWatch(FileLocation.parse(path, conn_id), stable_for, moment, folder)
+        written_since = datetime.fromisoformat(since) if since else None
+        self._poller = _TriggererPoller(FileLocation.parse(path, conn_id), stable_for, written_since, folder)
 
     def new_probe(self, seen: Observation | None) -> Probe:
-        self._watch.seen = self._watch.seen or seen
-        return FileProbe(self._watch)
+        self._poller.seen = self._poller.seen or seen
+        return FileProbe(self._poller)
 
 
-def _refusal(place: FileLocation, error: PermissionError) -> str:
-    if place.protocol.startswith("s3"):
+def _describe_denial(location: FileLocation, error: PermissionError) -> str:
+    if location.protocol.startswith("s3"):
         return (
             "The store refused the login, or it lacks s3:GetObject or s3:ListBucket. Without s3:ListBucket, "
-            f"S3 refuses to say that a file has not come yet. For {place}, it said: {error}"
+            f"S3 refuses to say that a file has not come yet. For {location}, it said: {error}"
         )
-    return f"The store refused the login, or does not let it read {place}: {error}"
+    return f"The store refused the login, or does not let it read {location}: {error}"
 
 
 def _is_outage(error: BaseException | None) -> bool:
-    """The clouds' clients wrap a network's errors in their own."""
+    """Check for a network error, including one that a cloud client has wrapped in its own."""
     while error:
         if isinstance(error, ConnectionError | TimeoutError | socket.gaierror):
             return True

@@ -8,7 +8,7 @@ from datetime import date, timedelta
 from typing import TYPE_CHECKING, Any
 
 from airflow_delayjobs.common.sdk import task_sdk
-from airflow_delayjobs.common.sdk.context import current_run
+from airflow_delayjobs.common.sdk.context import calling_context, current_run
 from airflow_delayjobs.common.time.dates import parse_date
 from airflow_delayjobs.common.time.durations import parse_seconds
 from airflow_delayjobs.common.time.walltime import to_date
@@ -109,7 +109,7 @@ def check_texts(**arguments: Any) -> None:
 
 
 def _require_context(context: Context | None) -> Context:
-    context = context or task_sdk.calling_context()
+    context = context or calling_context()
     if not context or "dag" not in context or not hasattr(context.get("dag_run"), "run_after"):
         raise HistoryError(
             "Run history needs the calling run, for its run date. Call it from a task, a template, or a "

@@ -1,7 +1,4 @@
-"""Queries on a DAG's past runs, such as whether one succeeded today or how the last one ended.
-
-Parse JobScheduler's query names.
-"""
+"""Queries on a DAG's past runs, such as whether one succeeded today, and JobScheduler's names for them."""
 
 from __future__ import annotations
 

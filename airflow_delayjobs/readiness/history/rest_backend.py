@@ -1,7 +1,4 @@
-"""A client for Airflow's REST API, configured by an HTTP connection.
-
-Read a DAG's runs through the REST API, which can filter runs of any age by their times.
-"""
+"""Read a DAG's runs through Airflow's REST API, which can filter runs of any age by their times."""
 
 from __future__ import annotations
 
@@ -40,6 +37,8 @@ from airflow_delayjobs.readiness.history.time_windows import TICK, Period
 
 REQUEST_TIMEOUT_SECONDS = 60.0
 PAGE_SIZE = 100
+
+_RUN_STATES = frozenset({"running", "success", "failed"})
 
 
 class RestApi:
@@ -151,9 +150,6 @@ def _get_tls_verify(connection: Connection) -> ssl.SSLContext | bool:
 
 def _format_status(response: httpx.Response) -> str:
     return f"{response.status_code} {response.reason_phrase}".strip()
-
-
-_RUN_STATES = frozenset({"running", "success", "failed"})
 
 
 class RestBackend:
