@@ -54,21 +54,6 @@ class TableRow(NamedTuple):
         return f"sheet {self.sheet!r}, line {self.line}" if self.sheet else f"line {self.line}"
 
 
-def read_table(
-    path: Path, encoding: str | None = None, errors: dict[int, str] | None = None
-) -> list[TableRow]:
-    """Read the non-empty rows of a text file, or of a workbook's first visible, non-empty sheet.
-
-    A cell that is merged over several rows is repeated in each.
-
-    :param errors: If given, quoting errors are added to it by line number, and reading continues.
-    """
-    content = read_bytes(path)
-    if is_workbook(content):
-        return next(workbook_sheets(content, path, merged=True), [])
-    return text_rows(decode(content, encoding, path), path, errors)
-
-
 def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
@@ -106,6 +91,10 @@ def text_lines(text: str, path: Path) -> list[str]:
 
 
 def text_rows(text: str, path: Path, errors: dict[int, str] | None = None) -> list[TableRow]:
+    """Parse the non-empty rows of delimited text, detecting its separator.
+
+    :param errors: If given, quoting errors are added to it by line number, and parsing continues.
+    """
     lines = text_lines(text, path)
     if declared := lines and re.match(r'"?sep=(.)"?\W*$', lines[0], re.IGNORECASE):
         separator, lines[0] = declared[1], "\n"

@@ -78,16 +78,15 @@ class DataReadyTrigger(BaseTrigger):
             while self._wait.is_open:
                 before = self._wait
                 self._wait, ran_query = await shared_query.run_check(before)
+                if not self._wait.is_open:
+                    break
                 # Each log line and each XCom costs the triggerer a round of database work. So the sensor
                 # that ran the query reports for all, unless this check must survive a restart.
-                must_publish = before.max_checks or _significant_state(before) != _significant_state(
-                    self._wait
-                )
-                if self._wait.is_open and must_publish:
+                has_changed = _significant_state(before) != _significant_state(self._wait)
+                must_publish = before.max_checks or has_changed
+                if must_publish:
                     poller.report(SensorState("deferred", self._wait))
-                if self._wait.is_open and (
-                    ran_query or must_publish or now() - published_at > _PUBLISH_INTERVAL
-                ):
+                if ran_query or must_publish or now() - published_at > _PUBLISH_INTERVAL:
                     await log_async(self.log.ainfo("%s", describe_wait(self._wait, self._run)))
                     await self._publish()
                     published_at = now()

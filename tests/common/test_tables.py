@@ -5,7 +5,14 @@ from datetime import date, time
 import openpyxl
 import pytest
 
-from airflow_delayjobs.common.tables import read_table
+from airflow_delayjobs.common.tables import decode, is_workbook, read_bytes, text_rows, workbook_sheets
+
+
+def read_table(path):
+    content = read_bytes(path)
+    if is_workbook(content):
+        return next(workbook_sheets(content, path, merged=True))
+    return text_rows(decode(content, None, path), path)
 
 
 @pytest.mark.parametrize("separator", ",;\t|")

@@ -315,4 +315,4 @@ def test_a_watched_report_that_was_short_circuited_is_not_coming(airflow, inbox,
     assert started.watched.wait() == "success"
     wait_for_kinds(inbox, "history.watched@example.com", "not coming", timeout=240)
     assert "It could not be produced." in text_of(inbox.to("history.watched@example.com")[0])
-    assert "Cannot look at the book of watching" not in (airflow.home / "triggerer.log").read_text()
+    assert "Cannot read the book of watching" not in (airflow.home / "triggerer.log").read_text()

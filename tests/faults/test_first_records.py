@@ -57,7 +57,7 @@ def late_run(site, run_id):
 def assert_ends_well(run):
     assert run.wait() == "success"
     assert (run.states()["warn"], run.states()["done"]) == ("success", "success")
-    assert "Going on without" not in run.log("done")
+    assert "Continuing without" not in run.log("done")
 
 
 def test_two_desks_run_for_the_first_time(site):

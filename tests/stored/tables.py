@@ -19,7 +19,7 @@ from airflow_delayjobs.messaging.notices.text import correction
 from airflow_delayjobs.messaging.transport import sent_log
 from airflow_delayjobs.operators import base, query_ledger
 from airflow_delayjobs.readiness import result, wait_state
-from airflow_delayjobs.sensors import base as base_sensor
+from airflow_delayjobs.sensors import wait_store
 from airflow_delayjobs.timetables import server_start
 
 RECORDS = {
@@ -54,7 +54,7 @@ RECORDS = {
     "task:sent": sent_log.SentPage,
     "task:tries": retries.CountedTries,
     "task:unread": query_ledger.Unread,
-    "task:wait": wait_state.SavedWait,
+    "task:wait": wait_store.SavedWait,
     "task:waiting": lifecycle.WaitingState,
     "copies:keys": durable_task_store.KeyList,
     "copies:runs": durable_task_store.RunList,
@@ -98,13 +98,13 @@ NAMES = {
     "skip cause: not this run's": run_states.SKIPPED_BY_GUARD,
     "task key: copy sent": lifecycle._COPY_KEY,
     "task key: inputs": lifecycle._INPUTS_KEY,
-    "task key: late since": base_sensor._LATE_SINCE_KEY,
+    "task key: late since": wait_store._LATE_SINCE_KEY,
     "task key: mail": base._STORE_KEY,
     "task key: max tries": lifecycle._MAX_TRIES_KEY,
     "task key: saving": storage._ATTEMPT_KEY,
     "task key: tries": retries._STORE_KEY,
     "task key: unread": query_ledger._UNREAD_KEY,
-    "task key: wait": base_sensor._STORE_KEY,
+    "task key: wait": wait_store._STORE_KEY,
     "task key: waiting": lifecycle._WAITING_KEY,
     "xcom key: error": run_states.ERROR_KEY,
     "xcom key: notices": records.NOTICES_KEY,

@@ -12,7 +12,8 @@ from airflow_delayjobs.common.sdk.durable_task_store import KeyList, RunList
 from airflow_delayjobs.messaging.notices.lateness import WatchSpec
 from airflow_delayjobs.messaging.notices.records import MailReceipts, MailState, NoticeSummary, SeenLate
 from airflow_delayjobs.messaging.transport.sent_log import SentLog, SentMessage
-from airflow_delayjobs.readiness.wait_state import SavedWait, Wait
+from airflow_delayjobs.readiness.wait_state import Wait
+from airflow_delayjobs.sensors.wait_store import SavedWait
 
 STATUS = """{"version": 1, "source": "Sales", "interval": 60.0, "started_at": "2026-12-30T14:00:00+00:00",
 "deadline": "2026-12-30T22:00:00+00:00", "max_checks": null, "on_timeout": "fail", "phase": "waiting",
