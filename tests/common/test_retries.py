@@ -19,8 +19,8 @@ from pathlib import Path
 from airflow.sdk import BaseOperator, BaseSensorOperator, ExceptionRetryPolicy, RetryAction, RetryRule
 from airflow.sdk.exceptions import AirflowNotFoundException, AirflowRuntimeError, ErrorType
 from airflow.sdk.execution_time.comms import ErrorResponse
-from airflow_delayjobs.sensors.waiting import WaitingSensor
-from airflow_delayjobs.waiting.answers import Answer
+from airflow_delayjobs.sensors.base import WaitingSensor
+from airflow_delayjobs.readiness.result import CheckResult
 
 class Killed(BaseException):
     pass
@@ -52,7 +52,7 @@ class Scripted:
 class Sensor(Scripted, WaitingSensor):
     def check(self, context, seconds):
         act(context, "work")
-        return Answer(True)
+        return CheckResult(True)
 
 class Job(Scripted, BaseOperator):
     def execute(self, context):
@@ -177,7 +177,7 @@ def test_a_connection_that_an_outage_hid_is_looked_up_once_more(play, misses, st
                 note("work")
                 if next(self.misses, None) is not None:
                     raise AirflowNotFoundException("The conn_id `warehouse` isn't defined")
-                return Answer(True)
+                return CheckResult(True)
 
         with DAG("connects"):
             Connects(task_id="task")

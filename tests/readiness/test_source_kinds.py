@@ -62,7 +62,7 @@ def test_another_task_can_ask_about_another_day(run_dag, sqlite_warehouse, tmp_p
     run = run_dag(
         f"""
         from types import SimpleNamespace
-        from airflow_delayjobs.catalog.asking import ask, context_at, rendered_sensor
+        from airflow_delayjobs.catalog.report_runtime import check_source, context_at, rendered_sensor
 
         @task.sensor
         def signed_off(day):
@@ -87,8 +87,8 @@ def test_another_task_can_ask_about_another_day(run_dag, sqlite_warehouse, tmp_p
             )
             then = context_at(catalog, context, datetime.fromisoformat("2026-09-05T13:00Z"))
             return [
-                [ask(catalog, key, then).ready for key in ("sql", "file", "sensor")],
-                [rendered_sensor(catalog, key, then).question() for key in ("dag", "asset")],
+                [check_source(catalog, key, then).ready for key in ("sql", "file", "sensor")],
+                [rendered_sensor(catalog, key, then).describe_check() for key in ("dag", "asset")],
             ]
 
         desk()
