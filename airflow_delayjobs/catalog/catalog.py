@@ -1,4 +1,4 @@
-"""A catalog, as ``report_dags`` was given it, and the plan that the desk makes of it."""
+"""A catalog's validated arguments, and the specs that the desk receives from them."""
 
 from __future__ import annotations
 
@@ -34,10 +34,11 @@ from airflow_delayjobs.messaging.notices.render import NoticeTemplates
 from airflow_delayjobs.messaging.transport.channels import Channel
 from airflow_delayjobs.messaging.transport.recipients import SqlRecipients, ToItem, mail_entries
 from airflow_delayjobs.report_list import sharding
+from airflow_delayjobs.report_list.columns.codes import code_key
 from airflow_delayjobs.report_list.report import MAIL_FIELDS
 from airflow_delayjobs.report_list.schedule_key import Timing, slug
-from airflow_delayjobs.report_list.validation import BadRow, GoodRow, Report, Rows, check_reports, own_task_id
-from airflow_delayjobs.scheduling.arguments import in_months
+from airflow_delayjobs.report_list.validation import BadRow, GoodRow, Report, Rows, check_reports
+from airflow_delayjobs.scheduling.arguments import limit_to_months
 from airflow_delayjobs.scheduling.schedule import Schedule
 from airflow_delayjobs.timetables.holiday import HolidayTimetable
 from airflow_delayjobs.timetables.holidays import Holidays
@@ -45,7 +46,7 @@ from airflow_delayjobs.timetables.holidays import Holidays
 if TYPE_CHECKING:
     from airflow_delayjobs.sensors.base import WaitingSensor
 
-_FURTHEST_MOVE = timedelta(days=31)
+_MAX_HOLIDAY_MOVE = timedelta(days=31)
 _LINE_NUMBER = re.compile(r"line \d+|report \d+ of the list")
 _SPECS_ADAPTER = TypeAdapter(tuple[dict[str, ReportSpec], dict[str, SourceSpec]])
 """Converts specs to their stored JSON, whose keys are never renamed."""
@@ -53,7 +54,11 @@ _SPECS_ADAPTER = TypeAdapter(tuple[dict[str, ReportSpec], dict[str, SourceSpec]]
 
 @dataclass
 class Catalog:
-    """The arguments of ``report_dags``, once they have been checked."""
+    """The validated arguments of ``report_dags``.
+
+    :param calendar: The catalog's ``timezone``, ``holidays`` and ``on_holiday``.
+    :param calendars: The named sets of dates that a row's ``days`` may refer to.
+    """
 
     name: str
     listing: Listing
@@ -80,6 +85,7 @@ class Catalog:
     _schedules: dict[Timing, str] = field(default_factory=dict)
 
     def check(self, rows: Rows, is_whole_list: bool = True) -> tuple[list[GoodRow], list[BadRow]]:
+        """Validate rows against this catalog, and assign the good ones to their shards."""
         calendar = self.calendar
         good, bad = check_reports(
             rows,
@@ -94,27 +100,27 @@ class Catalog:
         )
         return sharding.shard_rows(good), bad
 
-    def has_ended(self, row: BadRow, moment: datetime) -> bool:
-        """Whether a bad row is past its ``end``, so that its mistakes no longer matter.
+    def has_ended(self, row: BadRow, now: datetime) -> bool:
+        """Check whether a bad row is past its ``end``, so that its errors no longer matter.
 
-        A good row needs no such test: it keeps its DAG, which has no more runs, so its last run can finish.
+        A good row needs no such check: it keeps its DAG, which has no more runs, so its last run can finish.
         """
         if row.end is None:
             return False
         for readable in self.readable([row]):
-            today = moment.astimezone(self.timetable(readable.timing).timezone).date()
+            today = now.astimezone(self.timetable(readable.timing).timezone).date()
             # A holiday may have moved its last run past its end.
             return row.end < today and not any(
-                self.due_times(readable.timing, today, today + _FURTHEST_MOVE).values()
+                self.due_times(readable.timing, today, today + _MAX_HOLIDAY_MOVE).values()
             )
-        return row.end < moment.astimezone(HolidayTimetable(at="00:00", **self.calendar).timezone).date()
+        return row.end < now.astimezone(HolidayTimetable(at="00:00", **self.calendar).timezone).date()
 
     def dag_id(self, timing: Timing) -> str:
         return f"{self.name}_{timing.id}"
 
     def timetable(self, timing: Timing) -> HolidayTimetable:
         if timing not in self._timetables:
-            self._timetables[timing] = _timetable(timing.arguments(self.calendar, self.calendars))
+            self._timetables[timing] = _build_timetable(timing.arguments(self.calendar, self.calendars))
         return self._timetables[timing]
 
     def sensor_id(self, source: str) -> str:
@@ -125,12 +131,12 @@ class Catalog:
         return self.sources[source].make_sensor(source, self.sensor_id(source), self.calendar, history)
 
     def shared_readers(self, code: str) -> list[ToItem]:
-        """A report's readers besides its row's own."""
+        """Return the catalog-wide readers of a report. SQL lookups get its ``code`` as a parameter."""
         return [
-            replace(one, parameters=dict(one.parameters or {}) | {"code": code})
-            if isinstance(one, SqlRecipients)
-            else one
-            for one in self.recipients
+            replace(entry, parameters=dict(entry.parameters or {}) | {"code": code})
+            if isinstance(entry, SqlRecipients)
+            else entry
+            for entry in self.recipients
         ]
 
     def readers(self, row: GoodRow) -> list[ToItem]:
@@ -149,10 +155,10 @@ class Catalog:
         return ReportSetup(dag_id, row.own_task_id, schedule, sources, needs=needs)
 
     def report_spec(self, row: GoodRow) -> ReportSpec:
-        # A list that Python builds is never cut short, and its other cells may differ at each parse.
+        # A list built in Python is never truncated, and its other cells may differ at each parse.
         cells: object = dict(row.report.extra) if self.listing.is_file else {}
         if texts := {name: text for name in MAIL_FIELDS if (text := getattr(row.report, name))}:
-            parts = {value: sorted({one.key for one in people}) for value, people in row.parts.items()}
+            parts = {value: sorted({person.key for person in people}) for value, people in row.parts.items()}
             cells = [cells, texts, parts]
         return ReportSpec(
             code=row.report.code,
@@ -168,9 +174,9 @@ class Catalog:
         )
 
     def request(self, row: GoodRow, run: Run, attempt: TaskAttempt) -> SendRequest:
-        """What a row's task asks of the book."""
+        """Build the request with which a row's task asks for permission to send."""
         return SendRequest(
-            code=row.own_task_id.casefold(),
+            code=code_key(row.report.code),
             row=self.report_spec(row),
             run=run,
             due_times=self.due_times(row.timing, run.date, run.date)[str(run.date)],
@@ -179,47 +185,47 @@ class Catalog:
         )
 
     def readable(self, bad: Sequence[BadRow]) -> list[GoodRow]:
-        """What can be read of the bad rows that have a schedule."""
-        found = []
-        for row in filter(None, (one.readable for one in bad)):
+        """Return the parsable part of each bad row that has a valid schedule."""
+        rows = []
+        for row in filter(None, (bad_row.readable for bad_row in bad)):
             with suppress(ValueError):
                 self.timetable(row.timing)
-                found.append(replace(row, sources=(), needs=()))
-        return found
+                rows.append(replace(row, sources=(), needs=()))
+        return rows
 
     def due_times(self, timing: Timing, first: date, last: date) -> DueTimes:
-        """A schedule's due times on these run dates, within the DAGs' own start and end."""
+        """Return a schedule's due times on these run dates, within the DAGs' own start and end."""
         import pendulum
         from airflow.timetables.base import TimeRestriction
 
         timetable = self.timetable(timing)
         days = [first + timedelta(days=count) for count in range((last - first).days + 2)]
         low, high = (to_instant(day, time.min, timetable.timezone) for day in (days[0], days[-1]))
-        start, end = self._start_and_end()
+        start, end = self._get_start_and_end()
         low, high = max(filter(None, [low, start])), min(filter(None, [high - timedelta(seconds=1), end]))
         restriction = TimeRestriction(pendulum.instance(low), pendulum.instance(high), catchup=True)
-        dues: DueTimes = {str(day): [] for day in days[:-1]}
+        due_times: DueTimes = {str(day): [] for day in days[:-1]}
         interval = None
         while info := timetable.next_dagrun_info(
             last_automated_data_interval=interval, restriction=restriction
         ):
             due = datetime.fromisoformat(info.run_after.isoformat())
-            dues[str(due.astimezone(timetable.timezone).date())].append(due)
+            due_times[str(due.astimezone(timetable.timezone).date())].append(due)
             interval = info.data_interval
-        return dues
+        return due_times
 
     def spec(self, good: Sequence[GoodRow], bad: Sequence[BadRow], sensors: Mapping[str, Any]) -> CatalogSpec:
-        """The catalog as plain data. It has no due times yet, as they would change its digest every day.
+        """Return the catalog as plain data. Due times are left out, as they would change the digest daily.
 
         :param sensors: One for each source that some row needs.
         """
-        rows = {row.own_task_id.casefold(): self.report_spec(row) for row in good}
+        rows = {code_key(row.report.code): self.report_spec(row) for row in good}
         for row in self.readable(bad):
-            key, planned = row.own_task_id.casefold(), replace(self.report_spec(row), is_bad=True)
+            key, spec = code_key(row.report.code), replace(self.report_spec(row), is_bad=True)
             if key in rows:
-                planned = as_duplicate(planned)
-                key = planned.setup.task_id.casefold()
-            rows[key] = planned
+                spec = as_duplicate(spec)
+                key = spec.setup.task_id.casefold()
+            rows[key] = spec
         sources = {
             key: SourceSpec(
                 one_line(sensor.source),
@@ -235,7 +241,7 @@ class Catalog:
             )
             for key, sensor in sorted(sensors.items())
         }
-        names = {row.code and own_task_id(row.code).casefold(): row.name for row in bad}
+        names = {row.code and code_key(row.code): row.name for row in bad}
         problems = {row.code or _LINE_NUMBER.sub("", row.problem): row.problem for row in bad}
         zone, unreadable = str(self.calendar["timezone"]), self.listing.unreadable
         # The digest omits the error messages and the checks, which may differ between processes.
@@ -255,11 +261,11 @@ class Catalog:
             unreadable=unreadable,
             summary_at=self.summary_at,
             declared=frozenset(self.sources),
-            holidays_end=self._holidays_end(),
+            holidays_end=self._find_holidays_end(),
         )
 
-    def _holidays_end(self) -> tuple[str, date] | None:
-        """The list of dates that runs out first: the holidays, or a calendar that a row outlives."""
+    def _find_holidays_end(self) -> tuple[str, date] | None:
+        """Return the name and last day of the holiday or calendar list that expires first while in use."""
         timetable = HolidayTimetable(at="00:00", **self.calendar)
         ends = [(timetable.holidays_end, timetable.holidays_label or "")] if timetable.holidays_end else []
         for timing in (timing for timing in self._timetables if timing.calendar):
@@ -269,24 +275,24 @@ class Catalog:
         if not ends:
             return None
         last, name = min(ends)
-        end = self._start_and_end()[1]
+        end = self._get_start_and_end()[1]
         return None if end and end.astimezone(timetable.timezone).date() <= last else (name, last)
 
-    def _start_and_end(self) -> tuple[datetime | None, datetime | None]:
+    def _get_start_and_end(self) -> tuple[datetime | None, datetime | None]:
         from airflow.sdk.timezone import coerce_datetime
 
-        given = {**(self.dag_args.get("default_args") or {}), **self.dag_args}
-        return coerce_datetime(given.get("start_date")), coerce_datetime(given.get("end_date"))
+        arguments = {**(self.dag_args.get("default_args") or {}), **self.dag_args}
+        return coerce_datetime(arguments.get("start_date")), coerce_datetime(arguments.get("end_date"))
 
 
-def _timetable(arguments: dict[str, Any]) -> HolidayTimetable:
-    """``HolidayTimetable`` has no argument for months, so they are added to the schedule that it stores."""
+def _build_timetable(arguments: dict[str, Any]) -> HolidayTimetable:
+    """Build a timetable. ``HolidayTimetable`` has no argument for months, so they are added afterwards."""
     months = arguments.pop("months", ())
     timetable = HolidayTimetable(**arguments)
     if not months:
         return timetable
     return HolidayTimetable.deserialize(
-        in_months(Schedule.from_json(timetable.serialize()), months).to_json()
+        limit_to_months(Schedule.from_json(timetable.serialize()), months).to_json()
     )
 
 

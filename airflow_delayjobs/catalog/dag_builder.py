@@ -1,4 +1,4 @@
-"""The DAGs and tasks that a catalog's rows become."""
+"""Build the DAGs and tasks for a catalog's rows."""
 
 from __future__ import annotations
 
@@ -23,11 +23,12 @@ from airflow_delayjobs.common.sdk.retries import retry_airflow_faults
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.desk.book.book import book_name, desk_id
 from airflow_delayjobs.messaging.transport import redirect
+from airflow_delayjobs.report_list.columns.codes import RESERVED_PREFIXES, code_key
 from airflow_delayjobs.report_list.schedule_key import Timing
-from airflow_delayjobs.report_list.sharding import as_in_dag
-from airflow_delayjobs.report_list.validation import OWN_TASKS, BadRow, GoodRow, Report, is_code_of
+from airflow_delayjobs.report_list.sharding import assign_shard_from_dag_id
+from airflow_delayjobs.report_list.validation import BadRow, GoodRow, Report
 
-_SHARED_WITH_THE_DESK = (
+_DESK_DAG_ARGS = (
     "tags",
     "access_control",
     "owner_links",
@@ -40,7 +41,7 @@ _SHARED_WITH_THE_DESK = (
     "render_template_as_native_obj",
     "on_failure_callback",
 )
-_DESKS_DEFAULTS = (
+_DESK_DEFAULT_ARGS = (
     "owner",
     "email",
     "email_on_failure",
@@ -50,11 +51,11 @@ _DESKS_DEFAULTS = (
     "executor_config",
     "run_as_user",
 )
-"""Of ``default_args``. The rest, such as a pool, is meant for the reports."""
+"""The ``default_args`` that apply to the desk. The rest, such as a pool, are meant for the reports."""
 
 
 class CatalogRows(NamedTuple):
-    """A catalog's rows, once their tasks have been made."""
+    """A catalog's good and bad rows, after their tasks have been built."""
 
     catalog: Catalog
     good: list[GoodRow]
@@ -66,11 +67,11 @@ previewed: ContextVar[list[CatalogRows] | None] = ContextVar("previewed", defaul
 
 
 class _CallError(ValueError):
-    """A mistake in the call of ``report_dags``, which is no row's fault."""
+    """An error in the call of ``report_dags``, as opposed to one in a row."""
 
 
-class _BuiltOnUse(UserList[DAG]):
-    """A list of DAGs that costs nothing unless the DAG file looks into it."""
+class _LazyDagList(UserList[DAG]):
+    """A list of DAGs that is only built if the DAG file accesses it."""
 
     def __init__(self, dags: Iterable[DAG] = (), build: Callable[[], list[DAG]] | None = None) -> None:
         given = list(dags)  # UserList passes these when it makes a slice or a sum.
@@ -90,40 +91,40 @@ class CatalogDags:
     _tasks: dict[str, BaseOperator] = field(default_factory=dict)
 
     def build(self) -> list[DAG]:
-        """A worker parses the file anew for each report, so there the others are built only on demand."""
-        asked = get_parsing_context()
-        if not asked.dag_id or not asked.task_id:
+        """Build the DAGs. A worker parses the file again for each report, so there the rest is lazy."""
+        target = get_parsing_context()
+        if not target.dag_id or not target.task_id:
             return self._build_all()
-        if self._build_one_report(asked.dag_id, asked.task_id):
-            return cast("list[DAG]", _BuiltOnUse(build=self._build_all))
+        if self._build_one_report(target.dag_id, target.task_id):
+            return cast("list[DAG]", _LazyDagList(build=self._build_all))
         dags = self._build_all()
-        if self._is_ours(asked.dag_id, asked.task_id):
-            dag = next((dag for dag in dags if dag.dag_id == asked.dag_id), None) or DAG(asked.dag_id)
+        if self._may_be_own_task(target.dag_id, target.task_id):
+            dag = next((dag for dag in dags if dag.dag_id == target.dag_id), None) or DAG(target.dag_id)
             with dag:
-                if not dag.has_task(asked.task_id):
-                    PlaceholderOperator(task_id=asked.task_id)
+                if not dag.has_task(target.task_id):
+                    PlaceholderOperator(task_id=target.task_id)
         return dags
 
     def _build_one_report(self, dag_id: str, task_id: str) -> bool:
-        """Whether the list has a report with this task, which has now been made."""
+        """Build only this task, and return whether the list has a report for it."""
         catalog = self.catalog
         rows = [
             (place, row)
             for place, row in catalog.listing.read(task_id)
-            if isinstance(row, Report) and is_code_of(task_id, str(row.code))
+            if isinstance(row, Report) and code_key(row.code) == task_id.casefold()
         ]
         good, _ = catalog.check(rows, is_whole_list=False)
-        for row in (as_in_dag(row, dag_id) for row in good):
+        for row in (assign_shard_from_dag_id(row, dag_id) for row in good):
             if not row.dag_id and (catalog.dag_id(row.timing), row.own_task_id) == (dag_id, task_id):
                 added, _ = self._add_reports([row])
                 return bool(added)
         return False
 
-    def _is_ours(self, dag_id: str, task_id: str) -> bool:
-        """Whether another reading of the list could have made this task."""
-        found = re.match(rf"{re.escape(self.catalog.name)}_((?:\d{{4}}(?:\d\d)?_)+)", dag_id)
-        times = found[1].split("_")[:-1] if found else []
-        is_task = task_id.startswith("wait__") or not task_id.startswith(OWN_TASKS)
+    def _may_be_own_task(self, dag_id: str, task_id: str) -> bool:
+        """Check whether another version of the list could have produced this task."""
+        match = re.match(rf"{re.escape(self.catalog.name)}_((?:\d{{4}}(?:\d\d)?_)+)", dag_id)
+        times = match[1].split("_")[:-1] if match else []
+        is_task = task_id.startswith("wait__") or not task_id.startswith(RESERVED_PREFIXES)
         return bool(times) and times == sorted(times) and is_task
 
     def _build_all(self) -> list[DAG]:
@@ -149,18 +150,18 @@ class CatalogDags:
                     sensors |= self._add_sensors(added)
                 dags.append(dag)
         for source in sorted({source for row in good for source in row.sources} - sensors.keys()):
-            sensors[source] = self.catalog.make_sensor(source)  # It is in no DAG: only the desk asks it.
+            sensors[source] = self.catalog.make_sensor(source)  # Not in any DAG: only the desk checks it.
         bad = [row for row in bad if not self.catalog.has_ended(row, now())]
-        if (readings := previewed.get()) is not None:
-            readings.append(CatalogRows(self.catalog, good, bad))
-        dags.append(self._desk(good, bad, sensors))
+        if (previews := previewed.get()) is not None:
+            previews.append(CatalogRows(self.catalog, good, bad))
+        dags.append(self._build_desk_dag(good, bad, sensors))
         problems = [row.problem for row in bad]
-        if why := self.catalog.listing.unreadable:
-            problems.insert(0, f"The list cannot be read, so the last good one stays in force. {why}")
-        return [*dags, self._bad_rows(problems)] if problems else dags
+        if error_text := self.catalog.listing.unreadable:
+            problems.insert(0, f"The list cannot be read, so the last good one stays in force. {error_text}")
+        return [*dags, self._build_bad_rows_dag(problems)] if problems else dags
 
     def _add_reports(self, rows: Sequence[GoodRow]) -> tuple[list[GoodRow], list[BadRow]]:
-        """Give the rows of one schedule their tasks. The DAG is registered only if it gets one."""
+        """Build the tasks for the rows of one schedule. The DAG is registered only if it gets a task."""
         catalog, timing = self.catalog, rows[0].timing
         if timing not in self._dags:
             self._dags[timing] = DAG(
@@ -173,28 +174,32 @@ class CatalogDags:
             for row in rows:
                 try:
                     if row.own_task_id not in self._tasks:
-                        self._tasks[row.own_task_id] = self._report_task(row)
-                    good.append(self._as_delivered(row))
+                        self._tasks[row.own_task_id] = self._build_report_task(row)
+                    good.append(self._with_default_delivery(row))
                 except _CallError:
                     raise
                 except Exception as error:
                     if dag.has_task(row.own_task_id):
                         task_sdk.remove_task(dag, row.own_task_id)
-                    why = f"its task could not be made: {type(error).__name__}: {error}"
-                    bad.append(BadRow.of(row.place, row.report, why, readable=row))
+                    error_text = f"its task could not be made: {type(error).__name__}: {error}"
+                    bad.append(BadRow.of(row.place, row.report, error_text, readable=row))
             dag.auto_register = bool(good) and catalog.dag_args.get("auto_register", True)
         return good, bad
 
-    def _as_delivered(self, row: GoodRow) -> GoodRow:
-        """A row whose task is a query mail counts as ``delivery="email"``, unless it says otherwise."""
+    def _with_default_delivery(self, row: GoodRow) -> GoodRow:
+        """Default ``delivery`` to "email" if the row's task mails the readers itself."""
         if row.report.delivery or not getattr(self._tasks[row.own_task_id], "mails_readers", False):
             return row
         return replace(row, report=replace(row.report, delivery="email"))
 
-    def _report_task(self, row: GoodRow) -> BaseOperator:
+    def _build_report_task(self, row: GoodRow) -> BaseOperator:
         catalog, report = self.catalog, row.report
-        more = catalog.task_args(report) if callable(catalog.task_args) else catalog.task_args
-        arguments = {"task_id": row.own_task_id, "task_display_name": one_line(report.name)[:250], **more}
+        extra_args = catalog.task_args(report) if callable(catalog.task_args) else catalog.task_args
+        arguments = {
+            "task_id": row.own_task_id,
+            "task_display_name": one_line(report.name)[:250],
+            **extra_args,
+        }
         if catalog.run:
             task = ReportOperator(report=report, deliver=catalog.run, **arguments)
         else:
@@ -214,49 +219,49 @@ class CatalogDags:
         return task
 
     def _add_sensors(self, rows: Sequence[GoodRow]) -> dict[str, Any]:
-        held = defaultdict(list)
+        waiting = defaultdict(list)
         for row in rows:
             for source in row.sources:
-                held[source].append(self._tasks[row.own_task_id])
-        sensors = {source: self.catalog.make_sensor(source) for source in sorted(held)}
+                waiting[source].append(self._tasks[row.own_task_id])
+        sensors = {source: self.catalog.make_sensor(source) for source in sorted(waiting)}
         for source, sensor in sensors.items():
             # set_downstream hashes the whole DAG once for each task, which takes seconds for thousands.
-            for task in held[source]:
+            for task in waiting[source]:
                 sensor.downstream_task_ids.add(task.task_id)
                 task.upstream_task_ids.add(sensor.task_id)
             add_hooks(sensor, before=SensorHook(self.catalog.name), failed=publish_error)
         return sensors
 
-    def _desk(self, good: list[GoodRow], bad: list[BadRow], sensors: dict[str, Any]) -> DAG:
+    def _build_desk_dag(self, good: list[GoodRow], bad: list[BadRow], sensors: dict[str, Any]) -> DAG:
         from airflow_delayjobs.catalog.desk_task import DeskOperator
         from airflow_delayjobs.triggers.desk import DeskTrigger, ReadingTrigger
 
         catalog = self.catalog
-        plan = catalog.spec(good, bad, sensors)
+        spec = catalog.spec(good, bad, sensors)
         watchers = [
             AssetWatcher(f"{catalog.name}_watcher", DeskTrigger(catalog.name)),
-            AssetWatcher(f"{catalog.name}_list", ReadingTrigger(catalog.name, plan.digest)),
+            AssetWatcher(f"{catalog.name}_list", ReadingTrigger(catalog.name, spec.digest)),
         ]
-        # The inlet must be this very object: Airflow would take a second, plain one to have no watchers.
+        # The inlet must be this same object: given a second, plain Asset, Airflow would drop the watchers.
         book = Asset(book_name(catalog.name), watchers=watchers)
         defaults = catalog.dag_args.get("default_args") or {}
         with DAG(
             desk_id(catalog.name),
-            description="Accounts for each report of the catalog, and tells its readers. Leave it unpaused.",
+            description="Tracks each report of the catalog, and notifies its readers. Leave it unpaused.",
             schedule=book,
             is_paused_upon_creation=redirect.paused_upon_creation(),
             catchup=False,
             max_active_runs=1,
             max_consecutive_failed_dag_runs=0,
-            default_args={name: defaults[name] for name in _DESKS_DEFAULTS if name in defaults},
-            **{name: catalog.dag_args[name] for name in _SHARED_WITH_THE_DESK if name in catalog.dag_args},
+            default_args={name: defaults[name] for name in _DESK_DEFAULT_ARGS if name in defaults},
+            **{name: catalog.dag_args[name] for name in _DESK_DAG_ARGS if name in catalog.dag_args},
         ) as dag:
             schedules = {catalog.setup(row).schedule: row.timing for row in [*good, *catalog.readable(bad)]}
             inlets = [book, AssetAlias(BOOKS_ALIAS)]
-            DeskOperator(task_id="desk", catalog=catalog, plan=plan, schedules=schedules, inlets=inlets)
+            DeskOperator(task_id="desk", catalog=catalog, spec=spec, schedules=schedules, inlets=inlets)
         return dag
 
-    def _bad_rows(self, problems: list[str]) -> DAG:
+    def _build_bad_rows_dag(self, problems: list[str]) -> DAG:
         from airflow.sdk import CronTriggerTimetable
 
         catalog = self.catalog

@@ -1,4 +1,4 @@
-"""The world of a catalog's desk, in a real Airflow."""
+"""The services that a catalog's desk uses, implemented for a real Airflow."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 
 
 class SdkServices:
-    """A ``desk.services.Services``, through the Task SDK."""
+    """Implements the desk's ``Services`` interface through the Task SDK."""
 
     def __init__(
         self,
@@ -54,9 +54,9 @@ class SdkServices:
         self._catalog = catalog
         self._schedules = schedules
         self._context = context
-        self._directories: dict[datetime, RecipientResolver] = {}
-        self._others: Mapping[str, Book] | None = None
-        self._gone: dict[str, bool] = {}
+        self._resolvers: dict[datetime, RecipientResolver] = {}
+        self._other_books: Mapping[str, Book] | None = None
+        self._is_stale: dict[str, bool] = {}
         self._base_url = (conf.get("api", "base_url", fallback=None) or "http://localhost:8080").rstrip("/")
         self.deployment = deployment_id()
         self.catalog = catalog.name
@@ -69,25 +69,27 @@ class SdkServices:
         return {key: self._catalog.due_times(timing, first, last) for key, timing in self._schedules.items()}
 
     def other_books(self) -> Mapping[str, Book]:
-        if self._others is None:
-            self._others = sdk_backend.other_books(self.catalog)
-        return self._others
+        if self._other_books is None:
+            self._other_books = sdk_backend.other_books(self.catalog)
+        return self._other_books
 
     def is_gone(self, catalog: str) -> bool:
-        if catalog not in self._gone:
-            self._gone[catalog] = sdk_backend.is_stale(RunId(desk_id(catalog), STALENESS_PROBE_RUN_ID))
-        return self._gone[catalog]
+        if catalog not in self._is_stale:
+            self._is_stale[catalog] = sdk_backend.is_stale(RunId(desk_id(catalog), STALENESS_PROBE_RUN_ID))
+        return self._is_stale[catalog]
 
     def is_paused(self, catalog: str) -> bool:
         return sdk_backend.SdkRunStates().is_paused(desk_id(catalog))
 
     def erase_catalog(self, catalog: str) -> None:
-        self._task.log.info("Erasing what is left of the catalog %s, whose last day has expired.", catalog)
+        self._task.log.info(
+            "Deleting the remaining data of the catalog %s, whose last day has expired.", catalog
+        )
         ChunkedStore(Variables()).delete(saved_list_name(catalog))
         asset_store(book_name(catalog)).clear()
 
-    def run_before(self, dag_id: str, moment: datetime) -> DatedRun | None:
-        return sdk_backend.run_before(dag_id, moment)
+    def run_before(self, dag_id: str, before: datetime) -> DatedRun | None:
+        return sdk_backend.run_before(dag_id, before)
 
     def run_ids(self, dag_id: str, task_ids: Collection[str]) -> Collection[str]:
         return sdk_backend.run_ids(dag_id, task_ids)
@@ -103,10 +105,10 @@ class SdkServices:
         return f"{link}/tasks/{quote(task_id)}" if task_id else link
 
     def admins(self) -> RecipientLookup:
-        return self._look_up(self._catalog.admin, now())
+        return self._resolve(self._catalog.admin, now())
 
     def summary_readers(self) -> RecipientLookup:
-        return self._look_up(self._catalog.summary_to, now())
+        return self._resolve(self._catalog.summary_to, now())
 
     def start_run(self, make_up: PlannedRun, logical_date: datetime, rows: list[ReportSpec]) -> bool:
         sensors = {self._catalog.sensor_id(source) for row in rows for source in row.setup.sources}
@@ -119,42 +121,44 @@ class SdkServices:
         return problem is None
 
     def check_source(self, source: str, due: datetime) -> CheckResult:
-        return report_runtime.check_source(self._catalog, source, self._at(due))
+        return report_runtime.check_source(self._catalog, source, self._build_context(due))
 
     def describe_check(self, source: str, due: datetime) -> str:
         try:
-            return report_runtime.rendered_sensor(self._catalog, source, self._at(due)).describe_check()
-        except Exception as error:  # The owner's notice must go all the same.
+            return report_runtime.rendered_sensor(
+                self._catalog, source, self._build_context(due)
+            ).describe_check()
+        except Exception as error:  # The owner's notice must still be sent.
             return f"It cannot be shown: {error}"
 
     def data_date(self, source: str, day: date) -> date:
-        known = self._catalog.sources.get(source)
-        return known.data_date(day, self._catalog.calendar) if known else day
+        definition = self._catalog.sources.get(source)
+        return definition.data_date(day, self._catalog.calendar) if definition else day
 
     def readers(self, row: ReportSpec, due: datetime) -> RecipientLookup:
-        return self._look_up([*row.readers, *self._catalog.shared_readers(row.code)], due)
+        return self._resolve([*row.readers, *self._catalog.shared_readers(row.code)], due)
 
     def owners(self, source: str, due: datetime) -> RecipientLookup:
-        known = self._catalog.sources.get(source)
-        return self._look_up(known.owner if known else [], due)
+        definition = self._catalog.sources.get(source)
+        return self._resolve(definition.owner if definition else [], due)
 
     def build_message(self, to: Person, notice: Notice, id: str, thread: str | None) -> Message:
         templates = self._catalog.templates if isinstance(notice, ReaderNotice) else NoticeTemplates({}, {})
         return templates.build_message(self._context, to, notice, id, thread)
 
-    def send(self, letters: Iterable[Message], record: Callable[[Message], None]) -> SendResult:
+    def send(self, messages: Iterable[Message], record: Callable[[Message], None]) -> SendResult:
         server = self._task.render_template(self._catalog.smtp_conn_id, self._context)
-        return send_messages(letters, record, server, self._catalog.from_email)
+        return send_messages(messages, record, server, self._catalog.from_email)
 
-    def _at(self, due: datetime) -> Any:
+    def _build_context(self, due: datetime) -> Any:
         return report_runtime.context_at(self._catalog, self._context, due)
 
-    def _look_up(self, entries: Sequence[ToItem], due: datetime) -> RecipientLookup:
-        if due not in self._directories:
-            context, environment = self._at(due), self._task.get_template_env()
-            self._directories[due] = RecipientResolver(
-                lambda one: self._task.render_template(one, context, environment)
+    def _resolve(self, entries: Sequence[ToItem], due: datetime) -> RecipientLookup:
+        if due not in self._resolvers:
+            context, environment = self._build_context(due), self._task.get_template_env()
+            self._resolvers[due] = RecipientResolver(
+                lambda value: self._task.render_template(value, context, environment)
             )
-        directory = self._directories[due]
-        directory.failed = {}
-        return directory.people(entries), directory.failed
+        resolver = self._resolvers[due]
+        resolver.failed = {}
+        return resolver.people(entries), resolver.failed

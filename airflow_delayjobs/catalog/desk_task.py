@@ -1,4 +1,4 @@
-"""The one task of a catalog's desk."""
+"""The only task of a catalog's desk DAG."""
 
 from __future__ import annotations
 
@@ -30,15 +30,15 @@ if TYPE_CHECKING:
     from airflow_delayjobs.desk.model.catalog_spec import CatalogSpec
     from airflow_delayjobs.report_list.schedule_key import Timing
 
-_AHEAD_OF_REPORTS = 1_000_000_000
-_MOST_LINES = 50
+_PRIORITY_ABOVE_REPORTS = 1_000_000_000
+_MAX_ERROR_LINES = 50
 
 
 class DeskOperator(RunDateInTemplates, BaseOperator):
-    """Compares the book with the facts, starts what no run holds, and sends the notices that are owed.
+    """Reconcile the book with the run states, start make-up runs, and send the pending notices.
 
-    It fails, naming them, for notices that it has given up and for records that it cannot read. Clearing it,
-    or triggering the desk, tries those notices again.
+    The task fails, listing them, if it has given up on notices or cannot read records. Clearing it, or
+    triggering the desk, retries those notices.
     """
 
     template_fields: Sequence[str] = ("delayjobs_role", "catalog_name", "mail_conn_ids", "has_admin")
@@ -46,59 +46,63 @@ class DeskOperator(RunDateInTemplates, BaseOperator):
     ui_color = "#fdf0d5"
 
     def __init__(
-        self, *, catalog: Catalog, plan: CatalogSpec, schedules: Mapping[str, Timing], **kwargs: Any
+        self, *, catalog: Catalog, spec: CatalogSpec, schedules: Mapping[str, Timing], **kwargs: Any
     ) -> None:
         super().__init__(
             retries=3,  # A worker may be killed.
             retry_delay=timedelta(seconds=10),
             email_on_retry=False,
-            priority_weight=_AHEAD_OF_REPORTS,
+            priority_weight=_PRIORITY_ABOVE_REPORTS,
             weight_rule="absolute",
             **kwargs,
         )
         retry_until_begun(self)
-        self._catalog, self._plan, self._schedules = catalog, plan, schedules
+        self._catalog, self._plan, self._schedules = catalog, spec, schedules
         self.catalog_name = catalog.name
         self.has_admin = bool(catalog.admin)
-        looked_up = [
+        recipients = [
             *catalog.channels.values(),
             *catalog.recipients,
             *catalog.admin,
             *catalog.summary_to,
-            *(one for source in catalog.sources.values() for one in source.owner),
+            *(entry for source in catalog.sources.values() for entry in source.owner),
         ]
-        self.channels = [one for one in looked_up if isinstance(one, Channel)]
-        self.mail_conn_ids = connection_ids(looked_up)
-        if mail_entries(looked_up) or any(mail_entries(row.readers) for row in plan.rows.values()):
+        self.channels = [entry for entry in recipients if isinstance(entry, Channel)]
+        self.mail_conn_ids = connection_ids(recipients)
+        if mail_entries(recipients) or any(mail_entries(row.readers) for row in spec.rows.values()):
             self.mail_conn_ids.insert(0, catalog.smtp_conn_id)
 
     def execute(self, context: Context) -> None:
         catalog, dag_run = self._catalog, context["dag_run"]
         pin_book(context, book_name(catalog.name))
-        book, facts = open_book(catalog.name), SdkRunStates()
+        book, run_states = open_book(catalog.name), SdkRunStates()
         is_triggered = dag_run.run_type != "asset_triggered" and dag_run.run_id != STALENESS_PROBE_RUN_ID
-        by_hand = is_triggered or bool(dag_run.clear_number)
+        is_manual = is_triggered or bool(dag_run.clear_number)
         services = SdkServices(self, catalog, self._schedules, self.channels, context)
-        desk_run = DeskRun(book, facts, replace(facts, sees_pauses=False), services, now(), by_hand)
+        desk_run = DeskRun(
+            book, run_states, replace(run_states, sees_pauses=False), services, now(), is_manual
+        )
         desk_run.run(self._plan)
-        if dag_run.run_type != "asset_triggered" or by_hand:
+        if dag_run.run_type != "asset_triggered" or is_manual:
             book.put(ChangeMark(now()))
-        if not any(known.edit for known in book.rows().values()):
+        if not any(report.edit for report in book.rows().values()):
             list_loader.save(catalog.listing, catalog.name)
-        if faults := _faults(desk_run):
-            raise AirflowFailException("\n".join(faults))
+        if errors := _list_errors(desk_run):
+            raise AirflowFailException("\n".join(errors))
 
 
-def _faults(desk_run: DeskRun) -> list[str]:
+def _list_errors(desk_run: DeskRun) -> list[str]:
     lines = []
     if desk_run.given_up:
         lines.append(
-            "Some notices were not delivered. Mend the cause, then clear this task or trigger the desk, "
-            "to write to those people alone."
+            "Some notices were not delivered. Fix the cause, then clear this task or trigger the desk "
+            "to retry only those recipients."
         )
-        for one in desk_run.given_up[:_MOST_LINES]:
-            lines.append(f"{one.to} did not get {one.subject!r}: {one.problem}")
+        for notice in desk_run.given_up[:_MAX_ERROR_LINES]:
+            lines.append(f"{notice.to} did not get {notice.subject!r}: {notice.problem}")
     if desk_run.unreadable:
         lines.append("Some records cannot be read. All else has been done.")
-        lines += [f"{key}: {problem}" for key, problem in list(desk_run.unreadable.items())[:_MOST_LINES]]
+        lines += [
+            f"{key}: {problem}" for key, problem in list(desk_run.unreadable.items())[:_MAX_ERROR_LINES]
+        ]
     return lines

@@ -1,4 +1,4 @@
-"""How two versions of a DAG file's lists differ, in plain words."""
+"""Describe the differences between two versions of a DAG file's lists."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from airflow_delayjobs.catalog.preview import RowPreview
-from airflow_delayjobs.report_list.validation import code_key
+from airflow_delayjobs.report_list.columns.codes import code_key
 
 _PHRASES = {
     "name": "is called",
@@ -18,73 +18,73 @@ _PHRASES = {
     "burst": "is split by",
     "save_to": "is saved to",
 }
-_SAID_OF_A_NEW_ROW = ("needs", "burst", "save_to")
+_DETAILS_OF_NEW_ROWS = ("needs", "burst", "save_to")
 
 
 def diff_rows(old: Sequence[RowPreview], new: Sequence[RowPreview]) -> list[tuple[RowPreview, str]]:
-    """Each row that differs, as it now is, and how. Those that are gone come last."""
-    before, after = _by_code(old), _by_code(new)
-    # The two files may have different names, from which a lone catalog takes its own.
+    """Return each changed row in its new form, with a description. Removed rows come last."""
+    before, after = _index_by_code(old), _index_by_code(new)
+    # The two files may have different names, and a catalog's default name comes from its file.
     catalogs = {row.catalog for row in old} & {row.catalog for row in new}
-    found = []
+    changes = []
     for key, row in after.items():
-        was = before.get(key)
-        phrases = list(_of_new_row(row) if was is None else _of_kept_row(was, row))
-        if was and was.catalog != row.catalog and catalogs & {was.catalog, row.catalog}:
-            phrases.append(f"moves from the catalog {was.catalog} to {row.catalog}")
+        previous = before.get(key)
+        phrases = list(_describe_new_row(row) if previous is None else _describe_kept_row(previous, row))
+        if previous and previous.catalog != row.catalog and catalogs & {previous.catalog, row.catalog}:
+            phrases.append(f"moves from the catalog {previous.catalog} to {row.catalog}")
         if phrases:
-            found.append((row, "; ".join(phrases)))
+            changes.append((row, "; ".join(phrases)))
     for key, row in before.items():
         if key not in after:
-            phrases = ["removed", *_of_readers(_readers(row), {})]
-            found.append((replace(row, next=[], readers={}, problem=""), "; ".join(phrases)))
-    return found
+            phrases = ["removed", *_describe_readers(_get_active_readers(row), {})]
+            changes.append((replace(row, next=[], readers={}, problem=""), "; ".join(phrases)))
+    return changes
 
 
-def _by_code(rows: Sequence[RowPreview]) -> dict[tuple[str, int], RowPreview]:
-    """Two catalogs may have one code, and so may a bad row and a good one."""
+def _index_by_code(rows: Sequence[RowPreview]) -> dict[tuple[str, int], RowPreview]:
+    """Index rows by code and occurrence: two catalogs, or a bad and a good row, may share a code."""
     seen: Counter[str] = Counter()
-    found = {}
+    indexed = {}
     for row in rows:
         key = code_key(row.code)
         seen[key] += 1
-        found[key, seen[key]] = row
-    return found
+        indexed[key, seen[key]] = row
+    return indexed
 
 
-def _readers(row: RowPreview) -> dict[str, list[str]]:
+def _get_active_readers(row: RowPreview) -> dict[str, list[str]]:
     return row.readers if row.runs else {}
 
 
-def _state(row: RowPreview) -> str:
+def _describe_state(row: RowPreview) -> str:
     return "a bad row" if row.problem else row.schedule.lower()
 
 
-def _of_new_row(row: RowPreview) -> Iterator[str]:
-    yield "new" if row.runs else f"new, but {_state(row)}"
-    for column in _SAID_OF_A_NEW_ROW:
-        yield from _of_detail(column, "", row.details.get(column, ""))
-    yield from _of_readers({}, _readers(row))
+def _describe_new_row(row: RowPreview) -> Iterator[str]:
+    yield "new" if row.runs else f"new, but {_describe_state(row)}"
+    for column in _DETAILS_OF_NEW_ROWS:
+        yield from _describe_detail(column, "", row.details.get(column, ""))
+    yield from _describe_readers({}, _get_active_readers(row))
 
 
-def _of_kept_row(was: RowPreview, row: RowPreview) -> Iterator[str]:
-    if was.runs and row.runs:
-        if was.schedule != row.schedule:
-            yield f"moves from {was.schedule} to {row.schedule}"
-        elif was.timetable != row.timetable:
+def _describe_kept_row(previous: RowPreview, row: RowPreview) -> Iterator[str]:
+    if previous.runs and row.runs:
+        if previous.schedule != row.schedule:
+            yield f"moves from {previous.schedule} to {row.schedule}"
+        elif previous.timetable != row.timetable:
             yield "the dates of its holidays or calendar change"
-        for column in {**row.details, **was.details}:
-            yield from _of_detail(column, was.details.get(column, ""), row.details.get(column, ""))
+        for column in {**row.details, **previous.details}:
+            yield from _describe_detail(column, previous.details.get(column, ""), row.details.get(column, ""))
     elif row.runs:
-        yield f"runs again, and was {_state(was)}"
-    elif was.runs:
-        yield f"stops: {_state(row)}"
-    elif _state(was) != _state(row):
-        yield f"{_state(row)}, and was {_state(was)}"
-    yield from _of_readers(_readers(was), _readers(row))
+        yield f"runs again, and was {_describe_state(previous)}"
+    elif previous.runs:
+        yield f"stops: {_describe_state(row)}"
+    elif _describe_state(previous) != _describe_state(row):
+        yield f"{_describe_state(row)}, and was {_describe_state(previous)}"
+    yield from _describe_readers(_get_active_readers(previous), _get_active_readers(row))
 
 
-def _of_detail(column: str, old: str, new: str) -> Iterator[str]:
+def _describe_detail(column: str, old: str, new: str) -> Iterator[str]:
     phrase = _PHRASES.get(column, f"has {column}")
     if old and new and old != new:
         yield f"{phrase} {new} in place of {old}"
@@ -94,16 +94,16 @@ def _of_detail(column: str, old: str, new: str) -> Iterator[str]:
         yield f"is no longer {phrase[3:]} {old}" if phrase.startswith("is ") else f"no longer {phrase} {old}"
 
 
-def _of_readers(old: dict[str, list[str]], new: dict[str, list[str]]) -> Iterator[str]:
+def _describe_readers(old: dict[str, list[str]], new: dict[str, list[str]]) -> Iterator[str]:
     for reader, values in new.items():
         if reader not in old:
-            yield f"{reader} gains {_share(values) if values else 'it'}"
-        elif _share(values) != _share(old[reader]):
-            yield f"{reader} gets {_share(values)} in place of {_share(old[reader])}"
+            yield f"{reader} gains {_describe_share(values) if values else 'it'}"
+        elif _describe_share(values) != _describe_share(old[reader]):
+            yield f"{reader} gets {_describe_share(values)} in place of {_describe_share(old[reader])}"
     for reader, values in old.items():
         if reader not in new:
-            yield f"{reader} loses {_share(values) if values else 'it'}"
+            yield f"{reader} loses {_describe_share(values) if values else 'it'}"
 
 
-def _share(values: list[str]) -> str:
+def _describe_share(values: list[str]) -> str:
     return "all rows" if not values or "*" in values else f"the rows of {', '.join(values)}"

@@ -1,7 +1,7 @@
-"""A catalog's list: its file, or the last good reading of that while the file cannot be read.
+"""Load a catalog's list from its file, or fall back to the last good list if the file is unusable.
 
-The desk saves each reading that has stood for long enough in a Variable. That is the only store which the
-DAG processor and every worker can read.
+The desk saves the list in a Variable once its edits have been debounced. That is the only store that the DAG
+processor and every worker can read.
 """
 
 from __future__ import annotations
@@ -29,7 +29,12 @@ from airflow_delayjobs.report_list.reader import CatalogFile
 from airflow_delayjobs.report_list.removals import apply_removals
 from airflow_delayjobs.report_list.report import MAIL_FIELDS
 from airflow_delayjobs.report_list.sheet import Cells, ListTable
-from airflow_delayjobs.report_list.truncation import Cut, approximate_cells, find_cut, may_be_cut
+from airflow_delayjobs.report_list.truncation import (
+    Truncation,
+    approximate_cells,
+    find_truncation,
+    may_be_truncated,
+)
 from airflow_delayjobs.report_list.validation import Report, Rows, Unreadable
 
 log = logging.getLogger(__name__)
@@ -40,13 +45,13 @@ _OMIT_NONE = Field(exclude_if=lambda value: value is None)
 
 @dataclass(frozen=True)
 class Listing:
-    """The rows that are in force.
+    """The rows that are in effect.
 
-    :param read: Gives all rows for "", and for a task's id at least those of that task.
-    :param unreadable: Why the file cannot be read, if these are the rows of the last good list. It may have
-        several lines.
-    :param passed_over: The headings of the file's columns that are not ours.
-    :param snapshot: Makes the next last good list, unless the saved one is to stay as it is.
+    :param read: Returns all rows for "", and for a task id at least the rows of that task.
+    :param unreadable: If these are the rows of the last good list, the file's error. It may have several
+        lines.
+    :param passed_over: The headings of the file's columns that are only copied to ``report.extra``.
+    :param snapshot: Builds the next last good list. None if the saved one must stay as it is.
     """
 
     read: Callable[[str], Rows]
@@ -128,7 +133,7 @@ def open_file(
     has_own_run: bool = False,
     uses_saved_list: bool = True,
 ) -> Listing:
-    """Raises if the file cannot be used and has never been read.
+    """Read the file or the last good list. Raise the file's error if neither is usable.
 
     :param check: Raises if the catalog's other arguments do not fit the rows.
     :param calendars: The names that ``days`` may hold.
@@ -138,26 +143,28 @@ def open_file(
     """
     columns = {} if columns is None else columns
     check_columns(columns)
-    load_saved = cache(lambda: _load(catalog) if uses_saved_list else None)
-    table = cut = None
+    load_saved = cache(lambda: _load_saved_list(catalog) if uses_saved_list else None)
+    table = truncation = None
     try:
         table = ListTable(path, encoding, columns)
-        if may_be_cut(table) and (saved := load_saved()):
-            cut = find_cut(table, saved.cells_by_place())
+        if may_be_truncated(table) and (saved := load_saved()):
+            truncation = find_truncation(table, saved.cells_by_place())
         file = CatalogFile(path, encoding, columns, calendars, has_own_run, table)
-        if cut and (saved := load_saved()):
-            _check_not_cut(file, cut, saved)
+        if truncation and (saved := load_saved()):
+            _check_not_truncated(file, truncation, saved)
         check(file.rows)
-        _check_once_ignored(file, columns, load_saved)
+        _check_formerly_ignored(file, columns, load_saved)
     except Exception as error:
         if (saved := load_saved()) is None:
             raise
         rows = saved.rows()
         check(lambda _: rows)
         if table:
-            cut_line = cut.line if cut else None
-            rows = apply_removals(rows, cut.table if cut else table, cut_line, columns, channels or {})
-        # Without its folder, which differs from one machine and bundle version to the next.
+            truncated_line = truncation.line if truncation else None
+            rows = apply_removals(
+                rows, truncation.table if truncation else table, truncated_line, columns, channels or {}
+            )
+        # Omit the folder, which differs from one machine and bundle version to the next.
         lines = str(error).replace(str(path), path.name).splitlines()
         return _fall_back(saved, rows, "\n".join(map(one_line, lines)))
     return Listing(
@@ -168,21 +175,23 @@ def open_file(
     )
 
 
-def _fall_back(saved: SavedList, rows: Rows, why: str) -> Listing:
-    """Use the saved rows. Any removals are saved too, so that they last if the file then goes missing."""
+def _fall_back(saved: SavedList, rows: Rows, error: str) -> Listing:
+    """Use the saved rows. Any removals are saved too, so that they last if the file then disappears."""
 
     def snapshot() -> SavedList:
         return replace(saved, packed=SavedList.of(rows, saved.cells_by_place()).packed)
 
     has_removals = rows != saved.rows()
-    return Listing(lambda _: rows, is_file=True, unreadable=why, snapshot=snapshot if has_removals else None)
+    return Listing(
+        lambda _: rows, is_file=True, unreadable=error, snapshot=snapshot if has_removals else None
+    )
 
 
-def _check_not_cut(file: CatalogFile, cut: Cut, saved: SavedList) -> None:
-    """Refuse a cut row, unless it reads as it did: cells recovered from an older list are not exact."""
-    place = cut.table.place(cut.line)
+def _check_not_truncated(file: CatalogFile, truncation: Truncation, saved: SavedList) -> None:
+    """Reject a truncated row, unless it parses as before: cells recovered from an old list are inexact."""
+    place = truncation.table.place(truncation.line)
     row = dict(file.rows()).get(place)
-    if not isinstance(row, Report) or row != dict(saved.rows())[cut.saved_place]:
+    if not isinstance(row, Report) or row != dict(saved.rows())[truncation.saved_place]:
         raise ValueError(
             f"{place}: the file seems to be cut off, as it ends in a shortened form of this row. Restore "
             "the whole file. If you shortened the row on purpose, end it with a line break, and the edit "
@@ -190,10 +199,10 @@ def _check_not_cut(file: CatalogFile, cut: Cut, saved: SavedList) -> None:
         )
 
 
-def _check_once_ignored(
+def _check_formerly_ignored(
     file: CatalogFile, columns: Mapping[str, str], load_saved: Callable[[], SavedList | None]
 ) -> None:
-    """Refuse a column that a last good list from 0.2.0 ignored: a ``Save to`` note would stop the mail."""
+    """Reject a column that a last good list from 0.2.0 ignored: a ``Save to`` note would stop the mail."""
     mapped = normalize_mapping(columns)
     headings = [text for text in file.find_filled(_ADDED_IN_0_3) if normalize_heading(text) not in mapped]
     saved = load_saved() if headings else None
@@ -206,18 +215,18 @@ def _check_once_ignored(
         )
 
 
-def _load(catalog: str) -> SavedList | None:
+def _load_saved_list(catalog: str) -> SavedList | None:
     try:
         stored = ChunkedStore(Variables()).get(saved_list_name(catalog))
         saved = SavedList.from_stored(stored) if stored else None
         return saved if saved and saved.rows() else None  # Unpacking fails here if it is damaged.
-    except Exception as error:  # The file's own fault is the one to show.
-        log.warning("The last good list of %s is out of reach: %r", catalog, error)
+    except Exception as error:  # The caller reports the file's own error instead.
+        log.warning("The last good list of %s cannot be loaded: %r", catalog, error)
         return None
 
 
 def save(listing: Listing, catalog: str) -> None:
-    """Make this reading the last good list."""
+    """Save a listing as the last good list."""
     if not listing.snapshot:
         return
     store, key = ChunkedStore(Variables()), saved_list_name(catalog)

@@ -1,4 +1,4 @@
-"""Reports that are a query's result, mailed to their readers or saved."""
+"""Build reports that mail or save a query's result."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from airflow.sdk import DAG, literal
 
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.messaging.transport.recipients import SqlRecipients, mail_entries
+from airflow_delayjobs.report_list.columns.table import parse_value
 
 if TYPE_CHECKING:
     from airflow_delayjobs.catalog.catalog import Catalog
@@ -18,100 +19,101 @@ if TYPE_CHECKING:
     from airflow_delayjobs.report_list.validation import GoodRow, Report
 
 being_built: ContextVar[tuple[Catalog, GoodRow, DAG]] = ContextVar("being_built")
-"""The row whose task is being made. It cannot be an argument, as the author's function may stand between."""
-_ENDINGS = {"": "xlsx", "xlsx": "xlsx", "xls": "xlsx", "excel": "xlsx", "workbook": "xlsx", "csv": "csv"}
-_LONGEST_SHEET_NAME = 31
+"""The row whose task is being built. It cannot be an argument, as the user's function may wrap ours."""
+_MAX_SHEET_NAME_LENGTH = 31
 
 
 def mail_query(conn_id: str, **arguments: Any) -> Callable[..., QueryEmailOperator]:
-    """For ``report_dags(operator=...)``: run the ``.sql`` file in a row's ``query``, and mail the result.
+    """Return an ``operator=`` for ``report_dags`` that runs a row's ``query`` and mails the result.
 
-    It goes to the row's readers as a workbook, or as CSV if the row's ``format`` says so. The row's cells
-    ``burst``, ``save_to``, ``parameters``, ``mail_subject`` and ``mail_text`` go before ``arguments``.
+    ``query`` names a ``.sql`` file. The result is sent to the row's readers as a workbook, or as CSV if the
+    row's ``format`` says so. The cells ``burst``, ``save_to``, ``parameters``, ``mail_subject`` and
+    ``mail_text`` take precedence over ``arguments``.
 
     :param conn_id: Any common-sql connection.
     :param arguments: For each ``QueryEmailOperator``, such as ``if_empty`` or ``body``.
     """
     from airflow_delayjobs.operators.query_email import QueryEmailOperator
 
-    stand_ins: dict[str, Any] = {"sql": "SELECT 1", "to": "a@example.com", "subject": "-"}
+    placeholders: dict[str, Any] = {"sql": "SELECT 1", "to": "a@example.com", "subject": "-"}
     if arguments.get("burst"):
-        stand_ins["to"] = {"*": "a@example.com"}
-    # Bad arguments fail here, and not as each row's mistake. A DAG of its own keeps the trial out of any
-    # that is being built.
+        placeholders["to"] = {"*": "a@example.com"}
+    # Validate the arguments here, so that a bad one is not reported as an error of every row. The throwaway
+    # DAG keeps this task out of any DAG that is being built.
     with DAG("trial", auto_register=False):
-        QueryEmailOperator(task_id="trial", conn_id=conn_id, **stand_ins | arguments)
+        QueryEmailOperator(task_id="trial", conn_id=conn_id, **placeholders | arguments)
 
     def operator(report: Report, **task: Any) -> QueryEmailOperator:
         catalog, row, dag = being_built.get()
         cells = {heading.strip().casefold(): text.strip() for heading, text in report.extra.items()}
-        ending = _ENDINGS.get(cells.get("format", "").casefold().removeprefix("."))
-        if not ending:
-            raise ValueError(f"format={cells['format']!r} must be XLSX or CSV.")
-        files = _query_files(cells.get("query", ""), dag)
-        if len(files) > 1 and ending == "csv":
+        extension = parse_value("format", cells.get("format", ""))
+        files = _find_query_files(cells.get("query", ""), dag)
+        if len(files) > 1 and extension == "csv":
             raise ValueError(f"its query names {len(files)} files, and a CSV file holds one. Use XLSX.")
-        name = _as_text(one_line(report.name)[:150])
-        own: dict[str, Any] = {
-            "sql": _sheets(files) if len(files) > 1 else files[0],
+        name = _escape_template(one_line(report.name)[:150])
+        defaults: dict[str, Any] = {
+            "sql": _name_sheets(files) if len(files) > 1 else files[0],
             "to": catalog.mail_readers(row),
             "subject": f"{name} ({{{{ run_date }}}})",
-            "attachment": f"{name} {{{{ run_date }}}}.{ending}",
+            "attachment": f"{name} {{{{ run_date }}}}.{extension}",
             "smtp_conn_id": catalog.smtp_conn_id,
             "from_email": catalog.from_email,
         }
         return QueryEmailOperator(
-            conn_id=conn_id, **own | arguments | _from_cells(catalog, row, arguments) | task
+            conn_id=conn_id, **defaults | arguments | _build_cell_arguments(catalog, row, arguments) | task
         )
 
     return operator
 
 
-def _from_cells(catalog: Catalog, row: GoodRow, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments that a row's optional cells give."""
+def _build_cell_arguments(catalog: Catalog, row: GoodRow, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the operator arguments that a row's optional cells set."""
     report = row.report
-    found: dict[str, Any] = {}
+    overrides: dict[str, Any] = {}
     if row.burst:
-        found |= {"burst": row.burst, "to": _burst_readers(catalog, row)}
+        overrides |= {"burst": row.burst, "to": _list_burst_readers(catalog, row)}
     if report.save_to:
         if "{" in str(report.save_to):
             raise ValueError(
                 "its save_to has a {, and a cell is no template. For the date, write %Y, %m and %d."
             )
-        found["save_to"] = report.save_to
+        overrides["save_to"] = report.save_to
         if not row.arrives_by_mail:
-            found["to"] = None
+            overrides["to"] = None
     if row.parameters:
         shared = arguments.get("parameters") or {}
         if not isinstance(shared, Mapping):
             raise ValueError("it has parameters, so those of mail_query must be a dict, to be added to.")
-        found["parameters"] = {**shared, **{name: literal(value) for name, value in row.parameters.items()}}
+        overrides["parameters"] = {
+            **shared,
+            **{name: literal(value) for name, value in row.parameters.items()},
+        }
     if report.mail_subject:
-        found["subject"] = _as_text(report.mail_subject)
+        overrides["subject"] = _escape_template(report.mail_subject)
     if report.mail_text:
-        found["body"] = _as_text(report.mail_text)
-    return found
+        overrides["body"] = _escape_template(report.mail_text)
+    return overrides
 
 
-def _burst_readers(catalog: Catalog, row: GoodRow) -> list[Any]:
-    """Of the catalog's shared readers, only a lookup can say whose rows are whose. The rest get none."""
+def _list_burst_readers(catalog: Catalog, row: GoodRow) -> list[Any]:
+    """Return the readers by value. Of the shared readers only SQL lookups count, as only they have values."""
     parts = {value: mail_entries(people) for value, people in row.parts.items()}
-    lookups = [one for one in catalog.shared_readers(row.report.code) if isinstance(one, SqlRecipients)]
+    lookups = [entry for entry in catalog.shared_readers(row.report.code) if isinstance(entry, SqlRecipients)]
     return [{value: people for value, people in parts.items() if people}, *lookups]
 
 
-def _as_text(text: str) -> str:
-    """A template that gives this very text, whatever Jinja would make of it."""
+def _escape_template(text: str) -> str:
+    """Return a Jinja template that renders to exactly this text."""
     return f"{{{{ {str(text)!r} }}}}"
 
 
-def _query_files(typed: str, dag: DAG) -> list[str]:
-    """One file's name may have a comma in it, so the whole cell is tried first."""
-    if whole := _find(typed, dag):
+def _find_query_files(typed: str, dag: DAG) -> list[str]:
+    """Find the files that a cell names. A name may contain a comma, so the whole cell is tried first."""
+    if whole := _find_sql_file(typed, dag):
         return [whole]
     files = []
     for name in filter(None, map(str.strip, re.split(r"[;,\n]", typed))):
-        if not (file := _find(name, dag)):
+        if not (file := _find_sql_file(name, dag)):
             raise ValueError(
                 f"query={name!r} was not found. Put the file beside the DAG file, or in template_searchpath."
             )
@@ -121,7 +123,7 @@ def _query_files(typed: str, dag: DAG) -> list[str]:
     return files
 
 
-def _find(typed: str, dag: DAG) -> str | None:
+def _find_sql_file(typed: str, dag: DAG) -> str | None:
     from jinja2 import TemplateNotFound
 
     name = typed.replace("\\", "/").removesuffix(".sql") + ".sql"
@@ -133,15 +135,15 @@ def _find(typed: str, dag: DAG) -> str | None:
     return name
 
 
-def _sheets(files: list[str]) -> dict[str, str]:
-    """Each is called as its file is, as far as Excel allows."""
+def _name_sheets(files: list[str]) -> dict[str, str]:
+    """Name a sheet after each file, within Excel's limits."""
     sheets: dict[str, str] = {}
     for file in files:
         stem = re.sub(r"[\[\]:*?']", "_", file.rpartition("/")[2].removesuffix(".sql"))
-        name, number = stem[:_LONGEST_SHEET_NAME], 1
+        name, number = stem[:_MAX_SHEET_NAME_LENGTH], 1
         while name.lower() in map(str.lower, sheets):
             number += 1
-            mark = f" ({number})"
-            name = stem[: _LONGEST_SHEET_NAME - len(mark)] + mark
+            suffix = f" ({number})"
+            name = stem[: _MAX_SHEET_NAME_LENGTH - len(suffix)] + suffix
         sheets[name] = file
     return sheets

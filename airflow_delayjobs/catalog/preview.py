@@ -1,4 +1,4 @@
-"""What a DAG file's catalogs would do, read with no database and nothing sent."""
+"""Preview a DAG file's catalogs, without using a database or sending anything."""
 
 from __future__ import annotations
 
@@ -21,20 +21,21 @@ from airflow_delayjobs.common.sdk.task_sdk import DAG_MODULE_PREFIX
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.messaging.transport.addresses import Person, is_mail
 from airflow_delayjobs.messaging.transport.recipients import SqlRecipients, ToItem
-from airflow_delayjobs.report_list.columns.dependencies import parse_needs
+from airflow_delayjobs.report_list.columns.switches import read_switch
+from airflow_delayjobs.report_list.columns.table import parse_cell
 from airflow_delayjobs.report_list.headers.mapping import FOR_OPERATORS
 from airflow_delayjobs.report_list.schedule_key import Timing
-from airflow_delayjobs.report_list.validation import BadRow, GoodRow, Report, is_active
+from airflow_delayjobs.report_list.validation import BadRow, GoodRow, Report
 
 
 @dataclass(frozen=True)
 class RowPreview:
-    """One row, in words.
+    """One row, described for display.
 
-    :param runs: It is good and switched on.
-    :param readers: For each reader, the values of ``burst`` that are theirs.
-    :param timetable: As it is stored, with the dates that ``schedule`` does not spell out.
-    :param details: Its other settings, by the name of their column.
+    :param runs: The row is good and active.
+    :param readers: The values of ``burst`` that each reader receives.
+    :param timetable: Its stored form, which includes the dates that ``schedule`` omits.
+    :param details: Its other settings, by column name.
     """
 
     catalog: str
@@ -50,11 +51,11 @@ class RowPreview:
 
 
 def read_catalogs(path: Path) -> list[CatalogRows]:
-    """Run a DAG file, as Airflow's parser would."""
+    """Execute a DAG file as Airflow's parser would, and return its catalogs."""
     if not path.is_file():
         raise RequestError(f"There is no file {path}.")
-    readings: list[CatalogRows] = []
-    token = previewed.set(readings)
+    catalogs: list[CatalogRows] = []
+    token = previewed.set(catalogs)
     try:
         with _importing_from(path.absolute().parent), redirect_stdout(sys.stderr):
             runpy.run_path(str(path.absolute()), run_name=f"{DAG_MODULE_PREFIX}preview")
@@ -62,15 +63,15 @@ def read_catalogs(path: Path) -> list[CatalogRows]:
         raise RequestError(f"{path} cannot be loaded. {type(error).__name__}: {error}") from None
     finally:
         previewed.reset(token)
-    if not readings:
+    if not catalogs:
         raise RequestError(f"{path} does not call report_dags, so it has no list to show.")
-    return readings
+    return catalogs
 
 
 @contextmanager
 def _importing_from(folder: Path) -> Iterator[None]:
-    """The modules beside a DAG file are forgotten afterwards, as its other version has its own."""
-    path, modules, writes_nothing = list(sys.path), set(sys.modules), sys.dont_write_bytecode
+    """Allow imports from a folder, and unload them afterwards: the file's other version has its own."""
+    path, modules, dont_write_bytecode = list(sys.path), set(sys.modules), sys.dont_write_bytecode
     sys.path += [str(folder), conf.get("core", "dags_folder")]
     sys.dont_write_bytecode = True
     try:
@@ -80,45 +81,38 @@ def _importing_from(folder: Path) -> Iterator[None]:
             top = name.partition(".")[0]
             if top not in modules and ((folder / top).is_dir() or (folder / f"{top}.py").is_file()):
                 del sys.modules[name]
-        sys.path[:], sys.dont_write_bytecode = path, writes_nothing
+        sys.path[:], sys.dont_write_bytecode = path, dont_write_bytecode
 
 
-def preview_rows(reading: CatalogRows, moment: datetime, days: int) -> list[RowPreview]:
-    """In the order of the list, with the due times of the ``days`` after ``moment``."""
-    catalog = reading.catalog
-    good = {row.place: row for row in reading.good}
-    bad = {row.place: row for row in reading.bad}
-    timings = {row.timing for row in reading.good}
-    coming = {timing: _coming(catalog, timing, moment, days) for timing in timings}
-    found = []
+def preview_rows(loaded: CatalogRows, now: datetime, days: int) -> list[RowPreview]:
+    """Describe the rows in list order, with their due times in the ``days`` after ``now``."""
+    catalog = loaded.catalog
+    good = {row.place: row for row in loaded.good}
+    bad = {row.place: row for row in loaded.bad}
+    timings = {row.timing for row in loaded.good}
+    upcoming = {timing: _list_upcoming(catalog, timing, now, days) for timing in timings}
+    previews = []
     for place, report in catalog.listing.read(""):
         if place in good:
             row = good[place]
-            found.append(replace(_of_good_row(catalog, row), next=coming[row.timing]))
+            previews.append(replace(_preview_good_row(catalog, row), next=upcoming[row.timing]))
         elif place in bad:
-            found.append(_of_bad_row(catalog, bad[place]))
+            previews.append(_preview_bad_row(catalog, bad[place]))
         elif isinstance(report, Report):
-            state = "Switched off" if _is_off(report) else f"Ended on {report.end}"
-            found.append(RowPreview(catalog.name, str(report.code), one_line(report.name), state))
-    return found
+            state = "Switched off" if read_switch(report.active) is False else f"Ended on {report.end}"
+            previews.append(RowPreview(catalog.name, str(report.code), one_line(report.name), state))
+    return previews
 
 
-def _is_off(report: Report) -> bool:
-    try:
-        return not is_active(report)
-    except ValueError:
-        return False
-
-
-def _coming(catalog: Catalog, timing: Timing, moment: datetime, days: int) -> list[datetime]:
+def _list_upcoming(catalog: Catalog, timing: Timing, now: datetime, days: int) -> list[datetime]:
     zone = catalog.timetable(timing).timezone
-    first = moment.astimezone(zone)
+    first = now.astimezone(zone)
     last = first + timedelta(days=days)
-    dues = catalog.due_times(timing, first.date(), last.date())
-    return [due.astimezone(zone) for day in dues.values() for due in day if first < due <= last]
+    due_times = catalog.due_times(timing, first.date(), last.date())
+    return [due.astimezone(zone) for day in due_times.values() for due in day if first < due <= last]
 
 
-def _of_good_row(catalog: Catalog, row: GoodRow) -> RowPreview:
+def _preview_good_row(catalog: Catalog, row: GoodRow) -> RowPreview:
     report = row.report
     listing = catalog.listing
     details = {
@@ -129,7 +123,7 @@ def _of_good_row(catalog: Catalog, row: GoodRow) -> RowPreview:
         },
         "name": one_line(report.name),
         "source": ", ".join(row.sources),
-        "needs": ", ".join(sorted(parse_needs(report.needs), key=str.casefold)),
+        "needs": ", ".join(sorted(parse_cell(report, "needs"), key=str.casefold)),
         "by": ", ".join(map(str, row.promised)),
         "delivery": "email" if row.arrives_by_mail else report.delivery or "",
         **{column: str(value) for column, value in row.values.items()},
@@ -139,25 +133,27 @@ def _of_good_row(catalog: Catalog, row: GoodRow) -> RowPreview:
         catalog.name,
         report.code,
         one_line(report.name),
-        _schedule(catalog, row.timing),
-        readers=_readers(catalog, row),
+        _describe_schedule(catalog, row.timing),
+        readers=_list_readers(catalog, row),
         runs=True,
         timetable=catalog.timetable(row.timing).serialize(),
         details=details,
     )
 
 
-def _of_bad_row(catalog: Catalog, row: BadRow) -> RowPreview:
-    shown = RowPreview(catalog.name, row.code, row.name, problem=row.problem)
+def _preview_bad_row(catalog: Catalog, row: BadRow) -> RowPreview:
+    preview = RowPreview(catalog.name, row.code, row.name, problem=row.problem)
     for readable in catalog.readable([row]):
-        shown = replace(
-            shown, schedule=_schedule(catalog, readable.timing), readers=_readers(catalog, readable)
+        preview = replace(
+            preview,
+            schedule=_describe_schedule(catalog, readable.timing),
+            readers=_list_readers(catalog, readable),
         )
-    return shown
+    return preview
 
 
-def _schedule(catalog: Catalog, timing: Timing) -> str:
-    """To the timetable, a calendar's dates are holidays. Here they go by the name that the row gives."""
+def _describe_schedule(catalog: Catalog, timing: Timing) -> str:
+    """Describe a schedule. The timetable calls a calendar's dates holidays, so use the calendar's name."""
     timetable = catalog.timetable(timing)
     if not timing.calendar:
         return timetable.summary
@@ -165,21 +161,21 @@ def _schedule(catalog: Catalog, timing: Timing) -> str:
     return f"{timetable.summary.partition(', only on ')[0]}, on the dates of {timing.calendar}{holidays}"
 
 
-def _readers(catalog: Catalog, row: GoodRow) -> dict[str, list[str]]:
+def _list_readers(catalog: Catalog, row: GoodRow) -> dict[str, list[str]]:
     values = defaultdict(list)
     for value, people in sorted(row.parts.items()):
         for person in people:
             values[person.key].append(value)
-    labels = (_label(catalog, reader) for reader in [*row.people, *catalog.recipients])
+    labels = (_label_reader(catalog, reader) for reader in [*row.people, *catalog.recipients])
     return {label: values[label] for label in labels}
 
 
-def _label(catalog: Catalog, reader: ToItem) -> str:
-    """A query is not run, so it stands for the readers that it would give."""
+def _label_reader(catalog: Catalog, reader: ToItem) -> str:
+    """Name a reader. A SQL lookup is not run, so its query is shown instead."""
     if isinstance(reader, SqlRecipients):
         return f"whoever {one_line(reader.sql)!r} gives"
     if not isinstance(reader, Person):
         return reader
     if is_mail(reader.address):
         return reader.key
-    return next((name for name, one in catalog.channels.items() if one.key == reader.key), reader.key)
+    return next((name for name, channel in catalog.channels.items() if channel.key == reader.key), reader.key)

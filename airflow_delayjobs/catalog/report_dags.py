@@ -1,4 +1,4 @@
-"""DAGs for a whole list of reports."""
+"""The entry point that builds DAGs for a whole list of reports."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from airflow_delayjobs.messaging.transport import redirect
 from airflow_delayjobs.messaging.transport.addresses import parse_people, read_people
 from airflow_delayjobs.messaging.transport.channels import Chat, parse_channels
 from airflow_delayjobs.messaging.transport.recipients import SqlRecipients, To, ToItem, parse_to
-from airflow_delayjobs.report_list.columns.dates import DATE_COLUMNS, date_order, settle_dates
+from airflow_delayjobs.report_list.columns.dates import DATE_COLUMNS, detect_date_order, disambiguate_dates
 from airflow_delayjobs.report_list.schedule_key import slug
 from airflow_delayjobs.report_list.validation import Report, Rows, check_size
 from airflow_delayjobs.scheduling.parsing import parse_on_holiday
@@ -65,33 +65,38 @@ def report_dags(
 ) -> list[DAG]:
     """Build one DAG per distinct schedule, with a sensor per source and a task per report, and the desk.
 
-    The desk sees to it that each report goes once a day, and tells its readers.
+    The desk ensures that each report is sent once per due time, and notifies its readers.
 
     Bad rows are left out, and listed by a DAG of their own that fails every hour. While the file cannot be
-    read at all, the last good list stays in force.
+    read at all, the last good list is used.
 
     :param reports: A CSV or Excel file, relative to the DAG file, or a list of ``Report``.
     :param sources: What the rows' ``source`` column may name.
     :param timezone: An IANA name, for every time in the catalog.
     :param run: Makes and sends one report: ``run(report, run_date)``.
-    :param operator: In place of ``run``: ``operator(report, **task)`` gives any operator, made with ``task``.
-    :param holidays: As for ``HolidayTimetable``, like ``on_holiday``, from which a row may differ.
+    :param operator: In place of ``run``: ``operator(report, **task)`` returns an operator built with
+        ``task`` as its keyword arguments.
+    :param holidays: The catalog's holidays, as for ``HolidayTimetable``.
+    :param on_holiday: The holiday policy, as for ``HolidayTimetable``. A row may override it.
     :param calendars: Sets of dates that a row's ``days`` may name: ``{"Payday": Holidays.file(...)}``.
     :param recipients: Readers besides each row's own. A ``SqlRecipients`` gets the parameter ``code``.
-    :param admin: Who hears of what needs mending, such as a report that failed. By default the ``email`` of
+    :param admin: Who is alerted to problems, such as a report that failed. By default the ``email`` of
         the ``default_args`` in ``dag_args``.
     :param summary_at: When to send a summary of the day so far, on each day that something is due.
-    :param summary_to: Who gets that. By default the admin.
+    :param summary_to: Who receives the summary. By default the admin.
     :param channels: The chats and notifiers that a row's ``recipients`` may name, such as "#sales".
-    :param name: How the DAG ids start. By default, from the names of the DAG file and the catalog.
+    :param name: The prefix of the DAG ids. By default, derived from the names of the DAG file and the list.
     :param dag_args: More arguments for each DAG, such as ``tags`` and ``default_args``.
-    :param task_args: More arguments for each report's task, or a function of the report that gives them.
-    :param after: The readers' grace period, as for ``DelayEmailOperator``, like the next two.
-    :param encoding: Of a CSV file, where it is guessed wrongly.
-    :param columns: For a heading of the file, the column that it stands for, or "extra".
-    :param contact: Whom readers may ask. It ends each of their notices.
-    :param language: Of the owners' notices, and of those of rows that name none: "en", "fr", "de" or "es".
-    :param subject: A template for readers' notices, or templates by kind, like ``body``.
+    :param task_args: More arguments for each report's task, or a function of the report that returns them.
+    :param after: The readers' grace period, as for ``DelayEmailOperator``.
+    :param smtp_conn_id: The SMTP connection for notices, and for the reports of ``mail_query``.
+    :param from_email: The sender's address, if not the connection's.
+    :param encoding: The encoding of a CSV file, if it is detected wrongly.
+    :param columns: Maps a heading of the file to the column that it stands for, or to "extra".
+    :param contact: Whom readers can contact. It is shown at the end of their notices.
+    :param language: The language of notices to owners, and the rows' default: "en", "fr", "de" or "es".
+    :param subject: A template for the subject of readers' notices, or a dict of templates by kind.
+    :param body: A template for their body, or a dict of templates by kind.
     """
     if (run and operator) or not (run is operator is None or callable(run or operator)):
         raise ValueError("Give either run=, a function of (report, run_date), or operator=.")
@@ -103,25 +108,28 @@ def report_dags(
             "sources must map names to Source(...), such as {'sales': Source('dw', 'SELECT ...')}."
         )
     if len({key.casefold() for key in sources}) < len(sources):
-        raise ValueError("Two keys of sources differ only in case, which rows cannot tell apart. Rename one.")
-    if taken := sorted({"dag_id", "schedule"}.intersection(dag_args or ())):
-        raise ValueError(f"dag_args cannot hold {taken[0]!r}: it comes from name= and from the rows.")
-    calendars = _checked_calendars({} if calendars is None else calendars)
+        raise ValueError(
+            "Two keys of sources differ only in case, which rows cannot distinguish. Rename one."
+        )
+    if reserved := sorted({"dag_id", "schedule"}.intersection(dag_args or ())):
+        raise ValueError(f"dag_args cannot hold {reserved[0]!r}: it comes from name= and from the rows.")
+    calendars = _parse_calendars({} if calendars is None else calendars)
     on_holiday = on_holiday and parse_on_holiday(on_holiday)
-    # Here a mistake in the call is an import error. Later it would pass for every row's fault.
+    # Validate these now, as an import error. Later they would be reported as an error of every row.
     HolidayTimetable(at="00:00", timezone=timezone, holidays=holidays, on_holiday=on_holiday)
     if from_email is not None and len(parse_people(from_email, "from_email")) != 1:
         raise ValueError(f"from_email={from_email!r} must be one address.")
     shared = [] if recipients is None else parse_to(recipients, "recipients")
     if any(
-        isinstance(one, SqlRecipients) and not isinstance(one.parameters, Mapping | None) for one in shared
+        isinstance(entry, SqlRecipients) and not isinstance(entry.parameters, Mapping | None)
+        for entry in shared
     ):
         raise ValueError("The parameters of recipients must be a dict, so that code can be added to them.")
 
     named_channels = parse_channels({} if channels is None else channels)
     path = from_dag_folder(reports) if isinstance(reports, str | PathLike) else None
-    name = name or _default_name(path)
-    check = partial(_check_needs, can_run=bool(run or operator), has_sources=bool(sources))
+    name = name or _derive_name(path)
+    check = partial(_check_required_arguments, can_run=bool(run or operator), has_sources=bool(sources))
     if path:
         listing = open_file(
             path,
@@ -135,20 +143,20 @@ def report_dags(
             uses_saved_list=previewed.get() is None,
         )
     else:
-        listed = _listed(reports)
+        listed = _number_reports(reports)
         listing = Listing(lambda _: listed)
         check(listing.read)
 
     if not isinstance(contact, str | None):
         raise ValueError(f"contact={contact!r} must be a text, such as 'the BI desk, bi@example.com'.")
-    admins = _default_admin(dag_args) if admin is None else parse_to(admin, "admin")
+    admins = _find_default_admin(dag_args) if admin is None else parse_to(admin, "admin")
     catalog = Catalog(
         name=name,
         listing=listing,
         sources=sources,
         calendar={"timezone": timezone, "holidays": holidays, "on_holiday": on_holiday},
         calendars=calendars,
-        # A deployment's own defaults could pause a changed row, or queue today behind yesterday.
+        # The deployment's defaults could pause a changed row, or queue today behind yesterday.
         dag_args={
             "is_paused_upon_creation": redirect.paused_upon_creation(),
             "catchup": False,
@@ -160,20 +168,20 @@ def report_dags(
         task_args=task_args or {},
         recipients=shared,
         admin=admins,
-        summary_at=_summary_time(summary_at),
-        summary_to=_summary_readers(summary_at, summary_to, admins),
+        summary_at=_parse_summary_time(summary_at),
+        summary_to=_parse_summary_readers(summary_at, summary_to, admins),
         channels=named_channels,
         after=parse_after(after),
         smtp_conn_id=smtp_conn_id,
         from_email=from_email,
         contact=one_line(contact or ""),
         language=parse_language(language),
-        templates=NoticeTemplates(_templates(subject, "subject"), _templates(body, "body")),
+        templates=NoticeTemplates(_parse_templates(subject, "subject"), _parse_templates(body, "body")),
     )
     return CatalogDags(catalog).build()
 
 
-def _checked_calendars(calendars: object) -> dict[str, Holidays]:
+def _parse_calendars(calendars: object) -> dict[str, Holidays]:
     if not isinstance(calendars, Mapping) or not all(
         isinstance(key, str) and key.strip() and isinstance(dates, Holidays)
         for key, dates in calendars.items()
@@ -183,12 +191,12 @@ def _checked_calendars(calendars: object) -> dict[str, Holidays]:
         )
     if len({one_line(key).casefold() for key in calendars}) < len(calendars):
         raise ValueError(
-            "Two keys of calendars differ only in case, which rows cannot tell apart. Rename one."
+            "Two keys of calendars differ only in case, which rows cannot distinguish. Rename one."
         )
     return dict(calendars)
 
 
-def _summary_time(summary_at: str | time | None) -> str:
+def _parse_summary_time(summary_at: str | time | None) -> str:
     if summary_at is None:
         return ""
     clock = DayClock.parse(summary_at, "summary_at")
@@ -197,7 +205,7 @@ def _summary_time(summary_at: str | time | None) -> str:
     return str(clock)
 
 
-def _summary_readers(summary_at: object, summary_to: To | None, admins: list[ToItem]) -> list[ToItem]:
+def _parse_summary_readers(summary_at: object, summary_to: To | None, admins: list[ToItem]) -> list[ToItem]:
     if summary_at is None and summary_to is not None:
         raise ValueError("summary_to needs a time. Add summary_at='09:30'.")
     if summary_at is None:
@@ -208,14 +216,15 @@ def _summary_readers(summary_at: object, summary_to: To | None, admins: list[ToI
     return readers
 
 
-def _default_admin(dag_args: Mapping[str, Any] | None) -> list[ToItem]:
-    """Airflow does not check ``email``, so what is no address there is passed over."""
+def _find_default_admin(dag_args: Mapping[str, Any] | None) -> list[ToItem]:
+    """Return the addresses in ``default_args``. Airflow does not validate them, so ignore invalid ones."""
     email = ((dag_args or {}).get("default_args") or {}).get("email") or []
     texts = [email] if isinstance(email, str) else map(str, email)
     return list(read_people("\n".join(texts))[0])
 
 
-def _check_needs(read: Callable[[str], Rows], can_run: bool, has_sources: bool) -> None:
+def _check_required_arguments(read: Callable[[str], Rows], can_run: bool, has_sources: bool) -> None:
+    """Reject rows that need ``run``, ``operator`` or ``sources`` if the call does not give them."""
     rows = () if can_run and has_sources else read("")
     if not can_run and any(isinstance(row, Report) and not row.dag_id for _, row in rows):
         raise ValueError("Give either run=, a function of (report, run_date), or operator=.")
@@ -223,28 +232,30 @@ def _check_needs(read: Callable[[str], Rows], can_run: bool, has_sources: bool) 
         raise ValueError("sources must map the names that the rows use to Source(...).")
 
 
-def _templates(given: Any, argument: str) -> dict[str, str]:
+def _parse_templates(value: Any, argument: str) -> dict[str, str]:
     kinds = (*KINDS, "update")
-    if given is not None and not isinstance(given, Mapping):
-        given = dict.fromkeys(kinds, given)
-    for kind, template in (given or {}).items():
+    if value is not None and not isinstance(value, Mapping):
+        value = dict.fromkeys(kinds, value)
+    for kind, template in (value or {}).items():
         if kind not in kinds:
             raise ValueError(f"{argument} has the key {kind!r}. Its keys are {', '.join(map(repr, kinds))}.")
         check_template(template, argument)
-    return dict(given or {})
+    return dict(value or {})
 
 
-def _listed(reports: Any) -> list[tuple[str, Report | str]]:
+def _number_reports(reports: Any) -> list[tuple[str, Report | str]]:
     rows: list[Any] = list(reports) if isinstance(reports, Iterable) else [None]
     if not all(isinstance(row, Report) for row in rows):
         raise ValueError("reports must be the path of a CSV or Excel file, or a list of Report(...).")
     check_size(len(rows))
-    order = date_order(getattr(row, column) for row in rows for column in DATE_COLUMNS)
-    return [(f"report {number} of the list", settle_dates(row, order)) for number, row in enumerate(rows, 1)]
+    order = detect_date_order(getattr(row, column) for row in rows for column in DATE_COLUMNS)
+    return [
+        (f"report {number} of the list", disambiguate_dates(row, order)) for number, row in enumerate(rows, 1)
+    ]
 
 
-def _default_name(catalog: Path | None) -> str:
-    """Distinct for each catalog: Airflow lets one file's DAG silently replace another's of the same id."""
+def _derive_name(catalog: Path | None) -> str:
+    """Derive a name unique to the catalog: Airflow silently replaces another file's DAG of the same id."""
     file = dag_file()
     folder = Path(conf.get("core", "dags_folder")).absolute()
     parts = list(

@@ -1,4 +1,4 @@
-"""How a catalog's sensor reads the book, to learn what size its load should have."""
+"""Read a source's past load sizes from the book, for a catalog's sensor."""
 
 from __future__ import annotations
 
@@ -23,11 +23,9 @@ class SizesInBook:
     holidays: Holidays | None
 
     def __call__(self, run_date: date, data_date: date) -> KnownSizes:
-        """Where the book gives no answer this raises, since any load might otherwise pass."""
-        first, last = (
-            data_date - BOOK_RETENTION,
-            data_date + timedelta(days=31),
-        )  # Business days count from a month's end.
+        """Return the known sizes. Raise if the book is unreachable, since any load might otherwise pass."""
+        first = data_date - BOOK_RETENTION
+        last = data_date + timedelta(days=31)  # Business days are counted from a month's end.
         holidays = set(self.holidays.days.between(first, last)) if self.holidays else set()
         try:
             return read_known_sizes(open_book(self.catalog), self.source, run_date, data_date, holidays)

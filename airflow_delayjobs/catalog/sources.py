@@ -1,4 +1,4 @@
-"""What a catalog's reports wait for."""
+"""The sources that a catalog's reports wait for."""
 
 from __future__ import annotations
 
@@ -29,24 +29,25 @@ def _no_history(run_date: date, data_date: date) -> KnownSizes:
 
 
 class Source:
-    """Something that reports wait for: a query, or what ``file``, ``dag``, ``asset`` or ``sensor`` gives.
+    """Something that reports wait for: a query, or the result of ``file``, ``dag``, ``asset`` or ``sensor``.
 
-    Every kind takes its sensor's arguments, such as ``until``, ``loads_on`` and ``data_for``, and those
-    from ``name`` on.
+    Every kind takes its sensor's arguments, such as ``until``, ``loads_on`` and ``data_for``, and the ones
+    below from ``name`` on.
 
-    :param conn_id: As for ``DataReadySensor``, like ``sql``.
-    :param name: What readers see, in place of its key.
-    :param owner: Who is told that it holds reports, and how that ended.
-    :param escalate_at: When the owner is told: a time on the run date, or a timedelta. At once by default.
-    :param expected_by: When the load should be in: "05:30", or "-1 22:00" for the evening before.
-    :param recheck: For how long the desk goes on asking after its reports have gone, such as "6 hours".
-        With ``at_least`` the default is two hours, and False turns that off.
+    :param conn_id: The database connection, as for ``DataReadySensor``.
+    :param sql: The query that checks whether the data is there, as for ``DataReadySensor``.
+    :param name: The name that readers see, in place of the source's key.
+    :param owner: Who is notified that the source is holding reports, and of the outcome.
+    :param escalate_at: When to notify the owner: a time on the run date, or a timedelta. At once by default.
+    :param expected_by: When the load should be complete: "05:30", or "-1 22:00" for the previous evening.
+    :param recheck: How long the desk keeps checking after the reports are sent, such as "6 hours". With
+        ``at_least`` the default is two hours, and False turns that off.
     """
 
     def __init__(self, conn_id: str, sql: str, **arguments: Any) -> None:
         from airflow_delayjobs.sensors.data_ready import DataReadySensor
 
-        self._set_up(DataReadySensor, conn_id=conn_id, sql=sql, **arguments)
+        self._configure(DataReadySensor, conn_id=conn_id, sql=sql, **arguments)
 
     @classmethod
     def file(
@@ -56,63 +57,90 @@ class Source:
         stable_for: str | float | timedelta = 60,
         **arguments: Any,
     ) -> Source:
-        """The day's file, once it has stopped changing, as for ``FileReadySensor``. It takes ``after``."""
+        """Wait for the day's file to arrive and stop changing, as ``FileReadySensor`` does.
+
+        :param path: The file's path.
+        :param conn_id: The connection to its store, if it needs one.
+        :param stable_for: How long the file must stay unchanged.
+        :param arguments: The sensor's other arguments, such as ``after``, and those of ``Source``.
+        """
         from airflow_delayjobs.sensors.file_ready import FileReadySensor
 
-        return cls._of(FileReadySensor, path=path, conn_id=conn_id, stable_for=stable_for, **arguments)
+        return cls._from_sensor(
+            FileReadySensor, path=path, conn_id=conn_id, stable_for=stable_for, **arguments
+        )
 
     @classmethod
     def dag(cls, dag_id: str, task_id: str | None = None, **arguments: Any) -> Source:
-        """The load day's run of a DAG, or of one of its tasks, as for ``RunHistorySensor``."""
+        """Wait for the load day's run of a DAG, as ``RunHistorySensor`` does.
+
+        :param dag_id: The DAG to wait for.
+        :param task_id: One of its tasks, to wait for in place of the whole run.
+        :param arguments: The sensor's other arguments, and those of ``Source``.
+        """
         from airflow_delayjobs.sensors.run_history import RunHistorySensor
 
-        return cls._of(RunHistorySensor, external_dag_id=dag_id, external_task_id=task_id, **arguments)
+        return cls._from_sensor(
+            RunHistorySensor, external_dag_id=dag_id, external_task_id=task_id, **arguments
+        )
 
     @classmethod
     def asset(cls, asset: Asset | str, after: str | time = "00:00", **arguments: Any) -> Source:
-        """An event of an asset since that time of the load day, as for ``AssetReadySensor``."""
+        """Wait for an event of an asset, as ``AssetReadySensor`` does.
+
+        :param asset: An ``Asset``, or its name or URI.
+        :param after: The time on the load day from which events count.
+        :param arguments: The sensor's other arguments, and those of ``Source``.
+        """
         from airflow_delayjobs.sensors.asset_ready import AssetReadySensor
 
-        return cls._of(AssetReadySensor, asset=asset, after=after, **arguments)
+        return cls._from_sensor(AssetReadySensor, asset=asset, after=after, **arguments)
 
     @classmethod
     def sensor(cls, make: Callable[..., Any], **arguments: Any) -> Source:
-        """Whatever the sensor waits for that ``make(**task)`` gives."""
+        """Wait with any Airflow sensor.
+
+        :param make: Called as ``make(**task)``, and returns the sensor.
+        :param arguments: Those of ``Source``, such as ``until`` and ``owner``.
+        """
         from airflow_delayjobs.sensors.wrapped import WrappedSensor
 
-        return cls._of(WrappedSensor, make=make, **arguments)
+        return cls._from_sensor(WrappedSensor, make=make, **arguments)
 
     def make_sensor(
         self, key: str, task_id: str, calendar: dict[str, Any], history: SizeHistory = _no_history
     ) -> WaitingSensor:
-        """In the DAG that is being built, if there is one."""
+        """Build the source's sensor, in the current DAG if there is one."""
         arguments = {"source": self.name or key, **self._arguments_with(history)}
-        return self._kind(task_id=task_id, holidays=calendar["holidays"], **arguments)
+        return self._sensor_class(task_id=task_id, holidays=calendar["holidays"], **arguments)
 
     def _arguments_with(self, history: SizeHistory) -> dict[str, Any]:
         return self._arguments | ({"size_history": history} if "at_least" in self._arguments else {})
 
     @property
     def check(self) -> list[str]:
-        """The texts that say what it asks, by which the desk knows it again under another key."""
+        """Return the strings that identify the check, so that the desk recognises it under another key.
+
+        Their digest is stored, and includes the name of the sensor's class.
+        """
         texts = (f"{name}={value}" for name, value in self._arguments.items() if isinstance(value, str))
-        return [self._kind.__name__, *sorted(texts)]
+        return [self._sensor_class.__name__, *sorted(texts)]
 
     def data_date(self, run_date: date, calendar: dict[str, Any]) -> date:
-        return self._load_days.data_date(run_date, _business_days(calendar))
+        return self._load_days.data_date(run_date, _build_business_days(calendar))
 
     def loads_on_day(self, run_date: date, calendar: dict[str, Any]) -> bool:
-        return self._load_days.loads_on(run_date, _business_days(calendar))
+        return self._load_days.loads_on(run_date, _build_business_days(calendar))
 
     @classmethod
-    def _of(cls, kind: type[WaitingSensor], /, **arguments: Any) -> Source:
+    def _from_sensor(cls, sensor_class: type[WaitingSensor], /, **arguments: Any) -> Source:
         source = cls.__new__(cls)
-        source._set_up(kind, **arguments)
+        source._configure(sensor_class, **arguments)
         return source
 
-    def _set_up(
+    def _configure(
         self,
-        kind: type[WaitingSensor],
+        sensor_class: type[WaitingSensor],
         /,
         *,
         name: str | None = None,
@@ -122,14 +150,14 @@ class Source:
         recheck: str | float | timedelta | None = None,
         **arguments: Any,
     ) -> None:
-        if "at_least" in arguments and "at_least" not in inspect.signature(kind).parameters:
+        if "at_least" in arguments and "at_least" not in inspect.signature(sensor_class).parameters:
             raise ValueError("at_least= is for a query or a file, as no other source has a size. Remove it.")
         if escalate_at is not None and owner is None:
-            raise ValueError("escalate_at needs an owner to tell. Add owner='etl@example.com'.")
+            raise ValueError("escalate_at needs an owner to notify. Add owner='etl@example.com'.")
         if name is not None and not (isinstance(name, str) and name.strip()):
             raise ValueError(f"name={name!r} must be a text that is not empty, or be left out.")
-        if taken := sorted({"task_id", "dag", "holidays"}.intersection(arguments)):
-            raise ValueError(f"A source cannot take {taken[0]}=, which comes from its catalog. Remove it.")
+        if reserved := sorted({"task_id", "dag", "holidays"}.intersection(arguments)):
+            raise ValueError(f"A source cannot take {reserved[0]}=, which comes from its catalog. Remove it.")
         self.name = name
         self.owner = [] if owner is None else parse_to(owner, "owner")
         self.escalate_at = parse_after(escalate_at, "escalate_at")
@@ -137,15 +165,15 @@ class Source:
         at_least = arguments.get("at_least")
         self.recheck = _parse_recheck(recheck, has_minimum=at_least is not None)
         self.needs_size_history = at_least is not None and AtLeast.parse(at_least, in_catalog=True).share > 0
-        self._kind, self._arguments = kind, arguments
-        with DAG("source", auto_register=False):  # the sensor checks its own arguments
-            trial = kind(task_id="source", **self._arguments_with(_no_history))
-        self.until = trial.limits.until
-        self._load_days = trial.load_days
+        self._sensor_class, self._arguments = sensor_class, arguments
+        with DAG("source", auto_register=False):  # The sensor validates its own arguments.
+            sensor = sensor_class(task_id="source", **self._arguments_with(_no_history))
+        self.until = sensor.limits.until
+        self._load_days = sensor.load_days
 
 
 def _parse_recheck(value: str | float | timedelta | None, has_minimum: bool) -> float:
-    if value is None:  # A load that pauses above its minimum passes for complete, and may then grow.
+    if value is None:  # A load that pauses above its minimum looks complete, but may still grow.
         return DEFAULT_RECHECK.total_seconds() if has_minimum else 0
     seconds = 0 if value is False else parse_seconds(value, "recheck", zero=True)
     if seconds > MAX_RECHECK_WINDOW.total_seconds():
@@ -153,5 +181,5 @@ def _parse_recheck(value: str | float | timedelta | None, has_minimum: bool) -> 
     return seconds
 
 
-def _business_days(calendar: dict[str, Any]) -> BusinessDays:
+def _build_business_days(calendar: dict[str, Any]) -> BusinessDays:
     return BusinessDays(calendar["holidays"] and calendar["holidays"].days.between)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class ReportOperator(BaseOperator):
-    """Calls ``run(report, run_date)``. A row's text is no template, so it arrives as it was typed."""
+    """Call ``run(report, run_date)``. A row's text is not templated, so it arrives as it was typed."""
 
     ui_color = "#e3f2e1"
 
@@ -33,9 +33,10 @@ class ReportOperator(BaseOperator):
 
 
 class PlaceholderOperator(BaseOperator):
-    """For a task that the parser's reading of the list has, and this worker's lacks.
+    """Stand in for a task that is in the DAG processor's version of the list, but not in this worker's.
 
-    It waits until the parser removes the task or the row is back. Airflow would fail it after three minutes.
+    It waits until the DAG processor removes the task or the row returns. Without it, Airflow would fail the
+    task after three minutes.
     """
 
     def execute(self, context: Context) -> None:
@@ -47,7 +48,7 @@ class PlaceholderOperator(BaseOperator):
 
 
 class BadRowsOperator(BaseOperator):
-    """Fails, listing a catalog's bad rows. ``airflow delayjobs check`` reads them from its ``doc``."""
+    """Fail with a list of the catalog's bad rows. ``airflow delayjobs check`` reads them from ``doc``."""
 
     template_fields: Sequence[str] = ("delayjobs_role",)
     delayjobs_role = "bad_rows"
@@ -57,5 +58,5 @@ class BadRowsOperator(BaseOperator):
 
     def execute(self, context: Context) -> None:
         raise AirflowFailException(
-            f"The catalog's list needs mending. A bad row's report does not run.\n{self.doc}"
+            f"The catalog's list has errors. A bad row's report does not run.\n{self.doc}"
         )

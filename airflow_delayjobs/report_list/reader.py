@@ -1,4 +1,4 @@
-"""A catalog file's rows, as reports."""
+"""Convert the rows of a catalog's file to reports."""
 
 from __future__ import annotations
 
@@ -10,12 +10,15 @@ from typing import Any
 
 from airflow_delayjobs.common.tables import TableRow
 from airflow_delayjobs.common.time.date_words import MONTHS
-from airflow_delayjobs.report_list.cells import Numbers, cell_text, time_text
-from airflow_delayjobs.report_list.columns.dates import DATE_COLUMNS, date_order, settle_dates
+from airflow_delayjobs.report_list.cells import NumericTimes, format_cell, format_time_cell
+from airflow_delayjobs.report_list.columns.codes import code_key
+from airflow_delayjobs.report_list.columns.dates import DATE_COLUMNS, detect_date_order, disambiguate_dates
 from airflow_delayjobs.report_list.columns.days import parse_days
+from airflow_delayjobs.report_list.columns.switches import read_switch
+from airflow_delayjobs.report_list.columns.table import parse_cell, parse_value
 from airflow_delayjobs.report_list.columns.times import is_time
-from airflow_delayjobs.report_list.columns.zones import apply_cron_zone, zone_in_heading
-from airflow_delayjobs.report_list.headers.frequency import TICKS, WEEKDAYS, with_frequency, with_ticks
+from airflow_delayjobs.report_list.columns.zones import apply_cron_zone, find_zone_in_heading
+from airflow_delayjobs.report_list.headers.frequency import WEEKDAYS, apply_frequency, apply_ticks
 from airflow_delayjobs.report_list.headers.mapping import (
     EXTRA,
     FOR_OPERATORS,
@@ -24,21 +27,13 @@ from airflow_delayjobs.report_list.headers.mapping import (
     check_columns,
     read_headings,
 )
-from airflow_delayjobs.report_list.schedule import calendar_of
+from airflow_delayjobs.report_list.schedule import find_calendar
 from airflow_delayjobs.report_list.sheet import ListTable
-from airflow_delayjobs.report_list.validation import (
-    STATES,
-    SWITCH,
-    Report,
-    Unreadable,
-    check_size,
-    is_active,
-    is_code_of,
-)
+from airflow_delayjobs.report_list.validation import Report, Unreadable, check_size
 
 
 def _is_days(text: str) -> bool:
-    """Tell days from other words. FR, SA and "All" are more often a country or a region."""
+    """Check whether a word names days. FR, SA and "All" are more often a country or a region."""
     word = text.lower()
     if len(word) <= 2:
         return word in ("w", "f", "t", "th", "tu", "we")
@@ -50,7 +45,7 @@ def _is_days(text: str) -> bool:
         return False
 
 
-_LIST_ITEM: dict[str, Callable[[str], object]] = {
+_IS_LIST_ITEM: dict[str, Callable[[str], object]] = {
     "days": _is_days,
     "at": is_time,
     "by": is_time,
@@ -60,14 +55,14 @@ _LIST_ITEM: dict[str, Callable[[str], object]] = {
     "needs": re.compile(r"[\w.-]+").fullmatch,
     "monthdays": re.compile(r"-?\d\d?(?:st|nd|rd|th)?|last").fullmatch,
 }
-_LIST_ITEM["business_days"] = _LIST_ITEM["monthdays"]
+_IS_LIST_ITEM["business_days"] = _IS_LIST_ITEM["monthdays"]
 _NOTES = re.compile(r"notes?|comments?|remarks?|description", re.IGNORECASE)
 
 
 class CatalogFile:
-    """The file as it is now. Raises if the whole of it is unusable.
+    """The current contents of a list's file. Raises a ValueError if the file as a whole is unusable.
 
-    :param columns: For a heading that is not ours, the column that it stands for, or "extra".
+    :param columns: Maps a custom heading to the column that it stands for, or to "extra".
     :param calendars: The names that ``days`` may hold.
     :param has_own_run: The catalog's ``run`` makes the reports.
     :param table: The file's cells, if they have been read already.
@@ -86,7 +81,7 @@ class CatalogFile:
         check_columns(given)
         table = table or ListTable(path, encoding, given)
         header, body, texts = table.header, table.body, table.headings
-        # A line with too many cells is a bad row, and says nothing about the columns that it slipped into.
+        # A line with too many cells is a bad row. Its shifted cells must not make a column count as filled.
         aligned = (row for row in body if len(row.cells) <= len(texts))
         self._filled = {index for row in aligned for index, cell in enumerate(row.cells) if cell != ""}
         try:
@@ -100,18 +95,18 @@ class CatalogFile:
         self._calendars = calendars
         self._code_column = [heading.column for heading in layout].index("code")
         timed = [index for index, heading in enumerate(layout) if heading.column in ("at", "by")]
-        self._numbers = Numbers.of(row.cell(index) for row in body for index in timed)
+        self._numbers = NumericTimes.from_cells(row.cell(index) for row in body for index in timed)
         dated = [index for index, heading in enumerate(layout) if heading.column in DATE_COLUMNS]
-        # All lines count, even where a worker asks for one task's rows alone.
-        self._date_order = date_order(row.cell(index) for row in body for index in dated)
+        # All lines count, even when a worker needs only one task's rows.
+        self._date_order = detect_date_order(row.cell(index) for row in body for index in dated)
         self._badly_quoted: dict[int, Report | str] = {}
-        for line, fault in table.faults.items():
-            cells = _cells_before_fault(table.lines[line - 1], table.separator)
-            self._badly_quoted[line] = Unreadable.of(fault, _code_among(cells, layout))
+        for line, message in table.quote_errors.items():
+            cells = _read_cells_before_error(table.lines[line - 1], table.separator)
+            self._badly_quoted[line] = Unreadable.of(message, _find_code(cells, layout))
 
     @property
     def passed_over(self) -> list[str]:
-        """The headings of the columns that only reach ``report.extra``."""
+        """Return the headings of the columns that are only copied to ``report.extra``."""
         return [heading.text for heading in self._layout if heading.column == EXTRA and heading.text]
 
     def find_filled(self, columns: Collection[str]) -> list[str]:
@@ -120,93 +115,100 @@ class CatalogFile:
         return [heading.text for heading in filled if heading.column in columns]
 
     def rows(self, task_id: str = "") -> list[tuple[str, Report | str]]:
-        """Each row's place, and its report or what is wrong with it.
+        """Return each row's location, and its report or error message.
 
-        :param task_id: Lines that cannot be this task's may be left out, which saves most of the time.
+        :param task_id: If given, lines that cannot be this task's may be omitted, which saves most of the
+            time.
         """
-        lines = (row for row in self._table.body if not task_id or is_code_of(task_id, self._code(row)))
-        found = {row.line: self._read(row) for row in lines} | self._badly_quoted
-        return [(self._table.place(line), found[line]) for line in sorted(found)]
+        lines = (
+            row
+            for row in self._table.body
+            if not task_id or code_key(self._get_code(row)) == task_id.casefold()
+        )
+        reports = {row.line: self._read_row(row) for row in lines} | self._badly_quoted
+        return [(self._table.place(line), reports[line]) for line in sorted(reports)]
 
-    def _code(self, row: TableRow) -> str:
+    def _get_code(self, row: TableRow) -> str:
         return self._table.text(row, self._code_column)
 
-    def _read(self, row: TableRow) -> Report | str:
+    def _read_row(self, row: TableRow) -> Report | str:
         try:
-            report = _report(row, self._layout, self._table, self._numbers, self._calendars)
+            report = _build_report(row, self._layout, self._table, self._numbers, self._calendars)
         except ValueError as error:
-            return Unreadable.of(str(error), self._code(row))
-        if isinstance(report, Report) and (fault := _split_list(row, self._table.header, self._layout)):
-            return Unreadable.of(fault, _code_among(_texts(row), self._layout))
-        return settle_dates(report, self._date_order) if isinstance(report, Report) else report
+            return Unreadable.of(str(error), self._get_code(row))
+        if isinstance(report, Report) and (
+            message := _find_unquoted_list_error(row, self._table.header, self._layout)
+        ):
+            return Unreadable.of(message, _find_code(_to_texts(row), self._layout))
+        return disambiguate_dates(report, self._date_order) if isinstance(report, Report) else report
 
 
-def _texts(row: TableRow) -> list[str]:
+def _to_texts(row: TableRow) -> list[str]:
     return [str(cell) for cell in row.cells]
 
 
-def _report(
+def _build_report(
     row: TableRow,
     layout: Sequence[Heading],
     table: ListTable,
-    numbers: Numbers,
+    numbers: NumericTimes,
     calendars: Collection[str],
 ) -> Report | str:
     if len(row.cells) > len(layout):
-        fault = (
+        message = (
             f"it has {len(row.cells)} cells and the header {len(layout)}. Put quotes around a cell's list."
         )
-        return Unreadable.of(fault, _code_among(_texts(row), layout))
-    known: dict[str, Any] = dict.fromkeys(REQUIRED, "")
+        return Unreadable.of(message, _find_code(_to_texts(row), layout))
+    fields: dict[str, Any] = dict.fromkeys(REQUIRED, "")
     extra, ticks, frequencies, times = {}, {}, {}, {}
     cron_heading = ""
-    for index, (heading, means, extra_keys) in enumerate(layout):
+    for index, (heading, column, extra_keys) in enumerate(layout):
         text = table.text(row, index)
         extra.update(dict.fromkeys(extra_keys, text))
-        if means in WEEKDAYS:
-            ticks[means] = text
-        elif not text or means in (EXTRA, *FOR_OPERATORS):
+        if column in WEEKDAYS:
+            ticks[column] = text
+        elif not text or column in (EXTRA, *FOR_OPERATORS):
             continue
-        elif means == "frequency":
+        elif column == "frequency":
             frequencies[heading] = text
-        elif means in ("active", "inactive"):
-            if SWITCH.get(str(known.get("active", "")).lower()):  # Any one column switches a row off.
-                known["active"] = _opposite(text) if means == "inactive" else text
-        elif means == "recipients" and means in known:
-            known[means] += f"; {text}"
-        elif means in ("at", "by"):
+        elif column in ("active", "inactive"):
+            if read_switch(fields.get("active", "")):  # Any one column switches a row off.
+                fields["active"] = parse_value(column, text) if column == "inactive" else text
+        elif column == "recipients" and column in fields:
+            fields[column] += f"; {text}"
+        elif column in ("at", "by"):
             padded = table.widths.get((row.line, index), 0) > 2
-            times[means] = (text if padded else row.cell(index), heading)
-        elif means == "cron":
-            known[means], cron_heading = text, heading
+            times[column] = (text if padded else row.cell(index), heading)
+        elif column == "cron":
+            fields[column], cron_heading = text, heading
         else:
-            known[means] = text
-    is_off = SWITCH.get(str(known.get("active", "")).lower()) is False
-    for means, (cell, heading) in times.items():
+            fields[column] = text
+    is_off = read_switch(fields.get("active", "")) is False
+    for column, (cell, heading) in times.items():
         if is_off:  # An inactive row's cells are not checked.
-            known[means] = cell_text(cell)
+            fields[column] = format_cell(cell)
         else:
-            known[means] = f"{time_text(cell, numbers)} {zone_in_heading(heading)}".strip()
-    if cron_heading and not is_off and (zone := zone_in_heading(cron_heading)):
-        known["timezone"] = apply_cron_zone(zone, known.get("timezone", ""))
-    report = Report(**known, extra=extra)
-    if (ticks or frequencies) and is_active(report):
-        report = with_ticks(report, ticks) if ticks else report
-        if not calendar_of(report, calendars):  # Its dates are listed, whatever their frequency is called.
+            fields[column] = f"{format_time_cell(cell, numbers)} {find_zone_in_heading(heading)}".strip()
+    if cron_heading and not is_off and (zone := find_zone_in_heading(cron_heading)):
+        fields["timezone"] = apply_cron_zone(zone, fields.get("timezone", ""))
+    report = Report(**fields, extra=extra)
+    if (ticks or frequencies) and parse_cell(report, "active"):
+        report = apply_ticks(report, ticks) if ticks else report
+        if not find_calendar(report, calendars):  # Its dates are listed, whatever their frequency is called.
             for heading, text in frequencies.items():
-                report = with_frequency(report, heading, text)
+                report = apply_frequency(report, heading, text)
     return report
 
 
-def _split_list(row: TableRow, header: TableRow, layout: Sequence[Heading]) -> str:
-    """The fault of a line whose unquoted ``Mon, Thu`` has put Thu into the next column, or ""."""
+def _find_unquoted_list_error(row: TableRow, header: TableRow, layout: Sequence[Heading]) -> str:
+    """Return an error if an unquoted list such as ``Mon, Thu`` has spilled into the next column, or ""."""
     if row.sheet:
         return ""
-    cells, separator = _texts(row), max("\t;|,", key=header.typed.count)
-    # Where no space follows the file's own separators, one that has a space is a list's.
+    cells, separator = _to_texts(row), max("\t;|,", key=header.typed.count)
+    # If the file's separators are not followed by a space, a separator with a space belongs to a list.
     tight = all(line.count(separator) > 2 * line.count(f"{separator} ") for line in (header.typed, row.typed))
     for heading, after, cell, rest in zip(layout, layout[1:], cells, cells[1:], strict=False):
-        if not (cell and rest and heading.column in _LIST_ITEM):
+        if not (cell and rest and heading.column in _IS_LIST_ITEM):
             continue
         spaced = tight and f"{cell}{separator} {rest}" in row.typed
         misplaced = (
@@ -218,7 +220,7 @@ def _split_list(row: TableRow, header: TableRow, layout: Sequence[Heading]) -> s
             and separator == ","
             and re.search(f"{re.escape(cell)} *, *{re.escape(rest)}", row.typed)
         )
-        if (spaced or misplaced) and _LIST_ITEM[heading.column](rest):
+        if (spaced or misplaced) and _IS_LIST_ITEM[heading.column](rest):
             return (
                 f"{rest!r} is under {after.text!r}, but seems to belong to {heading.text!r}. "
                 f'Put quotes around the list, "{cell}, {rest}", or around "{rest}" if it is in its place.'
@@ -226,20 +228,14 @@ def _split_list(row: TableRow, header: TableRow, layout: Sequence[Heading]) -> s
     return ""
 
 
-def _opposite(text: str) -> bool | str:
-    """Under "Disabled", a yes is off, and so is the word "disabled"."""
-    word = text.lower()
-    return text if word not in TICKS or word in STATES else not TICKS[word]
-
-
-def _cells_before_fault(line: str, separator: str) -> list[str]:
-    """The cells of a line with bad quotes, but for the last, which may have swallowed others."""
+def _read_cells_before_error(line: str, separator: str) -> list[str]:
+    """Return the cells of a badly quoted line, except the last, which may include others."""
     return [cell.strip() for cell in next(csv.reader([line[:10_000]], delimiter=separator), [])[:-1]]
 
 
-def _code_among(cells: Sequence[str], layout: Sequence[Heading]) -> str:
-    """The code of a line whose cells may have slipped: it comes first, or before a time that is in place."""
-    meanings = [heading.column for heading in layout]
-    code, at = meanings.index("code"), meanings.index("at")
+def _find_code(cells: Sequence[str], layout: Sequence[Heading]) -> str:
+    """Find the code in a line with shifted cells. It must come first, or before a time that is in place."""
+    columns = [heading.column for heading in layout]
+    code, at = columns.index("code"), columns.index("at")
     in_place = code == 0 or (code < at < len(cells) and is_time(cells[at]))
     return cells[code] if cells and in_place else ""

@@ -1,4 +1,4 @@
-"""Apply a refused file's removals of readers to the last good list. Nothing is ever added."""
+"""Apply a rejected file's removals of readers to the last good list. Nothing is ever added."""
 
 from __future__ import annotations
 
@@ -10,10 +10,12 @@ from dataclasses import replace
 
 from airflow_delayjobs.common.tables import TableRow
 from airflow_delayjobs.messaging.transport.addresses import Person, is_mail
-from airflow_delayjobs.report_list.columns.recipients import legible_readers, parse_readers
+from airflow_delayjobs.report_list.columns.codes import code_key
+from airflow_delayjobs.report_list.columns.recipients import parse_readers, salvage_readers
+from airflow_delayjobs.report_list.columns.switches import read_switch
 from airflow_delayjobs.report_list.headers.mapping import normalize_heading, normalize_mapping
 from airflow_delayjobs.report_list.sheet import ListTable
-from airflow_delayjobs.report_list.validation import SWITCH, Report, Rows, code_key
+from airflow_delayjobs.report_list.validation import Report, Rows
 
 _READER = re.compile(r"\S@\S|(?<!\S)#[^\W\d]")
 _ENTRY = re.compile(r'(?:"[^"\n]*"|[^;\n])+')
@@ -22,21 +24,21 @@ _ENTRY = re.compile(r'(?:"[^"\n]*"|[^;\n])+')
 def apply_removals(
     saved: Rows,
     table: ListTable,
-    cut_line: int | None,
+    truncated_line: int | None,
     columns: Mapping[str, str],
     channels: Mapping[str, Person],
 ) -> Rows:
-    """Return the saved rows without the readers that the refused file no longer has.
+    """Return the saved rows without the readers that the rejected file no longer has.
 
     :param cut_line: Where the file's last row begins, if it is truncated.
     """
     if table.columns.count("code") != 1:
         return saved
-    file = _RefusedFile(table, cut_line, columns)
+    file = _RejectedFile(table, truncated_line, columns)
     deleted = file.find_deleted([code_key(getattr(report, "code", "")) for _, report in saved])
     rows = []
     for place, report in saved:
-        if isinstance(report, Report) and _is_on(report.active):
+        if isinstance(report, Report) and _is_active(report.active):
             key = code_key(report.code)
             if key in deleted or file.is_switched_off(key):
                 report = replace(report, active=False)
@@ -46,20 +48,20 @@ def apply_removals(
     return rows
 
 
-class _RefusedFile:
+class _RejectedFile:
     """The codes and recipients of a file, as far as they can be read."""
 
-    def __init__(self, table: ListTable, cut_line: int | None, columns: Mapping[str, str]) -> None:
+    def __init__(self, table: ListTable, truncated_line: int | None, columns: Mapping[str, str]) -> None:
         self._table = table
-        whole = [row for row in table.body if cut_line is None or row.line < cut_line]
+        whole = [row for row in table.body if truncated_line is None or row.line < truncated_line]
         aligned = [row for row in whole if len(row.cells) <= len(table.keys)]
-        self._is_all_legible = len(aligned) == len(whole) and not table.faults
+        self._is_fully_parsed = len(aligned) == len(whole) and not table.quote_errors
         self._active: dict[str, list[TableRow]] = defaultdict(list)
         self._keys: set[str] = set()
         for row in aligned:
             key = code_key(table.text(row, table.columns.index("code")))
             self._keys.add(key)
-            if all(_is_on(table.text(row, index)) for index in self._find_columns("active")):
+            if all(_is_active(table.text(row, index)) for index in self._find_columns("active")):
                 self._active[key].append(row)
 
         self._recipients = self._find_columns("recipients")
@@ -70,12 +72,12 @@ class _RefusedFile:
         ]
         mapped = [key for key, name in normalize_mapping(columns).items() if name == "recipients"]
         is_intact = set(mapped) <= set(table.keys) and not set(self._recipients).isdisjoint(with_readers)
-        # A file is often refused because a heading was renamed, and that may be the recipients'.
+        # A file is often rejected because a heading was renamed, possibly that of the recipients.
         self._maybe_recipients = [] if is_intact else with_readers
 
     def find_deleted(self, saved_keys: Sequence[str]) -> set[str]:
         """Find the deleted rows. Rows missing at the end may be cut off, and a new code may be a rename."""
-        if not (self._is_all_legible and self._keys.issubset(saved_keys)):
+        if not (self._is_fully_parsed and self._keys.issubset(saved_keys)):
             return set()
         last = max((index for index, key in enumerate(saved_keys) if key in self._keys), default=0)
         return set(saved_keys[:last]) - self._keys
@@ -101,8 +103,8 @@ class _RefusedFile:
         return [index for index, column in enumerate(self._table.columns) if column == name]
 
 
-def _is_on(active: object) -> bool:
-    return SWITCH.get(str(active).strip().lower()) is not False
+def _is_active(active: object) -> bool:
+    return read_switch(active) is not False
 
 
 def _keep_listed(report: Report, listed: str, channels: Mapping[str, Person]) -> Report:
@@ -114,7 +116,7 @@ def _keep_listed(report: Report, listed: str, channels: Mapping[str, Person]) ->
         people, parts = parse_readers(report.recipients, burst, channels)
     except ValueError:
         return report  # A bad row is not sent, and must not become good.
-    still_listed = {person.key for person in legible_readers(listed, channels)}
+    still_listed = {person.key for person in salvage_readers(listed, channels)}
     listed_by_value = set(_read_values(listed, burst, channels)) if burst else set()
     # In a burst, only channels have no value.
     others = [person for person in people if not (burst and is_mail(person.address))]
@@ -127,7 +129,7 @@ def _keep_listed(report: Report, listed: str, channels: Mapping[str, Person]) ->
         return report
     entries = [
         (f'"{value}": ' if value else "")
-        + ", ".join(_write_reader(person, str(report.recipients), channels) for person in readers)
+        + ", ".join(_format_reader(person, str(report.recipients), channels) for person in readers)
         for value, readers in kept.items()
         if readers
     ]
@@ -135,15 +137,15 @@ def _keep_listed(report: Report, listed: str, channels: Mapping[str, Person]) ->
 
 
 def _read_values(listed: str, burst: str, channels: Mapping[str, Person]) -> Iterator[tuple[str, str]]:
-    """Yield each value with the key of each of its readers. A mistake in one entry costs no other."""
+    """Yield each value with the key of each of its readers. An invalid entry is skipped."""
     for entry in _ENTRY.findall(listed):
         with suppress(ValueError):
             for value, people in parse_readers(entry, burst, channels)[1].items():
                 yield from ((value, person.key) for person in people)
 
 
-def _write_reader(person: Person, typed: str, channels: Mapping[str, Person]) -> str:
-    """Quote a name only if it was typed so, since that tells it apart from a burst value."""
+def _format_reader(person: Person, typed: str, channels: Mapping[str, Person]) -> str:
+    """Quote a name only if it was typed so, since the quotes distinguish it from a burst value."""
     if not is_mail(person.address):
         return next(name for name, channel in channels.items() if channel.address == person.address)
     if not person.name or '"' in person.name:

@@ -1,4 +1,4 @@
-"""A row's fields, as they were typed."""
+"""The fields of a row, as they were typed."""
 
 from __future__ import annotations
 
@@ -8,18 +8,44 @@ from dataclasses import dataclass, field
 from datetime import date, time
 
 MAIL_FIELDS = ("burst", "save_to", "parameters", "mail_subject", "mail_text")
-"""The texts that ``mail_query`` acts on."""
+"""The fields that only ``mail_query`` acts on."""
 
 
+# Each ``:param`` line is also its column's help in error messages, so keep it on one line.
 @dataclass(frozen=True)
 class Report:
     """One row of a catalog.
 
-    The fields are a list's columns, which ``columns/table.py`` and the manual describe. Each takes the text
-    of a cell, or a Python value: a list for several, a ``time``, a ``date``, or with ``burst`` a dict of
-    ``recipients`` by value.
+    Each field is a column of a report list. It takes the text of a cell, or a Python value: a list for
+    several items, a ``time``, a ``date``, or with ``burst`` a dict of ``recipients`` by value.
 
+    :param code: The report's unique code, which is also its task id.
+    :param name: What readers call the report.
+    :param source: The keys of the sources that the report waits for.
+    :param at: The times of day at which the report is due.
+    :param days: The days on which it runs. Empty means every day.
+    :param on_holiday: Its holiday rule, if not the catalog's.
+    :param delivery: 'email' if the report itself arrives by mail.
+    :param recipients: Its readers: addresses and channels.
+    :param active: 'no' switches the row off. Empty means yes.
     :param extra: The row's other columns, as text, by their headings.
+    :param monthdays: The days of the month on which it runs.
+    :param business_days: The business days of the month on which it runs.
+    :param timezone: Its IANA time zone, if not the catalog's.
+    :param language: The language of its notices.
+    :param by: The time by which it is promised.
+    :param dag_id: An existing DAG that makes the report.
+    :param task_id: The task of that DAG that makes the report.
+    :param start: Its first day.
+    :param end: Its last day.
+    :param months: The only months in which it runs.
+    :param cron: A cron expression, in place of the times and days.
+    :param needs: The codes of the reports that must be sent first.
+    :param burst: The result column that says whose each row is.
+    :param save_to: The folder in which its file is saved.
+    :param parameters: The query's parameters: 'region=East; top=10'.
+    :param mail_subject: The subject of its mail.
+    :param mail_text: The text of its mail.
     """
 
     code: str
@@ -52,16 +78,17 @@ class Report:
 
 
 def is_given(value: object) -> bool:
-    """A 0 is given, and so is checked."""
+    """Check whether a cell is filled. The number 0 counts as filled."""
     return bool(value.strip()) if isinstance(value, str) else value not in (None, [], ())
 
 
-def if_not_ours(column: str) -> str:
-    """The end of an error about a column that a shop may have for a purpose of its own."""
+def custom_column_hint(column: str) -> str:
+    """Return the hint that ends an error about a column which the list may use for another purpose."""
     return f'If the column is your own, give report_dags columns={{"{column}": "extra"}}.'
 
 
-def items_of(value: object, separators: str, whole: Collection[str] = ()) -> list[str]:
+def split_cell(value: object, separators: str, whole: Collection[str] = ()) -> list[str]:
+    """Split a cell into stripped items, unless it is a collection or is listed in ``whole``."""
     if isinstance(value, list | tuple | set | frozenset):
         texts = [str(item) for item in value]
     else:

@@ -17,7 +17,7 @@ _DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 
 @dataclass(frozen=True, order=True)
 class Timing:
-    """A schedule, in one spelling. ``on_holiday`` and ``timezone`` are empty where they are the catalog's."""
+    """A normalized schedule. ``on_holiday`` and ``timezone`` are empty if they are the catalog's."""
 
     at: tuple[time, ...]
     weekdays: tuple[int, ...]
@@ -32,21 +32,23 @@ class Timing:
     """An ISO date, like ``end``."""
     end: str = ""
     cron: str = ""
-    """It stands for all the days, and ``at`` holds its times."""
+    """Replaces all day rules. ``at`` then holds the expression's times."""
     calendar: str = ""
     """The key in the catalog's ``calendars`` of its dates. Only a row's own ``on_holiday`` applies to it."""
     part: int = 1
-    """Which of its DAGs, where it has too many reports for one."""
+    """The shard's number, if the schedule has too many reports for one DAG."""
 
     @property
     def id(self) -> str:
-        """The end of its DAG's id. It starts with four digits, and must never change for a given schedule."""
+        """Return the suffix of the DAG id. It starts with four digits, and must never change."""
         clocks = self.at[:1] if self.cron else self.at
         times = "_".join(clock.strftime("%H%M%S" if clock.second else "%H%M") for clock in clocks)
         days = [_DAYS[day] for day in self.weekdays]
-        run_on = len(days) > 2 and self.weekdays[-1] - self.weekdays[0] == len(days) - 1
-        named = "daily" if len(days) == 7 else f"{days[0]}-{days[-1]}" if run_on else "_".join(days)
-        in_month = _places("day", self.monthdays) or _places("business-day", self.business_days)
+        is_range = len(days) > 2 and self.weekdays[-1] - self.weekdays[0] == len(days) - 1
+        named = "daily" if len(days) == 7 else f"{days[0]}-{days[-1]}" if is_range else "_".join(days)
+        in_month = _format_positions("day", self.monthdays) or _format_positions(
+            "business-day", self.business_days
+        )
         if named == "daily" and (in_month or self.every or self.cron or self.calendar):
             named = ""
         words = [
@@ -67,15 +69,16 @@ class Timing:
 
     @property
     def _needs_clamping(self) -> bool:
-        """Check for a day that some months lack. A fifth Monday is no such day: it is not the 28th."""
+        """Check for a day that some months lack. A fifth Monday is excluded: it must not move to the 28th."""
         is_fifth_weekday = len(self.weekdays) == 1 and {29, 30, 31} <= set(self.monthdays)
         return not is_fifth_weekday and any(abs(day) > 28 for day in self.monthdays)
 
     def arguments(
         self, calendar: dict[str, Any], calendars: Mapping[str, Any] | None = None
     ) -> dict[str, Any]:
-        """For ``HolidayTimetable``, given the catalog's ``timezone``, ``holidays`` and ``on_holiday``.
+        """Build the arguments of ``HolidayTimetable``.
 
+        :param calendar: The catalog's ``timezone``, ``holidays`` and ``on_holiday``.
         :param calendars: The catalog's sets of dates, by name.
         """
         has_other_days = self.monthdays or self.business_days or self.every or self.cron or self.calendar
@@ -100,8 +103,8 @@ class Timing:
         return calendar | {name: value for name, value in own.items() if value}
 
 
-def _places(kind: str, places: tuple[int, ...]) -> str:
-    """``day_1_15_last``, or ``day_1-7``. The day before the last is ``last2``."""
+def _format_positions(kind: str, places: tuple[int, ...]) -> str:
+    """Format positions like ``day_1_15_last`` or ``day_1-7``. The day before the last is ``last2``."""
     words = [str(place) if place > 0 else "last" if place == -1 else f"last{-place}" for place in places]
     if len(places) > 2 and places == tuple(range(places[0], places[-1] + 1)):
         words = [f"{words[0]}-{words[-1]}"]
@@ -109,6 +112,6 @@ def _places(kind: str, places: tuple[int, ...]) -> str:
 
 
 def slug(text: str) -> str:
-    """Part of an id. Where characters are lost, a hash keeps different texts apart."""
+    """Make text safe for an id. If characters are lost, a hash keeps different texts distinct."""
     slug = re.sub(r"[^\w-]", "_", text)[:100]
     return slug if slug == text else f"{slug}_{hashlib.sha256(text.encode()).hexdigest()[:6]}"

@@ -1,4 +1,4 @@
-"""A list's file as a header and rows of cells, before its headings are checked."""
+"""Read a list's file as a header and rows of cells, before its headings are checked."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from airflow_delayjobs.common.tables import (
     text_rows,
     workbook_sheets,
 )
-from airflow_delayjobs.report_list.cells import cell_text, zero_padded
+from airflow_delayjobs.report_list.cells import find_zero_padded, format_cell
 from airflow_delayjobs.report_list.headers.mapping import (
     match_columns,
     normalize_heading,
@@ -32,15 +32,15 @@ from airflow_delayjobs.report_list.headers.mapping import (
 
 Cells = dict[str, str]
 """One row's text, by normalized heading."""
-_GUIDE = re.compile(r"read[ _-]?me|instructions?|help", re.IGNORECASE)
+_HELP_SHEET = re.compile(r"read[ _-]?me|instructions?|help", re.IGNORECASE)
 
 
 class ListTable:
-    """One reading of the file. Raises if it is neither text nor a workbook.
+    """The cells of a list's file. Raises a ValueError if it is neither text nor a workbook.
 
     :param content: Bytes to read in place of the file's.
     :ivar lines: A text file's lines, with their line breaks. A workbook has none.
-    :ivar faults: By line number, what is wrong with the quotes of a line below the header.
+    :ivar quote_errors: The error message of each badly quoted line below the header, by line number.
     :ivar keys: The normalized ``headings``.
     :ivar columns: For each heading, the name of the column that it stands for.
     """
@@ -50,32 +50,32 @@ class ListTable:
     ) -> None:
         content = read_bytes(path) if content is None else content
         self._path, self._mapping, self._content = path, columns, content
-        faults: dict[int, str] = {}
+        quote_errors: dict[int, str] = {}
         self.lines: list[str] = []
         if is_workbook(content):
-            rows = _find_list(workbook_sheets(content, path, merged=True), columns)
+            rows = _find_list_sheet(workbook_sheets(content, path, merged=True), columns)
         else:
             text = decode(content, encoding, path)
             self.lines = text_lines(text, path)
-            with _long_cells():
-                rows = text_rows(text, path, faults)
+            with _allow_long_cells():
+                rows = text_rows(text, path, quote_errors)
         self.header = header = _find_header(rows, columns)
         self.separator = max("\t;|,", key=header.typed.count)
         self.body = [row for row in rows if row.line > header.line and row.cells != header.cells]
-        self.faults = {line: fault for line, fault in faults.items() if line > header.line}
+        self.quote_errors = {line: message for line, message in quote_errors.items() if line > header.line}
         self.headings = [str(header.cell(index)) for index in range(self._count_columns())]
         self.keys = [normalize_heading(heading) for heading in self.headings]
         self.columns = match_columns(self.keys, normalize_mapping(columns))
         has_numbers = any(type(cell) is int for row in self.body for cell in row.cells)
         is_xlsx = has_numbers and zipfile.is_zipfile(BytesIO(content))
-        self.widths = zero_padded(path, header.sheet) if is_xlsx else {}
+        self.widths = find_zero_padded(path, header.sheet) if is_xlsx else {}
 
     def place(self, line: int) -> str:
         return f"{self._path.name}, line {line}"
 
     def text(self, row: TableRow, index: int) -> str:
         """Return a cell as Excel shows it, with any leading zeros."""
-        return cell_text(row.cell(index)).zfill(self.widths.get((row.line, index), 0))
+        return format_cell(row.cell(index)).zfill(self.widths.get((row.line, index), 0))
 
     def cells_by_place(self) -> dict[str, Cells]:
         """List the rows of a text file as they were typed."""
@@ -97,7 +97,7 @@ class ListTable:
         reader = csv.reader(
             islice(self.lines, line - 1, None), delimiter=self.separator, skipinitialspace=True
         )
-        with _long_cells():
+        with _allow_long_cells():
             cells = [cell.strip() for cell in next(reader)]
         return cells if line - 1 + reader.line_num == len(self.lines) else None
 
@@ -106,13 +106,13 @@ class ListTable:
         header = self.header
         if header.sheet:
             return max(len(row.cells) for row in (header, *self.body))
-        ending = header.typed[len(header.typed.rstrip(f'{self.separator} "\n')) :]
-        return len(header.cells) + ending.count(self.separator)
+        trailing = header.typed[len(header.typed.rstrip(f'{self.separator} "\n')) :]
+        return len(header.cells) + trailing.count(self.separator)
 
 
 @contextmanager
-def _long_cells() -> Iterator[None]:
-    """Python's limit on a cell is about 6,000 addresses. It is the whole process's, so it is put back."""
+def _allow_long_cells() -> Iterator[None]:
+    """Raise the csv module's process-wide cell limit, which is about 6,000 addresses, temporarily."""
     before = csv.field_size_limit(MAX_BYTES)
     try:
         yield
@@ -128,12 +128,12 @@ def _score(row: TableRow, columns: Mapping[str, str]) -> tuple[int, int]:
     return score_header([str(cell) for cell in row.cells], columns)
 
 
-def _find_list(sheets: Iterator[list[TableRow]], columns: Mapping[str, str]) -> list[TableRow]:
-    """A list with a faulty header is one too, or an old copy on the next sheet would run in its place."""
+def _find_list_sheet(sheets: Iterator[list[TableRow]], columns: Mapping[str, str]) -> list[TableRow]:
+    """Choose the list's sheet. An invalid header counts, or an old copy on a later sheet would run."""
     first: list[TableRow] = []
     for sheet in sheets:
         _, suggested = _score(_find_header(sheet, columns), columns)
-        if suggested >= 3 and not _GUIDE.fullmatch(sheet[0].sheet.strip()):
+        if suggested >= 3 and not _HELP_SHEET.fullmatch(sheet[0].sheet.strip()):
             return sheet
         first = first or sheet
     return first

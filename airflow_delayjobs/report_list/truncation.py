@@ -16,12 +16,12 @@ from airflow_delayjobs.report_list.validation import Report
 _TEXT_FIELDS = ("code", "name", "source", "at", "days", "on_holiday", "delivery", "recipients", "active")
 
 
-class Cut(NamedTuple):
-    """Where a file is cut.
+class Truncation(NamedTuple):
+    """Where a file is truncated.
 
     :param table: The file, up to its last whole character.
-    :param line: The one on which the cut row begins.
-    :param saved_place: That row's place in the last good list.
+    :param line: The line on which the truncated row begins.
+    :param saved_place: That row's location in the last good list.
     """
 
     table: ListTable
@@ -29,12 +29,12 @@ class Cut(NamedTuple):
     saved_place: str
 
 
-def may_be_cut(table: ListTable) -> bool:
+def may_be_truncated(table: ListTable) -> bool:
     """Check whether the file ends without a line break, or perhaps inside quotes."""
-    return bool(table.faults) or _lacks_line_break(table)
+    return bool(table.quote_errors) or _lacks_line_break(table)
 
 
-def find_cut(table: ListTable, saved: Mapping[str, Cells]) -> Cut | None:
+def find_truncation(table: ListTable, saved: Mapping[str, Cells]) -> Truncation | None:
     """Find out whether the file ends in a shortened form of a saved row.
 
     :param saved: The rows of the last good list, by place.
@@ -43,16 +43,16 @@ def find_cut(table: ListTable, saved: Mapping[str, Cells]) -> Cut | None:
     if "code" not in table.columns:
         return None
     code_index = table.columns.index("code")
-    for line, cells in _unfinished_records(table):
+    for line, cells in _iter_unfinished_records(table):
         # A row that lacks only its closing quote is cut too.
-        ends_in_quotes = line in table.faults and _lacks_line_break(table)
+        ends_in_quotes = line in table.quote_errors and _lacks_line_break(table)
         matches = {
             place: texts
-            for place, texts in _rows_not_above(line, table, saved)
+            for place, texts in _iter_remaining_saved_rows(line, table, saved)
             if _could_continue_as(cells, texts, code_index)
         }
         if matches and (ends_in_quotes or all(_is_shorter(cells, texts) for texts in matches.values())):
-            return Cut(table, line, next(iter(matches)))
+            return Truncation(table, line, next(iter(matches)))
     return None
 
 
@@ -67,9 +67,9 @@ def _lacks_line_break(table: ListTable) -> bool:
     return bool(table.lines) and bool(table.lines[-1].strip()) and not table.lines[-1].endswith("\n")
 
 
-def _unfinished_records(table: ListTable) -> Iterator[tuple[int, list[str]]]:
+def _iter_unfinished_records(table: ListTable) -> Iterator[tuple[int, list[str]]]:
     """Yield each way to read the end of the file as one row. A quoted cell may span several lines."""
-    starts = set(table.faults)
+    starts = set(table.quote_errors)
     if _lacks_line_break(table):
         starts.update([len(table.lines), *(row.line for row in table.body[-1:])])
     for line in sorted(starts):
@@ -78,7 +78,7 @@ def _unfinished_records(table: ListTable) -> Iterator[tuple[int, list[str]]]:
             yield line, cells
 
 
-def _rows_not_above(
+def _iter_remaining_saved_rows(
     line: int, table: ListTable, saved: Mapping[str, Cells]
 ) -> Iterator[tuple[str, list[str | None]]]:
     """Yield the saved rows that the file does not have before this line, in the file's order of columns."""
@@ -102,15 +102,15 @@ def _align(cells: Cells, keys: Sequence[str]) -> list[str | None]:
 
 
 def _could_continue_as(cells: Sequence[str], saved: Sequence[str | None], code_index: int) -> bool:
-    """A whole code identifies the row, so the cells before the last may have been edited as well."""
+    """Check whether the cells begin a saved row. After a whole code, earlier cells may have been edited."""
     last = len(cells) - 1
     if code_index < last:
         is_same_row = cells[code_index].casefold() == (saved[code_index] or "").casefold()
-        return is_same_row and _begins(saved[last], cells[last])
-    return all(map(_begins, saved, cells))
+        return is_same_row and _starts_with(saved[last], cells[last])
+    return all(map(_starts_with, saved, cells))
 
 
-def _begins(saved: str | None, cell: str) -> bool:
+def _starts_with(saved: str | None, cell: str) -> bool:
     # 0.3.0 saved the time 900 as 0900.
     return saved is None or saved.startswith(cell) or (cell.isdigit() and saved.startswith(f"0{cell}"))
 

@@ -61,7 +61,7 @@ def build_schedule(arguments: Mapping[str, Any]) -> Schedule:
     return schedule
 
 
-def in_months(schedule: Schedule, months: tuple[int, ...]) -> Schedule:
+def limit_to_months(schedule: Schedule, months: tuple[int, ...]) -> Schedule:
     """Return the schedule with its regular runs limited to these months."""
     schedule = replace(schedule, months=months)
     if not _has_any_run(schedule):
@@ -143,7 +143,7 @@ def _parse_times(given: Mapping[str, Any], schedule: Schedule) -> dict[str, Any]
     if "at" in given:
         return {"at": tuple(sorted(set(parsing.parse_times(given["at"], "at"))))}
     if isinstance(schedule.start, datetime):
-        return {"at": (parsing.seconds_of(schedule.start.time()),)}
+        return {"at": (parsing.time_to_seconds(schedule.start.time()),)}
     if schedule.start and schedule.unit:
         return {"at": (0,)}
     raise ValueError("This schedule has no time of day. Add one like at='09:00', or use cron= or once=.")

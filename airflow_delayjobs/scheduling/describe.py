@@ -12,7 +12,7 @@ from itertools import groupby
 from airflow_delayjobs.common.time.date_words import MONTHS
 from airflow_delayjobs.common.time.walltime import WEEKDAYS, format_clock
 from airflow_delayjobs.scheduling.cron import parse_cron
-from airflow_delayjobs.scheduling.run_times import clock_of
+from airflow_delayjobs.scheduling.run_times import seconds_to_time
 from airflow_delayjobs.scheduling.schedule import Schedule
 
 _POLICIES = {
@@ -157,7 +157,7 @@ def _ordinal(number: int) -> str:
 
 
 def _format_seconds(seconds: int) -> str:
-    return format_clock(clock_of(seconds))
+    return format_clock(seconds_to_time(seconds))
 
 
 def _format_bound(bound: date) -> str:

@@ -27,7 +27,7 @@ class ClampedMonthdays(tuple[int, ...]):
     """A report list's ``monthdays``: a day that a month lacks moves to the nearest day of that month."""
 
 
-def items(value: Any) -> list[Any]:
+def split_items(value: Any) -> list[Any]:
     """Convert an iterable, a comma- or semicolon-separated string, or a single value to a list."""
     if isinstance(value, str):
         return [part.strip() for part in re.split("[,;]", value) if part.strip()]
@@ -37,7 +37,7 @@ def items(value: Any) -> list[Any]:
 def parse_weekdays(value: str | Iterable[str], argument: str = "weekdays") -> tuple[int, ...]:
     """Parse "mon-fri", "Mon, Thu", "Sunday to Thursday" or a list into sorted numbers. Monday is 0."""
     try:
-        text = ",".join(items(value)).lower()
+        text = ",".join(split_items(value)).lower()
         text = re.sub(r"\s*(?:[-–—…]|\.{2,})\s*|\s+(?:to|through|thru)\s+", "-", text).replace(".-", "-")
         text = re.sub(r"\b(?:every|each|all)\s*days?\b", "daily", text)
         text = re.sub(r"^daily[,-](?=\w+-\w+$|weekdays?$)", "daily ", text)
@@ -96,7 +96,7 @@ def parse_on_holiday(value: str, argument: str = "on_holiday") -> str:
 
 def parse_positions(value: Any, argument: str) -> tuple[int, ...]:
     """Parse positions in a month: 1 is the first, and -1 or "last" is the last."""
-    words = [str(item).strip().lower() for item in items(value)]
+    words = [str(item).strip().lower() for item in split_items(value)]
     words = [{"first": "1", "last": "-1"}.get(word, word) for word in words]
     if not words or not all(re.fullmatch(r"-?(0?[1-9]|[12][0-9]|3[01])", word) for word in words):
         raise ValueError(
@@ -108,7 +108,7 @@ def parse_positions(value: Any, argument: str) -> tuple[int, ...]:
 
 def parse_months(value: Any, argument: str = "months") -> tuple[int, ...]:
     """Parse "Jan, Apr", "Nov-Feb" or a list of names or numbers into sorted numbers. January is 1."""
-    text = ",".join(map(str, items(value))).lower()
+    text = ",".join(map(str, split_items(value))).lower()
     text = re.sub(r"\s*[-–—]\s*|\s+(?:to|through|thru)\s+", "-", text)
     months: set[int] = set()
     try:
@@ -132,12 +132,12 @@ def _parse_month(word: str) -> int:
     return number
 
 
-def seconds_of(clock: time) -> int:
+def time_to_seconds(clock: time) -> int:
     return clock.hour * 3600 + clock.minute * 60 + clock.second
 
 
 def parse_times(value: Any, argument: str) -> list[int]:
-    if not (times := [seconds_of(parse_clock(item, argument)) for item in items(value)]):
+    if not (times := [time_to_seconds(parse_clock(item, argument)) for item in split_items(value)]):
         raise ValueError(f"{argument}={value!r} names no time. Write it like '09:00'.")
     return times
 

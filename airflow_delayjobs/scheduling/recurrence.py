@@ -14,7 +14,7 @@ from zoneinfo import ZoneInfo
 
 from airflow_delayjobs.common.time.walltime import to_date
 from airflow_delayjobs.scheduling.run_days import ONE_DAY, RunDays
-from airflow_delayjobs.scheduling.run_times import RunTimes, instant_of
+from airflow_delayjobs.scheduling.run_times import RunTimes, to_timestamp
 from airflow_delayjobs.scheduling.schedule import Schedule
 
 HORIZON_DAYS = 60 * 366
@@ -53,7 +53,7 @@ class Recurrence:
 
     def first(self) -> int | None:
         """Return the first run of a schedule that has a start."""
-        return self.first_from(instant_of(date.fromordinal(self._first_day - 1), self.zone))
+        return self.first_from(to_timestamp(date.fromordinal(self._first_day - 1), self.zone))
 
     def first_from(self, floor: int, latest: int | None = None) -> int | None:
         """Return the first run at or after ``floor``. The search may stop at ``latest``."""
@@ -93,11 +93,11 @@ class Recurrence:
         start, end = self.schedule.start, self.schedule.end
         low, high = -inf, inf
         if isinstance(start, datetime):
-            low = instant_of(start + (day - origin), self.zone)
+            low = to_timestamp(start + (day - origin), self.zone)
         elif start and origin < start:
             low = inf
         if isinstance(end, datetime):
-            high = instant_of(end + (day - origin), self.zone)
+            high = to_timestamp(end + (day - origin), self.zone)
         elif end and origin > end:
             high = -inf
         return low, high

@@ -12,16 +12,16 @@ from airflow_delayjobs.scheduling.run_days import ONE_DAY
 from airflow_delayjobs.scheduling.schedule import DAY, Schedule
 
 
-def clock_of(seconds: int) -> time:
+def seconds_to_time(seconds: int) -> time:
     return time(seconds // 3600, seconds // 60 % 60, seconds % 60)
 
 
 @lru_cache(maxsize=64)  # Consecutive searches for the next run visit the same days.
 def _timestamp_at(day: date, seconds: int, zone: tzinfo) -> int:
-    return int(to_instant(day, clock_of(seconds), zone).timestamp())
+    return int(to_instant(day, seconds_to_time(seconds), zone).timestamp())
 
 
-def instant_of(local: date, zone: tzinfo) -> int:
+def to_timestamp(local: date, zone: tzinfo) -> int:
     """Return the timestamp of a local datetime, or of the start of a date."""
     clock = local.time() if isinstance(local, datetime) else time()
     return int(to_instant(local, clock, zone).timestamp())
@@ -49,7 +49,7 @@ class RunTimes:
         midnight = _timestamp_at(day, 0, zone)
         length = _timestamp_at(day + ONE_DAY, 0, zone) - midnight
         if step and self._schedule.start:
-            return midnight, range((instant_of(self._schedule.start, zone) - midnight) % step, length, step)
+            return midnight, range((to_timestamp(self._schedule.start, zone) - midnight) % step, length, step)
         if step:
             return midnight, range(0, length, step) if step < DAY else (0,)
         if length == DAY:
@@ -62,6 +62,6 @@ def _list_runs_across_dst(day: date, times: tuple[int, ...], zone: tzinfo, every
     timestamps = {_timestamp_at(day, seconds, zone) for seconds in times}
     if every_hour:  # Like Airflow's, a cron for every hour also runs in the repeated hour.
         for seconds in times:
-            repeated = datetime.combine(day, clock_of(seconds), zone).replace(fold=1)
+            repeated = datetime.combine(day, seconds_to_time(seconds), zone).replace(fold=1)
             timestamps.add(max(int(repeated.timestamp()), _timestamp_at(day, seconds, zone)))
     return sorted(timestamps)

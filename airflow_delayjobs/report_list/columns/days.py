@@ -1,4 +1,4 @@
-"""A row's days, as people type them."""
+"""Parse the days and months on which a row runs, as users type them."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from contextlib import suppress
 from itertools import product
 from typing import NamedTuple
 
-from airflow_delayjobs.scheduling.parsing import items, parse_positions, parse_weekdays
+from airflow_delayjobs.report_list.report import custom_column_hint, is_given
+from airflow_delayjobs.scheduling.parsing import parse_months, parse_positions, parse_weekdays, split_items
 
 EVERY_DAY = tuple(range(7))
 MON_TO_FRI = tuple(range(5))
@@ -20,10 +21,10 @@ _IN_QUARTER = re.compile(
     r"(?:quarterly\W+)?(?:(?P<day>.+) (?:of|in) quarter|quarter[ -]?(?P<edge>start|end))"
 )
 _QUARTER_EDGES = {"start": "first day", "beginning": "first day", "end": "last day"}
-_EACH = {"day": "daily", "week": "weekly", "month": "monthly"}
-_PLACES = {"first": 1, "second": 2, "third": 3, "fourth": 4, "fifth": 5, "last": -1}
-_PLACE = rf"(?:\d\d?(?:st|nd|rd|th)|{'|'.join(_PLACES)})"
-_IN_MONTH = re.compile(rf"(?P<places>{_PLACE}(?:(?: ?[,;&] ?|,? and ){_PLACE})*)(?: (?P<kind>[a-z ]+))?")
+_PERIOD_ADVERBS = {"day": "daily", "week": "weekly", "month": "monthly"}
+_ORDINALS = {"first": 1, "second": 2, "third": 3, "fourth": 4, "fifth": 5, "last": -1}
+_ORDINAL = rf"(?:\d\d?(?:st|nd|rd|th)|{'|'.join(_ORDINALS)})"
+_IN_MONTH = re.compile(rf"(?P<places>{_ORDINAL}(?:(?: ?[,;&] ?|,? and ){_ORDINAL})*)(?: (?P<kind>[a-z ]+))?")
 _INITIALS = {"m": "mon", "w": "wed", "f": "fri"}
 # Sunday is -1 where it starts the week.
 _LETTERS = {
@@ -67,7 +68,7 @@ MONTHLY = Period(1, "month")
 
 
 class Days(NamedTuple):
-    """Every rule that is set must hold. Monday is 0, and -1 is the last of a month."""
+    """A row's day rules, all of which must hold. Monday is 0, and -1 is the last day of a month."""
 
     weekdays: tuple[int, ...] = EVERY_DAY
     monthdays: tuple[int, ...] = ()
@@ -75,36 +76,36 @@ class Days(NamedTuple):
     never_on_holidays: bool = False
     period: Period | None = None
     months: tuple[int, ...] = ()
-    """The months of a day of the calendar quarter. The row's own ``months`` replace them."""
+    """Set for a day of the calendar quarter. The row's own ``months`` override it."""
 
 
-def in_plain_words(text: str) -> str:
-    """As schedulers export it: "Nightly" and "Every 1 day(s)" are "daily"."""
+def normalize_wording(text: str) -> str:
+    """Normalize the wording that schedulers export: "Nightly" and "Every 1 day(s)" become "daily"."""
     text = " ".join(text.lower().replace("(s)", "s").split())
     text = re.sub(r"\bnightly|every night", "daily", text).replace("weeknight", "weekday")
-    return re.sub(r"^every (?:1|one) (day|week|month)s?\b", lambda found: _EACH[found[1]], text)
+    return re.sub(r"^every (?:1|one) (day|week|month)s?\b", lambda match: _PERIOD_ADVERBS[match[1]], text)
 
 
 def split_period(text: str) -> tuple[Period | None, str]:
-    """The period in "Fortnightly on Mon" or "Every other Monday", and the words that are left."""
-    text = in_plain_words(text)
+    """Split "Fortnightly on Mon" or "Every other Monday" into its period and the remaining words."""
+    text = normalize_wording(text)
     for words, plain in _NAMED_PERIODS.items():
         text = re.sub(rf"\b(?:{words})\b", plain, text)
     text = re.sub(r"\bevery other (?=(?:mon|tue|wed|thu|fri|sat|sun)(?!th)[a-z]*$)", "every 2 weeks ", text)
-    found = _PERIOD.search(text)
-    if not found:
+    match = _PERIOD.search(text)
+    if not match:
         return None, text
-    length, unit = _COUNTS.get(found[1]) or int(found[1]), found[2]
+    length, unit = _COUNTS.get(match[1]) or int(match[1]), match[2]
     period = Period(12 * length, "month") if unit == "year" else Period(length, unit)
-    return period, f"{text[: found.start()]} {text[found.end() :]}".strip(" ,:-")
+    return period, f"{text[: match.start()]} {text[match.end() :]}".strip(" ,:-")
 
 
 def parse_days(value: object) -> Days:
-    """Read "mon-fri", "MWF", "Business days", "1st of month", "Last business day" or "Fortnightly on Mon"."""
-    text = in_plain_words(", ".join(map(str, items(value))))
+    """Parse "mon-fri", "MWF", "Business days", "1st of month", "Fortnightly on Mon" and the like."""
+    text = normalize_wording(", ".join(map(str, split_items(value))))
     if re.fullmatch(MONTHLY_WORDS, text):
         return Days(period=MONTHLY)
-    if in_quarter := _in_quarter(text):
+    if in_quarter := _parse_day_of_quarter(text):
         return in_quarter
     period, rest = split_period(text)
     days = Days() if period and not rest else _parse_plain_days(rest, value)
@@ -120,7 +121,11 @@ def _parse_plain_days(typed: str, value: object) -> Days:
     # "Every 2nd Monday" may be once a fortnight.
     may_be_a_step = typed.startswith(("every", "each")) and not re.search("month|first|1st|last", typed)
     with suppress(ValueError):
-        if days := _in_week(text) if may_be_a_step else _in_month(text) or _in_week(text):
+        if (
+            days := _parse_days_of_week(text)
+            if may_be_a_step
+            else _parse_days_of_month(text) or _parse_days_of_week(text)
+        ):
             return days
     raise ValueError(
         f"days={value!r} does not say on which days. Write it like 'mon-fri', 'Tue, Thu', 'Business days', "
@@ -129,19 +134,19 @@ def _parse_plain_days(typed: str, value: object) -> Days:
     )
 
 
-def parse_places(value: object, column: str) -> tuple[int, ...]:
-    """Places in a month, as ``HolidayTimetable`` takes them, and also "1st and 15th" or "1-7"."""
-    places: list[object] = []
-    for item in items(value):
+def parse_month_positions(value: object, column: str) -> tuple[int, ...]:
+    """Parse positions in a month as ``HolidayTimetable`` does, and also "1st and 15th" or "1-7"."""
+    positions: list[object] = []
+    for item in split_items(value):
         for word in re.split(r"&|\band\b", str(item).lower()):
             word = re.sub(r"(?: day|\.0?)$", "", word.strip())  # "last day", a German "15.", pandas' "15.0"
             span = re.fullmatch(r"(\d\d?) ?[-–] ?(\d\d?)", word)
             if span and int(span[1]) < int(span[2]):
-                places += range(int(span[1]), int(span[2]) + 1)
+                positions += range(int(span[1]), int(span[2]) + 1)
             elif word:
-                places.append(_number(word) if re.fullmatch(_PLACE, word) else word)
+                positions.append(_parse_ordinal(word) if re.fullmatch(_ORDINAL, word) else word)
     try:
-        return parse_positions(places, column)
+        return parse_positions(positions, column)
     except ValueError:
         raise ValueError(
             f"{column}={value!r} does not name days of a month. Write it like '1, 15, last': "
@@ -149,49 +154,68 @@ def parse_places(value: object, column: str) -> tuple[int, ...]:
         ) from None
 
 
-def _number(place: str) -> int:
-    return _PLACES.get(place) or int(place[:-2])
+def parse_months_cell(value: object, column: str) -> tuple[int, ...]:
+    """Return the months in which a row runs, or () if it runs in all of them."""
+    if not is_given(value) or str(value).strip().lower() in ("all", "*"):
+        return ()
+    if isinstance(value, str) and value.strip().isdigit():
+        raise ValueError(
+            f"{column}={value!r} may be a month or a number of months. Write its name, like 'Dec'. "
+            + custom_column_hint(column)
+        )
+    try:
+        months = parse_months(value, column)
+    except ValueError as error:
+        raise ValueError(f"{error} {custom_column_hint(column)}") from None
+    return () if len(months) == 12 else months
 
 
-def _in_month(text: str) -> Days | None:
+def _parse_ordinal(position: str) -> int:
+    return _ORDINALS.get(position) or int(position[:-2])
+
+
+def _parse_days_of_month(text: str) -> Days | None:
     if re.fullmatch(r"month[ -]?end|end of month", text):
         return Days(monthdays=(-1,))
-    found = _IN_MONTH.fullmatch(_MONTH.sub("", text).strip(" ,"))
-    if not found or text == "last":
+    match = _IN_MONTH.fullmatch(_MONTH.sub("", text).strip(" ,"))
+    if not match or text == "last":
         return None
-    places = parse_places(found["places"], "days")
-    if found["kind"] in (None, "day", "days", "calendar day"):
-        return Days(monthdays=places)
-    if re.fullmatch(_BUSINESS_DAY, found["kind"]):
-        return Days(business_days=places)
-    weekdays = parse_weekdays(found["kind"])
-    if len(weekdays) > 1 or max(places) > 5:
+    positions = parse_month_positions(match["places"], "days")
+    if match["kind"] in (None, "day", "days", "calendar day"):
+        return Days(monthdays=positions)
+    if re.fullmatch(_BUSINESS_DAY, match["kind"]):
+        return Days(business_days=positions)
+    weekdays = parse_weekdays(match["kind"])
+    if len(weekdays) > 1 or max(positions) > 5:
         return None
-    weeks = (range(-7, 0) if place < 0 else range(7 * place - 6, min(7 * place, 31) + 1) for place in places)
+    weeks = (
+        range(-7, 0) if position < 0 else range(7 * position - 6, min(7 * position, 31) + 1)
+        for position in positions
+    )
     return Days(weekdays, monthdays=tuple(day for week in weeks for day in week))
 
 
-def _in_quarter(text: str) -> Days | None:
+def _parse_day_of_quarter(text: str) -> Days | None:
     """Parse a day that is sure to fall in a quarter's first month, or in its last."""
-    found = _IN_QUARTER.fullmatch(" ".join(_FILLER.sub(" ", text).split()))
-    if not found:
+    match = _IN_QUARTER.fullmatch(" ".join(_FILLER.sub(" ", text).split()))
+    if not match:
         return None
-    day = found["day"] or found["edge"]
+    day = match["day"] or match["edge"]
     try:
-        days = _in_month(f"{_QUARTER_EDGES.get(day, day)} of month")
+        days = _parse_days_of_month(f"{_QUARTER_EDGES.get(day, day)} of month")
     except ValueError:
         return None
     if not days or "month" in day:
         return None
-    places = days.monthdays or days.business_days
-    if max(places) < 0:
+    positions = days.monthdays or days.business_days
+    if max(positions) < 0:
         return days._replace(period=Period(3, "month"), months=(3, 6, 9, 12))
-    if min(places) > 0 and max(places) <= (28 if days.monthdays else 15):
+    if min(positions) > 0 and max(positions) <= (28 if days.monthdays else 15):
         return days._replace(period=Period(3, "month"), months=(1, 4, 7, 10))
     return None
 
 
-def _in_week(text: str) -> Days | None:
+def _parse_days_of_week(text: str) -> Days | None:
     text = re.sub(r"\bweek (?=day|end)", "week", text).removeprefix("weekly").strip(" ,:-")
     # A lone M or W, and Mth, also stand for monthly and weekly.
     if len(text) < 2 or text == "mth":
@@ -199,17 +223,17 @@ def _in_week(text: str) -> Days | None:
     with suppress(ValueError):
         named = re.sub(r"\b[mwf]\b", lambda initial: _INITIALS[initial[0]], text)
         return Days(parse_weekdays("daily" if text == "day" else named))
-    return _by_letters(text)
+    return _parse_initials(text)
 
 
-def _by_letters(text: str) -> Days | None:
-    """Letters such as MTWTF follow the week's order, which tells one T or S from the other, or fails to."""
+def _parse_initials(text: str) -> Days | None:
+    """Parse initials such as MTWTF, using their order to identify each T and S. None if ambiguous."""
     between = "-" if text.count("-") > 1 and "--" not in text else "[ ,/&]*"
     if len(text) > 30 or not re.fullmatch(rf"(?:{_LETTER})(?:{between}(?:{_LETTER})){{1,6}}", text):
         return None
-    readings = {
+    candidates = {
         tuple(sorted(day % 7 for day in days))
         for days in product(*(_LETTERS[letter] for letter in re.findall(_LETTER, text)))
         if list(days) == sorted(set(days)) and days[-1] - days[0] < 7
     }
-    return Days(readings.pop()) if len(readings) == 1 else None
+    return Days(candidates.pop()) if len(candidates) == 1 else None

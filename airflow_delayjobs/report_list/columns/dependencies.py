@@ -1,4 +1,4 @@
-"""The reports that a row waits for, and the rows that wait for each other."""
+"""Parse the reports that a row needs, and detect cycles among them."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 
-from airflow_delayjobs.report_list.report import is_given, items_of
+from airflow_delayjobs.report_list.report import is_given, split_cell
 
 Graph = Mapping[str, Collection[str]]
 
@@ -16,46 +16,46 @@ _CODE = re.compile(r'\s*"([^"]+)"|([^,;+\n]+)')
 _NOTHING = re.compile(r"[-–—]|none|n/a", re.IGNORECASE)
 
 
-def parse_needs(needs: object) -> list[str]:
-    """As typed. In a text, a code with a comma, semicolon or plus sign of its own stands in quotes."""
+def parse_needs(needs: object, column: str) -> list[str]:
+    """Return the codes as typed. In a string, a code with a comma, semicolon or plus sign is quoted."""
     if not is_given(needs) or _NOTHING.fullmatch(str(needs).strip()):
         return []
     if isinstance(needs, str):
         needs = [quoted or bare for quoted, bare in _CODE.findall(needs)]
-    return items_of(needs, r"\n")
+    return split_cell(needs, r"\n")
 
 
 def find_cycles(needs: Graph) -> Iterator[list[str]]:
-    """Each group of rows that wait for each other, sorted. A row that only waits for a group is in none."""
+    """Yield the sorted keys of each cycle. A row that only depends on a cycle is not part of it."""
     needed_by = defaultdict(list)
     for key, inputs in needs.items():
-        for one in inputs:
-            needed_by[one].append(key)
-    suspects = _never_ready(needs) & _never_ready(needed_by)
-    for key in sorted(suspects):
-        if key in suspects:
-            group = _reached(key, needs, suspects) & _reached(key, needed_by, suspects)
-            suspects -= group
+        for needed in inputs:
+            needed_by[needed].append(key)
+    candidates = _find_blocked(needs) & _find_blocked(needed_by)
+    for key in sorted(candidates):
+        if key in candidates:
+            group = _find_reachable(key, needs, candidates) & _find_reachable(key, needed_by, candidates)
+            candidates -= group
             if group:
                 yield sorted(group)
 
 
-def _never_ready(graph: Graph) -> set[str]:
-    """The keys that are in a cycle, or wait for one."""
-    sorter, left = TopologicalSorter(graph), set(graph)
-    with suppress(CycleError):  # The sorter still gives all that the cycles do not block.
+def _find_blocked(graph: Graph) -> set[str]:
+    """Return the keys that are in a cycle or depend on one."""
+    sorter, blocked = TopologicalSorter(graph), set(graph)
+    with suppress(CycleError):  # The sorter still yields every key that no cycle blocks.
         sorter.prepare()
     while ready := sorter.get_ready():
         sorter.done(*ready)
-        left.difference_update(ready)
-    return left
+        blocked.difference_update(ready)
+    return blocked
 
 
-def _reached(start: str, graph: Graph, within: set[str]) -> set[str]:
-    reached, ahead = set(), [start]
-    while ahead:
-        for key in graph[ahead.pop()]:
+def _find_reachable(start: str, graph: Graph, within: set[str]) -> set[str]:
+    reached, stack = set(), [start]
+    while stack:
+        for key in graph[stack.pop()]:
             if key in within and key not in reached:
                 reached.add(key)
-                ahead.append(key)
+                stack.append(key)
     return reached

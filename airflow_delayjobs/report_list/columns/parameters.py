@@ -1,36 +1,36 @@
-"""A row's parameters for its query: ``region=East; top=10``."""
+"""Parse a row's query parameters: ``region=East; top=10``."""
 
 from __future__ import annotations
 
 import re
 
-from airflow_delayjobs.report_list.report import if_not_ours
+from airflow_delayjobs.report_list.report import custom_column_hint
 
 _QUOTED = r""""[^"]*"|'[^']*'|“[^“”]*”|‘[^‘’]*’"""
 _ENTRY = re.compile(rf"(?:[^=;\n]*=[ \t]*(?:{_QUOTED}))?[^;\n]*")
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
 _NEARLY_A_NUMBER = re.compile(r"-?(?:\d+(?:,\d+)+(?:\.\d+)?|\.\d+|\d+\.)")
 _EXACT_DIGITS = 15
-"""What a float holds."""
+"""The number of digits that a float holds exactly."""
 
 
 def parse_parameters(text: str) -> dict[str, int | float | str]:
-    """A number is a number, unless it is quoted or has a leading zero. All else is text."""
+    """Parse names and values. A value is text unless it is an unquoted number without a leading zero."""
     parameters: dict[str, int | float | str] = {}
     for entry in filter(None, map(str.strip, _ENTRY.findall(text))):
         name, equals, value = map(str.strip, entry.partition("="))
         if not equals or not name.isidentifier():
             raise ValueError(
                 f"parameters: {entry!r} is not a name and a value. Write them like 'region=East; top=10'. "
-                + if_not_ours("parameters")
+                + custom_column_hint("parameters")
             )
         if name.casefold() in map(str.casefold, parameters):
             raise ValueError(f"parameters: {name!r} is given twice. Take one out.")
-        parameters[name] = _value(name, value)
+        parameters[name] = _parse_value(name, value)
     return parameters
 
 
-def _value(name: str, typed: str) -> int | float | str:
+def _parse_value(name: str, typed: str) -> int | float | str:
     if re.fullmatch(_QUOTED, typed):
         return typed[1:-1]
     if not typed:

@@ -1,6 +1,6 @@
-"""A row's recipients, and in a row with ``burst`` the value whose rows each of them gets.
+"""Parse a row's recipients and, in a row with ``burst``, the value whose rows each one receives.
 
-A reader under the wrong value gets data that is not theirs, so nothing here is guessed.
+A reader under the wrong value would receive someone else's data, so nothing here is guessed.
 """
 
 from __future__ import annotations
@@ -17,31 +17,31 @@ from airflow_delayjobs.messaging.transport.addresses import (
     unique_people,
 )
 from airflow_delayjobs.messaging.transport.typed_values import has_value, mark_ambiguous, normalize_colons
-from airflow_delayjobs.report_list.report import if_not_ours, items_of
+from airflow_delayjobs.report_list.report import custom_column_hint, split_cell
 
 Parts = dict[str, list[Person]]
 
 _ENTRY = re.compile(r'(?:"[^"\n]*"|[^;\n])+')
 _VALUE = re.compile(r'\s*(?:"(?P<quoted>[^"]*)"\s*|(?P<bare>[^":]*)):(?P<readers>.*)', re.DOTALL)
-_UNCLEAR_VALUE = re.compile(r"[,@<>]|^['‘“]|^#\S+\s|^mailto$", re.IGNORECASE)
+_AMBIGUOUS_VALUE = re.compile(r"[,@<>]|^['‘“]|^#\S+\s|^mailto$", re.IGNORECASE)
 _EXAMPLE = "'East: ann@example.com, bob@example.com; *: boss@example.com'"
 
 
 def parse_readers(
     recipients: object, burst: str, channels: Mapping[str, Person]
 ) -> tuple[tuple[Person, ...], Parts]:
-    """Everyone, and with ``burst`` the mail readers of each value."""
+    """Return all readers and, with ``burst``, the mail readers of each value."""
     if not burst:
-        return tuple(_without_values(recipients, channels)), {}
+        return tuple(_parse_without_burst(recipients, channels)), {}
     everyone: list[Person] = []
     parts: Parts = {}
-    for value, text in _entries(recipients):
+    for value, text in _split_entries(recipients):
         if ":" in text:
             raise ValueError(
                 f"recipients: it is not clear which value {text.strip()!r} goes with. "
                 f"Put a semicolon before each value, like {_EXAMPLE}."
             )
-        people = _people(text, channels)
+        people = _parse_people_and_channels(text, channels)
         by_mail = [person for person in people if is_mail(person.address)]
         if value is not None:
             marked = [*by_mail[:1], *(mark_ambiguous(person, text) for person in by_mail[1:])]
@@ -49,55 +49,55 @@ def parse_readers(
         elif by_mail:
             raise ValueError(
                 f"recipients: {by_mail[0].address!r} has no value of burst={burst!r}. Give each reader one, "
-                f"with commas between its readers, like {_EXAMPLE}. {if_not_ours('burst')}"
+                f"with commas between its readers, like {_EXAMPLE}. {custom_column_hint('burst')}"
             )
         everyone += people
     _check_values(parts)
     return tuple(unique_people(everyone)), parts
 
 
-def legible_readers(recipients: object, channels: Mapping[str, Person]) -> tuple[Person, ...]:
-    """Such readers of a bad row as can be read, whatever their values."""
+def salvage_readers(recipients: object, channels: Mapping[str, Person]) -> tuple[Person, ...]:
+    """Return those readers of a bad row that can be parsed, ignoring their burst values."""
     cells = recipients.values() if isinstance(recipients, Mapping) else [recipients]
-    without_values = re.sub(r"(?:^|(?<=[;,\n]))[^;,\n:@]*:", ";", "\n".join(map(_text, cells)))
+    without_values = re.sub(r"(?:^|(?<=[;,\n]))[^;,\n:@]*:", ";", "\n".join(map(_to_text, cells)))
     text, names = split_channels(without_values, channels)
     named = [Person(channels[name.casefold()].address) for name in names if name.casefold() in channels]
     return (*read_people(text)[0], *named)
 
 
-def _text(recipients: object) -> str:
-    return normalize_colons("\n".join(items_of(recipients or "", r"\n")))
+def _to_text(recipients: object) -> str:
+    return normalize_colons("\n".join(split_cell(recipients or "", r"\n")))
 
 
-def _without_values(recipients: object, channels: Mapping[str, Person]) -> list[Person]:
-    text = _text(recipients)
+def _parse_without_burst(recipients: object, channels: Mapping[str, Person]) -> list[Person]:
+    text = _to_text(recipients)
     if has_value(text) or (isinstance(recipients, Mapping) and recipients):
         raise ValueError(
             "recipients gives readers by value, and burst is empty, so each would get every row. "
             "Name the column to split by in burst. If a colon is part of a name, put quotes around the name."
         )
-    return _people(text, channels)
+    return _parse_people_and_channels(text, channels)
 
 
-def _entries(recipients: object) -> Iterator[tuple[str | None, str]]:
-    """Each value with the text of its readers. The value is None where there is none."""
+def _split_entries(recipients: object) -> Iterator[tuple[str | None, str]]:
+    """Yield each value, or None if an entry has none, with the text of its readers."""
     if isinstance(recipients, Mapping):
         for value, readers in recipients.items():
-            yield "" if value is None else str(value).strip(), _text(readers)
+            yield "" if value is None else str(value).strip(), _to_text(readers)
         return
-    for entry in _ENTRY.findall(_text(recipients)):
-        found = _VALUE.fullmatch(entry)
-        if not found:
+    for entry in _ENTRY.findall(_to_text(recipients)):
+        match = _VALUE.fullmatch(entry)
+        if not match:
             yield None, entry
-        elif found["quoted"] is not None:
-            yield found["quoted"], found["readers"]
-        elif _UNCLEAR_VALUE.search(value := found["bare"].strip()):
+        elif match["quoted"] is not None:
+            yield match["quoted"], match["readers"]
+        elif _AMBIGUOUS_VALUE.search(value := match["bare"].strip()):
             raise ValueError(
                 f"recipients: {value!r} may be one value or more. Write each value after a semicolon, "
                 f"like {_EXAMPLE}, and put double quotes around one that has a comma or the like."
             )
         else:
-            yield value, found["readers"]
+            yield value, match["readers"]
 
 
 def _check_values(parts: Parts) -> None:
@@ -111,8 +111,8 @@ def _check_values(parts: Parts) -> None:
             raise ValueError(f"recipients: the values {first!r} and {value!r} differ only in case. Use one.")
 
 
-def _people(text: str, channels: Mapping[str, Person]) -> list[Person]:
-    """A channel is only named here: the book keeps the rows, and must not keep a notifier."""
+def _parse_people_and_channels(text: str, channels: Mapping[str, Person]) -> list[Person]:
+    """Parse addresses and channels. A channel becomes just its key, as the book must not store notifiers."""
     text, names = split_channels(text, channels)
     for name in names:
         if name.casefold() not in channels:

@@ -1,4 +1,4 @@
-"""A row's time zone: in its own column, after a time, or in the heading of the times."""
+"""Find a row's time zone: in its own column, after a time, or in the heading of the times."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 from airflow_delayjobs.common.time.walltime import parse_zone
+from airflow_delayjobs.report_list.report import is_given
 
 _AREAS = ("Africa", "America", "Asia", "Australia", "Europe")
 _REGIONS = {"eastern": "et", "central": "ct", "mountain": "mt", "pacific": "pt", "uk": "bst"}
@@ -18,7 +19,7 @@ ZONE = re.compile(
     r"|[ecmp][sd]?t|(?:[abijk]|ae|aw|nz|sa)st|(?:a|ae|nz)dt|[cew]es?t|mes?z|sgt|hkt)(?![a-z])",
     re.IGNORECASE,
 )
-_ZONE_FOR = {
+_FIXED_ZONE_ALTERNATIVES = {
     "EST": "'America/New_York' or 'America/Toronto'",
     "MST": "'America/Denver' or 'America/Phoenix'",
     "GMT": "'Europe/London' or 'UTC'",
@@ -34,15 +35,15 @@ _TIME_WORDS = re.compile(
 
 
 @lru_cache(maxsize=64)
-def zone_in_heading(heading: str) -> str:
+def find_zone_in_heading(heading: str) -> str:
     """Find the zone in "Time (UTC)", "run_time_utc", "TimeET" or "London time". Return "" if it has none.
 
     Raise a ValueError if the heading may name a zone that is not known, as "Time (BRT)" does.
     """
     # "Est. time" is an estimate.
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|^Est(?:imated)?\b", " ", heading)
-    if found := ZONE.search(spaced):
-        zone, rest = found[0], spaced.replace(found[0], " ", 1)
+    if match := ZONE.search(spaced):
+        zone, rest = match[0], spaced.replace(match[0], " ", 1)
     else:
         zone, rest = _split_off_city(spaced)
     if unknown := _find_possible_zone(rest):
@@ -82,42 +83,47 @@ def _find_possible_zone(heading: str) -> str:
 def apply_cron_zone(zone: str, typed: str) -> str:
     """Return the ``timezone`` of a row whose cron column has ``zone`` in its heading.
 
-    :param typed: In the column ``timezone``.
+    :param typed: The row's cell in the column ``timezone``.
     """
     if not typed and "/" not in zone and zone.upper() != "UTC":
         raise ValueError(
             f"its cron is given in {zone!r}. Write that zone's IANA name in a column 'timezone'."
         )
-    return zone_of_row(typed, [zone], [], None)
+    return resolve_zone(parse_timezone(typed, "timezone"), [zone], [], None)
 
 
-def zone_of_row(typed: str, after_at: list[str], after_by: list[str], catalogs: str | None) -> str:
-    """The row's zone, or "" if it names none.
+def parse_timezone(value: object, column: str) -> str:
+    """Return the zone's IANA name, or "" for an empty cell."""
+    typed = str(value).strip() if is_given(value) else ""
+    if alternatives := _FIXED_ZONE_ALTERNATIVES.get(typed.upper()):
+        raise ValueError(f"{column}={typed!r} never changes to summer time. Write {alternatives}.")
+    return parse_zone(typed).key if typed else ""
 
-    "UTC" or an IANA name after ``at`` sets it. A name such as "CST" stands for several zones, so it can only
-    agree with the zone that the row has anyway. So must any name after ``by``.
 
-    :param typed: In the column ``timezone``.
+def resolve_zone(zone: str, after_at: list[str], after_by: list[str], catalog_zone: str | None) -> str:
+    """Return the row's zone, or "" if it names none.
+
+    "UTC" or an IANA name after ``at`` sets the zone. An abbreviation such as "CST" stands for several zones,
+    so it is only checked against the zone that the row already has. So is any name after ``by``.
+
+    :param zone: The parsed value of the column ``timezone``.
     """
-    if places := _ZONE_FOR.get(typed.upper()):
-        raise ValueError(f"timezone={typed!r} never changes to summer time. Write {places}.")
-    zone = parse_zone(typed).key if typed else ""
     for name in after_at:
         is_exact = "/" in name or name.upper() in ("UTC", "Z")
-        if is_exact and not zone and not (catalogs and name.lower() in _names_of(catalogs)):
+        if is_exact and not zone and not (catalog_zone and name.lower() in _list_zone_names(catalog_zone)):
             zone = parse_zone(name if "/" in name else "UTC").key
-    in_force = zone or catalogs or "UTC"
+    effective = zone or catalog_zone or "UTC"
     for name in (*after_at, *after_by):
-        if _REGIONS.get(name.lower(), name.lower()) not in _names_of(in_force):
+        if _REGIONS.get(name.lower(), name.lower()) not in _list_zone_names(effective):
             raise ValueError(
-                f"a time is given in {name!r}, and the row runs in {in_force}. Write the IANA name of its "
+                f"a time is given in {name!r}, and the row runs in {effective}. Write the IANA name of its "
                 "zone in a column 'timezone', and no other zone beside its times or in their heading."
             )
     return zone
 
 
-def _names_of(zone: str) -> set[str]:
-    """What people call a zone, in lower case: Toronto's is "est", "edt" and "et"."""
+def _list_zone_names(zone: str) -> set[str]:
+    """Return a zone's common names in lower case. Toronto's include "est", "edt" and "et"."""
     short = {str(datetime(2025, month, 1, tzinfo=parse_zone(zone)).tzname()).lower() for month in (1, 7)}
     if short <= {"utc", "gmt"}:
         return {zone.lower(), "utc", "gmt", "z"}

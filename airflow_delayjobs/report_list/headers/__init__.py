@@ -1,4 +1,4 @@
-"""Maps the headings of a list to our columns, and rejects those that it does not know.
+"""Maps the headings of a list to our columns, and rejects unknown ones.
 
 Start with ``mapping.py``.
 """

@@ -1,4 +1,4 @@
-"""What a list says about a row's days outside ``days``: a frequency, or ticks under the weekdays."""
+"""Apply the other columns that describe a row's days: a frequency, or ticks under the weekdays."""
 
 from __future__ import annotations
 
@@ -12,20 +12,16 @@ from airflow_delayjobs.report_list.columns.days import (
     MONTHLY,
     MONTHLY_WORDS,
     Days,
-    in_plain_words,
+    normalize_wording,
     parse_days,
     split_period,
 )
-from airflow_delayjobs.report_list.columns.times import take_apart
-from airflow_delayjobs.report_list.schedule import days_of
-from airflow_delayjobs.report_list.validation import SWITCH, Report
+from airflow_delayjobs.report_list.columns.switches import TICKS
+from airflow_delayjobs.report_list.columns.times import split_time_cell
+from airflow_delayjobs.report_list.schedule import resolve_days
+from airflow_delayjobs.report_list.validation import Report
 
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
-TICKS = {
-    **SWITCH,
-    **dict.fromkeys("x✓✔√☑☒✅•●*", True),
-    **dict.fromkeys(("", "-", "–", "—", "☐"), False),
-}
 
 _PERIODS = {
     "day": r"daily|quotidien(ne)?|journalier|täglich|diari[oa]",
@@ -38,14 +34,14 @@ _PERIODS = {
 }
 
 
-def period_of(text: str) -> str:
-    """A key of ``_PERIODS``, or "" if the text is no frequency."""
-    text = in_plain_words(text)
+def _classify_frequency(text: str) -> str:
+    """Return a key of ``_PERIODS``, or "" if the text is not a frequency."""
+    text = normalize_wording(text)
     return next((period for period, words in _PERIODS.items() if re.fullmatch(words, text)), "")
 
 
-def weekdays_of(headings: Sequence[str]) -> list[str]:
-    """The weekday of each heading, or nothing. In ``S M T W T F S`` only the order tells them apart."""
+def match_weekdays(headings: Sequence[str]) -> list[str]:
+    """Return the weekday of each heading, or []. In ``S M T W T F S`` only the order identifies them."""
     with suppress(ValueError):
         days = [WEEKDAYS[day] for day in parse_days(", ".join(headings)).weekdays]
         for first in range(len(days) if len(days) == len(headings) else 0):
@@ -59,15 +55,15 @@ def _may_name(heading: str, day: str) -> bool:
     return day.startswith(heading.lower().rstrip(".")[:3]) or (heading.lower(), day) == ("r", "thu")
 
 
-def with_ticks(report: Report, ticks: Mapping[str, str]) -> Report:
-    """``ticks`` has the cell under each weekday."""
+def apply_ticks(report: Report, ticks: Mapping[str, str]) -> Report:
+    """Return the report with its ticked weekdays. ``ticks`` holds the cell under each weekday."""
     for day, cell in ticks.items():
         if cell.lower() not in TICKS:
             raise ValueError(f"{cell!r} under {day.title()} is not a tick. Write 'x', or leave it empty.")
     ticked = ", ".join(day for day, cell in ticks.items() if TICKS[cell.lower()])
     if not ticked:
         other_days = report.days or report.monthdays or report.business_days or report.cron
-        if not (other_days or take_apart(report.at).days):
+        if not (other_days or split_time_cell(report.at).days):
             raise ValueError("no weekday is ticked. Tick its days, or switch it off in a column 'active'.")
         return report
     period, named = split_period(str(report.days or ""))
@@ -78,56 +74,58 @@ def with_ticks(report: Report, ticks: Mapping[str, str]) -> Report:
     return replace(report, days=report.days or ticked)
 
 
-def with_frequency(report: Report, heading: str, text: str) -> Report:
-    """The report, whose days agree with ``text``. Where it has none, ``text`` may give them."""
+def apply_frequency(report: Report, heading: str, text: str) -> Report:
+    """Check that the report's days agree with a frequency, which supplies them if there are none."""
     if text.lower() in ("-", "n/a"):
         return report
-    period = period_of(text)
+    period = _classify_frequency(text)
     counted, named = split_period(text)
     if report.cron:
-        return _with_cron(report, heading, text)
+        return _check_cron_frequency(report, heading, text)
     is_by_month = counted.unit == "month" if counted else period.endswith("month")
     if is_by_month and not report.monthdays and re.fullmatch(r"[\d ,;&]+", str(report.days)):
         report = replace(report, days=None, monthdays=report.days)
-    days = days_of(report)
+    days = resolve_days(report)
     in_month = days.monthdays or days.business_days
     if counted and not named and not days.period:
         return replace(report, days=f"{text}, {report.days}" if report.days else text)
-    if period == "month" and days == Days() and not (report.days or take_apart(report.at).days):
+    if period == "month" and days == Days() and not (report.days or split_time_cell(report.at).days):
         return replace(report, days=text)
     if counted and not named:
         agrees = counted == days.period
-        mend = "Say how often in one of them"
+        fix = "Say how often in one of them"
     elif period == "day":
         agrees = not in_month and not days.period and len(days.weekdays) > 1
-        mend = "Write its weekdays in days, such as 'mon-fri'"
+        fix = "Write its weekdays in days, such as 'mon-fri'"
     elif period == "week":
         agrees = not in_month and days.weekdays != EVERY_DAY
         agrees = agrees or bool(days.period and days.period.unit == "week")
-        mend = "Write its weekday in days, such as 'Mon'"
+        fix = "Write its weekday in days, such as 'Mon'"
     elif period.endswith("month"):
         agrees = bool(in_month and not days.months) or (period == "month" and days.period == MONTHLY)
-        mend = "Write its day in days, such as '1st of month' or 'First Monday of month'"
+        fix = "Write its day in days, such as '1st of month' or 'First Monday of month'"
     else:
         with suppress(ValueError):
-            meant = parse_days(text)
+            implied = parse_days(text)
             if not report.days and not in_month:
                 return replace(report, days=text)
-            same_days = meant[:3] == days[:3] or (meant.weekdays == days.weekdays and not any(meant[1:3]))
-            if same_days and meant.period in (None, days.period):
+            same_days = implied[:3] == days[:3] or (
+                implied.weekdays == days.weekdays and not any(implied[1:3])
+            )
+            if same_days and implied.period in (None, days.period):
                 return report
         agrees = False
-        mend = "Write 'Daily', 'Weekly', 'Every 2 weeks', 'Monthly', 'Quarterly' or 'Yearly'"
+        fix = "Write 'Daily', 'Weekly', 'Every 2 weeks', 'Monthly', 'Quarterly' or 'Yearly'"
     if not agrees:
         raise ValueError(
-            f"{heading}={text!r} is not how often days={report.days or ''!r} would run it. {mend}. "
+            f"{heading}={text!r} is not how often days={report.days or ''!r} would run it. {fix}. "
             f'If {heading!r} is not about when reports run, map it to "extra" in columns=.'
         )
     return report
 
 
-def _with_cron(report: Report, heading: str, text: str) -> Report:
-    """A cron expression cannot count days or weeks, and counts months only by naming them."""
+def _check_cron_frequency(report: Report, heading: str, text: str) -> Report:
+    """Reject a frequency that cron cannot express. It cannot count days or weeks, or unnamed months."""
     period, _ = split_period(text)
     has_all_months = str(report.cron).split()[3:4] == ["*"]
     if period and (period.unit != "month" or has_all_months):

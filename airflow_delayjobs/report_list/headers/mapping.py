@@ -1,4 +1,4 @@
-"""Match a list's headings to columns, and refuse a filled column that is not understood.
+"""Match a list's headings to columns, and reject a filled column that is not understood.
 
 An ignored column can send a report to the wrong people, on the wrong day or without its input. So a filled
 column must be one of ours, be mapped in ``columns=``, or be plainly descriptive.
@@ -13,7 +13,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from airflow_delayjobs.report_list.columns.table import COLUMNS
-from airflow_delayjobs.report_list.headers.frequency import WEEKDAYS, weekdays_of
+from airflow_delayjobs.report_list.headers.frequency import WEEKDAYS, match_weekdays
 from airflow_delayjobs.report_list.headers.suggestions import (
     UNDECIDED,
     explain_unknown_headings,
@@ -96,7 +96,7 @@ def score_header(cells: Sequence[str], columns: Mapping[str, str]) -> tuple[int,
 def read_headings(
     texts: Sequence[str], filled: Collection[int], columns: Mapping[str, str], has_own_run: bool
 ) -> list[Heading]:
-    """Decide what each column holds. Raise a ValueError that names every heading at fault.
+    """Decide what each column holds. Raise a ValueError that names every invalid heading.
 
     :param filled: The indexes of the columns that have a filled cell.
     :param has_own_run: The catalog's ``run`` makes the reports, so nothing of ours acts on ``MAIL_FIELDS``.
@@ -160,7 +160,7 @@ def match_columns(keys: Sequence[str], mapped: Mapping[str, str]) -> list[str]:
     is_day = [key not in mapped and bool(_DAY_HEADING.fullmatch(key)) for key in keys]
     for are_days, group in groupby(range(len(keys)), is_day.__getitem__):
         if are_days and len(indexes := list(group)) >= 3:
-            for index, day in zip(indexes, weekdays_of([keys[index] for index in indexes]), strict=False):
+            for index, day in zip(indexes, match_weekdays([keys[index] for index in indexes]), strict=False):
                 names[index] = day
     return names
 

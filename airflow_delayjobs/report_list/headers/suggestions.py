@@ -1,7 +1,7 @@
-"""The error for headings that are not understood, with a ``columns=`` to paste.
+"""Build the error for unknown headings, with a ``columns=`` to paste.
 
-People paste it unread. So it never maps a heading to "extra", and names one of our columns only for a
-misspelling or a listed synonym. Every other heading gets ``UNDECIDED``, which leaves the file refused.
+Users paste it without reading it. So it never maps a heading to "extra", and names one of our columns only
+for a misspelling or a listed synonym. Any other heading gets ``UNDECIDED``, so the file is still rejected.
 """
 
 from __future__ import annotations
