@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from airflow.sdk.configuration import conf
 
-from airflow_delayjobs.catalog import report_runtime
+from airflow_delayjobs.catalog import source_checks
 from airflow_delayjobs.catalog.task_callbacks import MAKE_UP_TASKS
 from airflow_delayjobs.common.sdk.context import now
 from airflow_delayjobs.common.sdk.reissue import NOTE_KEY
@@ -121,11 +121,11 @@ class SdkServices:
         return problem is None
 
     def check_source(self, source: str, due: datetime) -> CheckResult:
-        return report_runtime.check_source(self._catalog, source, self._build_context(due))
+        return source_checks.check_source(self._catalog, source, self._build_context(due))
 
     def describe_check(self, source: str, due: datetime) -> str:
         try:
-            return report_runtime.rendered_sensor(
+            return source_checks.render_sensor(
                 self._catalog, source, self._build_context(due)
             ).describe_check()
         except Exception as error:  # The owner's notice must still be sent.
@@ -151,7 +151,7 @@ class SdkServices:
         return send_messages(messages, record, server, self._catalog.from_email)
 
     def _build_context(self, due: datetime) -> Any:
-        return report_runtime.context_at(self._catalog, self._context, due)
+        return source_checks.build_context(self._catalog, self._context, due)
 
     def _resolve(self, entries: Sequence[ToItem], due: datetime) -> RecipientLookup:
         if due not in self._resolvers:

@@ -1,4 +1,4 @@
-"""What a catalog's sensors and reports do before and after their own work, whatever their operators."""
+"""The hooks that run before and after a catalog's sensors and reports, whatever their operators."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.desk.book.book import Book
 from airflow_delayjobs.desk.book.sdk_backend import open_book
 from airflow_delayjobs.desk.guard.lifecycle import ReportGuard, register_unexpected_run
-from airflow_delayjobs.desk.guard.request import is_started_by_desk
+from airflow_delayjobs.desk.guard.request import GuardAction, is_started_by_desk
 from airflow_delayjobs.desk.model.run_states import ERROR_KEY, NOTHING_TO_SEND, SKIP_KEY, SKIPPED_BY_GUARD
 
 if TYPE_CHECKING:
@@ -28,12 +28,12 @@ if TYPE_CHECKING:
 
 MAKE_UP_TASKS = "delayjobs_tasks"
 """In a make-up run's conf: the sensors and reports that it is for."""
-_LONGEST_ERROR = 500
+_MAX_ERROR_LENGTH = 500
 log = logging.getLogger("airflow.task")
 
 
 def add_hooks(task: Any, before: Any, after: Any = None, skipped: Any = None, failed: Any = None) -> None:
-    """Have ours run ahead of the task's own."""
+    """Add hooks and callbacks that run before the task's own."""
     task_sdk.prepend_hook(task, "pre_execute", before)
     if after:
         task_sdk.prepend_hook(task, "post_execute", after)
@@ -44,74 +44,76 @@ def add_hooks(task: Any, before: Any, after: Any = None, skipped: Any = None, fa
         task.on_failure_callback = [failed, *(task.on_failure_callback or ())]
 
 
-def _enter(context: Any, book: Book) -> None:
-    """Skip what a make-up run is not for, and tell the desk of what it does not expect."""
+def _enter_run(context: Any, book: Book) -> None:
+    """Skip a task that a make-up run is not for, and register the run if the desk does not expect it."""
     run, ti, dag_run = current_run(context), context["ti"], context["dag_run"]
-    is_for = (dag_run.conf or {}).get(MAKE_UP_TASKS, ())
+    requested_tasks = (dag_run.conf or {}).get(MAKE_UP_TASKS, ())
     never_cleared = ti.try_number == 1 or not dag_run.clear_number or ti.max_tries == AIRFLOW_RETRIES
-    if is_started_by_desk(run) and never_cleared and ti.task_id not in is_for:
+    if is_started_by_desk(run) and never_cleared and ti.task_id not in requested_tasks:
         raise AirflowSkipException("The desk started this run for other reports.")
     try:
         register_unexpected_run(run, bool(dag_run.clear_number), book, now())
     except Exception as error:
-        log.warning("Could not tell the desk of this run, and going on without: %r", error)
+        log.warning("Could not register this run with the desk. Continuing anyway: %r", error)
 
 
 def publish_error(context: Any) -> None:
-    """For the admins' notice."""
+    """Publish the task's error for the admins' alert."""
     error = context.get("exception")
-    text = one_line(str(redact(f"{type(error).__name__}: {error}")))[:_LONGEST_ERROR] if error else ""
+    text = one_line(str(redact(f"{type(error).__name__}: {error}")))[:_MAX_ERROR_LENGTH] if error else ""
     if text:
         task_sdk.publish(current_run(context), context["ti"].task_id, ERROR_KEY, text, map_index(context))
 
 
 @dataclass
 class SensorHook:
+    """The ``pre_execute`` hook of a catalog's sensor."""
+
     catalog: str
 
     def __call__(self, context: Any) -> None:
-        _enter(context, open_book(self.catalog))
+        _enter_run(context, open_book(self.catalog))
 
 
 class ReportHooks:
-    """Turns what a ``ReportGuard`` decides into what Airflow understands."""
+    """Translate the decisions of a ``ReportGuard`` into Airflow's exceptions and XComs."""
 
     def __init__(self, catalog: Catalog, row: GoodRow, retries: OwnRetries) -> None:
         self._catalog = catalog
         self._row = row
         self._retries = retries
-        self._sending: ReportGuard | None = None
+        self._active_guard: ReportGuard | None = None
 
     def __deepcopy__(self, memo: Any) -> ReportHooks:
         return self
 
     def before(self, context: Any) -> None:
-        self._sending = None
+        self._active_guard = None
         worker = SdkWorker(self._catalog, self._row, context)
-        _enter(context, worker.book)
-        task = ReportGuard(worker.request(), worker)
-        verdict = task.before()
-        if verdict.action == "wait":
-            log.info("Not yet. %s", verdict.why)
-            raise AirflowRescheduleException(now() + verdict.pause)
-        if verdict.action == "stand_down":
+        _enter_run(context, worker.book)
+        guard = ReportGuard(worker.request(), worker)
+        decision = guard.before()
+        if decision.action == GuardAction.WAIT:
+            log.info("Not yet. %s", decision.why)
+            raise AirflowRescheduleException(now() + decision.pause)
+        if decision.action == GuardAction.SKIP:
             task_sdk.publish(current_run(context), context["ti"].task_id, SKIP_KEY, SKIPPED_BY_GUARD)
-            raise AirflowSkipException(f"This run does not send the report. {verdict.why}")
-        self._sending = task
+            raise AirflowSkipException(f"This run does not send the report. {decision.why}")
+        self._active_guard = guard
         self._retries.begin(context)
         if getattr(context["ti"].task, "publishes_receipts", False):
-            context["ti"].task.sent_before = task.sent_before
+            context["ti"].task.sent_before = guard.sent_before
 
     def after(self, context: Any) -> None:
-        if self._sending:
-            self._sending.after()
+        if self._active_guard:
+            self._active_guard.after()
 
     def skipped(self, context: Any) -> None:
-        if self._sending:
+        if self._active_guard:
             task_sdk.publish(current_run(context), context["ti"].task_id, SKIP_KEY, NOTHING_TO_SEND)
             self._retries.reset(context)  # Airflow runs it again if it leaves its DAG and comes back.
 
     def failed(self, context: Any) -> None:
-        if self._sending:
-            self._sending.failed()
+        if self._active_guard:
+            self._active_guard.failed()
         publish_error(context)
