@@ -1,4 +1,4 @@
-"""What admins have said of a run date's data: that it is wrong, right again, or small but right."""
+"""Admins' actions on a run date's data: recalls, reissues, cancels, accepted sizes and planned outages."""
 
 from __future__ import annotations
 
@@ -16,17 +16,19 @@ from airflow_delayjobs.desk.model.limits import CORRECTION_FOLLOW_UP, CORRECTION
 
 
 class Verb(StrEnum):
+    """The kinds of admin action."""
+
     RECALL = "recall"
     REISSUE = "reissue"
     CANCEL = "cancel"
-    """It ends a recall with no reissue."""
+    """Ends a recall without a reissue."""
     ACCEPT = "accept"
     PLAN = "plan"
-    """An outage has been announced for the day. The announcement is a record of its own."""
+    """Marks a day with a planned outage. The details are in an ``Announcement``."""
 
 
 class Lineage(NamedTuple):
-    """A report, with all the sources and the keys of all the other deliveries that go into it."""
+    """A report's code, with all the sources and the keys of all the deliveries that it is made from."""
 
     code: str
     sources: Collection[str]
@@ -35,14 +37,15 @@ class Lineage(NamedTuple):
 
 @dataclass(frozen=True)
 class AdminAction:
-    """One act on a source, or with no ``source`` on the one report in ``codes``.
+    """One action on a source or, if ``source`` is empty, on the single report in ``codes``.
 
-    :param verb: Plain text if this release does not know it. Such an act is kept and has no effect. Refusing
-        it would make the whole record unreadable, and so lift every recall.
-    :param codes: With a source, the only reports that it is about: it came here with them, in a move.
-    :param left_out: The reports that have moved to another catalog.
-    :param former_keys: Those that the source had before it was renamed. Old records name it so.
-    :param size: The one that was accepted. With none, it is a change after the reports went that was.
+    :param verb: A plain string if this release does not know it. Such an action is kept and has no effect,
+        because rejecting it would make the whole record unreadable and so lift every recall.
+    :param codes: For an action on a source that was copied in a transfer, the only reports that it applies
+        to.
+    :param left_out: The reports that it no longer applies to, because they moved to another catalog.
+    :param former_keys: The source's keys before it was renamed, which old records still use.
+    :param size: The load size that was accepted. An accept without one is for a change found by a recheck.
     """
 
     verb: Annotated[Verb | str, Field(union_mode="left_to_right"), AS_TEXT]
@@ -56,7 +59,7 @@ class AdminAction:
 
     @property
     def target(self) -> tuple[str, str]:
-        """Its source and no code, or no source and its code."""
+        """Return ``(source, "")`` for an action on a source, and ``("", code)`` for one on a report."""
         return self.source, "" if self.source else self.codes[0]
 
     def applies_to(self, report: Lineage) -> bool:
@@ -69,7 +72,7 @@ class AdminAction:
 
 @dataclass(frozen=True)
 class DayActions:
-    """Some of one run date's acts, the earliest first."""
+    """A selection of one run date's admin actions, oldest first."""
 
     actions: Sequence[AdminAction] = ()
 
@@ -77,23 +80,23 @@ class DayActions:
         return bool(self.actions)
 
     def for_report(self, report: Lineage) -> DayActions:
-        """The recalls, reissues and cancels that concern one report."""
-        return DayActions([act for act in self.corrections if act.applies_to(report)])
+        """Return the recalls, reissues and cancels that apply to one report."""
+        return DayActions([action for action in self.corrections if action.applies_to(report)])
 
     def for_target(self, target: tuple[str, str]) -> DayActions:
-        return DayActions([act for act in self.corrections if act.target == target])
+        return DayActions([action for action in self.corrections if action.target == target])
 
     def latest(self, *verbs: Verb) -> AdminAction | None:
-        return next((act for act in reversed(self.actions) if act.verb in verbs), None)
+        return next((action for action in reversed(self.actions) if action.verb in verbs), None)
 
     @property
     def in_force(self) -> list[AdminAction]:
-        """The last word on each source or report."""
-        return list({act.target: act for act in self.corrections}.values())
+        """Return the latest recall, reissue or cancel of each source or report."""
+        return list({action.target: action for action in self.corrections}.values())
 
     @property
     def blocking_action(self) -> AdminAction | None:
-        """What forbids sending: a cancel, or else a recall, that no reissue has followed."""
+        """Return the cancel, or else the recall, that forbids sending because no reissue followed it."""
         in_force = DayActions(self.in_force)
         return in_force.latest(Verb.CANCEL) or in_force.latest(Verb.RECALL)
 
@@ -103,26 +106,28 @@ class DayActions:
         return reissue.at if reissue else None
 
     def accepted_size(self, source: str) -> float | None:
-        """A later recall or reissue means another load, which must pass by itself."""
-        for act in reversed([act for act in self.actions if act.source == source]):
-            if act.verb in (Verb.RECALL, Verb.REISSUE):
+        """Return the accepted load size, unless a later recall or reissue implies a new load."""
+        for action in reversed([action for action in self.actions if action.source == source]):
+            if action.verb in (Verb.RECALL, Verb.REISSUE):
                 return None
-            if act.verb is Verb.ACCEPT and act.size:
-                return act.size
+            if action.verb is Verb.ACCEPT and action.size:
+                return action.size
         return None
 
     def accepted_at(self, source: str) -> datetime | None:
-        accept = DayActions([act for act in self.actions if act.source == source]).latest(Verb.ACCEPT)
+        accept = DayActions([action for action in self.actions if action.source == source]).latest(
+            Verb.ACCEPT
+        )
         return accept.at if accept else None
 
     @property
     def corrections(self) -> list[AdminAction]:
-        return [act for act in self.actions if act.verb in (Verb.RECALL, Verb.REISSUE, Verb.CANCEL)]
+        return [action for action in self.actions if action.verb in (Verb.RECALL, Verb.REISSUE, Verb.CANCEL)]
 
 
 @dataclass(frozen=True)
 class ActionLog(Record):
-    """By run date. It is one key for all days, as each report reads it before it goes."""
+    """All admin actions, by run date. They share one key, which every report reads before it is sent."""
 
     by_day: dict[str, list[AdminAction]] = field(default_factory=dict)
     version: int = field(default=1, kw_only=True)
@@ -130,53 +135,65 @@ class ActionLog(Record):
     def for_day(self, day: date) -> DayActions:
         return DayActions(self.by_day.get(str(day), ()))
 
-    def with_action(self, day: date, act: AdminAction) -> ActionLog:
-        """With one more, and without the days that nothing can change any more."""
+    def with_action(self, day: date, action: AdminAction) -> ActionLog:
+        """Add an action, and drop the days that can no longer change."""
         earlier = self.for_day(day).actions
-        if earlier:  # Their times give their order, and two admins' clocks may differ.
-            act = replace(act, at=max(act.at, earlier[-1].at + timedelta(microseconds=1)))
-        first_kept = act.at.date() - CORRECTION_WINDOW - CORRECTION_FOLLOW_UP
+        if earlier:  # Actions are ordered by time, and two admins' clocks may differ.
+            action = replace(action, at=max(action.at, earlier[-1].at + timedelta(microseconds=1)))
+        first_kept = action.at.date() - CORRECTION_WINDOW - CORRECTION_FOLLOW_UP
         kept = {
-            str(one): self.by_day[str(one)] for one in self._days if self._is_needed(one, first_kept, act.at)
+            str(logged): self.by_day[str(logged)]
+            for logged in self._days
+            if self._is_needed(logged, first_kept, action.at)
         }
-        return ActionLog(kept | {str(day): [*earlier, act]})
+        return ActionLog(kept | {str(day): [*earlier, action]})
 
     def days_to_follow(self, since: datetime) -> set[date]:
-        """The run dates that have a recall in force, or some recall, reissue or cancel since a moment."""
+        """Return the run dates with a recall in force, or with a reissue or cancel after ``since``."""
         return {
             day
             for day in self._days
-            if any(act.verb is Verb.RECALL or act.at > since for act in self.for_day(day).in_force)
+            if any(action.verb is Verb.RECALL or action.at > since for action in self.for_day(day).in_force)
         }
 
     def days_with_outages(self, first: date) -> set[date]:
-        """The run dates from ``first`` on for which an outage has been announced."""
+        """Return the run dates from ``first`` on that have a planned outage."""
         return {day for day in self._days if day >= first and self.for_day(day).latest(Verb.PLAN)}
 
     def merged_with(self, other: ActionLog, codes: Collection[str]) -> ActionLog:
-        """With another catalog's acts, for the reports that have moved from it."""
+        """Add another catalog's actions, limited to the reports that moved here from it."""
         by_day = dict(self.by_day)
-        for day, theirs in other.by_day.items():
+        for day, their_actions in other.by_day.items():
             ours = by_day.get(day, [])
-            copies = [copy for act in theirs if (copy := _only_for(act, codes)) and copy not in ours]
+            copies = [
+                copy
+                for action in their_actions
+                if (copy := _restrict_to_reports(action, codes)) and copy not in ours
+            ]
             if copies:
-                by_day[day] = sorted([*ours, *copies], key=lambda act: act.at)
+                by_day[day] = sorted([*ours, *copies], key=lambda action: action.at)
         return ActionLog(by_day)
 
     def without_reports(self, codes: Iterable[str]) -> ActionLog:
-        gone = set(codes)
+        removed = set(codes)
         return ActionLog(
             {
-                day: [replace(act, left_out=sorted(gone.union(act.left_out))) for act in acts]
-                for day, acts in self.by_day.items()
+                day: [replace(action, left_out=sorted(removed.union(action.left_out))) for action in actions]
+                for day, actions in self.by_day.items()
             }
         )
 
     def with_source_renamed(self, old: str, new: str) -> ActionLog:
-        def renamed(act: AdminAction) -> AdminAction:
-            return replace(act, source=new, former_keys=[*act.former_keys, old]) if act.source == old else act
+        def renamed(action: AdminAction) -> AdminAction:
+            return (
+                replace(action, source=new, former_keys=[*action.former_keys, old])
+                if action.source == old
+                else action
+            )
 
-        return ActionLog({day: [renamed(act) for act in acts] for day, acts in self.by_day.items()})
+        return ActionLog(
+            {day: [renamed(action) for action in actions] for day, actions in self.by_day.items()}
+        )
 
     @property
     def _days(self) -> list[date]:
@@ -186,6 +203,6 @@ class ActionLog(Record):
         return day >= first_kept or day in self.days_to_follow(now - CORRECTION_FOLLOW_UP)
 
 
-def _only_for(act: AdminAction, codes: Collection[str]) -> AdminAction | None:
-    theirs = set(act.codes or codes).intersection(codes) - set(act.left_out)
-    return replace(act, codes=sorted(theirs), left_out=[]) if theirs else None
+def _restrict_to_reports(action: AdminAction, codes: Collection[str]) -> AdminAction | None:
+    shared_codes = set(action.codes or codes).intersection(codes) - set(action.left_out)
+    return replace(action, codes=sorted(shared_codes), left_out=[]) if shared_codes else None

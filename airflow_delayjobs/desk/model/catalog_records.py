@@ -1,7 +1,4 @@
-"""The records of a book that belong to no one day. ``day_records`` and ``revisions`` have the others.
-
-Whose history a book's deliveries are, once some reports have moved.
-"""
+"""The book's records that belong to no single run date. See also ``day_records`` and ``revisions``."""
 
 from __future__ import annotations
 
@@ -21,13 +18,18 @@ from airflow_delayjobs.readiness.result import CheckResult
 
 @dataclass(frozen=True)
 class Checkpoint(Record):
-    """The desk's own state. It is written last, so a change in it says that the rest may have changed.
+    """The desk's own state. It is written last, so a change signals that other records may have changed.
 
-    :param parsed: The ``Parsed.since`` that the desk's last run saw. Another means an edit of the catalog.
-    :param handled: The work that the desk has seen and could not do, such as mail during an outage.
-    :param alarm: When the desk must run though nothing has changed.
-    :param is_erasing: There were more old days than one run erases.
-    :param correcting: The run dates on which some correction is yet to end, or to be told.
+    :param began: When the book was created.
+    :param pruned_before: Run dates before this one have been erased.
+    :param parsed: The ``ParsedCatalog.since`` that the last desk run saw. A different value means an edit.
+    :param handled: A digest of the work that the last run saw and could not do, such as mail during an
+        outage.
+    :param alarm: When the desk must run even if nothing has changed.
+    :param endings_since: Since when outcomes have been waiting to be batched into one notice.
+    :param is_erasing: There were more expired days than one run erases.
+    :param correcting: The run dates with a correction that has not ended, or whose notices have not been
+        sent.
     """
 
     began: IsoDatetime
@@ -44,15 +46,17 @@ class Checkpoint(Record):
 
     @classmethod
     def migrate(cls, fields: dict[str, Any]) -> dict[str, Any]:
-        """Version 1 also had the start of a mail outage, which each notice now counts for itself."""
+        """Accept version 1 as it is. Its extra field, the start of a mail outage, is now kept per notice."""
         return fields
 
 
 @dataclass(frozen=True)
 class CatalogCalendar(Record):
-    """The part of the plan that is not rows.
+    """The stored part of the ``CatalogSpec``, apart from its rows.
 
-    :param untimed: By code, the names of bad rows whose times cannot be read.
+    :param after: The readers' grace period: seconds, or a time on the run date.
+    :param dues: The due times, by schedule.
+    :param untimed: The names of the bad rows whose times cannot be parsed, by code.
     """
 
     zone: str
@@ -66,35 +70,41 @@ class CatalogCalendar(Record):
 
 @dataclass(frozen=True)
 class RowPage(Record):
+    """One page of the tracked reports, by code."""
+
     rows: dict[str, TrackedReport]
     version: int = field(default=2, kw_only=True)
 
     @classmethod
     def migrate(cls, fields: dict[str, Any]) -> dict[str, Any]:
-        """Version 1 had other names and no slots. An edited row was owed nothing before its edit's day."""
+        """Upgrade version 1, which had other field names and no slots.
+
+        It expected no delivery of an edited row before the day of the edit, so ``since`` moves to that day.
+        """
         rows = {}
         for code, stored in fields["rows"].items():
-            known, since = _with_new_names(stored), datetime.fromisoformat(stored["since"])
-            if known.get("edit"):
-                known["edit"] = _with_new_names(known["edit"])
-            if known.get("changed_at"):
-                zone = ZoneInfo(known["row"]["zone"])
-                day = datetime.fromisoformat(known["changed_at"]).astimezone(zone).date()
+            report, since = _with_new_names(stored), datetime.fromisoformat(stored["since"])
+            if report.get("edit"):
+                report["edit"] = _with_new_names(report["edit"])
+            if report.get("changed_at"):
+                zone = ZoneInfo(report["row"]["zone"])
+                day = datetime.fromisoformat(report["changed_at"]).astimezone(zone).date()
                 since = max(since, to_instant(day, time.min, zone))
-            rows[code] = known | {"since": since.isoformat()}
+            rows[code] = report | {"since": since.isoformat()}
         return {"rows": rows}
 
 
-def _with_new_names(known_or_edit: dict[str, Any]) -> dict[str, Any]:
-    row = rename_fields(known_or_edit["row"], {"terms": "setup"})
-    return rename_fields(known_or_edit, {"standing": "condition"}) | {"row": row}
+def _with_new_names(report_or_edit: dict[str, Any]) -> dict[str, Any]:
+    row = rename_fields(report_or_edit["row"], {"terms": "setup"})
+    return rename_fields(report_or_edit, {"standing": "condition"}) | {"row": row}
 
 
 @dataclass(frozen=True)
 class TransferOrigin:
-    """A catalog that a report has moved from. Its days before ``copied_from`` are still in that book.
+    """A catalog that a report moved from. Its run dates before ``copied_from`` stay in that book.
 
-    :param copied_since: Those of them that are copied all the same: to be corrected, or as they were open.
+    :param copied_since: The earlier run dates that were copied anyway, for a correction or because they were
+        open.
     """
 
     catalog: str
@@ -103,15 +113,16 @@ class TransferOrigin:
     copied_since: list[IsoDate] = field(default_factory=list)
 
     def keeps(self, day: date) -> bool:
+        """Check whether the run date's records are only in the old catalog's book."""
         return day < self.copied_from and day not in self.copied_since
 
 
 @dataclass(frozen=True)
 class Transfers(Record):
-    """What old records know by another name.
+    """The history of moved reports and renamed sources, which is needed to read old records.
 
-    :param origins: By code, where the reports that have moved here were before, the earliest first.
-    :param former_keys: By source, the keys that it had before.
+    :param origins: By code, the earlier catalogs of each report that moved here, oldest first.
+    :param former_keys: By source, its earlier keys.
     """
 
     origins: dict[str, list[TransferOrigin]] = field(default_factory=dict)
@@ -121,7 +132,10 @@ class Transfers(Record):
 
 @dataclass(frozen=True)
 class ParsedCatalog(Record):
-    """The catalog that Airflow's DAGs are made from, and since when. No ``digest``: it has just changed."""
+    """The version of the catalog that Airflow's DAGs were built from, and since when.
+
+    :param digest: Empty if the catalog has just changed.
+    """
 
     digest: str
     since: IsoDatetime
@@ -130,7 +144,7 @@ class ParsedCatalog(Record):
 
 @dataclass(frozen=True)
 class ManualRuns(Record):
-    """The due times of a DAG's recent manual runs, by id."""
+    """The due times of a DAG's recent manual runs, by run id."""
 
     runs: dict[str, IsoDatetime] = field(default_factory=dict)
     version: int = field(default=1, kw_only=True)
@@ -138,11 +152,13 @@ class ManualRuns(Record):
 
 @dataclass(frozen=True)
 class WatchedRuns(Record):
-    """What the desk found at its last look at a watched DAG.
+    """The result of the desk's last search for a watched DAG's runs.
 
-    :param count: Of all its runs.
-    :param runs: When each recent one was to start, by id.
-    :param checksums: Of all ids that hold no time, in groups. Only a group that has changed has a new run.
+    :param looked_at: When it searched.
+    :param count: The DAG's total number of runs.
+    :param runs: The planned start of each recent run, by run id.
+    :param checksums: By hash bucket, a checksum of the run ids that contain no time. Only a bucket whose
+        checksum changed can have a new run.
     """
 
     looked_at: IsoDatetime
@@ -154,11 +170,11 @@ class WatchedRuns(Record):
 
 @dataclass(frozen=True)
 class AdminAlert:
-    """Something that is the admins' to mend.
+    """A problem that the admins must fix.
 
-    :param kind: A heading of their notice.
-    :param told: Those of them who have heard of it.
-    :param closed: Nobody is left to tell.
+    :param kind: Selects the heading in their notice.
+    :param told: The admins who have been notified.
+    :param closed: No admin remains to be notified.
     """
 
     kind: str
@@ -170,7 +186,10 @@ class AdminAlert:
 
 @dataclass(frozen=True)
 class AdminAlerts(Record):
-    """Each is known by a key that stays the same for as long as it is the same thing."""
+    """A catalog's admin alerts.
+
+    :param matters: The alerts, each under a key that is stable for as long as the problem is the same.
+    """
 
     matters: dict[str, AdminAlert] = field(default_factory=dict)
     version: int = field(default=1, kw_only=True)
@@ -178,7 +197,7 @@ class AdminAlerts(Record):
 
 @dataclass(frozen=True)
 class ChangeMark(Record):
-    """Tells the watcher to read everything anew, after a change that it had no reason to expect."""
+    """A signal that makes the watcher read everything again, written after an unexpected change."""
 
     at: IsoDatetime
     version: int = field(default=1, kw_only=True)
@@ -186,7 +205,12 @@ class ChangeMark(Record):
 
 @dataclass(frozen=True)
 class SharedCheck(Record):
-    """A source asked anew by one report, for all. ``ready`` is None while it is being asked."""
+    """A check of a source that one report's task runs on behalf of all.
+
+    :param asker: Identifies the task that runs the check.
+    :param ready: None while the check is running.
+    :param is_settling: The load is large enough, but has not been unchanged for long enough.
+    """
 
     day: IsoDate
     asker: str
@@ -198,39 +222,43 @@ class SharedCheck(Record):
     is_settling: bool = False
     version: int = field(default=1, kw_only=True)
 
-    def with_result(self, answer: CheckResult, at: datetime) -> SharedCheck:
+    def with_result(self, result: CheckResult, at: datetime) -> SharedCheck:
         return replace(
             self,
             at=at,
-            ready=answer.ready,
-            value=SourceResult.of(answer.ready, answer.value, answer.size).value,
-            problem=answer.problem or "",
-            size=answer.size,
-            is_settling=answer.settles_at is not None,
+            ready=result.ready,
+            value=SourceResult.of(result.ready, result.value, result.size).value,
+            problem=result.problem or "",
+            size=result.size,
+            is_settling=result.settles_at is not None,
         )
 
 
 class CatalogOwnership:
-    """Knows where each report that has ever moved is now, from the ``Transfers`` of all catalogs."""
+    """Finds the current catalog of each moved report, from the ``Transfers`` of all catalogs."""
 
-    def __init__(self, moves: Mapping[str, Transfers]) -> None:
-        chains = [(home, code, chain) for home, one in moves.items() for code, chain in one.origins.items()]
+    def __init__(self, transfers: Mapping[str, Transfers]) -> None:
+        chains = [
+            (owner, code, chain)
+            for owner, record in transfers.items()
+            for code, chain in record.origins.items()
+        ]
         self._latest: dict[tuple[str, str], tuple[str, list[TransferOrigin]]] = {}
-        for home, code, chain in sorted(chains, key=lambda one: one[2][-1].moved_at):
+        for owner, code, chain in sorted(chains, key=lambda entry: entry[2][-1].moved_at):
             for origin in chain:
-                self._latest[origin.catalog, code] = home, chain
+                self._latest[origin.catalog, code] = owner, chain
 
     def owning_catalog(self, catalog: str, code: str, day: date) -> str | None:
-        """The catalog to which a day of a report in ``catalog``'s book belongs.
+        """Return the catalog that owns a report's run date, as it is recorded in ``catalog``'s book.
 
-        None where the day was copied at the move, so that another book has it as it went on.
+        Return None if the run date was copied in the transfer, so that another book has the newer record.
         """
         if (catalog, code) not in self._latest:
             return catalog
-        home, chain = self._latest[catalog, code]
-        keeper = next((origin.catalog for origin in chain if origin.keeps(day)), home)
-        if catalog == keeper:
-            return home
+        owner, chain = self._latest[catalog, code]
+        stored_in = next((origin.catalog for origin in chain if origin.keeps(day)), owner)
+        if catalog == stored_in:
+            return owner
         left_at = max(origin.moved_at for origin in chain if origin.catalog == catalog)
         # A run date east of Greenwich may be the day after.
         return None if day <= left_at.date() + timedelta(days=1) else catalog

@@ -1,4 +1,4 @@
-"""What a catalog says, as plain data."""
+"""A parsed catalog as plain data, and the keys of its deliveries."""
 
 from __future__ import annotations
 
@@ -16,21 +16,20 @@ DueTimes = dict[str, list[IsoDatetime]]
 
 
 class RowCondition(StrEnum):
-    """How a row stands in the list."""
+    """Whether a row is valid, invalid or no longer in the list."""
 
     GOOD = "good"
     BAD = "bad"
-    """It has a mistake."""
     REMOVED = "removed"
 
 
 @dataclass(frozen=True)
 class ReportSetup:
-    """What decides when a report goes.
+    """The settings that decide when a report is sent.
 
-    :param schedule: Names the DAG's timetable, and changes with its holidays too.
-    :param watched: The DAG is someone else's. An empty ``task_id`` then stands for its whole run.
-    :param needs: The codes of the reports that must have gone first.
+    :param schedule: Identifies the DAG's timetable, including its holidays.
+    :param watched: The DAG is not built by the catalog. An empty ``task_id`` then means the whole run.
+    :param needs: The codes of the reports that must be sent first.
     """
 
     dag_id: str
@@ -43,12 +42,13 @@ class ReportSetup:
 
 @dataclass(frozen=True)
 class ReportSpec:
-    """One report, as a reading of the list has it.
+    """One report, as parsed from its row.
 
-    :param promised: Empty, or for each of its times the one by which it is promised.
+    :param by_mail: The report itself arrives by mail, so chats among its readers do not receive it.
+    :param promised: The promised time for each of its due times, or empty.
     :param cells: A digest of the row's other cells, which the report's own code may read.
-    :param is_bad: It has never been good, so only its name, times and readers are known.
-    :param has_details: It is split by reader or saved, so its task has more to say than that it succeeded.
+    :param is_bad: The row has never been valid, so only its name, times and readers are known.
+    :param has_details: It is a burst or is saved, so its task publishes details beyond its state.
     """
 
     code: str
@@ -65,24 +65,25 @@ class ReportSpec:
 
     @property
     def content(self) -> list[str]:
-        """What decides who is sent what."""
+        """Return the values that decide who is sent what."""
         return [*sorted({reader.key for reader in self.readers}), self.cells]
 
-    def run_date_of(self, moment: datetime) -> date:
-        return moment.astimezone(ZoneInfo(self.zone)).date()
+    def run_date_of(self, timestamp: datetime) -> date:
+        return timestamp.astimezone(ZoneInfo(self.zone)).date()
 
 
 @dataclass(frozen=True)
 class SourceSpec:
-    """One source, as a reading of the catalog has it.
+    """One source, as declared in the catalog.
 
-    :param sensor: Its task id, in each DAG that needs it.
-    :param escalate_at: Seconds, or a time on the run date. None if it has no owner.
-    :param expected_by: The time on the run date from which it is checked, though no report is due.
-    :param check: A digest of what it asks, by which it is known again under another key.
+    :param sensor: Its sensor's task id, in every DAG that needs it.
+    :param escalate_at: When its owner is notified: seconds, or a time on the run date. None if it has no
+        owner.
+    :param expected_by: The time on the run date from which it is checked even if no report is due.
+    :param check: A digest of its check, which identifies the source after a rename.
     :param until: Its deadline, if that is a time on the run date.
-    :param awaited_dag: The DAG whose run it is, if it is one.
-    :param recheck: For how many seconds it is still asked after its reports have gone.
+    :param awaited_dag: The DAG that it waits for, if the source is a DAG run.
+    :param recheck: For how many seconds it is still checked after its reports were sent.
     :param needs_size_history: Its ``at_least`` is a share of the usual size.
     """
 
@@ -100,16 +101,16 @@ class SourceSpec:
 
 @dataclass(frozen=True)
 class CatalogSpec:
-    """One reading of the catalog. Rows go by their task id in lower case.
+    """One parse of the catalog. Rows are keyed by their task id in lower case.
 
-    :param rows: The good rows, and the bad ones whose times can be read.
-    :param bad: The names of bad rows by their codes, with the code "" for one that could not be read so far.
-    :param after: The readers' grace: seconds, or a time on the run date.
-    :param dues: By schedule, for the days that the desk has to account for and some to come.
-    :param problems: What is wrong with each bad row, by something that stays the same while it is bad.
+    :param rows: The good rows, and the bad rows whose times can be parsed.
+    :param bad: The names of the bad rows, by code. A row whose code cannot be read has the code "".
+    :param after: The readers' grace period: seconds, or a time on the run date.
+    :param dues: The due times by schedule, for the days that the desk must process and some future days.
+    :param problems: The error of each bad row, under a key that is stable while the row is bad.
     :param unreadable: Why the file cannot be read, if this is the last good list.
     :param declared: The keys of all the catalog's sources, whether or not a row needs them.
-    :param holidays_end: The holiday list's name and last day, if it has an end that the catalog outlives.
+    :param holidays_end: The holiday list's name and last day, if the list ends before the catalog does.
     """
 
     rows: dict[str, ReportSpec]
@@ -126,12 +127,12 @@ class CatalogSpec:
     summary_at: str = ""
 
 
-def due_times_on(dues: Mapping[str, DueTimes], setup: ReportSetup, day: date) -> list[datetime]:
-    return dues.get(setup.schedule, {}).get(str(day), [])
+def due_times_on(due_times: Mapping[str, DueTimes], setup: ReportSetup, day: date) -> list[datetime]:
+    return due_times.get(setup.schedule, {}).get(str(day), [])
 
 
 def delivery_key(code: str, slot: int) -> str:
-    """A delivery's name within its run date. Slot 0 is for a run that someone started before the first."""
+    """Build a delivery's key within its run date. Slot 0 is a manual run before the first due time."""
     return f"{code}/{slot}"
 
 
@@ -140,6 +141,6 @@ def code_from_key(key: str) -> str:
 
 
 def split_delivery_key(key: str) -> tuple[str, int]:
-    """A delivery's code and slot."""
+    """Split a delivery's key into its code and slot number."""
     code, _, slot = key.rpartition("/")
     return code, int(slot)

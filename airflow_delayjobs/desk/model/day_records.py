@@ -22,11 +22,12 @@ from airflow_delayjobs.readiness.result import Shortfall
 
 @dataclass(frozen=True)
 class Correction:
-    """What has become of a delivery since it was recalled or reissued.
+    """The stored state of a sent delivery that was recalled or reissued.
 
-    :param acted_at: When an admin last acted on it.
-    :param news: As ``CorrectionStatus.news``. It has been so ``since``.
-    :param is_told: All who must hear that news have heard it.
+    :param since: When ``news`` last changed.
+    :param acted_at: The time of the latest admin action on it.
+    :param news: The ``CorrectionStatus.event_key`` of the current state.
+    :param is_told: Everyone who must be notified of that state has been.
     """
 
     state: Annotated[CorrectionState, AS_TEXT]
@@ -39,21 +40,24 @@ class Correction:
 
 @dataclass(frozen=True)
 class DeliveryRecord:
-    """One report, owed at one time on one run date.
+    """One report, due at one time on one run date.
 
-    :param sources: Its own, and those of its ``inputs``: the keys of all deliveries that it is made from.
-    :param outcome: None while it is open. Once the report has gone, this keeps how it first went.
-    :param missing: The sources that it has ended without.
-    :param left_out: The readers who did not get it, though it went, and why.
-    :param run: The run that sent it, if that was without some source.
+    :param sources: Its own sources and those of its ``inputs``.
+    :param outcome: None while it is open. Once the report is sent, this keeps the first outcome.
+    :param missing: The sources whose data it ended without.
+    :param run: The run that sent it, if some source was missing.
     :param ended_at: When the desk first saw its outcome.
-    :param sent_at: When it went. The desk looks that up only where ``ended_at`` is too late to be on time.
-    :param was_mentioned: A notice may have named it, if only as at risk. Whoever had that is owed an ending.
-    :param was_delayed: It has had a "delayed" of its own, so all its readers get its "ready".
-    :param last_news: The news of it that has gone out, as ``gathering.last_event_value`` names it.
-    :param reopened_at: When it was last seen to be open again after an outcome, as after a clear.
+    :param sent_at: When it was sent. The desk looks this up only if ``ended_at`` is too late to count as on
+        time.
+    :param was_mentioned: A notice may have named it, if only as at risk. Its recipients must get the outcome.
+    :param was_delayed: It had its own "delayed" notice, so all its readers get the "ready" notice.
+    :param last_news: The last event that readers were notified of, as ``batching.last_event_value`` encodes
+        it.
+    :param reopened_at: When it last became open again after an outcome, for example after a clear.
     :param slow_since: When the desk found that it had taken an hour, and looked up ``usual_seconds``.
     :param hung: It has taken an hour longer than usual.
+    :param inputs: The keys of all the deliveries that it is made from.
+    :param left_out: The readers who did not get it although it was sent, with the reason.
     """
 
     code: str
@@ -89,15 +93,20 @@ class DeliveryRecord:
 
 @dataclass(frozen=True)
 class Incident:
-    """One source, late for one run date.
+    """One source that is late for one run date.
 
-    :param number: Counts up where a load that had landed is missed again.
-    :param unwatched_since: Since when no sensor has waited for it.
+    :param number: Increases each time a load that had arrived is missing again.
+    :param landed_at: When the data arrived.
+    :param unwatched_since: Since when no sensor has been waiting for it.
     :param wait_ended_at: When its sensors were last seen to have ended without the data.
-    :param passed_on: When the latest announcement was made that its readers have had.
-    :param was_mentioned: Its owner may have heard of it, and so be owed an ending.
-    :param size: That of its latest ``answer``, which is ``short`` if the load is there and too small.
-    :param began_as: The source's key when the incident began, if it has been renamed since.
+    :param asked_at: When the source was last checked.
+    :param answer: That check's result, as text.
+    :param passed_on: The time of the latest announcement that was forwarded to the readers.
+    :param was_mentioned: Its owner may have been notified, and so must get the outcome.
+    :param last_news: The kind of the last notice to its owner.
+    :param began_as: The source's key when the incident opened, if it has been renamed since.
+    :param size: The load's size at the last check.
+    :param short: Set if that load was present but too small.
     """
 
     since: IsoDatetime
@@ -118,9 +127,10 @@ class Incident:
 
 @dataclass(frozen=True)
 class PlannedRun:
-    """A run that the desk starts for deliveries that no run holds, or that must go again.
+    """A make-up run or reissue run, which the desk records and then starts.
 
-    :param reissued_at: When the reissue that it is for was ordered, with this ``note``.
+    :param made_at: When the desk planned it.
+    :param reissued_at: For a reissue run, when the admin ordered the reissue, with this ``note``.
     """
 
     dag_id: str
@@ -138,7 +148,10 @@ class PlannedRun:
 
 @dataclass(frozen=True)
 class SourceChange:
-    """A source's answer has moved since these ``deliveries`` were made from it."""
+    """A change in a source's result since ``deliveries`` were made from it.
+
+    :param is_told: The notices about the change have been sent.
+    """
 
     then: SourceResult
     now: SourceResult
@@ -148,12 +161,14 @@ class SourceChange:
 
 @dataclass(frozen=True)
 class Recheck:
-    """What the desk has found by asking a source after its reports went.
+    """The state of the checks of a source after its reports were sent.
 
-    :param reissued_at: The reissue after which it began anew.
-    :param compared: How many deliveries its latest ``answer`` has been compared with.
-    :param number: Counts up with each change that an admin has dealt with.
-    :param accepted: By delivery, the changed answer that an admin has accepted, ``at`` the time it was found.
+    :param reissued_at: The reissue after which the checks started over.
+    :param asked_at: When the source was last checked.
+    :param answer: That check's result.
+    :param compared: How many deliveries that result was compared with.
+    :param number: Increases with each change that an admin has dealt with.
+    :param accepted: By delivery, the changed result that an admin accepted. Its ``at`` is when it was found.
     :param accepted_at: When an admin last accepted a change.
     """
 
@@ -171,9 +186,9 @@ class Recheck:
 class UndeliveredNotice:
     """A notice that has not reached its recipient.
 
-    :param about: The deliveries or the incident.
-    :param final: The desk has stopped trying.
-    :param since: When it was first tried.
+    :param about: The keys of its deliveries or of its incident.
+    :param final: The desk has stopped retrying.
+    :param since: The time of the first attempt.
     """
 
     to: str
@@ -186,12 +201,12 @@ class UndeliveredNotice:
 
 @dataclass(frozen=True)
 class DayRecord(Record):
-    """What the desk has recorded of one run date.
+    """Everything that the desk has recorded for one run date.
 
-    :param seen: When each source was first seen to have the day's data.
-    :param adopted: Runs of the release before the book, whose notices have been copied into it.
-    :param planned_told: By source, when the latest planned outage was announced that its readers have had.
-    :param has_summary: The morning summary has gone.
+    :param seen: By source, when the day's data was first seen.
+    :param adopted: The runs that started under 0.1.0, and whose notices have been copied into the book.
+    :param planned_told: By source, the time of the latest planned-outage announcement that readers were sent.
+    :param has_summary: The morning summary has been sent.
     """
 
     deliveries: dict[str, DeliveryRecord] = field(default_factory=dict)
@@ -208,10 +223,10 @@ class DayRecord(Record):
 
     @classmethod
     def migrate(cls, fields: dict[str, Any]) -> dict[str, Any]:
-        """Version 1 numbered a row's deliveries in the order of its times. Those numbers are their slots."""
+        """Rename the fields of version 1. Its delivery numbers, in order of due time, are valid slots."""
         new_names = {"said": "last_news", "announced": "was_mentioned", "late": "was_delayed"}
         migrated = {
-            part: {key: rename_fields(one, new_names) for key, one in fields.get(part, {}).items()}
+            part: {key: rename_fields(stored, new_names) for key, stored in fields.get(part, {}).items()}
             for part in ("deliveries", "incidents")
         }
         return fields | migrated
@@ -219,12 +234,12 @@ class DayRecord(Record):
 
 @dataclass(frozen=True)
 class ReportCounts:
-    """How one report did on a day.
+    """One report's statistics for one day.
 
-    :param under_way: Its deliveries that are due, and neither ended nor late yet.
-    :param late_minutes: The most that one of its deliveries had.
-    :param blamed: By source, for how many of its deliveries that is to blame.
-    :param first_sent: The key of the first one that went.
+    :param under_way: The deliveries that are due, and have neither ended nor become late.
+    :param late_minutes: The longest delay of any of its deliveries.
+    :param blamed: By source, how many of its deliveries that source made late, incomplete or unsent.
+    :param first_sent: The key of the first delivery that was sent.
     """
 
     code: str
@@ -242,12 +257,12 @@ class ReportCounts:
 
 @dataclass(frozen=True)
 class DaySummary(Record):
-    """A day's record in a few numbers for each report, so that a month is quick to read.
+    """A day's record reduced to a few numbers per report, so that a month loads quickly.
 
     :param reports: By code.
     :param seen: The sources that were seen to have the day's data.
-    :param unsent: The deliveries that have ended without going. A backfill may have sent one since.
-    :param is_settled: All that had come due had ended.
+    :param unsent: The deliveries that ended without being sent. A backfill may have sent one since.
+    :param is_settled: Every delivery that was due had ended.
     """
 
     reports: dict[str, ReportCounts] = field(default_factory=dict)
@@ -260,20 +275,20 @@ class DaySummary(Record):
 
 @dataclass(frozen=True)
 class ArrivalHistory(Record):
-    """By run date, when a source was first seen to have its data; None if it never was."""
+    """When a source's data was first seen, by run date. None means that it never was."""
 
     days: dict[str, IsoDatetime | None] = field(default_factory=dict)
     version: int = field(default=1, kw_only=True)
 
     def expected(self, day: date, now: datetime) -> ExpectedLanding | None:
-        """When the source should land on a day. ``now`` is in the catalog's zone."""
-        earlier = [(date.fromisoformat(one), at) for one, at in self.days.items() if one < str(day)]
+        """Estimate when the data will arrive on a day. ``now`` must be in the catalog's time zone."""
+        earlier = [(date.fromisoformat(past), at) for past, at in self.days.items() if past < str(day)]
         return expected_landing(earlier, now, day=day)
 
 
 @dataclass(frozen=True)
 class LoadSizes(Record):
-    """By data date, how large a source's load was when it was seen to be ready."""
+    """The size of a source's load when it was found ready, by data date."""
 
     days: dict[str, float] = field(default_factory=dict)
     version: int = field(default=1, kw_only=True)
@@ -281,7 +296,7 @@ class LoadSizes(Record):
 
 @dataclass(frozen=True)
 class Announcement(Record):
-    """An admin's word on a late source. It takes the place of our estimate."""
+    """An admin's statement about a late source. It replaces the computed ETA."""
 
     at: IsoDatetime
     eta: IsoDatetime | None = None
@@ -289,17 +304,17 @@ class Announcement(Record):
     is_planned: bool = False
     """It was made before any report was held."""
     calls_off: bool = False
-    """It says that an outage which was planned will not take place."""
+    """It cancels a planned outage."""
     version: int = field(default=1, kw_only=True)
 
     def eta_after(self, now: datetime) -> datetime | None:
-        """Its time, unless that has passed."""
+        """Return the ETA, unless it has passed."""
         return self.eta if self.eta and self.eta > now else None
 
 
 @dataclass(frozen=True)
 class SentNotice(SentMessage):
-    """A notice that went. It names the ``catalog`` that sent it, if its reports have moved since."""
+    """A notice that was sent. ``catalog`` names its sender if its reports have moved since."""
 
     id: str = ""
     catalog: str = ""

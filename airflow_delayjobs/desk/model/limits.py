@@ -27,6 +27,8 @@ TRANSFER_POLL_INTERVALS = timedelta(seconds=30), timedelta(minutes=2)
 afterwards."""
 MAX_TRANSFER_GAP = timedelta(hours=24)
 """A report that was in no list for longer than this is not expected for the time in between."""
+TRANSFER_RESUME_WINDOW = timedelta(hours=24)
+"""A desk that crashed during a transfer resumes it only within this time of the report's removal."""
 MAX_TRANSFER_BACKLOG = timedelta(days=4)
 """The new desk takes over the run dates that the old desk missed only if it was at most this far behind."""
 

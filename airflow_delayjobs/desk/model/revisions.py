@@ -18,9 +18,11 @@ SendReason = Literal["first", "cleared", "asked", "reissued"]
 
 @dataclass(frozen=True)
 class Receipt:
-    """One recipient of a revision. Only our own mails have a ``file``; otherwise it is a reader of the row.
+    """One recipient of a revision.
 
-    :param part: The value of a burst that it has the rows of.
+    :param part: For a burst, the value whose rows the recipient got.
+    :param file: Set only for mail that the provider sent itself. Otherwise the recipient is assumed from the
+        row.
     """
 
     to: str
@@ -32,15 +34,19 @@ class Receipt:
 
 
 def assumed_receipts(readers: Iterable[Person], by_mail: bool, at: datetime) -> list[Receipt]:
-    """For a report that someone else's code sends. A chat is one of its readers, unless it goes by mail."""
-    return [Receipt(one.address, at, one.name) for one in readers if is_mail(one.address) or not by_mail]
+    """Build receipts for a report that user code sent. Chats count as recipients unless ``by_mail``."""
+    return [
+        Receipt(reader.address, at, reader.name)
+        for reader in readers
+        if is_mail(reader.address) or not by_mail
+    ]
 
 
 @dataclass(frozen=True)
 class SourceResult:
-    """What a source had last said when a revision went.
+    """A source's latest check result at the time a revision was sent.
 
-    :param size: Its count, or its files' bytes.
+    :param size: Its row count, or the bytes of its files.
     """
 
     ready: bool
@@ -57,15 +63,17 @@ class SourceResult:
 class Revision(Record):
     """One sending of a delivery. It never changes once it is written.
 
-    :param why: "asked" is for a manual run or a backfill of a delivery that had gone before.
-    :param whole: False where a mail reached some readers, and its task then failed for good.
+    :param why: "asked" means a manual run or backfill of a delivery that was already sent.
+    :param answers: The check results by source, including those of a pack's inputs.
+    :param whole: False if a mail reached only some readers and its task then failed for good.
     :param clears: How often its run had been cleared.
-    :param copies: Of a mapped task. Each copy that is one of our mails has its own ``MappedReceipts``.
-    :param completed: From version 1, which kept only a first sending: a later one had all its data.
-    :param after_reissue: The time of the latest reissue that its task knew of when it began.
-        Any later recall or reissue makes it wrong, even one that came while it was being sent.
-    :param note: The admin's, for one that is "reissued".
-    :param inputs: For a pack, the deliveries that it was made from. ``answers`` has their sources' too.
+    :param copies: The number of mapped task instances. Each that is a mail of ours has its
+        ``MappedReceipts``.
+    :param completed: A later sending had all its data. Set by version 1, which stored only the first sending.
+    :param after_reissue: The time of the latest reissue that its task saw when it started. Any later recall
+        or reissue makes the revision wrong, even one made during the sending.
+    :param note: The admin's note, for a reissue.
+    :param inputs: For a pack, the keys of the deliveries that it was made from.
     """
 
     dag_id: str
@@ -91,8 +99,8 @@ class Revision(Record):
 
     @property
     def missing(self) -> list[str]:
-        """The sources that are known not to have had their data."""
-        return [source for source, answer in self.answers.items() if not answer.ready]
+        """Return the sources that are known to have lacked their data."""
+        return [source for source, result in self.answers.items() if not result.ready]
 
     @classmethod
     def migrate(cls, fields: dict[str, Any]) -> dict[str, Any]:
@@ -101,13 +109,15 @@ class Revision(Record):
 
 @dataclass(frozen=True)
 class MappedReceipts(Record):
+    """The receipts of one mapped task instance."""
+
     receipts: list[Receipt]
     version: int = field(default=1, kw_only=True)
 
 
 @dataclass(frozen=True)
 class Claim(Record):
-    """Written before sending, by a run that knows of another that may hold the same delivery."""
+    """A run's claim to a delivery, written before sending if a concurrent run may have the same one."""
 
     dag_id: str
     run_id: str
@@ -116,10 +126,10 @@ class Claim(Record):
 
 
 def revision_key(key: str, number: int) -> str:
-    """A wrong revision's key in the record of notices."""
+    """Build the key under which notices about a wrong revision are recorded."""
     return f"{key}/{number}/correction"
 
 
 def delivery_key_from_notice(about: str) -> str:
-    """The key of the delivery that a notice was about, whether or not it told of a correction."""
+    """Return the key of the delivery that a notice was about, also for a correction notice."""
     return about.rsplit("/", 2)[0] if about.endswith("/correction") else about

@@ -1,4 +1,4 @@
-"""What the desk's rules may ask about Airflow's runs."""
+"""The interface through which the desk's rules read Airflow's runs."""
 
 from __future__ import annotations
 
@@ -13,16 +13,15 @@ from airflow_delayjobs.readiness.history.partial_runs import EarlierRun
 from airflow_delayjobs.readiness.wait_state import Wait
 
 MAKE_UP_PREFIX = "make_up__"
-"""How the id of a make-up run starts."""
 STALENESS_PROBE_RUN_ID = "are_you_there"
-"""The id of the run by which one desk learns that another is still in its file."""
+"""The id of the run that one desk starts to find out whether another desk's DAG is stale."""
 SKIP_KEY = "delayjobs_skipped"
-"""The XCom in which a report's task says why it skipped itself."""
+"""The XCom key for the reason why a report's task skipped itself."""
 ERROR_KEY = "delayjobs_error"
-"""The XCom in which a catalog's task says why it failed."""
+"""The XCom key for the reason why a catalog's task failed."""
 SKIPPED_BY_GUARD, NOTHING_TO_SEND = "stood_down", "nothing_to_send"
 SENDING_STATES = frozenset({"running", "deferred"})
-_ENDINGS: dict[str | None, str] = {
+_OUTCOME_BY_STATE: dict[str | None, str] = {
     "success": "succeed",
     "skipped": "skip",
     "failed": "fail",
@@ -30,7 +29,7 @@ _ENDINGS: dict[str | None, str] = {
 }
 
 TaskStates = Mapping[str, list[str | None]]
-"""By task id, or by run id: one state for each copy of a task."""
+"""The state of each mapped task instance, by task id or by run id."""
 
 
 class RunId(NamedTuple):
@@ -43,25 +42,25 @@ class RunId(NamedTuple):
 
 
 class RunStates(Protocol):
-    """Each answer is fetched when it is first needed, and then stays the same for one decision.
+    """Read access to runs. Each result is fetched on first use, and then cached for one plan.
 
-    A record that cannot be read counts as absent. ``unreadable`` then says which it is, and why.
+    A record that cannot be read counts as absent, and ``unreadable`` maps its name to the error.
     """
 
     unreadable: dict[str, str]
 
     def task_states(self, run: RunId) -> TaskStates:
-        """Empty for a run that does not exist."""
+        """Return the run's task states, which are empty if the run does not exist."""
 
     def run_count(self, dag_id: str) -> int: ...
 
     def run_state(self, run: RunId) -> str: ...
 
-    def run_before(self, dag_id: str, moment: datetime) -> EarlierRun | None:
-        """The latest run whose logical date is before the moment, with that date. The watcher finds none."""
+    def run_before(self, dag_id: str, timestamp: datetime) -> EarlierRun | None:
+        """Return the latest run with a logical date before the given time. The watcher always gets None."""
 
     def task_states_if_succeeded(self, run: RunId) -> TaskStates:
-        """However old the run is. Empty unless it has succeeded."""
+        """Return the task states of a successful run of any age, and nothing for any other run."""
 
     def wait(self, run: RunId, sensor: str) -> Wait | None: ...
 
@@ -76,17 +75,17 @@ class RunStates(Protocol):
 
 @dataclass(frozen=True)
 class SensorTask:
-    """One source's sensor in one run. A cleared sensor's ``wait`` is stale until it runs."""
+    """One source's sensor in one run. A cleared sensor's ``wait`` is stale until it runs again."""
 
     state: str | None
     wait: Wait | None
 
     @classmethod
-    def of(cls, facts: RunStates, run: RunId, sensor: str) -> SensorTask:
-        states = facts.task_states(run).get(sensor)
+    def of(cls, run_states: RunStates, run: RunId, sensor: str) -> SensorTask:
+        states = run_states.task_states(run).get(sensor)
         if not states:
             return cls("removed", None)
-        return cls(states[0], facts.wait(run, sensor) if states[0] else None)
+        return cls(states[0], run_states.wait(run, sensor) if states[0] else None)
 
     @property
     def ended(self) -> bool:
@@ -98,22 +97,22 @@ class SensorTask:
 
     @property
     def is_checking(self) -> bool:
-        """It is on a worker, or on its way there. A start or a clear erases what it has published."""
+        """Check whether it has yet to publish a result. A start or a clear erases the previous one."""
         return not self.ended and self.wait is None
 
     @property
     def is_over(self) -> bool:
-        """Its wait has ended, though its task may not have."""
+        """Check whether its wait has ended, even if its task has not."""
         return self.ended or (self.wait is not None and self.wait.phase in ("ready", "gave_up"))
 
     @property
     def has_data(self) -> bool:
-        """A success is not enough: a sensor also succeeds after ``on_timeout``, or by an admin's hand."""
+        """Check whether it saw the data. Success is not proof: ``on_timeout`` or an admin can cause it."""
         return self.wait is not None and self.wait.phase == "ready"
 
     @property
     def has_missed(self) -> bool:
-        """It waits for its data, or has ended without it."""
+        """Check whether it is waiting for the data, or has ended without it."""
         return self.waiting or (self.ended and not self.has_data and self.state != "removed")
 
     @property
@@ -122,17 +121,17 @@ class SensorTask:
 
     @property
     def is_released(self) -> bool:
-        """Its reports may go without its data."""
-        return not self.has_data and self._ending == "succeed"
+        """Check whether its reports may be sent without the data."""
+        return not self.has_data and self._outcome == "succeed"
 
     @property
     def has_failed(self) -> bool:
-        """It has ended in a way that lets no report go."""
-        return self._ending in ("fail", "skip")
+        """Check whether it ended in a way that blocks its reports."""
+        return self._outcome in ("fail", "skip")
 
     @property
-    def _ending(self) -> str | None:
-        """A wait says how its task will end a moment before the task does."""
+    def _outcome(self) -> str | None:
+        """Return how the task ends. Its wait publishes this shortly before the task's state changes."""
         if self.ended:
-            return _ENDINGS.get(self.state)
+            return _OUTCOME_BY_STATE.get(self.state)
         return self.wait.outcome if self.wait and self.is_over else None

@@ -1,6 +1,6 @@
-"""The states of a delivery and of an incident, and what each means to the desk, the notices and the page.
+"""The states of deliveries, incidents and corrections, and what each means for notices and the page.
 
-To add a state, add a line to ``DeliveryState``, and return it from a rule in ``status.py``.
+To add a state, add a member to ``DeliveryState``, and return it from a rule in ``status/delivery.py``.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from airflow_delayjobs.messaging.notices.events import NoticeKind
 
 
 class Grade(StrEnum):
-    """How a delivery counts in a month. Each is a field of ``Tally``."""
+    """How a delivery counts in the statistics. Each value is a field of ``ReportCounts``."""
 
     ON_TIME = "on_time"
     LATE = "late"
@@ -23,15 +23,18 @@ class Grade(StrEnum):
 
 @dataclass(frozen=True)
 class StateInfo:
-    """What follows from a delivery's being in a state.
+    """The properties of a delivery state.
 
-    :param words: Its name on the page, where it has the colour of its ``tone``.
-    :param ending: What readers hear of it. A state with none is open: the desk keeps following it.
-    :param tells_all: Even readers who had heard nothing hear that ending.
-    :param went: Readers have the report.
-    :param grade: How an ending counts in a month, ON_TIME only if it was. With none, it was not owed.
-    :param may_become: The only states that can follow it, so with an empty tuple it is final. If this is
-        not given, any state can follow, as after a clear or an edit.
+    :param words: Its label on the page.
+    :param tone: The label's colour.
+    :param outcome: The kind of notice that readers get. A state without one is open: the desk keeps following
+        it.
+    :param notifies_all: Even readers who had no earlier notice are notified of the outcome.
+    :param was_sent: Readers have the report.
+    :param grade: How the outcome counts in the statistics; ON_TIME becomes LATE if it was sent late. An
+        outcome without a grade means that the delivery was not expected after all.
+    :param may_become: The only states that can follow, so an empty tuple makes it final. None allows any
+        state, as after a clear or an edit.
     """
 
     words: str
@@ -44,13 +47,13 @@ class StateInfo:
 
 
 class DeliveryState(StrEnum):
-    """Where a delivery stands."""
+    """The state of a delivery."""
 
     info: StateInfo
 
-    def __new__(cls, value: str, meaning: StateInfo) -> DeliveryState:
+    def __new__(cls, value: str, info: StateInfo) -> DeliveryState:
         state = str.__new__(cls, value)
-        state._value_, state.info = value, meaning
+        state._value_, state.info = value, info
         return state
 
     UPCOMING = "upcoming", StateInfo("Not due yet")
@@ -87,7 +90,7 @@ class DeliveryState(StrEnum):
 
     @property
     def is_in_progress(self) -> bool:
-        """It is due, and has not ended."""
+        """Check whether the delivery is due and has not ended."""
         return self.is_open and self is not DeliveryState.UPCOMING
 
     @property
@@ -115,13 +118,13 @@ STATE_BY_OUTCOME = {
 
 
 class IncidentState(StrEnum):
-    """Where a late source stands, and the ``news`` that this is to its owner. Any may yet become LANDED."""
+    """The state of a late source, with the kind of notice for its owner. Any state can become ARRIVED."""
 
     notice_kind: NoticeKind
 
-    def __new__(cls, value: str, news: NoticeKind) -> IncidentState:
+    def __new__(cls, value: str, notice_kind: NoticeKind) -> IncidentState:
         state = str.__new__(cls, value)
-        state._value_, state.notice_kind = value, news
+        state._value_, state.notice_kind = value, notice_kind
         return state
 
     OPEN = "open", NoticeKind.DELAYED
@@ -131,7 +134,7 @@ class IncidentState(StrEnum):
 
 
 class CorrectionState(StrEnum):
-    """Where a delivery stands that was sent with wrong data, with its ``words`` and ``tone`` on the page."""
+    """The state of a delivery that was sent with wrong data, with its label and colour on the page."""
 
     words: str
     tone: str
@@ -152,18 +155,18 @@ class CorrectionState(StrEnum):
 
 
 class SourceEffect(StrEnum):
-    """What a late source has done to one report that needs it."""
+    """The effect of a late source on one report that needs it."""
 
     AT_RISK = "at_risk"
-    """It is not due yet."""
+    """The report is not due yet."""
     HELD = "held"
     WAITS_FOR_OTHER = "waits_for_other"
-    """This source has been released, and another still holds it."""
+    """This source has released the report, but another still holds it."""
     SENT_WITHOUT = "went_without"
-    """It has gone without this source's data, or is going."""
+    """The report was sent, or is being sent, without this source's data."""
     LOST = "lost"
-    """This source's wait has ended in a way that lets it not go."""
+    """This source's wait ended in a way that blocks the report."""
     CALLED_OFF = "called_off"
-    """It is not coming, for some other cause than this source."""
+    """The report is not coming, for a reason other than this source."""
     FREED = "freed"
-    """It waited for this source, which has come."""
+    """The report waited for this source, whose data has arrived."""

@@ -1,4 +1,4 @@
-"""The rows as the book knows them, and how it takes in an edit of the list."""
+"""The reports as the book tracks them, and how edits of the list are debounced and applied."""
 
 from __future__ import annotations
 
@@ -23,9 +23,10 @@ from airflow_delayjobs.desk.model.slots import Slot
 
 @dataclass(frozen=True)
 class PendingEdit:
-    """What the list says of a report, until that counts. It has the ``slots`` that the report then gets.
+    """An edit of a report's row that has not taken effect yet.
 
-    :param added_at: When a new row came into the list, if it was edited again before that counted.
+    :param slots: The slots that the report gets when it does.
+    :param added_at: When a new row was added, if it was edited again before the addition took effect.
     """
 
     row: ReportSpec
@@ -37,22 +38,22 @@ class PendingEdit:
 
 @dataclass(frozen=True)
 class TrackedReport:
-    """A report as the book knows it.
+    """A report as the book tracks it.
 
-    :param row: The last good form that stood for long enough.
-    :param since: When it came into the catalog.
+    :param row: The last valid version that outlasted the debounce.
+    :param since: When it was added to the catalog.
     :param changed_at: When the latest edit of its setup or condition was first seen.
-    :param former: The setups that it has had lately.
-    :param edit: What the catalog says now, if that does not count yet.
-    :param slots: By run date, where an edit has left them other than in the order of its times.
+    :param former: Its recent earlier setups.
+    :param edit: What the catalog says now, if that has not taken effect yet.
+    :param slots: By run date, its slots where an edit made them differ from ``initial_slots``.
     :param edited_at: When the latest edit of any kind was first seen.
-    :param left_at: When the desk took in its removal.
+    :param left_at: When its removal took effect.
     :param left_open: The run dates that were still open when the desk first saw its removal.
-    :param arrived_at: When the desk first saw it here, while it may yet prove to have moved.
-    :param awaits_move: Another catalog has it too, and it waits to see whether that one lets it go.
-    :param came_from: The catalog that it has lately moved from.
-    :param left_dags: By id, when it left each DAG that it had in other catalogs.
-    :param moved_to: The catalog that it has moved to, which now speaks for it.
+    :param arrived_at: When the desk first saw it here. Set only while it may still turn out to be a transfer.
+    :param awaits_move: Another catalog has it too, and it waits to see whether that one removes it.
+    :param came_from: The catalog that it recently moved from.
+    :param left_dags: By DAG id, when it left each DAG that it had in other catalogs.
+    :param moved_to: The catalog that it moved to, which is now responsible for it.
     """
 
     row: ReportSpec
@@ -78,30 +79,30 @@ class TrackedReport:
 
     @property
     def is_missing_from_list(self) -> bool:
-        """Whether the list lacks it, though that may not count yet."""
+        """Check whether the row is gone from the list, even if the removal has not taken effect."""
         return (self.edit.condition if self.edit else self.condition) is RowCondition.REMOVED
 
     @property
     def all_setups(self) -> list[ReportSetup]:
-        """Those under which some run may hold it."""
+        """Return every setup that a run may have for this report: current, former and pending."""
         return [self.row.setup, *self.former, *([self.edit.row.setup] if self.edit else [])]
 
-    def slots_on(self, day: date, dues: Sequence[datetime]) -> list[Slot]:
-        """Its slots, given the day's due times under its present setup."""
-        return self.slots.get(str(day)) or slots.initial_slots(dues, self.since)
+    def slots_on(self, day: date, due_times: Sequence[datetime]) -> list[Slot]:
+        """Return the day's slots, given its due times under the current setup."""
+        return self.slots.get(str(day)) or slots.initial_slots(due_times, self.since)
 
     def may_be_in_run(self, dag_id: str, due: datetime) -> bool:
-        """A catalog that it has left may give its code to another report, whose task then has the same id."""
+        """Check whether a run's task can be this report's. A catalog that it left may reuse its code."""
         left_at = self.left_dags.get(dag_id)
         return left_at is None or due <= left_at + TRANSFER_WINDOW
 
     def moved_from(self, catalog: str, now: datetime) -> TrackedReport:
-        """The row as the book of its new catalog first has it."""
+        """Return the report as its new catalog's book first stores it."""
         left_dags = {setup.dag_id: now for setup in self.all_setups if not setup.watched} | self.left_dags
         return replace(self, edit=None, arrived_at=None, came_from=catalog, left_dags=left_dags, moved_to="")
 
     def with_debounced_edit(self, now: datetime) -> TrackedReport:
-        """The row with its edit made, if that has stood long enough."""
+        """Apply the pending edit if it has outlasted the debounce."""
         edit = self.edit
         if not edit or now < edit.seen_at + EDIT_DEBOUNCE:
             return self
@@ -113,7 +114,7 @@ class TrackedReport:
             since=self._since_after(edit),
             condition=edit.condition,
             changed_at=edit.seen_at,
-            former=self._others(edit.row.setup),
+            former=self._setups_other_than(edit.row.setup),
             edit=None,
             slots=edit.slots,
             left_at=now if edit.condition is RowCondition.REMOVED else None,
@@ -121,7 +122,7 @@ class TrackedReport:
         )
 
     def with_row(self, row: ReportSpec, condition: RowCondition, seen_at: datetime) -> TrackedReport:
-        """The row once the catalog has been seen to say this."""
+        """Record what the catalog now says about the report, as a pending edit if it differs."""
         latest = (self.edit.row, self.edit.condition) if self.edit else (self.row, self.condition)
         if (row, condition) == latest:
             return self
@@ -135,56 +136,56 @@ class TrackedReport:
             edited = replace(edited, left_dags=left_dags)
         if not self.is_being_edited:
             return edited
-        # The parser may have made runs from an edit that did not last.
-        return replace(edited, former=self._others(self.row.setup), changed_at=seen_at)
+        # Airflow may have created runs from an edit that did not last.
+        return replace(edited, former=self._setups_other_than(self.row.setup), changed_at=seen_at)
 
-    def with_slots_for_edit(self, dues: Mapping[str, DueTimes], now: datetime) -> TrackedReport:
-        """Work out now what its edit does to each day so far: a worker that settles it has no calendar."""
+    def with_slots_for_edit(self, due_times: Mapping[str, DueTimes], now: datetime) -> TrackedReport:
+        """Compute the pending edit's slots in advance, since a worker that applies it has no calendar."""
         edit = self.edit
         if not edit or not self.is_being_edited:
             return self
-        days = map(date.fromisoformat, dues.get(edit.row.setup.schedule, {}))
-        found = {}
+        days = map(date.fromisoformat, due_times.get(edit.row.setup.schedule, {}))
+        slots_by_day = {}
         for day in (day for day in days if day <= edit.row.run_date_of(now)):
-            before = self.slots_on(day, due_times_on(dues, self.row.setup, day))
+            before = self.slots_on(day, due_times_on(due_times, self.row.setup, day))
             owed_since = self.since if day == edit.row.run_date_of(edit.seen_at) else None
-            if self.condition is RowCondition.REMOVED:  # Coming back, it is owed no more than a new row is.
+            if self.condition is RowCondition.REMOVED:  # A restored row is treated like a new one.
                 before, owed_since = [replace(slot, owed=False) for slot in before], None
-            times = due_times_on(dues, edit.row.setup, day)
+            times = due_times_on(due_times, edit.row.setup, day)
             after = slots.slots_after_edit(before, times, edit.added_at or edit.seen_at, owed_since)
             if after != slots.initial_slots(times, self._since_after(edit)):
-                found[str(day)] = after
-        return replace(self, edit=replace(edit, slots=found))
+                slots_by_day[str(day)] = after
+        return replace(self, edit=replace(edit, slots=slots_by_day))
 
     def _since_after(self, edit: PendingEdit) -> datetime:
         return (edit.added_at or edit.seen_at) if self.condition is RowCondition.REMOVED else self.since
 
-    def _others(self, setup: ReportSetup) -> list[ReportSetup]:
-        every = self.all_setups
-        return [one for place, one in enumerate(every) if one != setup and one not in every[:place]]
+    def _setups_other_than(self, setup: ReportSetup) -> list[ReportSetup]:
+        setups = self.all_setups
+        return [other for index, other in enumerate(setups) if other != setup and other not in setups[:index]]
 
 
 def sync_tracked_reports(
-    known: Mapping[str, TrackedReport],
-    plan: CatalogSpec,
+    tracked: Mapping[str, TrackedReport],
+    spec: CatalogSpec,
     seen_at: datetime,
     now: datetime,
     is_new: bool = False,
 ) -> dict[str, TrackedReport]:
-    """The book's rows after a reading of the catalog, which has said this since ``seen_at``.
+    """Update the tracked reports from a catalog that has been unchanged since ``seen_at``.
 
-    :param plan: Its ``dues`` must cover the schedules that the known rows have, too.
-    :param is_new: The book has had no rows, so there is nothing that an edit could take away.
+    :param spec: Its ``dues`` must also cover the schedules of the tracked reports.
+    :param is_new: The book has never had rows, so new rows take effect without a debounce.
     """
     rows = {}
-    for code in {**plan.rows, **known}:
-        if code in known:
-            one = known[code]
+    for code in {**spec.rows, **tracked}:
+        if code in tracked:
+            report = tracked[code]
         else:
-            row = plan.rows[code]
-            one = TrackedReport(row, seen_at, row_condition(row) if is_new else RowCondition.REMOVED)
-        one = one.with_row(*_as_listed(code, one, plan), seen_at)
-        rows[code] = one.with_slots_for_edit(plan.dues, now).with_debounced_edit(now)
+            row = spec.rows[code]
+            report = TrackedReport(row, seen_at, row_condition(row) if is_new else RowCondition.REMOVED)
+        report = report.with_row(*_find_listed_row(code, report, spec), seen_at)
+        rows[code] = report.with_slots_for_edit(spec.dues, now).with_debounced_edit(now)
     return rows
 
 
@@ -192,35 +193,37 @@ def row_condition(row: ReportSpec) -> RowCondition:
     return RowCondition.BAD if row.is_bad else RowCondition.GOOD
 
 
-def _as_listed(code: str, known: TrackedReport, plan: CatalogSpec) -> tuple[ReportSpec, RowCondition]:
-    """A row that turns bad keeps its last good form, which says more."""
-    row = plan.rows.get(code)
-    if row and (not row.is_bad or known.row.is_bad or known.condition is RowCondition.REMOVED):
+def _find_listed_row(code: str, report: TrackedReport, spec: CatalogSpec) -> tuple[ReportSpec, RowCondition]:
+    """Return a report's row and condition. A row that turns bad keeps its last valid version."""
+    row = spec.rows.get(code)
+    if row and (not row.is_bad or report.row.is_bad or report.condition is RowCondition.REMOVED):
         return row, row_condition(row)
-    # A row that has vanished while another cannot be read is most likely that one.
-    is_bad = code in plan.bad or ("" in plan.bad and known.condition is not RowCondition.REMOVED)
-    return known.row, RowCondition.BAD if is_bad else RowCondition.REMOVED
+    # If a row vanishes while another row's code is unreadable, they are probably the same row.
+    is_bad = code in spec.bad or ("" in spec.bad and report.condition is not RowCondition.REMOVED)
+    return report.row, RowCondition.BAD if is_bad else RowCondition.REMOVED
 
 
 def with_days_left_open(
     before: Mapping[str, TrackedReport], after: Mapping[str, TrackedReport], days: list[date]
 ) -> dict[str, TrackedReport]:
-    """This desk owes nothing for a row that is taken out. If it has moved, its new desk owes those days."""
+    """Record the open ``days`` on each newly removed report, for its new desk if it has moved."""
     rows = dict(after)
-    for code, known in after.items():
-        if not known.is_missing_from_list:
-            rows[code] = replace(known, left_open=[])
+    for code, report in after.items():
+        if not report.is_missing_from_list:
+            rows[code] = replace(report, left_open=[])
         elif code in before and not before[code].is_missing_from_list:
-            rows[code] = replace(known, left_open=days)
+            rows[code] = replace(report, left_open=days)
     return rows
 
 
-def without_old_edits(rows: Mapping[str, TrackedReport], accounted_to: datetime) -> dict[str, TrackedReport]:
-    """Forget the edits that no run can concern any more, and the rows that were taken out as long ago."""
+def without_old_edits(
+    rows: Mapping[str, TrackedReport], processed_until: datetime
+) -> dict[str, TrackedReport]:
+    """Drop the edits that no run can depend on any more, and the rows that were removed as long ago."""
     kept = {}
-    for code, one in rows.items():
-        if not one.changed_at or one.edit or accounted_to - one.changed_at <= EDIT_RETENTION:
-            kept[code] = one
-        elif one.condition is not RowCondition.REMOVED:
-            kept[code] = replace(one, changed_at=None, former=[], slots={}, came_from="", left_dags={})
+    for code, report in rows.items():
+        if not report.changed_at or report.edit or processed_until - report.changed_at <= EDIT_RETENTION:
+            kept[code] = report
+        elif report.condition is not RowCondition.REMOVED:
+            kept[code] = replace(report, changed_at=None, former=[], slots={}, came_from="", left_dags={})
     return kept

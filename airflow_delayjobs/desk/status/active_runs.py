@@ -1,4 +1,4 @@
-"""Where a delivery that has not gone stands, by the runs that may send it and the reports that it needs."""
+"""The status of an unsent delivery, from the runs that may send it and the reports that it needs."""
 
 from __future__ import annotations
 
@@ -20,86 +20,90 @@ from airflow_delayjobs.messaging.notices.records import MailReceipts
 
 
 def status_from_runs(
-    owed: ExpectedDelivery, inputs: dependencies.InputProgress, day: DayContext
+    delivery: ExpectedDelivery, inputs: dependencies.InputProgress, day: DayContext
 ) -> DeliveryStatus:
-    if owed.row.setup.watched:  # Nothing here can hold it, so its inputs only explain why it is late.
-        return replace(_by_watched_runs(owed, day), inputs=inputs.awaited)
-    status = _by_own_runs(owed, inputs.done_at(day.now), day)
-    hold = day.actions_on(owed).blocking_action
-    if hold and status.state.is_in_progress:  # Whatever its sensors say.
-        return _held_since(
-            max(owed.due, hold.at), owed, DeliveryStatus(DeliveryState.HELD, Reason.RECALLED, status.run), day
-        )
-    return dependencies.apply_inputs(owed, status, inputs, day) if owed.row.setup.needs else status
+    if delivery.row.setup.watched:  # The desk cannot hold it, so its inputs only explain a delay.
+        return replace(_status_from_watched_runs(delivery, day), inputs=inputs.awaited)
+    status = _status_from_own_runs(delivery, inputs.done_at(day.now), day)
+    blocker = day.actions_on(delivery).blocking_action
+    if blocker and status.state.is_in_progress:  # A recall overrides the sensors.
+        recalled = DeliveryStatus(DeliveryState.HELD, Reason.RECALLED, status.run)
+        return _held_since(max(delivery.due, blocker.at), delivery, recalled, day)
+    return dependencies.apply_inputs(delivery, status, inputs, day) if delivery.row.setup.needs else status
 
 
-def _by_own_runs(owed: ExpectedDelivery, inputs_done_at: datetime | None, day: DayContext) -> DeliveryStatus:
-    setup = owed.row.setup
-    senders = [run for run in owed.runs if run.dag_id == setup.dag_id and _can_send(run, owed, day)]
+def _status_from_own_runs(
+    delivery: ExpectedDelivery, inputs_done_at: datetime | None, day: DayContext
+) -> DeliveryStatus:
+    setup = delivery.row.setup
+    senders = [run for run in delivery.runs if run.dag_id == setup.dag_id and _can_send(run, delivery, day)]
     for run in senders:
         if not attempts.has_task_ended(run, setup, day):
-            return _in_open_run(owed, run, day)
-    if senders and (owed.due <= day.now or owed.is_requested):
-        return _in_ended_run(owed, senders[-1], day)
-    if day.now < owed.due:
+            return _status_in_open_run(delivery, run, day)
+    if senders and (delivery.due <= day.now or delivery.is_requested):
+        return _status_in_ended_run(delivery, senders[-1], day)
+    if day.now < delivery.due:
         return DeliveryStatus(DeliveryState.UPCOMING)
-    return _in_no_run(owed, inputs_done_at, day)
+    return _in_no_run(delivery, inputs_done_at, day)
 
 
-def _can_send(run: RunId, owed: ExpectedDelivery, day: DayContext) -> bool:
-    """Whether the run can send the report as its row now is.
+def _can_send(run: RunId, delivery: ExpectedDelivery, day: DayContext) -> bool:
+    """Check whether the run can send the report as its row now defines it.
 
-    A run on a versioned bundle, or one that has ended, keeps the sensors that the row had before an edit.
+    A run on a versioned bundle, or one that has ended, keeps the sensors from before an edit.
     """
-    setup = owed.row.setup
-    if not day.has_report(run, setup) or _gave_up_in_a_recall(run, owed, day):
+    setup = delivery.row.setup
+    if not day.has_report(run, setup) or _gave_up_during_recall(run, delivery, day):
         return False
-    if not owed.report.former:
+    if not delivery.report.former:
         return True
-    own = [sensor.state for sensor in day.sensors(run, setup.sources).values()]
-    if "removed" in own:  # It lacks a source that the row has gained.
+    sensor_states = [sensor.state for sensor in day.sensors(run, setup.sources).values()]
+    if "removed" in sensor_states:  # It lacks a source that the row has gained.
         return False
-    dropped = {source for former in owed.report.former for source in former.sources} - set(setup.sources)
-    is_blocked = any(one.state not in ("success", "removed") for one in day.sensors(run, dropped).values())
+    dropped = {source for former in delivery.report.former for source in former.sources} - set(setup.sources)
+    dropped_states = {sensor.state for sensor in day.sensors(run, dropped).values()}
+    is_blocked = not dropped_states <= {"success", "removed"}
     has_started = not set(day.task_states(run, setup)) <= {None, "upstream_failed", "skipped"}
-    waits_in_vain = is_blocked and set(own) <= {"success"} and not has_started
-    return not waits_in_vain
+    waits_for_dropped_source = is_blocked and set(sensor_states) <= {"success"} and not has_started
+    return not waits_for_dropped_source
 
 
-def _gave_up_in_a_recall(run: RunId, owed: ExpectedDelivery, day: DayContext) -> bool:
-    """A recall holds a report past its sensor's deadline, and the reissue then gets it another run."""
-    acts = day.actions_on(owed)
-    recall = acts.latest(Verb.RECALL)
+def _gave_up_during_recall(run: RunId, delivery: ExpectedDelivery, day: DayContext) -> bool:
+    """Check whether a sensor of the run gave up during a recall. The report then needs another run."""
+    actions = day.actions_on(delivery)
+    recall = actions.latest(Verb.RECALL)
     if not recall:
         return False
-    over_at = day.now if acts.blocking_action else acts.reissued_at or day.now
-    sensors = day.sensors(run, owed.row.setup.sources).values()
-    ends = [one.wait.checked_at for one in sensors if one.has_failed and one.wait and one.wait.checked_at]
-    return any(recall.at < end <= over_at for end in ends)
+    recall_end = day.now if actions.blocking_action else actions.reissued_at or day.now
+    sensors = day.sensors(run, delivery.row.setup.sources).values()
+    waits = [sensor.wait for sensor in sensors if sensor.has_failed and sensor.wait]
+    return any(recall.at < wait.checked_at <= recall_end for wait in waits if wait.checked_at)
 
 
-def _in_open_run(owed: ExpectedDelivery, run: RunId, day: DayContext) -> DeliveryStatus:
-    status = DeliveryStatus(DeliveryState.STARTING, run=run, sensors=day.sensors(run, owed.row.setup.sources))
+def _status_in_open_run(delivery: ExpectedDelivery, run: RunId, day: DayContext) -> DeliveryStatus:
+    status = DeliveryStatus(
+        DeliveryState.STARTING, run=run, sensors=day.sensors(run, delivery.row.setup.sources)
+    )
     sensors = status.sensors.values()
     if status.waits:
-        return _held_since(min(wait.started_at for wait in status.waits.values()), owed, status, day)
+        return _held_since(min(wait.started_at for wait in status.waits.values()), delivery, status, day)
     if all(sensor.is_over for sensor in sensors):
         return replace(status, state=DeliveryState.RELEASED)
-    if any(sensor.state for sensor in sensors):  # They wait for a worker, which is no delay in itself.
+    if any(sensor.state for sensor in sensors):  # The sensors are waiting for a worker, which is not a delay.
         return status
-    return replace(status, reason=Reason.NOT_STARTED, late_from=overdue_at(owed, day))
+    return replace(status, reason=Reason.NOT_STARTED, late_from=overdue_at(delivery, day))
 
 
 def _held_since(
-    since: datetime, owed: ExpectedDelivery, status: DeliveryStatus, day: DayContext
+    since: datetime, delivery: ExpectedDelivery, status: DeliveryStatus, day: DayContext
 ) -> DeliveryStatus:
     return replace(
-        status, state=DeliveryState.HELD, late_from=max(since, delivery_grace_end(owed, since, day))
+        status, state=DeliveryState.HELD, late_from=max(since, delivery_grace_end(delivery, since, day))
     )
 
 
-def _in_ended_run(owed: ExpectedDelivery, run: RunId, day: DayContext) -> DeliveryStatus:
-    setup = owed.row.setup
+def _status_in_ended_run(delivery: ExpectedDelivery, run: RunId, day: DayContext) -> DeliveryStatus:
+    setup = delivery.row.setup
     sensors, states = day.sensors(run, setup.sources), day.task_states(run, setup)
     if attempts.had_nothing_to_send(run, setup, day):
         status = status_from_outcome([SendingTask("skipped", MailReceipts(empty=True))], run, sensors)
@@ -109,74 +113,66 @@ def _in_ended_run(owed: ExpectedDelivery, run: RunId, day: DayContext) -> Delive
     return replace(status, saved_as=receipts.saved_as, unread=receipts.unread) if receipts else status
 
 
-def _in_no_run(owed: ExpectedDelivery, inputs_done_at: datetime | None, day: DayContext) -> DeliveryStatus:
-    dag_id, made = owed.row.setup.dag_id, day.make_ups_of(owed.key)
-    acts, record = day.actions_on(owed), owed.record
+def _in_no_run(
+    delivery: ExpectedDelivery, inputs_done_at: datetime | None, day: DayContext
+) -> DeliveryStatus:
+    dag_id, make_ups = delivery.row.setup.dag_id, day.make_ups_of(delivery.key)
+    actions, record = day.actions_on(delivery), delivery.record
     was_missed = record is not None and record.reason in (Reason.NEVER_STARTED, Reason.MISSED)
-    is_too_old = (
-        day.now - latest(owed.due, acts.reissued_at, inputs_done_at) > MISSED_DELIVERY_AGE
-        and not acts.blocking_action
-    )
-    if is_too_old or attempts.is_exhausted(made) or (acts and was_missed):
-        return DeliveryStatus(DeliveryState.NOT_COMING, Reason.NEVER_STARTED if made else Reason.MISSED)
-    if (
-        record
-        and record.outcome is DeliveryState.PAUSED
-        and not pauses.follows_run_of_first_dag(owed, day.run_states)
-    ):
-        return status_from_record(record)  # Unpausing a DAG makes up for nothing.
-    late_from = overdue_at(owed, day)
-    if (
-        made and made[-1].dag_id == dag_id and not day.run_states.task_states(made[-1].run)
-    ):  # It is yet to be started.
-        return DeliveryStatus(DeliveryState.STARTING, Reason.NOT_STARTED, made[-1].run, late_from=late_from)
-    scheduled = RunId.scheduled(dag_id, owed.due)
+    age = day.now - latest(delivery.due, actions.reissued_at, inputs_done_at)
+    is_too_old = age > MISSED_DELIVERY_AGE and not actions.blocking_action
+    if is_too_old or attempts.is_exhausted(make_ups) or (actions and was_missed):
+        return DeliveryStatus(DeliveryState.NOT_COMING, Reason.NEVER_STARTED if make_ups else Reason.MISSED)
+    was_paused = record and record.outcome is DeliveryState.PAUSED
+    if record and was_paused and not pauses.follows_run_of_first_dag(delivery, day.run_states):
+        return status_from_record(record)  # Unpausing a DAG does not start make-up runs.
+    late_from = overdue_at(delivery, day)
+    # The last make-up run is recorded, but has not been started.
+    if make_ups and make_ups[-1].dag_id == dag_id and not day.run_states.task_states(make_ups[-1].run):
+        return DeliveryStatus(
+            DeliveryState.STARTING, Reason.NOT_STARTED, make_ups[-1].run, late_from=late_from
+        )
+    scheduled = RunId.scheduled(dag_id, delivery.due)
     return DeliveryStatus(
         DeliveryState.STARTING,
         Reason.NOT_STARTED,
         scheduled,
         late_from=max(late_from, day.now + SCHEDULER_GRACE),  # A make-up run gets its chance first.
-        needs_run_at=_next_make_up_at(owed, scheduled, day),
+        needs_run_at=_next_make_up_at(delivery, scheduled, day),
     )
 
 
-def _next_make_up_at(owed: ExpectedDelivery, scheduled: RunId, day: DayContext) -> datetime:
-    """Airflow goes first. It stores an edited DAG up to a parse late, so each try waits twice as long."""
-    changed_at = owed.report.changed_at
-    after_airflow = owed.due if day.run_states.task_states(scheduled) else owed.due + SCHEDULER_GRACE
+def _next_make_up_at(delivery: ExpectedDelivery, scheduled: RunId, day: DayContext) -> datetime:
+    """Return when to start a make-up run: after Airflow's own chance to run it, and after the backoff."""
+    changed_at = delivery.report.changed_at
+    after_airflow = delivery.due if day.run_states.task_states(scheduled) else delivery.due + SCHEDULER_GRACE
     after_edit = changed_at + SCHEDULER_GRACE if changed_at else None
-    earlier = [one for one in day.record.make_ups if (one.dag_id, one.due) == (scheduled.dag_id, owed.due)]
-    backoff_ends = [attempts.backoff_end(one, day.make_ups_of(owed.key)) for one in earlier]
+    earlier = [
+        run for run in day.record.make_ups if (run.dag_id, run.due) == (scheduled.dag_id, delivery.due)
+    ]
+    backoff_ends = [attempts.backoff_end(run, day.make_ups_of(delivery.key)) for run in earlier]
     return latest(after_airflow, after_edit, *backoff_ends)
 
 
-def _by_watched_runs(owed: ExpectedDelivery, day: DayContext) -> DeliveryStatus:
-    if day.now < owed.due:
+def _status_from_watched_runs(delivery: ExpectedDelivery, day: DayContext) -> DeliveryStatus:
+    if day.now < delivery.due:
         return DeliveryStatus(DeliveryState.UPCOMING)
-    progress, run = external_dags.find_external_progress(owed, day)
+    progress, run = external_dags.find_external_progress(delivery, day)
     if progress in external_dags.OUTCOMES:
         state, reason = external_dags.OUTCOMES[progress]
         return DeliveryStatus(state, reason, run)
     has_no_run = progress is external_dags.ExternalProgress.NO_RUN
-    if has_no_run and day.now - owed.due > MISSED_DELIVERY_AGE + START_GRACE:
-        was_looked_for = owed.record and owed.record.reason is not Reason.MISSED
+    if has_no_run and day.now - delivery.due > MISSED_DELIVERY_AGE + START_GRACE:
+        was_searched_for = delivery.record and delivery.record.reason is not Reason.MISSED
         return DeliveryStatus(
-            DeliveryState.NOT_COMING, Reason.NEVER_STARTED if was_looked_for else Reason.MISSED, run
+            DeliveryState.NOT_COMING, Reason.NEVER_STARTED if was_searched_for else Reason.MISSED, run
         )
 
-    incidents = filter(None, map(day.record.incidents.get, owed.sources))
+    incidents = filter(None, map(day.record.incidents.get, delivery.sources))
     missed_since = [incident.since for incident in incidents if not incident.landed_at]
     if missed_since:
-        return _held_since(
-            max(owed.due, min(missed_since)), owed, DeliveryStatus(DeliveryState.HELD, run=run), day
-        )
-    if has_no_run:
-        return DeliveryStatus(
-            DeliveryState.STARTING, Reason.NOT_STARTED, run, late_from=overdue_at(owed, day)
-        )
-    return DeliveryStatus(
-        DeliveryState.STARTING,
-        Reason.OVERDUE,
-        run,
-        late_from=None if owed.promised else overdue_at(owed, day),
-    )
+        held = DeliveryStatus(DeliveryState.HELD, run=run)
+        return _held_since(max(delivery.due, min(missed_since)), delivery, held, day)
+    reason = Reason.NOT_STARTED if has_no_run else Reason.OVERDUE
+    late_from = overdue_at(delivery, day) if has_no_run or not delivery.promised else None
+    return DeliveryStatus(DeliveryState.STARTING, reason, run, late_from=late_from)

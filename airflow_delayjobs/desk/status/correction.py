@@ -1,7 +1,8 @@
-"""Where a sent report stands once an admin has recalled or reissued it.
+"""The status of a sent report after an admin has recalled or reissued it.
 
-A delivery's state keeps how it first went. This is a second part of the account, which is made from the
-delivery's revisions and the day's acts alone, and so can be made for a day that was closed long ago.
+A delivery's state keeps its first outcome, so corrections have their own status. It depends only on the
+delivery's revisions, the admins' actions and the reissue's run, and so can be computed for a day that was
+closed long ago.
 """
 
 from __future__ import annotations
@@ -29,10 +30,10 @@ from airflow_delayjobs.readiness.result import Shortfall
 
 @dataclass(frozen=True)
 class SentDelivery:
-    """A delivery that has gone, with the acts that concern it.
+    """A delivery that was sent, with the admin actions that apply to it.
 
-    :param known: Its row, unless that has left the list.
-    :param revisions: The first comes first. One that is missing or cannot be read has a stand-in.
+    :param report: None if the book no longer tracks the report.
+    :param revisions: Oldest first. A missing or unreadable revision is replaced by a placeholder.
     """
 
     key: str
@@ -42,41 +43,42 @@ class SentDelivery:
     revisions: Sequence[Revision]
 
     def actions_on(self, revision: Revision) -> DayActions:
-        """Those about what a revision was made from, which may not be what its row names now."""
+        """Return the actions on what the revision was made from, which may differ from the current row."""
         inputs = revision.inputs or self.record.inputs
         return self.actions.for_report(
             Lineage(code_from_key(self.key), revision.answers or self.record.sources, inputs)
         )
 
     def is_wrong(self, revision: Revision) -> bool:
-        acts = self.actions_on(revision)
-        return acts.blocking_action is not None or _came_after(
-            acts.latest(Verb.RECALL, Verb.REISSUE), revision
-        )
+        actions = self.actions_on(revision)
+        last_action = actions.latest(Verb.RECALL, Verb.REISSUE)
+        return actions.blocking_action is not None or _is_after_revision(last_action, revision)
 
     def recall_of(self, revision: Revision) -> AdminAction | None:
-        """The recall that has taken a revision back, if one has."""
-        acts = self.actions_on(revision)
-        recall = acts.latest(Verb.RECALL)
-        return recall if acts.blocking_action or _came_after(recall, revision) else None
+        """Return the recall that withdrew the revision, if any."""
+        actions = self.actions_on(revision)
+        recall = actions.latest(Verb.RECALL)
+        return recall if actions.blocking_action or _is_after_revision(recall, revision) else None
 
     @property
     def last_wrong_revision(self) -> int:
-        """The number of the latest wrong revision, or 0."""
-        return max((number for number, one in enumerate(self.revisions, 1) if self.is_wrong(one)), default=0)
+        """Return the number of the latest wrong revision, or 0."""
+        numbered = enumerate(self.revisions, 1)
+        return max((number for number, revision in numbered if self.is_wrong(revision)), default=0)
 
 
-def _came_after(act: AdminAction | None, revision: Revision) -> bool:
-    return act is not None and (revision.after_reissue is None or act.at > revision.after_reissue)
+def _is_after_revision(action: AdminAction | None, revision: Revision) -> bool:
+    return action is not None and (revision.after_reissue is None or action.at > revision.after_reissue)
 
 
 @dataclass(frozen=True)
 class CorrectionStatus:
-    """Where the correction of one delivery stands.
+    """The status of one delivery's correction.
 
-    :param run: The run that is to send it, or that did.
-    :param sensors: That run's, by source.
-    :param needs_run_at: From when the desk should start a run for it.
+    :param run: The run that will send it, or that did.
+    :param sensors: That run's sensors, by source.
+    :param needs_run_at: When the desk should start a run for it.
+    :param given_up_at: When it counts as not replaced, unless something changes.
     """
 
     sent: SentDelivery
@@ -88,7 +90,7 @@ class CorrectionStatus:
     given_up_at: datetime | None = None
 
     def shortfall(self, source: str) -> Shortfall | None:
-        """That of a new load which is too small for the correction to go."""
+        """Return the shortfall of a new load that is too small for the correction to be sent."""
         sensor = self.sensors.get(source)
         return sensor.wait.short if sensor and sensor.wait else None
 
@@ -98,89 +100,92 @@ class CorrectionStatus:
 
     @property
     def event_key(self) -> str:
-        """It changes whenever some reader may have something new to hear."""
+        """Return a value that changes whenever some reader may need a new notice."""
         return f"{self.state} {self.reason} {len(self.sent.revisions)} {self.acted_at.isoformat()}"
 
 
 def find_corrections(
     deliveries: Mapping[str, DeliveryRecord], rows: Mapping[str, TrackedReport], day: DayContext
 ) -> dict[str, CorrectionStatus]:
-    """By key, the deliveries that have had a wrong revision, but for those that are settled."""
-    found = {}
+    """Return the correction of each delivery with a wrong revision, by key, except settled ones."""
+    corrections = {}
     for key, record in deliveries.items():
-        sent = (
-            None
-            if _is_settled(key, record, rows, day)
-            else find_sent_delivery(key, record, rows.get(code_from_key(key)), day)
-        )
+        report = rows.get(code_from_key(key))
+        if _is_settled(key, record, report, day):
+            continue
+        sent = find_sent_delivery(key, record, report, day)
         if sent and sent.last_wrong_revision:
-            found[key] = compute_correction_status(sent, day)
-    return found
+            corrections[key] = compute_correction_status(sent, day)
+    return corrections
 
 
-def _is_settled(key: str, record: DeliveryRecord, rows: Mapping[str, TrackedReport], day: DayContext) -> bool:
-    """Whether it has been corrected and all have heard, so that its revisions need not be read again."""
-    correction, acts = record.correction, _acts_about(key, record, rows.get(code_from_key(key)), day)
+def _is_settled(key: str, record: DeliveryRecord, report: TrackedReport | None, day: DayContext) -> bool:
+    """Check whether it was corrected and its notices were sent, so its revisions need not be read again."""
+    correction, actions = record.correction, _find_actions(key, record, report, day)
     if not correction or correction.state is not CorrectionState.CORRECTED or not correction.is_told:
         return False
-    return not acts or acts.actions[-1].at == correction.acted_at
+    return not actions or actions.actions[-1].at == correction.acted_at
 
 
-def _acts_about(key: str, record: DeliveryRecord, known: TrackedReport | None, day: DayContext) -> DayActions:
-    sources = [*record.sources, *(known.row.setup.sources if known else ())]
+def _find_actions(
+    key: str, record: DeliveryRecord, report: TrackedReport | None, day: DayContext
+) -> DayActions:
+    sources = [*record.sources, *(report.row.setup.sources if report else ())]
     return day.actions.for_report(Lineage(code_from_key(key), sources, record.inputs))
 
 
 def find_sent_delivery(
-    key: str, record: DeliveryRecord, known: TrackedReport | None, day: DayContext
+    key: str, record: DeliveryRecord, report: TrackedReport | None, day: DayContext
 ) -> SentDelivery | None:
-    """None for a delivery that no act concerns, that has not gone, or that another catalog speaks for."""
-    acts = _acts_about(key, record, known, day)
-    if not acts or (known and (known.moved_to or known.awaits_move)):
+    """Return the sent delivery, or None if no action applies, it is unsent, or another catalog has it."""
+    actions = _find_actions(key, record, report, day)
+    if not actions or (report and (report.moved_to or report.awaits_move)):
         return None
-    # No report goes before it is due, so it was made after the reissues up to then.
-    reissued_at = DayActions([act for act in acts.actions if act.at <= record.due]).reissued_at
-    stand_in = Revision(
+    # A report is never sent before it is due, so it was made after all reissues up to then.
+    reissued_at = DayActions([action for action in actions.actions if action.at <= record.due]).reissued_at
+    placeholder = Revision(
         "", "", record.due, record.sent_at or record.due, had_data=True, after_reissue=reissued_at
     )
-    revisions = [revision or stand_in for revision in day.book.revisions(day.date, key)]
-    in_book = day.record.deliveries.get(key)
-    is_yet_to_be_recorded = known and known.row.setup.watched and not (in_book and in_book.was_sent)
+    revisions = [revision or placeholder for revision in day.book.revisions(day.date, key)]
+    stored = day.record.deliveries.get(key)
+    is_yet_to_be_recorded = report and report.row.setup.watched and not (stored and stored.was_sent)
     if not revisions and record.was_sent and not is_yet_to_be_recorded:
-        revisions = [stand_in]
-    return SentDelivery(key, record, known, acts, revisions) if revisions else None
+        revisions = [placeholder]
+    return SentDelivery(key, record, report, actions, revisions) if revisions else None
 
 
 def compute_correction_status(sent: SentDelivery, day: DayContext) -> CorrectionStatus:
-    """For a delivery that has had a wrong revision."""
+    """Compute the status of a delivery that has a wrong revision."""
     good = [revision for revision in sent.revisions[sent.last_wrong_revision :] if revision.whole]
-    planned = [one for one in day.reissues_of(sent.key) if one.reissued_at == sent.actions.reissued_at]
-    # The first copy of a mapped task writes the revision, so only its run can say whether all have gone.
+    planned = [run for run in day.reissues_of(sent.key) if run.reissued_at == sent.actions.reissued_at]
+    # The first mapped task instance writes the revision, so only the run shows whether all were sent.
     if good and not (good[-1].copies and planned and good[-1].run == planned[-1].run):
         return CorrectionStatus(sent, CorrectionState.CORRECTED, run=good[-1].run)
-    hold = sent.actions.blocking_action
-    if hold and hold.verb is Verb.CANCEL:
+    blocker = sent.actions.blocking_action
+    if blocker and blocker.verb is Verb.CANCEL:
         return CorrectionStatus(sent, CorrectionState.NOT_REPLACED, Reason.CALLED_OFF)
-    if hold:
+    if blocker:
         return CorrectionStatus(sent, CorrectionState.WITHDRAWN)
-    return (_in_run(sent, planned[-1], day) if planned else None) or _in_no_run(sent, planned, day)
+    status = _status_in_run(sent, planned[-1], day) if planned else None
+    return status or _status_without_run(sent, planned, day)
 
 
-def _in_run(sent: SentDelivery, reissue: PlannedRun, day: DayContext) -> CorrectionStatus | None:
-    """None if the run will not send it, and another may."""
+def _status_in_run(sent: SentDelivery, reissue: PlannedRun, day: DayContext) -> CorrectionStatus | None:
+    """Return the status according to the reissue's run, or None if that run will not send the report."""
     if not sent.report or sent.report.condition is not RowCondition.GOOD:
         return None
     setup, run = sent.report.row.setup, reissue.run
-    has_begun = not {"success", *SENDING_STATES}.isdisjoint(day.task_states(run, setup))
-    if run.dag_id != setup.dag_id and not has_begun:  # An edit has given it another schedule.
+    has_started = not {"success", *SENDING_STATES}.isdisjoint(day.task_states(run, setup))
+    if run.dag_id != setup.dag_id and not has_started:  # An edit moved it to another DAG.
         return None
     under_way = CorrectionStatus(sent, CorrectionState.UNDER_WAY, run=run)
-    if not day.run_states.task_states(run):  # It is yet to be started.
+    if not day.run_states.task_states(run):  # The run is recorded, but has not been started.
         return _with_time_limit(under_way, reissue.made_at + OUTCOME_DEADLINE, day.now)
 
     sensors = day.sensors(run, setup.sources)
     if not attempts.has_task_ended(run, setup, day):
-        ends = [one.wait.gives_up_at + GIVE_UP_GRACE for one in sensors.values() if one.waiting and one.wait]
+        waits = [sensor.wait for sensor in sensors.values() if sensor.waiting and sensor.wait]
+        ends = [wait.gives_up_at + GIVE_UP_GRACE for wait in waits]
         limit = latest(reissue.made_at + OUTCOME_DEADLINE, *ends)
         return _with_time_limit(replace(under_way, sensors=sensors), limit, day.now)
     if attempts.has_task_succeeded(run, setup, day):
@@ -201,20 +206,21 @@ def _with_time_limit(status: CorrectionStatus, limit: datetime, now: datetime) -
     return replace(status, state=CorrectionState.NOT_REPLACED, reason=Reason.UNFINISHED)
 
 
-def _in_no_run(sent: SentDelivery, planned: Sequence[PlannedRun], day: DayContext) -> CorrectionStatus:
-    known, under_way = sent.report, CorrectionStatus(sent, CorrectionState.UNDER_WAY)
+def _status_without_run(
+    sent: SentDelivery, planned: Sequence[PlannedRun], day: DayContext
+) -> CorrectionStatus:
+    report, under_way = sent.report, CorrectionStatus(sent, CorrectionState.UNDER_WAY)
     if not sent.record.was_sent and not any(revision.whole for revision in sent.revisions):
-        # Only some have had it, so it is still owed, and its ordinary run sends the rest.
+        # Only some readers got it, so it is still expected, and its ordinary run sends the rest.
         failed = CorrectionStatus(sent, CorrectionState.NOT_REPLACED, Reason.FAILED)
         return failed if sent.record.outcome else under_way
-    if known and known.is_being_edited:
+    if report and report.is_being_edited:
         return under_way
-    if (
-        known and known.left_at and day.now < known.left_at + TRANSFER_WINDOW
-    ):  # It may turn up in another catalog.
-        return replace(under_way, given_up_at=known.left_at + TRANSFER_WINDOW)
-    if obstacle := find_reissue_blocker(known):
-        return CorrectionStatus(sent, CorrectionState.NOT_REPLACED, obstacle)
+    if report and report.left_at and day.now < report.left_at + TRANSFER_WINDOW:
+        # The removed row may still appear in another catalog.
+        return replace(under_way, given_up_at=report.left_at + TRANSFER_WINDOW)
+    if reason := find_reissue_blocker(report):
+        return CorrectionStatus(sent, CorrectionState.NOT_REPLACED, reason)
     inputs = {_state_of_input(key, day) for key in sent.record.inputs}
     if CorrectionState.NOT_REPLACED in inputs:
         return CorrectionStatus(sent, CorrectionState.NOT_REPLACED, Reason.INPUT_NOT_COMING)
@@ -226,7 +232,7 @@ def _in_no_run(sent: SentDelivery, planned: Sequence[PlannedRun], day: DayContex
 
 
 def _state_of_input(key: str, day: DayContext) -> CorrectionState | None:
-    """A pack goes again only after the reports that it is made from."""
+    """Return the correction state of a pack's input. The pack is reissued only after its inputs."""
     if key not in day.corrections:
         day.corrections[key] = None
         record = day.record.deliveries.get(key)
@@ -236,9 +242,9 @@ def _state_of_input(key: str, day: DayContext) -> CorrectionState | None:
     return day.corrections[key]
 
 
-def find_reissue_blocker(known: TrackedReport | None) -> Reason | None:
-    if not known or known.condition is RowCondition.REMOVED:
+def find_reissue_blocker(report: TrackedReport | None) -> Reason | None:
+    if not report or report.condition is RowCondition.REMOVED:
         return Reason.WITHDRAWN
-    if known.condition is RowCondition.BAD:
+    if report.condition is RowCondition.BAD:
         return Reason.BAD_ROW
-    return Reason.NOT_OURS if known.row.setup.watched else None
+    return Reason.NOT_OURS if report.row.setup.watched else None

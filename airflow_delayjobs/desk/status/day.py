@@ -1,13 +1,12 @@
-"""The one account of a day: where each delivery and incident stands, from the book, facts and time.
+"""The status of a run date's deliveries and incidents, computed from the book, run states and time.
 
-The desk, its notices, a report's own check, the page and the command line all read this, and none of them
-works it out again.
+The desk, its notices, the report tasks, the page and the CLI all read this result.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -29,29 +28,29 @@ from airflow_delayjobs.desk.status.expected_deliveries import DayContext
 from airflow_delayjobs.desk.status.types import DeliveryStatus, StatusEntry
 from airflow_delayjobs.messaging.notices.events import NoticeKind, Reason
 
-_PASSED_ON = (
+_INHERITED_EFFECTS = (
     SourceEffect.HELD,
     SourceEffect.LOST,
     SourceEffect.CALLED_OFF,
     SourceEffect.WAITS_FOR_OTHER,
     SourceEffect.SENT_WITHOUT,
 )
-"""What a source does to an input it does to its pack too. Of several, the first counts."""
+"""The effects that a pack inherits from its inputs, in order of precedence."""
 
 
 @dataclass
 class DayStatus:
-    """One run date.
+    """The status of one run date.
 
-    :param record: What the book has of it, which lags behind the rest until the desk has run.
-    :param deliveries: By their keys.
-    :param incidents: By source, like the next three.
-    :param seen: When the day's data was first seen.
-    :param announcements: An admin's word on a late source, where it still holds.
-    :param checked: The sources that some sensor has been asked about.
+    :param record: The stored record, which lags behind the other fields until the desk has run.
+    :param deliveries: By delivery key.
+    :param incidents: By source.
+    :param seen: By source, when the day's data was first seen.
+    :param announcements: By late source, the admin's announcement, if it still applies.
+    :param checked: The sources that have a sensor in some delivery's status.
     :param sizes: By source, the size of its load when a sensor last found it ready.
     :param planned: By source, an outage that was announced before any report was held.
-    :param corrections: By key, the deliveries that were sent with wrong data.
+    :param corrections: By delivery key, for the deliveries that were sent with wrong data.
     """
 
     day: date
@@ -67,12 +66,11 @@ class DayStatus:
     corrections: dict[str, CorrectionStatus] = field(default_factory=dict)
 
     def updated_record(self, now: datetime) -> DayRecord:
-        """The day's record with all that the account knows, and the deliveries that are not due yet."""
+        """Return the day's record updated to this status, including deliveries that are not due yet."""
         deliveries = dict(self.record.deliveries)
         for key, entry in self.deliveries.items():
-            deliveries[key] = update_delivery_record(
-                entry.delivery.record or entry.delivery.new_record(), entry, now
-            )
+            record = entry.delivery.record or entry.delivery.new_record()
+            deliveries[key] = update_delivery_record(record, entry, now)
         return replace(self.record, deliveries=deliveries, incidents=self.incidents, seen=self.seen)
 
     def is_late(self, source: str) -> bool:
@@ -80,32 +78,32 @@ class DayStatus:
         return incident is not None and incident.state is not IncidentState.ARRIVED
 
     def deliveries_needing(self, source: str) -> list[StatusEntry]:
-        """The deliveries that need a source, the earliest first."""
-        found = [entry for entry in self.deliveries.values() if source in entry.delivery.sources]
-        return sorted(found, key=lambda entry: entry.delivery.due)
+        """Return the deliveries that need a source, earliest first."""
+        entries = [entry for entry in self.deliveries.values() if source in entry.delivery.sources]
+        return sorted(entries, key=lambda entry: entry.delivery.due)
 
     def deliveries_affected_by(self, source: str, *effects: SourceEffect) -> list[StatusEntry]:
         return [entry for entry in self.deliveries_needing(source) if self.effect(source, entry) in effects]
 
     def sources_holding(self, entry: StatusEntry) -> list[str]:
-        """The sources that hold a delivery now."""
         return [
             source for source in entry.delivery.sources if self.effect(source, entry) is SourceEffect.HELD
         ]
 
     def announced_etas(self, entry: StatusEntry) -> dict[str, datetime]:
-        """By source, the times that an admin has given for what holds a delivery, or is going to."""
-        owed, status = entry
-        to_come = [source for source in owed.sources if source not in self.seen]
-        sources = to_come if status.state is DeliveryState.UPCOMING else self.sources_holding(entry)
-        known = self.planned | self.announcements
-        times = {source: known[source].eta for source in sources if source in known}
-        return {source: eta for source, eta in times.items() if eta and owed.due <= eta}
+        """Return the ETAs that admins announced for the sources that hold a delivery, or will hold it."""
+        delivery, status = entry
+        unseen = [source for source in delivery.sources if source not in self.seen]
+        sources = unseen if status.state is DeliveryState.UPCOMING else self.sources_holding(entry)
+        announcements = self.planned | self.announcements
+        times = {source: announcements[source].eta for source in sources if source in announcements}
+        return {source: eta for source, eta in times.items() if eta and delivery.due <= eta}
 
     def effect(self, source: str, entry: StatusEntry) -> SourceEffect | None:
-        """What a source has done to a delivery that needs it. None if it has done nothing."""
-        owed, status = entry
-        if source not in owed.row.setup.sources or (status.inputs and not _holds_it(source, status)):
+        """Return a source's effect on a delivery that needs it, if it has one."""
+        delivery, status = entry
+        is_own = source in delivery.row.setup.sources
+        if not is_own or (status.inputs and not _has_sensor_missed(source, status)):
             return self._effect_through_inputs(source, entry)
         if status.state is DeliveryState.UPCOMING:
             return SourceEffect.AT_RISK if self.is_late(source) else None
@@ -117,64 +115,58 @@ class DayStatus:
         if sensor and sensor.is_checking and status.state.is_open and self.is_late(source):
             return SourceEffect.HELD
         if sensor and not status.state.was_sent:
-            others = [one for key, one in status.sensors.items() if key != source]
+            others = [other for key, other in status.sensors.items() if key != source]
             return sensor_effect(sensor, others, has_ended=not status.state.is_open)
-        if status.state is DeliveryState.HELD and self.is_late(
-            source
-        ):  # It is watched, and so has no sensors.
-            return SourceEffect.HELD
-        had_to_wait = sensor.had_to_wait if sensor else owed.record and owed.record.was_delayed
+        if status.state is DeliveryState.HELD and self.is_late(source):
+            return SourceEffect.HELD  # A watched report, which has no sensors.
+        had_to_wait = sensor.had_to_wait if sensor else delivery.record and delivery.record.was_delayed
         return SourceEffect.FREED if had_to_wait and status.state is not DeliveryState.NOT_COMING else None
 
     def _effect_through_inputs(self, source: str, pack: StatusEntry) -> SourceEffect | None:
-        owed, status = pack
+        delivery, status = pack
         if status.state.was_sent and source in status.missing:
             return SourceEffect.SENT_WITHOUT
         inputs = [entry for entry in status.inputs if source in entry.delivery.sources]
         effects = {self.effect(source, entry) for entry in inputs}
         if status.state is DeliveryState.UPCOMING:
-            is_needed = source in owed.row.setup.sources or effects & {
-                SourceEffect.HELD,
-                SourceEffect.AT_RISK,
-            }
+            is_input_waiting = effects & {SourceEffect.HELD, SourceEffect.AT_RISK}
+            is_needed = source in delivery.row.setup.sources or is_input_waiting
             return SourceEffect.AT_RISK if is_needed and self.is_late(source) else None
-        if passed_on := [one for one in _PASSED_ON if one in effects]:
-            return passed_on[0]
-        was_held = owed.record and owed.record.was_delayed and source in self.incidents
-        may_go = status.state.is_open or status.state.was_sent
-        return SourceEffect.FREED if was_held and may_go and not self.is_late(source) else None
+        if inherited := [effect for effect in _INHERITED_EFFECTS if effect in effects]:
+            return inherited[0]
+        was_held = delivery.record and delivery.record.was_delayed and source in self.incidents
+        is_sendable = status.state.is_open or status.state.was_sent
+        return SourceEffect.FREED if was_held and is_sendable and not self.is_late(source) else None
 
 
-def _holds_it(source: str, status: DeliveryStatus) -> bool:
-    """Whether a delivery's own sensor for a source has missed its data."""
+def _has_sensor_missed(source: str, status: DeliveryStatus) -> bool:
     return source in status.sensors and status.sensors[source].has_missed
 
 
 def sensor_effect(sensor: SensorTask, others: list[SensorTask], has_ended: bool) -> SourceEffect | None:
-    """What a sensor has done to a report that has not gone. Its task's state may lag behind its sensors'.
+    """Return a sensor's effect on an unsent report, whose task state may lag behind its sensors.
 
     :param others: The report's other sensors.
-    :param has_ended: It is known not to be coming.
+    :param has_ended: The report is known not to be coming.
     """
-    is_off = has_ended or any(other.has_failed for other in others)
+    is_called_off = has_ended or any(other.has_failed for other in others)
     if sensor.has_failed:
         return SourceEffect.LOST
     if sensor.has_data:
-        return SourceEffect.FREED if sensor.had_to_wait and not is_off else None
+        return SourceEffect.FREED if sensor.had_to_wait and not is_called_off else None
     if not sensor.waiting and not sensor.is_released:
         return None
-    if is_off:
+    if is_called_off:
         return SourceEffect.CALLED_OFF
     if sensor.waiting:
         return SourceEffect.HELD
-    return (
-        SourceEffect.SENT_WITHOUT if all(other.is_over for other in others) else SourceEffect.WAITS_FOR_OTHER
-    )
+    is_last = all(other.is_over for other in others)
+    return SourceEffect.SENT_WITHOUT if is_last else SourceEffect.WAITS_FOR_OTHER
 
 
 def update_delivery_record(record: DeliveryRecord, entry: StatusEntry, now: datetime) -> DeliveryRecord:
-    """A delivery's record, brought up to date. Once the report has gone, it keeps how it first went."""
-    owed, status = entry
+    """Update a delivery's record from its status. Once the report is sent, the first outcome is kept."""
+    delivery, status = entry
     if record.was_sent:
         return record
     outcome = None if status.state.is_open else status.state
@@ -184,18 +176,18 @@ def update_delivery_record(record: DeliveryRecord, entry: StatusEntry, now: date
         record = replace(record, ended_at=now if outcome else None)
     return replace(
         record,
-        name=owed.row.name,
-        due=owed.due,
-        promised=owed.promised,
-        sources=owed.sources,
-        inputs=owed.inputs.keys,
+        name=delivery.row.name,
+        due=delivery.due,
+        promised=delivery.promised,
+        sources=delivery.sources,
+        inputs=delivery.inputs.keys,
         outcome=outcome,
         reason=status.reason if outcome else Reason.NONE,
         missing=list(status.missing),
         left_out={
-            who: fact.reason
-            for who, fact in status.instead.items()
-            if status.state.was_sent and fact.kind is NoticeKind.NOT_COMING
+            reader: event.reason
+            for reader, event in status.instead.items()
+            if status.state.was_sent and event.kind is NoticeKind.NOT_COMING
         },
         saved_as=status.saved_as,
         run=status.run if status.state.was_sent and status.missing else None,
@@ -208,46 +200,59 @@ def compute_day_status(
     rows: Mapping[str, TrackedReport],
     calendar: CatalogCalendar,
     book: Book,
-    facts: RunStates,
+    run_states: RunStates,
     now: datetime,
 ) -> DayStatus:
-    """The account of these rows on a run date."""
-    view = DayContext(day, calendar, book, facts, now)
-    deliveries = {entry.delivery.key: entry for entry in _entries(view, rows)}
-    account = DayStatus(day, view.record, deliveries, dict(view.record.incidents), dict(view.record.seen))
+    """Compute the status of the given reports on a run date."""
+    context = DayContext(day, calendar, book, run_states, now)
+    deliveries = {
+        delivery.key: StatusEntry(delivery, compute_delivery_status(delivery, context))
+        for code, report in rows.items()
+        if not report.moved_to and not report.awaits_move
+        for delivery in context.expected_deliveries(code, report)
+    }
+    day_status = DayStatus(
+        day, context.record, deliveries, dict(context.record.incidents), dict(context.record.seen)
+    )
+    _add_sensor_results(day_status, context)
+    _add_announcements(day_status, context)
+    return _with_corrections(day_status, rows, context)
 
-    sensors: dict[str, dict[RunId | None, SensorTask]] = defaultdict(dict)
-    for _, status in deliveries.values():
+
+def _add_sensor_results(day_status: DayStatus, context: DayContext) -> None:
+    """Update each source's arrival time, load size and incident from its sensors."""
+    by_source: dict[str, dict[RunId | None, SensorTask]] = defaultdict(dict)
+    for _, status in day_status.deliveries.values():
         for source, sensor in status.sensors.items():
-            sensors[source][status.run] = sensor
-    account.checked = set(sensors)
-    for source, plan in calendar.sources.items():
-        its_sensors = list(sensors[source].values())
-        landings = [one.wait.checked_at for one in its_sensors if one.has_data and one.wait]
-        if source not in account.seen and any(landings):
-            account.seen[source] = min(filter(None, landings))
-        sized = [one.wait for one in its_sensors if one.has_data and one.wait and one.wait.size is not None]
-        if sized:
-            account.sizes[source] = max(sized, key=lambda wait: wait.checked_at or now).size or 0
-        incident = incidents.advance_incident(account.incidents.get(source), its_sensors, now)
-        if incident:
-            account.incidents[source] = incidents.expire_incident(incident, plan.interval, day, calendar.zone)
+            by_source[source][status.run] = sensor
+    day_status.checked = set(by_source)
+    for source, spec in context.calendar.sources.items():
+        sensors = list(by_source[source].values())
+        ready = [sensor.wait for sensor in sensors if sensor.has_data and sensor.wait]
+        if arrivals := [wait.checked_at for wait in ready if wait.checked_at]:
+            day_status.seen.setdefault(source, min(arrivals))
+        if sized := [wait for wait in ready if wait.size is not None]:
+            day_status.sizes[source] = max(sized, key=lambda wait: wait.checked_at or context.now).size or 0
+        if incident := incidents.advance_incident(day_status.incidents.get(source), sensors, context.now):
+            day_status.incidents[source] = incidents.expire_incident(
+                incident, spec.interval, context.date, context.calendar.zone
+            )
 
-    for source in filter(account.is_late, account.incidents):
-        announcement = book.get(Announcement, day, source)
+
+def _add_announcements(day_status: DayStatus, context: DayContext) -> None:
+    for source in filter(day_status.is_late, day_status.incidents):
+        announcement = context.book.get(Announcement, context.date, source)
         if (
             announcement
             and not announcement.calls_off
-            and incidents.is_announcement_current(announcement, account.incidents[source])
+            and incidents.is_announcement_current(announcement, day_status.incidents[source])
         ):
-            account.announcements[source] = announcement
-    for source in {
-        act.source for act in view.actions.actions if act.verb is Verb.PLAN
-    } & calendar.sources.keys():
-        announcement = book.get(Announcement, day, source)
+            day_status.announcements[source] = announcement
+    with_outage = {action.source for action in context.actions.actions if action.verb is Verb.PLAN}
+    for source in with_outage & context.calendar.sources.keys():
+        announcement = context.book.get(Announcement, context.date, source)
         if announcement and announcement.is_planned:
-            account.planned[source] = announcement
-    return _with_corrections(account, rows, view)
+            day_status.planned[source] = announcement
 
 
 def compute_closed_day_status(
@@ -255,80 +260,72 @@ def compute_closed_day_status(
     rows: Mapping[str, TrackedReport],
     calendar: CatalogCalendar,
     book: Book,
-    facts: RunStates,
+    run_states: RunStates,
     now: datetime,
 ) -> DayStatus:
-    """Its deliveries stay as the book has them, whatever the list says by now. Only corrections go on."""
-    view = DayContext(day, calendar, book, facts, now)
-    account = DayStatus(day, view.record, {}, dict(view.record.incidents), dict(view.record.seen))
-    return _with_corrections(account, rows, view)
+    """Compute only the corrections of a closed day. Its deliveries stay as they were recorded."""
+    context = DayContext(day, calendar, book, run_states, now)
+    day_status = DayStatus(day, context.record, {}, dict(context.record.incidents), dict(context.record.seen))
+    return _with_corrections(day_status, rows, context)
 
 
-def _with_corrections(account: DayStatus, rows: Mapping[str, TrackedReport], view: DayContext) -> DayStatus:
-    account.acts = view.actions
-    if view.actions.in_force:
-        account.corrections = find_corrections(account.updated_record(view.now).deliveries, rows, view)
-    return account
+def _with_corrections(
+    day_status: DayStatus, rows: Mapping[str, TrackedReport], context: DayContext
+) -> DayStatus:
+    day_status.acts = context.actions
+    if context.actions.in_force:
+        deliveries = day_status.updated_record(context.now).deliveries
+        day_status.corrections = find_corrections(deliveries, rows, context)
+    return day_status
 
 
 def find_delivery_status(
-    day: date, key: str, known: TrackedReport, book: Book, facts: RunStates, now: datetime
+    day: date, key: str, report: TrackedReport, book: Book, run_states: RunStates, now: datetime
 ) -> DeliveryStatus | None:
-    """One line of the account, for a report's own task. None if the book knows of no such delivery."""
+    """Compute one delivery's status for the report's own task. Return None if the book does not expect it."""
     calendar = book.get(CatalogCalendar)
     if not calendar:
         return None
-    view = DayContext(day, calendar, book, facts, now)
-    return next(
-        (
-            compute_delivery_status(owed, view)
-            for owed in view.expected_deliveries(code_from_key(key), known)
-            if owed.key == key
-        ),
-        None,
-    )
-
-
-def _entries(day: DayContext, rows: Mapping[str, TrackedReport]) -> Iterator[StatusEntry]:
-    for code, known in rows.items():
-        if not known.moved_to and not known.awaits_move:
-            for owed in day.expected_deliveries(code, known):
-                yield StatusEntry(owed, compute_delivery_status(owed, day))
+    context = DayContext(day, calendar, book, run_states, now)
+    for delivery in context.expected_deliveries(code_from_key(key), report):
+        if delivery.key == key:
+            return compute_delivery_status(delivery, context)
+    return None
 
 
 def find_open_days(
-    head: Checkpoint, calendar: CatalogCalendar, book: Book, rows: Mapping[str, TrackedReport], now: datetime
+    checkpoint: Checkpoint,
+    calendar: CatalogCalendar,
+    book: Book,
+    rows: Mapping[str, TrackedReport],
+    now: datetime,
 ) -> list[date]:
-    """The run dates that can still change: today, yesterday, those left open, and those not yet on record.
+    """Return the run dates that can still change: today, yesterday, and any left open or unrecorded.
 
-    A coming day is among them once an outage has been announced for it.
+    A future day is included if it has a planned outage, and tomorrow if a source is expected the day before.
     """
-    zones = {calendar.zone, *(known.row.zone for known in rows.values())}
+    zones = {calendar.zone, *(report.row.zone for report in rows.values())}
     todays = {now.astimezone(ZoneInfo(zone)).date() for zone in zones}
-    days = {
-        *todays,
-        min(todays) - timedelta(days=1),
-        *head.open_days,
-        *find_unrecorded_days(head, calendar, now),
-    }
+    days = {*todays, min(todays) - timedelta(days=1), *checkpoint.open_days}
+    days |= find_unrecorded_days(checkpoint, calendar, now)
     if any(source.expected_by.startswith("-") for source in calendar.sources.values()):
         days.add(max(todays) + timedelta(days=1))
     return sorted(days | book.actions().days_with_outages(min(todays)))
 
 
-def find_days_being_corrected(head: Checkpoint, book: Book, now: datetime) -> set[date]:
-    """The run dates whose corrections can still change. Someone may yet clear one that has failed."""
-    since = min(head.ran_at or head.began, now - CORRECTION_FOLLOW_UP)
-    return book.actions().days_to_follow(since).union(head.correcting)
+def find_days_being_corrected(checkpoint: Checkpoint, book: Book, now: datetime) -> set[date]:
+    """Return the run dates whose corrections can still change, as when someone clears a failed run."""
+    since = min(checkpoint.ran_at or checkpoint.began, now - CORRECTION_FOLLOW_UP)
+    return book.actions().days_to_follow(since).union(checkpoint.correcting)
 
 
-def find_unrecorded_days(head: Checkpoint, calendar: CatalogCalendar, now: datetime) -> set[date]:
-    """The run dates on which something has come due since the desk's last run."""
-    since = head.ran_at or head.began
+def find_unrecorded_days(checkpoint: Checkpoint, calendar: CatalogCalendar, now: datetime) -> set[date]:
+    """Return the run dates on which something has become due since the desk's last run."""
+    since = checkpoint.ran_at or checkpoint.began
     return {
         date.fromisoformat(day)
         for by_day in calendar.dues.values()
-        for day, dues in by_day.items()
-        if dues and dues[0] <= now and since < dues[-1]
-        if any(since < due <= now for due in dues)
+        for day, due_times in by_day.items()
+        if due_times and due_times[0] <= now and since < due_times[-1]
+        if any(since < due <= now for due in due_times)
     }

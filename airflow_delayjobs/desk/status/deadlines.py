@@ -1,4 +1,4 @@
-"""From when a delivery that is under way is late, hangs, and is given up."""
+"""When a delivery in progress becomes late, counts as hung, and is given up."""
 
 from __future__ import annotations
 
@@ -20,25 +20,25 @@ from airflow_delayjobs.desk.status.types import DeliveryStatus
 from airflow_delayjobs.messaging.notices.events import Reason
 
 
-def delivery_grace_end(owed: ExpectedDelivery, since: datetime, day: DayContext) -> datetime:
-    return grace_period_end(day.calendar.after, since, day.date, owed.row.zone)
+def delivery_grace_end(delivery: ExpectedDelivery, since: datetime, day: DayContext) -> datetime:
+    return grace_period_end(day.calendar.after, since, day.date, delivery.row.zone)
 
 
-def overdue_at(owed: ExpectedDelivery, day: DayContext) -> datetime:
-    """When a report that nothing holds is late. An edit, or a first make-up run, is given its time too."""
-    listed_at = max(owed.due, owed.report.changed_at or owed.report.since)
-    grace_ends = delivery_grace_end(owed, owed.due, day)
-    made = day.make_ups_of(owed.key)
-    after_make_up = made[0].made_at + MAKE_UP_GRACE if made else None
+def overdue_at(delivery: ExpectedDelivery, day: DayContext) -> datetime:
+    """Return when a report that nothing holds becomes late, allowing for an edit or a first make-up run."""
+    listed_at = max(delivery.due, delivery.report.changed_at or delivery.report.since)
+    grace_ends = delivery_grace_end(delivery, delivery.due, day)
+    make_ups = day.make_ups_of(delivery.key)
+    after_make_up = make_ups[0].made_at + MAKE_UP_GRACE if make_ups else None
     return latest(listed_at + START_GRACE, grace_ends, after_make_up)
 
 
-def apply_promised_time(owed: ExpectedDelivery, status: DeliveryStatus) -> DeliveryStatus:
-    """A report is late once its ``by`` has passed, whatever keeps it."""
-    if not owed.promised:
+def apply_promised_time(delivery: ExpectedDelivery, status: DeliveryStatus) -> DeliveryStatus:
+    """Mark a report as late from its promised time, whatever the cause of the delay."""
+    if not delivery.promised:
         return status
-    listed_at = owed.report.changed_at or owed.report.since
-    broken_at = owed.promised if listed_at < owed.promised else listed_at + 2 * EDIT_DEBOUNCE
+    listed_at = delivery.report.changed_at or delivery.report.since
+    broken_at = delivery.promised if listed_at < delivery.promised else listed_at + 2 * EDIT_DEBOUNCE
     if has_passed(status.late_from, broken_at):
         return status
     has_a_cause = status.state is DeliveryState.HELD or status.reason is Reason.NOT_STARTED
@@ -47,23 +47,23 @@ def apply_promised_time(owed: ExpectedDelivery, status: DeliveryStatus) -> Deliv
 
 
 def apply_time_limits(
-    owed: ExpectedDelivery, status: DeliveryStatus, inputs_done_at: datetime | None, day: DayContext
+    delivery: ExpectedDelivery, status: DeliveryStatus, inputs_done_at: datetime | None, day: DayContext
 ) -> DeliveryStatus:
-    """A report that waits for nothing hangs an hour after its usual duration, and in the end is given up."""
+    """Set when a report that waits for nothing counts as slow, as hung, and finally as not coming."""
     waits_for_inputs = status.state is DeliveryState.HELD and status.inputs
     if status.waits or waits_for_inputs or status.reason is Reason.RECALLED:
         return status
-    record, now = owed.record, day.now
+    record, now = delivery.record, day.now
     is_reopening = record and record.outcome and record.reason is not Reason.UNFINISHED
     reopened_at = record.reopened_at if record else None
-    if is_reopening:  # As by a clear, which starts its time anew.
+    if is_reopening:  # For example after a clear, which restarts the clock.
         reopened_at = now
     checks = [sensor.wait.checked_at for sensor in status.sensors.values() if sensor.wait]
     could_begin_at = latest(
-        owed.due,
-        owed.report.changed_at,
+        delivery.due,
+        delivery.report.changed_at,
         reopened_at,
-        day.actions_on(owed).reissued_at,
+        day.actions_on(delivery).reissued_at,
         inputs_done_at,
         *checks,
     )
@@ -71,7 +71,7 @@ def apply_time_limits(
         return replace(status, slow_at=could_begin_at + HANG_THRESHOLD)
 
     hangs_at = could_begin_at + timedelta(seconds=record.usual_seconds) + HANG_THRESHOLD
-    given_up_at = max(owed.due + OUTCOME_DEADLINE, max(hangs_at, record.slow_since) + GIVE_UP_GRACE)
+    given_up_at = max(delivery.due + OUTCOME_DEADLINE, max(hangs_at, record.slow_since) + GIVE_UP_GRACE)
     if now >= given_up_at:
         return DeliveryStatus(DeliveryState.NOT_COMING, Reason.UNFINISHED, status.run, status.sensors)
     status = replace(status, given_up_at=given_up_at)

@@ -1,4 +1,4 @@
-"""A report that needs others is a "pack", and those that must go first are its "inputs"."""
+"""The status of a pack: a report that needs other reports, its inputs, to be sent first."""
 
 from __future__ import annotations
 
@@ -15,17 +15,17 @@ from airflow_delayjobs.desk.status.types import DeliveryStatus, StatusEntry
 from airflow_delayjobs.messaging.notices.events import Reason
 
 _NOT_NEEDED = (DeliveryState.EMPTY, DeliveryState.WITHDRAWN)
-"""An input that had nothing to send, or was taken off the day, is not waited for."""
+"""A pack does not wait for an input that had nothing to send or was removed from the day."""
 
 
 @dataclass
 class InputProgress:
-    """How far a pack's inputs have got.
+    """A pack's inputs, grouped by their progress.
 
-    :param awaited: Those that are yet to go, or to be corrected.
-    :param lost: Those that are not coming.
-    :param is_unsure: The row of one is being edited, so it may or may not be due.
-    :param has_bad_row: The row of one cannot be read at all.
+    :param awaited: The inputs that have yet to be sent or corrected.
+    :param lost: The inputs that are not coming.
+    :param is_unsure: An input's row is being edited or transferred, so it may or may not be due.
+    :param has_bad_row: An input's row cannot be parsed at all.
     """
 
     sent: list[StatusEntry] = field(default_factory=list)
@@ -43,48 +43,49 @@ class InputProgress:
         return bool(self.awaited) or self.is_unsure
 
     def done_at(self, now: datetime) -> datetime | None:
-        """When the last one went. One that the desk has not recorded has only just gone."""
-        return max(((owed.record and owed.record.ended_at) or now for owed, _ in self.sent), default=None)
+        """Return when the last input was sent. An input that is not recorded yet counts as sent ``now``."""
+        records = [entry.delivery.record for entry in self.sent]
+        return max(((record and record.ended_at) or now for record in records), default=None)
 
 
 def compute_input_progress(
     inputs: Inputs, day: DayContext, status_of: Callable[[ExpectedDelivery, DayContext], DeliveryStatus]
 ) -> InputProgress:
-    found = InputProgress(is_unsure=inputs.is_unsure, has_bad_row=inputs.has_bad_row)
-    for owed in inputs.deliveries:
-        status = status_of(owed, day)
-        correction = _correction(owed, status, day)
+    progress = InputProgress(is_unsure=inputs.is_unsure, has_bad_row=inputs.has_bad_row)
+    for delivery in inputs.deliveries:
+        status = status_of(delivery, day)
+        correction = _find_correction_state(delivery, status, day)
         if correction is CorrectionState.CORRECTED:
-            found.sent.append(StatusEntry(owed, DeliveryStatus(DeliveryState.READY, run=status.run)))
+            progress.sent.append(StatusEntry(delivery, DeliveryStatus(DeliveryState.READY, run=status.run)))
         elif correction is CorrectionState.NOT_REPLACED:
-            found.lost.append(StatusEntry(owed, DeliveryStatus(DeliveryState.NOT_COMING)))
+            progress.lost.append(StatusEntry(delivery, DeliveryStatus(DeliveryState.NOT_COMING)))
         elif correction:
-            found.awaited.append(StatusEntry(owed, DeliveryStatus(DeliveryState.RELEASED)))
+            progress.awaited.append(StatusEntry(delivery, DeliveryStatus(DeliveryState.RELEASED)))
         elif status.state.is_open:
-            found.awaited.append(StatusEntry(owed, status))
+            progress.awaited.append(StatusEntry(delivery, status))
         elif status.state.was_sent:
-            found.sent.append(StatusEntry(owed, status))
+            progress.sent.append(StatusEntry(delivery, status))
         elif status.state not in _NOT_NEEDED:
-            found.lost.append(StatusEntry(owed, status))
-    return found
+            progress.lost.append(StatusEntry(delivery, status))
+    return progress
 
 
-def _correction(owed: ExpectedDelivery, status: DeliveryStatus, day: DayContext) -> CorrectionState | None:
+def _find_correction_state(
+    delivery: ExpectedDelivery, status: DeliveryStatus, day: DayContext
+) -> CorrectionState | None:
     if not day.actions or not status.state.was_sent:
         return None
-    record = (
-        owed.record
-        if owed.record and owed.record.was_sent
-        else replace(owed.new_record(), outcome=status.state)
-    )
-    sent = find_sent_delivery(owed.key, record, owed.report, day)
+    record = delivery.record
+    if not record or not record.was_sent:
+        record = replace(delivery.new_record(), outcome=status.state)
+    sent = find_sent_delivery(delivery.key, record, delivery.report, day)
     return compute_correction_status(sent, day).state if sent and sent.last_wrong_revision else None
 
 
 def apply_inputs(
-    owed: ExpectedDelivery, status: DeliveryStatus, inputs: InputProgress, day: DayContext
+    delivery: ExpectedDelivery, status: DeliveryStatus, inputs: InputProgress, day: DayContext
 ) -> DeliveryStatus:
-    """The status of a pack that has not gone, given the one that it would have by itself."""
+    """Adjust an unsent pack's own status for the progress of its inputs."""
     has_only_waited = status.state.is_open or status.reason is Reason.MISSED
     if not has_only_waited:
         return status
@@ -103,7 +104,7 @@ def apply_inputs(
 
     held = DeliveryStatus(DeliveryState.HELD, Reason.NONE, status.run, status.sensors, inputs=inputs.awaited)
     own_late_from = status.late_from if status.state is DeliveryState.HELD else None
-    late_from = min(filter(None, [own_late_from, _late_from(owed, inputs.awaited, day)]))
+    late_from = min(filter(None, [own_late_from, _late_from(delivery, inputs.awaited, day)]))
     waits_for_data = status.state is DeliveryState.HELD or any(map(_waits_for_data, inputs.awaited))
     return replace(held, late_from=late_from, reason=Reason.NONE if waits_for_data else Reason.NEEDS_REPORT)
 
@@ -113,7 +114,7 @@ def _waits_for_data(entry: StatusEntry) -> bool:
 
 
 def _late_from(pack: ExpectedDelivery, awaited: Sequence[StatusEntry], day: DayContext) -> datetime:
-    """A pack is late once an input is held. While they are only being made, it has the usual time."""
+    """Return when a pack becomes late: with its first held input, or else at the usual overdue time."""
     held_from = [
         status.late_from for _, status in awaited if status.state is DeliveryState.HELD and status.late_from
     ]

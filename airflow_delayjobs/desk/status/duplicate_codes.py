@@ -25,12 +25,12 @@ def is_duplicate(row: ReportSpec) -> bool:
     return row.is_bad and not row.setup.watched and row.setup.task_id != own_task_id(row.code)
 
 
-def find_original(owed: ExpectedDelivery, account: DayStatus) -> ExpectedDelivery | None:
+def find_original(delivery: ExpectedDelivery, day_status: DayStatus) -> ExpectedDelivery | None:
     """Find the first row's delivery, if it has the same name and due time as this one of a duplicate."""
-    if not is_duplicate(owed.row):
+    if not is_duplicate(delivery.row):
         return None
-    wanted = code_key(owed.row.code), owed.row.name.casefold(), owed.due
-    for key, (other, _) in account.deliveries.items():
+    wanted = code_key(delivery.row.code), delivery.row.name.casefold(), delivery.due
+    for key, (other, _) in day_status.deliveries.items():
         if other.is_listed and (code_from_key(key), other.row.name.casefold(), other.due) == wanted:
             return other
     return None

@@ -1,4 +1,4 @@
-"""Which deliveries are owed on a run date, and which runs may hold each."""
+"""The deliveries that are expected on a run date, and the runs that may send each."""
 
 from __future__ import annotations
 
@@ -29,16 +29,16 @@ from airflow_delayjobs.desk.model.slots import Slot
 from airflow_delayjobs.desk.model.states import CorrectionState
 from airflow_delayjobs.desk.model.tracked_reports import TrackedReport
 
-_Times = Sequence[tuple[ReportSetup, dict[int, datetime]]]
-"""Each setup that a row has or has lately had, with its due times by slot."""
+_DueTimesBySetup = Sequence[tuple[ReportSetup, dict[int, datetime]]]
+"""Each current or recent setup of a report, with its due times by slot number."""
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """The deliveries that a report needs first on a run date.
+    """The deliveries that a pack needs first on a run date.
 
-    :param is_unsure: The row of one is being edited, so it may or may not be due.
-    :param has_bad_row: The row of one cannot be read at all.
+    :param is_unsure: An input's row is being edited or transferred, so it may or may not be due.
+    :param has_bad_row: An input's row cannot be parsed at all.
     """
 
     deliveries: Sequence[ExpectedDelivery] = ()
@@ -47,8 +47,8 @@ class Inputs:
 
     @cached_property
     def keys(self) -> list[str]:
-        """With those of their own inputs, and so on."""
-        return sorted({key for owed in self.deliveries for key in (owed.key, *owed.inputs.keys)})
+        """Return the keys of the inputs, including indirect ones."""
+        return sorted({key for delivery in self.deliveries for key in (delivery.key, *delivery.inputs.keys)})
 
 
 _NO_INPUTS = Inputs()
@@ -56,13 +56,13 @@ _NO_INPUTS = Inputs()
 
 @dataclass(frozen=True)
 class ExpectedDelivery:
-    """One delivery.
+    """One delivery that is scheduled, requested by hand, or already recorded.
 
-    :param key: Its name within the run date.
-    :param is_listed: The list still has it at this time on this day.
-    :param runs: Those that may hold it, oldest first, each with the setup that it knows the report by.
-    :param is_asked: Someone started one of them by hand.
-    :param record: What the book has of it.
+    :param key: Identifies it within the run date.
+    :param is_listed: The list still has this due time on this day.
+    :param runs: The runs that may send it, oldest first, each with the setup that the report has in that run.
+    :param is_requested: One of those runs was started by hand.
+    :param record: Its stored record, if any.
     """
 
     key: str
@@ -77,8 +77,8 @@ class ExpectedDelivery:
 
     @cached_property
     def sources(self) -> list[str]:
-        """Its row's, and those of the reports that it needs."""
-        inherited = (source for owed in self.inputs.deliveries for source in owed.sources)
+        """Return the report's own sources and those of its inputs."""
+        inherited = (source for delivery in self.inputs.deliveries for source in delivery.sources)
         return list(dict.fromkeys([*self.row.setup.sources, *inherited]))
 
     @property
@@ -101,9 +101,10 @@ class ExpectedDelivery:
 
 @dataclass
 class DayContext:
-    """One run date, as the book and the facts show it at ``now``.
+    """A cached view of one run date, from the book and the run states at ``now``.
 
-    :param statuses: By key, those that have been worked out, like ``corrections``. Packs ask again.
+    :param statuses: The delivery statuses computed so far, by key. Packs look up those of their inputs.
+    :param corrections: The same cache for the correction states of inputs.
     """
 
     date: date
@@ -113,7 +114,7 @@ class DayContext:
     now: datetime
     statuses: dict[str, Any] = field(default_factory=dict)
     corrections: dict[str, CorrectionState | None] = field(default_factory=dict)
-    _as_inputs: dict[str, list[ExpectedDelivery]] = field(default_factory=dict)
+    _listed_by_code: dict[str, list[ExpectedDelivery]] = field(default_factory=dict)
 
     @cached_property
     def record(self) -> DayRecord:
@@ -123,78 +124,77 @@ class DayContext:
     def actions(self) -> DayActions:
         return self.book.actions().for_day(self.date)
 
-    def actions_on(self, owed: ExpectedDelivery) -> DayActions:
-        return self.actions.for_report(owed.lineage) if self.actions else self.actions
+    def actions_on(self, delivery: ExpectedDelivery) -> DayActions:
+        return self.actions.for_report(delivery.lineage) if self.actions else self.actions
 
     @property
     def is_in_calendar(self) -> bool:
-        """Whether the book still has its due times."""
+        """Check whether the book still has the day's due times."""
         return any(str(self.date) in by_day for by_day in self.calendar.dues.values())
 
     def inputs_of(self, needs: Sequence[str], due: datetime) -> Inputs:
-        """Of each report, the latest delivery that is due by then, or else the day's first."""
+        """Select each needed report's latest delivery that is due by then, or else its first of the day."""
         deliveries, is_unsure = [], False
         for code in needs:
-            known = self.book.row(code)
-            is_unsure |= known is not None and (known.is_being_edited or known.awaits_move)
-            theirs = self._listed(code, known) if known and not known.moved_to else []
-            earlier = [owed for owed in theirs if owed.due <= due]
-            deliveries += earlier[-1:] or theirs[:1]
+            report = self.book.row(code)
+            is_unsure |= report is not None and (report.is_being_edited or report.awaits_move)
+            listed = self._listed_deliveries(code, report) if report and not report.moved_to else []
+            earlier = [delivery for delivery in listed if delivery.due <= due]
+            deliveries += earlier[-1:] or listed[:1]
         return Inputs(deliveries, is_unsure, any(code in self.calendar.untimed for code in needs))
 
-    def _listed(self, code: str, known: TrackedReport) -> list[ExpectedDelivery]:
-        """The earliest comes first."""
-        if code not in self._as_inputs:
-            self._as_inputs[code] = []  # In the middle of an edit, two rows of the book may need each other.
-            found = (owed for owed in self.expected_deliveries(code, known) if owed.is_listed)
-            self._as_inputs[code] = sorted(found, key=lambda owed: owed.due)
-        return self._as_inputs[code]
+    def _listed_deliveries(self, code: str, report: TrackedReport) -> list[ExpectedDelivery]:
+        """Return a report's listed deliveries, earliest first."""
+        if code not in self._listed_by_code:
+            self._listed_by_code[code] = []  # Stops recursion: during an edit, two rows may need each other.
+            listed = (delivery for delivery in self.expected_deliveries(code, report) if delivery.is_listed)
+            self._listed_by_code[code] = sorted(listed, key=lambda delivery: delivery.due)
+        return self._listed_by_code[code]
 
-    def expected_deliveries(self, code: str, known: TrackedReport) -> Iterator[ExpectedDelivery]:
-        """A row's deliveries: those of its slots, those that someone asked for, and those on record."""
-        dues = self.due_times(known.row.setup)
-        by_number = {slot.number: slot for slot in known.slots_on(self.date, dues)}
-        own_setups = [setup for setup in known.all_setups if not setup.watched]
-        times = [(setup, self._times(known, setup, list(by_number.values()))) for setup in own_setups]
-        manual_runs = self._manual_runs(known.row, times)
+    def expected_deliveries(self, code: str, report: TrackedReport) -> Iterator[ExpectedDelivery]:
+        """Yield a report's deliveries: those of its slots, of manual runs, and those already recorded."""
+        due_times = self.due_times(report.row.setup)
+        by_number = {slot.number: slot for slot in report.slots_on(self.date, due_times)}
+        own_setups = [setup for setup in report.all_setups if not setup.watched]
+        times = [
+            (setup, self._due_times_by_slot(report, setup, list(by_number.values()))) for setup in own_setups
+        ]
+        manual_runs = self._manual_runs(report.row, times)
         listed = {number: slot for number, slot in by_number.items() if slot.listed}
 
         for number in sorted({*listed, *manual_runs, *self._recorded_slots[code]}):
             key = delivery_key(code, number)
-            slot, record, asked = (
-                listed.get(number),
-                self.record.deliveries.get(key),
-                manual_runs.get(number, {}),
-            )
-            known_time = slot or record
-            due = known_time.due if known_time else min(asked.values())
-            owed = ExpectedDelivery(
+            slot, record = listed.get(number), self.record.deliveries.get(key)
+            manual = manual_runs.get(number, {})
+            timed = slot or record
+            due = timed.due if timed else min(manual.values())
+            delivery = ExpectedDelivery(
                 key=key,
-                report=known,
+                report=report,
                 due=due,
                 is_listed=slot is not None,
-                runs=self._runs(key, known, times, asked),
-                is_requested=bool(asked),
+                runs=self._find_runs(key, report, times, manual),
+                is_requested=bool(manual),
                 record=record,
-                promised=self._promised(known.row, dues.index(due) if slot and due in dues else 0),
-                inputs=self.inputs_of(known.row.setup.needs, due) if known.row.setup.needs else _NO_INPUTS,
+                promised=self._promised(report.row, due_times.index(due) if slot and due in due_times else 0),
+                inputs=self.inputs_of(report.row.setup.needs, due) if report.row.setup.needs else _NO_INPUTS,
             )
-            if record or asked or (slot and self._is_owed(owed, slot)):
-                yield owed
+            if record or manual or (slot and self._is_expected(delivery, slot)):
+                yield delivery
 
     def due_times(self, setup: ReportSetup) -> list[datetime]:
         return due_times_on(self.calendar.dues, setup, self.date)
 
     def task_states(self, run: RunId, setup: ReportSetup) -> list[str | None]:
-        """Those of the report's task in a run: one for each copy, and none if the run lacks it."""
+        """Return the state of each instance of the report's task in a run, or [] if the run lacks it."""
         return self.run_states.task_states(run).get(setup.task_id, [])
 
     def sensors(self, run: RunId, sources: Collection[str]) -> dict[str, SensorTask]:
-        plans = self.calendar.sources
-        return {source: SensorTask.of(self.run_states, run, plans[source].sensor) for source in sources}
+        specs = self.calendar.sources
+        return {source: SensorTask.of(self.run_states, run, specs[source].sensor) for source in sources}
 
     def has_report(self, run: RunId, setup: ReportSetup) -> bool:
-        """Whether the run has the report's task, and that has not left the sending to another run."""
+        """Check whether the run has the report's task, and the guard did not make that task skip."""
         states = set(self.task_states(run, setup))
         if states <= {"removed"}:
             return False
@@ -211,77 +211,85 @@ class DayContext:
 
     @cached_property
     def _make_ups(self) -> dict[str, list[PlannedRun]]:
-        return _by_delivery(self.record.make_ups)
+        return _group_by_delivery(self.record.make_ups)
 
     @cached_property
     def _reissues(self) -> dict[str, list[PlannedRun]]:
-        return _by_delivery(self.record.reissues)
+        return _group_by_delivery(self.record.reissues)
 
     @cached_property
     def _recorded_slots(self) -> dict[str, set[int]]:
-        found = defaultdict(set)
+        by_code = defaultdict(set)
         for code, number in map(split_delivery_key, self.record.deliveries):
-            found[code].add(number)
-        return found
+            by_code[code].add(number)
+        return by_code
 
-    def _times(self, known: TrackedReport, setup: ReportSetup, found: Sequence[Slot]) -> dict[int, datetime]:
-        if setup.schedule == known.row.setup.schedule:
-            return {slot.number: slot.due for slot in found if slot.listed}
-        return {slot.number: due for due, slot in slots.match_slots(found, self.due_times(setup)).items()}
+    def _due_times_by_slot(
+        self, report: TrackedReport, setup: ReportSetup, day_slots: Sequence[Slot]
+    ) -> dict[int, datetime]:
+        if setup.schedule == report.row.setup.schedule:
+            return {slot.number: slot.due for slot in day_slots if slot.listed}
+        return {slot.number: due for due, slot in slots.match_slots(day_slots, self.due_times(setup)).items()}
 
-    def _promised(self, row: ReportSpec, place: int) -> datetime | None:
+    def _promised(self, row: ReportSpec, index: int) -> datetime | None:
         return (
-            time_on_run_date(row.promised[place], self.date, row.zone) if place < len(row.promised) else None
+            time_on_run_date(row.promised[index], self.date, row.zone) if index < len(row.promised) else None
         )
 
-    def _manual_runs(self, row: ReportSpec, times: _Times) -> dict[int, dict[RunId, datetime]]:
-        """By slot. A manual run stands for the latest time that was due by its own, or for slot 0."""
-        found: dict[int, dict[RunId, datetime]] = defaultdict(dict)
-        for setup, dues in times:
-            asked = self.book.get(ManualRuns, setup.dag_id) or ManualRuns()
-            for run_id, due in asked.runs.items():
+    def _manual_runs(self, row: ReportSpec, times: _DueTimesBySetup) -> dict[int, dict[RunId, datetime]]:
+        """Group manual runs by slot. Each counts for the latest due time not after its own, or for slot 0."""
+        by_slot: dict[int, dict[RunId, datetime]] = defaultdict(dict)
+        for setup, due_times in times:
+            manual = self.book.get(ManualRuns, setup.dag_id) or ManualRuns()
+            for run_id, due in manual.runs.items():
                 run = RunId(setup.dag_id, run_id)
                 if row.run_date_of(due) == self.date and self.task_states(run, setup):
-                    earlier = [(its_due, number) for number, its_due in dues.items() if its_due <= due]
-                    found[max(earlier)[1] if earlier else 0][run] = due
-        return found
+                    earlier = [
+                        (slot_due, number) for number, slot_due in due_times.items() if slot_due <= due
+                    ]
+                    by_slot[max(earlier)[1] if earlier else 0][run] = due
+        return by_slot
 
-    def _runs(
-        self, key: str, known: TrackedReport, times: _Times, manual: Collection[RunId]
+    def _find_runs(
+        self, key: str, report: TrackedReport, times: _DueTimesBySetup, manual: Collection[RunId]
     ) -> dict[RunId, ReportSetup]:
         _, number = split_delivery_key(key)
         oldest_first = times[::-1]
         scheduled = [
-            RunId.scheduled(setup.dag_id, dues[number])
-            for setup, dues in oldest_first
-            if number in dues and dues[number] <= self.now and known.may_be_in_run(setup.dag_id, dues[number])
+            RunId.scheduled(setup.dag_id, due_times[number])
+            for setup, due_times in oldest_first
+            if number in due_times
+            and due_times[number] <= self.now
+            and report.may_be_in_run(setup.dag_id, due_times[number])
         ]
         make_ups = [make_up.run for make_up in self.make_ups_of(key)]
         by_dag = {setup.dag_id: setup for setup, _ in oldest_first}
         return {run: by_dag[run.dag_id] for run in [*scheduled, *make_ups, *manual] if run.dag_id in by_dag}
 
-    def _is_owed(self, owed: ExpectedDelivery, slot: Slot) -> bool:
-        """A time that came into the list too late is owed all the same, if its run has it or still waits."""
-        known = owed.report
-        if known.condition is RowCondition.REMOVED or self._is_in_another_book(owed):
+    def _is_expected(self, delivery: ExpectedDelivery, slot: Slot) -> bool:
+        """Check whether a slot is expected. One added too late still is, if its run has the task or waits."""
+        report = delivery.report
+        if report.condition is RowCondition.REMOVED or self._is_in_another_book(delivery):
             return False
-        if slot.owed or any(self.has_report(run, setup) for run, setup in owed.runs.items()):
+        if slot.owed or any(self.has_report(run, setup) for run, setup in delivery.runs.items()):
             return True
-        if known.changed_at and owed.row.run_date_of(known.changed_at) > self.date:
+        if report.changed_at and delivery.row.run_date_of(report.changed_at) > self.date:
             return False
-        sensors = (one for run in owed.runs for one in self.sensors(run, self.calendar.sources).values())
+        sensors = (
+            sensor for run in delivery.runs for sensor in self.sensors(run, self.calendar.sources).values()
+        )
         return any(not sensor.ended for sensor in sensors)
 
-    def _is_in_another_book(self, owed: ExpectedDelivery) -> bool:
-        """A report that has moved here has left its closed days behind, and they may be open for others."""
-        moves = self.book.get(Transfers) if owed.report.came_from else None
-        origins = moves.origins.get(code_from_key(owed.key), []) if moves else []
+    def _is_in_another_book(self, delivery: ExpectedDelivery) -> bool:
+        """Check whether the run date stayed in the book of a catalog that the report moved from."""
+        transfers = self.book.get(Transfers) if delivery.report.came_from else None
+        origins = transfers.origins.get(code_from_key(delivery.key), []) if transfers else []
         return any(origin.keeps(self.date) for origin in origins)
 
 
-def _by_delivery(runs: Sequence[PlannedRun]) -> dict[str, list[PlannedRun]]:
-    found = defaultdict(list)
+def _group_by_delivery(runs: Sequence[PlannedRun]) -> dict[str, list[PlannedRun]]:
+    by_key = defaultdict(list)
     for run in runs:
         for key in run.deliveries:
-            found[key].append(run)
-    return found
+            by_key[key].append(run)
+    return by_key

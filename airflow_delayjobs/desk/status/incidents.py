@@ -1,4 +1,4 @@
-"""When a source's incident opens and ends."""
+"""When a source's incident opens and ends, and the keys of its notices."""
 
 from __future__ import annotations
 
@@ -23,9 +23,9 @@ from airflow_delayjobs.readiness.result import CheckResult, format_value
 def advance_incident(
     incident: Incident | None, sensors: Sequence[SensorTask], now: datetime
 ) -> Incident | None:
-    """The incident, given the source's sensors in the runs that hold, or have just sent, some report."""
+    """Open or update an incident from the source's sensors, in runs that hold or just sent a report."""
     missed = [sensor for sensor in sensors if sensor.has_missed]
-    if incident and incident.landed_at:  # Only a wait that began after the landing opens another.
+    if incident and incident.landed_at:  # Only a wait that began after the arrival opens another.
         missed = [sensor for sensor in missed if sensor.wait and sensor.wait.started_at > incident.landed_at]
     if not incident or incident.landed_at:
         if not missed:
@@ -39,94 +39,95 @@ def advance_incident(
     if not all(sensor.ended for sensor in sensors):
         return replace(incident, unwatched_since=None)
     if missed:
-        went_ahead = all(sensor.is_released for sensor in missed)
-        incident = replace(incident, state=IncidentState.RELEASED if went_ahead else IncidentState.GAVE_UP)
+        is_released = all(sensor.is_released for sensor in missed)
+        incident = replace(incident, state=IncidentState.RELEASED if is_released else IncidentState.GAVE_UP)
     if missed and not incident.unwatched_since:
         incident = replace(incident, wait_ended_at=now)
     return replace(incident, unwatched_since=incident.unwatched_since or now)
 
 
 def _with_checks(incident: Incident, sensors: Sequence[SensorTask]) -> Incident:
-    """The first check that saw the data ends the incident. Until then it has the latest answer."""
+    """Apply the sensors' checks. The first ready result ends the incident; until then the latest counts."""
     waits = [sensor.wait for sensor in sensors if sensor.wait]
     checks = [
         (wait.checked_at, wait) for wait in waits if wait.checked_at and wait.checked_at >= incident.since
     ]
     for at, wait in sorted(checks, key=lambda check: check[0]):
         if wait.phase == "ready":
-            return _with_answer(incident, wait.last_result, at)
+            return _with_result(incident, wait.last_result, at)
         if not incident.asked_at or incident.asked_at < at:
-            incident = _with_answer(incident, wait.last_result, at)
+            incident = _with_result(incident, wait.last_result, at)
     return incident
 
 
-def _with_answer(incident: Incident, answer: CheckResult, at: datetime) -> Incident:
-    value = True if answer.ready and answer.value is None else answer.value  # Not every sensor has a value.
-    text = f"none ({answer.problem})" if answer.problem else format_value(answer.short or value)
-    incident = replace(incident, asked_at=at, answer=text, size=answer.size, short=answer.short)
-    if answer.ready:
+def _with_result(incident: Incident, result: CheckResult, at: datetime) -> Incident:
+    value = True if result.ready and result.value is None else result.value  # Not every sensor has a value.
+    text = f"none ({result.problem})" if result.problem else format_value(result.short or value)
+    incident = replace(incident, asked_at=at, answer=text, size=result.size, short=result.short)
+    if result.ready:
         return replace(incident, state=IncidentState.ARRIVED, landed_at=at, unwatched_since=None)
     return incident
 
 
-def record_source_check(record: DayRecord, source: str, answer: CheckResult, at: datetime) -> DayRecord:
-    """The day's record once the desk has itself asked a source."""
+def record_source_check(record: DayRecord, source: str, result: CheckResult, at: datetime) -> DayRecord:
+    """Update the day's record with the result of a check that the desk ran itself."""
     incident = record.incidents.get(source)
-    # No report goes by this answer. A load that is large enough raises no alarm, and ends one if unchanged.
-    if answer.settles_at and (not incident or incident.size == answer.size):
-        answer = replace(answer, ready=True)
-    if answer.ready:
+    # No report is sent on this result, so a load that is large enough need not have settled: it opens no
+    # incident, and ends an open one if its size is unchanged.
+    if result.settles_at and (not incident or incident.size == result.size):
+        result = replace(result, ready=True)
+    if result.ready:
         record = replace(record, seen={source: at} | record.seen)
-    if answer.ready and not incident:
+    if result.ready and not incident:
         return record
-    incident = _with_answer(incident or Incident(at, unwatched_since=at), answer, at)
+    incident = _with_result(incident or Incident(at, unwatched_since=at), result, at)
     return replace(record, incidents=record.incidents | {source: incident})
 
 
 def next_check_time(incident: Incident, interval: float, day: date, zone: str) -> datetime | None:
-    """When the desk asks a source that no sensor waits for: ever less often, until the day is over."""
-    since, asked_at = incident.unwatched_since, incident.asked_at
+    """Return when the desk next checks a source that no sensor waits for, or None if it has stopped."""
+    since, checked_at = incident.unwatched_since, incident.asked_at
     if not since:
         return None
     is_open = incident.state is IncidentState.OPEN
-    if is_open and (not asked_at or asked_at < since):
-        return since  # Its sensor left with an edit, and may have seen it land.
-    last = max(since, asked_at or since)
-    growing = min(
+    if is_open and (not checked_at or checked_at < since):
+        return since  # An edit removed its sensor, which may have seen the data arrive.
+    last = max(since, checked_at or since)
+    backoff = min(
         (last - since) / 4, MAX_CHECK_INTERVAL_WHILE_OPEN if is_open else MAX_CHECK_INTERVAL_AFTERWARDS
     )
-    question = last + max(growing, MIN_CHECK_INTERVAL, timedelta(seconds=interval))
+    check_at = last + max(backoff, MIN_CHECK_INTERVAL, timedelta(seconds=interval))
     midnight = to_instant(day + timedelta(days=1), time.min, ZoneInfo(zone))
-    return question if question < max(midnight, since + MIN_CHECK_WINDOW) else None
+    return check_at if check_at < max(midnight, since + MIN_CHECK_WINDOW) else None
 
 
 def expire_incident(incident: Incident, interval: float, day: date, zone: str) -> Incident:
-    """An incident that only the desk has followed is given up when the desk stops asking."""
-    is_the_desks = incident.state is IncidentState.OPEN and incident.unwatched_since
-    if is_the_desks and not next_check_time(incident, interval, day, zone):
+    """Give up an incident that only the desk follows, once the desk has stopped checking."""
+    is_checked_by_desk = incident.state is IncidentState.OPEN and incident.unwatched_since
+    if is_checked_by_desk and not next_check_time(incident, interval, day, zone):
         return replace(incident, state=IncidentState.GAVE_UP)
     return incident
 
 
 def is_announcement_current(announcement: Announcement, incident: Incident) -> bool:
-    """An admin's word is about the wait that went on then, and not about a later one."""
+    """Check whether an announcement is about the current wait, and not an earlier one."""
     is_of_earlier_incident = incident.number > 1 and announcement.at < incident.since
     is_of_earlier_wait = incident.wait_ended_at is not None and announcement.at < incident.wait_ended_at
     return not is_of_earlier_incident and not is_of_earlier_wait
 
 
 def incident_key(source: str, incident: Incident | None) -> str:
-    """An incident's key in the record of notices. Its last word tells it from a delivery's key."""
+    """Build an incident's key for sent notices. Its suffix distinguishes it from a delivery's key."""
     return f"{incident_key_prefix(source, incident)}{incident.number if incident else 1}/incident"
 
 
 def announcement_key(source: str, incident: Incident | None, announcement: Announcement) -> str:
-    """The same for an announcement."""
+    """Build an announcement's key for sent notices."""
     return f"{incident_key_prefix(source, incident)}{announcement.at.isoformat()}/update"
 
 
 def incident_key_prefix(source: str, incident: Incident | None) -> str:
-    """How those keys start. They stay the same when the source is renamed."""
+    """Return the prefix of a source's notice keys, which a rename of the source does not change."""
     return f"{(incident and incident.began_as) or source}/"
 
 

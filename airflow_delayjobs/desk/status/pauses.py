@@ -1,7 +1,8 @@
-"""Which pause holds a report.
+"""Whether a paused DAG holds a report.
 
-A very large schedule has several DAGs, and Airflow makes a further one unpaused. So pausing the first DAG
-holds the reports of all: their tasks stand down, and they get a make-up run if the first DAG has a run too.
+A very large schedule is split into several DAGs, and Airflow creates the extra ones unpaused. Pausing the
+first DAG therefore holds the reports of all of them: their tasks skip, and they get a make-up run only if the
+first DAG has a run for the same time.
 """
 
 from __future__ import annotations
@@ -13,29 +14,30 @@ from airflow_delayjobs.desk.status.expected_deliveries import ExpectedDelivery
 from airflow_delayjobs.report_list.sharding import first_dag_id
 
 
-def is_paused(setup: ReportSetup, facts: RunStates) -> bool:
-    return facts.is_paused(setup.dag_id) or is_first_dag_paused(setup, facts)
+def is_paused(setup: ReportSetup, run_states: RunStates) -> bool:
+    return run_states.is_paused(setup.dag_id) or is_first_dag_paused(setup, run_states)
 
 
-def is_first_dag_paused(setup: ReportSetup, facts: RunStates) -> bool:
-    """False for a report of the first DAG itself."""
-    return _is_in_further_dag(setup) and facts.is_paused(first_dag_id(setup.dag_id))
+def is_first_dag_paused(setup: ReportSetup, run_states: RunStates) -> bool:
+    """Check whether the report is in an extra DAG of a schedule whose first DAG is paused."""
+    return _is_in_extra_dag(setup) and run_states.is_paused(first_dag_id(setup.dag_id))
 
 
-def is_left_out_with_first_dag(owed: ExpectedDelivery, facts: RunStates) -> bool:
-    """Whether the first DAG has no run for the delivery's time, because of a pause."""
-    if not _is_in_further_dag(owed.row.setup) or owed.is_requested or follows_run_of_first_dag(owed, facts):
+def is_left_out_with_first_dag(delivery: ExpectedDelivery, run_states: RunStates) -> bool:
+    """Check whether a pause left the first DAG without a run for this delivery of an extra DAG."""
+    setup = delivery.row.setup
+    if not _is_in_extra_dag(setup) or delivery.is_requested or follows_run_of_first_dag(delivery, run_states):
         return False
-    was_paused = owed.record is not None and owed.record.outcome is DeliveryState.PAUSED
-    return was_paused or is_first_dag_paused(owed.row.setup, facts)
+    was_paused = delivery.record is not None and delivery.record.outcome is DeliveryState.PAUSED
+    return was_paused or is_first_dag_paused(setup, run_states)
 
 
-def follows_run_of_first_dag(owed: ExpectedDelivery, facts: RunStates) -> bool:
-    """Whether the delivery is in a further DAG, and the first has a run for its time."""
-    setup = owed.row.setup
-    first_run = RunId.scheduled(first_dag_id(setup.dag_id), owed.due)
-    return _is_in_further_dag(setup) and bool(facts.task_states(first_run))
+def follows_run_of_first_dag(delivery: ExpectedDelivery, run_states: RunStates) -> bool:
+    """Check whether the delivery is in an extra DAG, and the first DAG has a run for its time."""
+    setup = delivery.row.setup
+    first_run = RunId.scheduled(first_dag_id(setup.dag_id), delivery.due)
+    return _is_in_extra_dag(setup) and bool(run_states.task_states(first_run))
 
 
-def _is_in_further_dag(setup: ReportSetup) -> bool:
+def _is_in_extra_dag(setup: ReportSetup) -> bool:
     return not setup.watched and first_dag_id(setup.dag_id) != setup.dag_id

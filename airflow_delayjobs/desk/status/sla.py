@@ -1,4 +1,4 @@
-"""Whether a delivery was on time, how late it was and who is to blame; and the sum of a day."""
+"""Whether a delivery was on time, how late it was and which source caused that; and a day's totals."""
 
 from __future__ import annotations
 
@@ -26,11 +26,11 @@ from airflow_delayjobs.messaging.notices.events import INPUT_REASONS, MISSING_DA
 
 
 class SlaResult(NamedTuple):
-    """What became of a delivery.
+    """How a delivery counts in the statistics.
 
-    :param grade: None while that is open, and for one that was not owed after all.
-    :param late_minutes: From its promise, or else its due time, until it went or until now.
-    :param to_blame: The key of the source but for which it would have done better.
+    :param grade: None while it is undecided, and for a delivery that was not expected after all.
+    :param late_minutes: From its promised time, or else its due time, until it was sent or until now.
+    :param to_blame: The key of the source that caused a late, incomplete or missing delivery.
     """
 
     grade: Grade | None = None
@@ -43,13 +43,13 @@ def on_time_until(delivery: DeliveryRecord) -> datetime:
 
 
 def lacks_sending_time(delivery: DeliveryRecord) -> bool:
-    """Whether it went, and the day's record leaves open if that was on time."""
+    """Check whether it was sent, but the day's record does not show whether that was on time."""
     was_seen_in_time = has_passed(delivery.ended_at, on_time_until(delivery))
     return delivery.was_sent and not delivery.sent_at and not was_seen_in_time
 
 
 def find_sent_time(book: Book, day: date, key: str, delivery: DeliveryRecord) -> datetime | None:
-    """A time by which it had gone. Reading each report's revision would cost the desk a call."""
+    """Return a time by which it was sent. The revision costs a call, so it is read only if needed."""
     if lacks_sending_time(delivery):
         sent = book.first_complete_revision(day, key)
         return sent.sent_at if sent else None
@@ -59,7 +59,7 @@ def find_sent_time(book: Book, day: date, key: str, delivery: DeliveryRecord) ->
 def compute_sla_result(
     key: str,
     delivery: DeliveryRecord,
-    went_at: datetime | None,
+    sent_at: datetime | None,
     incidents: Mapping[str, Incident],
     now: datetime,
 ) -> SlaResult:
@@ -69,12 +69,12 @@ def compute_sla_result(
         return SlaResult()
     grade = outcome.info.grade if outcome else None
     if grade and grade is not Grade.ON_TIME:
-        minutes = _minutes_late(delivery, went_at) if went_at else None
+        minutes = _minutes_late(delivery, sent_at) if sent_at else None
         return SlaResult(grade, minutes, _missing_source(delivery, incidents))
-    if outcome and not went_at:  # It went before there was a book.
+    if outcome and not sent_at:  # It was sent before the book existed.
         return SlaResult()
 
-    until = went_at or now
+    until = sent_at or now
     minutes = _minutes_late(delivery, until)
     if minutes:
         return SlaResult(Grade.LATE, minutes, _delaying_source(delivery, until, incidents))
@@ -89,66 +89,66 @@ def _minutes_late(delivery: DeliveryRecord, until: datetime) -> int:
 
 def _missing_source(delivery: DeliveryRecord, incidents: Mapping[str, Incident]) -> str | None:
     if delivery.reason in INPUT_REASONS:
-        return _last_to_come(delivery.missing, incidents)
+        return _last_to_arrive(delivery.missing, incidents)
     if delivery.reason not in MISSING_DATA_REASONS:
         return None
-    suspects = delivery.missing or [source for source in delivery.sources if source in incidents]
-    return _last_to_come(suspects, incidents)
+    candidates = delivery.missing or [source for source in delivery.sources if source in incidents]
+    return _last_to_arrive(candidates, incidents)
 
 
 def _delaying_source(
     delivery: DeliveryRecord, until: datetime, incidents: Mapping[str, Incident]
 ) -> str | None:
-    """The last source to come, if that alone broke the promise, or if all else took no more than allowed."""
-    source = _last_to_come([source for source in delivery.sources if source in incidents], incidents)
-    landed_at = incidents[source].landed_at if source else None
-    if not landed_at:
+    """Return the last source to arrive, if it missed the deadline or the rest took no longer than allowed."""
+    source = _last_to_arrive([source for source in delivery.sources if source in incidents], incidents)
+    arrived_at = incidents[source].landed_at if source else None
+    if not arrived_at:
         return source
-    limit, waited = on_time_until(delivery), landed_at - delivery.due
-    return source if landed_at > limit or until - waited <= limit else None
+    limit, waited = on_time_until(delivery), arrived_at - delivery.due
+    return source if arrived_at > limit or until - waited <= limit else None
 
 
-def _last_to_come(sources: Sequence[str], incidents: Mapping[str, Incident]) -> str | None:
+def _last_to_arrive(sources: Sequence[str], incidents: Mapping[str, Incident]) -> str | None:
     def lateness(source: str) -> float:
-        landed_at = incidents[source].landed_at if source in incidents else None
-        return landed_at.timestamp() if landed_at else math.inf
+        arrived_at = incidents[source].landed_at if source in incidents else None
+        return arrived_at.timestamp() if arrived_at else math.inf
 
     return max(sources, key=lateness, default=None)
 
 
 def summarize_day(day: date, record: DayRecord, book: Book, now: datetime) -> DaySummary:
-    tallies: dict[str, ReportCounts] = {}
+    by_code: dict[str, ReportCounts] = {}
     for key, delivery in record.deliveries.items():
-        tally = tallies.get(code_from_key(key)) or ReportCounts(delivery.code, delivery.name)
-        if delivery.was_sent and not tally.first_sent:
-            tally = replace(tally, first_sent=key)
+        counts = by_code.get(code_from_key(key)) or ReportCounts(delivery.code, delivery.name)
+        if delivery.was_sent and not counts.first_sent:
+            counts = replace(counts, first_sent=key)
         if delivery.correction and delivery.correction.state is CorrectionState.CORRECTED:
-            tally = replace(tally, corrected=tally.corrected + 1)
-        result = compute_sla_result(
-            key, delivery, find_sent_time(book, day, key, delivery), record.incidents, now
-        )
+            counts = replace(counts, corrected=counts.corrected + 1)
+        sent_at = find_sent_time(book, day, key, delivery)
+        result = compute_sla_result(key, delivery, sent_at, record.incidents, now)
         if not delivery.outcome and not result.grade and delivery.due <= now:
-            tally = replace(tally, under_way=tally.under_way + 1)
-        tallies[code_from_key(key)] = _with_result(tally, result)
-    unsent = [key for key, one in record.deliveries.items() if one.outcome and not one.was_sent]
-    is_settled = all(one.outcome or one.due > now for one in record.deliveries.values())
-    return DaySummary(tallies, record.incidents, sorted(record.seen), unsent, is_settled)
+            counts = replace(counts, under_way=counts.under_way + 1)
+        by_code[code_from_key(key)] = _with_result(counts, result)
+    ended = {key: delivery for key, delivery in record.deliveries.items() if delivery.outcome}
+    unsent = [key for key, delivery in ended.items() if not delivery.was_sent]
+    is_settled = all(delivery.outcome or delivery.due > now for delivery in record.deliveries.values())
+    return DaySummary(by_code, record.incidents, sorted(record.seen), unsent, is_settled)
 
 
-def _with_result(tally: ReportCounts, result: SlaResult) -> ReportCounts:
+def _with_result(counts: ReportCounts, result: SlaResult) -> ReportCounts:
     if not result.grade:
-        return tally
-    blamed = Counter(tally.blamed) + Counter([result.to_blame] if result.to_blame else [])
+        return counts
+    blamed = Counter(counts.blamed) + Counter([result.to_blame] if result.to_blame else [])
     return replace(
-        tally,
-        late_minutes=max(tally.late_minutes, result.late_minutes or 0),
+        counts,
+        late_minutes=max(counts.late_minutes, result.late_minutes or 0),
         blamed=dict(blamed),
-        **{str(result.grade): getattr(tally, result.grade) + 1},
+        **{str(result.grade): getattr(counts, result.grade) + 1},
     )
 
 
 def with_late_sendings(day: date, record: DayRecord, book: Book) -> DayRecord:
-    """The record, with what has gone since by a run that the desk does not follow, such as a backfill."""
+    """Add to the record what was sent later by a run that the desk does not follow, such as a backfill."""
     deliveries = dict(record.deliveries)
     for key, delivery in record.deliveries.items():
         sent = None if delivery.was_sent or not delivery.outcome else book.first_complete_revision(day, key)
@@ -165,28 +165,25 @@ def with_late_sendings(day: date, record: DayRecord, book: Book) -> DayRecord:
 
 
 def usual_seconds(books: Sequence[Book], day: date, key: str) -> float:
-    """How long a delivery has lately taken, from when it was due and had its data. 0 if it has not gone.
+    """Return a delivery's recent median duration, from when it was due and had its data, or 0 if unknown.
 
-    :param books: The catalog's, and those that the report has moved from.
+    :param books: The catalog's book, and those of the catalogs that the report moved from.
     """
-    taken: list[float] = []
+    durations: list[float] = []
     for earlier in (day - timedelta(days=back) for back in range(1, USUAL_DURATION_LOOKBACK.days + 1)):
-        found = [seconds for book in books if (seconds := _seconds_taken(book, earlier, key)) is not None]
-        taken += found[:1]
-        if len(taken) == USUAL_DURATION_SAMPLES:
+        in_books = [seconds for book in books if (seconds := _seconds_taken(book, earlier, key)) is not None]
+        durations += in_books[:1]
+        if len(durations) == USUAL_DURATION_SAMPLES:
             break
-    return median(taken) if taken else 0
+    return median(durations) if durations else 0
 
 
 def _seconds_taken(book: Book, day: date, key: str) -> float | None:
     record = book.day(day)
     delivery = record.deliveries.get(key)
-    sent = (
-        book.first_complete_revision(day, key)
-        if delivery and delivery.outcome is DeliveryState.READY
-        else None
-    )
+    is_ready = delivery and delivery.outcome is DeliveryState.READY
+    sent = book.first_complete_revision(day, key) if is_ready else None
     if not delivery or not sent:
         return None
-    landings = [*map(record.seen.get, delivery.sources), *(answer.at for answer in sent.answers.values())]
-    return max((sent.sent_at - latest(delivery.due, delivery.reopened_at, *landings)).total_seconds(), 0)
+    arrivals = [*map(record.seen.get, delivery.sources), *(result.at for result in sent.answers.values())]
+    return max((sent.sent_at - latest(delivery.due, delivery.reopened_at, *arrivals)).total_seconds(), 0)

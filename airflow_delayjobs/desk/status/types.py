@@ -1,4 +1,4 @@
-"""What the rules in ``status``, ``in_runs`` and ``deadlines`` give, and the pieces that they share."""
+"""The status types, and the helpers that ``delivery``, ``active_runs`` and ``correction`` share."""
 
 from __future__ import annotations
 
@@ -22,23 +22,25 @@ from airflow_delayjobs.messaging.notices.outcomes import (
 from airflow_delayjobs.readiness.wait_state import Wait
 
 Sensors = Mapping[str, SensorTask]
-"""By source."""
+"""A run's sensors, by source."""
 
 
 @dataclass(frozen=True)
 class DeliveryStatus:
-    """Where a delivery stands.
+    """The computed status of a delivery.
 
-    :param run: The run that it was judged by, and that run's ``sensors``.
-    :param missing: The sources that it has ended without.
-    :param instead: By reader, another ending, where a mail reached only some.
-    :param late_from: From when it is worth a "delayed".
-    :param needs_run_at: From when a make-up run should be started for it.
-    :param slow_at: When the desk should look up how long it usually takes.
-    :param hangs_at: From when it counts as hanging.
-    :param given_up_at: From when it counts as not coming, though it has not failed.
-    :param saved_as: Where its file is. ``unread`` has the values of a burst that have rows and no reader.
-    :param inputs: For a pack, the other deliveries that it waits for, or that are not coming.
+    :param run: The run that the status is based on.
+    :param sensors: That run's sensors.
+    :param missing: The sources whose data it ended without.
+    :param instead: By reader, a different outcome, where a mail reached only some readers.
+    :param late_from: When a "delayed" notice becomes due.
+    :param needs_run_at: When the desk should start a make-up run.
+    :param slow_at: When the desk should look up the report's usual duration.
+    :param hangs_at: When it counts as hung.
+    :param given_up_at: When it counts as not coming, even though it has not failed.
+    :param inputs: For a pack, the deliveries that it waits for, or that are not coming.
+    :param saved_as: Where its file was saved.
+    :param unread: The values of a burst that have rows but no reader.
     """
 
     state: DeliveryState
@@ -58,26 +60,26 @@ class DeliveryStatus:
 
     @cached_property
     def waits(self) -> dict[str, Wait]:
-        """By source, those that go on, for itself or for its inputs."""
-        own = {source: one.wait for source, one in self.sensors.items() if one.waiting and one.wait}
+        """Return the waits in progress for the delivery and its inputs, by source."""
+        own = {source: task.wait for source, task in self.sensors.items() if task.waiting and task.wait}
         return {source: wait for _, status in self.inputs for source, wait in status.waits.items()} | own
 
 
 class StatusEntry(NamedTuple):
-    """One delivery in the account."""
+    """A delivery and its status."""
 
     delivery: ExpectedDelivery
     status: DeliveryStatus
 
     @property
     def has_just_ended(self) -> bool:
-        """Whether it has an ending that is not on record yet."""
+        """Check whether it has an outcome that is not recorded yet."""
         record, state = self.delivery.record, self.status.state
         return not state.is_open and not (record and record.outcome is state)
 
     @property
     def was_just_sent(self) -> bool:
-        """Whether it has been sent, and that is not on record yet."""
+        """Check whether it was sent and is not yet recorded as sent."""
         record = self.delivery.record
         return self.status.state.was_sent and not (record and record.was_sent)
 
@@ -97,13 +99,13 @@ def status_from_record(record: DeliveryRecord) -> DeliveryStatus:
 
 
 def missing_sources(sensors: Sensors) -> list[str]:
-    """The sources whose wait has failed. With none, those that have no data."""
+    """Return the sources whose wait failed or, if there are none, those without data."""
     failed = [source for source, sensor in sensors.items() if sensor.has_failed]
     return failed or [source for source, sensor in sensors.items() if not sensor.has_data]
 
 
-def status_from_outcome(parts: list[SendingTask], run: RunId, sensors: Sensors) -> DeliveryStatus:
-    fact = compute_outcome(parts, readiness_of(sensors))
+def status_from_outcome(tasks: list[SendingTask], run: RunId, sensors: Sensors) -> DeliveryStatus:
+    event = compute_outcome(tasks, readiness_of(sensors))
     return DeliveryStatus(
-        STATE_BY_OUTCOME[fact.kind], fact.reason, run, sensors, missing_sources(sensors), fact.instead
+        STATE_BY_OUTCOME[event.kind], event.reason, run, sensors, missing_sources(sensors), event.instead
     )
