@@ -64,4 +64,4 @@ def test_each_hears_once_and_each_page_resolves_itself(background, airflow):
         pages.setdefault(event["dedup_key"], []).append(event["event_action"])
     assert list(pages.values()) == [["trigger", "resolve"]] * 2
     logs = "".join(path.read_text(errors="replace") for path in airflow.home.rglob("*.log"))
-    assert "Could not write to chat:finance_teams" in logs and SECRET not in logs
+    assert "Could not send to chat:finance_teams" in logs and SECRET not in logs

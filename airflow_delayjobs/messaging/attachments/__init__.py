@@ -1,4 +1,4 @@
-"""Query results and task logs as files: written, split by reader and saved.
+"""Write query results and task logs to files, split results by reader, and save them.
 
 Start with ``files.py``.
 """

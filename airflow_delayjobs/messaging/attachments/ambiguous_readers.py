@@ -10,7 +10,7 @@ from airflow_delayjobs.messaging.transport.addresses import Person
 from airflow_delayjobs.messaging.transport.typed_values import AmbiguousPerson
 
 Listing = tuple[Person, str]
-"""A reader as they were typed, and the value that they are listed under."""
+"""A reader as typed, and the value that they are listed under."""
 
 
 class AmbiguousReaders:
@@ -28,7 +28,7 @@ class AmbiguousReaders:
                     self._by_start.setdefault(start, (person, value))
 
     def check(self, values: Iterable[str]) -> None:
-        """Raise if a name begins with one of these values. The readers after it are in doubt too."""
+        """Raise if a name begins with one of these values, which makes the readers after it ambiguous too."""
         for value in values if self._by_start else ():
             if listing := self._by_start.get(spelling_key(value)):
                 person, listed_under = listing

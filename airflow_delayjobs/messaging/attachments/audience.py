@@ -1,4 +1,4 @@
-"""Who gets a query's result, and in a burst which of its rows."""
+"""Resolve who gets a query's result and, in a burst, which of its rows."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _EXAMPLE = "to={'East': 'ann@example.com', '*': 'boss@example.com'}"
 
 @dataclass(frozen=True)
 class Reader:
-    """A person, and in a burst the values whose rows are theirs."""
+    """A recipient and, in a burst, the values whose rows they get."""
 
     person: Person
     values: tuple[str, ...] = ()
@@ -39,7 +39,7 @@ class Reader:
 
 
 class Share(NamedTuple):
-    """An entry of a burst's ``to``. With no ``value``, it is a lookup whose second column has them."""
+    """An entry of ``to``. In a burst, one without a ``value`` is a lookup whose second column has values."""
 
     value: str | None
     entry: ToItem
@@ -85,7 +85,7 @@ def _mark_entries(entries: Sequence[_Entry], text: str) -> list[_Entry | Person]
     """Check the readers of one value for the start of another value."""
     if has_value(text):
         raise BurstError(
-            f"the readers {text!r} have a colon among them, so it is not clear which value each goes with. "
+            f"the readers {text!r} have a colon among them, so it is not clear which value each belongs to. "
             "Give each value its own entry. If a colon is part of a name, put double quotes around the name."
         )
     return [
@@ -103,9 +103,9 @@ def _parse_value(key: Any) -> str:
     return value
 
 
-def unsplit_readers(entries: Sequence[ToItem], directory: RecipientResolver) -> list[Reader]:
+def unsplit_readers(entries: Sequence[ToItem], resolver: RecipientResolver) -> list[Reader]:
     """Look up the readers of a whole result. There are none if anyone was meant to get only a part."""
-    return [Reader(person) for person in directory.people(entries, _check_unsplit_row)]
+    return [Reader(person) for person in resolver.people(entries, _check_unsplit_row)]
 
 
 def _check_unsplit_row(row: Sequence[Any]) -> None:
@@ -124,23 +124,23 @@ def _check_unsplit_row(row: Sequence[Any]) -> None:
             )
 
 
-def burst_readers(shares: Sequence[Share], directory: RecipientResolver) -> list[Reader]:
-    """Each person once, with all their values. What went wrong is in ``directory.failed``.
+def burst_readers(shares: Sequence[Share], resolver: RecipientResolver) -> list[Reader]:
+    """Return each reader once, with all their values. Errors are recorded in ``resolver.failed``.
 
-    After a lookup that failed there is nobody, since anyone may have had a further value in it.
+    If a lookup fails, return nobody, because it may have held further values for any reader.
     """
     listings: dict[str, list[Listing]] = defaultdict(list)
     for share in shares:
         try:
-            found = list(_look_up(share, directory))
+            resolved = list(_look_up(share, resolver))
         except Exception as error:
-            directory.record_failure(share.entry, error)
+            resolver.record_failure(share.entry, error)
             return []
-        for person, value in found:
+        for person, value in resolved:
             listings[person.key].append((person, value))
-    if not listings and not directory.failed:
-        directory.failed["anyone"] = SendError("to names nobody.", temporary=False)
-    return [_merge_listings(theirs) for theirs in listings.values()]
+    if not listings and not resolver.failed:
+        resolver.failed["anyone"] = SendError("to names nobody.", temporary=False)
+    return [_merge_listings(own) for own in listings.values()]
 
 
 def _merge_listings(listings: Sequence[Listing]) -> Reader:
@@ -148,21 +148,21 @@ def _merge_listings(listings: Sequence[Listing]) -> Reader:
     return Reader(listings[0][0], (ALL,) if ALL in values else tuple(sorted(values)), tuple(listings))
 
 
-def _look_up(share: Share, directory: RecipientResolver) -> Iterator[Listing]:
+def _look_up(share: Share, resolver: RecipientResolver) -> Iterator[Listing]:
     if isinstance(share.entry, Person):
         yield share.entry, str(share.value)
         return
-    for row in directory.rows(share.entry):
-        if people := directory.read([row[0]]):
-            value = _value_in(row, share)
+    for row in resolver.rows(share.entry):
+        if people := resolver.read([row[0]]):
+            value = _read_value(row, share)
             yield from ((person, value) for person in _mark_entries(people, str(row[0])))
 
 
-def _value_in(row: Sequence[Any], share: Share) -> str:
+def _read_value(row: Sequence[Any], share: Share) -> str:
     if share.value is not None:
         if len(row) > 1:
             raise BurstError(
-                f"it stands under the value {share.value!r}, and has a second column too. Select the "
+                f"it is listed under the value {share.value!r}, and has a second column too. Select the "
                 "addresses alone, or take it out of the dict so that its second column gives the values."
             )
         return share.value

@@ -1,4 +1,4 @@
-"""A result that is read once and kept on disk, from where each reader's rows are taken."""
+"""Spool a result to disk once, and read each reader's rows from there."""
 
 from __future__ import annotations
 
@@ -21,36 +21,36 @@ from airflow_delayjobs.messaging.attachments.formats import QueryResult
 from airflow_delayjobs.messaging.attachments.near_misses import NearMisses
 
 MAX_UNREAD_VALUES = 50
-_LONGEST_UNREAD = 100
-_MOST_REMEMBERED = 50_000
-_KEEP_THEIR_TYPE = (str, int, float, Decimal, date, time, timedelta, type(None))
+_MAX_UNREAD_LENGTH = 100
+_MAX_SEEN_VALUES = 50_000
+_PICKLED_TYPES = (str, int, float, Decimal, date, time, timedelta, type(None))
 
 
 @dataclass
 class _Sheet:
-    """``starts`` has, for each reader's value, where its rows start in the file: 8 bytes a row."""
+    """One spooled result. ``offsets`` holds the file positions of each value's rows, at 8 bytes a row."""
 
     name: str
     columns: Sequence[str]
     path: Path
     count: int = 0
-    starts: dict[str, array[int]] = field(default_factory=dict)
+    offsets: dict[str, array[int]] = field(default_factory=dict)
 
     def rows(self, values: Collection[str]) -> Iterator[Sequence[Any]]:
-        """In the query's order."""
+        """Yield the rows that have these values, in the query's order."""
         with self.path.open("rb") as file:
             if ALL in values:
                 yield from (pickle.load(file) for _ in range(self.count))
                 return
-            for start in heapq.merge(*(self.starts[value] for value in values)):
+            for start in heapq.merge(*(self.offsets[value] for value in values)):
                 file.seek(start)
                 yield pickle.load(file)
 
 
 class BurstRows:
-    """Rows, sorted out by their value in one column.
+    """The rows of a burst, indexed by their value in one column.
 
-    :param folder: One that only this task can write to.
+    :param folder: A folder that only this task can write to, since the rows are pickled.
     """
 
     def __init__(self, column: str, readers: Sequence[Reader], folder: Path) -> None:
@@ -66,44 +66,44 @@ class BurstRows:
     def add(self, result: QueryResult, max_rows: int) -> None:
         index = column_index(self.column, result.columns, result.name)
         sheet = _Sheet(result.name, result.columns, self._folder / f"rows-{len(self._sheets)}")
-        sheet.starts = {value: array("q") for value in self._values}
+        sheet.offsets = {value: array("q") for value in self._values}
         with sheet.path.open("wb") as file:
             for row in result.rows(max_rows):
                 value = burst_value(row[index])
                 if value in self._values:
-                    sheet.starts[value].append(file.tell())
+                    sheet.offsets[value].append(file.tell())
                 if value not in self._seen:
-                    self._note_value(value)
-                pickle.dump(list(map(_storable, row)), file)
+                    self._register_value(value)
+                pickle.dump(list(map(_to_picklable, row)), file)
         sheet.count = result.count
         self._sheets.append(sheet)
 
     def results_for(self, values: Collection[str]) -> list[QueryResult]:
-        """Every sheet, with the rows of these values alone."""
+        """Return every sheet, with only the rows that have these values."""
         return [QueryResult(sheet.name, sheet.columns, sheet.rows(values)) for sheet in self._sheets]
 
     @property
     def unread(self) -> list[str]:
-        """The first values that have rows and no reader of their own, as people are shown them."""
+        """Return the first values that have rows but no reader of their own, formatted for display."""
         return sorted(self._unread)
 
     def has_rows(self, value: str) -> bool:
-        return any(sheet.count if value == ALL else sheet.starts[value] for sheet in self._sheets)
+        return any(sheet.count if value == ALL else sheet.offsets[value] for sheet in self._sheets)
 
     def near_miss(self, value: str) -> str | None:
         """Return a value that has rows, and may be the one that was meant by this reader's value."""
         return self._near_misses.find(value, self.has_rows(value))
 
-    def _note_value(self, value: str) -> None:
-        if len(self._seen) >= _MOST_REMEMBERED:  # it only saves time, and every row may have its own value
+    def _register_value(self, value: str) -> None:
+        if len(self._seen) >= _MAX_SEEN_VALUES:  # Only a cache, and every row may have its own value.
             self._seen.clear()
         self._seen.add(value)
         self._ambiguous.check([value])
         self._near_misses.add(value)
         if value not in self._values and len(self._unread) < MAX_UNREAD_VALUES:
-            self._unread.add(one_line(value[:_LONGEST_UNREAD]) or "(empty)")
+            self._unread.add(one_line(value[:_MAX_UNREAD_LENGTH]) or "(empty)")
 
 
-def _storable(value: Any) -> Any:
-    """A driver's own types may not pickle, and any file has them as text."""
-    return value if isinstance(value, _KEEP_THEIR_TYPE) else cell_text(value)
+def _to_picklable(value: Any) -> Any:
+    """Convert a driver's own types, which may not pickle, to the text that a file would hold anyway."""
+    return value if isinstance(value, _PICKLED_TYPES) else cell_text(value)

@@ -1,4 +1,4 @@
-"""A database's values as text that loses nothing."""
+"""Convert database values to text without losing information."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def cell_text(value: Any) -> str:
 
 
 def csv_text(value: Any) -> str:
-    """With an apostrophe before what a spreadsheet would run as a formula."""
+    """Convert a value to text, with an apostrophe before anything that a spreadsheet would run."""
     text = cell_text(value)
     if _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text):
         return text if is_number(value) and text[1].isdigit() else f"'{text}"

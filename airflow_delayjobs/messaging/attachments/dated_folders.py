@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-_FILLED = ("%Y", "%m", "%d")
+_DATE_CODES = ("%Y", "%m", "%d")
 _TOKEN = re.compile(
     r"""
     (?P<text>
@@ -25,7 +25,7 @@ _TOKEN = re.compile(
 
 
 def folder_template(address: str) -> str:
-    """Turn ``%Y``, ``%m`` and ``%d`` into Jinja for the run date, and refuse other date placeholders.
+    """Turn ``%Y``, ``%m`` and ``%d`` into Jinja for the run date, and reject other date placeholders.
 
     This happens before templates are rendered, so a ``%`` in a template's result stays text.
     """
@@ -38,7 +38,7 @@ def _replace(match: re.Match[str]) -> str:
         return token
     if token == "%%":
         return "%"
-    if token in _FILLED:
+    if token in _DATE_CODES:
         return f"{{{{ run_date.strftime('{token}') }}}}"
     raise ValueError(  # The whole address is not shown: it may hold a password.
         f"save_to has {token!r}, which would not be replaced by the date. Write %Y, %m and %d for the run "

@@ -1,4 +1,4 @@
-"""Give a file its name in a store, or raise ``FileExistsError`` if another task got there first."""
+"""Create a file in a store without overwriting, and raise ``FileExistsError`` if the name is taken."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _S3_NAME_TAKEN = ("PreconditionFailed", "ConditionalRequestConflict")
 
 
 def is_taken(store: Any, path: str) -> bool:
-    """Check whether a path exists. The store's own ``exists`` says no after any error."""
+    """Check whether a path exists. The store's own ``exists`` returns False after any error."""
     try:
         store.info(path)
     except FileNotFoundError:
@@ -20,30 +20,30 @@ def is_taken(store: Any, path: str) -> bool:
     return True
 
 
-def upload_new(store: Any, source: str, place: FileLocation) -> None:
+def upload_new(store: Any, source: str, location: FileLocation) -> None:
     """Upload a local file to an object store, with a conditional write."""
     try:
-        store.put_file(source, place.path, mode="create")
+        store.put_file(source, location.path, mode="create")
     except OSError as error:
         response = getattr(error.__cause__, "response", None)
         s3_code = response.get("Error", {}).get("Code") if isinstance(response, dict) else None
         if s3_code in _S3_NAME_TAKEN:
-            raise FileExistsError(place.path) from error
+            raise FileExistsError(location.path) from error
         if s3_code != "NotImplemented":
             raise
-        store.put_file(source, place.path)  # Some S3-compatible stores have no conditional writes.
+        store.put_file(source, location.path)  # Some S3-compatible stores have no conditional writes.
 
 
-def rename_new(store: Any, draft: str, place: FileLocation) -> None:
+def rename_new(store: Any, draft: str, location: FileLocation) -> None:
     """Give a draft in the same folder its final name. The caller removes the draft if it is still there."""
-    if place.local:
-        _rename_locally(Path(draft), Path(place.path))
+    if location.local:
+        _rename_locally(Path(draft), Path(location.path))
     elif type(store).__module__.startswith("sshfs."):
-        _rename_over_sftp(store, draft, place.path)
-    elif is_taken(store, place.path):
-        raise FileExistsError(place.path)
+        _rename_over_sftp(store, draft, location.path)
+    elif is_taken(store, location.path):
+        raise FileExistsError(location.path)
     else:
-        store.mv(draft, place.path)
+        store.mv(draft, location.path)
 
 
 def _rename_locally(draft: Path, target: Path) -> None:

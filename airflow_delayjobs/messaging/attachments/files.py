@@ -1,7 +1,4 @@
-"""The body of a mail that carries query results.
-
-The files of one sending: one for everyone, or in a burst one for each set of values.
-"""
+"""Write the files of a query mail: one for everyone or, in a burst, one for each set of values."""
 
 from __future__ import annotations
 
@@ -19,16 +16,19 @@ from airflow_delayjobs.messaging.attachments.burst_rows import BurstRows
 from airflow_delayjobs.messaging.attachments.burst_values import ALL
 from airflow_delayjobs.messaging.attachments.cells import cell_text, is_number
 from airflow_delayjobs.messaging.attachments.formats import (
-    SHORT_ROWS,
+    PREVIEW_ROWS,
     QueryResult,
     TooLargeError,
     write_results,
 )
 from airflow_delayjobs.messaging.transport.message import html_from_text
 
-_SHORT_COLUMNS = 12
-_SHORT_CELL = 200
-_MOST_VALUES = 20
+Values = tuple[str, ...]
+WHOLE: Values = ()
+"""The values of a reader whose result is not split."""
+_MAX_TABLE_COLUMNS = 12
+_MAX_CELL_LENGTH = 200
+_MAX_VALUES = 20
 _TABLE = """\
 {% if title %}<p dir="auto" style="margin:16px 0 0;font-weight:600">{{ title }}</p>{% endif -%}
 <table cellpadding="6" border="1" style="margin-top:8px;border-collapse:collapse;border:1px solid #cbd5e1;\
@@ -41,53 +41,54 @@ font-size:14px">
 """
 
 
-def result_body(
+def build_body(
     body: str, file_name: str, results: Sequence[QueryResult], remark: str = ""
 ) -> tuple[str, str]:
-    """The text and the HTML: the author's words, what is attached, and each short result as a table."""
+    """Return the text and HTML bodies: the author's text, a summary, and each small result as a table."""
     several = len(results) > 1
     if several:
-        summary = f"{file_name} is attached:" + "".join(f"\n- {one.name}: {_count(one)}" for one in results)
+        counts = "".join(f"\n- {result.name}: {_format_row_count(result)}" for result in results)
+        summary = f"{file_name} is attached:{counts}"
     else:
-        summary = f"{file_name} is attached, with {_count(results[0])}."
+        summary = f"{file_name} is attached, with {_format_row_count(results[0])}."
     if remark:
         summary += f"\n\n{remark}"
-    if fragile := [one.columns[index] for one in results for index in sorted(one.fragile_columns)]:
+    if fragile := [result.columns[index] for result in results for index in sorted(result.fragile_columns)]:
         summary += (
             "\n\nExcel drops leading zeros and rounds long numbers when it opens a CSV file. To keep them, "
             f"use Data > From Text/CSV and load these columns as text: {one_line(', '.join(fragile))}."
         )
-    text = words = f"{body.strip()}\n\n{summary}".strip()
+    text = prose = f"{body.strip()}\n\n{summary}".strip()
     tables = Markup()
     template = Environment(autoescape=True).from_string(_TABLE)
     for result in results:
-        if lines := _lines(result):
+        if lines := _table_lines(result):
             title = result.name if several else ""
             numeric = [any(map(is_number, column)) for column in zip(*result.first_rows, strict=True)]
             tables += Markup(template.render(title=title, lines=lines, numeric=numeric))
             text += "\n\n" + (title and f"{title}\n") + _text_table(lines, numeric)
-    return text, html_from_text(words, appendix=tables)
+    return text, html_from_text(prose, appendix=tables)
 
 
 def no_rows_remark(column: str, values: Sequence[str]) -> str:
-    """Name those of a reader's own values that have no rows, so that they can spot a wrong one."""
+    """List a reader's values that have no rows, so that they can spot a wrong one."""
     if not values:
         return ""
-    named = " or ".join(f'"{value}"' for value in values[:_MOST_VALUES])
-    more = f", or {len(values) - _MOST_VALUES:,} more of your values" if values[_MOST_VALUES:] else ""
+    named = " or ".join(f'"{value}"' for value in values[:_MAX_VALUES])
+    more = f", or {len(values) - _MAX_VALUES:,} more of your values" if values[_MAX_VALUES:] else ""
     return one_line(f"There are no rows where {column} is {named}{more}.")
 
 
-def _count(result: QueryResult) -> str:
+def _format_row_count(result: QueryResult) -> str:
     return {0: "no rows", 1: "1 row"}.get(result.count, f"{result.count:,} rows")
 
 
-def _lines(result: QueryResult) -> list[list[str]]:
-    """The header and the rows; nothing for a result that would have to be cut to fit."""
-    if not 0 < result.count <= SHORT_ROWS or len(result.columns) > _SHORT_COLUMNS:
+def _table_lines(result: QueryResult) -> list[list[str]]:
+    """Return the header and rows, or nothing if the result is empty or too large to show in full."""
+    if not 0 < result.count <= PREVIEW_ROWS or len(result.columns) > _MAX_TABLE_COLUMNS:
         return []
     lines = [[cell_text(value) for value in row] for row in (result.columns, *result.first_rows)]
-    if any(len(cell) > _SHORT_CELL for line in lines for cell in line):
+    if any(len(cell) > _MAX_CELL_LENGTH for line in lines for cell in line):
         return []
     return [[one_line(cell) for cell in line] for line in lines]
 
@@ -103,14 +104,9 @@ def _text_table(lines: list[list[str]], numeric: list[bool]) -> str:
     )
 
 
-Values = tuple[str, ...]
-WHOLE: Values = ()
-"""The values of a reader of a result that is not split."""
-
-
 @dataclass(frozen=True)
 class ResultFile:
-    """A file, with the body of its mail beside it: a thousand bodies would fill the memory."""
+    """A result file. Its mail body is stored beside it, because a large burst's bodies would fill memory."""
 
     name: str
     path: Path
@@ -118,38 +114,39 @@ class ResultFile:
     sha256: str
 
     def body(self) -> tuple[str, str]:
-        """The text and the HTML."""
+        """Return the text and HTML bodies."""
         text, html = json.loads(self.path.with_suffix(".body").read_text())
         return text, html
 
 
 @dataclass
 class ResultFiles:
-    """Makes files in ``folder``, all of which are sent as ``name``.
+    """Writes result files to ``folder``. All of them are sent under the same ``name``.
 
-    :param words: The author's, with which each body begins.
+    :param intro: The author's text, with which each body begins.
     """
 
     folder: Path
     name: str
-    words: str
+    intro: str
     max_rows: int
     max_mb: float
     by_values: dict[Values, ResultFile] = field(default_factory=dict)
     errors: dict[Values, str] = field(default_factory=dict)
-    """In a burst, why there is no file for some values."""
+    """In a burst, the reason why a set of values has no file."""
 
     def write(self, results: Iterable[QueryResult], values: Values = WHOLE, remark: str = "") -> None:
         path = self.folder / f"result-{len(self.by_values)}"
         written = write_results(path, self.name, results, max_rows=self.max_rows, max_mb=self.max_mb)
-        body = result_body(self.words, self.name, written, remark)
+        body = build_body(self.intro, self.name, written, remark)
         path.with_suffix(".body").write_text(json.dumps(body))
         with path.open("rb") as file:
             checksum = hashlib.file_digest(file, "sha256").hexdigest()
-        self.by_values[values] = ResultFile(self.name, path, sum(one.count for one in written), checksum)
+        rows = sum(result.count for result in written)
+        self.by_values[values] = ResultFile(self.name, path, rows, checksum)
 
     def write_part(self, rows: BurstRows, values: Values) -> None:
-        """What is wrong with one part costs the others nothing."""
+        """Write the file for one set of burst values. Record an error instead of failing the other parts."""
         for value in values:
             if other := rows.near_miss(value):
                 self.errors[values] = (

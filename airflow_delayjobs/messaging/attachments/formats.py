@@ -1,4 +1,4 @@
-"""Query results as a CSV or an XLSX file, written row by row, whole or not at all."""
+"""Write query results row by row to a CSV or XLSX file. A result that is too large is an error."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.messaging.attachments.cells import EXCEL_DIGITS, csv_text
 from airflow_delayjobs.messaging.attachments.xlsx import TooLargeError, Workbook
 
-SHORT_ROWS = 25
+PREVIEW_ROWS = 25
 MEGABYTE = 1_000_000
 _EXCEL_ALTERS = re.compile(rf"0[0-9]+|-?[1-9][0-9]{{{EXCEL_DIGITS},}}(\.[0-9]+)?")
 
 
 @dataclass
 class QueryResult:
-    """One query's rows, which can be read once, and what is known of them afterwards."""
+    """One query's rows, which can be read only once, and the statistics collected while reading them."""
 
     name: str
     columns: Sequence[str]
@@ -28,7 +28,7 @@ class QueryResult:
     count: int = 0
     first_rows: list[Sequence[Any]] = field(default_factory=list)
     fragile_columns: set[int] = field(default_factory=set)
-    """Where Excel would round a number or drop leading zeros when it opens the CSV file."""
+    """The columns in which Excel would round a number or drop leading zeros when it opens the CSV file."""
 
     def rows(self, max_rows: int) -> Iterator[Sequence[Any]]:
         for row in self.source:
@@ -38,13 +38,13 @@ class QueryResult:
                     f"The query for {self.name!r} gives more than max_rows={max_rows:,} rows. "
                     "Narrow it, or raise max_rows."
                 )
-            if self.count <= SHORT_ROWS:
+            if self.count <= PREVIEW_ROWS:
                 self.first_rows.append(row)
             yield row
 
 
 def file_name(attachment: object, sheets: int) -> str:
-    """The attachment's name, as any system can save it."""
+    """Validate the attachment's name, and replace the characters that some file systems do not allow."""
     name = re.sub(r'[\\/:*?"<>|]', "_", one_line(attachment))
     if not name.lower().endswith((".csv", ".xlsx")):
         raise ValueError(f"attachment={attachment!r} must be a file name that ends in .csv or .xlsx.")
@@ -65,11 +65,11 @@ def check_sheet_names(names: Iterable[object]) -> None:
             or re.search(r"[\[\]:*?/\\\x00-\x1f]|^'|'$", name)
         ):
             raise ValueError(
-                f"sql: Excel refuses the sheet name {name!r}. Use 1 to 31 characters, none of them "
+                f"sql: Excel does not allow the sheet name {name!r}. Use 1 to 31 characters, none of them "
                 "[ ] : * ? / \\, and no apostrophe at either end."
             )
         if name.lower() in seen:
-            raise ValueError(f"sql: Excel takes two sheets for {name!r}, as it ignores case. Rename one.")
+            raise ValueError(f"sql: two sheets are named {name!r}, as Excel ignores case. Rename one.")
         seen.add(name.lower())
 
 

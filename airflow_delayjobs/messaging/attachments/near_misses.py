@@ -1,6 +1,6 @@
-"""Burst values that differ, but were probably meant to be the same.
+"""Detect burst values that differ, but were probably meant to be the same.
 
-A near miss only ever holds a reader's mail. It never gives them rows.
+A near miss only blocks a reader's mail. It never gives them rows.
 """
 
 from __future__ import annotations
@@ -24,10 +24,10 @@ _BETWEEN_WORDS = re.compile(r"(?<!\d) | (?!\d)")
 _LEADING_ZEROS = re.compile(r"(?<!\d)0+(?=\d)")
 _LIST_SEPARATOR = re.compile(r"[,;|\n，；、]|\s(?:and|[&+])\s|(?<=\w\w)\s*/")
 _ROMAN_NUMERAL = re.compile("[ivx]+")
-_SHORTEST_WORD = 4
-_LONG_WORD = 8
-_LONGEST_VALUE = 100
-"""Longer values are not searched for typos, which takes time by the square of the length."""
+_MIN_TYPO_WORD_LENGTH = 4
+_LONG_WORD_LENGTH = 8
+_MAX_TYPO_VALUE_LENGTH = 100
+"""Longer values are not searched for typos, because the search is quadratic in the length."""
 
 _TypoKey = tuple[str, str, str]
 
@@ -68,18 +68,18 @@ class NearMisses:
             for key, word in _typo_keys(value):
                 self._by_typo[key].append((value, word))
 
-    def add(self, found: str) -> None:
-        """Take in a value that has rows."""
-        has_reader = found in self._reader_values
-        for value, match in self._matches(found):
-            if value == found or match is _Match.NONE:
+    def add(self, row_value: str) -> None:
+        """Register a value that has rows in the result."""
+        has_reader = row_value in self._reader_values
+        for value, match in self._matches(row_value):
+            if value == row_value or match is _Match.NONE:
                 continue
             if match is _Match.LIKELY or not has_reader:
-                self._if_empty.setdefault(value, found)
+                self._if_empty.setdefault(value, row_value)
             if match is _Match.LIKELY and not has_reader:
-                self._always.setdefault(value, found)
-        for value in self._by_list_item.get(spelling_key(found), ()):
-            self._if_empty.setdefault(value, found)
+                self._always.setdefault(value, row_value)
+        for value in self._by_list_item.get(spelling_key(row_value), ()):
+            self._if_empty.setdefault(value, row_value)
 
     def find(self, value: str, has_rows: bool) -> str | None:
         """Return a value in the result that may have been meant by this reader's value.
@@ -89,16 +89,16 @@ class NearMisses:
         """
         return (self._always if has_rows else self._if_empty).get(value)
 
-    def _matches(self, found: str) -> Iterator[tuple[str, _Match]]:
+    def _matches(self, row_value: str) -> Iterator[tuple[str, _Match]]:
         # Codes such as 007 and 7 may well be two customers, if each has a reader.
-        is_code = found in self._reader_values and any(map(str.isdigit, found))
-        spellings = [] if is_code else [found]
-        if timestamp := _TIMESTAMP.fullmatch(found):
+        is_code = row_value in self._reader_values and any(map(str.isdigit, row_value))
+        spellings = [] if is_code else [row_value]
+        if timestamp := _TIMESTAMP.fullmatch(row_value):
             spellings.append(timestamp[1])
         for spelling in spellings:
             for value in self._by_spelling.get(spelling_key(spelling), ()):
                 yield value, _Match.LIKELY
-        for key, word in _typo_keys(found) if self._by_typo else ():
+        for key, word in _typo_keys(row_value) if self._by_typo else ():
             for value, other in self._by_typo.get(key, ()):
                 yield value, _compare_words(word, other)
 
@@ -110,31 +110,31 @@ def _words(value: str) -> list[str]:
 
 def _typo_keys(value: str) -> Iterator[tuple[_TypoKey, str]]:
     """Yield keys, with the word that each is for. Values that are one typo apart share a key."""
-    words = _words(value) if len(value) <= _LONGEST_VALUE else []
+    words = _words(value) if len(value) <= _MAX_TYPO_VALUE_LENGTH else []
     for index, word in enumerate(words):
         # islower() leaves out scripts such as Chinese, where one character is a whole word.
         if word.isalpha() and word.islower() and not _ROMAN_NUMERAL.fullmatch(word):
             before, after = " ".join(words[:index]), " ".join(words[index + 1 :])
             yield (before, word, after), word
-            for cut in range(len(word)) if len(word) >= _SHORTEST_WORD else ():
+            for cut in range(len(word)) if len(word) >= _MIN_TYPO_WORD_LENGTH else ():
                 yield (before, word[:cut] + word[cut + 1 :], after), word
 
 
-def _shared_length(one: str, other: str) -> int:
+def _common_prefix_length(word: str, other: str) -> int:
     """Count the letters that both words begin with."""
-    differences = (index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(differences, min(len(one), len(other)))
+    differences = (index for index, (a, b) in enumerate(zip(word, other, strict=False)) if a != b)
+    return next(differences, min(len(word), len(other)))
 
 
-def _compare_words(one: str, other: str) -> _Match:
-    """Rate two words. One letter also tells real names apart, such as Iran and Iraq, if they are short."""
-    start = _shared_length(one, other)
-    end = _shared_length(one[start:][::-1], other[start:][::-1])
-    left, right = one[start : len(one) - end], other[start : len(other) - end]
+def _compare_words(word: str, other: str) -> _Match:
+    """Rate whether two words are a typo apart. Short real names may differ by one letter: Iran, Iraq."""
+    start = _common_prefix_length(word, other)
+    end = _common_prefix_length(word[start:][::-1], other[start:][::-1])
+    left, right = word[start : len(word) - end], other[start : len(other) - end]
     if len(left) == 2 and left == right[::-1]:
         return _Match.LIKELY
     if max(len(left), len(right)) != 1:
         return _Match.NONE
-    is_other_ending = bool(left and right and not end)
-    is_long = max(len(one), len(other)) >= _LONG_WORD
-    return _Match.LIKELY if is_long and not is_other_ending else _Match.POSSIBLE
+    last_letter_differs = bool(left and right and not end)
+    is_long = max(len(word), len(other)) >= _LONG_WORD_LENGTH
+    return _Match.LIKELY if is_long and not last_letter_differs else _Match.POSSIBLE

@@ -1,4 +1,4 @@
-"""Putting a file in a folder of any store: whole or not at all, once, and never over another."""
+"""Save a file to a folder in any store: atomically, only once, and without overwriting another file."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _ATTEMPT_KEY = "delayjobs_saving"
 _OBJECT_STORES = ("s3", "s3a", "s3n", "gs", "gcs", "abfs", "abfss", "adl", "az")
-"""They have no folders, and show a file only once all of it is there."""
+"""These have no real folders, and a file becomes visible only when its upload is complete."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Folder:
     conn_id: str | None = None
 
     def locate(self, name: str) -> FileLocation:
-        """``name`` comes from ``file_name``, and so has no slash."""
+        """Return the location of a file in this folder. ``name`` must not contain a slash."""
         try:
             if not self.address.strip():
                 raise ValueError("it is empty")
@@ -43,9 +43,9 @@ class Folder:
 
 @dataclass(frozen=True)
 class SaveAttempt(Record):
-    """A file that is about to appear. It is noted first, so that a retry knows the file for its own.
+    """A file that is about to be saved. It is recorded first, so that a retry recognises its own file.
 
-    :param sending: The same for each try of a task, until it is cleared.
+    :param sending: An id that all tries of a task share, until the task is cleared.
     """
 
     sending: str
@@ -54,48 +54,48 @@ class SaveAttempt(Record):
     version: int = field(default=1, kw_only=True)
 
 
-def save(file: ResultFile, folder: Folder, sending: str, memory: TaskStore) -> SaveAttempt:
-    """Save the file under the first name that is free, unless an earlier try of this sending has."""
-    place = folder.locate(file.name)
-    store, _ = open_address(place.address, place.conn_id)
+def save(file: ResultFile, folder: Folder, send_id: str, task_store: TaskStore) -> SaveAttempt:
+    """Save the file under the first free name, unless an earlier try with this ``send_id`` has saved it."""
+    location = folder.locate(file.name)
+    store, _ = open_address(location.address, location.conn_id)
     try:
         store.invalidate_cache()
-        stored = memory.get(_ATTEMPT_KEY)
+        stored = task_store.get(_ATTEMPT_KEY)
         earlier = SaveAttempt.from_stored(stored) if stored else None
-        if earlier and earlier.sending == sending and _is_there(store, folder, earlier):
+        if earlier and earlier.sending == send_id and _is_saved(store, folder, earlier):
             return earlier
-        with _draft(store, folder, file, sending) as draft:
-            return _publish(store, folder, file, draft, sending, memory)
+        with _upload_draft(store, folder, file, send_id) as draft:
+            return _publish(store, folder, file, draft, send_id, task_store)
     except Exception:
-        store.clear_instance_cache()  # or else the next try would get the same dead connection
+        store.clear_instance_cache()  # Otherwise the next try would reuse the dead connection.
         raise
 
 
-def _is_there(store: Any, folder: Folder, attempt: SaveAttempt) -> bool:
+def _is_saved(store: Any, folder: Folder, attempt: SaveAttempt) -> bool:
     path = folder.locate(attempt.name).path
     if not is_taken(store, path):
         return False
     checksum = hashlib.sha256()
     with store.open(path, "rb") as file:
-        while piece := file.read(1 << 20):
-            checksum.update(piece)
+        while chunk := file.read(1 << 20):
+            checksum.update(chunk)
     return checksum.hexdigest() == attempt.sha256
 
 
 @contextlib.contextmanager
-def _draft(store: Any, folder: Folder, file: ResultFile, sending: str) -> Iterator[str | None]:
-    """The path of a hidden copy in the folder, or None where the store needs none."""
-    place = folder.locate(f".{sending}.part")
-    if place.protocol in _OBJECT_STORES:
+def _upload_draft(store: Any, folder: Folder, file: ResultFile, send_id: str) -> Iterator[str | None]:
+    """Upload a hidden temporary file and yield its path. Yield None for an object store."""
+    location = folder.locate(f".{send_id}.part")
+    if location.protocol in _OBJECT_STORES:
         yield None
         return
-    store.makedirs(place.path.rpartition("/")[0] or "/", exist_ok=True)
-    _discard(store, place.path)  # A killed try may have left one.
+    store.makedirs(location.path.rpartition("/")[0] or "/", exist_ok=True)
+    _discard(store, location.path)  # A killed try may have left one.
     try:
-        store.put_file(str(file.path), place.path)
-        yield place.path
+        store.put_file(str(file.path), location.path)
+        yield location.path
     finally:
-        _discard(store, place.path)
+        _discard(store, location.path)
 
 
 def _discard(store: Any, path: str) -> None:
@@ -104,24 +104,24 @@ def _discard(store: Any, path: str) -> None:
 
 
 def _publish(
-    store: Any, folder: Folder, file: ResultFile, draft: str | None, sending: str, memory: TaskStore
+    store: Any, folder: Folder, file: ResultFile, draft: str | None, send_id: str, task_store: TaskStore
 ) -> SaveAttempt:
-    names = _names(file.name)
+    names = _candidate_names(file.name)
     while True:
-        attempt = SaveAttempt(sending, next(names), file.sha256)
-        place = folder.locate(attempt.name)
-        if is_taken(store, place.path):
+        attempt = SaveAttempt(send_id, next(names), file.sha256)
+        location = folder.locate(attempt.name)
+        if is_taken(store, location.path):
             continue
-        memory.set(_ATTEMPT_KEY, attempt.to_stored(), retention=task_sdk.never_expire())
+        task_store.set(_ATTEMPT_KEY, attempt.to_stored(), retention=task_sdk.never_expire())
         with contextlib.suppress(FileExistsError):  # Another task has just taken the name.
             if draft:
-                rename_new(store, draft, place)
+                rename_new(store, draft, location)
             else:
-                upload_new(store, str(file.path), place)
+                upload_new(store, str(file.path), location)
             return attempt
 
 
-def _names(name: str) -> Iterator[str]:
-    stem, _, ending = name.rpartition(".")
+def _candidate_names(name: str) -> Iterator[str]:
+    stem, _, extension = name.rpartition(".")
     yield name
-    yield from (f"{stem} ({number}).{ending}" for number in itertools.count(2))
+    yield from (f"{stem} ({number}).{extension}" for number in itertools.count(2))

@@ -1,6 +1,6 @@
-"""The end of a task's log, as text for people, with secrets masked.
+"""Find a task's log and format its end as readable text, with secrets masked.
 
-Where Airflow keeps a task's log, on disk and in its UI. Airflow has no public way to ask.
+Airflow has no public API for a log's location, so its file path and UI link are built here.
 """
 
 from __future__ import annotations
@@ -24,9 +24,13 @@ from urllib.parse import quote
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
+_FLUSH_SECONDS = 5  # A worker stops a task's callbacks after 20 seconds.
+_ANY_TRY = 987_654_321
+log = logging.getLogger("airflow.task")
 Redact = Callable[[Any], Any]
-_PLUMBING = {"timestamp", "level", "event", "logger", "error_detail", "filename", "lineno"}
-_CONTEXT = {"dag_id", "task_id", "run_id", "map_index", "try_number", "ti_id"}
+_STANDARD_FIELDS = {"timestamp", "level", "event", "logger", "error_detail", "filename", "lineno"}
+_CONTEXT_FIELDS = {"dag_id", "task_id", "run_id", "map_index", "try_number", "ti_id"}
+_HIDDEN_FIELDS = _STANDARD_FIELDS | _CONTEXT_FIELDS
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _NAME = (
     r"(?:password|passwd|pwd|passphrase|secret|token|credentials?|signature|\bsig|\bpass|_pass"
@@ -49,40 +53,40 @@ _SECRETS = re.compile(
 
 
 def mask_secrets(text: str, redact: Redact) -> str:
-    """Without the secrets that ``redact`` knows, nor what reads as one in a URL, a header or a setting."""
+    """Mask the secrets that ``redact`` knows, and likely secrets in URLs, headers and settings."""
     text = redact(_COLOUR.sub("", text))
-    return _SECRETS.sub(lambda found: f"{found['user'] or found['header'] or found['name']}***", text)
+    return _SECRETS.sub(lambda match: f"{match['user'] or match['header'] or match['name']}***", text)
 
 
-def tail(path: Path, most: int) -> tuple[bytes, int]:
-    """The whole lines in the last ``most`` bytes, and how many bytes precede them.
+def tail(path: Path, max_bytes: int) -> tuple[bytes, int]:
+    """Return the whole lines in the last ``max_bytes``, and the number of bytes before them.
 
-    A cut line could hold the end of a secret, which no mask would know.
+    A partial line is dropped, because it could hold the end of a secret that would not be recognised.
     """
     with path.open("rb") as file:
         size = file.seek(0, os.SEEK_END)
-        start = file.seek(max(size - most - 1, 0))
+        start = file.seek(max(size - max_bytes - 1, 0))
         data = file.read(size - start)
-    if size > most:
+    if size > max_bytes:
         data = data.partition(b"\n")[2]
     return data, size - len(data)
 
 
-def log_text(paths: Sequence[Path], most: int, redact: Redact) -> tuple[str, int]:
-    """One try's log files as one text, and how many bytes of their beginnings are left out."""
-    tails = [tail(path, most // len(paths)) for path in paths]
-    records = [redact(_record(line)) for data, _ in tails for line in data.splitlines()]
+def log_text(paths: Sequence[Path], max_bytes: int, redact: Redact) -> tuple[str, int]:
+    """Merge one try's log files into one masked text. Also return the number of bytes omitted."""
+    tails = [tail(path, max_bytes // len(paths)) for path in paths]
+    records = [redact(_parse_record(line)) for data, _ in tails for line in data.splitlines()]
     if len(paths) > 1:
         records.sort(key=lambda record: str(record.get("timestamp", "")))
     lines = (
-        _line(record)
+        _format_record(record)
         for record in _join_split_secrets(records, redact)
         if not record["event"].startswith(("::group::", "::endgroup::"))
     )
-    return mask_secrets("".join(lines), redact), sum(left_out for _, left_out in tails)
+    return mask_secrets("".join(lines), redact), sum(omitted for _, omitted in tails)
 
 
-def _record(line: bytes) -> dict[str, Any]:
+def _parse_record(line: bytes) -> dict[str, Any]:
     text = line.decode(errors="replace")
     try:
         record = json.loads(text)
@@ -92,7 +96,7 @@ def _record(line: bytes) -> dict[str, Any]:
 
 
 def _join_split_secrets(records: list[dict[str, Any]], redact: Redact) -> Iterator[dict[str, Any]]:
-    """``print`` turns a secret of several lines, such as a private key, into several records."""
+    """Mask multi-line secrets, such as private keys, which ``print`` splits into several records."""
     for logger, group in itertools.groupby(records, lambda record: record.get("logger")):
         run = list(group)
         joined = "".join(f"{record['event']}\n" for record in run)
@@ -101,16 +105,16 @@ def _join_split_secrets(records: list[dict[str, Any]], redact: Redact) -> Iterat
         yield from run
 
 
-def _line(record: dict[str, Any]) -> str:
-    words = [record["event"]]
+def _format_record(record: dict[str, Any]) -> str:
+    parts = [record["event"]]
     if "timestamp" in record:
-        words.insert(0, f"[{record['timestamp']}] {str(record.get('level', '')).upper()} -")
-    words += [f"{key}={value}" for key, value in record.items() if not (key in _PLUMBING or key in _CONTEXT)]
-    return " ".join(words) + "\n" + _traceback(record.get("error_detail") or [])
+        parts.insert(0, f"[{record['timestamp']}] {str(record.get('level', '')).upper()} -")
+    parts += [f"{key}={value}" for key, value in record.items() if key not in _HIDDEN_FIELDS]
+    return " ".join(parts) + "\n" + _format_traceback(record.get("error_detail") or [])
 
 
-def _traceback(errors: Any) -> str:
-    """Airflow lists the last error first; Python prints it last."""
+def _format_traceback(errors: Any) -> str:
+    """Format errors as Python does, with the last error last. Airflow lists it first."""
     if not isinstance(errors, list) or not all(isinstance(error, dict) for error in errors):
         return f"{errors}\n"
     blocks = []
@@ -121,17 +125,14 @@ def _traceback(errors: Any) -> str:
             for frame in error.get("frames", ())
         ]
         lines += [f"{error.get('exc_type')}: {error.get('exc_value')}", *(error.get("exc_notes") or ())]
-        blocks.append("\n".join(lines) + "\n" + "".join(map(_traceback, error.get("exceptions") or ())))
+        blocks.append(
+            "\n".join(lines) + "\n" + "".join(map(_format_traceback, error.get("exceptions") or ()))
+        )
     return "\nThat led to:\n\n".join(blocks)
 
 
-_FLUSH_SECONDS = 5  # a worker ends a task's callbacks after 20
-_ANY_TRY = 987_654_321
-log = logging.getLogger("airflow.task")
-
-
 def redact(value: Any) -> Any:
-    """Mask the secrets that this process has been told of."""
+    """Mask the secrets that are registered in this process."""
     from airflow.sdk.log import redact
 
     return redact(value)
@@ -146,7 +147,7 @@ def run_link(dag_id: str, run_id: str) -> str:
 
 @dataclass(frozen=True)
 class TaskLog:
-    """The log of one try. A ``try_number`` of 0 is not known."""
+    """The log of one try. A ``try_number`` of 0 means that the try is unknown."""
 
     context: Context
     task_id: str
@@ -169,27 +170,27 @@ class TaskLog:
         return f"{link}?try_number={self.try_number}" if self.try_number else link
 
     def files(self) -> list[Path]:
-        """The worker's file and the triggerer's, as far as they are on this machine."""
+        """Return the worker's and the triggerer's log files that exist on this machine."""
         path = self._path()
         triggers = sorted(path.parent.glob(f"{glob.escape(path.name)}.trigger.*.log"))
         return [file for file in (path, *triggers) if file.is_file()]
 
     def latest(self) -> TaskLog:
-        """The last try that left a file here."""
+        """Return the log of the last try that has a file on this machine."""
         pattern = str(replace(self, try_number=_ANY_TRY)._path())
         number = re.compile(re.escape(pattern).replace(str(_ANY_TRY), r"(\d+)"))
         names = glob.glob(glob.escape(pattern).replace(str(_ANY_TRY), "*"))
-        tries = [int(found[1]) for name in names if number.groups and (found := number.fullmatch(name))]
+        tries = [int(match[1]) for name in names if number.groups and (match := number.fullmatch(name))]
         return replace(self, try_number=max(tries, default=0))
 
     def flush(self) -> None:
-        """In the task's process: wait until its supervisor has written what the task logged and printed."""
+        """Wait until the supervisor has written the task's output. Call this in the task's own process."""
         path = self._path()
         if not path.is_file():
             return
         mark = f"::group::Mailing the log ({secrets.token_hex(4)})"
         sys.stderr.flush()
-        print(f"{mark}\n::endgroup::", flush=True)  # each channel has a queue of its own
+        print(f"{mark}\n::endgroup::", flush=True)  # Printed and logged output have separate queues.
         log.info(mark)
         log.info("::endgroup::")
         deadline = time.monotonic() + _FLUSH_SECONDS
@@ -214,18 +215,18 @@ class TaskLog:
 
 
 def failed_tasks(context: Context) -> list[TaskLog]:
-    """In a DAG's callback: all the tasks that failed, of which its context names only the last."""
+    """Return the logs of all failed tasks, for a DAG callback, whose context names only the last."""
     dag, ti = context["dag"], context["ti"]
     try:
         states = ti.get_task_states(dag.dag_id, run_ids=[ti.run_id]).get(ti.run_id, {})
-    except Exception as error:  # as under dag.test(); the alert must still go
+    except Exception as error:  # As under dag.test(). The alert must still be sent.
         log.warning("Could not list the run's failed tasks: %s", error)
         return []
     own = TaskLog.own(context)
     logs = []
     for key in sorted(key for key, state in states.items() if state == "failed"):
         mapped, _, index = key.rpartition("_")
-        is_copy = key not in dag.task_dict and index.isdigit()
-        found = TaskLog(context, mapped, int(index), 0) if is_copy else TaskLog(context, key, -1, 0)
-        logs.append(own if found.name == own.name else found)
+        is_mapped = key not in dag.task_dict and index.isdigit()
+        task_log = TaskLog(context, mapped, int(index), 0) if is_mapped else TaskLog(context, key, -1, 0)
+        logs.append(own if task_log.name == own.name else task_log)
     return logs

@@ -1,4 +1,4 @@
-"""XLSX sheets in constant memory. A value that Excel cannot hold exactly is written as text."""
+"""Write XLSX sheets in constant memory. A value that Excel cannot hold exactly is written as text."""
 
 from __future__ import annotations
 
@@ -16,26 +16,26 @@ from typing import Any, Self
 from airflow_delayjobs.messaging.attachments.cells import EXCEL_DIGITS, cell_text, is_number
 
 EXCEL_ROWS = 1_048_576
-_FIRST_DAY = date(1900, 3, 1)  # before it, spreadsheets disagree on what a day's number means
-_LAST_MOMENT = datetime(9999, 12, 31, 23, 59, 59, 999_000)
-_NARROWEST, _WIDEST = 8, 60
-_FILTER_BUTTON = 2
-_ROWS_BETWEEN_SIZES = 100
+_MIN_DATE = date(1900, 3, 1)  # Spreadsheets disagree on the serial numbers of earlier dates.
+_MAX_DATETIME = datetime(9999, 12, 31, 23, 59, 59, 999_000)
+_MIN_WIDTH, _MAX_WIDTH = 8, 60
+_FILTER_BUTTON_WIDTH = 2
+_ROWS_PER_SIZE_CHECK = 100
 
 
 class TooLargeError(Exception):
-    """The result does not fit, and no part of it is to be sent."""
+    """The result exceeds a limit, so no part of it may be sent."""
 
 
 class Workbook:
-    """As rows are added, ``check_size`` is told how many bytes the file will have at least."""
+    """An XLSX writer that calls ``check_size`` with a lower bound of the file's size as rows are added."""
 
     def __init__(self, path: Path, check_size: Callable[[int], None]) -> None:
         import xlsxwriter
 
         self._check_size = check_size
-        self._packer = zlib.compressobj()
-        self._packed = 0
+        self._compressor = zlib.compressobj()
+        self._compressed_bytes = 0
         self._measured: dict[Path, int] = {}
         self._scratch = tempfile.TemporaryDirectory(dir=path.parent)
         options = {"constant_memory": True, "tmpdir": self._scratch.name, "use_zip64": True}
@@ -54,7 +54,7 @@ class Workbook:
 
     def add_sheet(self, name: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         sheet = self._book.add_worksheet(name)
-        widths = [_width(column) + _FILTER_BUTTON for column in columns]
+        widths = [_width(column) + _FILTER_BUTTON_WIDTH for column in columns]
         for index, column in enumerate(columns):
             if _write_text(sheet, 0, index, column, self._header):
                 raise TooLargeError(f"The sheet {name!r} has more columns than Excel's 16,384. Use .csv.")
@@ -74,26 +74,26 @@ class Workbook:
                         f"In the sheet {name!r}, {columns[index]!r} of row {number:,} has more than the "
                         "32,767 characters that Excel allows a cell. Shorten it in the query, or use .csv."
                     )
-                if 2 * len(text) > widths[index] < _WIDEST:
+                if 2 * len(text) > widths[index] < _MAX_WIDTH:
                     widths[index] = max(widths[index], _width(text))
-            if number % _ROWS_BETWEEN_SIZES == 0:
+            if number % _ROWS_PER_SIZE_CHECK == 0:
                 self._measure()
         for index, width in enumerate(widths):
-            sheet.set_column(index, index, min(max(width * 1.1 + 1, _NARROWEST), _WIDEST))
+            sheet.set_column(index, index, min(max(width * 1.1 + 1, _MIN_WIDTH), _MAX_WIDTH))
         sheet.freeze_panes(1, 0)
         sheet.autofilter(0, 0, number, len(columns) - 1)
 
     def _measure(self) -> None:
-        """XlsxWriter keeps the rows in scratch files until the end. Pack them as it will then."""
+        """Estimate the file's size by compressing the scratch files in which XlsxWriter keeps the rows."""
         for path in Path(self._scratch.name).iterdir():
             with path.open("rb") as file:
                 file.seek(self._measured.get(path, 0))
-                self._packed += len(self._packer.compress(file.read()))
+                self._compressed_bytes += len(self._compressor.compress(file.read()))
                 self._measured[path] = file.tell()
-        self._check_size(int(self._packed * 0.98))  # no two packings are quite alike
+        self._check_size(int(self._compressed_bytes * 0.98))  # Allow for differences in compression.
 
     def _write(self, sheet: Any, row: int, column: int, value: Any, text: str) -> int:
-        """XlsxWriter's answer, which is not 0 where it cut the value."""
+        """Write one cell. Return XlsxWriter's status, which is not 0 if the value was truncated."""
         if isinstance(value, str):
             return _write_text(sheet, row, column, text)
         if isinstance(value, bool):
@@ -127,12 +127,12 @@ def _number_pattern(value: int | float | Decimal, text: str) -> str | None:
 def _time_pattern(value: Any) -> str | None:
     if isinstance(value, datetime):
         naive = value.replace(tzinfo=None)
-        if naive.date() < _FIRST_DAY or naive > _LAST_MOMENT:
+        if naive.date() < _MIN_DATE or naive > _MAX_DATETIME:
             return None
         offset = value.isoformat().removeprefix(naive.isoformat())  # a cell has no zone, but its format can
         return f"yyyy-mm-dd hh:mm:ss{'.000' if value.microsecond else ''}" + (offset and f' "{offset}"')
     if isinstance(value, date):
-        return "yyyy-mm-dd" if value >= _FIRST_DAY else None
+        return "yyyy-mm-dd" if value >= _MIN_DATE else None
     if isinstance(value, time) and not value.tzinfo:
         return "hh:mm:ss.000" if value.microsecond else "hh:mm:ss"
     if isinstance(value, timedelta) and value.days >= 0:
@@ -143,4 +143,4 @@ def _time_pattern(value: Any) -> str | None:
 def _width(text: str) -> int:
     if text.isascii():
         return len(text)
-    return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in text[:_WIDEST])
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text[:_MAX_WIDTH])

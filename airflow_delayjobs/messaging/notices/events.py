@@ -1,7 +1,4 @@
-"""Why a report is as it is.
-
-Who must hear what, given what is so and what they were told.
-"""
+"""Report events, and the notices that are due given what each recipient has already been sent."""
 
 from __future__ import annotations
 
@@ -13,7 +10,10 @@ from airflow_delayjobs.messaging.transport.addresses import is_mail
 
 
 class Reason(StrEnum):
-    """Each has its ``words`` for the page and the log. What readers are told is in ``sentences/``."""
+    """Why a report is in its state.
+
+    ``words`` describes the reason on the page and in the log. The text for readers is in ``sentences/``.
+    """
 
     words: str
 
@@ -24,7 +24,7 @@ class Reason(StrEnum):
 
     NONE = ""
 
-    # It has not gone yet.
+    # Not sent yet.
     AT_RISK = "at_risk", "it needs a source that is late"
     PLANNED = "planned", "its source is late, as was announced"
     ON_COURSE = "on_course", "its sources are no longer late"
@@ -33,26 +33,26 @@ class Reason(StrEnum):
     NEEDS_REPORT = "needs_report", "it needs another report, which has not gone yet"
     RECALLED = "recalled", "its data has been recalled"
 
-    # It went whole.
+    # Sent complete.
     ARRIVED = "arrived"
     GONE_OUT = "gone_out"
     STARTED_LATE = "started_late", "it started late"
     NOT_TO_ALL = "not_to_all", "some readers were not reached"
 
-    # It went, but not whole.
+    # Sent incomplete.
     WENT_AHEAD = "went_ahead", "it went at the deadline, without its data"
     BY_HAND = "by_hand", "it was released by hand, without its data"
     INPUT_INCOMPLETE = "input_incomplete", "a report that it needs was incomplete"
     IN_PART = "in_part", "only part of it went"
     IN_PART_WITHOUT_DATA = "in_part_without_data", "only part of it went, without its data"
 
-    # It did not go, for want of its data.
+    # Not sent, because its data was missing.
     NO_DATA = "no_data", "its data did not come in time"
     UNCONFIRMED = "unconfirmed", "its data was not confirmed"
     CALLED_OFF = "called_off", "it was called off"
     EMPTY_WITHOUT_DATA = "empty_without_data", "there was nothing to report, but its data was not confirmed"
 
-    # It did not go, for another cause.
+    # Not sent, for another reason.
     INPUT_NOT_COMING = "input_not_coming", "a report that it needs is not coming"
     NOT_MADE = "not_made", "its task failed"
     FAILED = "failed", "its task failed"
@@ -67,7 +67,7 @@ class Reason(StrEnum):
     GONE = "gone", "its catalog is gone"
     BAD_ROW = "bad_row", "its row has a mistake"
 
-    # It went, and was wrong.
+    # Sent with wrong data.
     NOT_OURS = "not_ours", "another DAG makes it, which the desk only watches"
     NO_LONGER_YOURS = "no_longer_yours"
 
@@ -83,20 +83,20 @@ MISSING_DATA_REASONS = frozenset(
         Reason.EMPTY_WITHOUT_DATA,
     }
 )
-"""A source is to blame for these."""
+"""The reasons that are caused by a source."""
 INPUT_REASONS = frozenset({Reason.INPUT_INCOMPLETE, Reason.INPUT_NOT_COMING})
-"""For these, one is to blame only if it was for the other report."""
+"""The reasons that are caused by a source only if the input report's reason was."""
 
 
 class NoticeKind(StrEnum):
-    """What a notice says of a report, from worst to best.
+    """What a notice says about a report, ordered from worst to best.
 
-    News only gets better: whoever has a report never hears that it is not coming.
+    A recipient's notices only advance in this order, so "not coming" never follows "ready".
     """
 
     DELAYED = "delayed"
     ON_COURSE = "on_course"
-    """It was at risk before its time, and no longer is."""
+    """The report was at risk before its due time, and no longer is."""
     NOT_COMING = "not_coming"
     INCOMPLETE = "incomplete"
     READY = "ready"
@@ -108,11 +108,11 @@ OUTCOMES = (NoticeKind.NOT_COMING, NoticeKind.INCOMPLETE, NoticeKind.READY)
 
 @dataclass(frozen=True)
 class ReportEvent:
-    """What is so about one report.
+    """The current state of one report, as a notice would describe it.
 
-    :param worth_a_notice: False for what only goes along with other news.
-    :param instead: By recipient, what is so for them, such as one whom the report did not reach.
-    :param after_all: It has gone, and this recipient has heard that it is not coming.
+    :param notifies_all: False if the event is only included in a notice that is sent for other events.
+    :param instead: Overrides by recipient, such as for one whom the report did not reach.
+    :param after_all: Whether the report was sent after this recipient was notified that it is not coming.
     """
 
     kind: NoticeKind
@@ -127,67 +127,73 @@ class ReportEvent:
 
 @dataclass(frozen=True)
 class PendingNotice:
-    """One notice to send. It is all delays, or all endings."""
+    """One notice to send. It holds either delays or outcomes, never both."""
 
     recipient: str
     events: dict[str, ReportEvent]
 
     @property
     def kind(self) -> str:
-        """That of the worst news in it. "on_course" is the best, though more may follow it."""
-        kinds = {fact.kind for fact in self.events.values()}
+        """Return the worst kind among the events. "on_course" counts as the best here."""
+        kinds = {event.kind for event in self.events.values()}
         return str(min(kinds - {NoticeKind.ON_COURSE}, key=KINDS.index, default=NoticeKind.ON_COURSE))
 
     @property
     def kinds(self) -> dict[str, str]:
-        """By report, as they are stored."""
-        return {report: str(fact.kind) for report, fact in self.events.items()}
+        """Return each report's kind, in the form that is stored."""
+        return {report: str(event.kind) for report, event in self.events.items()}
 
 
 def pending_notices(
-    facts: Mapping[str, ReportEvent],
+    events: Mapping[str, ReportEvent],
     readers: Mapping[str, Collection[str]],
-    told: Mapping[str, Mapping[str, str]],
+    notified: Mapping[str, Mapping[str, str]],
 ) -> list[PendingNotice]:
-    """Whoever was told of a report hears how it ends, even if they are no longer its reader.
+    """Return the notices that are due.
 
-    :param facts: By report. A report of which there is nothing to say has none.
+    Anyone who was notified about a report also gets its outcome, even if they are no longer its reader.
+
+    :param events: By report. A report with nothing to announce has no entry.
     :param readers: Each recipient's reports.
-    :param told: By recipient and report, the kind of notice that they had last.
+    :param notified: By recipient and report, the kind of the latest notice.
     """
-    order = {report: place for place, report in enumerate(facts)}
-    found = []
-    for recipient in {**readers, **told}:
-        heard = told.get(recipient, {})
-        theirs = sorted(order.keys() & {*readers.get(recipient, ()), *heard}, key=order.__getitem__)
-        true = {report: facts[report].for_recipient(recipient) for report in theirs}
-        new = {report: fact for report, fact in true.items() if _is_news(fact.kind, heard.get(report))}
-        endings = {
-            report: _ending_for(fact, heard.get(report))
-            for report, fact in new.items()
-            if fact.kind != NoticeKind.DELAYED
+    order = {report: index for index, report in enumerate(events)}
+    notices = []
+    for recipient in {**readers, **notified}:
+        last_kinds = notified.get(recipient, {})
+        reports = sorted(order.keys() & {*readers.get(recipient, ()), *last_kinds}, key=order.__getitem__)
+        current = {report: events[report].for_recipient(recipient) for report in reports}
+        new = {
+            report: event for report, event in current.items() if _is_new(event.kind, last_kinds.get(report))
         }
-        delays = {report: fact for report, fact in new.items() if fact.kind == NoticeKind.DELAYED}
-        in_order = (endings, delays)
+        outcomes = {
+            report: _mark_after_all(event, last_kinds.get(report))
+            for report, event in new.items()
+            if event.kind != NoticeKind.DELAYED
+        }
+        delays = {report: event for report, event in new.items() if event.kind == NoticeKind.DELAYED}
+        in_order = (outcomes, delays)
         if not is_mail(recipient):
-            # A report that arrives by mail does not end the story that a chat was told. And with delays
-            # first, a pager is not resolved only to go off again.
-            endings |= {
-                report: replace(fact, notifies_all=True)
-                for report, fact in endings.items()
-                if report in heard
+            # A channel does not get the mailed report, so it always needs the outcome. Delays come first,
+            # so that a pager is not resolved and then triggered again.
+            outcomes |= {
+                report: replace(event, notifies_all=True)
+                for report, event in outcomes.items()
+                if report in last_kinds
             }
-            in_order = (delays, endings)
-        found += [
-            PendingNotice(recipient, some) for some in in_order if any(f.notifies_all for f in some.values())
+            in_order = (delays, outcomes)
+        notices += [
+            PendingNotice(recipient, batch)
+            for batch in in_order
+            if any(event.notifies_all for event in batch.values())
         ]
-    return found
+    return notices
 
 
-def _ending_for(fact: ReportEvent, heard: str | None) -> ReportEvent:
-    """A report that comes after "not coming" needs a word of why, even if it comes by mail."""
-    return replace(fact, notifies_all=True, after_all=True) if heard == NoticeKind.NOT_COMING else fact
+def _mark_after_all(event: ReportEvent, last_kind: str | None) -> ReportEvent:
+    """Force a notice for a report that is sent after "not coming", even if it arrives by mail."""
+    return replace(event, notifies_all=True, after_all=True) if last_kind == NoticeKind.NOT_COMING else event
 
 
-def _is_news(kind: str, heard: str | None) -> bool:
-    return heard is None or KINDS.index(kind) > KINDS.index(heard)
+def _is_new(kind: str, last_kind: str | None) -> bool:
+    return last_kind is None or KINDS.index(kind) > KINDS.index(last_kind)

@@ -1,4 +1,4 @@
-"""The languages of notices: their sentences, which are in ``sentences/``, and their dates and periods."""
+"""Translate notices with the files in ``sentences/``, and format dates, periods and numbers."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ LANGUAGES = {
 
 
 def parse_language(value: object) -> str:
-    """The code for ``fr``, ``fr-CA`` or ``French``."""
+    """Parse ``fr``, ``fr-CA`` or ``French`` into a language code."""
     word = re.sub(r"[-_]\w\w$", "", str(value).strip().lower())
     for code, names in LANGUAGES.items():
         if word in (code, *names):
@@ -33,19 +33,21 @@ def parse_language(value: object) -> str:
 
 @cache
 def load_sentences(code: str) -> dict[str, Any]:
-    """By ``table.key``."""
-    found: dict[str, Any] = {}
-    for name, value in tomllib.loads(
-        (files(__package__) / f"sentences/{code}.toml").read_text("utf-8")
-    ).items():
-        found |= (
-            {f"{name}.{key}": one for key, one in value.items()} if isinstance(value, dict) else {name: value}
-        )
-    return found
+    """Load a language's sentences, keyed by ``table.key``."""
+    sentences: dict[str, Any] = {}
+    text = (files(__package__) / f"sentences/{code}.toml").read_text("utf-8")
+    for name, value in tomllib.loads(text).items():
+        if isinstance(value, dict):
+            sentences |= {f"{name}.{key}": forms for key, forms in value.items()}
+        else:
+            sentences[name] = value
+    return sentences
 
 
 @dataclass(frozen=True)
 class Language:
+    """Translates and formats text in one language."""
+
     code: str = "en"
 
     def has(self, key: str) -> bool:
@@ -62,24 +64,24 @@ class Language:
 
         return format_date(day, self.translate(pattern, day.day), self._locale)
 
-    def format_time(self, moment: datetime | None, zone: tzinfo, run_date: date) -> str:
-        """``17:00 EST``, with the day where that is not the run date."""
-        if moment is None:
+    def format_time(self, timestamp: datetime | None, zone: tzinfo, run_date: date) -> str:
+        """Format a time as ``17:00 EST``, adding the day if it is not the run date."""
+        if timestamp is None:
             return ""
-        clock, day = format_time(moment, zone), moment.astimezone(zone).date()
+        clock, day = format_time(timestamp, zone), timestamp.astimezone(zone).date()
         if day == run_date:
             return clock
         return self.translate("time_on_day", time=clock, day=self.format_date(day, "date_without_year"))
 
     def format_period(self, seconds: float) -> str:
-        """What follows "every" in a template: ``5 minutes``, or just ``minute``."""
+        """Format a period to follow "every" in a template: ``5 minutes``, or just ``minute``."""
         from babel.units import format_unit
 
         parts = duration_parts(seconds)
         if len(parts) > 1 and parts[0][0] == 1:  # "every 90 minutes", not "every hour 30 minutes"
             parts = [(60 + parts[1][0], "minute")]
-        words = " ".join(format_unit(count, f"duration-{unit}", locale=self._locale) for count, unit in parts)
-        return " ".join(words.split()).removeprefix("1 ")
+        text = " ".join(format_unit(count, f"duration-{unit}", locale=self._locale) for count, unit in parts)
+        return " ".join(text.split()).removeprefix("1 ")
 
     def format_number(self, value: float) -> str:
         from babel.numbers import format_decimal

@@ -1,4 +1,4 @@
-"""Whether a run is late, from the states of its tasks."""
+"""Decide from the states of its sensors whether a run is late."""
 
 from __future__ import annotations
 
@@ -20,30 +20,33 @@ ENDED_STATES = FAILED_STATES | {"success", "skipped", "removed"}
 _BETWEEN_CHECKS = frozenset({"deferred", "up_for_reschedule", "up_for_retry"})
 _BEFORE_RUNNING = frozenset({None, "scheduled", "queued"})
 FIRST_POKE = timedelta(seconds=15)
-"""What someone else's sensor is allowed for its first poke before "running" means "waiting"."""
+"""How long a third-party sensor's first poke may take before "running" counts as waiting."""
 
-ON_TIME = "No report had to wait for its data: nobody needs to be told."
+ON_TIME = "No report had to wait for its data: no notice is needed."
 
 Lateness = Literal["pending", "on_time", "late", "was_late"]
-"""``late`` is still waiting. ``was_late`` is over, and needs an ending."""
+"""``late`` means still waiting. ``was_late`` means that the wait is over and needs an outcome notice."""
 
 
 @dataclass(frozen=True)
 class SensorState:
-    """One sensor, as last seen. Only ours have a ``wait``, and a cleared one's is stale until it runs."""
+    """The last polled state of a sensor.
+
+    Only this provider's sensors have a ``wait``. After a clear, it is stale until the sensor runs again.
+    """
 
     state: str | None
     wait: Wait | None = None
     running_since: datetime | None = None
     seen_late: bool = False
-    """An earlier look found it late, which a look between two checks cannot always tell."""
+    """Whether an earlier poll found it late, which a poll between two checks cannot always detect."""
     seen_unstarted: bool = False
-    """That was only because it had not started."""
+    """Whether it was late only because it had not started."""
     unblocked: bool = False
-    """Nothing is left upstream of it."""
+    """Whether all its upstream tasks have finished."""
     idle_since: datetime | None = None
     ran: bool = True
-    """False for someone else's sensor that is known to have been skipped without running."""
+    """False for a third-party sensor that is known to have been skipped without running."""
 
     @property
     def ended(self) -> bool:
@@ -51,29 +54,29 @@ class SensorState:
 
     @property
     def waiting(self) -> bool:
-        """Whether it is known to have missed its data."""
+        """Check whether the sensor is known to be waiting for missing data."""
         return self.wait.phase == "waiting" if self.wait else self.state in _BETWEEN_CHECKS
 
     @property
     def idle(self) -> bool:
-        """Whether it could have started, and has not."""
+        """Check whether the sensor could have started, but has not."""
         return self.unblocked and self.state in _BEFORE_RUNNING and not self.waiting
 
     @property
     def unstarted(self) -> bool:
-        """Whether it is late through no fault of the data's."""
+        """Check whether the sensor is late because it did not start, and not because of its data."""
         return self.seen_unstarted and not self.waiting
 
 
 @dataclass(frozen=True)
 class WatchSpec(Record):
-    """What a delay task looks at.
+    """The sensors that a delay task watches, and when they count as late.
 
-    :param ours: By task id, whether each sensor is one of ours, and so publishes its status.
+    :param ours: By task id, whether the sensor is from this provider, and so publishes its wait.
     :param groups: Each distinct set of sensors that some report waits for.
-    :param after: Seconds of grace, or a clock time.
-    :param upstream: By sensor, the tasks that it follows.
-    :param start_within: The seconds that a sensor may take to start once they have ended.
+    :param after: A grace period in seconds, or a clock time.
+    :param upstream: By sensor, its upstream task ids.
+    :param start_within: How many seconds a sensor may take to start after its upstream tasks finish.
     :param completions: The task ids of the completion tasks.
     """
 
@@ -86,19 +89,19 @@ class WatchSpec(Record):
     version: int = field(default=1, kw_only=True)
 
     def verdict(
-        self, group: Iterable[str], seen: Mapping[str, SensorState], run: Run, now: datetime
+        self, group: Iterable[str], states: Mapping[str, SensorState], run: Run, now: datetime
     ) -> Lateness:
-        sensors = {sensor: seen[sensor] for sensor in group if not self.left_out(sensor, seen[sensor])}
+        sensors = {sensor: states[sensor] for sensor in group if not self.left_out(sensor, states[sensor])}
         if any(status.ended and status.state != "success" for status in sensors.values()):
             return "was_late"
         if any(self.is_late(sensor, status, run, now) for sensor, status in sensors.items()):
             return "late"
         if not all(status.ended for status in sensors.values()):
             return "pending"
-        return "was_late" if any(self._came_late(*item, run) for item in sensors.items()) else "on_time"
+        return "was_late" if any(self._was_late(*item, run) for item in sensors.items()) else "on_time"
 
     def left_out(self, sensor: str, status: SensorState) -> bool:
-        """Whether it was skipped before any check, as by a branch, so that nothing waited for its data."""
+        """Check whether the sensor was skipped before any check, as by a branch, so that nothing waited."""
         checked = bool(status.wait and status.wait.phase != "ready") if self.ours[sensor] else status.ran
         return status.state == "skipped" and not checked
 
@@ -109,41 +112,41 @@ class WatchSpec(Record):
                 or status.waiting
                 or (status.unstarted and status.state in _BEFORE_RUNNING)
             )
-        moment = self.late_from(sensor, status, run)
-        return moment is not None and moment <= now
+        late_from = self.late_from(sensor, status, run)
+        return late_from is not None and late_from <= now
 
     def late_from(self, sensor: str, status: SensorState, run: Run) -> datetime | None:
-        """For a sensor that is waiting or idle, the moment from which that is worth a notice."""
+        """Return the time from which a waiting or idle sensor counts as late, or None for any other."""
         if status.idle_since:
-            patience = status.idle_since + timedelta(seconds=self.start_within)
-            return max(patience, self._grace_ends(run, status.idle_since))
+            start_by = status.idle_since + timedelta(seconds=self.start_within)
+            return max(start_by, self._grace_period_end(run, status.idle_since))
         if self.ours[sensor]:
             wait = status.wait
             if wait and wait.phase == "waiting" and not status.ended:
-                return self._grace_ends(run, wait.started_at)
+                return self._grace_period_end(run, wait.started_at)
         elif status.state in _BETWEEN_CHECKS:
-            return self._grace_ends(run, run.started)
+            return self._grace_period_end(run, run.started)
         elif status.state == "running" and status.running_since:
-            return max(self._grace_ends(run, run.started), status.running_since + FIRST_POKE)
+            return max(self._grace_period_end(run, run.started), status.running_since + FIRST_POKE)
         return None
 
     def has_data(self, sensor: str, status: SensorState) -> bool:
-        """A success is not enough: ours also succeeds after ``on_timeout``, or by an admin's hand."""
+        """Check whether the data was found. Our sensors also succeed on ``on_timeout`` or when marked."""
         confirmed = not self.ours[sensor] or (status.wait is not None and status.wait.phase == "ready")
         return status.state == "success" and confirmed
 
-    def _came_late(self, sensor: str, status: SensorState, run: Run) -> bool:
+    def _was_late(self, sensor: str, status: SensorState, run: Run) -> bool:
         if status.seen_late or not self.has_data(sensor, status):
             return True
         wait = status.wait
         if not (wait and wait.late and wait.checked_at):
             return False
-        return wait.checked_at >= self._grace_ends(run, wait.started_at)
+        return wait.checked_at >= self._grace_period_end(run, wait.started_at)
 
-    def _grace_ends(self, run: Run, began: datetime) -> datetime:
+    def _grace_period_end(self, run: Run, started_at: datetime) -> datetime:
         if isinstance(self.after, str):
             return DayClock.parse(self.after, "after").on(run.date, run.zone)
-        return began + timedelta(seconds=self.after)
+        return started_at + timedelta(seconds=self.after)
 
 
 def parse_after(after: timedelta | str | time | None, argument: str = "after") -> float | str:
@@ -155,7 +158,7 @@ def parse_after(after: timedelta | str | time | None, argument: str = "after") -
     try:
         clock = DayClock.parse(after, argument)
     except ValueError:
-        if isinstance(after, str):  # A bare number may count minutes as well as seconds.
+        if isinstance(after, str):  # A bare number is ambiguous: it may mean minutes or seconds.
             with suppress(ValueError):
                 return parse_seconds(after, argument, zero=True)
         raise ValueError(

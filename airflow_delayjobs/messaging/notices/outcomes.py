@@ -1,4 +1,4 @@
-"""How a report ended, for each of its readers, from the tasks that send it."""
+"""Compute a report's outcome for each reader, from the states of the tasks that send it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from airflow_delayjobs.messaging.notices.lateness import ENDED_STATES, FAILED_ST
 from airflow_delayjobs.messaging.notices.records import MailReceipts
 from airflow_delayjobs.readiness.wait_state import Wait
 
-_Fate = Literal["went", "went_to_some", "undelivered", "empty", "failed", "skipped"]
+_SendStatus = Literal["sent", "sent_to_some", "undelivered", "empty", "failed", "skipped"]
 
 
 class DataReadiness(StrEnum):
@@ -22,16 +22,16 @@ class DataReadiness(StrEnum):
 
     ARRIVED = "arrived"
     STARTED_LATE = "started_late"
-    """It was there at the first check, which came late."""
+    """The data was there at the first check, but that check was late."""
     GAVE_UP = "gave_up"
-    """The source said "not yet" until the deadline."""
+    """The data was still missing at the deadline."""
     BY_HAND = "by_hand"
     UNCONFIRMED = "unconfirmed"
-    """The source gave no answer, or an error, so it may well have had the data."""
+    """The check returned no result or an error, so the data may have been there."""
 
 
 class Sensor(Protocol):
-    """A sensor's task state, and what it has published."""
+    """A sensor's task state, and the wait that it has published."""
 
     @property
     def state(self) -> str | None: ...
@@ -41,42 +41,43 @@ class Sensor(Protocol):
 
 
 def readiness_from_sensors(missing: Sequence[Sensor]) -> DataReadiness:
-    """How a report's wait ended, given those of its sensors that have not seen their data."""
+    """Return how a report's wait ended, given its sensors that did not find their data."""
     if not missing:
         return DataReadiness.ARRIVED
     if any(sensor.wait and sensor.wait.timed_out for sensor in missing):
         return DataReadiness.GAVE_UP
-    return DataReadiness.BY_HAND if any(map(_was_marked, missing)) else DataReadiness.UNCONFIRMED
+    return DataReadiness.BY_HAND if any(map(_was_ended_by_hand, missing)) else DataReadiness.UNCONFIRMED
 
 
-def _was_marked(sensor: Sensor) -> bool:
+def _was_ended_by_hand(sensor: Sensor) -> bool:
     was_still_waiting = sensor.wait is not None and sensor.wait.is_open
     return sensor.state == "success" or (sensor.state in ENDED_STATES and was_still_waiting)
 
 
 @dataclass(frozen=True)
 class SendingTask:
-    """A task that sends the report, or one copy of it. Only a query mail has ``receipts``."""
+    """A task instance that sends the report. Only a query mail has ``receipts``."""
 
     state: str | None
     receipts: MailReceipts | None = None
 
-    def fate(self, reader: str | None) -> _Fate:
+    def status_for(self, reader: str | None) -> _SendStatus:
+        """Return the send status for one reader, or for the task as a whole if ``reader`` is None."""
         if reader in self.skipped:
             return "empty"
         if self.state == "success" or reader in self._got:
-            return "went"
-        if self.receipts and reader in self._missed:
+            return "sent"
+        if reader in self._missed:
             return "undelivered"
         if self._got:
-            return "went_to_some"
+            return "sent_to_some"
         if self.receipts and self.receipts.empty and self.state == "skipped":
             return "empty"
         return "failed" if self.state in FAILED_STATES else "skipped"
 
     @cached_property
     def skipped(self) -> frozenset[str]:
-        """The readers of a burst who had no rows, and so no mail."""
+        """Return the readers of a burst who had no rows, and so got no mail."""
         return frozenset(self.receipts.skipped if self.receipts else ())
 
     @cached_property
@@ -94,71 +95,72 @@ def compute_outcome(
     later: Collection[str | None] = (),
     mails: Sequence[SendingTask] = (),
 ) -> ReportEvent:
-    """A report's ending. Whoever a query mail was for is judged by the mails that were for them.
+    """Compute a report's outcome. For a query mail's recipient, it depends on the mails addressed to them.
 
-    :param later: The states of later steps whose success says nothing, but whose failure does.
-    :param mails: Query mails among the other steps. What follows them cannot take a mail back.
+    :param parts: The task instances that send the report.
+    :param later: The states of later tasks. Their success proves nothing, but their failure counts.
+    :param mails: Query mails among the other tasks. A failure after them does not undo their delivery.
     """
-    tried = [part for part in parts if part.receipts]
-    if tried and not any(part.fate(None) in ("went", "went_to_some") for part in tried):
-        parts = tried  # the mail is the report, whatever succeeded beside it
-    explained = any(part.state in FAILED_STATES for part in parts)
-    fates: set[_Fate] = {part.fate(None) for part in parts}
-    if "failed" in later or ("upstream_failed" in later and not explained):
-        fates = {"failed"}
-    elif fates == {"skipped"} and any(mail.fate(None) == "empty" for mail in mails):
-        fates = {"empty"}
-    common = _fact(fates, data)
+    query_mails = [part for part in parts if part.receipts]
+    if query_mails and not any(part.status_for(None) in ("sent", "sent_to_some") for part in query_mails):
+        parts = query_mails  # The mail is the report, even if other tasks succeeded.
+    part_failed = any(part.state in FAILED_STATES for part in parts)
+    statuses: set[_SendStatus] = {part.status_for(None) for part in parts}
+    if "failed" in later or ("upstream_failed" in later and not part_failed):
+        statuses = {"failed"}
+    elif statuses == {"skipped"} and any(mail.status_for(None) == "empty" for mail in mails):
+        statuses = {"empty"}
+    common = _build_event(statuses, data)
     skipped = {reader for part in (*parts, *mails) for reader in part.skipped}
     instead = {}
-    for reader, theirs in _by_reader(mails).items():
-        was_tried = bool(theirs & {"went", "went_to_some", "undelivered"})
+    for reader, own in _statuses_by_reader(mails).items():
+        was_tried = bool(own & {"sent", "sent_to_some", "undelivered"})
         if (was_tried and common.kind is NoticeKind.NOT_COMING) or (reader in skipped and not was_tried):
-            instead[reader] = _fact(theirs, data)
-    shared = {part.fate(None) for part in parts if not part.receipts}
-    for reader, theirs in _by_reader(parts).items():
-        has_nothing = reader in skipped and theirs == {"empty"}  # whatever succeeded beside the mail
-        instead[reader] = _fact(theirs | (shared - {"went"} if has_nothing else shared), data)
+            instead[reader] = _build_event(own, data)
+    shared = {part.status_for(None) for part in parts if not part.receipts}
+    for reader, own in _statuses_by_reader(parts).items():
+        has_nothing = reader in skipped and own == {"empty"}  # Even if other tasks succeeded.
+        instead[reader] = _build_event(own | (shared - {"sent"} if has_nothing else shared), data)
     return replace(common, instead=instead)
 
 
-def _by_reader(parts: Sequence[SendingTask]) -> dict[str, set[_Fate]]:
-    fates: dict[str, set[_Fate]] = defaultdict(set)
+def _statuses_by_reader(parts: Sequence[SendingTask]) -> dict[str, set[_SendStatus]]:
+    statuses: dict[str, set[_SendStatus]] = defaultdict(set)
     for part in parts:
         for reader in part.receipts.to if part.receipts else ():
-            fates[reader].add(part.fate(reader))
-    return fates
+            statuses[reader].add(part.status_for(reader))
+    return statuses
 
 
-def _fact(fates: set[_Fate], data: DataReadiness) -> ReportEvent:
-    if fates & {"went", "went_to_some"}:
-        return _of_report_that_went(fates, data)
-    return ReportEvent(NoticeKind.NOT_COMING, _why_it_did_not_go(fates, data))
+def _build_event(statuses: set[_SendStatus], data: DataReadiness) -> ReportEvent:
+    if statuses & {"sent", "sent_to_some"}:
+        return _build_sent_event(statuses, data)
+    return ReportEvent(NoticeKind.NOT_COMING, _find_unsent_reason(statuses, data))
 
 
-def _of_report_that_went(fates: set[_Fate], data: DataReadiness) -> ReportEvent:
+def _build_sent_event(statuses: set[_SendStatus], data: DataReadiness) -> ReportEvent:
     has_data = data in (DataReadiness.ARRIVED, DataReadiness.STARTED_LATE)
-    if fates & {"failed", "undelivered"}:
+    if statuses & {"failed", "undelivered"}:
         return ReportEvent(NoticeKind.INCOMPLETE, Reason.IN_PART if has_data else Reason.IN_PART_WITHOUT_DATA)
     if not has_data:
         return ReportEvent(
             NoticeKind.INCOMPLETE, Reason.WENT_AHEAD if data is DataReadiness.GAVE_UP else Reason.BY_HAND
         )
-    if "went_to_some" in fates:
+    if "sent_to_some" in statuses:
         return ReportEvent(NoticeKind.READY, Reason.NOT_TO_ALL)
     return ReportEvent(
         NoticeKind.READY, Reason.STARTED_LATE if data is DataReadiness.STARTED_LATE else Reason.ARRIVED
     )
 
 
-def _why_it_did_not_go(fates: set[_Fate], data: DataReadiness) -> Reason:
+def _find_unsent_reason(statuses: set[_SendStatus], data: DataReadiness) -> Reason:
     has_data = data in (DataReadiness.ARRIVED, DataReadiness.STARTED_LATE)
-    if "undelivered" in fates:
+    if "undelivered" in statuses:
         return Reason.UNDELIVERED
-    if "empty" in fates and "failed" not in fates:
+    if "empty" in statuses and "failed" not in statuses:
         return Reason.EMPTY if has_data else Reason.EMPTY_WITHOUT_DATA
     if has_data:
-        return Reason.SKIPPED if fates == {"skipped"} else Reason.NOT_MADE
-    if data is DataReadiness.BY_HAND and "failed" not in fates:
+        return Reason.SKIPPED if statuses == {"skipped"} else Reason.NOT_MADE
+    if data is DataReadiness.BY_HAND and "failed" not in statuses:
         return Reason.CALLED_OFF
     return Reason.NO_DATA if data is DataReadiness.GAVE_UP else Reason.UNCONFIRMED

@@ -1,4 +1,4 @@
-"""What the delay and completion tasks store."""
+"""The records that the delay, completion and query mail tasks store."""
 
 from __future__ import annotations
 
@@ -10,23 +10,23 @@ from airflow_delayjobs.common.storage.record import IsoDatetime, Record
 from airflow_delayjobs.messaging.transport.sent_log import SentMessage, sent_from_version_1
 
 NOTICES_KEY = "delayjobs_notices"
-"""The XCom under which a mail task publishes its :class:`NoticeSummary`."""
+"""The XCom key of a delay or completion task's :class:`NoticeSummary`."""
 
 RECEIPTS_KEY = "delayjobs_receipts"
-"""The XCom under which a query mail publishes its :class:`MailReceipts`."""
+"""The XCom key of a query mail's :class:`MailReceipts`."""
 
 THE_REPORT = ""
-"""Stands for a report's task id where ``to`` is not a mapping."""
+"""The placeholder for the report's task id when ``to`` is not a mapping."""
 
 
 @dataclass(frozen=True)
 class NoticeSummary(Record):
-    """What a delay or completion task has done.
+    """The notices that a delay or completion task has sent.
 
-    :param sensors: The task ids of the sensors that it speaks for.
-    :param late_reports: The reports that were seen to be late, and so need an ending.
-    :param told: By recipient, what they were last told of each report.
-    :param untold: How many it has not reached.
+    :param sensors: The task ids of the watched sensors.
+    :param late_reports: The reports that were seen to be late, and so need an outcome notice.
+    :param told: By recipient, the latest notice about each report.
+    :param untold: The number of recipients that could not be reached.
     """
 
     sensors: list[str] = field(default_factory=list)
@@ -37,24 +37,24 @@ class NoticeSummary(Record):
 
     @classmethod
     def migrate(cls, fields: dict[str, Any]) -> dict[str, Any]:
-        told = {key: {"to": one.get("address", key), **one} for key, one in fields["told"].items()}
-        return fields | {"told": {key: sent_from_version_1(one) for key, one in told.items()}}
+        told = {key: {"to": entry.get("address", key), **entry} for key, entry in fields["told"].items()}
+        return fields | {"told": {key: sent_from_version_1(entry) for key, entry in told.items()}}
 
 
 @dataclass(frozen=True)
 class MailReceipts(Record):
-    """Who has a query mail. The lists hold addresses in lower case.
+    """The delivery status of a query mail's recipients. Addresses are in lower case.
 
-    After a worker was killed, some of ``to`` may have the mail without being in ``got``.
+    If a worker was killed, some of ``to`` may have the mail without being listed in ``got``.
 
-    :param to: Everyone that it is for.
-    :param got: Those whose mail the server has taken since the task was last cleared.
-    :param missed: Those to whom it was made ready, and could not be sent.
-    :param had: Those who got it before the task was last cleared.
-    :param empty: It was skipped for having no rows.
-    :param skipped: Those who were left out for having no rows, while others had some.
-    :param unread: Up to 50 values of a burst that have rows, and no reader of their own.
-    :param saved_as: Where the file was saved, with no login or connection id.
+    :param to: All intended recipients.
+    :param got: The recipients whose mail the server has accepted since the task was last cleared.
+    :param missed: The recipients whose mail was prepared but could not be sent.
+    :param had: The recipients who received it before the task was last cleared.
+    :param empty: Whether the task was skipped because the result had no rows.
+    :param skipped: The recipients who were skipped because they had no rows, while others had some.
+    :param unread: Up to 50 burst values that have rows but no reader of their own.
+    :param saved_as: Where the file was saved, without a login or connection id.
     """
 
     to: list[str] = field(default_factory=list)
@@ -70,9 +70,12 @@ class MailReceipts(Record):
 
 @dataclass(frozen=True)
 class MailState(Record):
-    """What a task that sends keeps in its state store, besides what it has sent.
+    """The state that a sending task keeps between tries, besides its sent log.
 
-    :param have_file: By report, whom its query mails had reached when the completion task last looked.
+    :param past: Whether the run was found to be a past run, which sends no notices.
+    :param have_file: By report, who had received its query mails when the completion task last ran.
+    :param crashes: How often the trigger has crashed.
+    :param outage_max_tries: The task's ``max_tries`` at ``outage_since``, used to detect a clear.
     """
 
     past: bool = False
@@ -86,10 +89,10 @@ class MailState(Record):
 
 @dataclass(frozen=True)
 class WatchResume(Record):
-    """What a delay task hands back to its trigger.
+    """The state that a delay task passes to its trigger when it defers again.
 
-    :param retry_groups: The groups that are late now. With a ``retry_at``, mail about them has yet to go.
-    :param not_started: Those of ``seen_late`` that were late for not starting.
+    :param retry_groups: The sensor groups that are late now. With ``retry_at``, they have unsent notices.
+    :param not_started: The sensors in ``seen_late`` that were late because they had not started.
     :param was_late: Whether any report has been late.
     """
 

@@ -1,4 +1,4 @@
-"""From a notice to a letter, in the standard wording or the author's."""
+"""Render a notice as a message, with the standard text or the DAG author's templates."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ log = logging.getLogger("airflow.task")
 
 
 class Notice(Protocol):
-    """A notice of any kind, in our standard words."""
+    """A notice of any kind, with its standard text."""
 
     @property
     def kind(self) -> str: ...
@@ -25,7 +25,7 @@ class Notice(Protocol):
     def language(self) -> Language: ...
 
     def variables(self) -> dict[str, Any]:
-        """What templates can use."""
+        """Return the variables that templates can use."""
 
     def subject(self) -> str: ...
 
@@ -34,7 +34,7 @@ class Notice(Protocol):
 
 @dataclass(frozen=True)
 class NoticeTemplates:
-    """The author's own subjects and bodies, by kind of notice."""
+    """The DAG author's subject and body templates, by kind of notice."""
 
     subjects: Mapping[str, str | None]
     bodies: Mapping[str, str | None]
@@ -43,23 +43,15 @@ class NoticeTemplates:
         self, context: Any, to: Person, notice: Notice, id: str, reply_to_id: str | None = None
     ) -> Message:
         variables = {**context, **notice.variables(), "name": to.name}
-        subject = _fill(self.subjects.get(notice.kind), variables) or notice.subject()
-        text = _fill(self.bodies.get(notice.kind), variables) or notice.body()
+        subject = _render_template(self.subjects.get(notice.kind), variables) or notice.subject()
+        text = _render_template(self.bodies.get(notice.kind), variables) or notice.body()
         html, more = html_from_text(text, notice.kind), partial(notice.language.translate, "more")
         return Message(
-            to,
-            id,
-            subject,
-            text,
-            html,
-            reply_to_id,
-            kind=str(notice.kind),
-            more=more,
-            context=context,
+            to, id, subject, text, html, reply_to_id, kind=str(notice.kind), more=more, context=context
         )
 
 
-def _fill(template: str | None, variables: dict[str, Any]) -> str | None:
+def _render_template(template: str | None, variables: dict[str, Any]) -> str | None:
     if not template:
         return None
     try:
@@ -71,13 +63,13 @@ def _fill(template: str | None, variables: dict[str, Any]) -> str | None:
 
 def check_template(template: Any, argument: str) -> None:
     if not isinstance(template, str):
-        raise ValueError(f"{argument}={template!r} must be a text, which may be a Jinja template.")
-    if error := _syntax_error(template):
+        raise ValueError(f"{argument}={template!r} must be a string, which may be a Jinja template.")
+    if error := _find_syntax_error(template):
         raise ValueError(f"{argument}={template!r} is not a valid Jinja template: {error}")
 
 
 @cache
-def _syntax_error(template: str) -> str | None:
+def _find_syntax_error(template: str) -> str | None:
     from jinja2 import Environment, TemplateSyntaxError
 
     try:

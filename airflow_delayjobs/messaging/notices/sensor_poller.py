@@ -1,10 +1,4 @@
-"""The latest state of each watched sensor, shared by all the triggers in one triggerer.
-
-A sensor whose own trigger runs here reports in, and costs its watchers nothing. Any other is polled, once
-for all its watchers, and less often the longer it waits and the more of them there are.
-
-Reading who got a query mail.
-"""
+"""Read the states of sensors and the receipts of query mails."""
 
 from __future__ import annotations
 
@@ -28,29 +22,29 @@ log = structlog.get_logger(__name__)
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 15.0
 _PAUSE_PER_SENSOR, _LONGEST_CROWDED_PAUSE = 0.3, 120.0
-_feeds: dict[tuple[str, str, str], SensorPoller] = {}
-_polling: set[asyncio.Task[None]] = set()
+_pollers: dict[tuple[str, str, str], SensorPoller] = {}
+_poll_tasks: set[asyncio.Task[None]] = set()
 
 
 def poll_sensors(run: Run, ours: Mapping[str, bool]) -> dict[str, SensorState]:
-    """The task's state is read first, so an ended sensor's status is its last."""
-    seen = {}
+    """Read each sensor's task state and then its wait, so that a finished sensor's wait is final."""
+    polled = {}
     for sensor, states in task_sdk.task_states(run, ours).items():
         state = states[0] if states else "removed"
         status = task_sdk.read_published(run, sensor, STATUS_KEY) if ours[sensor] and state else None
-        if ours[sensor] and not status and state == "up_for_retry":  # That alone says nothing of its data.
+        if ours[sensor] and not status and state == "up_for_retry":  # This says nothing about the data.
             state = "scheduled"
-        seen[sensor] = SensorState(state, Wait.from_stored(status) if status else None)
-    return seen
+        polled[sensor] = SensorState(state, Wait.from_stored(status) if status else None)
+    return polled
 
 
 def poll_sensors_on_worker(run: Run, ours: Mapping[str, bool]) -> dict[str, SensorState]:
-    """On a worker, which can also tell whether someone else's sensor ran before it was skipped."""
-    seen = poll_sensors(run, ours)
-    if skipped := [sensor for sensor in seen if not ours[sensor] and seen[sensor].state == "skipped"]:
+    """Poll the sensors, and also check whether a skipped third-party sensor ran. Needs a worker."""
+    polled = poll_sensors(run, ours)
+    if skipped := [sensor for sensor in polled if not ours[sensor] and polled[sensor].state == "skipped"]:
         ran = task_sdk.tasks_that_ran(run)
-        seen |= {sensor: replace(seen[sensor], ran=sensor in ran) for sensor in skipped}
-    return seen
+        polled |= {sensor: replace(polled[sensor], ran=sensor in ran) for sensor in skipped}
+    return polled
 
 
 def _all_ended(run: Run, task_ids: Sequence[str]) -> bool:
@@ -58,97 +52,105 @@ def _all_ended(run: Run, task_ids: Sequence[str]) -> bool:
 
 
 class SensorPoller:
+    """The latest state of one sensor, shared by all the triggers in a triggerer.
+
+    If the sensor's own trigger runs in this process, it reports its state and no polling is needed. Otherwise
+    the sensor is polled once for all its watchers, less often as the wait and the number of polled sensors
+    grow.
+    """
+
     def __init__(self, run: Run, sensor: str, ours: bool) -> None:
         self.latest = SensorState(None)
         self._run, self._sensor, self._ours = run, sensor, ours
         self._watchers: dict[asyncio.Event, contextvars.Context] = {}
         self._reporters = 0
         self._upstream: Sequence[str] | None = None
-        self._poller: asyncio.Task[None] | None = None
+        self._task: asyncio.Task[None] | None = None
 
     @classmethod
     @contextlib.contextmanager
     def watching(
         cls, run: Run, sensor: str, ours: bool, upstream: Sequence[str] | None, changed: asyncio.Event
     ) -> Iterator[SensorPoller]:
-        """``changed`` is set whenever there is news."""
-        with cls._shared(run, sensor, ours) as feed:
-            feed._upstream = upstream
-            if not feed._reporters:
-                feed.latest = SensorState(None)  # the sensor may have been cleared since
-            feed._watchers[changed] = contextvars.copy_context()
-            feed._arrange()
+        """Watch a sensor. ``changed`` is set whenever its state is updated."""
+        with cls._shared(run, sensor, ours) as poller:
+            poller._upstream = upstream
+            if not poller._reporters:
+                poller.latest = SensorState(None)  # The sensor may have been cleared since.
+            poller._watchers[changed] = contextvars.copy_context()
+            poller._start_or_stop_polling()
             try:
-                yield feed
+                yield poller
             finally:
-                del feed._watchers[changed]
+                del poller._watchers[changed]
 
     @classmethod
     @contextlib.contextmanager
     def reporting(cls, run: Run, sensor: str) -> Iterator[SensorPoller]:
-        with cls._shared(run, sensor, ours=True) as feed:
-            feed._reporters += 1
-            feed._arrange()
+        """Suspend polling while the sensor's own trigger reports its state."""
+        with cls._shared(run, sensor, ours=True) as poller:
+            poller._reporters += 1
+            poller._start_or_stop_polling()
             try:
-                yield feed
+                yield poller
             finally:
-                feed._reporters -= 1
+                poller._reporters -= 1
 
     @classmethod
     @contextlib.contextmanager
     def _shared(cls, run: Run, sensor: str, ours: bool) -> Iterator[SensorPoller]:
         key = (run.dag_id, run.run_id, sensor)
-        feed = _feeds.setdefault(key, cls(run, sensor, ours))
+        poller = _pollers.setdefault(key, cls(run, sensor, ours))
         try:
-            yield feed
+            yield poller
         finally:
-            feed._arrange()
-            if not feed._watchers and not feed._reporters:
-                del _feeds[key]
+            poller._start_or_stop_polling()
+            if not poller._watchers and not poller._reporters:
+                del _pollers[key]
 
     def report(self, state: SensorState) -> None:
         self.latest = state
         for changed in self._watchers:
             changed.set()
 
-    def _arrange(self) -> None:
+    def _start_or_stop_polling(self) -> None:
         wanted = self._watchers and not self._reporters and not self.latest.ended
-        if self._poller and (self._poller.done() or not wanted):
-            self._poller.cancel()
-            self._poller = None
-        if wanted and not self._poller:
-            self._poller = asyncio.create_task(self._poll())
-            _polling.add(self._poller)
-            self._poller.add_done_callback(_polling.discard)
+        if self._task and (self._task.done() or not wanted):
+            self._task.cancel()
+            self._task = None
+        if wanted and not self._task:
+            self._task = asyncio.create_task(self._poll())
+            _poll_tasks.add(self._task)
+            self._task.add_done_callback(_poll_tasks.discard)
 
     async def _poll(self) -> None:
         pause = _FIRST_PAUSE
         while not self.latest.ended:
-            await asyncio.sleep(max(pause, min(len(_polling) * _PAUSE_PER_SENSOR, _LONGEST_CROWDED_PAUSE)))
+            await asyncio.sleep(max(pause, min(len(_poll_tasks) * _PAUSE_PER_SENSOR, _LONGEST_CROWDED_PAUSE)))
             pause = min(pause * 1.4, _LONGEST_PAUSE)
-            # Airflow 3.4 takes the asker's identity from the context, and refuses a task that has ended.
-            # So each look is made in the name of a trigger that is still watching.
+            # Airflow 3.4 takes the caller's identity from the context, and rejects a finished task.
+            # So poll in the context of a trigger that is still watching.
             *_, newest = self._watchers.values()
             await asyncio.create_task(self._poll_once(), context=newest.copy())
 
     async def _poll_once(self) -> None:
         try:
-            seen = await call_airflow(self._look)
+            state = await call_airflow(self._read_state)
         except Exception as error:
-            await log_async(log.aerror("Could not look at %s; trying again.", self._sensor, exc_info=error))
+            await log_async(log.aerror("Could not poll %s; trying again.", self._sensor, exc_info=error))
             return
-        if seen.state == "running":
-            seen = replace(seen, running_since=self.latest.running_since or now())
-        self.report(seen)
+        if state.state == "running":
+            state = replace(state, running_since=self.latest.running_since or now())
+        self.report(state)
 
-    def _look(self) -> SensorState:
-        seen = poll_sensors(self._run, {self._sensor: self._ours})[self._sensor]
-        if seen.state is None and self._upstream:
-            return replace(seen, unblocked=_all_ended(self._run, self._upstream))
-        return replace(seen, unblocked=self._upstream is not None)
+    def _read_state(self) -> SensorState:
+        state = poll_sensors(self._run, {self._sensor: self._ours})[self._sensor]
+        if state.state is None and self._upstream:
+            return replace(state, unblocked=_all_ended(self._run, self._upstream))
+        return replace(state, unblocked=self._upstream is not None)
 
 
 def read_receipts(run: Run, task_id: str, map_index: int = -1) -> MailReceipts | None:
-    """None unless the task is a query mail that has run. A cleared one's are stale until it runs again."""
+    """Read a query mail's receipts, or None if it has not run. They are stale from a clear to the rerun."""
     stored = task_sdk.read_published(run, task_id, RECEIPTS_KEY, map_index)
     return MailReceipts.from_stored(stored) if stored else None

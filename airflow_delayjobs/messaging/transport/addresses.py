@@ -1,4 +1,4 @@
-"""Recipients, as people type them."""
+"""Parse mail addresses in the forms in which people type them."""
 
 from __future__ import annotations
 
@@ -19,12 +19,14 @@ _PART = re.compile(
 )
 _CREDENTIALS = re.compile(r"[A-Z][a-z]?\.?[A-Z][\w.]*|[JS]r\.?|Esq\.?")
 _NUMBER = re.compile(r"#[A-Za-z]?-?\d+[A-Za-z]?$")
-_LONGEST = 254
+_MAX_ADDRESS_LENGTH = 254
 CHANNEL_NAME = re.compile(r"#[\w.-]+")
 
 
 @dataclass(frozen=True)
 class Person:
+    """A recipient's address and display name."""
+
     address: str
     name: str = ""
 
@@ -34,19 +36,19 @@ class Person:
 
 
 def is_mail(address: str) -> bool:
-    """Otherwise it is the key of a chat or a notifier."""
+    """Check whether this is a mail address, and not the key of a chat or a notifier."""
     return "@" in address
 
 
 def recipient_key(address: str) -> str:
-    """Two spellings of one address are one person."""
+    """Return the key that identifies a recipient. Mail addresses are compared without case."""
     return address.lower() if is_mail(address) else address
 
 
 def split_channels(text: str, known: Collection[str]) -> tuple[str, list[str]]:
-    """The text without the channels that it names, and those. ``Store #12 <address>`` names none.
+    """Return the text without its channel names, and those names. ``Store #12 <address>`` has none.
 
-    :param known: In lower case.
+    :param known: The configured channel names, in lower case.
     """
     names = []
 
@@ -55,80 +57,81 @@ def split_channels(text: str, known: Collection[str]) -> tuple[str, list[str]]:
         # After the last <address>, only a word that is no address can begin a display name.
         rest = re.findall(r"\S+", entry[0].rpartition(">")[2])
         bare = rest if all(word[0] == "#" or "@" in word for word in rest) else []
-        found = [
-            one
-            for one in words
-            if CHANNEL_NAME.fullmatch(one)
-            and (one.casefold() in known or one in bare or not _NUMBER.match(one))
+        channels = [
+            word
+            for word in words
+            if CHANNEL_NAME.fullmatch(word)
+            and (word.casefold() in known or word in bare or not _NUMBER.match(word))
         ]
-        names.extend(found)
-        return " ".join(";" if word in found else word for word in words) if found else entry[0]
+        names.extend(channels)
+        return " ".join(";" if word in channels else word for word in words) if channels else entry[0]
 
     return _ENTRY.sub(without_channels, text), names
 
 
 def read_people(text: str) -> tuple[list[Person], list[str]]:
-    """The people in a text, and the entries that are not addresses.
+    """Return the people in a text, and the entries that are not addresses.
 
-    Commas, semicolons, line breaks or spaces part the entries. Outlook's ``Last, First <address>`` is one.
+    Commas, semicolons, line breaks or spaces separate entries. Outlook's ``Last, First <address>`` is one
+    entry.
     """
     people: list[Person] = []
-    bad: list[str] = []
+    invalid: list[str] = []
     for line in text.splitlines():
-        before: list[str] = []  # what may be the start of the next entry's name
-        for entry, followed_by_comma in _entries(line):
-            if person := _person(entry):
-                if before and person.name and not entry.startswith('"') and _is_one_name(before, person.name):
-                    person = Person(person.address, one_line(", ".join([*before, person.name])))
-                    del bad[-len(before) :]
+        prefix: list[str] = []  # Entries that may be the start of the next entry's name.
+        for entry, followed_by_comma in _split_entries(line):
+            if person := _parse_person(entry):
+                if prefix and person.name and not entry.startswith('"') and _is_one_name(prefix, person.name):
+                    person = Person(person.address, one_line(", ".join([*prefix, person.name])))
+                    del invalid[-len(prefix) :]
                 people.append(person)
-                before = []
+                prefix = []
             else:
-                bad.append(entry)
+                invalid.append(entry)
                 if followed_by_comma and not re.search(r"[@<>]|\.\w\w", entry):
-                    before.append(entry)
+                    prefix.append(entry)
                 else:
-                    before = []
-    return people, bad
+                    prefix = []
+    return people, invalid
 
 
-def _entries(line: str) -> Iterator[tuple[str, bool]]:
-    """Each entry, and whether a comma follows it."""
-    for found in _ENTRY.finditer(line):
-        parts = _PART.findall(found[0].strip())
+def _split_entries(line: str) -> Iterator[tuple[str, bool]]:
+    """Yield each entry, and whether a comma follows it."""
+    for match in _ENTRY.finditer(line):
+        parts = _PART.findall(match[0].strip())
         for number, part in enumerate(parts, 1):
-            yield part, number == len(parts) and line.startswith(",", found.end())
+            yield part, number == len(parts) and line.startswith(",", match.end())
 
 
-def _person(entry: str) -> Person | None:
+def _parse_person(entry: str) -> Person | None:
     named = _NAMED.fullmatch(entry)
     name, address = (named["name"].strip(), named["address"].strip()) if named else ("", entry)
-    address = _unquoted(address)
-    if len(address) > _LONGEST or not _ADDRESS.fullmatch(address):
+    address = _unquote(address)
+    if len(address) > _MAX_ADDRESS_LENGTH or not _ADDRESS.fullmatch(address):
         return None
     if not (name.startswith('"') and name.endswith('"')):
-        name = _unquoted(re.sub(rf"\({re.escape(address)}\)", "", name, flags=re.I) if "(" in name else name)
+        name = _unquote(re.sub(rf"\({re.escape(address)}\)", "", name, flags=re.I) if "(" in name else name)
         # In "a@example.com <b@example.com>" a separator is missing: read as a name, it loses a reader.
         if "@" in name and name.lower() != address.lower():
             return None
     return Person(address, one_line(name.strip('"')))
 
 
-def _unquoted(text: str) -> str:
+def _unquote(text: str) -> str:
     text = text.strip()
     return text[1:-1] if text[:1] + text[-1:] in ("''", '""', "‘’") else text
 
 
-def _is_one_name(before: list[str], last: str) -> bool:
-    """In ``Bob Ray, Cy Day, Ann <address>`` two readers have no address, unlike in ``Lee, Ann, CPA``."""
-    return sum(" " in part for part in before) < 2 or bool(_CREDENTIALS.fullmatch(last))
+def _is_one_name(name_parts: list[str], last: str) -> bool:
+    """Check whether the parts form one name, like ``Lee, Ann, CPA`` but not ``Bob Ray, Cy Day, Ann``."""
+    return sum(" " in part for part in name_parts) < 2 or bool(_CREDENTIALS.fullmatch(last))
 
 
 def parse_people(text: str, argument: str) -> list[Person]:
-    people, bad = read_people(text)
-    if bad:
+    people, invalid = read_people(text)
+    if invalid:
         raise ValueError(
-            f"{argument}: {bad[0]!r} is not a mail address. Write 'sales@example.com' or "
+            f"{argument}: {invalid[0]!r} is not a mail address. Write 'sales@example.com' or "
             "'Sales <sales@example.com>', with commas or semicolons between several."
         )
     return people

@@ -1,4 +1,4 @@
-"""Mail messages with a text and an HTML part, in any script."""
+"""Build and encode mail messages that have a text and an HTML part, in any writing system."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.messaging.transport.addresses import Person
 
 _POLICY = SMTP.clone(cte_type="7bit", refold_source="none")
-_LONGEST_NAME = 120  # encoded, it still fits the longest line that SMTP allows
+_MAX_NAME_LENGTH = 120  # Once encoded, this still fits SMTP's line limit.
 _HTML = """\
 <!doctype html>
 <html><body style="margin:0;padding:16px;font:15px/1.5 -apple-system,'Segoe UI',Arial,sans-serif">
@@ -56,8 +56,8 @@ _COLOURS = {
     "incomplete": "#d97706",
     "not_coming": "#b91c1c",
 }
-_PIECE = 57 * 16_384  # whole lines of base64
-_TYPES = {
+_CHUNK_BYTES = 57 * 16_384  # A whole number of base64 lines.
+_CONTENT_TYPES = {
     "csv": 'text/csv; charset="utf-8"',
     "log": 'text/plain; charset="utf-8"',
     "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
@@ -68,12 +68,12 @@ _TYPES = {
 class Message:
     """One message to one recipient.
 
-    :param id: The same for a repeat, and different for every other letter.
-    :param files: Each attachment's name, and where it is.
-    :param reports: For a notice, what it says of each report.
-    :param topic: For a pager: the same for all notices of one matter, which is over once ``resolved``.
-    :param more: For a chat: says how many lines of a long list are left out.
-    :param context: For a notifier's templates.
+    :param id: The Message-ID. It is the same for a resend, and different for every other message.
+    :param files: Each attachment's name and path.
+    :param reports: For a notice, the kind of notice for each report.
+    :param topic: For a pager, an id that all notices about one incident share. ``resolved`` closes it.
+    :param more: For a chat, formats the number of lines that were cut from a long list.
+    :param context: The variables for a notifier's templates.
     """
 
     to: Person
@@ -99,7 +99,7 @@ def _layout() -> Any:
 
 
 def html_from_text(text: str, kind: str = "", appendix: str = "") -> str:
-    """Lay plain text out: blank lines part paragraphs, and lines that start with "- " make a list.
+    """Convert text to HTML. Blank lines separate paragraphs, and lines that start with "- " form a list.
 
     A paragraph's first line is bold if it is short and ends with a colon.
 
@@ -112,7 +112,7 @@ def html_from_text(text: str, kind: str = "", appendix: str = "") -> str:
 
 
 def message_id(*parts: str | Sequence[str]) -> str:
-    """The same id for the same parts, so that mail systems can drop a repeat. It fits one header line."""
+    """Return a one-line Message-ID derived from ``parts``, so that mail systems can drop duplicates."""
     return f"<{digest(*parts)}@delayjobs.invalid>"
 
 
@@ -121,7 +121,7 @@ def digest(*parts: str | Sequence[str]) -> str:
 
 
 def envelope_address(person: Person) -> str:
-    """The address as mail servers know it. Python's own IDNA is of 2003, and turns ß into ss."""
+    """Return the address with an ASCII domain. Python's own codec is IDNA 2003, which turns ß into ss."""
     import idna
 
     user, _, domain = person.address.rpartition("@")
@@ -129,49 +129,48 @@ def envelope_address(person: Person) -> str:
     return Address("", user, ascii_domain).addr_spec
 
 
-def _mailbox(person: Person) -> str:
-    """On one line: ``email`` drops the quotes of a name that it folds, so a comma would part it in two."""
-    name = formataddr((_header_text(person.name)[:_LONGEST_NAME], "")).removesuffix("<>")
+def _format_mailbox(person: Person) -> str:
+    """Format on one line: ``email`` drops the quotes of a folded name, so a comma would split it."""
+    name = formataddr((_header_text(person.name)[:_MAX_NAME_LENGTH], "")).removesuffix("<>")
     return f"{name}<{envelope_address(person)}>" if name else envelope_address(person)
 
 
-def encode_message(letter: Message, sender: Person, utf8: bool) -> Iterator[bytes]:
-    """What follows SMTP's DATA, in pieces: ``email`` would hold each file in memory several times over."""
-    message = EmailMessage(_POLICY.clone(utf8=utf8))
-    message.set_raw("From", _mailbox(sender))
-    message.set_raw("To", _mailbox(letter.to))
-    message["Subject"] = _header_text(letter.subject)
-    message["Date"] = formatdate(usegmt=True)
-    message["Message-ID"] = letter.id
-    message["Auto-Submitted"] = "auto-generated"
-    if letter.reply_to_id:
-        message["In-Reply-To"] = message["References"] = letter.reply_to_id
-    message.set_content(letter.text)
-    message.add_alternative(letter.html, subtype="html")
-    if letter.files:
-        message.make_mixed()
-    message.set_boundary(boundary := secrets.token_hex(16))
+def encode_message(message: Message, sender: Person, utf8: bool) -> Iterator[bytes]:
+    """Encode SMTP's DATA in chunks, because ``email`` would hold several copies of each file in memory."""
+    mime = EmailMessage(_POLICY.clone(utf8=utf8))
+    mime.set_raw("From", _format_mailbox(sender))
+    mime.set_raw("To", _format_mailbox(message.to))
+    mime["Subject"] = _header_text(message.subject)
+    mime["Date"] = formatdate(usegmt=True)
+    mime["Message-ID"] = message.id
+    mime["Auto-Submitted"] = "auto-generated"
+    if message.reply_to_id:
+        mime["In-Reply-To"] = mime["References"] = message.reply_to_id
+    mime.set_content(message.text)
+    mime.add_alternative(message.html, subtype="html")
+    if message.files:
+        mime.make_mixed()
+    mime.set_boundary(boundary := secrets.token_hex(16))
     end = f"--{boundary}--\r\n".encode()
-    words = re.sub(rb"(?m)^\.", b"..", message.as_bytes()).removesuffix(end)
-    files = (_file_part(boundary, name, path) for name, path in letter.files)
+    head = re.sub(rb"(?m)^\.", b"..", mime.as_bytes()).removesuffix(end)
+    files = (_encode_attachment(boundary, name, path) for name, path in message.files)
     return (
-        itertools.chain([words], *files, [end + b".\r\n"]) if letter.files else iter([words + end + b".\r\n"])
+        itertools.chain([head], *files, [end + b".\r\n"]) if message.files else iter([head + end + b".\r\n"])
     )
 
 
-def _file_part(boundary: str, name: str, path: Path) -> Iterator[bytes]:
+def _encode_attachment(boundary: str, name: str, path: Path) -> Iterator[bytes]:
     part = MIMEPart(_POLICY)
-    part.set_raw(
-        "Content-Type", _TYPES[name.rpartition(".")[2].lower()]
-    )  # folding would break it in mid-word
+    # Set raw, because folding would break the type in mid-word.
+    part.set_raw("Content-Type", _CONTENT_TYPES[name.rpartition(".")[2].lower()])
     part.add_header("Content-Disposition", "attachment", filename=name)
     part["Content-Transfer-Encoding"] = "base64"
     yield f"--{boundary}\r\n".encode() + part.as_bytes()
     with path.open("rb") as file:
-        while piece := file.read(_PIECE):
-            yield base64.encodebytes(piece).replace(b"\n", b"\r\n")
+        while chunk := file.read(_CHUNK_BYTES):
+            yield base64.encodebytes(chunk).replace(b"\n", b"\r\n")
 
 
 def _header_text(text: str) -> str:
-    """Python decodes ``=?utf-8?q?...?=`` in a header that it is given, line breaks included."""
+    """Neutralise ``=?utf-8?q?...?=``, which Python would decode in a header, line breaks included."""
     return one_line(text).replace("=?", "=\u200b?")

@@ -1,4 +1,4 @@
-"""Who a mail goes to: addresses that are typed, rendered from a template, or looked up in a database."""
+"""Parse and resolve recipients: literal addresses, templates and database lookups."""
 
 from __future__ import annotations
 
@@ -33,12 +33,12 @@ _LOOKUP_SECONDS = 60
 
 @dataclass(frozen=True)
 class SqlRecipients:
-    """Recipients that a query names, looked up when the mail is sent.
+    """Recipients that a query returns, looked up when the mail is sent.
 
     :param conn_id: Any common-sql connection.
-    :param sql: A query, or a ``.sql`` file, whose first column holds addresses (templated). In a burst,
-        its second column holds their values. A query mail that is not split refuses such values.
-    :param parameters: For the database driver (templated).
+    :param sql: A query or a ``.sql`` file, whose first column holds addresses (templated). In a burst, its
+        second column holds their values. A query mail without ``burst`` rejects such values.
+    :param parameters: Query parameters for the database driver (templated).
     """
 
     conn_id: str
@@ -54,7 +54,7 @@ To: TypeAlias = "ToItem | Chat | BaseNotifier | Sequence[ToItem | Chat | BaseNot
 
 
 def parse_to(to: To, argument: str = "to") -> list[ToItem]:
-    """Check ``to`` when the DAG is parsed. Texts that are left in the result are templates."""
+    """Validate ``to`` when the DAG is parsed. Any strings left in the result are templates."""
     entries: list[ToItem] = []
     for entry in to if isinstance(to, list | tuple | set | frozenset) else [to]:
         if isinstance(entry, Person | SqlRecipients) or (isinstance(entry, str) and _is_template(entry)):
@@ -74,7 +74,7 @@ def parse_to(to: To, argument: str = "to") -> list[ToItem]:
 
 
 def parse_mail_to(to: To) -> list[ToItem]:
-    """For a mail with an attachment."""
+    """Parse ``to`` for a mail with an attachment, which cannot be sent to a chat or notifier."""
     if len(entries := parse_to(to)) != len(mail_entries(entries)):
         raise ValueError("to has a chat or a notifier, which cannot take an attachment. Give it addresses.")
     return entries
@@ -90,9 +90,10 @@ def connection_ids(entries: Sequence[ToItem]) -> list[str]:
 
 
 def sql_template(sql: Any) -> Any:
-    """A query, or a ``.sql`` file's name, as a template.
+    """Return a query, or the name of a ``.sql`` file, as a template.
 
-    Airflow's ``template_ext`` would take every text of a task that ends so for a file, a subject too.
+    Airflow's ``template_ext`` is not used: it would treat any field that ends in ``.sql`` as a file name,
+    even a subject.
     """
     is_file = isinstance(sql, str) and sql.endswith(".sql") and "\n" not in sql
     return f"{{% include {sql!r} %}}" if is_file else sql
@@ -104,29 +105,30 @@ def _is_template(text: str) -> bool:
 
 @dataclass
 class RecipientResolver:
-    """Looks people up for one round of mail. ``people`` never raises: one bad entry costs the others nothing.
+    """Resolves recipients for one round of sending. A bad entry does not affect the others.
 
     :param render: Renders a template, or the templates in a list or a dict.
     """
 
     render: Callable[[Any], Any]
     failed: dict[str, SendError] = field(default_factory=dict)
-    """The entries that gave no recipient, and why."""
+    """The error for each entry that could not be resolved."""
     _outages: dict[str, Exception] = field(default_factory=dict)
     _hooks: dict[str, Any] = field(default_factory=dict)
 
     def people(
         self, entries: Sequence[ToItem], check_row: Callable[[Sequence[Any]], None] = lambda row: None
     ) -> list[Person]:
-        """Look everyone up. An entry may find nobody, such as a list of extra readers, but not all of them.
+        """Resolve the entries, recording errors in ``failed``. Empty entries are errors only if nobody is
+        found.
 
-        :param check_row: Sees each row that is looked up. If it raises ValueError, nobody is returned.
+        :param check_row: Called with each looked-up row. If it raises ValueError, nobody is returned.
         """
-        found: list[Person] = []
+        people: list[Person] = []
         empty: list[ToItem] = []
         for entry in entries:
             if isinstance(entry, Person):
-                found.append(entry)
+                people.append(entry)
                 continue
             try:
                 rows = self.rows(entry)
@@ -140,31 +142,33 @@ class RecipientResolver:
                 self.record_failure(entry, error)
                 return []
             cells = [row[0] for row in rows]
-            found += self.read(cells)
+            people += self.read(cells)
             if _read_cells(cells) == ([], []):
                 empty.append(entry)
-        if not found:
+        if not people:
             self.failed |= {str(entry): SendError("It names nobody.", temporary=False) for entry in empty}
-        return unique_people(found)
+        return unique_people(people)
 
     def rows(self, entry: str | SqlRecipients) -> list[Sequence[Any]]:
-        """What a lookup or a template gives, with addresses in the first column. This may raise."""
+        """Return the rows of a lookup or a template, with addresses in the first column. May raise."""
         if isinstance(entry, SqlRecipients):
             return [row for row in self._query(entry) if row[0] is not None]
-        return [[text] for text in self._fill(entry)]
+        return [[text] for text in self._render_entry(entry)]
 
     def read(self, cells: Sequence[Any]) -> list[Person]:
-        """The people in these cells. Whatever else they hold is noted in ``failed``."""
-        people, bad = _read_cells(cells)
-        self.failed |= {text: SendError(f"{text!r} is not a mail address", temporary=False) for text in bad}
+        """Parse the addresses in these cells, and record anything else in ``failed``."""
+        people, invalid = _read_cells(cells)
+        self.failed |= {
+            text: SendError(f"{text!r} is not a mail address", temporary=False) for text in invalid
+        }
         return people
 
     def record_failure(self, entry: ToItem, error: Exception) -> None:
         outage = isinstance(error, DatabaseUnavailableError)
         self.failed[str(entry)] = SendError(f"Could not look it up: {error}", temporary=outage)
 
-    def _fill(self, template: str) -> list[Any]:
-        """A template may give a list, which most DAGs render as its text."""
+    def _render_entry(self, template: str) -> list[Any]:
+        """Render a template. It may return a list, which most DAGs render as a string."""
         value = self.render(template)
         if isinstance(value, str) and value.startswith("[") and value.endswith("]"):
             value = ast.literal_eval(value)

@@ -1,4 +1,4 @@
-"""``[delayjobs] redirect_to``: on a staging copy, one address gets everything."""
+"""Implement ``[delayjobs] redirect_to``, which sends everything to one address on a staging deployment."""
 
 from __future__ import annotations
 
@@ -16,46 +16,46 @@ _BANNER = '<p style="margin:0 0 12px;padding:8px;background:#fef3c7;color:#0f172
 
 
 def is_enabled() -> bool:
-    """A bad value counts as on, so that a typo reaches no real reader."""
+    """Check whether the option is set. An invalid value counts, so that a typo reaches no real reader."""
     return bool(_setting())
 
 
 def is_dry_run() -> bool:
-    """Whether this is a redirected ``dags test``, which reaches no reader."""
+    """Check whether this is a redirected ``dags test``, which reaches no reader."""
     return is_enabled() and task_sdk.under_dag_test()
 
 
 def paused_upon_creation() -> bool | None:
-    """For a catalog's DAGs. None leaves it to ``[core] dags_are_paused_at_creation``."""
+    """Return the setting for a catalog's DAGs. None defers to ``[core] dags_are_paused_at_creation``."""
     return None if is_enabled() else False
 
 
 def target() -> Person:
-    """Who gets everything. Raises :class:`SendError` for a bad value."""
-    people, bad = read_people(_setting())
-    if bad or len(people) != 1:
+    """Return the address that gets everything. Raise :class:`SendError` if the option is invalid."""
+    people, invalid = read_people(_setting())
+    if invalid or len(people) != 1:
         raise SendError(
             "[delayjobs] redirect_to must be one mail address, such as 'staging@example.com'. Nothing is "
-            "sent or saved until it is mended or unset.",
+            "sent or saved until it is fixed or unset.",
             temporary=False,
         )
     return people[0]
 
 
-def redirect_message(letter: Message) -> Message:
-    """The letter as a mail to the target, marked with whom it was for."""
-    words = f"This was for {letter.to.address}. It came here instead, as [delayjobs] redirect_to is set."
-    body_tag = _BODY_TAG.search(letter.html)
+def redirect_message(message: Message) -> Message:
+    """Return the message as a mail to the target, marked with its original recipient."""
+    banner = f"This was for {message.to.address}. It came here instead, as [delayjobs] redirect_to is set."
+    body_tag = _BODY_TAG.search(message.html)
     top = body_tag.end() if body_tag else 0
     return replace(
-        letter,
+        message,
         to=target(),
-        # With the real mail's id, a mailbox that gets both would drop one as a repeat.
-        id=message_id("redirected", letter.id),
-        reply_to_id=letter.reply_to_id and message_id("redirected", letter.reply_to_id),
-        subject=f"[For {letter.to.address}] {letter.subject}",
-        text=f"{words}\n\n{letter.text}",
-        html=letter.html[:top] + _BANNER.format(html.escape(words)) + letter.html[top:],
+        # Use a new id, or a mailbox that also gets the real mail would drop one as a duplicate.
+        id=message_id("redirected", message.id),
+        reply_to_id=message.reply_to_id and message_id("redirected", message.reply_to_id),
+        subject=f"[For {message.to.address}] {message.subject}",
+        text=f"{banner}\n\n{message.text}",
+        html=message.html[:top] + _BANNER.format(html.escape(banner)) + message.html[top:],
     )
 
 

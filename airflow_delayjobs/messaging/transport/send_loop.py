@@ -1,4 +1,4 @@
-"""The one send loop, and when to go round it again."""
+"""The loop that sends every message, and its retry schedule."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from airflow_delayjobs.messaging.transport.smtp import SendError, SmtpSession
 
 RETRY_WINDOW = timedelta(hours=1)
 OUTCOME_RETRY_WINDOW = timedelta(hours=24)
-"""A reader who has heard "delayed" is waiting for the ending, however late it comes."""
+"""Longer, because a reader who got a delay notice is waiting for the outcome, however late it comes."""
 RETRY_DELAYS = (timedelta(seconds=15), timedelta(minutes=5))
 MessageHandler = Callable[[Message], None]
 log = logging.getLogger("airflow.task")
@@ -23,7 +23,7 @@ log = logging.getLogger("airflow.task")
 
 @dataclass
 class SendResult:
-    """How many letters went, and by recipient why the others did not."""
+    """The number of messages sent, and the error for each recipient that failed."""
 
     sent: int = 0
     failed: dict[str, SendError] = field(default_factory=dict)
@@ -40,55 +40,62 @@ class SendResult:
 
 
 def send_messages(
-    letters: Iterable[Message], record: MessageHandler, smtp_conn_id: str, from_email: str | None
+    messages: Iterable[Message], record: MessageHandler, smtp_conn_id: str, from_email: str | None
 ) -> SendResult:
-    """Every mail, chat and page leaves through here, so this is where a staging copy redirects them."""
+    """Send mail, chat and pager messages. All of them pass through here, so ``redirect_to`` applies here."""
     with SmtpSession(smtp_conn_id, from_email) as smtp:
 
-        def send_redirected(letter: Message) -> None:
-            mail = redirect.redirect_message(letter)
+        def send_redirected(message: Message) -> None:
+            mail = redirect.redirect_message(message)
             log.info(
-                "[delayjobs] redirect_to sends what is for %s to %s.", letter.to.address, mail.to.address
+                "[delayjobs] redirect_to redirects the message for %s to %s.",
+                message.to.address,
+                mail.to.address,
             )
             smtp.send(mail)
 
         if redirect.is_enabled():
-            return send_through(send_redirected, send_redirected, letters, record)
-        return send_through(smtp.send, post_message, letters, record)
+            return send_through(send_redirected, send_redirected, messages, record)
+        return send_through(smtp.send, post_message, messages, record)
 
 
 def send_through(
-    mail: MessageHandler, chat: MessageHandler, letters: Iterable[Message], record: MessageHandler
+    mail: MessageHandler, chat: MessageHandler, messages: Iterable[Message], record: MessageHandler
 ) -> SendResult:
-    """Send, then record, letter by letter.
+    """Send and then record each message in turn.
 
-    After a fault of the mail server's, no more mail is tried. After a channel's, no more is tried there, so
-    that a pager gets its notices in order.
+    After a mail server error, no further mail is tried. After a channel's error, nothing further is tried on
+    that channel, so that a pager gets its notices in order.
     """
     result = SendResult()
     outage: SendError | None = None
-    for letter in letters:
-        by_mail = is_mail(to := letter.to.address)
-        if fault := outage if by_mail else result.failed.get(to):
-            result.failed[to] = fault
+    for message in messages:
+        by_mail = is_mail(to := message.to.address)
+        if earlier_error := outage if by_mail else result.failed.get(to):
+            result.failed[to] = earlier_error
             continue
         try:
-            (mail if by_mail else chat)(letter)
+            (mail if by_mail else chat)(message)
         except SendError as error:
-            result.failed[to], outage = error, outage if error.personal else error
-            log.warning("Could not write to %s. %s", to, error)
+            result.failed[to] = error
+            if not error.personal:
+                outage = error
+            log.warning("Could not send to %s. %s", to, error)
         else:
-            record(letter)
+            record(message)
             result.sent += 1
-            log.info("Told %s: %s", letter.to.address, letter.subject)
+            log.info("Told %s: %s", to, message.subject)
     return result
 
 
 def next_retry_time(
-    stuck_since: datetime, now: datetime, patience: timedelta | None = None
+    failing_since: datetime, now: datetime, retry_window: timedelta | None = None
 ) -> datetime | None:
-    """When to try again, or None to give up. Progress is no outage, so count from the last letter sent."""
-    patience, lasted = patience or RETRY_WINDOW, now - stuck_since
-    if lasted >= patience:
+    """Return when to retry, or None to give up.
+
+    :param failing_since: When the outage began. Callers reset it whenever a message is sent.
+    """
+    retry_window, elapsed = retry_window or RETRY_WINDOW, now - failing_since
+    if elapsed >= retry_window:
         return None
-    return now + min(max(lasted / 3, min(RETRY_DELAYS[0], patience / 3)), RETRY_DELAYS[1])
+    return now + min(max(elapsed / 3, min(RETRY_DELAYS[0], retry_window / 3)), RETRY_DELAYS[1])

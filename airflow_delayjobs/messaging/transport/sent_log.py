@@ -1,4 +1,4 @@
-"""What a task has sent in this run."""
+"""The log of the messages that a task has sent in this run."""
 
 from __future__ import annotations
 
@@ -12,19 +12,19 @@ if TYPE_CHECKING:
     from airflow_delayjobs.common.sdk.durable_task_store import TaskStore
 
 FILE_PREFIX = "file:"
-"""How ``Sent.to`` starts for a file that was saved. Its address follows."""
-_PAGE = 20
+"""The prefix of ``SentMessage.to`` for a saved file. The file's location follows it."""
+_PAGE_SIZE = 20
 
 
 @dataclass(frozen=True)
 class SentMessage:
-    """One message that went.
+    """One sent message.
 
-    :param to: The recipient: a mail address, or whatever else names it.
-    :param reports: For a notice, what it said of each report.
-    :param max_tries: For a mail that goes again after a clear, the task's ``max_tries`` then.
-    :param file: The name of what was attached, and its ``sha256``.
-    :param part: In a burst, the values whose rows it had, with ", " between them.
+    :param to: The recipient: a mail address, a channel's key or a saved file's location.
+    :param reports: For a notice, the kind of notice for each report.
+    :param max_tries: For a mail that is sent again after a clear, the task's ``max_tries`` when it was sent.
+    :param file: The attachment's name. ``sha256`` is its checksum.
+    :param part: In a burst, the values whose rows it held, joined by ", ".
     """
 
     to: str
@@ -52,28 +52,28 @@ class SentPage(Record):
 
 
 def sent_from_version_1(entry: dict[str, Any]) -> dict[str, Any]:
-    """There, a delay notice only listed its reports."""
+    """Migrate an entry from version 1, in which a delay notice only listed its reports."""
     reports = entry.get("reports", {})
     return entry | {"reports": dict.fromkeys(reports, "delayed") if isinstance(reports, list) else reports}
 
 
 class SentLog:
-    """It is kept in pages, so one more entry is one small write."""
+    """A task's sent messages, stored in pages so that adding one is a small write."""
 
     def __init__(self, store: TaskStore) -> None:
         self._store = store
         self.entries: list[SentMessage] = []
         while page := self._store.get(self._key()):
             self.entries += SentPage.from_stored(page).entries
-            if len(self.entries) % _PAGE:
+            if len(self.entries) % _PAGE_SIZE:
                 break
 
     def add(self, sent: SentMessage) -> None:
         from airflow_delayjobs.common.sdk.task_sdk import never_expire
 
-        page = SentPage([*self.entries[len(self.entries) // _PAGE * _PAGE :], sent])
+        page = SentPage([*self.entries[len(self.entries) // _PAGE_SIZE * _PAGE_SIZE :], sent])
         self._store.set(self._key(), page.to_stored(), retention=never_expire())
         self.entries.append(sent)
 
     def _key(self) -> str:
-        return f"delayjobs_sent_{len(self.entries) // _PAGE}"
+        return f"delayjobs_sent_{len(self.entries) // _PAGE_SIZE}"

@@ -1,6 +1,6 @@
-"""Sending over one SMTP connection, with each message's own fate.
+"""Send messages over one SMTP connection, with a separate result for each.
 
-Airflow's hook only connects and logs in. Its own sending retries at once and hides a refusal.
+Airflow's hook is used only to connect and log in. Its own sending retries at once and hides rejections.
 """
 
 from __future__ import annotations
@@ -16,17 +16,17 @@ from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.messaging.transport.addresses import Person, parse_people
 from airflow_delayjobs.messaging.transport.message import Message, encode_message, envelope_address
 
-# Microsoft 365, Gmail and SendGrid judge the sender only once they have the whole message. A reply that may
+# Microsoft 365, Gmail and SendGrid check the sender only once they have the whole message. A reply that may
 # be about one recipient, such as a list that is closed to this sender, must not be matched here.
-_SENDER_REFUSED = re.compile(r"SendAsDenied|verified Sender Identity|\s5\.(1\.[78]|2\.252|7\.60)\s")
+_SENDER_REJECTED = re.compile(r"SendAsDenied|verified Sender Identity|\s5\.(1\.[78]|2\.252|7\.60)\s")
 _SENDER_OVER_LIMIT = re.compile(r"SubmissionQuotaExceeded|submission rate|sending (limit|quota)|\s4\.3\.2\s")
 
 
 class SendError(Exception):
-    """A message did not go.
+    """A message could not be sent.
 
-    :param temporary: Worth trying again later.
-    :param personal: About this message alone: the next person's may well go.
+    :param temporary: Whether a later retry may succeed.
+    :param personal: Whether the error concerns only this message, so that others can still be sent.
     """
 
     def __init__(self, reason: str, *, temporary: bool, personal: bool = False) -> None:
@@ -36,14 +36,14 @@ class SendError(Exception):
 
 
 def deployment_id() -> str:
-    """What tells this Airflow's mails from those of another that runs the same DAGs."""
+    """Return a string that distinguishes this Airflow deployment from others that run the same DAGs."""
     from airflow.sdk.configuration import conf
 
     return " ".join(conf.get("api", option, fallback="") or "" for option in ("base_url", "instance_name"))
 
 
 class SmtpSession:
-    """Connects on first use. ``send`` raises only :class:`SendError`."""
+    """An SMTP connection that is opened on first use. ``send`` raises only :class:`SendError`."""
 
     def __init__(self, conn_id: str, from_email: str | None = None) -> None:
         self._conn_id = conn_id
@@ -58,7 +58,7 @@ class SmtpSession:
             with contextlib.suppress(OSError):
                 self._client.sock.settimeout(5)
                 self._client.quit()
-        self._drop()
+        self._disconnect()
 
     @cached_property
     def sender(self) -> Person:
@@ -75,41 +75,41 @@ class SmtpSession:
                 raise ValueError("no sender is set. Give from_email to the task or to the connection.")
             return parse_people(text, "from_email")[0]
         except Exception as error:
-            raise self._fault(error) from error
+            raise self._classify_error(error) from error
 
-    def send(self, letter: Message) -> None:
+    def send(self, message: Message) -> None:
         try:
-            sender, to = envelope_address(self.sender), envelope_address(letter.to)
+            sender, to = envelope_address(self.sender), envelope_address(message.to)
             utf8 = not (sender + to).isascii()
-            pieces = encode_message(letter, self.sender, utf8)
+            chunks = encode_message(message, self.sender, utf8)
         except ValueError as error:  # such as a domain that has no IDNA form
             raise SendError(str(error), temporary=False, personal=True) from error
         try:
-            client = self._begin(sender, to, ["SMTPUTF8", "BODY=8BITMIME"] * utf8)
-            for piece in pieces:
-                client.send(piece)
-            _expect(client.getreply(), smtplib.SMTPDataError)
+            client = self._begin_data(sender, to, ["SMTPUTF8", "BODY=8BITMIME"] * utf8)
+            for chunk in chunks:
+                client.send(chunk)
+            _check_reply(client.getreply(), smtplib.SMTPDataError)
         except Exception as error:
-            if not (fault := self._fault(error)).personal:
-                self._drop()
-            raise fault from error
+            if not (send_error := self._classify_error(error)).personal:
+                self._disconnect()
+            raise send_error from error
 
-    def _begin(self, sender: str, to: str, options: list[str]) -> smtplib.SMTP:
-        """Get as far as DATA. Many servers allow only so many messages on one connection."""
-        used = self._client is not None
+    def _begin_data(self, sender: str, to: str, options: list[str]) -> smtplib.SMTP:
+        """Send the commands up to DATA. Reconnect if needed: many servers limit messages per connection."""
+        reused = self._client is not None
         client = self._client or self._connect()
         try:
-            if used:
-                _expect(client.rset())
+            if reused:
+                _check_reply(client.rset())
             client.ehlo_or_helo_if_needed()
-            _expect(client.mail(sender, options))
-            _expect(client.rcpt(to), smtplib.SMTPDataError)
-            _expect(client.docmd("DATA"), smtplib.SMTPDataError)
+            _check_reply(client.mail(sender, options))
+            _check_reply(client.rcpt(to), smtplib.SMTPDataError)
+            _check_reply(client.docmd("DATA"), smtplib.SMTPDataError)
         except OSError as error:
-            if not used or self._fault(error).personal:
+            if not reused or self._classify_error(error).personal:
                 raise
-            self._drop()
-            return self._begin(sender, to, options)
+            self._disconnect()
+            return self._begin_data(sender, to, options)
         return client
 
     def _connect(self) -> smtplib.SMTP:
@@ -118,19 +118,19 @@ class SmtpSession:
         self._client = log_in(self._conn_id)
         return self._client
 
-    def _drop(self) -> None:
+    def _disconnect(self) -> None:
         if self._client:
             self._client.close()
         self._client = None
 
-    def _fault(self, error: Exception) -> SendError:
-        reason = f"SMTP connection {self._conn_id!r}: {_in_words(error)}"
+    def _classify_error(self, error: Exception) -> SendError:
+        reason = f"SMTP connection {self._conn_id!r}: {_describe_error(error)}"
         if code := getattr(error, "smtp_code", None):
             if _SENDER_OVER_LIMIT.search(reason):
                 return SendError(reason, temporary=True)
-            personal = isinstance(error, smtplib.SMTPDataError) and not _SENDER_REFUSED.search(reason)
+            personal = isinstance(error, smtplib.SMTPDataError) and not _SENDER_REJECTED.search(reason)
             return SendError(reason, temporary=code < 500, personal=personal and code != 421)
-        if isinstance(error, smtplib.SMTPNotSupportedError) and self._client:  # an address needs SMTPUTF8
+        if isinstance(error, smtplib.SMTPNotSupportedError) and self._client:  # An address needs SMTPUTF8.
             return SendError(reason, temporary=False, personal=True)
         if isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError):
             hint = "For STARTTLS set the extra disable_ssl; for a plain server, disable_tls too."
@@ -145,7 +145,7 @@ class SmtpSession:
         )
 
 
-def _in_words(error: Exception) -> str:
+def _describe_error(error: Exception) -> str:
     if isinstance(error, smtplib.SMTPResponseException):
         reply = error.smtp_error
         text = reply.decode(errors="replace") if isinstance(reply, bytes) else reply
@@ -155,6 +155,6 @@ def _in_words(error: Exception) -> str:
     return str(error) or type(error).__name__
 
 
-def _expect(reply: tuple[int, bytes], refusal: Any = smtplib.SMTPResponseException) -> None:
+def _check_reply(reply: tuple[int, bytes], error_class: Any = smtplib.SMTPResponseException) -> None:
     if not 200 <= reply[0] < 400:
-        raise refusal(*reply)
+        raise error_class(*reply)

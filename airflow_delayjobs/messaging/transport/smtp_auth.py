@@ -1,4 +1,4 @@
-"""Logging in to a mail server, with a password or with OAuth. Import it late: Airflow's hook is heavy."""
+"""Log in to a mail server with a password or OAuth. Import this lazily: Airflow's hook is slow to load."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from airflow.providers.smtp.hooks.smtp import SmtpHook
 from airflow_delayjobs.common.threads import run_in_thread
 
 _REPLY_SECONDS = 600  # RFC 5321: giving up sooner on a slow server's "accepted" sends the mail twice
-# msal and the hook give the status only in words. The numbers are Microsoft's for "busy" and "throttled".
+# msal and the hook report the status only as text. The AADSTS codes mean "busy" or "throttled".
 _TOKEN_SERVICE_IS_BUSY = re.compile(r"HTTP (Error|status): (5\d\d|429)|AADSTS(50196|90024|90033|90055)\b")
 
 
 def log_in(conn_id: str) -> smtplib.SMTP:
-    """A connection that is ready for mail. A token service that is down raises ``ConnectionError``."""
+    """Return a logged-in connection. Raise ``ConnectionError`` if the token service is down."""
     hook = _Hook(conn_id)
     try:
         hook.get_conn()
@@ -29,20 +29,20 @@ def log_in(conn_id: str) -> smtplib.SMTP:
     if not isinstance(client, smtplib.SMTP) or not client.sock:
         raise ConnectionError("the hook made no connection")
     client.sock.settimeout(_REPLY_SECONDS)
-    # A mail is sent in pieces. Without this, the last waits 40 ms for the one before to be acknowledged.
+    # Mail is sent in chunks. Without this, the last one waits 40 ms for the previous acknowledgement.
     client.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return client
 
 
 class _Hook(SmtpHook):
     def _build_client(self) -> smtplib.SMTP:
-        """Greet the server. Over SSL the hook would send its token first, which servers refuse."""
+        """Send EHLO first. Over SSL the hook would start with its token, which servers reject."""
         client = super()._build_client()
         client.ehlo_or_helo_if_needed()
         return client
 
     def _get_oauth2_token(self) -> str:
-        """In a thread, since msal has no time limit of its own."""
+        """Fetch the token in a thread, because msal has no timeout of its own."""
         try:
             return run_in_thread(super()._get_oauth2_token).result(self.timeout)
         except TimeoutError:

@@ -1,4 +1,4 @@
-"""Burst values that were typed among addresses, where they would pass for a part of a display name."""
+"""Detect burst values that were typed among addresses, where they look like part of a display name."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class AmbiguousPerson(Person):
 
 def normalize_colons(text: str) -> str:
     """Replace full-width and similar colons with plain ones, except inside double quotes."""
-    return _COLON_OR_QUOTED.sub(lambda found: found[1] or ":", text)
+    return _COLON_OR_QUOTED.sub(lambda match: match[1] or ":", text)
 
 
 def has_value(text: str) -> bool:
@@ -36,7 +36,7 @@ def has_value(text: str) -> bool:
 
 
 def mark_ambiguous(person: Person, text: str) -> Person:
-    """Note how a reader who follows another one in ``text`` could be the start of a new value."""
+    """Mark a reader, not the first in ``text``, whose name or address could start with a new value."""
     name = person.name
     if not name:
         starts = _VALUE_IN_ADDRESS.findall(person.address)

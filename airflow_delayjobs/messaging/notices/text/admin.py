@@ -1,4 +1,4 @@
-"""What a catalog's admins read: what is theirs to mend."""
+"""The notice to a catalog's admins, which lists the problems that they need to fix."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from datetime import date
 from typing import Any
 
 from airflow_delayjobs.messaging.notices.i18n import Language
+from airflow_delayjobs.messaging.notices.text.reader import bullets, dated_subject
 
 ALERT_KINDS = (
     "list",
@@ -21,15 +22,15 @@ ALERT_KINDS = (
     "record",
     "holidays",
 )
-"""The kinds of thing to mend, the most urgent first."""
-_MOST_OF_A_KIND = 50
+"""The kinds of admin alert, most urgent first."""
+_MAX_ALERTS_PER_KIND = 50
 
 
 @dataclass(frozen=True)
 class AdminNotice:
-    """The facts of one notice to an admin.
+    """One notice to an admin.
 
-    :param matters: Each one's kind and text. Further lines of a text hold an error or a link.
+    :param alerts: Each alert's kind and text. Any further lines of a text hold an error or a link.
     """
 
     catalog: str
@@ -43,29 +44,29 @@ class AdminNotice:
         return {"kind": self.kind}
 
     def subject(self) -> str:
-        return self.language.translate(
-            "subject", headline=self._headline(), day=self.language.format_date(self.today)
-        )
+        return dated_subject(self._headline(), self.today, self.language)
 
     def body(self) -> str:
-        say = self.language.translate
+        translate = self.language.translate
         paragraphs = [f"{self._headline()}."]
         for kind, texts in self._by_kind().items():
-            paragraphs.append(say(f"admin_heading.{kind}", len(texts)))
-            shown = texts[:_MOST_OF_A_KIND]
+            paragraphs.append(translate(f"admin_heading.{kind}", len(texts)))
+            shown = texts[:_MAX_ALERTS_PER_KIND]
             if any("\n" in text for text in shown):
                 paragraphs += shown
             else:
-                paragraphs.append("\n".join(f"- {text}" for text in shown))
+                paragraphs.append(bullets(shown))
             if len(texts) > len(shown):
-                paragraphs.append(say("more", len(texts) - len(shown)))
+                paragraphs.append(translate("more", len(texts) - len(shown)))
         return "\n\n".join([*paragraphs, self.link]) + "\n"
 
     def _by_kind(self) -> dict[str, list[str]]:
-        every = {kind: [text for its_kind, text in self.alerts if its_kind == kind] for kind in ALERT_KINDS}
-        return {kind: texts for kind, texts in every.items() if texts}
+        grouped = {
+            kind: [text for alert_kind, text in self.alerts if alert_kind == kind] for kind in ALERT_KINDS
+        }
+        return {kind: texts for kind, texts in grouped.items() if texts}
 
     def _headline(self) -> str:
-        say = self.language.translate
-        counts = [say(f"admin_count.{kind}", len(texts)) for kind, texts in self._by_kind().items()]
-        return say("admin.headline", catalog=self.catalog, what=self.language.format_list(counts))
+        translate = self.language.translate
+        counts = [translate(f"admin_count.{kind}", len(texts)) for kind, texts in self._by_kind().items()]
+        return translate("admin.headline", catalog=self.catalog, what=self.language.format_list(counts))

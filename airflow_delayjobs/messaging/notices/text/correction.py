@@ -1,4 +1,4 @@
-"""What people read when data has turned out to be wrong after its reports have gone."""
+"""The notices that are sent when data turns out to be wrong after its reports were sent."""
 
 from __future__ import annotations
 
@@ -10,11 +10,16 @@ from enum import StrEnum
 from typing import Any
 
 from airflow_delayjobs.messaging.notices.i18n import Language
-from airflow_delayjobs.messaging.notices.text.reader import NoticeItem, bullets, saved_location_lines
+from airflow_delayjobs.messaging.notices.text.reader import (
+    NoticeItem,
+    bullets,
+    dated_subject,
+    saved_location_lines,
+)
 
 
 class CorrectionKind(StrEnum):
-    """What a notice says of a wrong report, in the order in which one can follow another."""
+    """What a notice says about a wrong report, in the order in which the notices can be sent."""
 
     WITHDRAWN = "withdrawn"
     NOT_REPLACED = "not_replaced"
@@ -23,9 +28,9 @@ class CorrectionKind(StrEnum):
 
 @dataclass(frozen=True)
 class CorrectionNotice:
-    """To someone who was sent these reports.
+    """A notice to someone who was sent these reports.
 
-    :param notes: The admin's own words.
+    :param notes: The admin's notes.
     """
 
     kind: str
@@ -39,24 +44,22 @@ class CorrectionNotice:
         return {"kind": str(self.kind)}
 
     def subject(self) -> str:
-        return self.language.translate(
-            "subject", headline=self._headline(), day=self.language.format_date(self.run_date)
-        )
+        return dated_subject(self._headline(), self.run_date, self.language)
 
     def body(self) -> str:
-        say, count = self.language.translate, len(self.items)
+        translate, count = self.language.translate, len(self.items)
         day = self.language.format_date(self.run_date, "date_with_weekday")
         paragraphs = [
             f"{self._headline()}.",
-            say(f"correction.{self.kind}", count, day=day),
+            translate(f"correction.{self.kind}", count, day=day),
             bullets([self._line(item) for item in self.items]),
             *saved_location_lines(self.items, self.language),
-            *(say("correction.note", note=note) for note in self.notes),
+            *(translate("correction.note", note=note) for note in self.notes),
         ]
         if self.kind == CorrectionKind.WITHDRAWN:
-            paragraphs.append(say("correction.what_next", count))
+            paragraphs.append(translate("correction.what_next", count))
         if self.contact:
-            paragraphs.append(say("contact", contact=self.contact))
+            paragraphs.append(translate("contact", contact=self.contact))
         return "\n\n".join(paragraphs) + "\n"
 
     def _headline(self) -> str:
@@ -75,9 +78,12 @@ class CorrectionNotice:
 
 @dataclass(frozen=True)
 class ChangeNotice:
-    """To a source's owner and the admins: its answer is no longer the one that its reports were made from.
+    """A notice to a source's owner and the admins that its check result changed after reports were sent.
 
-    :param key: The source's, for the commands.
+    :param key: The source's key, for the suggested commands.
+    :param then: The result that the reports were made from.
+    :param now: The current result.
+    :param question: The source's check, such as its query.
     """
 
     source: str
@@ -96,21 +102,19 @@ class ChangeNotice:
         return {"kind": self.kind, "source": self.source, "run_date": self.run_date}
 
     def subject(self) -> str:
-        return self.language.translate(
-            "subject", headline=self._headline(), day=self.language.format_date(self.run_date)
-        )
+        return dated_subject(self._headline(), self.run_date, self.language)
 
     def body(self) -> str:
-        say = self.language.translate
+        translate = self.language.translate
         arguments = f'{shlex.quote(self.key)} --date {self.run_date} --note "…"'
         paragraphs = [
             f"{self._headline()}.",
-            say("change.answers", then=self.then, now=self.now),
-            say("change.made_from", len(self.reports)),
+            translate("change.answers", then=self.then, now=self.now),
+            translate("change.made_from", len(self.reports)),
             bullets([item.label(self.language) for item in self.reports]),
-            f"{say('change.recall')}\nairflow delayjobs recall {arguments}",
-            f"{say('change.reissue')}\nairflow delayjobs reissue {arguments}",
-            f"{say('owner.check')}\n{self.question}",
+            f"{translate('change.recall')}\nairflow delayjobs recall {arguments}",
+            f"{translate('change.reissue')}\nairflow delayjobs reissue {arguments}",
+            f"{translate('owner.check')}\n{self.question}",
             self.link,
         ]
         return "\n\n".join(paragraphs) + "\n"

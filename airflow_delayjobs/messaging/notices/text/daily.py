@@ -1,4 +1,4 @@
-"""The notices about a day as a whole: an outage that is planned for it, and its morning's summary."""
+"""The notices about a whole day: a planned outage, and the daily summary."""
 
 from __future__ import annotations
 
@@ -8,19 +8,20 @@ from datetime import date
 from typing import Any, Literal
 
 from airflow_delayjobs.messaging.notices.i18n import Language
-from airflow_delayjobs.messaging.notices.text.reader import Eta, NoticeItem, bullets
+from airflow_delayjobs.messaging.notices.text.reader import Eta, NoticeItem, bullets, dated_subject
 
 SECTIONS = ("not_sent", "held", "incomplete", "late", "withdrawn", "not_replaced", "corrected")
-"""Those of a summary, the most urgent first."""
-_MOST_IN_A_SECTION = 100
+"""The sections of a summary, most urgent first."""
+_MAX_SECTION_LINES = 100
 OutageEvent = Literal["planned", "on_time", "update"]
 
 
 @dataclass(frozen=True)
 class OutageNotice:
-    """To the readers of reports whose source an admin expects to be late.
+    """A notice to the readers of reports whose source an admin expects to be late.
 
-    :param news: They will be late, they are expected on time after all, or there is only a note.
+    :param event: "planned" if the reports will be late, "on_time" if they are expected on time after all, or
+        "update" if there is only a note.
     """
 
     items: Sequence[NoticeItem]
@@ -38,33 +39,31 @@ class OutageNotice:
         return {"kind": self.kind}
 
     def subject(self) -> str:
-        return self.language.translate(
-            "subject", headline=self._headline(), day=self.language.format_date(self.run_date)
-        )
+        return dated_subject(self._headline(), self.run_date, self.language)
 
     def body(self) -> str:
-        language, say, count = self.language, self.language.translate, len(self.items)
+        language, translate, count = self.language, self.language.translate, len(self.items)
         day = language.format_date(self.run_date, "date_with_weekday")
         paragraphs = [
             f"{self._headline()}.",
-            say("planned.needs", count, source=self.eta.source, day=day),
+            translate("planned.needs", count, source=self.eta.source, day=day),
             bullets([item.label(language) for item in self.items]),
-            *self._prospects(),
+            *self._expectations(),
         ]
         if self.contact:
-            paragraphs.append(say("contact", contact=self.contact))
+            paragraphs.append(translate("contact", contact=self.contact))
         return "\n\n".join(paragraphs) + "\n"
 
-    def _prospects(self) -> list[str]:
-        say, outlook = self.language.translate, self.eta
-        note = [outlook.note] if outlook.note else []
+    def _expectations(self) -> list[str]:
+        translate, eta = self.language.translate, self.eta
+        note = [eta.note] if eta.note else []
         if self.event == "update":
             return note
         if self.event == "on_time":
-            return [say("planned.called_off"), *note]
-        # Of the two forms, that for one among several sources names it.
-        expected = say("outlook.eta", 2, source=outlook.source, time=outlook.eta)
-        return [*note, f"{expected} {say('planned.next')}", say("next.data", len(self.items))]
+            return [translate("planned.called_off"), *note]
+        # A count of 2 selects the form that names the source.
+        expected = translate("outlook.eta", 2, source=eta.source, time=eta.eta)
+        return [*note, f"{expected} {translate('planned.next')}", translate("next.data", len(self.items))]
 
     def _headline(self) -> str:
         return self.language.translate(f"headline.{self.event}", len(self.items), report=self.items[0].name)
@@ -72,12 +71,12 @@ class OutageNotice:
 
 @dataclass(frozen=True)
 class SummaryNotice:
-    """How a catalog's day has gone so far.
+    """A summary of a catalog's day so far.
 
-    :param due: How many reports have come due, of which some are ``under_way`` and not late yet.
-    :param later: How many are not due yet.
-    :param grace_minutes: For how long after its due time a report with no promised time is on time.
-    :param sections: For each of ``SECTIONS``, its reports, each with its cause.
+    :param due: The number of reports that have come due, including those ``under_way`` and not late yet.
+    :param later: The number of reports that are not due yet.
+    :param grace_minutes: How long after its due time a report with no promised time still counts as on time.
+    :param sections: For each of ``SECTIONS``, one line per report, with its cause.
     """
 
     catalog: str
@@ -97,22 +96,20 @@ class SummaryNotice:
         return {"kind": self.kind}
 
     def subject(self) -> str:
-        return self.language.translate(
-            "subject", headline=self._headline(), day=self.language.format_date(self.run_date)
-        )
+        return dated_subject(self._headline(), self.run_date, self.language)
 
     def body(self) -> str:
-        say = self.language.translate
+        translate = self.language.translate
         counts = {"under_way": self.under_way, "later": self.later}
-        rest = [say(f"summary.{name}", count) for name, count in counts.items() if count]
-        paragraphs = [f"{self._headline()}.", " ".join([say("when.now", now=self.now), *rest])]
+        rest = [translate(f"summary.{name}", count) for name, count in counts.items() if count]
+        paragraphs = [f"{self._headline()}.", " ".join([translate("when.now", now=self.now), *rest])]
         for name in SECTIONS:
             lines = list(self.sections.get(name, ()))
-            if len(lines) > _MOST_IN_A_SECTION:
-                lines[_MOST_IN_A_SECTION:] = [say("more", len(lines) - _MOST_IN_A_SECTION)]
+            if len(lines) > _MAX_SECTION_LINES:
+                lines[_MAX_SECTION_LINES:] = [translate("more", len(lines) - _MAX_SECTION_LINES)]
             if lines:
-                paragraphs += [say(f"summary_heading.{name}"), bullets(lines)]
-        paragraphs += [say("summary.on_time_means", minutes=self.grace_minutes), self.link]
+                paragraphs += [translate(f"summary_heading.{name}"), bullets(lines)]
+        paragraphs += [translate("summary.on_time_means", minutes=self.grace_minutes), self.link]
         return "\n\n".join(paragraphs) + "\n"
 
     def _headline(self) -> str:

@@ -1,4 +1,4 @@
-"""What a source's owner reads: about the source, and with what they need to mend it."""
+"""The notice to a source's owner, with the details that they need to fix it."""
 
 from __future__ import annotations
 
@@ -14,14 +14,15 @@ from airflow_delayjobs.readiness.result import Shortfall
 
 @dataclass(frozen=True)
 class OwnerNotice:
-    """The facts of one notice to an owner. Times are already text, in its language.
+    """One notice to a source's owner. Times are already formatted in its language.
 
-    :param reports: Those held, or in an ending those that the wait's end decided.
-    :param unsent: Those that its data came too late for.
-    :param went_without: Those that had gone without its data by the time that came.
-    :param waiting_for_other: Those that were released from it, and that another source still holds.
-    :param called_off: Those that were released from it, and are not coming for another cause.
-    :param question: What is asked of the source, such as its query.
+    :param reports: The held reports or, in an outcome notice, those that the end of the wait decided.
+    :param unsent: The reports for which the data arrived too late.
+    :param sent_without: The reports that had been sent without the data by the time it arrived.
+    :param waiting_for_other: The reports that this source no longer holds, but another still does.
+    :param called_off: The reports that this source no longer holds, but are not coming for another reason.
+    :param question: The source's check, such as its query.
+    :param answer: The check's latest result.
     """
 
     kind: str
@@ -56,24 +57,24 @@ class OwnerNotice:
         return self.language.translate("subject", headline=self._headline(), day=self.day)
 
     def body(self) -> str:
-        say = self.language.translate
-        answer = self._shortfall(self.short) if self.short else self.answer
-        story = [
-            say(
-                f"owner_story.{self._opening()}",
+        translate = self.language.translate
+        result = self._format_shortfall(self.short) if self.short else self.answer
+        sentences = [
+            translate(
+                f"owner_story.{self._opening_key()}",
                 day=self.language.format_date(self.data_date),
                 since=self.since,
-                answer=answer,
+                answer=result,
             ),
-            say("when.now", now=self.now),
+            translate("when.now", now=self.now),
         ]
         if self.kind == "delayed" and self.until:
-            story.append(say("owner.checking_until", until=self.until))
+            sentences.append(translate("owner.checking_until", until=self.until))
         elif self.kind in ("incomplete", "not_coming"):
-            story.append(say("owner.write_again"))
+            sentences.append(translate("owner.write_again"))
         paragraphs = [
             f"{self._headline()}.",
-            " ".join(story),
+            " ".join(sentences),
             *eta_paragraph(self.etas, self.language),
             *self._section(self.kind, self.reports),
             *self._section("unsent", self.unsent),
@@ -81,31 +82,31 @@ class OwnerNotice:
             *self._section("waiting_for_other", self.waiting_for_other),
             *self._section("called_off", self.called_off),
             *self._section("at_risk", self.at_risk),
-            f"{say('owner.check')}\n{self.question}",
-            say("owner.answer" if answer else "owner.no_answer", answer=answer),
+            f"{translate('owner.check')}\n{self.question}",
+            translate("owner.answer" if result else "owner.no_answer", answer=result),
             self.link,
         ]
         return "\n\n".join(paragraphs) + "\n"
 
-    def _opening(self) -> str:
+    def _opening_key(self) -> str:
         if self.kind == "delayed" and self.short:
             return "short"
         return "accepted" if self.kind == "ready" and self.is_accepted else self.kind
 
-    def _shortfall(self, short: Shortfall) -> str:
-        say, number = self.language.translate, self.language.format_number
-        size = say("owner.bytes", size=number(short.size)) if short.in_bytes else number(short.size)
+    def _format_shortfall(self, short: Shortfall) -> str:
+        translate, number = self.language.translate, self.language.format_number
+        size = translate("owner.bytes", size=number(short.size)) if short.in_bytes else number(short.size)
         if short.about_usual is None:
-            return say("owner.short_of_least", size=size, least=number(short.least))
-        return say("owner.short_of_usual", size=size, usual=number(short.about_usual))
+            return translate("owner.short_of_least", size=size, least=number(short.least))
+        return translate("owner.short_of_usual", size=size, usual=number(short.about_usual))
 
     def _headline(self) -> str:
-        say = self.language.translate
+        translate = self.language.translate
         if self.kind == "delayed" and self.reports:
-            return say("owner_headline.holding", len(self.reports), source=self.source)
+            return translate("owner_headline.holding", len(self.reports), source=self.source)
         if self.kind == "delayed" and self.at_risk:
-            return say("owner_headline.at_risk", source=self.source, due=self.at_risk[0].due)
-        return say(f"owner_headline.{self.kind}", source=self.source)
+            return translate("owner_headline.at_risk", source=self.source, due=self.at_risk[0].due)
+        return translate(f"owner_headline.{self.kind}", source=self.source)
 
     def _section(self, heading: str, items: Sequence[NoticeItem]) -> list[str]:
         lines = [item.label(self.language) for item in items]

@@ -1,7 +1,4 @@
-"""The parts of a "delayed": the reports that wait for the same thing, and what is known of it.
-
-What the notices say, for a reader who has never heard of Airflow.
-"""
+"""The delay and outcome notices for readers, who need not know Airflow."""
 
 from __future__ import annotations
 
@@ -16,10 +13,11 @@ from airflow_delayjobs.messaging.notices.i18n import Language
 
 @dataclass(frozen=True)
 class NoticeItem:
-    """One report in a notice. It has a ``due`` where that is not the notice's.
+    """One report in a notice.
 
-    :param reason: For an ending, a key of the sentences' reasons. One that waits for data has none.
-    :param after_all: Its reader has heard that it is not coming, and it has gone.
+    :param reason: A :class:`Reason` value, which selects a sentence. Empty while the report waits for data.
+    :param due: The report's due time, if it differs from the notice's.
+    :param after_all: Whether the report was sent after its reader was notified that it is not coming.
     """
 
     name: str
@@ -35,7 +33,7 @@ class NoticeItem:
 
 @dataclass(frozen=True)
 class Eta:
-    """When a late source may come: an admin's ``eta`` and ``note``, or when it is ``usually`` in by.
+    """When a late source is expected: an admin's ``eta`` and ``note``, or the time it ``usually`` arrives by.
 
     :param missed: The time that an admin announced, if it has passed.
     """
@@ -49,10 +47,10 @@ class Eta:
 
 @dataclass(frozen=True)
 class Cause:
-    """Reports that wait for the same ``sources``, or are late for the same other ``reason``.
+    """A group of reports that wait for the same ``sources``, or are late for the same other ``reason``.
 
-    :param until: When the wait ends. With ``sends_anyway``, they then go with what there is.
-    :param partly: Those of the sources whose loads are there, and too small.
+    :param until: When the wait ends. With ``sends_anyway``, the reports are then sent with incomplete data.
+    :param partly: The sources whose data has arrived but is too small.
     """
 
     items: Sequence[NoticeItem]
@@ -64,10 +62,10 @@ class Cause:
     partly: Sequence[str] = ()
 
     def text(self, language: Language, with_list: bool = True) -> str:
-        heading, prospects = self._heading(language), " ".join(self._prospects(language))
-        if not with_list and not prospects:  # A heading needs something to follow it.
+        heading, expectations = self._heading(language), " ".join(self._expectations(language))
+        if not with_list and not expectations:  # A heading needs something to follow it.
             return heading.rstrip(": \u00a0") + "."
-        opening = f"{heading}\n{prospects}" if prospects else heading
+        opening = f"{heading}\n{expectations}" if expectations else heading
         lines = [self._line(item, language) for item in self.items]
         return f"{opening}\n\n{bullets(lines)}" if with_list else opening
 
@@ -75,7 +73,7 @@ class Cause:
         key = self.reason or ("data" if self.sources else "unnamed_data")
         return language.translate(f"cause.{key}", len(self.items), sources=language.format_list(self.sources))
 
-    def _prospects(self, language: Language) -> list[str]:
+    def _expectations(self, language: Language) -> list[str]:
         count = max(len(self.sources), 1)
         sentences = [language.translate("cause.partly", count, source=source) for source in self.partly]
         sentences += eta_paragraph(self.etas, language)
@@ -91,17 +89,12 @@ class Cause:
         )
 
 
-def eta_paragraph(outlooks: Sequence[Eta], language: Language) -> list[str]:
+def eta_paragraph(etas: Sequence[Eta], language: Language) -> list[str]:
     sentences = [
-        language.translate(f"outlook.{key}", len(outlooks), source=one.source, time=value, note=value)
-        for one in outlooks
-        for key, value in (
-            ("eta", one.eta),
-            ("missed", one.missed),
-            ("usually", one.usually),
-            ("note", one.note),
-        )
-        if value
+        language.translate(f"outlook.{key}", len(etas), source=eta.source, time=value, note=value)
+        for eta in etas
+        for key in ("eta", "missed", "usually", "note")
+        if (value := getattr(eta, key))
     ]
     return [" ".join(sentences)] if sentences else []
 
@@ -115,16 +108,21 @@ def saved_location_lines(items: Sequence[NoticeItem], language: Language) -> lis
     return ["\n".join(lines)] if lines else []
 
 
+def dated_subject(headline: str, day: date, language: Language) -> str:
+    return language.translate("subject", headline=headline, day=language.format_date(day))
+
+
 def bullets(lines: Sequence[str]) -> str:
     return "\n".join(f"- {line}" for line in lines)
 
 
 @dataclass(frozen=True)
 class ReaderNotice:
-    """The facts of one notice. Times are already text, in its language; ``due`` is the earliest report's.
+    """One notice to a reader. Times are already formatted in its language.
 
-    :param causes: A "delayed" has its ``items`` and those ``at_risk`` in these too, by what they wait for.
-    :param interval: Like ``until`` and ``outlooks``, it is true of all of them, and is there for templates.
+    :param due: The earliest due time among the reports.
+    :param causes: In a delay notice, ``items`` and ``at_risk`` grouped by what they wait for.
+    :param interval: For templates. Like ``until`` and ``etas``, it applies to all the reports.
     """
 
     kind: str
@@ -142,13 +140,13 @@ class ReaderNotice:
     contact: str = ""
     language: Language = field(default_factory=Language)
     last_date: date | None = None
-    """Where it covers several run dates."""
+    """The last run date, if the notice covers several."""
 
     @property
     def day(self) -> str:
-        return self._days("date")
+        return self._format_days("date")
 
-    def _days(self, pattern: str) -> str:
+    def _format_days(self, pattern: str) -> str:
         first = self.language.format_date(self.run_date, pattern)
         if not self.last_date:
             return first
@@ -157,7 +155,7 @@ class ReaderNotice:
         )
 
     def variables(self) -> dict[str, Any]:
-        """What ``subject`` and ``body`` templates can use."""
+        """Return the variables that ``subject`` and ``body`` templates can use."""
         language = self.language
         names = [item.name for item in self.items if self.kind in (item.kind, "update")]
         return {
@@ -175,7 +173,7 @@ class ReaderNotice:
         }
 
     def subject(self) -> str:
-        # With several late sources, one's time says nothing of when the reports can go.
+        # With several late sources, one source's ETA does not say when the reports can be sent.
         is_of_one_source = self.kind == "update" and len(self.sources) == len(self.etas) == 1
         if is_of_one_source and (time := self.etas[0].eta):
             return self.language.translate(
@@ -187,12 +185,14 @@ class ReaderNotice:
         )
 
     def body(self) -> str:
-        paragraphs = self._delayed() if self.kind in ("delayed", "update") else self._ending()
+        paragraphs = (
+            self._delay_paragraphs() if self.kind in ("delayed", "update") else self._outcome_paragraphs()
+        )
         paragraphs += [self.language.translate("contact", contact=self.contact)] if self.contact else []
         return "\n\n".join([f"{self._headline()}.", *paragraphs]) + "\n"
 
     def _headline(self) -> str:
-        """A report that is not due yet is not counted beside those that have ended."""
+        """Build the headline. Reports that are not due yet are not counted with the finished ones."""
         items = [item for item in self.items if item.kind != "on_course" or self.kind == "on_course"]
         total, count = len(items), sum(item.kind == self.kind for item in items)
         if self.kind == "update" or total in (1, count):
@@ -205,35 +205,32 @@ class ReaderNotice:
             )
         return headline
 
-    def _delayed(self) -> list[str]:
-        say, count = self.language.translate, len(self.items) + len(self.at_risk)
+    def _delay_paragraphs(self) -> list[str]:
+        translate, count = self.language.translate, len(self.items) + len(self.at_risk)
         waits_for_data = not any(cause.reason for cause in self.causes)
-        what_next = say("next.data" if waits_for_data else "next.other", count)
+        what_next = translate("next.data" if waits_for_data else "next.other", count)
         return [
-            f"{self._when()} {say('when.now', now=self.now)}",
+            self._time_paragraph(),
             *(cause.text(self.language, with_list=count > 1) for cause in self.causes),
-            f"{what_next} {say('next.ending', count)}" if self.outcome_follows else what_next,
+            f"{what_next} {translate('next.ending', count)}" if self.outcome_follows else what_next,
         ]
 
-    def _when(self) -> str:
+    def _time_paragraph(self) -> str:
         key = "when.day" if any(item.due for item in self.items) else "when.due"
-        return self.language.translate(
-            key, len(self.items), due=self.due, day=self._days("date_with_weekday")
-        )
+        day = self._format_days("date_with_weekday")
+        due = self.language.translate(key, len(self.items), due=self.due, day=day)
+        return f"{due} {self.language.translate('when.now', now=self.now)}"
 
-    def _ending(self) -> list[str]:
-        say = self.language.translate
+    def _outcome_paragraphs(self) -> list[str]:
         ordered = sorted(self.items, key=lambda item: (item.kind == "on_course", KINDS.index(item.kind)))
-        story = self._story(ordered[0]) if len(ordered) == 1 else bullets([*map(self._line, ordered)])
-        return [
-            story,
-            *saved_location_lines(ordered, self.language),
-            f"{self._when()} {say('when.now', now=self.now)}",
-        ]
+        details = (
+            self._explain_outcome(ordered[0]) if len(ordered) == 1 else bullets([*map(self._line, ordered)])
+        )
+        return [details, *saved_location_lines(ordered, self.language), self._time_paragraph()]
 
-    def _story(self, item: NoticeItem) -> str:
-        why = self.language.translate(f"reason.{item.reason}")
-        return f"{self.language.translate('ending.after_all')} {why}" if item.after_all else why
+    def _explain_outcome(self, item: NoticeItem) -> str:
+        reason = self.language.translate(f"reason.{item.reason}")
+        return f"{self.language.translate('ending.after_all')} {reason}" if item.after_all else reason
 
     def _line(self, item: NoticeItem) -> str:
         language = self.language
