@@ -28,12 +28,12 @@ def test_a_key_is_the_same_in_every_process_and_after_use():
     code = """
 from airflow.providers.slack.notifications.slack_webhook import SlackWebhookNotifier
 from slack_sdk.http_retry import RateLimitErrorRetryHandler
-from airflow_delayjobs.sending.channels import channel_of
+from airflow_delayjobs.messaging.transport.channels import to_channel
 odd = [{"a", "b", "c", "d"}, object(), lambda: 1]
 one = SlackWebhookNotifier(text="a", blocks=odd, retry_handlers=[RateLimitErrorRetryHandler()])
-before = channel_of(one).key
+before = to_channel(one).key
 one.log, one.hook
-print(before, channel_of(one).key)
+print(before, to_channel(one).key)
 """
     outputs = [
         subprocess.check_output([sys.executable, "-c", code], env={**os.environ, "PYTHONHASHSEED": seed})
