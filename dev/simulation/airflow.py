@@ -11,7 +11,7 @@ from types import SimpleNamespace
 from airflow_delayjobs.common.run import Run
 from airflow_delayjobs.desk.book.book import Book
 from airflow_delayjobs.desk.guard.lifecycle import ReportGuard, register_unexpected_run
-from airflow_delayjobs.desk.guard.request import TaskAttempt
+from airflow_delayjobs.desk.guard.request import GuardAction, TaskAttempt
 from airflow_delayjobs.desk.model.run_states import SKIPPED_BY_GUARD, RunId
 from airflow_delayjobs.messaging.notices.lateness import ENDED_STATES
 from airflow_delayjobs.scheduling.recurrence import Recurrence
@@ -218,9 +218,9 @@ class Airflow:
         request = replace(catalog.request(row, run, attempt), pinned=self.versioned)
         report = ReportGuard(request, Worker(world, catalog, row, one, task))
         verdict = report.before()
-        if verdict.action == "wait":
+        if verdict.action is GuardAction.WAIT:
             self._reschedule(one, name, task, verdict.pause.total_seconds())
-        elif verdict.action == "stand_down":
+        elif verdict.action is GuardAction.SKIP:
             task.state, task.skipped = "skipped", SKIPPED_BY_GUARD
             world.note(f"{name} of {run.dag_id} stands down: {verdict.why}")
         else:

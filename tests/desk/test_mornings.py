@@ -10,6 +10,7 @@ from airflow_delayjobs import Report
 from airflow_delayjobs.common.run import Run
 from airflow_delayjobs.desk.book.book import Book
 from airflow_delayjobs.desk.guard import preconditions
+from airflow_delayjobs.desk.guard.request import GuardAction
 from airflow_delayjobs.desk.model.catalog_records import ChangeMark, Checkpoint
 from airflow_delayjobs.desk.model.day_records import Announcement, ArrivalHistory, DayRecord
 from airflow_delayjobs.desk.model.run_states import RunId
@@ -347,7 +348,8 @@ def test_a_cleared_run_on_an_old_bundle_version_waits_for_a_source_that_its_row_
 
 
 @pytest.mark.parametrize(
-    ("how", "action"), [({}, "stand_down"), ({"cleared": True}, "send"), ({"resumed": True}, "send")]
+    ("how", "action"),
+    [({}, GuardAction.SKIP), ({"cleared": True}, GuardAction.SEND), ({"resumed": True}, GuardAction.SEND)],
 )
 def test_without_the_book_only_a_report_that_was_asked_for_or_has_begun_goes_without_its_data(how, action):
     world = World([row("a")], {"orders": {"until": "10:00"}}).load("orders").until("09:05")

@@ -1,4 +1,4 @@
-"""What a report's task does around its own work: it asks first, and records after."""
+"""The guard around a report's task: check the preconditions before it runs, and record a revision after."""
 
 from __future__ import annotations
 
@@ -11,9 +11,10 @@ from typing import TypeVar
 from airflow_delayjobs.common.run import AIRFLOW_RETRIES, Run
 from airflow_delayjobs.common.storage.record import IsoDatetime, Record
 from airflow_delayjobs.desk.book.book import Book, BookUnreachableError
-from airflow_delayjobs.desk.guard import deduplication, preconditions
-from airflow_delayjobs.desk.guard.dependencies import inherited_results
-from airflow_delayjobs.desk.guard.request import GuardDecision, SendRequest, Worker, is_manual
+from airflow_delayjobs.desk.guard import preconditions
+from airflow_delayjobs.desk.guard.context import SendContext
+from airflow_delayjobs.desk.guard.dependencies import inherit_results
+from airflow_delayjobs.desk.guard.request import GuardAction, GuardDecision, SendRequest, Worker, is_manual
 from airflow_delayjobs.desk.guard.source_results import SourceResults
 from airflow_delayjobs.desk.model.catalog_records import ChangeMark, ManualRuns
 from airflow_delayjobs.desk.model.catalog_spec import ReportSetup, code_from_key
@@ -39,7 +40,7 @@ log = logging.getLogger("airflow.task")
 
 @dataclass(frozen=True)
 class WaitingState(Record):
-    """Since when a report's task has seen this form of its row, and waited."""
+    """The version of its row that a waiting task has seen, and since when."""
 
     setup: ReportSetup
     since: IsoDatetime
@@ -48,7 +49,7 @@ class WaitingState(Record):
 
 
 def register_unexpected_run(run: Run, cleared: bool, book: Book, now: datetime) -> None:
-    """Make a run known to the desk, which expects only scheduled ones at their time, and its own."""
+    """Notify the desk of a manual, cleared or late run, which it would not otherwise look for."""
     if run.is_backfill or (run.starts_in_the_past and not cleared):
         return
     if is_manual(run):
@@ -60,134 +61,141 @@ def register_unexpected_run(run: Run, cleared: bool, book: Book, now: datetime) 
     elif not cleared:
         started_late = run.started >= run.due + SCHEDULER_GRACE
         has_just_started = now <= run.started + SCHEDULER_GRACE
-        if not (started_late and has_just_started):  # The first tasks of a late run speak for the rest.
+        if not (started_late and has_just_started):  # Only the first tasks of a late run register it.
             return
     book.put(ChangeMark(now))
 
 
 class ReportGuard:
+    """One try of a report's task. Call ``before``, and after a decision to send, ``after`` or ``failed``."""
+
     def __init__(self, request: SendRequest, worker: Worker) -> None:
         self.request, self._worker = request, worker
         self._had_data = False
-        self._answers: dict[str, SourceResult] = {}
+        self._results: dict[str, SourceResult] = {}
         self._readers: list[Person] = []
         self._inputs: list[str] = []
         self._key: str | None = None
         self._after_reissue: datetime | None = None
         self.sent_before: set[str] = set()
-        """Who has had an earlier revision, where this is another."""
+        """The recipients of the delivery's earlier revisions, if this run sends it again."""
 
     def before(self) -> GuardDecision:
-        """Whether to send, to wait or to stand down."""
+        """Decide whether the task sends, waits or skips."""
         worker = self._worker
         try:
-            verdict = self._with_retries(self._ask_the_book)
+            decision = self._with_retries(self._check_with_book)
         except BookUnreachableError as error:
-            log.warning("Going by the sensors alone, as a lost report is worse than a doubled one: %s", error)
-            verdict = preconditions.check_without_book(self.request, worker)
-        request = replace(self.request, sensors={**self.request.sensors, **verdict.sensors})
-        answers = SourceResults(request, worker, self._after_reissue)
-        for source in verdict.sources_to_confirm:
-            if refusal := answers.confirm(source):
-                verdict = refusal
+            log.warning("Using only the sensors, because a lost report is worse than a duplicate: %s", error)
+            decision = preconditions.check_without_book(self.request, worker)
+        request = replace(self.request, sensors={**self.request.sensors, **decision.sensors})
+        results = SourceResults(request, worker, self._after_reissue)
+        for source in decision.sources_to_confirm:
+            if objection := results.confirm(source):
+                decision = objection
                 break
-        if verdict.action == "stand_down":
-            self._stand_down()
-        elif verdict.action == "send":
-            self._had_data = verdict.had_data or answers.have_arrived(verdict.may_have_arrived)
-            self._answers = answers.from_sensors() | answers.anew
-            self._take_over_from_inputs(verdict)
+        if decision.action is GuardAction.SKIP:
+            self._clean_up_after_skip()
+        elif decision.action is GuardAction.SEND:
+            self._had_data = decision.had_data or results.have_arrived(decision.may_have_arrived)
+            self._results = results.read_sensors() | results.rechecked
+            self._inherit_from_inputs(decision)
             self._readers = worker.readers()
-        return verdict
+        return decision
 
-    def _stand_down(self) -> None:
-        """A recall can stop a mail between two tries, and those who have it by then must hear of it."""
-        self._if_possible("withdraw this run's claim", self._withdraw_claim)
+    def _clean_up_after_skip(self) -> None:
+        """Release the claim. If a recall stopped a mail between two tries, record who must be notified."""
+        self._run_ignoring_errors("withdraw this run's claim", self._withdraw_claim)
         if self.request.resumed or self.request.attempt.number > 1:
             self._after_reissue = None
-            self._if_possible("record who has the mail", self._record_interrupted)
+            self._run_ignoring_errors("record the recipients", self._record_interrupted)
 
     def _record_interrupted(self) -> None:
         book, day = self._worker.book, self.request.run.date
         if self._key and book.actions().for_day(day):
-            self._record_part()
+            self._record_partial()
 
-    def _take_over_from_inputs(self, verdict: GuardDecision) -> None:
-        """A pack is as whole as its inputs. What a task that resumes knew of them, it has kept."""
+    def _inherit_from_inputs(self, decision: GuardDecision) -> None:
+        """Mark a pack as incomplete if an input is. Save the inputs, for when the task resumes."""
         worker, request = self._worker, self.request
         if not request.row.setup.needs:
             return
         if not request.resumed:
-            worker.save_state(_INPUTS_KEY, [list(verdict.inputs), verdict.lacks_input])
+            worker.save_state(_INPUTS_KEY, [list(decision.inputs), decision.lacks_input])
         self._inputs, lacks_input = worker.load_state(_INPUTS_KEY) or ([], False)
-        inherited = self._with_retries(lambda: inherited_results(worker.book, request.run.date, self._inputs))
-        self._answers = (
-            inherited | self._answers | {key: one for key, one in inherited.items() if not one.ready}
-        )
+        inherited = self._with_retries(lambda: inherit_results(worker.book, request.run.date, self._inputs))
+        missed = {source: result for source, result in inherited.items() if not result.ready}
+        self._results = inherited | self._results | missed
         self._had_data &= not lacks_input
 
     def after(self) -> None:
-        """The report has gone, so nothing here may fail its task."""
-        self._if_possible("record the sending", lambda: self._with_retries(lambda: self._record(whole=True)))
+        """Record the revision. The report has been sent, so no error here may fail its task."""
+        self._run_ignoring_errors(
+            "record the revision", lambda: self._with_retries(lambda: self._record(is_complete=True))
+        )
 
     def failed(self) -> None:
-        """Those whom a mail reached before its task failed for good have the report all the same."""
-        self._if_possible("record who has the mail", self._record_part)
+        """Record the recipients that a mail reached before its task finally failed."""
+        self._run_ignoring_errors("record the recipients", self._record_partial)
 
-    def _record_part(self) -> None:
+    def _record_partial(self) -> None:
         if self._worker.sent_receipts():
-            self._record(whole=False)
+            self._record(is_complete=False)
 
     def _with_retries(self, step: Callable[[], T]) -> T:
-        for pause in BOOK_RETRY_SECONDS:
+        for seconds in BOOK_RETRY_SECONDS:
             try:
                 return step()
             except Exception as error:
-                log.warning("Trying the book again in %d seconds: %r", pause, error)
-                self._worker.sleep(pause)
+                log.warning("Trying the book again in %d seconds: %r", seconds, error)
+                self._worker.sleep(seconds)
                 self._worker.book.clear_cache()
         return step()
 
-    def _if_possible(self, what: str, step: Callable[[], None]) -> None:
+    def _run_ignoring_errors(self, description: str, step: Callable[[], None]) -> None:
         try:
             step()
         except Exception as error:
-            log.warning("Could not %s, and going on without: %r", what, error)
+            log.warning("Could not %s; continuing: %r", description, error)
 
-    def _ask_the_book(self) -> GuardDecision:
+    def _check_with_book(self) -> GuardDecision:
         worker, row = self._worker, self.request.row
-        is_copy = self.request.attempt.map_index is not None
-        new_copy = is_copy and not worker.load_state(_COPY_KEY)
-        self.request = replace(self.request, cleared=self._was_cleared(), is_new_map_index=new_copy)
-        verdict = preconditions.request_permission(self.request, worker)
-        if verdict.action == "wait":
+        is_mapped = self.request.attempt.map_index is not None
+        is_new_map_index = is_mapped and not worker.load_state(_COPY_KEY)
+        self.request = replace(self.request, cleared=self._was_cleared(), is_new_map_index=is_new_map_index)
+        decision = preconditions.request_permission(self.request, worker)
+        if decision.action is GuardAction.WAIT:
             stored = worker.load_state(_WAITING_KEY)
             waiting = WaitingState.from_stored(stored) if stored else None
             if waiting and (waiting.setup, waiting.content) == (row.setup, row.content):
                 self.request = replace(self.request, waiting_since=waiting.since)
-                verdict = preconditions.request_permission(self.request, worker)
+                decision = preconditions.request_permission(self.request, worker)
             else:
                 worker.save_state(
                     _WAITING_KEY, WaitingState(row.setup, worker.now(), row.content).to_stored()
                 )
-        self._key = preconditions.find_delivery_key(self.request, worker.book, worker.now())
+        self._key = SendContext(self.request, worker).key
         self._after_reissue = worker.book.actions().for_day(self.request.run.date).reissued_at
-        if self.request.cleared or self.request.is_manual or self.request.is_reissue:
-            self.sent_before = self._recipients_so_far()
-        return verdict
+        if self.request.is_cleared_or_manual or self.request.is_reissue:
+            self.sent_before = self._find_earlier_recipients()
+        return decision
 
-    def _recipients_so_far(self) -> set[str]:
-        book, day, key = self._worker.book, self.request.run.date, self._key_to_record()
+    def _find_earlier_recipients(self) -> set[str]:
+        book, day, key = self._worker.book, self.request.run.date, self._find_key_to_record()
         if not key:
             return set()
         revisions = list(book.revisions(day, key))
-        if revisions and self._belongs_to(revisions[-1]):  # Another copy of this task has just written it.
+        if revisions and self._is_recorded_in(revisions[-1]):  # Another map index has just written it.
             revisions.pop()
         numbers = range(1, len(revisions) + 1)
-        return {recipient_key(one.to) for number in numbers for one in book.receipts(day, key, number)}
+        receipts = (receipt for number in numbers for receipt in book.receipts(day, key, number))
+        return {recipient_key(receipt.to) for receipt in receipts}
 
     def _was_cleared(self) -> bool:
-        """A clear raises ``max_tries``, and a retry does not. A cluster policy may have set another."""
+        """Detect a clear, which raises ``max_tries`` while a retry does not.
+
+        A cluster policy may have changed the initial value, so the first try saves it.
+        """
         attempt = self.request.attempt
         if attempt.max_tries == AIRFLOW_RETRIES:
             return False
@@ -197,62 +205,65 @@ class ReportGuard:
             return False
         return attempt.run_clears > 0 and attempt.max_tries != (self._worker.load_state(_MAX_TRIES_KEY) or 0)
 
-    def _record(self, whole: bool) -> None:
+    def _record(self, is_complete: bool) -> None:
         worker, request = self._worker, self.request
         book, day, attempt = worker.book, request.run.date, request.attempt
-        key = self._key_to_record()
+        key = self._find_key_to_record()
         if not key:
             return
         book.clear_cache("sent")  # A manual run may have sent it meanwhile.
-        earlier, mails = list(book.revisions(day, key)), worker.sent_receipts()
+        earlier, receipts = list(book.revisions(day, key)), worker.sent_receipts()
         number = len(earlier)
-        if not self._belongs_to(earlier[-1] if earlier else None):
+        if not self._is_recorded_in(earlier[-1] if earlier else None):
             number += 1
-            own = mails if attempt.map_index is None else []
-            book.put_revision(self._revision(bool(earlier), whole, own), day, key, number)
+            own = receipts if attempt.map_index is None else []
+            book.put_revision(self._build_revision(bool(earlier), is_complete, own), day, key, number)
             log.info("Recorded as revision %d of %s for %s.", number, key, day)
-        if attempt.map_index is not None and mails:
-            book.put(MappedReceipts(mails), day, key, number, attempt.map_index)
-        if attempt.map_index is not None and whole:
+        if attempt.map_index is not None and receipts:
+            book.put(MappedReceipts(receipts), day, key, number, attempt.map_index)
+        if attempt.map_index is not None and is_complete:
             worker.save_state(_COPY_KEY, True)
         self._withdraw_claim()
 
-    def _key_to_record(self) -> str | None:
-        """None for an old delivery that its day's record does not list, since age would never erase it."""
+    def _find_key_to_record(self) -> str | None:
+        """Return None for an old delivery that its day's record lacks, as retention would never erase it."""
         worker, request = self._worker, self.request
-        key = self._key or preconditions.find_delivery_key(request, worker.book, worker.now())
+        key = self._key or SendContext(request, worker).key
         if request.is_reissue or (
             not request.run.is_backfill and worker.now() - request.run.due <= EDIT_RETENTION
         ):
             return key
         deliveries = worker.book.day(request.run.date).deliveries
-        dues = {
-            one: delivery.due for one, delivery in deliveries.items() if code_from_key(one) == request.code
+        records = {
+            other: record for other, record in deliveries.items() if code_from_key(other) == request.code
         }
-        by_time = [one for one, due in dues.items() if due == request.run.due.replace(microsecond=0)]
-        return by_time[0] if by_time else key if key in dues else None
+        due = request.run.due.replace(microsecond=0)
+        same_time = (other for other, record in records.items() if record.due == due)
+        return next(same_time, key if key in records else None)
 
-    def _belongs_to(self, latest: Revision | None) -> bool:
-        """Whether this sending is in the latest revision already: as one of its copies, or by an earlier try
-        to record it whose answer was lost."""
+    def _is_recorded_in(self, latest: Revision | None) -> bool:
+        """Check whether the latest revision already covers this task.
+
+        Another map index may have written it, or an earlier write whose response was lost.
+        """
         request = self.request
         if not latest or latest.run != request.run_id:
             return False
-        is_first_of_copy = request.is_new_map_index and not request.cleared
-        return latest.whole and (is_first_of_copy or latest.clears == request.attempt.run_clears)
+        is_first_of_map_index = request.is_new_map_index and not request.cleared
+        return latest.whole and (is_first_of_map_index or latest.clears == request.attempt.run_clears)
 
-    def _revision(self, went_before: bool, whole: bool, mails: list[Receipt]) -> Revision:
+    def _build_revision(self, was_sent_before: bool, is_complete: bool, receipts: list[Receipt]) -> Revision:
         request, now = self.request, self._worker.now()
-        reissue = deduplication.find_reissue_run(request, self._worker.book) if request.is_reissue else None
+        reissue = SendContext(request, self._worker).reissue_run
         return Revision(
             *request.run_id,
             due=request.run.due,
             sent_at=now,
             had_data=self._had_data,
-            why=self._why(went_before),
-            answers=self._answers,
-            receipts=[*mails, *assumed_receipts(self._readers, request.row.by_mail, now)],
-            whole=whole,
+            why=self._get_send_reason(was_sent_before),
+            answers=self._results,
+            receipts=[*receipts, *assumed_receipts(self._readers, request.row.by_mail, now)],
+            whole=is_complete,
             clears=request.attempt.run_clears,
             copies=request.attempt.map_count,
             inputs=self._inputs,
@@ -260,10 +271,10 @@ class ReportGuard:
             note=reissue.note if reissue else "",
         )
 
-    def _why(self, went_before: bool) -> SendReason:
+    def _get_send_reason(self, was_sent_before: bool) -> SendReason:
         if self.request.is_reissue:
             return "reissued"
-        if not went_before:
+        if not was_sent_before:
             return "first"
         return "cleared" if self.request.cleared else "asked"
 

@@ -1,190 +1,177 @@
-"""Whether a report's task may send now."""
+"""The preconditions that a report's task checks before it sends, in order, for each kind of run.
+
+A precondition takes a ``SendContext``, and returns one of:
+
+- None, if it is met;
+- a decision to send, if it is met and has details to pass on, which becomes ``context.approval``;
+- any other decision, which ends the check.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
-from datetime import datetime
 
-from airflow_delayjobs.desk.book.book import Book
 from airflow_delayjobs.desk.guard import deduplication, dependencies, row_edits
-from airflow_delayjobs.desk.guard.request import GuardDecision, SendRequest, Worker
-from airflow_delayjobs.desk.model import slots
-from airflow_delayjobs.desk.model.admin_actions import Lineage
-from airflow_delayjobs.desk.model.catalog_records import CatalogCalendar
-from airflow_delayjobs.desk.model.catalog_spec import delivery_key, due_times_on
+from airflow_delayjobs.desk.guard.context import SendContext
+from airflow_delayjobs.desk.guard.request import GuardAction, GuardDecision, SendRequest, Worker, skip, wait
 from airflow_delayjobs.desk.model.clock import has_passed
 from airflow_delayjobs.desk.model.limits import MAX_RESULT_AGE
-from airflow_delayjobs.desk.model.run_states import RunStates, SensorTask
-from airflow_delayjobs.desk.model.slots import Slot
-from airflow_delayjobs.desk.model.tracked_reports import TrackedReport
+from airflow_delayjobs.desk.model.run_states import SensorTask
 from airflow_delayjobs.desk.status import pauses
 
-_FIRST_IS_PAUSED = "The first DAG of its schedule is paused."
-_MAY_BE_MOVING = "Another catalog has had this report. It waits to learn whether it has been sent there."
+Precondition = Callable[[SendContext], GuardDecision | None]
+
+
+def select_preconditions(request: SendRequest) -> list[Precondition]:
+    if request.resumed:
+        return [
+            check_not_recalled,
+            check_data_not_replaced,
+            read_sensors_without_blocking,
+        ]
+    if request.is_reissue:
+        return [
+            check_not_recalled,
+            check_data_not_replaced,
+            row_edits.check_row_unchanged,
+            check_sensors,
+            check_has_all_data,
+            deduplication.check_reissue,
+            dependencies.reuse_recorded_inputs,
+        ]
+    if request.is_cleared_or_manual:
+        return [
+            check_not_recalled,
+            row_edits.check_row_not_truncated,
+            read_sensors_without_blocking if request.cleared else check_sensors,
+            dependencies.check_inputs,
+        ]
+    return [  # A scheduled run, or a make-up run.
+        check_not_recalled,
+        check_data_not_replaced,
+        check_schedule_not_paused,
+        row_edits.check_no_pending_transfer,
+        row_edits.reconcile_row,
+        check_not_recalled,  # These two again, because the reconciled row may have another source.
+        check_data_not_replaced,
+        row_edits.check_still_due,
+        _skip_wait_if_sent(check_sensors),
+        _skip_wait_if_sent(dependencies.check_inputs),
+        deduplication.check_concurrent_runs,
+    ]
+
+
+def select_preconditions_without_book(request: SendRequest) -> list[Precondition]:
+    if request.resumed:
+        return [read_sensors_without_blocking]
+    if request.is_reissue:
+        return [lambda _: wait("The book is needed to check whether the correction has been sent.")]
+    if request.cleared:
+        return [dependencies.check_inputs_without_book, read_sensors_without_blocking]
+    if request.is_manual:
+        return [dependencies.check_inputs_without_book, check_sensors]
+    return [check_schedule_not_paused, dependencies.check_inputs_without_book, check_sensors]
 
 
 def request_permission(request: SendRequest, worker: Worker) -> GuardDecision:
-    book = worker.book
-    verdict = check_preconditions(request, worker)
-    if verdict.action == "claim":
-        book.put(request.claim, request.run.date, find_delivery_key(request, book, worker.now()))
-        book.clear_cache("claim", "sent")
-        verdict = check_preconditions(request, worker)
-    return GuardDecision("wait", "Another run has claimed it.") if verdict.action == "claim" else verdict
-
-
-def check_preconditions(request: SendRequest, worker: Worker) -> GuardDecision:
-    book, facts, now = worker.book, worker.run_states, worker.now()
-    if refusal := _refusal_by_admins(request, book, facts):
-        return refusal
-    if request.resumed:
-        return _as_asked(request, facts, now)
-    known = book.row(request.code)
-    if request.is_reissue:
-        return _may_reissue(request, known, worker)
-    if request.cleared or request.is_manual:
-        if (
-            known
-            and row_edits.may_be_truncated(request, known.with_debounced_edit(now))
-            and not request.has_waited(now)
-        ):
-            return GuardDecision("wait", row_edits.JUST_EDITED)
-        return dependencies.check_inputs(_as_asked(request, facts, now), request, worker)
-    if pauses.is_first_dag_paused(request.row.setup, facts):
-        return GuardDecision("stand_down", _FIRST_IS_PAUSED)
-    if row_edits.may_be_moving(request, known, worker):
-        return GuardDecision("wait", _MAY_BE_MOVING)
-
-    if known and row_edits.is_outdated(request, known):
-        known = known.with_debounced_edit(now)
-        if refusal := row_edits.check_outdated_row(request, known, book, facts):
-            return refusal
-        request = row_edits.with_book_row(request, known, book)
-        if refusal := _refusal_by_admins(request, book, facts):  # It may have gained a source.
-            return refusal
-    elif row_edits.is_catalog_synced(request, book) and row_edits.is_in_debounce(request, known, book, now):
-        return GuardDecision("wait", row_edits.JUST_EDITED)
-
-    slot = find_slot(request, book, now)
-    if not slot:
-        return GuardDecision("stand_down", "It is no longer due on this run date.")
-    if known and row_edits.predates_schedule(request, known.with_debounced_edit(now), slot):
-        return GuardDecision("stand_down", "Its row came to this schedule after this run's time.")
-
-    key = delivery_key(request.code, slot.number)
-    verdict = dependencies.check_inputs(check_sensors(request, facts, now), request, worker)
-    if verdict.action == "wait":
-        return deduplication.check_already_sent(request, key, book) or verdict
-    if verdict.action == "send":
-        return deduplication.check_concurrent_runs(request, key, known, worker) or verdict
-    return verdict
-
-
-def _refusal_by_admins(request: SendRequest, book: Book, facts: RunStates) -> GuardDecision | None:
-    """A recall holds even what a person has cleared, or started by hand."""
-    acts = (
-        book.actions().for_day(request.run.date).for_report(Lineage(request.code, request.row.setup.sources))
-    )
-    if acts.blocking_action:
-        return GuardDecision("stand_down", "It has been recalled for this run date. Only a reissue sends it.")
-    is_asked = request.cleared or request.is_manual
-    if not is_asked and _was_checked_before(acts.reissued_at, request, facts):
-        return GuardDecision("stand_down", "Its data has been replaced since this run checked it.")
-    return None
-
-
-def _may_reissue(request: SendRequest, known: TrackedReport | None, worker: Worker) -> GuardDecision:
-    book, now = worker.book, worker.now()
-    if not known or (row_edits.is_outdated(request, known) and not known.with_debounced_edit(now).edit):
-        return GuardDecision("stand_down", "Its row has been changed since this run began.")
-    if row_edits.is_outdated(request, known) or row_edits.is_in_debounce(request, known, book, now):
-        return GuardDecision("wait", row_edits.JUST_EDITED)
-    verdict = check_sensors(request, worker.run_states, now)
-    if verdict.action == "send" and not verdict.had_data:
-        return GuardDecision("stand_down", "A correction does not go without its data.", had_data=False)
-    if verdict.action != "send":
-        return verdict
-    record = book.day(request.run.date).deliveries.get(deduplication.reissue_delivery_key(request, book))
-    return deduplication.check_reissue(request, known, worker) or replace(
-        verdict, inputs=tuple(record.inputs if record else ())
-    )
-
-
-def _was_checked_before(moment: datetime | None, request: SendRequest, facts: RunStates) -> bool:
-    """Whether some sensor of the run last saw its data before a moment."""
-    if not moment:
-        return False
-    waits = (facts.wait(request.run_id, request.sensors[source]) for source in request.row.setup.sources)
-    return any(wait and wait.phase == "ready" and has_passed(wait.checked_at, moment) for wait in waits)
+    """Decide whether the task sends, waits or skips. Claim the delivery first if another run may send it."""
+    preconditions = select_preconditions(request)
+    decision = _evaluate(preconditions, SendContext(request, worker))
+    if decision.action is GuardAction.CLAIM:
+        worker.book.put(request.claim, request.run.date, SendContext(request, worker).key)
+        worker.book.clear_cache("claim", "sent")
+        decision = _evaluate(preconditions, SendContext(request, worker))
+    return wait("Another run has claimed it.") if decision.action is GuardAction.CLAIM else decision
 
 
 def check_without_book(request: SendRequest, worker: Worker) -> GuardDecision:
-    if request.is_reissue and not request.resumed:
-        return GuardDecision("wait", "Only the book can say whether the correction has gone.")
-    is_asked = request.cleared or request.is_manual or request.resumed
-    if not is_asked and pauses.is_first_dag_paused(request.row.setup, worker.run_states):
-        return GuardDecision("stand_down", _FIRST_IS_PAUSED)
-    is_pack = request.row.setup.needs and not request.resumed
-    if is_pack and (refusal := dependencies.check_inputs_without_book(request, worker)):
-        return refusal
-    return _as_asked(request, worker.run_states, worker.now())
+    """Decide from Airflow's states alone, when the book is unreachable."""
+    return _evaluate(select_preconditions_without_book(request), SendContext(request, worker))
 
 
-def _as_asked(request: SendRequest, facts: RunStates, now: datetime) -> GuardDecision:
-    verdict = check_sensors(request, facts, now)
-    return GuardDecision("send", had_data=verdict.had_data) if request.cleared or request.resumed else verdict
+def _evaluate(preconditions: list[Precondition], context: SendContext) -> GuardDecision:
+    for precondition in preconditions:
+        if decision := precondition(context):
+            if decision.action is not GuardAction.SEND:
+                return decision
+            context.approval = decision
+    return context.approval
 
 
-def find_slot(request: SendRequest, book: Book, now: datetime) -> Slot | None:
-    """The slot of the latest time that was due by the run's own. None for a run before the day's first."""
-    day, dues = request.run.date, request.due_times
-    due = max((due for due in dues if due <= request.run.due), default=None)
-    known = book.row(request.code)
-    if not known:
-        found = slots.initial_slots(dues, request.run.due)
-    else:
-        # The worker may have read an edit that the desk has not, or be on a bundle from before one.
-        known, its_dues = known.with_debounced_edit(now), dues
-        if known.row.setup.schedule != request.row.setup.schedule:
-            calendar = book.get(CatalogCalendar)
-            its_dues = due_times_on(calendar.dues, known.row.setup, day) if calendar else []
-        found = known.slots_on(day, its_dues)
-        if sorted(slot.due for slot in found if slot.listed) != dues:
-            found = slots.slots_after_edit(found, dues, request.run.due, owed_since=None)
-    return next((slot for slot in found if slot.listed and slot.due == due), None)
+def _skip_wait_if_sent(precondition: Precondition) -> Precondition:
+    """Wrap a precondition, so that the task skips instead of waiting once the report has been sent."""
+
+    def check(context: SendContext) -> GuardDecision | None:
+        decision = precondition(context)
+        if decision and decision.action is GuardAction.WAIT:
+            return deduplication.check_not_sent(context, context.book) or decision
+        return decision
+
+    return check
 
 
-def find_delivery_key(request: SendRequest, book: Book, now: datetime) -> str:
-    if request.is_reissue:
-        return deduplication.reissue_delivery_key(request, book)
-    slot = find_slot(request, book, now)
-    return delivery_key(request.code, slot.number if slot else 0)
+def check_not_recalled(context: SendContext) -> GuardDecision | None:
+    if context.admin_actions.blocking_action:
+        return skip("It has been recalled for this run date. Only a reissue sends it.")
+    return None
 
 
-def check_sensors(request: SendRequest, facts: RunStates, now: datetime) -> GuardDecision:
-    """Airflow goes by the parser's reading of the row, which may have fewer sources than the worker's."""
-    run, sources = request.run_id, request.row.setup.sources
-    waits = {source: facts.wait(run, request.sensors[source]) for source in sources}
-    ready = {one: wait.checked_at for one, wait in waits.items() if wait and wait.phase == "ready"}
-    missing = [source for source in sources if source not in ready]
+def check_data_not_replaced(context: SendContext) -> GuardDecision | None:
+    """Skip if a sensor saw its data before the latest reissue, unless a user cleared or started the run."""
+    reissued_at = context.admin_actions.reissued_at
+    if not reissued_at or context.request.is_cleared_or_manual:
+        return None
+    for state in map(context.read_wait, context.request.row.setup.sources):
+        if state and state.phase == "ready" and has_passed(state.checked_at, reissued_at):
+            return skip("Its data has been replaced since this run checked it.")
+    return None
+
+
+def check_schedule_not_paused(context: SendContext) -> GuardDecision | None:
+    if pauses.is_first_dag_paused(context.request.row.setup, context.run_states):
+        return skip("The first DAG of its schedule is paused.")
+    return None
+
+
+def check_sensors(context: SendContext) -> GuardDecision:
+    """Check the sensor of every source in the row.
+
+    Airflow's own dependencies are not enough: they come from the row as the DAG processor read it, which may
+    have fewer sources than the row that the worker reads.
+    """
+    request, setup = context.request, context.request.row.setup
+    waits = {source: context.read_wait(source) for source in setup.sources}
+    ready = {source: state.checked_at for source, state in waits.items() if state and state.phase == "ready"}
+    missing = [source for source in setup.sources if source not in ready]
     for source in missing if request.follows_sensors else ():
-        sensor = SensorTask.of(facts, run, request.sensors[source])
+        sensor = SensorTask.of(context.run_states, request.run_id, request.sensors[source])
         if sensor.state == "success":
             continue
         if sensor.ended and sensor.state != "removed":
-            return GuardDecision("stand_down", f"The wait for {source} has ended without its data.", False)
-        return GuardDecision("wait", f"It also needs {source}.", False)
+            return replace(skip(f"The wait for {source} has ended without its data."), had_data=False)
+        return replace(wait(f"It also needs {source}."), had_data=False)
 
-    may_have_waited = len(sources) > 1 or request.row.setup.needs
-    old = [source for source, at in ready.items() if at and now - at > MAX_RESULT_AGE and may_have_waited]
-    landings = [at for at in ready.values() if at]
-    misses = [wait.checked_at for source in missing if (wait := waits[source]) and wait.checked_at]
-    has_waited_since = bool(landings and misses) and max(landings) > max(misses)
-    may_have_landed = missing if has_waited_since else []
+    may_have_waited = len(setup.sources) > 1 or setup.needs
+    stale = [source for source, at in ready.items() if at and context.now - at > MAX_RESULT_AGE]
+    arrivals = [at for at in ready.values() if at]
+    misses = [state.checked_at for source in missing if (state := waits[source]) and state.checked_at]
+    has_waited_since_miss = bool(arrivals and misses) and max(arrivals) > max(misses)
     return GuardDecision(
-        "send",
+        GuardAction.SEND,
         had_data=not missing,
-        sources_to_confirm=tuple(old),
-        may_have_arrived=tuple(may_have_landed),
-        sensors={source: request.sensors[source] for source in sources},
+        sources_to_confirm=tuple(stale) if may_have_waited else (),
+        may_have_arrived=tuple(missing) if has_waited_since_miss else (),
+        sensors={source: request.sensors[source] for source in setup.sources},
     )
+
+
+def read_sensors_without_blocking(context: SendContext) -> GuardDecision:
+    """Note whether the data is there. A cleared or resumed task sends either way."""
+    return GuardDecision(GuardAction.SEND, had_data=check_sensors(context).had_data)
+
+
+def check_has_all_data(context: SendContext) -> GuardDecision | None:
+    if not context.approval.had_data:
+        return replace(skip("A correction is not sent without its data."), had_data=False)
+    return None

@@ -1,4 +1,4 @@
-"""A report's task on its worker: what it knows, and what it can do."""
+"""The guard's input (the request and the worker) and its output (the decision)."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
 from airflow_delayjobs.common.run import Run
 from airflow_delayjobs.common.sdk.reissue import REISSUE_PREFIX
@@ -21,10 +21,10 @@ from airflow_delayjobs.readiness.result import CheckResult
 
 @dataclass(frozen=True)
 class TaskAttempt:
-    """One try of a task, in Airflow's own numbers.
+    """One try of a task, as Airflow counts it.
 
     :param run_clears: How often someone has cleared some task of its run.
-    :param copy: Its index among the ``copies`` of a mapped task.
+    :param map_index: Its index among the ``map_count`` instances of a mapped task.
     """
 
     number: int = 1
@@ -38,16 +38,16 @@ class TaskAttempt:
 class SendRequest:
     """A report's task that is about to run, and its row as its own worker reads it.
 
-    :param dues: Its DAG's due times on the run date.
-    :param sensors: Each source's task id.
-    :param resumed: It is back from a trigger, in the middle of sending.
+    :param due_times: Its DAG's due times on the run date.
+    :param sensors: The task id of each source's sensor.
+    :param resumed: It has resumed after deferring, in the middle of sending.
     :param follows_sensors: False where the author gave the task a trigger rule of its own.
     :param pinned: The run keeps the bundle version that it started with.
     :param is_test: It runs under ``dag.test()``, which may have no book.
-    :param is_rehearsal: It is such a test, and is redirected, so it reaches no reader.
+    :param is_dry_run: It is such a test, and is redirected, so it reaches no reader.
     :param cleared: Someone cleared the task after it had run.
-    :param new_copy: It is one copy of a mapped task, and has not sent its part. Nothing else may send twice
-        in one run: Airflow runs a task anew that has left its DAG and come back.
+    :param is_new_map_index: It is a mapped task instance that has not sent its part. Nothing else may send
+        twice in one run: Airflow runs a task again if it is removed from its DAG and then added back.
     :param waiting_since: When an earlier start of this task first saw this row, and waited.
     """
 
@@ -71,13 +71,12 @@ class SendRequest:
         return RunId(self.run.dag_id, self.run.run_id)
 
     @property
-    def run_cleared(self) -> bool:
-        """Airflow counts such a run as started anew."""
-        return self.attempt.run_clears > 0
-
-    @property
     def is_manual(self) -> bool:
         return is_manual(self.run)
+
+    @property
+    def is_cleared_or_manual(self) -> bool:
+        return self.cleared or self.is_manual
 
     @property
     def is_reissue(self) -> bool:
@@ -88,7 +87,7 @@ class SendRequest:
         return Claim(*self.run_id, self.row.setup.task_id)
 
     def has_waited(self, now: datetime, period: timedelta = EDIT_DEBOUNCE) -> bool:
-        """Whether the task has itself seen its row stand for so long."""
+        """Check whether the task has seen its row unchanged for the whole period."""
         return self.waiting_since is not None and now >= self.waiting_since + period
 
 
@@ -109,15 +108,13 @@ class GuardAction(StrEnum):
 class GuardDecision:
     """What a report's task is to do, and why.
 
-    :param action: After "claim", write the claim and ask again.
-    :param ask_anew: The sources whose "ready" is too old to go by.
-    :param may_have_landed: The sources that it lacks, if it has waited for others since they were last asked.
+    :param sources_to_confirm: The sources whose "ready" result is too old to rely on.
+    :param may_have_arrived: The missing sources, if the run has waited for others since their last check.
     :param inputs: For a pack, the deliveries that it is made from. It ``lacks_input`` if one is incomplete.
-    :param sensors: By source, those that it goes by. After an edit, they may be more than its own row has.
-    :param pause: For how long to wait.
+    :param sensors: The sensors that were checked, by source. After an edit, the worker's row may lack some.
     """
 
-    action: Literal["send", "wait", "stand_down", "claim"]
+    action: GuardAction
     why: str = ""
     had_data: bool = True
     sources_to_confirm: tuple[str, ...] = ()
@@ -128,8 +125,16 @@ class GuardDecision:
     pause: timedelta = GUARD_RETRY_DELAY
 
 
+def skip(reason: str) -> GuardDecision:
+    return GuardDecision(GuardAction.SKIP, reason)
+
+
+def wait(reason: str) -> GuardDecision:
+    return GuardDecision(GuardAction.WAIT, reason)
+
+
 def is_started_by_desk(run: Run) -> bool:
-    """Such a run is for some of its DAG's reports only."""
+    """Check for a make-up or reissue run, which is for only some of its DAG's reports."""
     return run.run_id.startswith((MAKE_UP_PREFIX, REISSUE_PREFIX))
 
 
@@ -138,6 +143,8 @@ def is_manual(run: Run) -> bool:
 
 
 class Worker(Protocol):
+    """The guard's access to Airflow, from a report's task."""
+
     book: Book
     run_states: RunStates
 
@@ -146,24 +153,24 @@ class Worker(Protocol):
     def sleep(self, seconds: float) -> None: ...
 
     def load_state(self, key: str) -> Any:
-        """From the task's own state store, which outlives a retry and a reschedule."""
+        """Read from the task's own state store, which survives a retry and a reschedule."""
 
     def save_state(self, key: str, value: Any) -> None: ...
 
     def other_books(self) -> Mapping[str, Book]:
-        """By catalog."""
+        """Return the other catalogs' books, by catalog name."""
 
     def claim_states(self, claim: Claim) -> list[str | None]:
-        """Those of the claiming task, as they are this moment."""
+        """Return the current, uncached states of the claiming task's instances."""
 
     def is_sending_elsewhere(self, dag_id: str, task_id: str) -> bool:
-        """Whether that task is under way this moment, in any run but this one."""
+        """Check whether the task is running or deferred now, in any run but this one."""
 
     def check_source(self, source: str) -> CheckResult | None:
-        """None if this worker's catalog has no such source."""
+        """Check a source once. Return None if this worker's catalog has no such source."""
 
     def readers(self) -> list[Person]:
-        """The row's readers now, unless the report is one of our mails to them."""
+        """Return the row's current readers, or none if our own operator mails them and writes receipts."""
 
     def sent_receipts(self) -> list[Receipt]:
-        """Those that the task has sent since it was last cleared, if it is one of our mails."""
+        """Return a receipt for each mail that our own operator has sent since the task was last cleared."""

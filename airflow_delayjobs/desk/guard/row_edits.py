@@ -1,110 +1,141 @@
-"""What a report's task must allow for when its own reading of its row differs from the book's."""
+"""Preconditions for when the row that a worker has read differs from the row in the book."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from datetime import datetime
 
-from airflow_delayjobs.desk.book.book import Book, row_page_number
-from airflow_delayjobs.desk.guard.request import GuardDecision, SendRequest, Worker
-from airflow_delayjobs.desk.model.catalog_records import CatalogCalendar, Checkpoint, ParsedCatalog, RowPage
+from airflow_delayjobs.desk.book.book import row_page_number
+from airflow_delayjobs.desk.guard.context import SendContext
+from airflow_delayjobs.desk.guard.request import GuardDecision, SendRequest, skip, wait
+from airflow_delayjobs.desk.model.catalog_records import Checkpoint, ParsedCatalog, RowPage
 from airflow_delayjobs.desk.model.catalog_spec import RowCondition, due_times_on
 from airflow_delayjobs.desk.model.limits import EDIT_DEBOUNCE, OLD_DAG_VERSION_LAG, PARSE_LAG, TRANSFER_WINDOW
-from airflow_delayjobs.desk.model.run_states import RunStates
-from airflow_delayjobs.desk.model.slots import Slot
 from airflow_delayjobs.desk.model.tracked_reports import TrackedReport
-from airflow_delayjobs.desk.sync import incoming_transfers
+from airflow_delayjobs.desk.sync.incoming_transfers import find_transfer_candidates
 
-JUST_EDITED = "Its row has just been edited, and an edit counts after two minutes."
-
-
-def is_catalog_synced(request: SendRequest, book: Book) -> bool:
-    """Whether the desk has written the catalog's rows. Until then, there is no such thing as an edit."""
-    page = row_page_number(request.code)
-    return book.get(RowPage, page) is not None or book.is_damaged(RowPage, page)
+_JUST_EDITED = wait("Its row has just been edited, and an edit takes effect after two minutes.")
+_CHANGED = skip("Its row has been changed since this run began.")
+_MAY_BE_TRANSFERRED = wait("Another catalog has had this report, and may have sent it already.")
 
 
-def may_be_moving(request: SendRequest, known: TrackedReport | None, worker: Worker) -> bool:
-    """The desk settles a move. A task waits for that, but not for ever, as the desk may be paused."""
-    now = worker.now()
-    if known:
-        return known.awaits_move and not request.has_waited(now, TRANSFER_WINDOW + EDIT_DEBOUNCE)
-    if is_catalog_synced(request, worker.book) or request.has_waited(now, TRANSFER_WINDOW):
-        return False
-    return bool(
-        incoming_transfers.find_transfer_candidates(request.code, request.row, worker.other_books(), now)
+def check_no_pending_transfer(context: SendContext) -> GuardDecision | None:
+    """Wait for the desk to resolve a transfer, but only for a limited time, because it may be paused."""
+    request, now = context.request, context.now
+    if context.tracked:
+        has_timed_out = request.has_waited(now, TRANSFER_WINDOW + EDIT_DEBOUNCE)
+        return _MAY_BE_TRANSFERRED if context.tracked.awaits_move and not has_timed_out else None
+    if _is_catalog_synced(context) or request.has_waited(now, TRANSFER_WINDOW):
+        return None
+    candidates = find_transfer_candidates(request.code, request.row, context.worker.other_books(), now)
+    return _MAY_BE_TRANSFERRED if candidates else None
+
+
+def reconcile_row(context: SendContext) -> GuardDecision | None:
+    """Wait until an edit takes effect. If the book's row is newer than the worker's, switch to it.
+
+    A run from before an edit may still send, if it can do exactly what the row now says.
+    """
+    request, tracked = context.request, context.tracked
+    if not tracked or not _is_outdated(request, tracked):
+        return _JUST_EDITED if _is_catalog_synced(context) and _is_in_debounce(context) else None
+
+    tracked = tracked.with_debounced_edit(context.now)
+    if tracked.edit:
+        return _JUST_EDITED
+    calendar, setup = context.calendar, tracked.row.setup
+    is_same_report = setup.dag_id == request.run.dag_id and tracked.row.content == request.row.content
+    if not calendar or tracked.condition is not RowCondition.GOOD or not is_same_report:
+        return _CHANGED
+    tasks = context.run_states.task_states(request.run_id)
+    if any(calendar.sources[source].sensor not in tasks for source in setup.sources):
+        return skip("Its row has a new source, which this run does not wait for.")
+
+    context.tracked = tracked
+    context.request = replace(
+        request,
+        row=tracked.row,
+        due_times=due_times_on(calendar.dues, setup, request.run.date),
+        sensors={key: source.sensor for key, source in calendar.sources.items()},
     )
+    return None
 
 
-def is_outdated(request: SendRequest, known: TrackedReport) -> bool:
-    """Whether the book knows of an edit that this worker may not see."""
-    read_at = request.run.due if request.pinned and request.run_cleared else request.run.started
-    if request.pinned:
-        read_at -= OLD_DAG_VERSION_LAG
-    latest = known.edit.row if known.edit else known.row
+def check_row_unchanged(context: SendContext) -> GuardDecision | None:
+    """Require the worker's row to be the one in the book. Wait while an edit may still be undone."""
+    tracked = context.tracked
+    if not tracked:
+        return _CHANGED
+    if _is_outdated(context.request, tracked):
+        return _JUST_EDITED if tracked.with_debounced_edit(context.now).edit else _CHANGED
+    return _JUST_EDITED if _is_in_debounce(context) else None
+
+
+def check_row_not_truncated(context: SendContext) -> GuardDecision | None:
+    """Wait if the row may come from a list that was cut short, even though a user requested the report."""
+    if not context.tracked or context.request.has_waited(context.now):
+        return None
+    row, book_row = context.request.row, context.tracked.with_debounced_edit(context.now).row
+    lost_sources = set(book_row.setup.sources) - set(row.setup.sources)
+    lost_inputs = set(book_row.setup.needs) - set(row.setup.needs)
+    return _JUST_EDITED if lost_sources or lost_inputs or book_row.content != row.content else None
+
+
+def check_still_due(context: SendContext) -> GuardDecision | None:
+    """Check that the row has a slot for this run, and joined the schedule before the run's time.
+
+    When a DAG id comes back into use, Airflow starts the last run that the DAG missed.
+    """
+    if not context.slot:
+        return skip("It is no longer due on this run date.")
+    run = context.request.run
+    if not context.tracked or run.run_type != "scheduled":
+        return None
+    tracked = context.tracked.with_debounced_edit(context.now)
+    if not tracked.changed_at or run.started <= tracked.changed_at - PARSE_LAG:
+        return None
+    has_moved = any(setup.dag_id != run.dag_id for setup in tracked.former)
+    moved_on_later_day = has_moved and tracked.row.run_date_of(tracked.changed_at) > run.date
+    if moved_on_later_day or not context.slot.owed:
+        return skip("Its row was added to this schedule after this run's time.")
+    return None
+
+
+def _is_catalog_synced(context: SendContext) -> bool:
+    """Check whether the desk has written the catalog's rows. Until then, nothing counts as an edit."""
+    page = row_page_number(context.request.code)
+    return context.book.get(RowPage, page) is not None or context.book.is_damaged(RowPage, page)
+
+
+def _is_outdated(request: SendRequest, tracked: TrackedReport) -> bool:
+    """Check whether the book has an edit that this worker may not have read."""
+    read_at = request.run.started
+    if request.pinned:  # Clearing a run resets its start time, but not its bundle version.
+        read_at = (request.run.due if request.attempt.run_clears else read_at) - OLD_DAG_VERSION_LAG
+    latest = tracked.edit.row if tracked.edit else tracked.row
     if request.pinned and latest.content != request.row.content:
-        return known.edited_at is not None and known.edited_at > read_at
-    edit = known.edit if known.is_being_edited else None
-    condition = edit.condition if edit else known.condition
-    seen_at = edit.seen_at if edit else known.changed_at
+        return tracked.edited_at is not None and tracked.edited_at > read_at
+    edit = tracked.edit if tracked.is_being_edited else None
+    condition = edit.condition if edit else tracked.condition
+    seen_at = edit.seen_at if edit else tracked.changed_at
     differs = (latest.setup, condition) != (request.row.setup, RowCondition.GOOD)
     return differs and seen_at is not None and seen_at > read_at
 
 
-def check_outdated_row(
-    request: SendRequest, known: TrackedReport, book: Book, facts: RunStates
-) -> GuardDecision | None:
-    """A run from before an edit may still send, if it can do just what the row now says."""
-    if known.edit:
-        return GuardDecision("wait", JUST_EDITED)
-    calendar, setup = book.get(CatalogCalendar), known.row.setup
-    is_same_report = setup.dag_id == request.run.dag_id and known.row.content == request.row.content
-    if not calendar or known.condition is not RowCondition.GOOD or not is_same_report:
-        return GuardDecision("stand_down", "Its row has been changed since this run began.")
-    tasks = facts.task_states(request.run_id)
-    if any(calendar.sources[source].sensor not in tasks for source in setup.sources):
-        return GuardDecision("stand_down", "Its row has a new source, which this run does not wait for.")
-    return None
+def _is_in_debounce(context: SendContext) -> bool:
+    """Check whether the worker's row is an edit that has not taken effect yet.
 
-
-def with_book_row(request: SendRequest, known: TrackedReport, book: Book) -> SendRequest:
-    calendar = book.get(CatalogCalendar)
-    assert calendar, "without one, the run has stood down"
-    return replace(
-        request,
-        row=known.row,
-        due_times=due_times_on(calendar.dues, known.row.setup, request.run.date),
-        sensors={key: source.sensor for key, source in calendar.sources.items()},
-    )
-
-
-def may_be_truncated(request: SendRequest, known: TrackedReport) -> bool:
-    """A person asked for the report, but not for it to go by a list that was cut short."""
-    lost_sources = set(known.row.setup.sources) - set(request.row.setup.sources)
-    lost_inputs = set(known.row.setup.needs) - set(request.row.setup.needs)
-    return bool(lost_sources or lost_inputs) or known.row.content != request.row.content
-
-
-def is_in_debounce(request: SendRequest, known: TrackedReport | None, book: Book, now: datetime) -> bool:
-    """A paused desk settles no edit, so a task also trusts a row that it has itself seen stand."""
+    A paused desk applies no edit, so a task also accepts a row that it has itself seen unchanged for long
+    enough.
+    """
+    request, now = context.request, context.now
     if request.has_waited(now):
         return False
-    if request.pinned:  # It cannot see an edit, so it gives the desk a moment to take one in.
-        parsed, head = book.get(ParsedCatalog), book.get(Checkpoint)
-        if parsed and head and parsed.since != head.parsed and now < parsed.since + EDIT_DEBOUNCE:
+    if request.pinned:  # The task cannot see an edit, so it gives the desk time to sync one.
+        parsed, checkpoint = context.book.get(ParsedCatalog), context.book.get(Checkpoint)
+        if parsed and checkpoint and parsed.since != checkpoint.parsed and now < parsed.since + EDIT_DEBOUNCE:
             return True
-    if not known:
+    if not context.tracked:
         return True
-    known = known.with_debounced_edit(now)
-    mine = (request.row.setup, request.row.content, RowCondition.GOOD)
-    return (known.row.setup, known.row.content, known.condition) != mine
-
-
-def predates_schedule(request: SendRequest, known: TrackedReport, slot: Slot) -> bool:
-    """A DAG id that comes back into use makes Airflow start the last run that it missed."""
-    run, changed_at = request.run, known.changed_at
-    if run.run_type != "scheduled" or not changed_at or run.started <= changed_at - PARSE_LAG:
-        return False
-    moved = any(setup.dag_id != run.dag_id for setup in known.former)
-    moved_on_a_later_day = moved and known.row.run_date_of(changed_at) > run.date
-    return moved_on_a_later_day or not slot.owed
+    tracked = context.tracked.with_debounced_edit(now)
+    on_worker = (request.row.setup, request.row.content, RowCondition.GOOD)
+    return (tracked.row.setup, tracked.row.content, tracked.condition) != on_worker

@@ -1,4 +1,4 @@
-"""What a report's sources have said, by its sensors or by being asked anew just before it goes."""
+"""The results of a report's sources: from its sensors, or from a new check just before it is sent."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from airflow_delayjobs.desk.book.book import BookUnreachableError
-from airflow_delayjobs.desk.guard.request import GuardDecision, SendRequest, Worker
+from airflow_delayjobs.desk.guard.request import GuardDecision, SendRequest, Worker, skip, wait
 from airflow_delayjobs.desk.model.catalog_records import SharedCheck
 from airflow_delayjobs.desk.model.limits import MAX_RESULT_AGE, NOT_READY_CACHE_TIME, SHARED_CHECK_TIMEOUT
 from airflow_delayjobs.desk.model.revisions import SourceResult
@@ -18,89 +18,86 @@ log = logging.getLogger("airflow.task")
 
 
 class SourceResults:
-    """Those of one report's task.
+    """The source results of one report's task.
 
-    :param reissued_at: An answer from before then is of a load that has been replaced.
-    :param anew: By source, what it said when it was asked anew, if that was "ready".
+    :param reissued_at: A result from before this time describes a load that has been replaced.
     """
 
     def __init__(self, request: SendRequest, worker: Worker, reissued_at: datetime | None) -> None:
         self._request, self._worker, self._reissued_at = request, worker, reissued_at
-        self.anew: dict[str, SourceResult] = {}
+        self.rechecked: dict[str, SourceResult] = {}
+        """The "ready" results of the new checks, by source."""
 
-    def from_sensors(self) -> dict[str, SourceResult]:
-        answers = {}
+    def read_sensors(self) -> dict[str, SourceResult]:
+        results = {}
         for source, sensor in self._request.sensors.items():
-            if wait := self._worker.run_states.wait(self._request.run_id, sensor):
-                answers[source] = SourceResult.of(
-                    wait.phase == "ready", wait.value, wait.size, wait.checked_at
+            if state := self._worker.run_states.wait(self._request.run_id, sensor):
+                results[source] = SourceResult.of(
+                    state.phase == "ready", state.value, state.size, state.checked_at
                 )
-        return answers
+        return results
 
     def confirm(self, source: str) -> GuardDecision | None:
-        """Why the report may not go after all, if the source does not confirm its old answer."""
+        """Check a source again. Return a decision to wait or skip unless it is still ready."""
         worker, request = self._worker, self._request
-        answer = self._shared_answer(source)
-        wait = worker.run_states.wait(request.run_id, request.sensors[source])
-        has_stopped_growing = answer.is_settling and wait is not None and wait.size == answer.size
-        if answer.ready or has_stopped_growing:
-            self.anew[source] = SourceResult(True, answer.value, answer.at, answer.size)
+        result = self._check_shared(source)
+        state = worker.run_states.wait(request.run_id, request.sensors[source])
+        has_stopped_growing = result.is_settling and state is not None and state.size == result.size
+        if result.ready or has_stopped_growing:
+            self.rechecked[source] = SourceResult(True, result.value, result.at, result.size)
             return None
-        if not answer.problem:
-            return GuardDecision("stand_down", f"{source} had its data, and no longer says so.")
-        if wait and worker.now() < wait.gives_up_at:
-            return GuardDecision("wait", f"{source} was asked anew, and gave no answer: {answer.problem}")
-        return GuardDecision("stand_down", f"{source} gives no answer, and its deadline has passed.")
+        if not result.problem:
+            return skip(f"{source} was ready earlier, but is no longer.")
+        if state and worker.now() < state.gives_up_at:
+            return wait(f"{source} could not be checked again: {result.problem}")
+        return skip(f"{source} cannot be checked, and its deadline has passed.")
 
     def have_arrived(self, sources: Collection[str]) -> bool:
-        """Whether all the sources that the report was released from have their data by now."""
-        answers = {source: self._shared_answer(source) for source in sources}
-        for source, answer in answers.items():
-            if answer.ready:
-                self.anew[source] = SourceResult(True, answer.value, answer.at, answer.size)
-        return bool(answers) and all(answer.ready for answer in answers.values())
+        """Check whether all these sources, which the report was released from, have their data by now."""
+        results = {source: self._check_shared(source) for source in sources}
+        for source, result in results.items():
+            if result.ready:
+                self.rechecked[source] = SourceResult(True, result.value, result.at, result.size)
+        return bool(results) and all(result.ready for result in results.values())
 
-    def _shared_answer(self, source: str) -> SharedCheck:
-        """The reports that one landing releases start together, and one of them asks for all."""
+    def _check_shared(self, source: str) -> SharedCheck:
+        """Check a source. The reports that one arrival releases start together, so they share one check."""
         worker, run = self._worker, self._request.run
-        mine = SharedCheck(run.date, f"{run.run_id}/{self._request.row.setup.task_id}", worker.now())
+        own = SharedCheck(run.date, f"{run.run_id}/{self._request.row.setup.task_id}", worker.now())
         try:
-            if theirs := self._answer_of_another(source, mine):
-                return theirs
+            if shared := self._wait_for_shared_result(source, own):
+                return shared
         except BookUnreachableError as error:
-            log.warning("Asking without sharing the answer: %s", error)
-        answer = worker.check_source(source)
-        if answer is None:  # A run on an earlier bundle version does not know the source.
-            return replace(mine, ready=False)
+            log.warning("Checking the source without sharing the result: %s", error)
+        result = worker.check_source(source)
+        if result is None:  # A run on an earlier bundle version does not know the source.
+            return replace(own, ready=False)
         log.info(
-            "Asked %s anew, as its last answer was old. Ready: %s.",
+            "Checked %s again, because its last result was old. Ready: %s.",
             source,
-            answer.problem or format_value(answer.ready),
+            result.problem or format_value(result.ready),
         )
-        mine = mine.with_result(answer, worker.now())
+        own = own.with_result(result, worker.now())
         try:
-            worker.book.put(mine, source)
+            worker.book.put(own, source)
         except BookUnreachableError as error:
-            log.warning("Could not share the answer, and going on without: %r", error)
-        return mine
+            log.warning("Could not share the result; continuing: %r", error)
+        return own
 
-    def _answer_of_another(self, source: str, mine: SharedCheck) -> SharedCheck | None:
-        """Another report's answer, or None once it is this one's turn to ask."""
+    def _wait_for_shared_result(self, source: str, own: SharedCheck) -> SharedCheck | None:
+        """Wait for another report's result. Return None once it is this report's turn to check."""
         worker = self._worker
         while True:
             worker.book.clear_cache("answer")
             shared = worker.book.get(SharedCheck, source)
-            age = worker.now() - shared.at if shared and shared.day == mine.day else timedelta.max
-            if shared and self._reissued_at and shared.at < self._reissued_at:  # It is of the old load.
+            age = worker.now() - shared.at if shared and shared.day == own.day else timedelta.max
+            if shared and self._reissued_at and shared.at < self._reissued_at:  # It describes the old load.
                 age = timedelta.max
-            if (
-                shared
-                and shared.ready is not None
-                and age < (MAX_RESULT_AGE if shared.ready else NOT_READY_CACHE_TIME)
-            ):
+            max_age = MAX_RESULT_AGE if shared and shared.ready else NOT_READY_CACHE_TIME
+            if shared and shared.ready is not None and age < max_age:
                 return shared
             if not shared or shared.ready is not None or age > SHARED_CHECK_TIMEOUT:
-                worker.book.put(replace(mine, at=worker.now()), source)
-            elif shared.asker == mine.asker:
+                worker.book.put(replace(own, at=worker.now()), source)
+            elif shared.asker == own.asker:
                 return None
             worker.sleep(1)
