@@ -1,7 +1,4 @@
-"""One source of a catalog, across its schedules and days: what the account says that it has done.
-
-A catalog's source in the Now view, from the account of its days.
-"""
+"""One source of a catalog across its schedules and days, and its card in the Now view."""
 
 from __future__ import annotations
 
@@ -28,7 +25,7 @@ if TYPE_CHECKING:
     from airflow_delayjobs.admin.db.runs import Dags
 
 NEVER_RAN = frozenset({"upstream_failed", "skipped"})
-"""The states in which Airflow leaves what follows a wait that has ended without its data."""
+"""The states that Airflow gives the tasks downstream of a sensor that ended without its data."""
 
 
 class DependentDelivery(NamedTuple):
@@ -42,7 +39,7 @@ class DependentDelivery(NamedTuple):
 
     @property
     def follows_its_inputs(self) -> bool:
-        """It is a pack, and what the source does to it comes through the reports that it needs."""
+        """Check whether this is a pack that the source affects only through the reports that it needs."""
         return (
             not self.delivery.row.setup.watched
             and not (self.sensor and self.sensor.has_missed)
@@ -54,7 +51,7 @@ class DependentDelivery(NamedTuple):
 class CatalogSource:
     """The source as one user sees it.
 
-    :param day: Only this run date, in place of those that matter today.
+    :param day: Show only this run date, instead of those that are relevant today.
     """
 
     catalog: StoredCatalog
@@ -71,185 +68,211 @@ class CatalogSource:
         if self.day and self.day > self.catalog.today:
             return [self.catalog.get_day_status(self.day)]
         if self.day:
-            return [account for account in self.catalog.open_day_statuses if account.day == self.day]
-        return [account for account in self.catalog.open_day_statuses if self._matters(account)]
+            return [day_status for day_status in self.catalog.open_day_statuses if day_status.day == self.day]
+        return [day_status for day_status in self.catalog.open_day_statuses if self._is_relevant(day_status)]
 
     @cached_property
     def dependents(self) -> list[DependentDelivery]:
-        found = [
-            self._need(entry, account)
-            for account in self.days
-            for entry in account.deliveries_needing(self.key)
+        dependents = [
+            self._build_dependent(entry, day_status)
+            for day_status in self.days
+            for entry in day_status.deliveries_needing(self.key)
             if self.access.has_dag(entry.delivery.row.setup.dag_id)
         ]
-        return sorted(found, key=lambda need: (need.delivery.due, need.delivery.key))
+        return sorted(dependents, key=lambda dependent: (dependent.delivery.due, dependent.delivery.key))
 
     @property
     def incidents(self) -> dict[date, Incident]:
-        return {one.day: one.incidents[self.key] for one in self.days if self.key in one.incidents}
+        return {
+            status.day: status.incidents[self.key] for status in self.days if self.key in status.incidents
+        }
 
     @property
     def announcement(self) -> Announcement | None:
-        """The latest that still holds."""
-        found = filter(
-            None,
-            (account.announcements.get(self.key) or account.planned.get(self.key) for account in self.days),
+        """Return the latest announcement that still applies."""
+        announcements = (
+            status.announcements.get(self.key) or status.planned.get(self.key) for status in self.days
         )
-        return max(found, key=lambda announcement: announcement.at, default=None)
+        return max(filter(None, announcements), key=lambda announcement: announcement.at, default=None)
 
     @property
     def held(self) -> list[DependentDelivery]:
-        return self._with(SourceEffect.HELD)
+        return self._with_effect(SourceEffect.HELD)
 
     @property
     def at_risk(self) -> list[DependentDelivery]:
-        return self._with(SourceEffect.AT_RISK)
+        return self._with_effect(SourceEffect.AT_RISK)
 
     @property
     def lost(self) -> list[DependentDelivery]:
-        """Those that never ran for want of it, and that a retry would send."""
-        return self._with(SourceEffect.LOST)
+        """Return the deliveries that never ran because the data was missing, and that a retry would send."""
+        return self._with_effect(SourceEffect.LOST)
 
-    def _with(self, effect: SourceEffect) -> list[DependentDelivery]:
-        return [need for need in self.dependents if need.effect is effect]
+    def _with_effect(self, effect: SourceEffect) -> list[DependentDelivery]:
+        return [dependent for dependent in self.dependents if dependent.effect is effect]
 
-    def _need(self, entry: StatusEntry, account: DayStatus) -> DependentDelivery:
-        owed, status = entry
-        sensor, effect = status.sensors.get(self.key), account.effect(self.key, entry)
-        is_own = self.key in owed.row.setup.sources
+    def _build_dependent(self, entry: StatusEntry, day_status: DayStatus) -> DependentDelivery:
+        delivery, status = entry
+        sensor, effect = status.sensors.get(self.key), day_status.effect(self.key, entry)
+        is_own = self.key in delivery.row.setup.sources
         if is_own and not sensor and status.run and effect is SourceEffect.SENT_WITHOUT:
             # The book no longer follows its run.
             sensor = SensorTask.of(self.catalog.run_states, status.run, self.spec.sensor)
         if sensor and self._was_left_behind(entry, sensor):
             effect = SourceEffect.LOST
-        return DependentDelivery(account.day, owed, status, sensor, effect)
+        return DependentDelivery(day_status.day, delivery, status, sensor, effect)
 
     def _was_left_behind(self, entry: StatusEntry, sensor: SensorTask) -> bool:
-        """Someone has cleared the sensor, which then saw its data, and has not cleared the report."""
-        owed, status = entry
+        """Check whether a user cleared the sensor, which then saw its data, but did not clear the report."""
+        delivery, status = entry
         if (
             status.state is not DeliveryState.NOT_COMING
             or not status.run
             or not (sensor.has_data and sensor.had_to_wait)
         ):
             return False
-        states = self.catalog.run_states.task_states(status.run).get(owed.row.setup.task_id, [None])
-        return NEVER_RAN.issuperset(states) and not any(one.has_failed for one in status.sensors.values())
+        states = self.catalog.run_states.task_states(status.run).get(delivery.row.setup.task_id, [None])
+        return NEVER_RAN.issuperset(states) and not any(other.has_failed for other in status.sensors.values())
 
-    def _matters(self, account: DayStatus) -> bool:
-        """An earlier day does while it is waited for, and on the day that its wait ends."""
-        catalog, incident = self.catalog, account.incidents.get(self.key)
-        if account.day >= catalog.today or (incident and incident.state is IncidentState.OPEN):
+    def _is_relevant(self, day_status: DayStatus) -> bool:
+        """Check whether to show a day. A past one shows during its wait, and on the day the wait ends."""
+        catalog, incident = self.catalog, day_status.incidents.get(self.key)
+        if day_status.day >= catalog.today or (incident and incident.state is IncidentState.OPEN):
             return True
-        sensors = (status.sensors.get(self.key) for _, status in account.deliveries_needing(self.key))
+        sensors = (status.sensors.get(self.key) for _, status in day_status.deliveries_needing(self.key))
         missed = [sensor for sensor in sensors if sensor and not sensor.has_data]
         ends = [sensor.wait.checked_at for sensor in missed if sensor.wait]
         ends.append(incident.wait_ended_at if incident else None)
         return any(sensor.waiting for sensor in missed) or any(map(catalog.is_today, ends))
 
 
-def late_in_catalog(source: CatalogSource, dags: Dags) -> LateSource | None:
-    catalog, found, stage = source.catalog, source.incidents, _stage(source)
+def build_catalog_card(source: CatalogSource, dags: Dags) -> LateSource | None:
+    catalog, by_day, stage = source.catalog, source.incidents, _compute_stage(source)
     if not stage:
         return None
-    day = max((need.day for need in source.held), default=max(found, default=catalog.today))
+    day = max((dependent.day for dependent in source.held), default=max(by_day, default=catalog.today))
     concerned = source.held or source.lost or source.dependents
-    late = LateSource(
+    card = LateSource(
         source=source.spec.name,
         state=stage,
-        since=min((incident.since for incident in found.values()), default=catalog.now),
-        readers=_readers(source, concerned),
-        reports=_affected(catalog, source.dependents),
+        since=min((incident.since for incident in by_day.values()), default=catalog.now),
+        readers=_count_readers(source, concerned),
+        reports=_list_affected_reports(catalog, source.dependents),
         catalog=catalog.name,
         key=source.key,
         asset_id=catalog.asset_id,
-        dag_ids=sorted({need.delivery.row.setup.dag_id for need in concerned}),
-        next_due=min((need.delivery.due for need in [*source.held, *source.at_risk]), default=None),
-        owner=_owner(source, day),
-        acts=_acts(source),
+        dag_ids=sorted({dependent.delivery.row.setup.dag_id for dependent in concerned}),
+        next_due=min((dependent.delivery.due for dependent in [*source.held, *source.at_risk]), default=None),
+        owner=_get_owner_status(source, day),
+        acts=_find_available_actions(source),
         awaited_dag=source.spec.awaited_dag,
     )
-    _add_sensors(late, source, dags)
-    if day in found:
-        late.landed_at, late.is_short = found[day].landed_at, found[day].short is not None
-        late.record_check(found[day].asked_at, found[day].answer, None)
+    _add_sensors(card, source, dags)
+    if day in by_day:
+        card.landed_at, card.is_short = by_day[day].landed_at, by_day[day].short is not None
+        card.record_check(by_day[day].asked_at, by_day[day].answer, None)
     if stage == "late":
-        late.outlook = arrivals.get_catalog_eta(catalog, source.key, day)
-    sensors = (dags[one].summary.tasks.get(source.spec.sensor) for one in late.dag_ids if one in dags)
-    late.conn_id = next((task.conn_id for task in sensors if task and task.conn_id), None)
-    return late
+        card.outlook = arrivals.get_catalog_eta(catalog, source.key, day)
+    sensors = (
+        dags[dag_id].summary.tasks.get(source.spec.sensor) for dag_id in card.dag_ids if dag_id in dags
+    )
+    card.conn_id = next((task.conn_id for task in sensors if task and task.conn_id), None)
+    return card
 
 
 def report_key(catalog: StoredCatalog, day: date, delivery: str) -> str:
     return f"{catalog.name} {day} {delivery}"
 
 
-def readers_in_book(
-    catalog: StoredCatalog, day: date, keys: set[str], updates: str = ""
-) -> tuple[set[str], set[str]]:
-    """Who has been told of some deliveries, and whom a notice of them has not reached.
+def find_task(catalog: StoredCatalog, run: RunId | None, task_id: str) -> TaskRef | None:
+    return TaskRef(*run, task_id) if run and task_id in catalog.run_states.task_states(run) else None
 
-    :param updates: How the keys of the announcements start that are about them.
+
+def find_notified_readers(
+    catalog: StoredCatalog, day: date, keys: set[str], update_prefix: str = ""
+) -> tuple[set[str], set[str]]:
+    """Return the readers who were notified about some deliveries, and those whom a notice did not reach.
+
+    :param update_prefix: The prefix of the notice keys of announcements about these deliveries.
     """
 
-    def is_about_them(about: Collection[str]) -> bool:
-        is_update = (key.startswith(updates) and key.endswith("/update") for key in about)
-        return not keys.isdisjoint(about) or (bool(updates) and any(is_update))
+    def is_relevant(key: str) -> bool:
+        return key in keys or (
+            bool(update_prefix) and key.startswith(update_prefix) and key.endswith("/update")
+        )
 
-    told = {one.key for one in catalog.load_sent_notices(day) if not keys.isdisjoint(one.reports)}
-    untold = {one.to.lower() for one in catalog.book.day(day).undelivered if is_about_them(one.about)}
-    return told - untold, untold
+    notified = {
+        notice.key for notice in catalog.load_sent_notices(day) if not keys.isdisjoint(notice.reports)
+    }
+    undelivered = catalog.book.day(day).undelivered
+    unreached = {notice.to.lower() for notice in undelivered if any(map(is_relevant, notice.about))}
+    return notified - unreached, unreached
 
 
-def _stage(source: CatalogSource) -> Stage | None:
-    """None if there is nothing to show."""
+def _compute_stage(source: CatalogSource) -> Stage | None:
+    """Return the card's state, or None if there is nothing to show."""
     states = {incident.state for incident in source.incidents.values()}
     if not source.dependents:
         return None
-    if IncidentState.OPEN in states or any(need.sensor and need.sensor.waiting for need in source.dependents):
+    if IncidentState.OPEN in states or any(
+        dependent.sensor and dependent.sensor.waiting for dependent in source.dependents
+    ):
         return "late"
     if states == {IncidentState.ARRIVED}:
-        went_without = any(
-            need.effect is SourceEffect.SENT_WITHOUT and need.status.state.was_sent
-            for need in source.dependents
+        was_sent_without = any(
+            dependent.effect is SourceEffect.SENT_WITHOUT and dependent.status.state.was_sent
+            for dependent in source.dependents
         )
-        return "landed" if source.lost else "released" if went_without else None
+        return "landed" if source.lost else "released" if was_sent_without else None
     if IncidentState.GAVE_UP in states or source.lost:
         return "missed"
     return "released" if states else None
 
 
-def _affected(catalog: StoredCatalog, needs: Collection[DependentDelivery]) -> list[AffectedReport]:
-    found = []
-    for day, owed, status, _, effect in needs:
-        task = TaskRef(*status.run, owed.row.setup.task_id) if status.run else None
+def _list_affected_reports(
+    catalog: StoredCatalog, dependents: Collection[DependentDelivery]
+) -> list[AffectedReport]:
+    reports = []
+    for day, delivery, status, _, effect in dependents:
+        task = TaskRef(*status.run, delivery.row.setup.task_id) if status.run else None
         if effect and effect is not SourceEffect.FREED:
-            found.append(AffectedReport(report_key(catalog, day, owed.key), owed.row.name, effect, task))
-    return found
+            reports.append(
+                AffectedReport(report_key(catalog, day, delivery.key), delivery.row.name, effect, task)
+            )
+    return reports
 
 
-def _add_sensors(late: LateSource, source: CatalogSource, dags: Dags) -> None:
+def _add_sensors(card: LateSource, source: CatalogSource, dags: Dags) -> None:
     by_run: dict[RunId, list[DependentDelivery]] = defaultdict(list)
-    for need in source.dependents:
-        if need.status.run and need.status.run.dag_id in dags:
-            by_run[need.status.run].append(need)
-    for run, needs in by_run.items():
-        sensor = next((need.sensor for need in needs if need.sensor), None)
+    for dependent in source.dependents:
+        if dependent.status.run and dependent.status.run.dag_id in dags:
+            by_run[dependent.status.run].append(dependent)
+    for run, dependents in by_run.items():
+        sensor = next((dependent.sensor for dependent in dependents if dependent.sensor), None)
         if sensor and sensor.has_missed:
-            place, reports = TaskRef(*run, source.spec.sensor), _affected(source.catalog, needs)
-            late.add_sensor(sensor, place, needs[0].day, reports, _readers(source, needs), dags)
+            task, reports = (
+                TaskRef(*run, source.spec.sensor),
+                _list_affected_reports(source.catalog, dependents),
+            )
+            card.add_sensor(
+                sensor, task, dependents[0].day, reports, _count_readers(source, dependents), dags
+            )
 
 
-def _acts(source: CatalogSource) -> dict[str, list[str]]:
-    """An act covers the whole source, so it is not for someone who sees only a part of what it touches."""
+def _find_available_actions(source: CatalogSource) -> dict[str, list[str]]:
+    """Return the available actions. Each covers the whole source, so the user must see all its DAGs."""
     whole = replace(source, access=FULL_ACCESS)
-    waiting = [need for need in whole.held if need.sensor]
-    sizes = {day: one.short.size for day, one in whole.incidents.items() if one.short and not one.landed_at}
+    waiting = [dependent for dependent in whole.held if dependent.sensor]
+    sizes = {
+        day: incident.short.size
+        for day, incident in whole.incidents.items()
+        if incident.short and not incident.landed_at
+    }
     is_short = any(
         size != source.catalog.book.actions().for_day(day).accepted_size(source.key)
         for day, size in sizes.items()
     )
-    about = {
+    targets = {
         "announce": whole.held or whole.at_risk,
         "release": waiting,
         "cancel": waiting,
@@ -257,27 +280,29 @@ def _acts(source: CatalogSource) -> dict[str, list[str]]:
         "accept": whole.dependents if is_short else [],
     }
     dag_ids = {
-        verb: sorted({need.delivery.row.setup.dag_id for need in needs}) for verb, needs in about.items()
+        verb: sorted({dependent.delivery.row.setup.dag_id for dependent in dependents})
+        for verb, dependents in targets.items()
     }
     return {verb: ids for verb, ids in dag_ids.items() if ids and all(map(source.access.has_dag, ids))}
 
 
-def _readers(source: CatalogSource, needs: Collection[DependentDelivery]) -> ReaderCounts:
-    told: set[str] = set()
-    untold: set[str] = set()
-    for day in {need.day for need in needs}:
-        keys = {need.delivery.key for need in needs if need.day == day}
-        updates = incidents.incident_key_prefix(source.key, source.incidents.get(day))
-        its_told, its_untold = readers_in_book(source.catalog, day, keys, updates)
-        told |= its_told
-        untold |= its_untold
-    return ReaderCounts(True, len(told - untold), len(untold))
+def _count_readers(source: CatalogSource, dependents: Collection[DependentDelivery]) -> ReaderCounts:
+    notified: set[str] = set()
+    unreached: set[str] = set()
+    for day in {dependent.day for dependent in dependents}:
+        keys = {dependent.delivery.key for dependent in dependents if dependent.day == day}
+        update_prefix = incidents.incident_key_prefix(source.key, source.incidents.get(day))
+        day_notified, day_unreached = find_notified_readers(source.catalog, day, keys, update_prefix)
+        notified |= day_notified
+        unreached |= day_unreached
+    return ReaderCounts(True, len(notified - unreached), len(unreached))
 
 
-def _owner(source: CatalogSource, day: date) -> str | None:
+def _get_owner_status(source: CatalogSource, day: date) -> str | None:
     if source.spec.escalate_at is None:
         return None
-    book, about = source.catalog.book, incidents.incident_key(source.key, source.incidents.get(day))
-    if any(about in one.about for one in book.day(day).undelivered):
+    book, notice_key = source.catalog.book, incidents.incident_key(source.key, source.incidents.get(day))
+    if any(notice_key in notice.about for notice in book.day(day).undelivered):
         return "not_reached"
-    return "told" if any(about in one.reports for one in source.catalog.load_sent_notices(day)) else "not_yet"
+    sent = source.catalog.load_sent_notices(day)
+    return "told" if any(notice_key in notice.reports for notice in sent) else "not_yet"

@@ -21,7 +21,7 @@ from airflow_delayjobs.common.exceptions import RequestError
 
 @dataclass
 class _History:
-    """What is known of one source: from its sensors, and from the books of the catalogs that have it."""
+    """The history of one source, from its sensors, and from the books of the catalogs that have it."""
 
     today: date = date.min
     dag_ids: set[str] = field(default_factory=set)
@@ -30,49 +30,51 @@ class _History:
 
 
 def build_lateness_view(access: Access, days: int, now: datetime) -> list[dict[str, Any]]:
-    """Each source's last ``days`` run dates, today included. The most often late comes first."""
+    """Return each source's last ``days`` run dates, including today, the most often late source first."""
     if not 1 <= days <= MAX_DAYS:
         raise RequestError(f"Ask for 1 to {MAX_DAYS} days.")
     histories: dict[SourceKey, _History] = defaultdict(_History)
     with open_session() as session:
-        every = load_dags(session, with_stale=True)
-        dags = {dag_id: dag for dag_id, dag in every.items() if access.has_dag(dag_id)}
+        all_dags = load_dags(session, with_stale=True)
+        dags = {dag_id: dag for dag_id, dag in all_dags.items() if access.has_dag(dag_id)}
         waits = runs.find_waits_since(session, dags, now - timedelta(days=days + 1), now)
-        today = {zone: now.astimezone(zone).date() for zone in {seen.zone for seen in waits}}
-        for key, some in group_by_source(
-            s for s in waits if 0 <= (today[s.zone] - s.day).days < days
-        ).items():
-            histories[key] = _History(max(today[s.zone] for s in some), {s.dag_id for s in some}, some)
-        for catalog in load_catalogs(session, every, now):
-            _add_book(histories, catalog, access, days)
-    cards = _cards(histories, now)
-    return sorted(cards, key=lambda s: (-s["late"], -(s["median"] or 0), s["source"], s["dag_id"] or ""))
+        today = {zone: now.astimezone(zone).date() for zone in {wait.zone for wait in waits}}
+        recent = (wait for wait in waits if 0 <= (today[wait.zone] - wait.day).days < days)
+        for key, group in group_by_source(recent).items():
+            latest = max(today[wait.zone] for wait in group)
+            histories[key] = _History(latest, {wait.dag_id for wait in group}, group)
+        for catalog in load_catalogs(session, all_dags, now):
+            _add_book_incidents(histories, catalog, access, days)
+    cards = _build_cards(histories, now)
+    return sorted(
+        cards, key=lambda card: (-card["late"], -(card["median"] or 0), card["source"], card["dag_id"] or "")
+    )
 
 
-def _add_book(
+def _add_book_incidents(
     histories: dict[SourceKey, _History], catalog: StoredCatalog, access: Access, days: int
 ) -> None:
-    """The desk asks where no sensor does: at ``expected_by``, for watched reports, and after a wait's end."""
-    in_book = catalog.load_incidents([catalog.today - timedelta(days=back) for back in range(days)])
+    """Add the desk's own checks: at ``expected_by``, for watched reports, and after a wait has ended."""
+    incidents = catalog.load_incidents([catalog.today - timedelta(days=back) for back in range(days)])
     keys = {}
     for key, history in histories.items():
-        for seen in {(seen.dag_id, seen.task_id): seen for seen in history.waits}.values():
-            if known := find_catalog_source([catalog], seen):
-                keys[known[1]] = key
-    for source, plan in catalog.calendar.sources.items():
-        setups = [known.row.setup for known in catalog.rows.values()]
+        for wait in {(wait.dag_id, wait.task_id): wait for wait in history.waits}.values():
+            if match := find_catalog_source([catalog], wait):
+                keys[match[1]] = key
+    setups = [tracked.row.setup for tracked in catalog.rows.values()]
+    for source, spec in catalog.calendar.sources.items():
         dag_ids = {
             setup.dag_id for setup in setups if source in setup.sources and access.has_dag(setup.dag_id)
         }
         if dag_ids:
-            history = histories[keys.get(source) or SourceKey(plan.name, "", "")]
+            history = histories[keys.get(source) or SourceKey(spec.name, "", "")]
             history.today = max(history.today, catalog.today)
             history.dag_ids |= dag_ids
-            for day, incident in in_book[source].items():
+            for day, incident in incidents[source].items():
                 history.in_books[day] = history.in_books.get(day) or incident
 
 
-def _cards(histories: dict[SourceKey, _History], now: datetime) -> Iterator[dict[str, Any]]:
+def _build_cards(histories: dict[SourceKey, _History], now: datetime) -> Iterator[dict[str, Any]]:
     for key, history in histories.items():
         checked = find_late_days(history.waits, history.in_books, now)
         late = [day.seconds for day in checked if day.outcome != "on_time"]

@@ -1,4 +1,4 @@
-"""The Now view: the sources that are late or were missed today, and the other reports that are in trouble."""
+"""The Now view: the sources that are late or were missed today, and the other late or failed reports."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ from airflow_delayjobs.admin.db.connection import open_session
 from airflow_delayjobs.admin.db.dags import load_dags
 from airflow_delayjobs.admin.forecast import arrivals
 from airflow_delayjobs.admin.views import late_reports
-from airflow_delayjobs.admin.views.catalog_sources import CatalogSource, late_in_catalog
+from airflow_delayjobs.admin.views.catalog_sources import CatalogSource, build_catalog_card
 from airflow_delayjobs.admin.views.corrections import WrongData, find_wrong_data
 from airflow_delayjobs.admin.views.late_reports import LateReport
 from airflow_delayjobs.admin.views.source_card import LateSource, Stage
-from airflow_delayjobs.admin.views.standalone_sources import late_in_dags
+from airflow_delayjobs.admin.views.standalone_sources import build_standalone_cards
 from airflow_delayjobs.desk.model.run_states import RunId
 from airflow_delayjobs.desk.model.states import SourceEffect
 
@@ -28,7 +28,7 @@ _URGENT_FIRST: tuple[Stage, ...] = ("late", "landed", "missed", "released")
 
 
 class NowView(NamedTuple):
-    """The most urgent source comes first, and the report that was due first."""
+    """The view's contents. Sources are sorted by urgency, and reports by due time."""
 
     sources: list[LateSource]
     reports: list[LateReport]
@@ -37,68 +37,66 @@ class NowView(NamedTuple):
 
 def build_now_view(access: Access, now: datetime) -> NowView:
     with open_session() as session:
-        every = load_dags(session, with_stale=True)
-        dags = {dag_id: dag for dag_id, dag in every.items() if access.has_dag(dag_id)}
-        catalogs = load_catalogs(session, every, now)
-        sources = list(_late_sources(session, dags, catalogs, access, now))
+        all_dags = load_dags(session, with_stale=True)
+        dags = {dag_id: dag for dag_id, dag in all_dags.items() if access.has_dag(dag_id)}
+        catalogs = load_catalogs(session, all_dags, now)
+        sources = list(_build_source_cards(session, dags, catalogs, access, now))
 
         wrong = [card for catalog in catalogs for card in find_wrong_data(catalog, access)]
-        keys = {report.key for late in sources for report in late.reports}
+        keys = {report.key for card in sources for report in card.reports}
         keys |= {report.key for card in wrong for report in card.reports}
-        runs = {RunId(sensor.dag_id, sensor.run_id) for late in sources for sensor in late.sensors}
-        reports = [
-            report
-            for catalog in catalogs
-            for report in late_reports.late_catalog_reports(catalog, access, keys)
-        ]
-        reports += late_reports.late_standalone_reports(session, dags, runs, now)
+        runs = {RunId(sensor.dag_id, sensor.run_id) for card in sources for sensor in card.sensors}
+        reports: list[LateReport] = []
+        for catalog in catalogs:
+            reports += late_reports.find_in_catalog(catalog, access, keys)
+        reports += late_reports.find_in_standalone_dags(session, dags, runs, now)
 
-    names = {dag.summary.catalog for dag in every.values()} - {""}
-    for late in sources:
-        _note_idle_dags(late, dags)
-        _note_desks(late, names)
+    names = {dag.summary.catalog for dag in all_dags.values()} - {""}
+    for card in sources:
+        _mark_idle_dags(card, dags)
+        _mark_desk_notices(card, names)
     return NowView(
         sorted(sources, key=_urgency), sorted(reports, key=lambda report: (report.due, report.name)), wrong
     )
 
 
-def _late_sources(
+def _build_source_cards(
     session: Session, dags: Dags, catalogs: Sequence[StoredCatalog], access: Access, now: datetime
 ) -> Iterator[LateSource]:
     in_books = set()
     for catalog in catalogs:
         for key in catalog.calendar.sources:
             source = CatalogSource(catalog, key, access)
-            late = late_in_catalog(source, dags)
-            if late:
-                in_books |= {(catalog.name, key, account.day) for account in source.days}
-                yield late
+            card = build_catalog_card(source, dags)
+            if card:
+                in_books |= {(catalog.name, key, day_status.day) for day_status in source.days}
+                yield card
 
-    # The book knows nothing of a past run, nor of a new row while the desk is paused.
+    # The book has no record of a past run, nor of a new row while the desk is paused.
     waits = []
-    for seen in stored_runs.find_todays_waits(session, dags, now):
-        known = arrivals.find_catalog_source(catalogs, seen)
-        if not known or (seen.is_active and (known[0].name, known[1], seen.day) not in in_books):
-            waits.append(seen)
-    yield from late_in_dags(session, dags, catalogs, waits, now)
+    for wait in stored_runs.find_todays_waits(session, dags, now):
+        match = arrivals.find_catalog_source(catalogs, wait)
+        if not match or (wait.is_active and (match[0].name, match[1], wait.day) not in in_books):
+            waits.append(wait)
+    yield from build_standalone_cards(session, dags, catalogs, waits, now)
 
 
-def _note_idle_dags(late: LateSource, dags: Dags) -> None:
-    own = [dags[dag_id] for dag_id in late.dag_ids if dag_id in dags]
-    late.stalled = any(dag.model.is_stale for dag in own)
-    sensors = [dags[row.dag_id].summary.tasks.get(row.task_id) for row in late.sensors]
-    concerned = {*late.dag_ids, late.awaited_dag, *(sensor.awaited_dag for sensor in sensors if sensor)}
-    concerned |= {row.dag_id for row in late.sensors if row.state == "waiting"}
-    late.paused = sorted(one for one in concerned if one in dags and dags[one].model.is_paused)
+def _mark_idle_dags(card: LateSource, dags: Dags) -> None:
+    own = [dags[dag_id] for dag_id in card.dag_ids if dag_id in dags]
+    card.stalled = any(dag.model.is_stale for dag in own)
+    sensors = [dags[row.dag_id].summary.tasks.get(row.task_id) for row in card.sensors]
+    concerned = {*card.dag_ids, card.awaited_dag, *(sensor.awaited_dag for sensor in sensors if sensor)}
+    concerned |= {row.dag_id for row in card.sensors if row.state == "waiting"}
+    card.paused = sorted(dag_id for dag_id in concerned if dag_id in dags and dags[dag_id].model.is_paused)
 
 
-def _note_desks(late: LateSource, catalogs: set[str]) -> None:
-    """A catalog's sensors have no delay task, and need none."""
-    for row in late.sensors:
+def _mark_desk_notices(card: LateSource, catalogs: set[str]) -> None:
+    """Mark a catalog's sensors as having notices: the desk sends those, so they need no delay task."""
+    for row in card.sensors:
         if any(is_schedule_dag(catalog, row.dag_id) for catalog in catalogs):
-            late.readers.mails = row.readers.mails = True
+            card.readers.mails = row.readers.mails = True
 
 
-def _urgency(late: LateSource) -> tuple[int, datetime, int, str]:
-    moment = late.deadline or late.next_due or late.since
-    return _URGENT_FIRST.index(late.state), moment, -len(late.names(SourceEffect.HELD)), late.source
+def _urgency(card: LateSource) -> tuple[int, datetime, int, str]:
+    timestamp = card.deadline or card.next_due or card.since
+    return _URGENT_FIRST.index(card.state), timestamp, -len(card.names(SourceEffect.HELD)), card.source

@@ -1,7 +1,4 @@
-"""The search box of the Reports view.
-
-Reading one catalog's book for the Reports view.
-"""
+"""Read and search one catalog's book for the Reports view."""
 
 from __future__ import annotations
 
@@ -16,18 +13,11 @@ from airflow_delayjobs.admin.views.rows import DayRow
 from airflow_delayjobs.desk.model.admin_actions import Verb
 from airflow_delayjobs.desk.model.catalog_records import CatalogOwnership
 from airflow_delayjobs.desk.model.catalog_spec import code_from_key
-from airflow_delayjobs.desk.model.day_records import (
-    Correction,
-    DayRecord,
-    DaySummary,
-    DeliveryRecord,
-    ReportCounts,
-)
+from airflow_delayjobs.desk.model.day_records import DayRecord, DaySummary, DeliveryRecord, ReportCounts
 from airflow_delayjobs.desk.model.revisions import delivery_key_from_notice
 from airflow_delayjobs.desk.model.states import DeliveryState, Grade
 from airflow_delayjobs.desk.runtime.log_format import explain_status
 from airflow_delayjobs.desk.status import sla
-from airflow_delayjobs.desk.status.correction import CorrectionStatus
 from airflow_delayjobs.desk.status.day import DayStatus
 from airflow_delayjobs.messaging.notices.events import Reason
 
@@ -36,7 +26,7 @@ class Search:
     """Words that must all be found, in any letter case. A word with an @ is matched as an address."""
 
     def __init__(self, text: str) -> None:
-        self._patterns = [re.compile(_pattern(word)) for word in text.casefold().split()]
+        self._patterns = [re.compile(_build_pattern(word)) for word in text.casefold().split()]
 
     def __bool__(self) -> bool:
         return bool(self._patterns)
@@ -46,8 +36,8 @@ class Search:
         return all(pattern.search(text) for pattern in self._patterns)
 
 
-def _pattern(word: str) -> str:
-    """sales@example.com is not presales@example.com, nor sales@example.com.au."""
+def _build_pattern(word: str) -> str:
+    """Build a word's regex, so that sales@a.com matches neither presales@a.com nor sales@a.com.au."""
     name, at, domain = word.partition("@")
     starts_here = r"(?<![\w.+'-])" if at and name else ""
     ends_here = r"(?![\w.-])" if "." in domain.rstrip(".") else ""
@@ -56,9 +46,9 @@ def _pattern(word: str) -> str:
 
 @dataclass
 class BookReader:
-    """A report that has moved is shown under the catalog that it is in now, which is its "home".
+    """Reads one book as one user. A transferred report is shown under the catalog that owns it now.
 
-    :param catalogs: All of them, by name.
+    :param catalogs: All catalogs, by name.
     """
 
     catalog: StoredCatalog
@@ -68,75 +58,75 @@ class BookReader:
     search: Search
 
     def __post_init__(self) -> None:
-        self._by_reader = bool(self.search) and self.access.has_book(self.catalog)
+        self._searches_readers = bool(self.search) and self.access.has_book(self.catalog)
 
     def today(self) -> Iterator[DayRow]:
-        """With the reports of earlier days that are still under way."""
+        """Yield today's deliveries, and those of earlier days that are still in progress."""
         catalog = self.catalog
-        for account in catalog.open_day_statuses:
-            if account.day < catalog.today and any(
-                one.status.state.is_in_progress for one in account.deliveries.values()
-            ):
-                yield from (row for row in self.day(account.day) if row.state.is_in_progress)
+        for day_status in catalog.open_day_statuses:
+            states = (entry.status.state for entry in day_status.deliveries.values())
+            if day_status.day < catalog.today and any(state.is_in_progress for state in states):
+                yield from (row for row in self.day(day_status.day) if row.state.is_in_progress)
         yield from self.day(catalog.today)
 
     def day(self, day: date, code: str = "") -> Iterator[DayRow]:
-        """A day's deliveries, or those of one report."""
-        catalog, account, told = self.catalog, self._account(day), self._told(day)
-        record = self._record(day, account, code)
+        """Yield a day's deliveries, or those of one report."""
+        catalog, day_status, notified = self.catalog, self._get_live_status(day), self._find_notified(day)
+        record = self._load_record(day, day_status, code)
         catalog.prefetch_revisions(day, record.deliveries)
         corrections = catalog.get_corrections(day)
         for key, delivery in record.deliveries.items():
-            home = self._home(code_from_key(key), day)
-            if home and self._is_found(home, delivery, day, key, told[code_from_key(key)]):
-                yield _with_correction(
-                    self._row(home, key, record, day, account), corrections.get(key) or delivery.correction
-                )
-        if (
-            day == catalog.today
-            and not code
-            and not catalog.is_removed
-            and self.access.has_dag(catalog.desk_id)
-        ):
-            yield from self._untimed_rows()
+            owning_catalog = self._find_owning_catalog(code_from_key(key), day)
+            if owning_catalog and self._matches_search(
+                owning_catalog, delivery, day, key, notified[code_from_key(key)]
+            ):
+                row = self._build_row(owning_catalog, key, record, day, day_status)
+                if correction := corrections.get(key) or delivery.correction:
+                    row = row._replace(
+                        correction=correction.state, reason=correction.reason.words or row.reason
+                    )
+                yield row
+        is_all_of_today = day == catalog.today and not code
+        if is_all_of_today and not catalog.is_removed and self.access.has_dag(catalog.desk_id):
+            yield from self._build_untimed_rows()
         catalog.evict_day(day)
 
     def deliveries(self, day: date, code: str = "") -> Iterator[tuple[str, str, DeliveryRecord]]:
-        """A day's records, or those of one report, each with its home and its key."""
-        for key, delivery in self._record(day, self._account(day), code).deliveries.items():
-            if home := self._home(code_from_key(key), day):
-                yield home, key, delivery
+        """Yield a day's records, or those of one report, each after its owning catalog and its key."""
+        for key, delivery in self._load_record(day, self._get_live_status(day), code).deliveries.items():
+            if owning_catalog := self._find_owning_catalog(code_from_key(key), day):
+                yield owning_catalog, key, delivery
 
     def tallies(self, days: Sequence[date]) -> Iterator[tuple[str, str, ReportCounts, bool]]:
-        """For each day and report: its home, its code, how it did, and whether the search finds it."""
-        for day, summary in self._summaries(days):
-            told = self._told(day)
-            if self._by_reader:
-                sent = [tally.first_sent for tally in summary.reports.values() if tally.first_sent]
+        """Yield, for each day and report, its owning catalog, code and counts, and whether it matches."""
+        for day, summary in self._load_summaries(days):
+            notified = self._find_notified(day)
+            if self._searches_readers:
+                sent = [counts.first_sent for counts in summary.reports.values() if counts.first_sent]
                 self.catalog.prefetch_revisions(day, sent)
-            for code, tally in summary.reports.items():
-                if home := self._home(code, day):
-                    yield (
-                        home,
-                        code,
-                        tally,
-                        self._is_found(home, tally, day, tally.first_sent, told[code], code),
+            for code, counts in summary.reports.items():
+                if owning_catalog := self._find_owning_catalog(code, day):
+                    is_match = self._matches_search(
+                        owning_catalog, counts, day, counts.first_sent, notified[code], code
                     )
+                    yield owning_catalog, code, counts, is_match
             self.catalog.evict_day(day)
 
     def source_name(self, key: str) -> str:
         source = self.catalog.calendar.sources.get(key)
         return source.name if source else key
 
-    def _summaries(self, days: Sequence[date]) -> Iterator[tuple[date, DaySummary]]:
-        """The desk's own where it is up to date, and otherwise one made now."""
+    def _load_summaries(self, days: Sequence[date]) -> Iterator[tuple[date, DaySummary]]:
+        """Yield each day's stored summary if it is up to date, and otherwise compute one."""
         catalog = self.catalog
         catalog.prefetch(DaySummary, days)
         for day in days:
             summary = catalog.book.get(DaySummary, day)
             if not summary or not self._is_up_to_date(summary, day):
-                record = self._record(day, self._account(day))
-                untimed = [key for key, one in record.deliveries.items() if sla.lacks_sending_time(one)]
+                record = self._load_record(day, self._get_live_status(day))
+                untimed = [
+                    key for key, delivery in record.deliveries.items() if sla.lacks_sending_time(delivery)
+                ]
                 catalog.prefetch_revisions(day, untimed)
                 summary = sla.summarize_day(day, record, catalog.book, catalog.now)
             yield day, summary
@@ -148,30 +138,33 @@ class BookReader:
         catalog.prefetch_revisions(day, summary.unsent)
         return not any(catalog.book.was_sent(day, key) for key in summary.unsent)
 
-    def _account(self, day: date) -> DayStatus | None:
-        """The book lags behind the runs until the desk has run, and has nothing of days to come."""
+    def _get_live_status(self, day: date) -> DayStatus | None:
+        """Compute the status of an open or future day, for which the book may be behind or empty."""
         catalog = self.catalog
         is_live = day in catalog.open_days or (day >= catalog.today and not catalog.is_removed)
         return catalog.get_day_status(day) if is_live else None
 
-    def _record(self, day: date, account: DayStatus | None, code: str = "") -> DayRecord:
-        """The day's record as it would be if the desk ran now."""
+    def _load_record(self, day: date, day_status: DayStatus | None, code: str = "") -> DayRecord:
+        """Return the day's record as it would be if the desk ran now."""
         catalog = self.catalog
         catalog.prefetch(DayRecord, [day])
-        if account:
-            record = account.updated_record(catalog.now)
+        if day_status:
+            record = day_status.updated_record(catalog.now)
         else:
             record = catalog.book.day_of_report(day, code) if code else catalog.book.day(day)
-        deliveries = {key: one for key, one in record.deliveries.items() if code in ("", code_from_key(key))}
+        deliveries = {
+            key: delivery for key, delivery in record.deliveries.items() if code in ("", code_from_key(key))
+        }
         for key, delivery in deliveries.items():
             if catalog.is_removed and not delivery.outcome:
                 deliveries[key] = replace(delivery, outcome=DeliveryState.WITHDRAWN, reason=Reason.GONE)
-        catalog.prefetch_revisions(
-            day, [key for key, one in deliveries.items() if one.outcome and not one.was_sent]
-        )
+        unsent = [key for key, delivery in deliveries.items() if delivery.outcome and not delivery.was_sent]
+        catalog.prefetch_revisions(day, unsent)
         return sla.with_late_sendings(day, replace(record, deliveries=deliveries), catalog.book)
 
-    def _row(self, home: str, key: str, record: DayRecord, day: date, account: DayStatus | None) -> DayRow:
+    def _build_row(
+        self, owning_catalog: str, key: str, record: DayRecord, day: date, day_status: DayStatus | None
+    ) -> DayRow:
         catalog, delivery = self.catalog, record.deliveries[key]
         sent = catalog.book.first_complete_revision(day, key)
         sent_at = sent.sent_at if sent else None
@@ -179,9 +172,9 @@ class BookReader:
         to_blame = self.source_name(source) if source else None
 
         state, reason = delivery.outcome or DeliveryState.STARTING, delivery.reason.words
-        entry = account.deliveries.get(key) if account else None
-        if account and entry and not (delivery.was_sent and not entry.status.state.was_sent):
-            state, reason = entry.status.state, explain_status(entry, account, catalog.calendar)
+        entry = day_status.deliveries.get(key) if day_status else None
+        if day_status and entry and not (delivery.was_sent and not entry.status.state.was_sent):
+            state, reason = entry.status.state, explain_status(entry, day_status, catalog.calendar)
         if delivery.outcome is DeliveryState.INCOMPLETE and catalog.book.was_sent_with_data(day, key):
             reason = "it first went without its data"
         elif to_blame and not reason:
@@ -191,84 +184,94 @@ class BookReader:
         elif grade is Grade.LATE and state.was_sent and not reason:
             reason = "it was slow to start or to make"
         on_time = grade is Grade.ON_TIME if grade else None
-        about = (home, delivery.code, delivery.name, day, delivery.due, delivery.promised)
-        revisions = len(list(catalog.book.revisions(day, key)))
-        return DayRow(*about, state, sent_at, on_time, minutes, reason, to_blame, revisions)
+        return DayRow(
+            catalog=owning_catalog,
+            code=delivery.code,
+            name=delivery.name,
+            run_date=day,
+            due=delivery.due,
+            promised=delivery.promised,
+            state=state,
+            sent=sent_at,
+            on_time=on_time,
+            late_minutes=minutes,
+            reason=reason,
+            to_blame=to_blame,
+            revisions=len(list(catalog.book.revisions(day, key))),
+        )
 
     def _was_held_by_recall(
         self, day: date, key: str, delivery: DeliveryRecord, sent_at: datetime | None
     ) -> bool:
-        acts = self.catalog.book.actions().for_day(day).for_report(delivery.lineage(key)).actions
-        return any(act.verb is Verb.RECALL and act.at < (sent_at or self.catalog.now) for act in acts)
+        actions = self.catalog.book.actions().for_day(day).for_report(delivery.lineage(key)).actions
+        return any(
+            action.verb is Verb.RECALL and action.at < (sent_at or self.catalog.now) for action in actions
+        )
 
-    def _untimed_rows(self) -> Iterator[DayRow]:
-        catalog, why_not = self.catalog.name, Reason.BAD_ROW.words
-        for code, name in self.catalog.calendar.untimed.items():
-            if self.search.matches([catalog, code, name]):
+    def _build_untimed_rows(self) -> Iterator[DayRow]:
+        catalog = self.catalog
+        for code, name in catalog.calendar.untimed.items():
+            if self.search.matches([catalog.name, code, name]):
                 yield DayRow(
-                    catalog,
-                    code,
-                    name,
-                    self.catalog.today,
-                    None,
-                    None,
-                    DeliveryState.NOT_COMING,
-                    None,
-                    None,
-                    None,
-                    why_not,
-                    None,
+                    catalog=catalog.name,
+                    code=code,
+                    name=name,
+                    run_date=catalog.today,
+                    due=None,
+                    promised=None,
+                    state=DeliveryState.NOT_COMING,
+                    reason=Reason.BAD_ROW.words,
                 )
 
-    def _home(self, code: str, day: date) -> str | None:
-        """None where another book speaks for the day, and for a report that the user may not see."""
-        home = self.ownership.owning_catalog(self.catalog.name, code, day)
-        if not home:
+    def _find_owning_catalog(self, code: str, day: date) -> str | None:
+        """Return the owning catalog. Return None if another book has the day, or the user lacks access."""
+        owning_catalog = self.ownership.owning_catalog(self.catalog.name, code, day)
+        if not owning_catalog:
             return None
-        known = self.catalogs[home].rows.get(code)
-        has_dag = known is not None and not known.row.is_bad
-        dag_id = known.row.setup.dag_id if known and has_dag else self.catalogs[home].desk_id
-        return home if self.access.has_dag(dag_id) else None
+        tracked = self.catalogs[owning_catalog].rows.get(code)
+        dag_id = (
+            tracked.row.setup.dag_id
+            if tracked and not tracked.row.is_bad
+            else self.catalogs[owning_catalog].desk_id
+        )
+        return owning_catalog if self.access.has_dag(dag_id) else None
 
-    def _is_found(
+    def _matches_search(
         self,
-        home: str,
+        owning_catalog: str,
         report: DeliveryRecord | ReportCounts,
         day: date,
         key: str,
-        told: Iterable[str],
+        notified: Iterable[str],
         code: str = "",
     ) -> bool:
-        """Its readers are those of its row, those who were told of it, and those who were sent it."""
-        text = [home, report.code, report.name]
+        """Match the search against a report and its readers: in its row, its notices and its receipts."""
+        text = [owning_catalog, report.code, report.name]
         if self.search.matches(text):
             return True
-        if not self._by_reader:
+        if not self._searches_readers:
             return False
-        known = self.catalogs[home].rows.get(code or code_from_key(key))
-        text += [part for one in (known.row.readers if known else ()) for part in (one.address, one.name)]
-        receipts = self.catalog.book.all_receipts(day, key) if key else []
-        return self.search.matches([*text, *told, *(part for one in receipts for part in (one.to, one.name))])
+        tracked = self.catalogs[owning_catalog].rows.get(code or code_from_key(key))
+        for reader in tracked.row.readers if tracked else ():
+            text += [reader.address, reader.name]
+        for receipt in self.catalog.book.all_receipts(day, key) if key else ():
+            text += [receipt.to, receipt.name]
+        return self.search.matches([*text, *notified])
 
-    def _told(self, day: date) -> dict[str, list[str]]:
-        """By code, the addresses and names that its notices went to."""
-        found: dict[str, list[str]] = defaultdict(list)
-        if self._by_reader:
-            for told in self.catalog.load_sent_notices(day):
-                for key in told.reports:
-                    found[code_from_key(delivery_key_from_notice(key))] += [told.to, told.name]
-        return found
-
-
-def _with_correction(row: DayRow, correction: CorrectionStatus | Correction | None) -> DayRow:
-    if not correction:
-        return row
-    return row._replace(correction=correction.state, reason=correction.reason.words or row.reason)
+    def _find_notified(self, day: date) -> dict[str, list[str]]:
+        """Return the addresses and names that each report's notices were sent to, by code."""
+        by_code: dict[str, list[str]] = defaultdict(list)
+        if self._searches_readers:
+            for notice in self.catalog.load_sent_notices(day):
+                for key in notice.reports:
+                    by_code[code_from_key(delivery_key_from_notice(key))] += [notice.to, notice.name]
+        return by_code
 
 
 def create_book_readers(
     catalogs: Sequence[StoredCatalog], access: Access, search: str = ""
 ) -> list[BookReader]:
-    """One for each of the catalogs, which must include those that are gone."""
-    by_name, known, words = {one.name: one for one in catalogs}, load_ownership(catalogs), Search(search)
-    return [BookReader(catalog, by_name, known, access, words) for catalog in catalogs]
+    """Create a reader for each catalog. ``catalogs`` must include the removed ones."""
+    by_name = {catalog.name: catalog for catalog in catalogs}
+    ownership, words = load_ownership(catalogs), Search(search)
+    return [BookReader(catalog, by_name, ownership, access, words) for catalog in catalogs]

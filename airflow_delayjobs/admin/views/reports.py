@@ -1,4 +1,4 @@
-"""What became of each of the catalogs' reports on a day, and how it did in a month."""
+"""The Reports view: the outcome of each delivery on a day, and each report's counts for a month."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from airflow_delayjobs.report_list.validation import own_task_id
 class ReportRows(NamedTuple):
     """The rows of a day, or of the month that begins on it.
 
-    :param note: Why there may be none, where that is not because nothing was owed.
+    :param note: Why there may be no rows, if that is not simply because nothing was due.
     """
 
     day: date
@@ -43,55 +43,56 @@ def parse_day(text: str) -> date:
 
 
 def parse_month(text: str) -> date:
-    if not (found := re.fullmatch(r"(19[7-9]\d|20\d\d)-(0?[1-9]|1[0-2])", text.strip())):
+    if not (match := re.fullmatch(r"(19[7-9]\d|20\d\d)-(0?[1-9]|1[0-2])", text.strip())):
         raise RequestError(f"{text!r} is not a month. Write it like 2027-03.")
-    return date(int(found[1]), int(found[2]), 1)
+    return date(int(match[1]), int(match[2]), 1)
 
 
 def rows_for_day(access: Access, now: datetime, day: date | None, search: str = "") -> ReportRows:
-    """Each delivery, in the order of their due times. With no day, each catalog's own today."""
+    """Return each delivery, sorted by due time. With no day, use each catalog's own today."""
     with book_readers(access, now, search) as readers:
         rows = [row for reader in readers for row in (reader.day(day) if day else reader.today())]
         live = [reader.catalog for reader in readers if not reader.catalog.is_removed]
         day = day or min((catalog.today for catalog in live), default=now.date())
         rows.sort(key=lambda row: (row.due or now, row.catalog, row.code))
-        return ReportRows(day, rows, _outside_the_books(day, day, readers))
+        return ReportRows(day, rows, _explain_out_of_range(day, day, readers))
 
 
 def rows_for_month(access: Access, now: datetime, first: date, search: str = "") -> ReportRows:
-    """Each report's counts, the least often on time first."""
-    tallies: dict[tuple[str, str], list[ReportCounts]] = defaultdict(list)
+    """Return each report's counts, the least often on time first."""
+    daily_counts: dict[tuple[str, str], list[ReportCounts]] = defaultdict(list)
     blamed: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    found = set()
+    matches = set()
     with book_readers(access, now, search) as readers:
         for reader in readers:
-            for home, code, tally, is_found in reader.tallies(days_so_far(first, reader.catalog)):
-                tallies[home, code].append(tally)
-                for source, count in tally.blamed.items():
-                    blamed[home, code][reader.source_name(source)] += count
-                if is_found:
-                    found.add((home, code))
-        note = _outside_the_books(first, _last_of(first), readers)
-        if not tallies and not note and any(_last_of(first) >= one.catalog.today for one in readers):
+            for owning_catalog, code, counts, is_match in reader.tallies(days_so_far(first, reader.catalog)):
+                daily_counts[owning_catalog, code].append(counts)
+                for source, count in counts.blamed.items():
+                    blamed[owning_catalog, code][reader.source_name(source)] += count
+                if is_match:
+                    matches.add((owning_catalog, code))
+        note = _explain_out_of_range(first, _last_day_of_month(first), readers)
+        if (
+            not daily_counts
+            and not note
+            and any(_last_day_of_month(first) >= reader.catalog.today for reader in readers)
+        ):
             note = "Nothing has come due in this month yet. A day shows what is to come."
-    rows = [_month_row(report[0], tallies[report], blamed[report]) for report in found]
+    rows = [_build_month_row(report[0], daily_counts[report], blamed[report]) for report in matches]
     rows = [row for row in rows if row.owed or row.under_way]
     rows.sort(key=lambda row: (row.on_time_percent or 0, row.catalog, row.code))
     return ReportRows(first, rows, note)
 
 
 def rows_for_report(access: Access, now: datetime, first: date, code: str, catalog: str = "") -> ReportRows:
-    """One report's deliveries in a month."""
+    """Return one report's deliveries in a month."""
     key, rows = own_task_id(code).casefold(), list[DayRow]()
     with book_readers(access, now, "") as readers:
         for reader in readers:
             for day in days_so_far(first, reader.catalog):
                 rows += [row for row in reader.day(day, key) if catalog in ("", row.catalog)]
-        return ReportRows(
-            first,
-            sorted(rows, key=lambda row: row.due or now),
-            _outside_the_books(first, _last_of(first), readers),
-        )
+        rows.sort(key=lambda row: row.due or now)
+        return ReportRows(first, rows, _explain_out_of_range(first, _last_day_of_month(first), readers))
 
 
 @contextmanager
@@ -101,43 +102,47 @@ def book_readers(access: Access, now: datetime, search: str) -> Iterator[list[Bo
         yield create_book_readers(load_catalogs(session, dags, now, with_gone=True), access, search)
 
 
-def _last_of(first: date) -> date:
+def _last_day_of_month(first: date) -> date:
     return first.replace(day=calendar.monthrange(first.year, first.month)[1])
 
 
 def days_so_far(first: date, catalog: StoredCatalog) -> list[date]:
-    days = (first.replace(day=number) for number in range(1, _last_of(first).day + 1))
+    days = (first.replace(day=number) for number in range(1, _last_day_of_month(first).day + 1))
     return [day for day in days if day <= catalog.today]
 
 
-def _month_row(catalog: str, tallies: Sequence[ReportCounts], blamed: Counter[str]) -> MonthRow:
-    on_time = sum(tally.on_time for tally in tallies)
-    late = sum(tally.late for tally in tallies)
-    incomplete = sum(tally.incomplete for tally in tallies)
-    not_sent = sum(tally.not_sent for tally in tallies)
-    owed = on_time + late + incomplete + not_sent
+def _build_month_row(catalog: str, daily_counts: Sequence[ReportCounts], blamed: Counter[str]) -> MonthRow:
+    on_time = sum(counts.on_time for counts in daily_counts)
+    late = sum(counts.late for counts in daily_counts)
+    incomplete = sum(counts.incomplete for counts in daily_counts)
+    not_sent = sum(counts.not_sent for counts in daily_counts)
+    expected = on_time + late + incomplete + not_sent
     return MonthRow(
         catalog=catalog,
-        code=tallies[-1].code,
-        name=tallies[-1].name,
-        owed=owed,
+        code=daily_counts[-1].code,
+        name=daily_counts[-1].name,
+        owed=expected,
         on_time=on_time,
         late=late,
         incomplete=incomplete,
         not_sent=not_sent,
-        under_way=sum(tally.under_way for tally in tallies),
-        on_time_percent=round(100 * on_time / owed, 1) if owed else None,
-        late_minutes=max(tally.late_minutes for tally in tallies),
+        under_way=sum(counts.under_way for counts in daily_counts),
+        on_time_percent=round(100 * on_time / expected, 1) if expected else None,
+        late_minutes=max(counts.late_minutes for counts in daily_counts),
         to_blame=blamed.most_common(1)[0][0] if blamed else None,
-        corrected=sum(tally.corrected for tally in tallies),
+        corrected=sum(counts.corrected for counts in daily_counts),
     )
 
 
-def _outside_the_books(first: date, last: date, readers: Sequence[BookReader]) -> str:
-    """Says so if these days are all before the books begin, or after some book's calendar ends."""
+def _explain_out_of_range(first: date, last: date, readers: Sequence[BookReader]) -> str:
+    """Return a note if these days are all before the books begin, or after some book's calendar ends."""
     catalogs = [reader.catalog for reader in readers]
-    ends = [one.last_planned_day for one in catalogs if not one.is_removed and one.last_planned_day]
+    ends = [
+        catalog.last_planned_day
+        for catalog in catalogs
+        if not catalog.is_removed and catalog.last_planned_day
+    ]
     if ends and first > min(ends):
         return f"The book knows the due times up to {min(ends)}. The timeline and forecast show later runs."
-    begins = min((one.checkpoint.pruned_before for one in catalogs), default=last)
+    begins = min((catalog.checkpoint.pruned_before for catalog in catalogs), default=last)
     return "That is before the book begins, so there is no record of it." if last < begins else ""

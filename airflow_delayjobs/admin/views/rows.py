@@ -12,9 +12,9 @@ class DayRow(NamedTuple):
     """One delivery.
 
     :param due: None for a bad row whose time cannot be read.
-    :param on_time: None while that is open, and for a report that was not owed after all.
-    :param late_minutes: From its promise, or else its due time, until it went or until now.
-    :param revisions: How often it has gone. ``sent`` and the rest are of the first time.
+    :param on_time: None while that is undecided, and for a delivery that is no longer expected.
+    :param late_minutes: From its promise, or else its due time, until it was sent or until now.
+    :param revisions: How often it was sent. ``sent`` and the other fields describe the first revision.
     :param correction: None unless it has been recalled or reissued.
     """
 
@@ -25,20 +25,21 @@ class DayRow(NamedTuple):
     due: datetime | None
     promised: datetime | None
     state: DeliveryState
-    sent: datetime | None
-    on_time: bool | None
-    late_minutes: int | None
-    reason: str
-    to_blame: str | None
+    sent: datetime | None = None
+    on_time: bool | None = None
+    late_minutes: int | None = None
+    reason: str = ""
+    to_blame: str | None = None
     revisions: int = 0
     correction: CorrectionState | None = None
 
 
 class MonthRow(NamedTuple):
-    """One report's month. The four counts after ``owed`` add up to it.
+    """One report's month.
 
+    :param owed: Its expected deliveries: the sum of the next four counts.
     :param under_way: Its deliveries that are due, and neither ended nor late yet.
-    :param late_minutes: The most that one of its deliveries had.
+    :param late_minutes: The longest delay of any of its deliveries.
     """
 
     catalog: str
@@ -61,7 +62,7 @@ class SentRow(NamedTuple):
 
     :param kind: "report", or the kind of notice.
     :param revision: That of the report, or for a notice of a correction the wrong one.
-    :param why: Why that revision went, with the admin's ``note``.
+    :param why: Why that revision was sent, with the admin's ``note``.
     :param name: That of the report, or of the source that a notice was about.
     :param reader: The recipient's name.
     :param part: In a burst, the values whose rows they got.
@@ -85,11 +86,11 @@ class SentRow(NamedTuple):
 
 
 def row_to_dict(row: DayRow | MonthRow | SentRow, zone: tzinfo) -> dict[str, Any]:
-    """The row in plain values."""
+    """Convert a row to JSON values, with its times in the given zone."""
 
-    def plain(value: Any) -> Any:
+    def to_json(value: Any) -> Any:
         if isinstance(value, datetime):
             return value.astimezone(zone).isoformat(timespec="seconds")
         return str(value) if isinstance(value, DeliveryState | CorrectionState | date) else value
 
-    return {name: plain(value) for name, value in row._asdict().items()}
+    return {name: to_json(value) for name, value in row._asdict().items()}

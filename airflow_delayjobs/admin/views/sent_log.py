@@ -20,7 +20,7 @@ from airflow_delayjobs.desk.status import incidents
 from airflow_delayjobs.report_list.validation import own_task_id
 
 _Deliveries = dict[str, tuple[str, DeliveryRecord]]
-"""By key, each with the catalog that it is in now."""
+"""Delivery records by key, each with the catalog that owns it now."""
 
 
 def find_sent_rows(
@@ -32,15 +32,15 @@ def find_sent_rows(
     code: str = "",
     catalog: str = "",
 ) -> list[SentRow]:
-    """Those of a run date, which is today by default, or of a month. The earliest comes first.
+    """Return what was sent for a run date (today by default) or a month, earliest first.
 
-    A book has addresses, so only those who may read its asset see any of this.
+    A book has addresses, so only users who may read its asset see any of this.
     """
     words, key, rows = Search(search), code and own_task_id(code).casefold(), list[SentRow]()
     with reports.book_readers(access, now, "") as readers:
-        for reader in (one for one in readers if access.has_book(one.catalog)):
+        for reader in (reader for reader in readers if access.has_book(reader.catalog)):
             days = reports.days_so_far(month, reader.catalog) if month else [day or reader.catalog.today]
-            for row in _rows(reader, days, key):
+            for row in _build_rows(reader, days, key):
                 text = [row.catalog, row.to, row.reader, row.code or "", row.name, row.kind, row.file or ""]
                 if catalog in ("", row.catalog) and words.matches([*text, row.sha256 or ""]):
                     rows.append(row)
@@ -59,7 +59,7 @@ class RecallTarget:
 
 @dataclass
 class ReportDetails:
-    """What the page offers beside a report's sendings."""
+    """What the page offers next to the list of a report's revisions."""
 
     may_see_addresses: bool = False
     asset_id: int | None = None
@@ -68,34 +68,36 @@ class ReportDetails:
 
 def report_details(access: Access, now: datetime, day: date, code: str, catalog: str) -> ReportDetails:
     with reports.book_readers(access, now, "") as readers:
-        home = next((reader.catalog for reader in readers if reader.catalog.name == catalog), None)
-        if not home:
+        stored = next((reader.catalog for reader in readers if reader.catalog.name == catalog), None)
+        if not stored:
             return ReportDetails()
-        found = ReportDetails(access.has_book(home), home.asset_id)
-        known = home.rows.get(own_task_id(code).casefold())
-        if not known or home.is_removed or not home.today - CORRECTION_WINDOW <= day <= home.today:
-            return found
-        found.subjects.append(RecallTarget(known.row.name, "", code, [known.row.setup.dag_id]))
-        setups = [one.row.setup for one in home.rows.values()]
-        for key in known.row.setup.sources:
+        details = ReportDetails(access.has_book(stored), stored.asset_id)
+        tracked = stored.rows.get(own_task_id(code).casefold())
+        if not tracked or stored.is_removed or not stored.today - CORRECTION_WINDOW <= day <= stored.today:
+            return details
+        details.subjects.append(RecallTarget(tracked.row.name, "", code, [tracked.row.setup.dag_id]))
+        setups = [other.row.setup for other in stored.rows.values()]
+        for key in tracked.row.setup.sources:
             dag_ids = sorted({setup.dag_id for setup in setups if key in setup.sources})
-            found.subjects.append(RecallTarget(home.calendar.sources[key].name, key, "", dag_ids))
-        return found
+            details.subjects.append(RecallTarget(stored.calendar.sources[key].name, key, "", dag_ids))
+        return details
 
 
-def _rows(reader: BookReader, days: Sequence[date], code: str) -> Iterator[SentRow]:
+def _build_rows(reader: BookReader, days: Sequence[date], code: str) -> Iterator[SentRow]:
     for day in days:
-        deliveries = {key: (home, one) for home, key, one in reader.deliveries(day, code)}
+        deliveries = {
+            key: (owning_catalog, record) for owning_catalog, key, record in reader.deliveries(day, code)
+        }
         reader.catalog.prefetch_revisions(day, deliveries)
-        for key, (home, delivery) in deliveries.items():
-            yield from _of_report(reader, day, key, home, delivery)
-        for told in reader.catalog.load_sent_notices(day):
-            yield from _of_notice(reader, day, told, deliveries, with_others=not code)
+        for key, (owning_catalog, delivery) in deliveries.items():
+            yield from _build_report_rows(reader, day, key, owning_catalog, delivery)
+        for notice in reader.catalog.load_sent_notices(day):
+            yield from _build_notice_rows(reader, day, notice, deliveries, with_others=not code)
         reader.catalog.evict_day(day)
 
 
-def _of_report(
-    reader: BookReader, day: date, key: str, home: str, delivery: DeliveryRecord
+def _build_report_rows(
+    reader: BookReader, day: date, key: str, owning_catalog: str, delivery: DeliveryRecord
 ) -> Iterator[SentRow]:
     book = reader.catalog.book
     for number, revision in enumerate(book.revisions(day, key), 1):
@@ -107,7 +109,7 @@ def _of_report(
                 *(receipt.file or None, receipt.sha256 or None),
                 why=revision.why,
                 note=revision.note or None,
-                catalog=home,
+                catalog=owning_catalog,
                 run_date=day,
                 due=delivery.due,
                 name=delivery.name,
@@ -116,30 +118,32 @@ def _of_report(
             )
 
 
-def _of_notice(
-    reader: BookReader, day: date, told: SentNotice, deliveries: _Deliveries, with_others: bool
+def _build_notice_rows(
+    reader: BookReader, day: date, notice: SentNotice, deliveries: _Deliveries, with_others: bool
 ) -> Iterator[SentRow]:
-    """One row for each report that it named. One about a source, or to an admin, has no code."""
+    """Yield a row for each report that a notice named. A notice about a source or to an admin has no code."""
     catalog = reader.catalog
-    plain = SentRow(
-        told.at, told.to, None, "", None, None, None, None, None, catalog.name, day, None, "", told.name
+    template = SentRow(
+        notice.at, notice.to, None, "", None, None, None, None, None, catalog.name, day, None, "", notice.name
     )
-    for about, kind in told.reports.items():
-        key = delivery_key_from_notice(about)
+    for notice_key, kind in notice.reports.items():
+        key = delivery_key_from_notice(notice_key)
         if key in deliveries:
-            home, delivery = deliveries[key]
-            number = int(about.split("/")[-2]) if key != about else None
-            yield plain._replace(
+            owning_catalog, delivery = deliveries[key]
+            number = int(notice_key.split("/")[-2]) if key != notice_key else None
+            yield template._replace(
                 code=delivery.code,
                 kind=kind,
                 revision=number,
-                catalog=home,
+                catalog=owning_catalog,
                 due=delivery.due,
                 name=delivery.name,
             )
-        # A notice that came here with a move is listed under the catalog that sent it.
-        elif with_others and not told.catalog and reader.access.has_dag(catalog.desk_id):
-            if incidents.is_source_key(about):
-                yield plain._replace(kind=kind, name=reader.source_name(code_from_key(code_from_key(about))))
-            elif about in (ALERTS_KEY, SUMMARY_KEY):
-                yield plain._replace(kind=kind, name=catalog.name)
+        # A notice that was copied here by a transfer is listed under the catalog that sent it.
+        elif with_others and not notice.catalog and reader.access.has_dag(catalog.desk_id):
+            if incidents.is_source_key(notice_key):
+                yield template._replace(
+                    kind=kind, name=reader.source_name(code_from_key(code_from_key(notice_key)))
+                )
+            elif notice_key in (ALERTS_KEY, SUMMARY_KEY):
+                yield template._replace(kind=kind, name=catalog.name)

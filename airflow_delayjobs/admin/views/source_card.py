@@ -15,14 +15,15 @@ if TYPE_CHECKING:
     from airflow_delayjobs.admin.db.runs import Dags
 
 Stage = Literal["late", "landed", "missed", "released"]
-"""``landed``: after its wait had ended, so reports are still owed. ``released``: they may go without it."""
+"""``landed``: the data arrived after its wait ended, so reports are unsent. ``released``: they are sent
+without it."""
 
 
 @dataclass
 class ReaderCounts:
-    """How many have heard of the delay, and how many could not be reached.
+    """How many readers were notified of the delay (``told``), and how many were not reached (``untold``).
 
-    :param mails: Whether anything will tell them.
+    :param mails: Whether any task or desk notifies them.
     """
 
     mails: bool
@@ -31,7 +32,7 @@ class ReaderCounts:
 
 
 class TaskRef(NamedTuple):
-    """Where a task's log is."""
+    """Identifies a task instance, for a link to its log."""
 
     dag_id: str
     run_id: str
@@ -45,9 +46,9 @@ class TaskRef(NamedTuple):
 
 @dataclass
 class AffectedReport:
-    """One report that a source has done something to.
+    """One report that a late source affects.
 
-    :param key: Tells it from all other reports.
+    :param key: Unique among all reports.
     """
 
     key: str
@@ -61,8 +62,8 @@ class SensorRow:
     """One sensor that has missed its data.
 
     :param state: "waiting", or the task's state once it has ended.
-    :param reports: Those that it holds, or that its ending has decided.
-    :param called_off: Those that will not go, for some other cause.
+    :param reports: The reports that it holds, or that its outcome has decided.
+    :param called_off: The reports that will not be sent, for some other reason.
     """
 
     dag_id: str
@@ -81,16 +82,18 @@ class SensorRow:
 
 @dataclass(kw_only=True)
 class LateSource:
-    """One card.
+    """One source's card.
 
     :param key: Its key in its ``catalog``, if it is in one.
     :param dag_id: Set for a sensor that names no source.
+    :param landed_at: When its data arrived.
+    :param outlook: When its data is expected.
     :param owner: "told", "not_yet" or "not_reached"; None if it has none.
-    :param acts: The commands that have something to do, each with the DAGs that it is about.
+    :param acts: The available actions, each with the DAGs that it affects.
     :param is_short: Its load is there, and too small. ``value`` says by how much.
-    :param stalled: One of its DAGs does not import, or has left its file.
-    :param awaited_dag: The DAG whose run it is, if its catalog says so.
-    :param paused: Those of its reports' DAGs that are paused, and the DAG that it waits for if that is.
+    :param stalled: One of its DAGs fails to import, or was removed from its file.
+    :param awaited_dag: The DAG that the source waits for, if its catalog names one.
+    :param paused: The paused DAGs among those of its reports and the one that it waits for.
     """
 
     source: str
@@ -123,14 +126,14 @@ class LateSource:
         return [report.name for report in self.reports if report.effect in effects]
 
     def add_reports(self, reports: Iterable[AffectedReport]) -> None:
-        """Two sensors of one source may stand before the same report."""
-        known = {report.key for report in self.reports}
-        self.reports += [report for report in reports if report.key not in known]
+        """Add the reports that are new. Two sensors of one source may be upstream of the same report."""
+        keys = {report.key for report in self.reports}
+        self.reports += [report for report in reports if report.key not in keys]
 
     def add_sensor(
         self,
         sensor: SensorTask,
-        place: TaskRef,
+        task: TaskRef,
         day: date,
         reports: Sequence[AffectedReport],
         readers: ReaderCounts,
@@ -138,8 +141,8 @@ class LateSource:
     ) -> None:
         wait = sensor.wait
         row = SensorRow(
-            *place,
-            dag_name=dags[place.dag_id].model.dag_display_name,
+            *task,
+            dag_name=dags[task.dag_id].model.dag_display_name,
             run_date=day,
             state="waiting" if sensor.waiting else str(sensor.state),
             deadline=wait.gives_up_at if wait else None,
@@ -156,6 +159,6 @@ class LateSource:
             self.record_check(wait.checked_at, str(wait.short) if wait.short else wait.value, wait.problem)
 
     def record_check(self, at: datetime | None, value: object, problem: str | None) -> None:
-        """The latest one is shown."""
+        """Keep a check's result if it is the latest."""
         if at and (not self.checked_at or at > self.checked_at):
             self.checked_at, self.value, self.problem = at, value, problem

@@ -1,4 +1,4 @@
-"""The sources of hand-written DAGs in the Now view. They have no book, so their sensors' statuses tell."""
+"""The sources of hand-written DAGs in the Now view. They have no book, so this reads their sensors."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from airflow_delayjobs.messaging.notices.records import NoticeSummary
 
 
-def late_in_dags(
+def build_standalone_cards(
     session: Session,
     dags: Dags,
     catalogs: Sequence[StoredCatalog],
@@ -32,42 +32,40 @@ def late_in_dags(
 ) -> Iterator[LateSource]:
     groups = group_by_source(waits)
     shown = {
-        key: [*(s for s in some if s.is_active), *find_missed_today(some, now)]
-        for key, some in groups.items()
+        key: [*(wait for wait in group if wait.is_active), *find_missed_today(group, now)]
+        for key, group in groups.items()
     }
-    every = [seen for some in shown.values() for seen in some]
-    run_ids = {seen.run for seen in every}
+    shown_waits = [wait for group in shown.values() for wait in group]
+    run_ids = {wait.run for wait in shown_waits}
     runs = _Runs(
         dags,
         stored_runs.find_task_states(session, run_ids),
         stored_runs.find_delay_notices(session, dags, run_ids),
     )
-    expected = arrivals.find_wait_etas(
-        session, dags, catalogs, [seen for seen in every if seen.is_active], now
+    etas = arrivals.find_wait_etas(
+        session, dags, catalogs, [wait for wait in shown_waits if wait.is_active], now
     )
     for key, missed in shown.items():
         if not missed:
             continue
-        late = runs.card(key, missed)
-        live = [seen for seen in missed if seen.is_active]
-        if live:
-            late.outlook = expected[key, max(seen.day for seen in live)]
+        card = runs.build_card(key, missed)
+        active = [wait for wait in missed if wait.is_active]
+        if active:
+            card.outlook = etas[key, max(wait.day for wait in active)]
         else:
-            late.landed_at = _landing_after(missed, groups[key])
-            is_released = all(seen.state == "success" for seen in missed)
-            late.state = "landed" if late.landed_at else "released" if is_released else "missed"
-        if late.state != "landed" or late.names(SourceEffect.LOST):
-            yield late
+            card.landed_at = _find_arrival_after(missed, groups[key])
+            is_released = all(wait.state == "success" for wait in missed)
+            card.state = "landed" if card.landed_at else "released" if is_released else "missed"
+        if card.state != "landed" or card.names(SourceEffect.LOST):
+            yield card
 
 
-def _landing_after(missed: Sequence[SensorWait], waits: Sequence[SensorWait]) -> datetime | None:
-    """When another sensor saw the data that these ended without."""
-    last_miss, days = (
-        max(seen.wait.checked_at or seen.since for seen in missed),
-        {seen.day for seen in missed},
-    )
-    landings = [seen.arrived_at for seen in waits if seen.day in days and seen.arrived_at]
-    return min((at for at in landings if at > last_miss), default=None)
+def _find_arrival_after(missed: Sequence[SensorWait], waits: Sequence[SensorWait]) -> datetime | None:
+    """Return when another sensor saw the data that these ended without."""
+    last_miss = max(wait.wait.checked_at or wait.since for wait in missed)
+    days = {wait.day for wait in missed}
+    arrival_times = [wait.arrived_at for wait in waits if wait.day in days and wait.arrived_at]
+    return min((at for at in arrival_times if at > last_miss), default=None)
 
 
 @dataclass
@@ -78,35 +76,37 @@ class _Runs:
     states: Mapping[RunId, Mapping[str, set[str | None]]]
     notices: Mapping[RunId, list[NoticeSummary]]
 
-    def card(self, key: SourceKey, missed: Sequence[SensorWait]) -> LateSource:
-        live = [seen for seen in missed if seen.is_active]
-        late = LateSource(
+    def build_card(self, key: SourceKey, missed: Sequence[SensorWait]) -> LateSource:
+        active = [wait for wait in missed if wait.is_active]
+        card = LateSource(
             source=key.name,
             state="late",
-            since=min(seen.since for seen in live or missed),
-            readers=self._readers(live or missed),
+            since=min(wait.since for wait in active or missed),
+            readers=self._count_readers(active or missed),
             conn_id=key.conn_id or None,
             dag_id=key.dag_id or None,
-            dag_ids=sorted({seen.dag_id for seen in missed}),
+            dag_ids=sorted({wait.dag_id for wait in missed}),
         )
-        for seen in sorted(
-            missed, key=lambda seen: (not seen.is_active, seen.wait.gives_up_at, _place(seen))
+        for wait in sorted(
+            missed, key=lambda wait: (not wait.is_active, wait.wait.gives_up_at, _task_ref(wait))
         ):
-            sensor, reports = SensorTask(seen.state, seen.wait), list(self._affected(seen))
-            late.add_sensor(sensor, _place(seen), seen.day, reports, self._readers([seen]), self.dags)
-            late.add_reports(reports)
-        if late.names(SourceEffect.LOST):
-            late.acts = {"retry": sorted({seen.dag_id for seen in missed if not seen.is_active})}
-        return late
+            sensor, reports = SensorTask(wait.state, wait.wait), list(self._find_affected_reports(wait))
+            card.add_sensor(
+                sensor, _task_ref(wait), wait.day, reports, self._count_readers([wait]), self.dags
+            )
+            card.add_reports(reports)
+        if card.names(SourceEffect.LOST):
+            card.acts = {"retry": sorted({wait.dag_id for wait in missed if not wait.is_active})}
+        return card
 
-    def _affected(self, seen: SensorWait) -> Iterator[AffectedReport]:
-        outline, states = self.dags[seen.dag_id].summary, self.states[seen.run]
-        sensor = SensorTask(seen.state, seen.wait)
-        for report in outline.find_downstream_reports(seen.task_id):
+    def _find_affected_reports(self, wait: SensorWait) -> Iterator[AffectedReport]:
+        summary, states = self.dags[wait.dag_id].summary, self.states[wait.run]
+        sensor = SensorTask(wait.state, wait.wait)
+        for report in summary.find_downstream_reports(wait.task_id):
             own = states.get(report.task_id, {None})
             others = [
                 SensorTask(state, None)
-                for other in outline.find_upstream_sensors(report.task_id) - {seen.task_id}
+                for other in summary.find_upstream_sensors(report.task_id) - {wait.task_id}
                 for state in states.get(other, ())
             ]
             effect = (
@@ -115,20 +115,24 @@ class _Runs:
                 else sensor_effect(sensor, others, own <= ENDED_STATES)
             )
             if effect:
-                place = TaskRef(*seen.run, report.task_id)
-                yield AffectedReport(" ".join(place[:3]), report.name, effect, place)
+                task = TaskRef(*wait.run, report.task_id)
+                yield AffectedReport(" ".join(task[:3]), report.name, effect, task)
 
-    def _readers(self, waits: Iterable[SensorWait]) -> ReaderCounts:
+    def _count_readers(self, waits: Iterable[SensorWait]) -> ReaderCounts:
         records: dict[int, NoticeSummary] = {}
         is_watched = False
-        for seen in waits:
-            records |= {id(one): one for one in self.notices.get(seen.run, ()) if seen.task_id in one.sensors}
-            is_watched |= self.dags[seen.dag_id].summary.is_watched(seen.task_id)
-        told = {address.lower() for record in records.values() for address in record.told}
+        for wait in waits:
+            records |= {
+                id(record): record
+                for record in self.notices.get(wait.run, ())
+                if wait.task_id in record.sensors
+            }
+            is_watched |= self.dags[wait.dag_id].summary.is_watched(wait.task_id)
+        notified = {address.lower() for record in records.values() for address in record.told}
         return ReaderCounts(
-            is_watched or bool(records), len(told), sum(one.untold for one in records.values())
+            is_watched or bool(records), len(notified), sum(record.untold for record in records.values())
         )
 
 
-def _place(seen: SensorWait) -> TaskRef:
-    return TaskRef(seen.dag_id, seen.run_id, seen.task_id, seen.map_index)
+def _task_ref(wait: SensorWait) -> TaskRef:
+    return TaskRef(wait.dag_id, wait.run_id, wait.task_id, wait.map_index)

@@ -1,22 +1,21 @@
-"""The book: what a catalog has sent and told. It is the state store of one asset.
+"""The book: a catalog's record of its deliveries and notices, kept in the state store of one asset.
 
 | Key | Writer |
 |---|---|
 | ``head``, ``calendar``, ``rows/N``, ``moves``, ``matters`` | the desk |
 | ``day/DATE``, ``summary/DATE``, ``told/DATE/N``, ``watched/DAG`` | the desk |
 | ``landings/SOURCE``, ``sizes/SOURCE`` | the desk |
-| ``announcement/DATE/SOURCE``, ``acts`` | an admin; the desk after a move or a renaming |
-| ``parsed`` | the trigger that stands for the parser's reading |
+| ``announcement/DATE/SOURCE``, ``acts`` | an admin; the desk after a transfer or a rename |
+| ``parsed`` | the trigger that holds a digest of the parsed list |
 | ``sent/DATE/CODE/SLOT``, and ``/N`` after it from the second revision on | that report's task, or the desk |
-| ``receipts/DATE/CODE/SLOT/N/COPY``, ``claim/DATE/CODE/SLOT`` | that report's task |
-| ``changed``, ``asked/DAG``, ``answer/SOURCE`` | any task; a lost write only delays or repeats a look |
+| ``receipts/DATE/CODE/SLOT/N/MAP_INDEX``, ``claim/DATE/CODE/SLOT`` | that report's task |
+| ``changed``, ``asked/DAG``, ``answer/SOURCE`` | any task; a lost write only delays or repeats a poll |
 | ``unreadable/KEY`` | whoever replaces a value that cannot be read |
 
-The desk writes a revision only for a watched report, or for one that has moved here.
+``_KEY_PREFIXES`` gives the record class of each key. The desk writes a revision only for a watched report, or
+for one that was transferred here.
 
-A value that would pass 64 KB is compressed, and if need be kept in parts, under keys that start with its own.
-
-What a source's sensor learns from the book about the size that its load should have.
+A value over 64 KB is compressed and, if necessary, split into chunks under keys that start with its own.
 """
 
 from __future__ import annotations
@@ -60,49 +59,49 @@ from airflow_delayjobs.readiness.usual_size import usual_size
 ROW_PAGES = 16
 """Each report's task reads the page that has its row."""
 BOOK_SUFFIX = "_book"
-_TOLD_PAGE = 20
-_DAMAGE = (ValueError, TypeError, LookupError, AttributeError)
-"""What reading a damaged value raises."""
+_NOTICES_PER_PAGE = 20
+_DECODE_ERRORS = (ValueError, TypeError, LookupError, AttributeError)
+"""The errors that reading a damaged value raises."""
 R = TypeVar("R", bound=Record)
 
 
 class BookUnreachableError(Exception):
-    """The store gave no answer."""
+    """A call to the book's store failed."""
 
 
 class Book:
-    """Each key is read once, until :meth:`forget`.
+    """Typed access to the book. Each key is read once and cached, until :meth:`clear_cache`.
 
-    A value that cannot be read counts as absent, so that it stops nothing else. ``unreadable`` then has its
-    key and what is wrong with it.
+    A value that cannot be read counts as absent, so that it blocks nothing else. ``unreadable`` then maps its
+    key to the error.
     """
 
     def __init__(self, store: KeyValueStore) -> None:
         self._store = ChunkedStore(store)
-        self._read: dict[str, Any] = {}
+        self._cache: dict[str, Any] = {}
         self._damaged: dict[str, Any] = {}
         self.unreadable: dict[str, str] = {}
 
     def clear_cache(self, *prefixes: str) -> None:
-        for key in [key for key in self._read if key.startswith(prefixes or "")]:
-            del self._read[key]
+        for key in [key for key in self._cache if key.startswith(prefixes or "")]:
+            del self._cache[key]
             self._damaged.pop(key, None)
             self.unreadable.pop(key, None)
 
     def get(self, kind: type[R], *path: object) -> R | None:
         key = storage_key(kind, *path)
-        if key not in self._read:
-            self._read[key] = self._open(kind, key)
-        return self._read[key]
+        if key not in self._cache:
+            self._cache[key] = self._load(kind, key)
+        return self._cache[key]
 
-    def _open(self, kind: type[R], key: str) -> R | None:
+    def _load(self, kind: type[R], key: str) -> R | None:
         stored = None
         try:
             stored = self._store.get(key)
             return None if stored is None else kind.from_stored(stored)
-        except _DAMAGE as error:
+        except _DECODE_ERRORS as error:
             if kind is Checkpoint and isinstance(error, NewerFormatError):
-                raise  # The whole book is a later release's, and must not be begun anew.
+                raise  # A later release wrote this book, so it must not be treated as empty.
             self._damaged[key] = stored
             self.unreadable[key] = one_line(str(error))[:200]
             return None
@@ -112,17 +111,17 @@ class Book:
 
     def put(self, record: Record, *path: object) -> None:
         key = storage_key(type(record), *path)
-        if self._read.get(key) == record:
+        if self._cache.get(key) == record:
             return
         if key in self._damaged:
             self._store.set(f"unreadable/{key}", {"value": self._damaged.pop(key)})
         self._store.set(key, record.to_stored(brief=True))
-        self._read[key] = record
+        self._cache[key] = record
 
     def delete(self, kind: type[Record], *path: object) -> None:
         key = storage_key(kind, *path)
         self._store.delete(key)
-        self._read[key] = None
+        self._cache[key] = None
         self._damaged.pop(key, None)
 
     def actions(self) -> ActionLog:
@@ -132,14 +131,16 @@ class Book:
         return self.get(DayRecord, day) or DayRecord()
 
     def day_of_report(self, day: date, code: str) -> DayRecord:
-        """The day's record with only one report's deliveries, or for "" with none. That is far quicker."""
+        """Return the day's record with only one report's deliveries (none for ""). This is far faster."""
         try:
             stored = self._store.get(storage_key(DayRecord, day)) or DayRecord().to_stored()
             own = {
-                key: one for key, one in stored.get("deliveries", {}).items() if code_from_key(key) == code
+                key: value
+                for key, value in stored.get("deliveries", {}).items()
+                if code_from_key(key) == code
             }
             return DayRecord.from_stored(stored | {"deliveries": own})
-        except _DAMAGE:
+        except _DECODE_ERRORS:
             return DayRecord()
 
     def delete_day(self, day: date) -> None:
@@ -163,22 +164,26 @@ class Book:
             self.put(RowPage(page), number)
 
     def sent_notices(self, day: date) -> list[SentNotice]:
-        return [told for page in self._told_pages(day) if page for told in page.entries]
+        return [notice for page in self._load_notice_pages(day) if page for notice in page.entries]
 
-    def add_sent_notices(self, day: date, *told: SentNotice) -> None:
-        pages = self._told_pages(day)
-        entries, number = list(told), len(pages)
-        if pages and (last := pages[-1]) and len(last.entries) < _TOLD_PAGE:
-            entries, number = [*last.entries, *told], number - 1
-        for start in range(0, len(entries), _TOLD_PAGE):
-            self.put(SentNoticePage(entries[start : start + _TOLD_PAGE]), day, number + start // _TOLD_PAGE)
+    def add_sent_notices(self, day: date, *notices: SentNotice) -> None:
+        pages = self._load_notice_pages(day)
+        entries, number = list(notices), len(pages)
+        if pages and (last := pages[-1]) and len(last.entries) < _NOTICES_PER_PAGE:
+            entries, number = [*last.entries, *notices], number - 1
+        for start in range(0, len(entries), _NOTICES_PER_PAGE):
+            self.put(
+                SentNoticePage(entries[start : start + _NOTICES_PER_PAGE]),
+                day,
+                number + start // _NOTICES_PER_PAGE,
+            )
 
     def delete_sent_notices(self, day: date) -> None:
-        for number in reversed(range(len(self._told_pages(day)))):
+        for number in reversed(range(len(self._load_notice_pages(day)))):
             self.delete(SentNoticePage, day, number)
 
-    def _told_pages(self, day: date) -> list[SentNoticePage | None]:
-        """None stands for one that cannot be read."""
+    def _load_notice_pages(self, day: date) -> list[SentNoticePage | None]:
+        """Return the day's pages of sent notices, with None for a page that cannot be read."""
         pages: list[SentNoticePage | None] = []
         while (page := self.get(SentNoticePage, day, len(pages))) or self.is_damaged(
             SentNoticePage, day, len(pages)
@@ -187,7 +192,7 @@ class Book:
         return pages
 
     def revisions(self, day: date, key: str) -> Iterator[Revision | None]:
-        """A delivery's revisions in order, each read when it is needed. None is one that cannot be read."""
+        """Yield a delivery's revisions in order, reading each lazily. Yield None for an unreadable one."""
         number = 1
         while True:
             path = _revision_path(day, key, number)
@@ -202,38 +207,41 @@ class Book:
 
     def delete_revisions(self, day: date, key: str) -> None:
         for number, revision in reversed(list(enumerate(self.revisions(day, key), 1))):
-            for copy in range(revision.copies if revision else 0):
-                self.delete(MappedReceipts, day, key, number, copy)
+            for map_index in range(revision.copies if revision else 0):
+                self.delete(MappedReceipts, day, key, number, map_index)
             self.delete(Revision, *_revision_path(day, key, number))
 
     def first_complete_revision(self, day: date, key: str) -> Revision | None:
-        """The first revision that went to all."""
-        return next((one for one in self.revisions(day, key) if one and one.whole), None)
+        """Return the first revision that was sent to all its recipients."""
+        return next((revision for revision in self.revisions(day, key) if revision and revision.whole), None)
 
     def was_sent(self, day: date, key: str) -> bool:
-        """A revision that cannot be read still shows that there was one."""
-        return any(one is None or one.whole for one in self.revisions(day, key))
+        """Check for a complete revision. An unreadable revision counts as one."""
+        return any(revision is None or revision.whole for revision in self.revisions(day, key))
 
     def was_sent_with_data(self, day: date, key: str) -> bool:
-        """A correction does not count, as its readers hear of it in other words."""
-        whole = (one for one in self.revisions(day, key) if one and one.whole and one.why != "reissued")
-        return any(one.had_data or one.completed for one in whole)
+        """Check for a complete revision that had its data. Ignore corrections: they have other notices."""
+        return any(
+            revision.had_data or revision.completed
+            for revision in self.revisions(day, key)
+            if revision and revision.whole and revision.why != "reissued"
+        )
 
     def receipts(self, day: date, key: str, number: int) -> list[Receipt]:
-        """Who was sent a revision."""
+        """Return the receipts of a revision, including those of its mapped task instances."""
         revision = self.get(Revision, *_revision_path(day, key, number))
         if not revision:
             return []
-        copies = [self.get(MappedReceipts, day, key, number, copy) for copy in range(revision.copies)]
-        return [*revision.receipts, *(receipt for copy in copies if copy for receipt in copy.receipts)]
+        mapped = [self.get(MappedReceipts, day, key, number, index) for index in range(revision.copies)]
+        return [*revision.receipts, *(receipt for part in mapped if part for receipt in part.receipts)]
 
     def all_receipts(self, day: date, key: str) -> list[Receipt]:
-        """Who was sent any revision of a delivery."""
+        """Return the receipts of all revisions of a delivery."""
         numbers = range(1, len(list(self.revisions(day, key))) + 1)
         return [receipt for number in numbers for receipt in self.receipts(day, key, number)]
 
 
-_NAMES: dict[type[Record], str] = {
+_KEY_PREFIXES: dict[type[Record], str] = {
     Checkpoint: "head",
     CatalogCalendar: "calendar",
     RowPage: "rows",
@@ -258,7 +266,7 @@ _NAMES: dict[type[Record], str] = {
 
 
 def storage_key(kind: type[Record], *path: object) -> str:
-    return "/".join([_NAMES[kind], *map(str, path)])
+    return "/".join([_KEY_PREFIXES[kind], *map(str, path)])
 
 
 def _revision_path(day: date, key: str, number: int) -> tuple[object, ...]:
@@ -270,7 +278,7 @@ def row_page_number(code: str) -> int:
 
 
 def book_name(catalog: str) -> str:
-    """The name of the asset."""
+    """Return the name of the book's asset."""
     return f"{catalog}{BOOK_SUFFIX}"
 
 
@@ -279,13 +287,14 @@ def desk_id(catalog: str) -> str:
 
 
 def saved_list_name(catalog: str) -> str:
-    """The name of the Variable that has the catalog's last good list."""
+    """Return the name of the Variable that holds the catalog's last good list."""
     return f"delayjobs_list_{catalog}"
 
 
 def read_known_sizes(
     book: Book, source: str, run_date: date, data_date: date, holidays: Container[date]
 ) -> KnownSizes:
+    """Return the usual size of a source's load, and any size that an admin has accepted for the run date."""
     recorded = (book.get(LoadSizes, source) or LoadSizes()).days
     earlier = {date.fromisoformat(day): size for day, size in recorded.items() if day < str(data_date)}
     return KnownSizes(

@@ -1,4 +1,4 @@
-"""All that a run of the desk does, besides reading the facts and writing the book."""
+"""The interface for everything that a desk run does, besides reading run states and writing the book."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from airflow_delayjobs.messaging.transport.smtp import SendError
 from airflow_delayjobs.readiness.result import CheckResult
 
 RecipientLookup = tuple[list[Person], Mapping[str, SendError]]
-"""Who was found, and the entries that gave nobody."""
+"""The people who were found, and the error of each entry that could not be resolved."""
 
 
 class DatedRun(NamedTuple):
@@ -29,12 +29,12 @@ class DatedRun(NamedTuple):
 
 
 class Services(Protocol):
-    """The world of one catalog's desk.
+    """What one catalog's desk needs from Airflow and from its catalog.
 
-    :param deployment: What tells this Airflow's notices from those of any other.
-    :param link: To the Delays page.
-    :param contact: Whom readers may ask.
-    :param language: The owners', and that of rows that name none.
+    :param deployment: Distinguishes this Airflow's notices from those of any other.
+    :param link: The URL of the Delays page.
+    :param contact: The contact that notices give to readers.
+    :param language: The language for owners, and for rows that name none.
     :param channels: Every chat and notifier that the catalog has now, the named ones first.
     """
 
@@ -46,25 +46,25 @@ class Services(Protocol):
     channels: Sequence[Channel]
 
     def due_times(self, first: date, last: date) -> dict[str, DueTimes]:
-        """By schedule, the catalog's due times on these run dates."""
+        """Return the catalog's due times on these run dates, by schedule."""
 
     def other_books(self) -> Mapping[str, Book]:
-        """By catalog, whether it is live or gone."""
+        """Return the other catalogs' books by name, including those of removed catalogs."""
 
     def is_gone(self, catalog: str) -> bool:
-        """Whether another catalog's desk has left its file, or its file does not import."""
+        """Check whether another catalog's desk DAG was removed from its file, or the file fails to import."""
 
     def is_paused(self, catalog: str) -> bool:
-        """Whether another catalog's desk is."""
+        """Check whether another catalog's desk DAG is paused."""
 
     def erase_catalog(self, catalog: str) -> None:
         """Erase all that is left of another catalog."""
 
-    def run_before(self, dag_id: str, moment: datetime) -> DatedRun | None:
-        """The latest run whose logical date is before the moment."""
+    def run_before(self, dag_id: str, before: datetime) -> DatedRun | None:
+        """Return the latest run whose logical date is before the given time."""
 
     def run_ids(self, dag_id: str, task_ids: Collection[str]) -> Collection[str]:
-        """All the DAG's runs that have one of these tasks. "" stands for any task."""
+        """Return the ids of the DAG's runs that have one of these tasks. "" means any task."""
 
     def task_error(self, run: RunId, task_id: str) -> str: ...
 
@@ -74,11 +74,11 @@ class Services(Protocol):
 
     def summary_readers(self) -> RecipientLookup: ...
 
-    def start_run(self, make_up: PlannedRun, logical_date: datetime, rows: list[ReportSpec]) -> bool:
-        """Whether the run exists now."""
+    def start_run(self, planned: PlannedRun, logical_date: datetime, rows: list[ReportSpec]) -> bool:
+        """Start a make-up or reissue run, and return whether it exists now."""
 
     def run_times(self, run: RunId, task_id: str) -> tuple[datetime, datetime | None] | None:
-        """When a watched run was to start, and when it or its task ended."""
+        """Return when a watched run was due to start, and when it or its task ended."""
 
     def check_source(self, source: str, due: datetime) -> CheckResult: ...
 
@@ -92,4 +92,4 @@ class Services(Protocol):
 
     def build_message(self, to: Person, notice: Notice, id: str, thread: str | None) -> Message: ...
 
-    def send(self, letters: Iterable[Message], record: Callable[[Message], None]) -> SendResult: ...
+    def send(self, messages: Iterable[Message], record: Callable[[Message], None]) -> SendResult: ...

@@ -1,4 +1,4 @@
-"""Erasing the days that a book has kept for long enough."""
+"""Erase the days that are older than the book's retention period."""
 
 from __future__ import annotations
 
@@ -19,26 +19,29 @@ def first_day_kept(now: datetime) -> date:
 
 
 def erase_old_days(book: Book, first: date, now: datetime) -> date:
-    """Erase some of what is due, from the day ``first`` on. Returns the first day that is left."""
+    """Erase one batch of expired days, starting at ``first``. Return the first day that is left."""
     budget = ERASE_BATCH_SIZE
     while first < first_day_kept(now) and budget > 0:
-        budget -= 1 + _erase(book, first, budget)
+        budget -= 1 + _erase_day(book, first, budget)
         if not book.day(first).deliveries:
             first += timedelta(days=1)
     return first
 
 
-def _erase(book: Book, day: date, most: int) -> int:
-    """Returns how many deliveries it has erased. The day's own record goes last: it names the other keys."""
+def _erase_day(book: Book, day: date, limit: int) -> int:
+    """Erase up to ``limit`` deliveries of a day, and return how many.
+
+    The day's own record is erased last, because it lists the other keys.
+    """
     record = book.day(day)
     deliveries = list(record.deliveries.items())
-    for key, delivery in deliveries[:most]:
+    for key, delivery in deliveries[:limit]:
         book.delete_revisions(day, key)
         if not delivery.was_sent:
             book.delete(Claim, day, key)
-    if left := deliveries[most:]:
-        book.put(replace(record, deliveries=dict(left)), day)
-        return most
+    if remaining := deliveries[limit:]:
+        book.put(replace(record, deliveries=dict(remaining)), day)
+        return limit
     book.delete_sent_notices(day)
     for source in {*record.incidents, *record.planned_told}:
         book.delete(Announcement, day, source)
@@ -47,24 +50,24 @@ def _erase(book: Book, day: date, most: int) -> int:
 
 
 def erase_for_inactive_desks(services: Services, now: datetime) -> bool:
-    """A catalog that is gone has no desk, so the others erase its old days. Returns whether more are due."""
-    more = False
+    """Erase the expired days of catalogs whose desk no longer runs. Return whether more remain."""
+    has_more = False
     for catalog, book in services.other_books().items():
         try:
-            head = book.get(Checkpoint)
+            checkpoint = book.get(Checkpoint)
         except NewerFormatError:
             continue
-        ran_at = head and (head.ran_at or head.began)
-        if not head or not ran_at or now - ran_at < INACTIVE_DESK_AGE:
+        ran_at = checkpoint and (checkpoint.ran_at or checkpoint.began)
+        if not checkpoint or not ran_at or now - ran_at < INACTIVE_DESK_AGE:
             continue
-        first = erase_old_days(book, head.pruned_before, now)
+        first = erase_old_days(book, checkpoint.pruned_before, now)
         book.clear_cache("head")
-        if book.get(Checkpoint) != head:  # Its own desk is back.
+        if book.get(Checkpoint) != checkpoint:  # Its own desk is running again.
             continue
         is_empty = first > ran_at.date() + timedelta(days=2)  # A desk may record the day after tomorrow.
         if is_empty and services.is_gone(catalog):
             services.erase_catalog(catalog)
         else:
-            book.put(replace(head, pruned_before=first))
-            more |= first < first_day_kept(now)
-    return more
+            book.put(replace(checkpoint, pruned_before=first))
+            has_more |= first < first_day_kept(now)
+    return has_more

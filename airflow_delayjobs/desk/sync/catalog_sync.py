@@ -1,4 +1,4 @@
-"""Bringing the book's rows and calendar in line with what the list says now."""
+"""Update the book's rows and calendar to match the catalog's current list."""
 
 from __future__ import annotations
 
@@ -31,9 +31,9 @@ log = logging.getLogger("airflow.task")
 
 
 class SyncResult(NamedTuple):
-    """The book's head and calendar, once it has taken in the list.
+    """The book's checkpoint and calendar after a sync.
 
-    :param look_again: When to look whether some rows have moved here after all.
+    :param next_poll_at: When to check again whether some rows were transferred here.
     """
 
     checkpoint: Checkpoint
@@ -42,85 +42,92 @@ class SyncResult(NamedTuple):
 
 
 def sync_catalog(
-    plan: CatalogSpec, seen_at: datetime, book: Book, services: Services, now: datetime
+    spec: CatalogSpec, seen_at: datetime, book: Book, services: Services, now: datetime
 ) -> SyncResult:
-    """Take in a list that has read so since ``seen_at``. After a crash, it can all be done again."""
-    head = book.get(Checkpoint) or Checkpoint(now, now.date() - CALENDAR_LOOKBACK)
-    accounted_to = max(head.ran_at or head.began, now - BOOK_RETENTION)
-    first = min([accounted_to.date() - CALENDAR_LOOKBACK, *head.open_days])
-    plan = replace(plan, dues=services.due_times(first, now.date() + CALENDAR_HORIZON))
+    """Sync the book with a list that has been unchanged since ``seen_at``. Safe to repeat after a crash."""
+    checkpoint = book.get(Checkpoint) or Checkpoint(now, now.date() - CALENDAR_LOOKBACK)
+    processed_until = max(checkpoint.ran_at or checkpoint.began, now - BOOK_RETENTION)
+    first = min([processed_until.date() - CALENDAR_LOOKBACK, *checkpoint.open_days])
+    spec = replace(spec, dues=services.due_times(first, now.date() + CALENDAR_HORIZON))
 
-    known = book.rows()
-    is_new = not known and not head.ran_at
+    old_rows = book.rows()
+    is_new = not old_rows and not checkpoint.ran_at
     # A recall or a recheck can keep a day open for long, and all edits since that day still matter to it.
-    first_open = datetime.combine(min(head.open_days, default=now.date()), time.min, UTC)
-    forget_to = min(accounted_to, first_open + EDIT_RETENTION)
-    arrivals = incoming_transfers.IncomingTransfers(
-        services.catalog, book, services, now, without_old_edits(known, forget_to)
+    first_open = datetime.combine(min(checkpoint.open_days, default=now.date()), time.min, UTC)
+    prune_until = min(processed_until, first_open + EDIT_RETENTION)
+    transfers = incoming_transfers.IncomingTransfers(
+        services.catalog, book, services, now, without_old_edits(old_rows, prune_until)
     )
-    arrivals.import_reports(plan, seen_at)
-    first = min([first, *arrivals.days])
-    calendars = [*arrivals.calendars, *filter(None, [book.get(CatalogCalendar)])]
-    plan = replace(plan, dues=_all_dues(plan, calendars, first, services, now))
-    rows = arrivals.mark_undecided(sync_tracked_reports(arrivals.rows, plan, seen_at, now, is_new))
-    calendar = _calendar(plan, calendars, rows)
-    _log_edits(known, rows)
+    transfers.import_reports(spec, seen_at)
+    first = min([first, *transfers.days])
+    calendars = [*transfers.calendars, *filter(None, [book.get(CatalogCalendar)])]
+    spec = replace(spec, dues=_merge_due_times(spec, calendars, first, services, now))
+    rows = transfers.mark_undecided(sync_tracked_reports(transfers.rows, spec, seen_at, now, is_new))
+    calendar = _build_calendar(spec, calendars, rows)
+    _log_edits(old_rows, rows)
 
-    pruned_before = min(head.pruned_before, arrivals.first_day)
-    head = replace(head, open_days=sorted({*head.open_days, *arrivals.days}), pruned_before=pruned_before)
-    head = replace(head, correcting=sorted(arrivals.correcting.union(head.correcting)))
-    copy_records.copy_for_corrections(book, find_days_being_corrected(head, book, now), services.other_books)
-    days = find_open_days(head, calendar, book, rows, now)
-    rows = with_days_left_open(arrivals.rows, rows, days)
-    for old, new in copy_records.find_renamed_sources(arrivals.rows, rows, plan, calendar.sources).items():
+    pruned_before = min(checkpoint.pruned_before, transfers.first_day)
+    checkpoint = replace(
+        checkpoint, open_days=sorted({*checkpoint.open_days, *transfers.days}), pruned_before=pruned_before
+    )
+    checkpoint = replace(checkpoint, correcting=sorted(transfers.correcting.union(checkpoint.correcting)))
+    copy_records.copy_for_corrections(
+        book, find_days_being_corrected(checkpoint, book, now), services.other_books
+    )
+    days = find_open_days(checkpoint, calendar, book, rows, now)
+    rows = with_days_left_open(transfers.rows, rows, days)
+    for old, new in copy_records.find_renamed_sources(transfers.rows, rows, spec, calendar.sources).items():
         log.info("The source %s is now called %s.", old, new)
         copy_records.rename_source(book, old, new, days)
-    rows = outgoing_transfers.transfer_rows_out(
-        book, rows, outgoing_transfers.find_new_catalogs(services.catalog, rows, services), days, now
-    )
+    new_catalogs = outgoing_transfers.find_new_catalogs(services.catalog, rows, services)
+    rows = outgoing_transfers.transfer_rows_out(book, rows, new_catalogs, days, now)
     book.put(calendar)
-    book.put(head)
+    book.put(checkpoint)
     book.put_rows(rows)
-    return SyncResult(head, calendar, arrivals.next_poll_at)
+    return SyncResult(checkpoint, calendar, transfers.next_poll_at)
 
 
-def _all_dues(
-    plan: CatalogSpec, calendars: Iterable[CatalogCalendar], first: date, services: Services, now: datetime
+def _merge_due_times(
+    spec: CatalogSpec, calendars: Iterable[CatalogCalendar], first: date, services: Services, now: datetime
 ) -> dict[str, DueTimes]:
-    """The plan's due times from ``first`` on, and those of the schedules that it no longer has."""
-    dues: dict[str, DueTimes] = {}
-    is_covered = all(str(first) in by_day for by_day in plan.dues.values())
-    own = plan.dues if is_covered else services.due_times(first, now.date() + CALENDAR_HORIZON)
+    """Return the catalog's due times from ``first`` on, and those of the schedules that it no longer has."""
+    due_times: dict[str, DueTimes] = {}
+    is_covered = all(str(first) in by_day for by_day in spec.dues.values())
+    own = spec.dues if is_covered else services.due_times(first, now.date() + CALENDAR_HORIZON)
     for by_schedule in [*(calendar.dues for calendar in calendars), own]:
         for schedule, by_day in by_schedule.items():
             recent = {day: times for day, times in by_day.items() if day >= str(first)}
-            dues[schedule] = dues.get(schedule, {}) | recent
-    return dues
+            due_times[schedule] = due_times.get(schedule, {}) | recent
+    return due_times
 
 
-def _calendar(
-    plan: CatalogSpec, calendars: Iterable[CatalogCalendar], rows: Mapping[str, TrackedReport]
+def _build_calendar(
+    spec: CatalogSpec, calendars: Iterable[CatalogCalendar], rows: Mapping[str, TrackedReport]
 ) -> CatalogCalendar:
-    """What the catalog has dropped stays for as long as some row's setups name it."""
-    every = [setup for known in rows.values() for setup in known.all_setups]
-    known = {key: source for calendar in calendars for key, source in calendar.sources.items()} | plan.sources
-    needed = {*plan.sources, *(source for setup in every for source in setup.sources)}
+    """Build the calendar. A removed source or schedule stays as long as some row's setups refer to it."""
+    setups = [setup for tracked in rows.values() for setup in tracked.all_setups]
+    sources = {
+        key: source for calendar in calendars for key, source in calendar.sources.items()
+    } | spec.sources
+    needed = {*spec.sources, *(source for setup in setups for source in setup.sources)}
     return CatalogCalendar(
-        zone=plan.zone,
-        after=plan.after,
-        sources={key: known.get(key) or SourceSpec(key, sensor="") for key in sorted(needed)},
-        dues={schedule: plan.dues.get(schedule, {}) for schedule in sorted({one.schedule for one in every})},
-        untimed={code: name for code, name in plan.bad.items() if code and code not in rows},
-        summary_at=plan.summary_at,
+        zone=spec.zone,
+        after=spec.after,
+        sources={key: sources.get(key) or SourceSpec(key, sensor="") for key in sorted(needed)},
+        dues={
+            schedule: spec.dues.get(schedule, {}) for schedule in sorted({setup.schedule for setup in setups})
+        },
+        untimed={code: name for code, name in spec.bad.items() if code and code not in rows},
+        summary_at=spec.summary_at,
     )
 
 
 def _log_edits(before: Mapping[str, TrackedReport], after: Mapping[str, TrackedReport]) -> None:
-    for code, now in after.items():
-        then = before.get(code)
-        if now.awaits_move:
-            log.info("%s is in another catalog too. It waits to see whether it is moving.", code)
-        elif now.edit and not (then and then.edit):
-            log.info("%s has been edited. That counts once it has stood for two minutes.", code)
-        elif then and (then.row, then.condition) != (now.row, now.condition):
-            log.info("The edit of %s now counts, and its row is %s.", code, now.condition)
+    for code, new in after.items():
+        old = before.get(code)
+        if new.awaits_move:
+            log.info("%s is in another catalog too. Waiting to see whether it is being transferred.", code)
+        elif new.edit and not (old and old.edit):
+            log.info("%s has been edited. The edit takes effect after two minutes without a change.", code)
+        elif old and (old.row, old.condition) != (new.row, new.condition):
+            log.info("The edit of %s has taken effect, and its row is %s.", code, new.condition)

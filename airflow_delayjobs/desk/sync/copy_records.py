@@ -1,4 +1,4 @@
-"""Copying records: from one book to another, and from a source's old key to its new one."""
+"""Copy records from one book to another, and from a source's old key to its new one."""
 
 from __future__ import annotations
 
@@ -29,59 +29,62 @@ from airflow_delayjobs.messaging.notices.events import Reason
 def copy_day(
     old: Book, new: Book, day: date, codes: Collection[str], sources: Collection[str], catalog: str
 ) -> None:
-    """Copy what ``catalog``'s book has of some reports and their sources. Doing it twice changes nothing."""
+    """Copy one day's records of some reports and their sources from ``catalog``'s book. Idempotent."""
     theirs, ours = old.day(day), new.day(day)
-    deliveries = {key: one for key, one in theirs.deliveries.items() if code_from_key(key) in codes}
-    found = {source: one for source, one in theirs.incidents.items() if source in sources}
-    found = {source: one for source, one in found.items() if source not in ours.incidents}
-    announced = {act.source for act in old.actions().for_day(day).actions if act.verb is Verb.PLAN}
+    deliveries = {key: delivery for key, delivery in theirs.deliveries.items() if code_from_key(key) in codes}
+    new_incidents = {
+        source: incident
+        for source, incident in theirs.incidents.items()
+        if source in sources and source not in ours.incidents
+    }
+    announced = {action.source for action in old.actions().for_day(day).actions if action.verb is Verb.PLAN}
     planned = announced.intersection(sources) - ours.planned_told.keys()
-    sent_here = {key: one for key, one in ours.deliveries.items() if one.was_sent}
+    sent_here = {key: delivery for key, delivery in ours.deliveries.items() if delivery.was_sent}
     record = replace(
         ours,
         deliveries=ours.deliveries | deliveries | sent_here,
-        incidents=ours.incidents | found,
+        incidents=ours.incidents | new_incidents,
         seen={source: at for source, at in theirs.seen.items() if source in sources} | ours.seen,
-        make_ups=_with_runs(ours.make_ups, theirs.make_ups, deliveries),
-        reissues=_with_runs(ours.reissues, theirs.reissues, deliveries),
+        make_ups=_merge_runs(ours.make_ups, theirs.make_ups, deliveries),
+        reissues=_merge_runs(ours.reissues, theirs.reissues, deliveries),
     )
 
     for key in deliveries:
         copy_revisions(old, new, day, key)
-    for source in {*found, *planned}:
+    for source in {*new_incidents, *planned}:
         if announcement := old.get(Announcement, day, source):
             new.put(announcement, day, source)
-    of_sources = tuple(
-        incidents.incident_key_prefix(source, found.get(source)) for source in {*found, *planned}
+    source_prefixes = tuple(
+        incidents.incident_key_prefix(source, new_incidents.get(source))
+        for source in {*new_incidents, *planned}
     )
-    known = {told.id for told in new.sent_notices(day)}
     entries = []
-    for told in old.sent_notices(day):
+    for notice in old.sent_notices(day):
         reports = {
-            about: kind
-            for about, kind in told.reports.items()
-            if delivery_key_from_notice(about) in deliveries
-            or (incidents.is_source_key(about) and about.startswith(of_sources))
+            notice_key: kind
+            for notice_key, kind in notice.reports.items()
+            if delivery_key_from_notice(notice_key) in deliveries
+            or (incidents.is_source_key(notice_key) and notice_key.startswith(source_prefixes))
         }
-        # One notice may have named reports that move at different times.
-        if reports and (told.id not in known or not _has_heard(new, day, told.id, reports)):
-            entries.append(replace(told, reports=reports, catalog=told.catalog or catalog))
+        # One notice may have named reports that are transferred at different times.
+        if reports and not _is_notice_recorded(new, day, notice.id, reports):
+            entries.append(replace(notice, reports=reports, catalog=notice.catalog or catalog))
     new.add_sent_notices(day, *entries)
     if record != DayRecord():
         new.put(record, day)
 
 
-def _with_runs(
+def _merge_runs(
     ours: list[PlannedRun], theirs: list[PlannedRun], deliveries: Collection[str]
 ) -> list[PlannedRun]:
-    """With those of their runs that were for some of these deliveries."""
+    """Add the other book's runs that were for any of these deliveries."""
     return ours + [
-        one for one in theirs if one not in ours and any(key in deliveries for key in one.deliveries)
+        run for run in theirs if run not in ours and any(key in deliveries for key in run.deliveries)
     ]
 
 
 def reopen_withdrawn(book: Book, day: date, listed_since: Mapping[str, datetime]) -> None:
-    """The old desk may have taken the reports' move for their withdrawal.
+    """Reopen the deliveries that the old desk marked as withdrawn when they were really transferred.
 
     :param listed_since: By code, since when each had been in its old list without a break.
     """
@@ -96,30 +99,31 @@ def reopen_withdrawn(book: Book, day: date, listed_since: Mapping[str, datetime]
         book.put(replace(record, deliveries=record.deliveries | reopened), day)
 
 
-def _has_heard(book: Book, day: date, id: str, reports: Mapping[str, str]) -> bool:
+def _is_notice_recorded(book: Book, day: date, notice_id: str, reports: Mapping[str, str]) -> bool:
     return reports.keys() <= {
-        about for told in book.sent_notices(day) if told.id == id for about in told.reports
+        notice_key
+        for notice in book.sent_notices(day)
+        if notice.id == notice_id
+        for notice_key in notice.reports
     }
 
 
 def copy_revisions(old: Book, new: Book, day: date, key: str) -> None:
-    """Add those that the new book lacks."""
+    """Copy the revisions that the new book lacks."""
     count = len(list(new.revisions(day, key)))
     for number, revision in enumerate(old.revisions(day, key), 1):
         if revision and number > count:
-            for copy in range(revision.copies):
-                if receipts := old.get(MappedReceipts, day, key, number, copy):
-                    new.put(receipts, day, key, number, copy)
+            for map_index in range(revision.copies):
+                if receipts := old.get(MappedReceipts, day, key, number, map_index):
+                    new.put(receipts, day, key, number, map_index)
             new.put_revision(revision, day, key, number)
 
 
 def copy_history(old: Book, new: Book, old_key: str, new_key: str) -> None:
-    """When a source has landed on earlier days, and how large it was."""
-    if landings := old.get(ArrivalHistory, old_key):
-        new.put(
-            ArrivalHistory(landings.days | (new.get(ArrivalHistory, new_key) or ArrivalHistory()).days),
-            new_key,
-        )
+    """Copy a source's earlier arrival times and load sizes."""
+    if arrivals := old.get(ArrivalHistory, old_key):
+        own = new.get(ArrivalHistory, new_key) or ArrivalHistory()
+        new.put(ArrivalHistory(arrivals.days | own.days), new_key)
     if sizes := old.get(LoadSizes, old_key):
         new.put(LoadSizes(sizes.days | (new.get(LoadSizes, new_key) or LoadSizes()).days), new_key)
 
@@ -127,15 +131,18 @@ def copy_history(old: Book, new: Book, old_key: str, new_key: str) -> None:
 def find_renamed_sources(
     before: Mapping[str, TrackedReport],
     after: Mapping[str, TrackedReport],
-    plan: CatalogSpec,
+    spec: CatalogSpec,
     sources: Mapping[str, SourceSpec],
 ) -> dict[str, str]:
-    """New keys by old. The catalog no longer has the old one, and its rows have all gained the new one."""
-    in_use = {source for one in before.values() for source in one.row.setup.sources}
+    """Map old source keys to new ones.
+
+    A source was renamed if the catalog no longer declares it, and all its rows have gained the same new key.
+    """
+    in_use = {source for tracked in before.values() for source in tracked.row.setup.sources}
     gained: dict[str, set[str]] = {}
     for code in before.keys() & after.keys():
         had, has = set(before[code].row.setup.sources), set(after[code].row.setup.sources)
-        for old in had - has - plan.declared:
+        for old in had - has - spec.declared:
             gained[old] = gained.get(old, has - in_use) & has
     renamed = {}
     for old, candidates in sorted(gained.items()):
@@ -147,56 +154,57 @@ def find_renamed_sources(
 
 
 def rename_source(book: Book, old: str, new: str, days: Collection[date]) -> None:
-    """Its incidents go on under the new key. If its owner is new too, that one hears of them."""
+    """Move a source's records to its new key. If its owner is new too, they are notified of its incidents."""
     for day in days:
         record = book.day(day)
-        found, seen = dict(record.incidents), dict(record.seen)
+        day_incidents, seen = dict(record.incidents), dict(record.seen)
         if old in seen:
             seen.setdefault(new, seen.pop(old))
-        if old in found and new not in found:
-            incident = found.pop(old)
-            found[new] = replace(incident, began_as=incident.began_as or old, last_news="")
+        if old in day_incidents and new not in day_incidents:
+            incident = day_incidents.pop(old)
+            day_incidents[new] = replace(incident, began_as=incident.began_as or old, last_news="")
         if announcement := book.get(Announcement, day, old):
             book.put(announcement, day, new)
             book.delete(Announcement, day, old)
-        told = {new if source == old else source: at for source, at in record.planned_told.items()}
-        if (found, seen, told) != (record.incidents, record.seen, record.planned_told):
-            book.put(replace(record, incidents=found, seen=seen, planned_told=told), day)
+        planned = {new if source == old else source: at for source, at in record.planned_told.items()}
+        if (day_incidents, seen, planned) != (record.incidents, record.seen, record.planned_told):
+            book.put(replace(record, incidents=day_incidents, seen=seen, planned_told=planned), day)
     copy_history(book, book, old, new)
     book.delete(ArrivalHistory, old)
     book.delete(LoadSizes, old)
     if book.actions().by_day:
         book.put(book.actions().with_source_renamed(old, new))
-    moves = book.get(Transfers) or Transfers()
-    former_keys = sorted({old, *moves.former_keys.get(old, ())})
-    book.put(replace(moves, former_keys=moves.former_keys | {new: former_keys}))
+    transfers = book.get(Transfers) or Transfers()
+    former_keys = sorted({old, *transfers.former_keys.get(old, ())})
+    book.put(replace(transfers, former_keys=transfers.former_keys | {new: former_keys}))
 
 
 def copy_for_corrections(
-    book: Book, days: Collection[date], others: Callable[[], Mapping[str, Book]]
+    book: Book, days: Collection[date], other_books: Callable[[], Mapping[str, Book]]
 ) -> None:
-    """A report that has moved left its earlier days behind. Copy those that are to be corrected."""
+    """Copy the days that are being corrected from the books where transferred reports left them."""
     for day in days:
-        moves, acts = book.get(Transfers) or Transfers(), book.actions().for_day(day)
-        by_keeper = defaultdict(list)
-        for code, chain in moves.origins.items():
-            if keeper := next((origin.catalog for origin in chain if origin.keeps(day)), None):
-                by_keeper[keeper].append(code)
-        origins = dict(moves.origins)
-        for catalog, codes in by_keeper.items():
-            old = others().get(catalog)
+        transfers, actions = book.get(Transfers) or Transfers(), book.actions().for_day(day)
+        codes_by_catalog = defaultdict(list)
+        for code, chain in transfers.origins.items():
+            if holder := next((origin.catalog for origin in chain if origin.keeps(day)), None):
+                codes_by_catalog[holder].append(code)
+        origins = dict(transfers.origins)
+        for catalog, codes in codes_by_catalog.items():
+            old = other_books().get(catalog)
             deliveries = old.day(day).deliveries if old else {}
-            wanted = {
-                code_from_key(key) for key, one in deliveries.items() if acts.for_report(one.lineage(key))
-            }
-            wanted.intersection_update(codes)
+            affected = (
+                key for key, delivery in deliveries.items() if actions.for_report(delivery.lineage(key))
+            )
+            wanted = set(map(code_from_key, affected)).intersection(codes)
             if not old or not wanted:
                 continue
-            sources = {
-                one for key in deliveries if code_from_key(key) in wanted for one in deliveries[key].sources
-            }
+            keys = (key for key in deliveries if code_from_key(key) in wanted)
+            sources = {source for key in keys for source in deliveries[key].sources}
             copy_day(old, book, day, wanted, sources, catalog)
             for code in wanted:
-                origins[code] = [replace(one, copied_since=[*one.copied_since, day]) for one in origins[code]]
-        if origins != moves.origins:
-            book.put(replace(moves, origins=origins))
+                origins[code] = [
+                    replace(origin, copied_since=[*origin.copied_since, day]) for origin in origins[code]
+                ]
+        if origins != transfers.origins:
+            book.put(replace(transfers, origins=origins))

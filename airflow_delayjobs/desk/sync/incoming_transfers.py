@@ -1,8 +1,8 @@
-"""Reports that move from one catalog to another, as when a file is renamed or a list is split.
+"""Import the reports that are transferred from another catalog, as when a file is renamed or a list is split.
 
-A report is the same report when its code and name turn up in one catalog and have left another. The new
-catalog's desk then copies the row and its open days from the old book, and goes on from there as after any
-edit. Earlier days stay in the old book, and ``Transfers`` says where.
+A report counts as transferred when its code and name appear in one catalog and have been removed from
+another. The new catalog's desk then copies the row and its open days from the old book, and continues as
+after any edit. Earlier days stay in the old book, and ``Transfers`` records which book that is.
 """
 
 from __future__ import annotations
@@ -52,43 +52,43 @@ class TransferCandidate(NamedTuple):
 def find_transfer_candidates(
     code: str, row: ReportSpec, books: Mapping[str, Book], now: datetime
 ) -> list[TransferCandidate]:
-    """Those that the row may have moved from.
+    """Return the reports in other books that the row may have been transferred from.
 
-    While the other list may still have its twin, the two must have a reader in common. Otherwise a file that
-    does not import for a few minutes would lose its reports to another region's catalog.
+    While the other list may still have the report, the two must have a reader in common. Otherwise a file
+    that fails to import for a few minutes would lose its reports to another region's catalog.
     """
-    found = []
+    candidates = []
     for catalog, book in books.items():
-        known = book.row(code)
-        if not known or known.row.name.casefold() != row.name.casefold():
+        tracked = book.row(code)
+        if not tracked or tracked.row.name.casefold() != row.name.casefold():
             continue
-        has_been_out = known.is_missing_from_list or known.condition is RowCondition.REMOVED
-        ours, theirs = ({reader.key for reader in one.readers} for one in (row, known.row))
-        if has_been_out or ours & theirs or not ours or not theirs:
-            found.append(TransferCandidate(catalog, book, known.with_debounced_edit(now)))
-    return found
+        was_removed = tracked.is_missing_from_list or tracked.condition is RowCondition.REMOVED
+        ours, theirs = ({reader.key for reader in spec.readers} for spec in (row, tracked.row))
+        if was_removed or ours & theirs or not ours or not theirs:
+            candidates.append(TransferCandidate(catalog, book, tracked.with_debounced_edit(now)))
+    return candidates
 
 
 def find_former_books(code: str, book: Book, others: Mapping[str, Book]) -> list[Book]:
-    """Those that a report has moved away from. A task that was sending it then records the sending there.
+    """Return the books that a report was transferred from. A task that was sending it records that there.
 
     A catalog that has since given the code to a new row does not count, as that is another report.
     """
     origins = (book.get(Transfers) or Transfers()).origins.get(code, [])
     books = [others[origin.catalog] for origin in origins if origin.catalog in others]
-    return [one for one in books if (known := one.row(code)) and known.condition is RowCondition.REMOVED]
+    return [old for old in books if (tracked := old.row(code)) and tracked.condition is RowCondition.REMOVED]
 
 
 @dataclass
 class IncomingTransfers:
-    """Finds out, for each row that has turned up in a catalog, whether it has moved there.
+    """Detects which of a catalog's new rows were transferred to it, and imports them.
 
-    :param rows: The book's rows, to which those that have moved here are added.
-    :param calendars: Those of the catalogs that they came from.
-    :param days: The run dates that were copied, which the desk must now account for.
-    :param correcting: Those whose corrections it must follow.
+    :param rows: The book's rows, to which the transferred ones are added.
+    :param calendars: The calendars of the catalogs that they came from.
+    :param days: The run dates that were copied, which the desk must now process.
+    :param correcting: The run dates whose corrections the desk must follow.
     :param first_day: The earliest day that those catalogs' books still have.
-    :param look_again: When to look once more at the rows that are still in another catalog too.
+    :param next_poll_at: When to check the rows again that are still in another catalog too.
     """
 
     name: str
@@ -103,206 +103,219 @@ class IncomingTransfers:
     next_poll_at: datetime | None = None
     _undecided: dict[str, datetime] = field(default_factory=dict)
 
-    def import_reports(self, plan: CatalogSpec, seen_at: datetime) -> None:
+    def import_reports(self, spec: CatalogSpec, seen_at: datetime) -> None:
         moved: dict[str, dict[str, TransferCandidate]] = defaultdict(dict)
-        for code, row in plan.rows.items():
+        for code, row in spec.rows.items():
             arrived_at = self._arrived_at(code)
-            found = (
-                find_transfer_candidates(code, row, self.services.other_books(), self.now)
-                if arrived_at
-                else []
-            )
-            found = [twin for twin in found if self._is_unclaimed(code, twin) and _head_of(twin.book)]
-            if not (arrived_at and found):
+            if not arrived_at:
                 continue
-            if left := [twin for twin in found if self._has_left(twin, row, arrived_at)]:
-                twin = max(left, key=_last_seen)
-                moved[twin.catalog][code] = twin
-            elif self._may_yet_move(row, arrived_at, plan):
+            candidates = [
+                candidate
+                for candidate in find_transfer_candidates(code, row, self.services.other_books(), self.now)
+                if self._is_unclaimed(code, candidate) and _read_checkpoint(candidate.book)
+            ]
+            if removed := [
+                candidate for candidate in candidates if self._is_removed_there(candidate, row, arrived_at)
+            ]:
+                candidate = max(removed, key=_last_seen)
+                moved[candidate.catalog][code] = candidate
+            elif candidates and self._may_still_be_transferred(row, arrived_at, spec):
                 self._undecided[code] = arrived_at
         for catalog, reports in moved.items():
-            self._adopt(catalog, reports, plan, seen_at)
+            self._import_from(catalog, reports, spec, seen_at)
 
     def mark_undecided(self, rows: Mapping[str, TrackedReport]) -> dict[str, TrackedReport]:
-        """The rows, with those marked that may yet prove to have moved."""
+        """Return the rows, marking those that may still turn out to be transferred."""
         marked = {}
-        for code, known in rows.items():
+        for code, tracked in rows.items():
             arrived_at = self._undecided.get(code)
-            waits = arrived_at is not None and self.now < arrived_at + TRANSFER_WINDOW
-            marked[code] = replace(known, arrived_at=arrived_at, awaits_move=waits)
+            is_waiting = arrived_at is not None and self.now < arrived_at + TRANSFER_WINDOW
+            marked[code] = replace(tracked, arrived_at=arrived_at, awaits_move=is_waiting)
             if arrived_at:
-                again = self.now + TRANSFER_POLL_INTERVALS[0 if waits else 1]
-                self.next_poll_at = min(self.next_poll_at or again, again)
+                poll_at = self.now + TRANSFER_POLL_INTERVALS[0 if is_waiting else 1]
+                self.next_poll_at = min(self.next_poll_at or poll_at, poll_at)
         return marked
 
     def _arrived_at(self, code: str) -> datetime | None:
-        known = self.rows.get(code)
-        if known and known.arrived_at:
-            return known.arrived_at
-        return None if known and known.condition is not RowCondition.REMOVED else self.now
+        tracked = self.rows.get(code)
+        if tracked and tracked.arrived_at:
+            return tracked.arrived_at
+        return None if tracked and tracked.condition is not RowCondition.REMOVED else self.now
 
     def _listed_since(self, code: str, seen_at: datetime) -> datetime:
-        known = self.rows.get(code)
-        if known and known.condition is not RowCondition.REMOVED:
-            return known.since
-        return known.edit.seen_at if known and known.edit else seen_at
+        tracked = self.rows.get(code)
+        if tracked and tracked.condition is not RowCondition.REMOVED:
+            return tracked.since
+        return tracked.edit.seen_at if tracked and tracked.edit else seen_at
 
-    def _is_unclaimed(self, code: str, twin: TransferCandidate) -> bool:
-        """Whether no desk has taken it on. This one may have begun to, and crashed."""
-        theirs, ours = twin.report, self.rows.get(code)
+    def _is_unclaimed(self, code: str, candidate: TransferCandidate) -> bool:
+        """Check that no desk has imported the report. This desk may have started to, and crashed."""
+        theirs, ours = candidate.report, self.rows.get(code)
         if not theirs.moved_to:
             return True
         is_recent = _is_recent(theirs.changed_at, self.now)
         return theirs.moved_to == self.name and is_recent and not (ours and ours.came_from)
 
-    def _has_left(self, twin: TransferCandidate, row: ReportSpec, arrived_at: datetime) -> bool:
-        if twin.report.condition is RowCondition.REMOVED and not twin.report.edit:
+    def _is_removed_there(self, candidate: TransferCandidate, row: ReportSpec, arrived_at: datetime) -> bool:
+        if candidate.report.condition is RowCondition.REMOVED and not candidate.report.edit:
             return True
-        if self.services.is_gone(twin.catalog):
+        if self.services.is_gone(candidate.catalog):
             return True
-        # A paused desk cannot say that a row has left. With the same readers, nobody loses if it has not.
+        # A paused desk cannot record a removal. If the content is the same, assuming one harms no reader.
         has_waited = self.now >= arrived_at + TRANSFER_WINDOW
-        return has_waited and twin.report.row.content == row.content and self.services.is_paused(twin.catalog)
+        return (
+            has_waited
+            and candidate.report.row.content == row.content
+            and self.services.is_paused(candidate.catalog)
+        )
 
-    def _may_yet_move(self, row: ReportSpec, arrived_at: datetime, plan: CatalogSpec) -> bool:
-        """Once both catalogs have owed it, they are two reports for good."""
+    def _may_still_be_transferred(self, row: ReportSpec, arrived_at: datetime, spec: CatalogSpec) -> bool:
+        """Check whether to keep polling. Once a report was due in both catalogs, they are two reports."""
         if self.now < arrived_at + TRANSFER_WINDOW:
             return True
         until = self.now + TRANSFER_POLL_INTERVALS[1]
-        dues = (due for dues in plan.dues.get(row.setup.schedule, {}).values() for due in dues)
-        was_owed = any(arrived_at - START_GRACE <= due <= until for due in dues)
-        return self.now < arrived_at + TRANSFER_SEARCH_WINDOW and not was_owed
+        due_times = (due for due_times in spec.dues.get(row.setup.schedule, {}).values() for due in due_times)
+        was_due = any(arrived_at - START_GRACE <= due <= until for due in due_times)
+        return self.now < arrived_at + TRANSFER_SEARCH_WINDOW and not was_due
 
-    def _adopt(
-        self, catalog: str, reports: Mapping[str, TransferCandidate], plan: CatalogSpec, seen_at: datetime
+    def _import_from(
+        self, catalog: str, reports: Mapping[str, TransferCandidate], spec: CatalogSpec, seen_at: datetime
     ) -> None:
-        """Copy first, and mark the old book last: after a crash, all of it can be done again."""
+        """Import reports from one catalog. The old book is marked last, so a crash allows a full repeat."""
         old = self.services.other_books()[catalog]
-        head, calendar = old.get(Checkpoint), old.get(CatalogCalendar)
-        if not head or not calendar:
+        checkpoint, calendar = old.get(Checkpoint), old.get(CatalogCalendar)
+        if not checkpoint or not calendar:
             return
-        # All days from its coming into this list on are this book's, and so are the earlier open ones.
+        # This book owns all days since the reports joined its list, and the earlier open days.
         first = min(self._listed_since(code, seen_at) for code in reports).date() - timedelta(days=2)
         days = {first + timedelta(days=count) for count in range((self.now.date() - first).days + 2)}
-        days.update(head.open_days)
-        # This desk will account for the reports on its own open days too, so it needs their records.
-        own_head = self.book.get(Checkpoint)
-        days.update(own_head.open_days if own_head else ())
-        taken = {code: twin.report for code, twin in reports.items()}
+        days.update(checkpoint.open_days)
+        # This desk will process the reports on its own open days too, so it needs their records.
+        own_checkpoint = self.book.get(Checkpoint)
+        days.update(own_checkpoint.open_days if own_checkpoint else ())
+        imported = {code: candidate.report for code, candidate in reports.items()}
         orphans: set[str] = set()
         if self.services.is_gone(catalog):
-            # It cannot end the stories of the rows and sources that were dropped, so this desk does.
-            here = self.rows.keys() | plan.rows.keys()
-            orphans = _sources_without_rows(old, days)
-            dropped = _awaited(old, days) | _rows_that_needed(old, orphans)
-            taken |= {code: one for code, one in dropped.items() if code not in here}
+            # The old desk cannot send the outcomes of its dropped rows and sources, so this desk does.
+            here = self.rows.keys() | spec.rows.keys()
+            orphans = _find_orphaned_sources(old, days)
+            dropped = _find_rows_awaiting_outcome(old, days) | _find_removed_rows_needing(old, orphans)
+            imported |= {code: tracked for code, tracked in dropped.items() if code not in here}
         listed_since: dict[str, datetime] = {}
-        for code, known in taken.items():
-            unaccounted = _unaccounted(known, head, calendar, self.now)
+        for code, tracked in imported.items():
+            unprocessed = _find_unprocessed_days(tracked, checkpoint, calendar, self.now)
             here_since = self._listed_since(code, seen_at) if code in reports else self.now
-            is_unbroken = _is_unbroken(known, unaccounted, head, here_since)
-            if is_unbroken:
-                days.update(unaccounted, known.left_open)
-                listed_since[code] = known.since
-            known = known.moved_from(catalog, self.now)
+            is_continuous = _is_continuous(tracked, unprocessed, checkpoint, here_since)
+            if is_continuous:
+                days.update(unprocessed, tracked.left_open)
+                listed_since[code] = tracked.since
+            tracked = tracked.moved_from(catalog, self.now)
             if code in reports:
-                row = plan.rows[code]
-                known = replace(known, condition=RowCondition.GOOD if is_unbroken else RowCondition.REMOVED)
-                known = known.with_row(row, row_condition(row), here_since)
-            self.rows[code] = known
-            log.info("%s has moved here from the catalog %s, and goes on from where it stood.", code, catalog)
+                row = spec.rows[code]
+                tracked = replace(
+                    tracked, condition=RowCondition.GOOD if is_continuous else RowCondition.REMOVED
+                )
+                tracked = tracked.with_row(row, row_condition(row), here_since)
+            self.rows[code] = tracked
+            log.info("%s was transferred here from the catalog %s, and keeps its state.", code, catalog)
 
-        sources = orphans.union(*(known.row.setup.sources for known in taken.values()))
+        sources = orphans.union(*(tracked.row.setup.sources for tracked in imported.values()))
         for day in sorted(days):
-            copy_records.copy_day(old, self.book, day, taken.keys(), sources, catalog)
+            copy_records.copy_day(old, self.book, day, imported.keys(), sources, catalog)
             copy_records.reopen_withdrawn(self.book, day, listed_since)
         for source in sources:
             copy_records.copy_history(old, self.book, source, source)
         if old.actions().by_day:
-            self.book.put(self.book.actions().merged_with(old.actions(), taken.keys()))
-        self.correcting |= find_days_being_corrected(head, old, self.now)
+            self.book.put(self.book.actions().merged_with(old.actions(), imported.keys()))
+        self.correcting |= find_days_being_corrected(checkpoint, old, self.now)
         earlier = sorted(day for day in days if day < first)
-        self._note_origins(old, taken, TransferOrigin(catalog, first, self.now, earlier))
+        self._record_origins(old, imported, TransferOrigin(catalog, first, self.now, earlier))
         self.calendars.append(calendar)
         self.days |= days
-        self.first_day = min(self.first_day, head.pruned_before)
-        if self.services.is_gone(catalog) or self.services.is_paused(catalog):  # Or else its own desk does.
-            new_homes = dict.fromkeys(taken, self.name)
-            old.put_rows(outgoing_transfers.transfer_rows_out(old, old.rows(), new_homes, days, self.now))
+        self.first_day = min(self.first_day, checkpoint.pruned_before)
+        if self.services.is_gone(catalog) or self.services.is_paused(catalog):  # Else its own desk does this.
+            new_catalogs = dict.fromkeys(imported, self.name)
+            old.put_rows(outgoing_transfers.transfer_rows_out(old, old.rows(), new_catalogs, days, self.now))
             outgoing_transfers.forget_incidents(old, orphans, days)
 
-    def _note_origins(self, old: Book, codes: Collection[str], origin: TransferOrigin) -> None:
+    def _record_origins(self, old: Book, codes: Collection[str], origin: TransferOrigin) -> None:
         theirs, ours = old.get(Transfers) or Transfers(), self.book.get(Transfers) or Transfers()
-        earlier, origins = theirs.origins, ours.origins
         kept = {
-            code: chain for code, chain in origins.items() if self.now - chain[-1].moved_at <= BOOK_RETENTION
+            code: chain
+            for code, chain in ours.origins.items()
+            if self.now - chain[-1].moved_at <= BOOK_RETENTION
         }
         for code in codes:
-            recent = [one for one in earlier.get(code, []) if self.now - one.moved_at <= BOOK_RETENTION]
+            recent = [
+                step for step in theirs.origins.get(code, []) if self.now - step.moved_at <= BOOK_RETENTION
+            ]
             kept[code] = [*recent, origin]
         self.book.put(Transfers(kept, theirs.former_keys | ours.former_keys))
 
 
-def _awaited(book: Book, days: Collection[date]) -> dict[str, TrackedReport]:
-    """The rows whose readers have heard of a delay, and no ending yet."""
-    deliveries = (one for day in days for one in book.day(day).deliveries.items())
-    no_ending = ("", NoticeKind.DELAYED, Reason.AT_RISK, Reason.PLANNED)
+def _find_rows_awaiting_outcome(book: Book, days: Collection[date]) -> dict[str, TrackedReport]:
+    """Return the rows whose readers were notified of a delay, but not yet of an outcome."""
+    deliveries = (item for day in days for item in book.day(day).deliveries.items())
+    not_final = ("", NoticeKind.DELAYED, Reason.AT_RISK, Reason.PLANNED)
     codes = {
-        code_from_key(key) for key, one in deliveries if one.was_mentioned and one.last_news in no_ending
+        code_from_key(key)
+        for key, record in deliveries
+        if record.was_mentioned and record.last_news in not_final
     }
-    return {code: known for code, known in book.rows().items() if code in codes and not known.moved_to}
+    return {code: tracked for code, tracked in book.rows().items() if code in codes and not tracked.moved_to}
 
 
-def _sources_without_rows(book: Book, days: Collection[date]) -> set[str]:
-    """Those whose incident began before the last row that needed them was edited or taken out."""
-    listed = (known for known in book.rows().values() if known.condition is not RowCondition.REMOVED)
-    needed = {source for known in listed for source in known.row.setup.sources}
+def _find_orphaned_sources(book: Book, days: Collection[date]) -> set[str]:
+    """Return the sources that have an incident, but that no listed row needs any more."""
+    listed = (tracked for tracked in book.rows().values() if tracked.condition is not RowCondition.REMOVED)
+    needed = {source for tracked in listed for source in tracked.row.setup.sources}
     return {source for day in days for source in book.day(day).incidents} - needed
 
 
-def _rows_that_needed(book: Book, sources: set[str]) -> dict[str, TrackedReport]:
-    """Those that were taken out. A book knows a source only for as long as one of its rows names it."""
-    removed = {code: one for code, one in book.rows().items() if one.condition is RowCondition.REMOVED}
+def _find_removed_rows_needing(book: Book, sources: set[str]) -> dict[str, TrackedReport]:
+    """Return the removed rows that needed these sources. A book keeps a source only while a row names it."""
     return {
-        code: known
-        for code, known in removed.items()
-        if not known.moved_to and any(sources.intersection(setup.sources) for setup in known.all_setups)
+        code: tracked
+        for code, tracked in book.rows().items()
+        if tracked.condition is RowCondition.REMOVED
+        and not tracked.moved_to
+        and any(sources.intersection(setup.sources) for setup in tracked.all_setups)
     }
 
 
-def _head_of(book: Book) -> Checkpoint | None:
+def _read_checkpoint(book: Book) -> Checkpoint | None:
     try:
         return book.get(Checkpoint)
     except NewerFormatError:
         return None
 
 
-def _last_seen(twin: TransferCandidate) -> datetime:
-    head = _head_of(twin.book)
-    if twin.report.condition is RowCondition.REMOVED and twin.report.changed_at:
-        return twin.report.changed_at
-    return (head and head.ran_at) or twin.report.since
+def _last_seen(candidate: TransferCandidate) -> datetime:
+    checkpoint = _read_checkpoint(candidate.book)
+    if candidate.report.condition is RowCondition.REMOVED and candidate.report.changed_at:
+        return candidate.report.changed_at
+    return (checkpoint and checkpoint.ran_at) or candidate.report.since
 
 
-def _unaccounted(
-    known: TrackedReport, head: Checkpoint, calendar: CatalogCalendar, now: datetime
+def _find_unprocessed_days(
+    tracked: TrackedReport, checkpoint: Checkpoint, calendar: CatalogCalendar, now: datetime
 ) -> list[date]:
-    """The run dates on which the report came due after its old desk's last run."""
-    since = head.ran_at or head.began
-    by_day = calendar.dues.get(known.row.setup.schedule, {})
-    days = [day for day, dues in by_day.items() if any(since < due <= now for due in dues)]
+    """Return the run dates on which the report came due after its old desk's last run."""
+    since = checkpoint.ran_at or checkpoint.began
+    by_day = calendar.dues.get(tracked.row.setup.schedule, {})
+    days = [day for day, due_times in by_day.items() if any(since < due <= now for due in due_times)]
     return [date.fromisoformat(day) for day in days]
 
 
-def _is_recent(moment: datetime | None, now: datetime) -> bool:
-    return moment is not None and now - moment < MAX_START_DELAY
+def _is_recent(timestamp: datetime | None, now: datetime) -> bool:
+    return timestamp is not None and now - timestamp < MAX_START_DELAY
 
 
-def _is_unbroken(
-    known: TrackedReport, unaccounted: list[date], head: Checkpoint, here_since: datetime
+def _is_continuous(
+    tracked: TrackedReport, unprocessed: list[date], checkpoint: Checkpoint, here_since: datetime
 ) -> bool:
-    """A report that has been in no list for long is not owed for the time between."""
-    if known.condition is RowCondition.REMOVED:
-        return _is_recent(known.changed_at, here_since)
-    is_out_of_calendar = head.alarm is not None and here_since - head.alarm > EDIT_RETENTION
-    return not is_out_of_calendar and all(here_since.date() - day <= EDIT_RETENTION for day in unaccounted)
+    """Check that the report was not unlisted for long. If it was, no deliveries are expected for the gap."""
+    if tracked.condition is RowCondition.REMOVED:
+        return _is_recent(tracked.changed_at, here_since)
+    is_out_of_calendar = checkpoint.alarm is not None and here_since - checkpoint.alarm > EDIT_RETENTION
+    return not is_out_of_calendar and all(here_since.date() - day <= EDIT_RETENTION for day in unprocessed)

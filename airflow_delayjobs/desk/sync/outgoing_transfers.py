@@ -1,4 +1,4 @@
-"""What a book gives up when some of its reports have moved to another catalog."""
+"""Update a book after some of its reports were transferred to another catalog."""
 
 from __future__ import annotations
 
@@ -18,16 +18,19 @@ log = logging.getLogger("airflow.task")
 
 
 def find_new_catalogs(name: str, rows: Mapping[str, TrackedReport], services: Services) -> dict[str, str]:
-    """By code, the catalogs that have taken on the rows which this one has lost."""
-    lost = {code: one.changed_at for code, one in rows.items() if one.condition is RowCondition.REMOVED}
-    lost = {code: at for code, at in lost.items() if at and not rows[code].moved_to}
-    found = {}
-    for catalog, book in services.other_books().items() if lost else ():
+    """Return the catalogs that have imported the rows that were removed from this one, by code."""
+    removed_at = {
+        code: tracked.changed_at
+        for code, tracked in rows.items()
+        if tracked.condition is RowCondition.REMOVED and tracked.changed_at and not tracked.moved_to
+    }
+    new_catalogs = {}
+    for catalog, book in services.other_books().items() if removed_at else ():
         for code, chain in (book.get(Transfers) or Transfers()).origins.items():
-            left_at = lost.get(code)
+            left_at = removed_at.get(code)
             if left_at and any(origin.catalog == name and origin.moved_at >= left_at for origin in chain):
-                found[code] = catalog
-    return found
+                new_catalogs[code] = catalog
+    return new_catalogs
 
 
 def transfer_rows_out(
@@ -37,10 +40,10 @@ def transfer_rows_out(
     days: Collection[date],
     now: datetime,
 ) -> dict[str, TrackedReport]:
-    """The rows of a book that some have left. Incidents that concern only those are the new desk's too."""
+    """Return the rows with the transferred ones marked. Delete the actions and incidents of only those."""
     rows = dict(rows)
     for code, catalog in moved.items():
-        log.info("%s has moved to the catalog %s, which now speaks for it.", code, catalog)
+        log.info("%s was transferred to the catalog %s, which now owns it.", code, catalog)
         left_at = rows[code].changed_at if rows[code].condition is RowCondition.REMOVED else now
         rows[code] = replace(
             rows[code], condition=RowCondition.REMOVED, changed_at=left_at, edit=None, moved_to=catalog
@@ -48,7 +51,9 @@ def transfer_rows_out(
     if moved and book.actions().by_day:
         book.put(book.actions().without_reports(moved))
     taken = {source for code in moved for source in rows[code].row.setup.sources}
-    needed = {source for one in rows.values() if not one.moved_to for source in one.row.setup.sources}
+    needed = {
+        source for tracked in rows.values() if not tracked.moved_to for source in tracked.row.setup.sources
+    }
     forget_incidents(book, taken - needed, days)
     return rows
 
@@ -56,9 +61,11 @@ def transfer_rows_out(
 def forget_incidents(book: Book, sources: set[str], days: Collection[date]) -> None:
     for day in days if sources else ():
         record = book.day(day)
-        handed = record.incidents.keys() & sources
-        for source in handed:
+        transferred = record.incidents.keys() & sources
+        for source in transferred:
             book.delete(Announcement, day, source)
-        if handed:
-            kept = {source: one for source, one in record.incidents.items() if source not in handed}
+        if transferred:
+            kept = {
+                source: incident for source, incident in record.incidents.items() if source not in transferred
+            }
             book.put(replace(record, incidents=kept), day)
