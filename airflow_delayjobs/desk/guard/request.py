@@ -98,7 +98,7 @@ class GuardAction(StrEnum):
     """Run the task."""
     WAIT = "wait"
     """Reschedule the task, which then checks again."""
-    SKIP = "stand_down"
+    SKIP = "skip"
     """End the task as skipped: this run does not send the report."""
     CLAIM = "claim"
     """Write a claim and check again. ``request_permission`` does that itself, and never returns this."""
