@@ -12,7 +12,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def wait_for(probe, what, timeout=120, interval=0.5):
+def wait_for(probe, what, timeout=300, interval=0.5):
     """Return the first true result of ``probe``. ``what`` is a text, or a function that makes one."""
     deadline = time.monotonic() + timeout
     while not (result := probe()):

@@ -1,4 +1,7 @@
-"""One real Airflow for all the end-to-end tests.
+"""Two real Airflows for all the end-to-end tests.
+
+Most modules share one on which the provider's pauses are shortened (see ``dev.short_times``). Those with
+``REAL_TIMES = True`` share the other. The fixtures ``airflow``, ``inbox`` and ``warehouse`` are the module's.
 
 A module names the files that it needs from ``dags/`` in ``DAG_FILES`` (a dict maps new names to them), and
 may add environment variables in ``AIRFLOW_ENV``. To save time, it starts its runs together in one fixture,
@@ -12,10 +15,11 @@ tests come last. ``prepare(dags, warehouse)``, if a module has it, is called bef
 import contextlib
 import shutil
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
-from dev import postgres as postgres_cluster
+from dev import postgres, short_times
 from dev.local_airflow import LocalAirflow
 from dev.mailbox import Mailbox
 from dev.warehouse import SqliteWarehouse
@@ -24,33 +28,23 @@ DAGS = Path(__file__).parent / "dags"
 STARTED = {}
 
 
-@pytest.fixture(scope="session")
-def home(tmp_path_factory):
-    return tmp_path_factory.mktemp("airflow")
+class Site(NamedTuple):
+    airflow: LocalAirflow
+    inbox: Mailbox
+    warehouse: SqliteWarehouse
 
 
-@pytest.fixture(scope="session")
-def inbox():
-    """The mailbox behind the running Airflow's ``smtp_default``."""
-    with Mailbox() as box:
-        yield box
-
-
-@pytest.fixture(scope="session")
-def warehouse(home):
-    """The database behind the running Airflow's ``warehouse``."""
-    return SqliteWarehouse(home / "warehouse.db")
-
-
-@pytest.fixture(scope="session")
-def airflow(request, home, inbox, warehouse):
-    modules = {item.module for item in request.session.items if "airflow" in item.fixturenames}
-    env = {name: value for module in modules for name, value in getattr(module, "AIRFLOW_ENV", {}).items()}
-    connections = {"smtp_default": inbox.connection(), "warehouse": warehouse.connection()}
+@contextlib.contextmanager
+def start_site(home, modules, env):
+    """Start an Airflow with the DAG files and the settings of these modules."""
+    for module in modules:
+        env = env | getattr(module, "AIRFLOW_ENV", {})
     with contextlib.ExitStack() as stack:
+        inbox, warehouse = stack.enter_context(Mailbox()), SqliteWarehouse(home / "warehouse.db")
+        connections = {"smtp_default": inbox.connection(), "warehouse": warehouse.connection()}
         database = None
-        if postgres_cluster.binaries():
-            cluster = stack.enter_context(postgres_cluster.Postgres())
+        if postgres.binaries():
+            cluster = stack.enter_context(postgres.Postgres())
             cluster.create("airflow")
             database = cluster.uri("airflow", "postgresql+psycopg")
         local = LocalAirflow(home, database=database, connections=connections, env=env, path="/airflow")
@@ -62,15 +56,55 @@ def airflow(request, home, inbox, warehouse):
         for module in modules:
             if hasattr(module, "prepare"):
                 module.prepare(local.dags, warehouse)
-        stack.enter_context(local)
-        for module in modules:
-            if hasattr(module, "BACKGROUND"):
-                STARTED[module] = module.BACKGROUND(request, local, inbox, warehouse)
-        yield local
+        yield Site(stack.enter_context(local), inbox, warehouse)
+
+
+def needs_airflow(item):
+    is_skipped = any(mark.args[0] for mark in item.iter_markers("skipif"))
+    return "sites" in item.fixturenames and not is_skipped
+
+
+@pytest.fixture(scope="session")
+def sites(request, tmp_path_factory):
+    """Start the Airflows that the selected modules need, and their background stories."""
+    modules = {item.module for item in request.session.items if needs_airflow(item)}
+    real = {module for module in modules if getattr(module, "REAL_TIMES", False)}
+    groups = [
+        ("real_times", real, {"AIRFLOW__CORE__PARALLELISM": "2"}),
+        ("short_times", modules - real, short_times.environment()),
+    ]
+    by_module = {}
+    with contextlib.ExitStack() as stack:
+        for name, group, env in groups:
+            if not group:
+                continue
+            site = stack.enter_context(start_site(tmp_path_factory.mktemp(name), group, env))
+            for module in group:
+                by_module[module] = site
+                if hasattr(module, "BACKGROUND"):
+                    STARTED[module] = module.BACKGROUND(request, *site)
+        yield by_module
 
 
 @pytest.fixture(scope="module")
-def background(request, airflow):
+def airflow(request, sites):
+    return sites[request.module].airflow
+
+
+@pytest.fixture(scope="module")
+def inbox(request, sites):
+    """The mailbox behind the running Airflow's ``smtp_default``."""
+    return sites[request.module].inbox
+
+
+@pytest.fixture(scope="module")
+def warehouse(request, sites):
+    """The database behind the running Airflow's ``warehouse``."""
+    return sites[request.module].warehouse
+
+
+@pytest.fixture(scope="module")
+def background(request, sites):
     return STARTED[request.module]
 
 

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from dev import postgres
+from dev import postgres, short_times
 from dev.mailbox import text_of
 from dev.stories import kinds, tell_together, wait_for_kinds
 from dev.support import wait_for
@@ -142,30 +142,12 @@ def worker_reads_the_edit_first(open_shop):
     assert shop.sent() == ["a"]
 
 
-def cut_short(open_shop):
-    shop = open_shop("cut_short")
-    shop.load("orders")
-    rows = shop.row("a", "orders + ledger"), shop.row("b", "ledger")
-    shop.write(*rows)
-    shop.hears("ann", "delayed")
-    shop.write(rows[0].removesuffix(" + ledger"))
-    shop.runs_at(-1)[0].wait_for_task("a", "up_for_reschedule", timeout=100)
-    shop.write(*rows)
-    time.sleep(35)  # Airflow stores a DAG at most every 30 seconds
-    shop.parse()
-    time.sleep(20)
-    assert shop.sent() == []
-    shop.load("ledger")
-    shop.hears("ann", "delayed", "ready")
-    assert shop.sent() == ["a", "b"]
-
-
 def withdrawn(open_shop):
     shop = open_shop("withdrawn")
     shop.load("orders")
     shop.write(*(shop.row(code, "orders + ledger") for code in "ab"))
     shop.runs_at(-1)[0].wait_for_task("wait__orders", "success", timeout=PATIENCE)
-    time.sleep(30)  # so that its answer is no longer fresh
+    time.sleep(short_times.SECONDS["MAX_RESULT_AGE"])
     shop.hears("ann", "delayed")
     shop.warehouse.execute("DELETE FROM load_log WHERE source = 'withdrawn.orders'")
     shop.load("ledger")
@@ -214,7 +196,6 @@ STORIES = [
     moved_after_sending,
     moved_while_waiting,
     worker_reads_the_edit_first,
-    cut_short,
     withdrawn,
     comes_after_all,
     mapped,

@@ -11,6 +11,7 @@ from dev.mailbox import text_of
 from dev.support import wait_for
 
 pytestmark = pytest.mark.skipif(not postgres.binaries(), reason="SQLite cannot bear it; install PostgreSQL")
+REAL_TIMES = True  # It counts the notices of five loads that land within one BATCH_WINDOW.
 REPORTS = {"sales": 2, "ventes": 1, "finance": 3, "stores": 1, "laval": 1, "quebec": 1, "director": 1}
 
 

@@ -14,6 +14,7 @@ from dev.support import wait_for
 from dev.tutorial import write_shell_setup
 
 pytestmark = pytest.mark.skipif(not postgres.binaries(), reason="SQLite cannot bear it; install PostgreSQL")
+REAL_TIMES = True
 PAGE = (Path(__file__).parents[2] / "docs/guide/tutorial.md").read_text()
 BLOCKS = re.findall(r"^```(sh|text)\n(.*?)^```", PAGE, re.S | re.M)
 MAILS = [text for _, text in BLOCKS if text.startswith("To: ")]
@@ -83,7 +84,7 @@ def follow(airflow, inbox, warehouse):
 
 
 def begin(request, *parts):
-    return ThreadPoolExecutor(1).submit(follow, *parts) if postgres.binaries() else None
+    return ThreadPoolExecutor(1).submit(follow, *parts)
 
 
 BACKGROUND = begin

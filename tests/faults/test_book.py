@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from dev import postgres
+from dev import postgres, short_times
 from dev.catalog_site import ENV, CatalogSite, catalog_files
 from dev.mailbox import text_of
 from dev.stories import tell_together
@@ -162,7 +162,7 @@ STORIES = [typo, desk_deleted, renamed, split, broken_list, cut_list, failed_rep
 @pytest.fixture(scope="module")
 def told(request, tmp_path_factory):
     files = {"old.py": "from airflow.sdk import DAG\n\nold = DAG('old')\n"}
-    with CatalogSite(tmp_path_factory.mktemp("book"), files, ENV | QUICK) as site:
+    with CatalogSite(tmp_path_factory.mktemp("book"), files, ENV | QUICK | short_times.environment()) as site:
         site.airflow.wait_for_dags("old")
         (site.airflow.dags / "old.py").unlink()
         wait_until_stale(site, "old")

@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from dev import postgres
+from dev import postgres, short_times
 from dev.catalog_site import ENV, CatalogSite, catalog_files
 from dev.support import wait_for
 
@@ -43,7 +43,7 @@ def site(tmp_path_factory):
     files = catalog_files("crowd", ("a", "late", 1, CROWD)) | catalog_files(
         "paused", ("a", "late", 1, ["ann"])
     )
-    with CatalogSite(home, files, env) as deployment:
+    with CatalogSite(home, files, env | short_times.environment()) as deployment:
         deployment.repository = repository
         yield deployment
 
@@ -60,7 +60,7 @@ def test_the_desks_worker_is_killed_in_mid_send(site):
     )
     assert site.airflow.kill_worker(instance) and len(to_crowd(site)) < len(CROWD)
     site.mailbox.delay = 0
-    # The edits need two minutes to count, which the next tests fill.
+    # The edits need EDIT_DEBOUNCE to count, which the next tests fill.
     site.hears("versioned", "ann", "delayed")
     files = catalog_files("versioned", ("a", "late", 5, ["ann"]))
     kept = (site.repository / "versioned.csv").read_text().splitlines()[-1]

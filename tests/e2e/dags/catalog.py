@@ -1,20 +1,17 @@
 """One story's catalog. The story copies this file under its own name, and writes the list beside it."""
 
 import os
-from datetime import timedelta
 from pathlib import Path
 
 from airflow.sdk import DAG, get_parsing_context, task
 
 from airflow_delayjobs import Source, report_dags
-from airflow_delayjobs.desk.guard import preconditions, source_results
 
 NAME = Path(__file__).stem
 LIST = Path(__file__).with_suffix(".csv")
 AHEAD = LIST.with_suffix(".ahead")  # an edit that workers see, and the parser does not yet
 # The story cut_short needs a worker within the two minutes that an edit takes to count, so it goes first.
 PRIORITY = 50 if NAME == "cut_short" else 1
-preconditions.MAX_RESULT_AGE = source_results.MAX_RESULT_AGE = timedelta(seconds=30)
 
 
 def deliver(report, run_date):
