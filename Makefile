@@ -4,8 +4,12 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 # The day of Airflow 3.3.0. The SQL Server emulator that the tests use is younger.
 AS_OF := --exclude-newer 2026-07-08 --exclude-newer-package pysqlbridge=false --exclude-newer-package pyopenvba=false
+# One process for each core. A file stays in one process, as its tests share fixtures.
+FAST := --ignore tests/faults --ignore tests/e2e -n auto --maxprocesses 4 --dist loadfile
+# With this set, every process would compile the package and the tests anew.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo tutorial ui test test-fast test-notices test-others test-e2e test-faults test-upgrade test-celery test-lowest test-next simulate lint bench bench-morning gallery constraints
+.PHONY: demo tutorial ui test test-fast test-unit test-e2e test-faults test-upgrade test-celery test-lowest test-next simulate lint bench bench-morning gallery constraints
 
 demo: $(READY)  ## One late load on a throw-away Airflow
 	@$(BIN)/python -m dev.demo
@@ -22,17 +26,14 @@ test: $(READY)  ## All tests but the faults
 test-e2e: $(READY)  ## Those on a real scheduler, which mostly wait
 	$(BIN)/pytest tests/e2e
 
-# It has two parts, so that `make test` can give the second to whichever core is free first.
-test-fast: test-others test-notices  ## Those that need no running Airflow
+test-fast: $(READY)  ## Those that need no running Airflow
+	$(BIN)/pytest $(FAST)
 
-test-others: $(READY)
-	$(BIN)/pytest --ignore tests/faults --ignore tests/e2e --ignore tests/messaging/notices
+test-unit: $(READY)  ## Those that need no database either, and are not marked slow
+	$(BIN)/pytest $(FAST) -m unit
 
-test-notices: $(READY)
-	$(BIN)/pytest tests/messaging/notices
-
-test-faults: $(READY)  ## Outages and kills on a real deployment; needs PostgreSQL
-	$(BIN)/pytest tests/faults --ignore tests/faults/test_upgrade.py --ignore tests/faults/test_celery.py
+test-faults: $(READY)  ## Outages and kills on real deployments, two at a time; needs PostgreSQL
+	$(BIN)/pytest tests/faults -n 2 --dist loadfile --ignore tests/faults/test_upgrade.py --ignore tests/faults/test_celery.py
 
 test-upgrade: $(READY)  ## Each earlier release, replaced by this one in the middle of a late morning
 	$(BIN)/pytest tests/faults/test_upgrade.py
@@ -50,7 +51,7 @@ test-lowest: $(READY)  ## The fast tests on the lowest declared versions, in an 
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)-lowest
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(VENV)-lowest --resolution lowest-direct $(AS_OF) \
 		-e '.[dev,ics]'
-	$(VENV)-lowest/bin/pytest --ignore tests/faults --ignore tests/e2e
+	$(VENV)-lowest/bin/pytest $(FAST)
 
 test-next: $(READY)  ## All tests but the faults, on Airflow's newest release or pre-release
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)-next
@@ -59,7 +60,8 @@ test-next: $(READY)  ## All tests but the faults, on Airflow's newest release or
 		| grep -E '^apache-airflow(-core|-task-sdk)?==' > $(VENV)-next/airflow.txt
 	@cat $(VENV)-next/airflow.txt
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(VENV)-next -r $(VENV)-next/airflow.txt -e '.[dev,ics]'
-	$(VENV)-next/bin/pytest --ignore tests/faults
+	$(VENV)-next/bin/pytest $(FAST)
+	$(VENV)-next/bin/pytest tests/e2e
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -11,7 +11,8 @@ from dev import short_times
 
 PRINT_SECONDS = """
 import json, sys
-import airflow_delayjobs.catalog.report_dags, airflow_delayjobs.catalog.desk_task, airflow_delayjobs.triggers.desk
+import airflow_delayjobs.catalog.report_dags, airflow_delayjobs.catalog.desk_task
+import airflow_delayjobs.triggers.desk
 
 modules = [vars(module) for name, module in sys.modules.items() if name.startswith("airflow_delayjobs")]
 found = [(name, module[name]) for name in sys.argv[1:] for module in modules if name in module]

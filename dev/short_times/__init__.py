@@ -21,7 +21,7 @@ SECONDS = {
     "TRANSFER_POLL_INTERVALS": (10, 30),
     "MAX_RESULT_AGE": 30,
 }
-"""Only pauses are shortened. A deadline for Airflow, such as SCHEDULER_GRACE, would pass on a busy machine."""
+"""Only pauses are shortened. A short deadline, such as SCHEDULER_GRACE, would pass on a busy machine."""
 
 
 def environment(seconds=SECONDS):
