@@ -20,7 +20,10 @@ from airflow_delayjobs import DataReadySensor
 from airflow_delayjobs.common.sql.query import sql_hook, stream_rows
 from dev.support import HOST, free_port, wait_for
 
-SERVERS = ["postgres", "psycopg2", "emulated_mssql", "real_mssql"]
+SERVERS = [
+    pytest.param(kind, marks=pytest.mark.slow)
+    for kind in ("postgres", "psycopg2", "emulated_mssql", "real_mssql")
+]
 
 
 @pytest.fixture(scope="module")
