@@ -85,7 +85,7 @@ def test_a_count_is_ready_only_once_it_is_large_enough_and_has_stood_for_a_minut
         (lambda: FileReadySensor(task_id="w", path="/in/a.csv", at_least=0.5), "a number from 1 up"),
         (lambda: Source("c", "S", at_least="150%"), "up to 100%"),
         (lambda: Source("c", "S", at_least="many"), "at_least='many'"),
-        (lambda: Source("c", "S", at_least=5, ready_when="rows"), "cannot go with ready_when"),
+        (lambda: Source("c", "S", at_least=5, ready_when="rows"), "conflicts with ready_when"),
         (lambda: Source.dag("load", at_least=5), "a query or a file"),
         (lambda: Source("c", "S", recheck="soon"), "recheck='soon' is not a duration"),
         (lambda: Source("c", "S", recheck="30 days"), "at most 7 days"),

@@ -134,8 +134,8 @@ class Remembers(BaseSensorOperator):
         (lambda **task: FileSensor.partial(**task).expand(filepath=["/a"]), "not one sensor"),
         (lambda **task: EmptyOperator(task_id="first") >> FileSensor(filepath="/a", **task), "no other task"),
         (lambda **task: FileSensor(filepath="/a", never_fail=True, **task), "never_fail"),
-        (lambda **task: WaitSensor(time_to_wait=5, **task), "one look"),
-        (Remembers, "one look"),
+        (lambda **task: WaitSensor(time_to_wait=5, **task), "single poke"),
+        (Remembers, "single poke"),
         (BaseSensorOperator, "neither poke nor execute"),
     ],
 )
