@@ -1,18 +1,18 @@
-"""What the notices of a hand-written DAG are about: its reports and sources, by the names readers know."""
+"""The content of a hand-written DAG's notices: its reports and sources, by the names that readers know."""
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from airflow_delayjobs.common.sdk.context import now
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.messaging.notices.events import PendingNotice, ReportEvent
+from airflow_delayjobs.messaging.notices.reader_builder import NoticeReport, ReaderNoticeBuilder
 from airflow_delayjobs.messaging.notices.records import THE_REPORT
-from airflow_delayjobs.messaging.notices.text.reader import Cause, NoticeItem, ReaderNotice
-from airflow_delayjobs.readiness.wait_state import Wait, common_deadline
+from airflow_delayjobs.messaging.notices.text.reader import NoticeItem, ReaderNotice
+from airflow_delayjobs.readiness.wait_state import Wait
 from airflow_delayjobs.sensors.base import WaitingSensor
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class NoticeContent:
-    """Makes one reader's news of a run into a notice.
+    """Builds the notices of one DAG run.
 
     :param report_names: The delay task's ``report=``, if it has one.
     """
@@ -36,86 +36,68 @@ class NoticeContent:
 
     def delayed(
         self,
-        news: PendingNotice,
+        notice: PendingNotice,
         awaited: Mapping[str, set[str]],
         waits: Mapping[str, Wait],
-        ending_follows: bool,
+        outcome_follows: bool,
     ) -> ReaderNotice:
-        """The notice that some reports are late.
+        """Build the notice that some reports are late.
 
         :param awaited: By report, the sensors that hold it.
-        :param waits: By sensor, its wait. A sensor that is not ours has none.
-        :param ending_follows: Whether a completion task will say how it ended.
+        :param waits: By sensor, its wait. A third-party sensor has none.
+        :param outcome_follows: Whether a completion task will send the outcome.
         """
-        groups = [awaited[report] for report in news.events]
-        sensors = set().union(*groups)
-        interval = max((getattr(self.dag.get_task(one), "poke_interval", 0) for one in sensors), default=0)
-        ends, _ = common_deadline([[waits[one] for one in group if one in waits] for group in groups])
-        by_cause: dict[tuple[str, tuple[str, ...]], list[NoticeItem]] = defaultdict(list)
-        for report, fact in news.events.items():
-            its_sensors = () if fact.reason else tuple(sorted(awaited[report]))
-            by_cause[fact.reason, its_sensors] += self._items({report: fact})
-        causes = [
-            self._cause(items, reason, its_sensors, waits)
-            for (reason, its_sensors), items in by_cause.items()
-        ]
-        return ReaderNotice(
-            kind="delayed",
-            items=self._items(news.events),
-            sources=self._source_names(sensors),
-            run_date=self.run.date,
-            due=self.run.format_clock(self.run.due),
-            now=self.language.format_time(now(), self.run.zone, self.run.date),
-            interval=self.language.format_period(interval) if interval else "",
-            until=self.language.format_time(ends, self.run.zone, self.run.date),
-            causes=causes,
-            outcome_follows=ending_follows,
-            language=self.language,
-        )
+        reports = []
+        for report, event in notice.events.items():
+            its_sensors = tuple(sorted(awaited[report]))
+            its_waits = [waits[sensor] for sensor in its_sensors if sensor in waits]
+            reports += [
+                NoticeReport(item, its_sensors, its_waits, has_unknown_wait=len(its_waits) < len(its_sensors))
+                for item in self._build_items(report, event)
+            ]
+        sensors = {sensor for report in notice.events for sensor in awaited[report]}
+        intervals = [getattr(self.dag.get_task(sensor), "poke_interval", 0) for sensor in sensors]
+        builder = self._builder(short_sources=[sensor for sensor, wait in waits.items() if wait.short])
+        delayed = builder.build(notice.kind, reports, sensors, max(filter(None, intervals), default=None))
+        return replace(delayed, outcome_follows=outcome_follows)
 
-    def ending(self, news: PendingNotice, sensors: Mapping[str, Sequence[str]]) -> ReaderNotice:
-        """The notice of how some late reports ended.
+    def ending(self, notice: PendingNotice, sensors: Mapping[str, Sequence[str]]) -> ReaderNotice:
+        """Build the notice of the outcomes of some late reports.
 
         :param sensors: By report, the sensors that it waited for.
         """
-        return ReaderNotice(
-            kind=news.kind,
-            items=self._items(news.events),
-            sources=self._source_names([sensor for report in news.events for sensor in sensors[report]]),
-            run_date=self.run.date,
-            due=self.run.format_clock(self.run.due),
-            now=self.language.format_time(now(), self.run.zone, self.run.date),
-            language=self.language,
+        reports = [
+            NoticeReport(item)
+            for report, event in notice.events.items()
+            for item in self._build_items(report, event)
+        ]
+        all_sensors = {sensor for report in notice.events for sensor in sensors[report]}
+        return self._builder().build(notice.kind, reports, all_sensors)
+
+    def _builder(self, short_sources: Collection[str] = ()) -> ReaderNoticeBuilder:
+        return ReaderNoticeBuilder(
+            self.run.date,
+            now(),
+            self.run.zone,
+            self.language,
+            self._source_names,
+            short_sources=short_sources,
         )
 
-    def _cause(
-        self, items: list[NoticeItem], reason: str, sensors: Sequence[str], waits: Mapping[str, Wait]
-    ) -> Cause:
-        known = {sensor: waits[sensor] for sensor in sensors if sensor in waits}
-        ends, goes_anyway = common_deadline([list(known.values())])
-        return Cause(
-            items,
-            self._source_names(sensors),
-            reason,
-            until=self.language.format_time(ends, self.run.zone, self.run.date),
-            sends_anyway=goes_anyway and len(known) == len(sensors),
-            partly=self._source_names([sensor for sensor, wait in known.items() if wait.short]),
-        )
-
-    def _items(self, facts: Mapping[str, ReportEvent]) -> list[NoticeItem]:
+    def _build_items(self, report: str, event: ReportEvent) -> list[NoticeItem]:
+        due = self.run.format_clock(self.run.due)
         return [
-            NoticeItem(name, fact.kind, fact.reason, after_all=fact.after_all)
-            for report, fact in facts.items()
-            for name in self._names_of(report)
+            NoticeItem(name, event.kind, event.reason, due, after_all=event.after_all)
+            for name in self._display_names(report)
         ]
 
-    def _names_of(self, report: str) -> list[str]:
+    def _display_names(self, report: str) -> list[str]:
         if report == THE_REPORT:
             return [one_line(name) for name in self.report_names or [self.dag.dag_display_name]]
         return [one_line(getattr(self.dag.get_task(report), "task_display_name", None) or report)]
 
     def _source_names(self, sensors: Collection[str]) -> list[str]:
-        """The names that these sensors were given. A task id would mean nothing to a reader."""
+        """Return the sensors' ``source=`` names. A task id would mean nothing to a reader."""
         tasks = [self.dag.get_task(sensor) for sensor in sensors]
         return sorted(
             {one_line(task.source) for task in tasks if isinstance(task, WaitingSensor) and task.source}

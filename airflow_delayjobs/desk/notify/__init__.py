@@ -1,4 +1,4 @@
-"""Turns a plan's pending notices into messages for readers, owners and admins, and sends them.
+"""Turns a plan's notifications into messages for readers, owners and admins, and sends them.
 
 Start with ``dispatch.py``.
 """

@@ -1,8 +1,7 @@
-"""From a day's news to the facts of the notices that tell it. ``notices`` has their wording."""
+"""Build the content of the desk's notices from a day's status. ``messaging.notices`` has their wording."""
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from datetime import date, datetime
@@ -20,185 +19,154 @@ from airflow_delayjobs.desk.status.duplicate_codes import is_duplicate
 from airflow_delayjobs.desk.status.types import StatusEntry
 from airflow_delayjobs.messaging.notices.events import NoticeKind, PendingNotice, Reason
 from airflow_delayjobs.messaging.notices.i18n import Language
+from airflow_delayjobs.messaging.notices.reader_builder import NoticeReport, ReaderNoticeBuilder
 from airflow_delayjobs.messaging.notices.text.correction import ChangeNotice
 from airflow_delayjobs.messaging.notices.text.owner import OwnerNotice
-from airflow_delayjobs.messaging.notices.text.reader import Cause, Eta, NoticeItem, ReaderNotice
+from airflow_delayjobs.messaging.notices.text.reader import Eta, NoticeItem, ReaderNotice
 from airflow_delayjobs.readiness.result import Shortfall
-from airflow_delayjobs.readiness.wait_state import common_deadline
 
-_LISTED_TO_OWNER = {
+_EFFECTS_LISTED_TO_OWNER = {
     NoticeKind.DELAYED: (SourceEffect.HELD,),
-    NoticeKind.READY: (
-        SourceEffect.FREED,
-        SourceEffect.HELD,
-    ),  # A sensor may see the load only at its next check.
+    # A report may still be held, since its sensor sees the load only at its next check.
+    NoticeKind.READY: (SourceEffect.FREED, SourceEffect.HELD),
     NoticeKind.INCOMPLETE: (SourceEffect.SENT_WITHOUT,),
     NoticeKind.NOT_COMING: (SourceEffect.LOST, SourceEffect.CALLED_OFF, SourceEffect.HELD),
 }
 
 
-def source_due_time(source: str, account: DayStatus, zone: str, now: datetime) -> datetime:
-    """A due time on the run date, for the source's templates: the latest that has come, if any has."""
-    dues = [owed.due for owed, _ in account.deliveries_needing(source)]
-    dues = [due for due in dues if due.astimezone(ZoneInfo(zone)).date() == account.day]
-    first = min(dues, default=time_on_run_date("12:00", account.day, zone))
-    return max((due for due in dues if due <= now), default=first)
+def source_due_time(source: str, day_status: DayStatus, zone: str, now: datetime) -> datetime:
+    """Pick a due time on the run date for a source's templates: the latest that has passed, or the first."""
+    due_times = [delivery.due for delivery, _ in day_status.deliveries_needing(source)]
+    due_times = [due for due in due_times if due.astimezone(ZoneInfo(zone)).date() == day_status.day]
+    first = min(due_times, default=time_on_run_date("12:00", day_status.day, zone))
+    return max((due for due in due_times if due <= now), default=first)
 
 
-def _answer_text(answer: SourceResult, language: Language) -> str:
-    return answer.value or "-" if answer.size is None else language.format_number(answer.size)
+def _format_result(result: SourceResult, language: Language) -> str:
+    return result.value or "-" if result.size is None else language.format_number(result.size)
 
 
 class NoticeBuilder:
+    """Builds the notices of one run date, for readers and for the owners of sources."""
+
     def __init__(
-        self, account: DayStatus, calendar: CatalogCalendar, book: Book, services: Services, now: datetime
+        self, day_status: DayStatus, calendar: CatalogCalendar, book: Book, services: Services, now: datetime
     ) -> None:
-        self._account = account
+        self._day_status = day_status
         self._calendar = calendar
         self._book = book
         self._services = services
         self._now = now
-        self._usual: dict[str, datetime | None] = {}
+        self._usual_arrivals: dict[str, datetime | None] = {}
 
-    def for_readers(self, news: PendingNotice) -> ReaderNotice:
-        """It has the language and zone of its first report. Each report's due time is in its own zone."""
-        account, entries = self._account, self._entries(news)
-        at_risk = [entry for entry in entries if news.events[entry.delivery.key].reason is Reason.AT_RISK]
-        main = [entry for entry in entries if news.events[entry.delivery.key].reason is not Reason.AT_RISK]
+    def build_reader_notice(self, notice: PendingNotice) -> ReaderNotice:
+        """Build a notice in its first report's language and zone. Each due time is in its report's zone."""
+        day_status, entries = self._day_status, self._sorted_entries(notice)
+        main = [entry for entry in entries if notice.events[entry.delivery.key].reason is not Reason.AT_RISK]
         first = main[0].delivery.row
-        zone, language = first.zone, Language(first.language or self._services.language)
-
-        items = self._items(main, news, language, account.day)
-        later = self._items(at_risk, news, language, account.day)
-        due = items[0].due
-        if not later and all(item.due == due and item.kind is not NoticeKind.ON_COURSE for item in items):
-            items = [replace(item, due="") for item in items]
-        if news.kind == NoticeKind.DELAYED:
-            sources = {
-                source
-                for entry in main
-                for source in account.sources_holding(entry)
-                if account.is_late(source)
-            }
+        language = Language(first.language or self._services.language)
+        items = self._build_items(entries, notice, language, day_status.day)
+        reports = [self._describe_report(entry, item) for entry, item in zip(entries, items, strict=True)]
+        if notice.kind == NoticeKind.DELAYED:
+            holding = {source for entry in main for source in day_status.sources_holding(entry)}
+            sources = set(filter(day_status.is_late, holding))
         else:
             sources = {source for entry in main for source in entry.delivery.sources}
-        waits = [list(entry.status.waits.values()) for entry in main]
-        intervals = [wait.interval for some in waits for wait in some]
-        until, _ = common_deadline(waits)
-        return ReaderNotice(
-            kind=news.kind,
-            items=items,
-            at_risk=later,
-            sources=sorted(self._calendar.sources[source].name for source in sources),
-            run_date=account.day,
-            due=due,
-            now=self._time(self._now, zone, language),
-            interval=language.format_period(max(intervals)) if intervals else "",
-            until=self._time(until, zone, language),
-            causes=self._causes([*main, *at_risk], [*items, *later], zone, language)
-            if news.kind == NoticeKind.DELAYED
-            else [],
-            etas=self._outlooks(sources, zone, language) if news.kind == NoticeKind.DELAYED else [],
-            contact=self._services.contact,
-            language=language,
+        builder = ReaderNoticeBuilder(
+            day_status.day,
+            self._now,
+            ZoneInfo(first.zone),
+            language,
+            source_names=lambda keys: [self._calendar.sources[key].name for key in keys],
+            source_etas=lambda keys: self._build_etas(keys, first.zone, language),
+            short_sources=[source for source in day_status.incidents if self._shortfall(source)],
         )
+        interval = max(
+            (wait.interval for entry in main for wait in entry.status.waits.values()), default=None
+        )
+        return replace(builder.build(notice.kind, reports, sources, interval), contact=self._services.contact)
 
-    def _causes(
-        self, entries: list[StatusEntry], items: list[NoticeItem], zone: str, language: Language
-    ) -> list[Cause]:
-        """The reports, by what they wait for."""
-        groups: dict[tuple[str, tuple[str, ...]], list[tuple[StatusEntry, NoticeItem]]] = defaultdict(list)
-        for entry, item in zip(entries, items, strict=True):
-            reason = "" if item.reason in (Reason.AT_RISK, Reason.PLANNED) else item.reason
-            groups[reason, () if reason else self._late_sources(entry)].append((entry, item))
-        causes = []
-        for (reason, sources), members in groups.items():
-            names = {source: self._calendar.sources[source].name for source in sources}
-            until, goes_anyway = common_deadline([list(entry.status.waits.values()) for entry, _ in members])
-            if all(
-                entry.status.state is DeliveryState.UPCOMING and not entry.delivery.row.setup.watched
-                for entry, _ in members
-            ):
-                until = self._deadline(sources, members[0][0].delivery.row.zone)
-            cause = Cause(
-                items=[item for _, item in members],
-                sources=sorted(names.values()),
-                reason=reason,
-                etas=self._outlooks(sources, zone, language),
-                until=self._time(until, zone, language),
-                sends_anyway=goes_anyway,
-                partly=[name for source, name in names.items() if self._shortfall(source)],
-            )
-            causes.append(cause)
-        return causes
+    def _describe_report(self, entry: StatusEntry, item: NoticeItem) -> NoticeReport:
+        row = entry.delivery.row
+        awaited = self._late_sources(entry) if item.kind == NoticeKind.DELAYED else ()
+        is_upcoming = entry.status.state is DeliveryState.UPCOMING and not row.setup.watched
+        deadline = self._source_deadline(awaited, row.zone) if is_upcoming else None
+        waits = list(entry.status.waits.values())
+        return NoticeReport(item, awaited, waits, is_upcoming=is_upcoming, source_deadline=deadline)
 
     def _late_sources(self, entry: StatusEntry) -> tuple[str, ...]:
-        account, harms = self._account, (SourceEffect.HELD, SourceEffect.AT_RISK)
-        needed = (source for source in entry.delivery.sources if account.is_late(source))
-        return tuple(sorted(source for source in needed if account.effect(source, entry) in harms))
+        day_status, effects = self._day_status, (SourceEffect.HELD, SourceEffect.AT_RISK)
+        needed = (source for source in entry.delivery.sources if day_status.is_late(source))
+        return tuple(sorted(source for source in needed if day_status.effect(source, entry) in effects))
 
-    def _deadline(self, sources: Collection[str], zone: str) -> datetime | None:
-        """For reports that no sensor waits for yet."""
+    def _source_deadline(self, sources: Collection[str], zone: str) -> datetime | None:
+        """Return the ``until`` time that these sources share, for a report that no sensor waits for yet."""
         clocks = {self._calendar.sources[source].until for source in sources}
-        return (
-            time_on_run_date(clocks.pop(), self._account.day, zone)
-            if len(clocks) == 1 and all(clocks)
-            else None
-        )
+        if len(clocks) != 1 or not all(clocks):
+            return None
+        return time_on_run_date(clocks.pop(), self._day_status.day, zone)
 
-    def dated_items(self, news: PendingNotice, language: Language) -> list[NoticeItem]:
-        """The reports of some news, for a notice that covers several run dates."""
-        return self._items(self._entries(news), news, language, unspoken_day=date.min)
+    def build_dated_items(self, notice: PendingNotice, language: Language) -> list[NoticeItem]:
+        """Build items whose due times include the date, for a notice that covers several run dates."""
+        return self._build_items(self._sorted_entries(notice), notice, language, implied_day=date.min)
 
-    def for_owner(self, source: str, kind: NoticeKind, due: datetime) -> OwnerNotice:
-        account, zone, language = self._account, self._calendar.zone, Language(self._services.language)
+    def build_owner_notice(self, source: str, kind: NoticeKind, due: datetime) -> OwnerNotice:
+        day_status, zone, language = self._day_status, self._calendar.zone, Language(self._services.language)
 
         def items(*effects: SourceEffect) -> list[NoticeItem]:
-            affected = [owed for owed, _ in account.deliveries_affected_by(source, *effects)]
+            affected = [delivery for delivery, _ in day_status.deliveries_affected_by(source, *effects)]
             return [
-                NoticeItem(one.row.name, kind, due=self._time(one.due, one.row.zone, language))
-                for one in affected
+                NoticeItem(
+                    delivery.row.name, kind, due=self._format_time(delivery.due, delivery.row.zone, language)
+                )
+                for delivery in affected
             ]
 
-        waits = filter(None, (status.waits.get(source) for _, status in account.deliveries_needing(source)))
+        waits = filter(
+            None, (status.waits.get(source) for _, status in day_status.deliveries_needing(source))
+        )
         return OwnerNotice(
             kind=kind,
             source=self._calendar.sources[source].name,
-            run_date=account.day,
-            data_date=self._services.data_date(source, account.day),
-            since=self._time(account.incidents[source].since, zone, language),
-            now=self._time(self._now, zone, language),
-            reports=items(*_LISTED_TO_OWNER[kind]),
+            run_date=day_status.day,
+            data_date=self._services.data_date(source, day_status.day),
+            since=self._format_time(day_status.incidents[source].since, zone, language),
+            now=self._format_time(self._now, zone, language),
+            reports=items(*_EFFECTS_LISTED_TO_OWNER[kind]),
             at_risk=items(SourceEffect.AT_RISK),
             unsent=items(SourceEffect.LOST) if kind is NoticeKind.READY else [],
             sent_without=items(SourceEffect.SENT_WITHOUT) if kind is NoticeKind.READY else [],
             waiting_for_other=items(SourceEffect.WAITS_FOR_OTHER),
             called_off=items(SourceEffect.CALLED_OFF) if kind is NoticeKind.INCOMPLETE else [],
             question=self._services.describe_check(source, due),
-            answer=account.incidents[source].answer,
+            answer=day_status.incidents[source].answer,
             short=self._shortfall(source),
             is_accepted=self._is_accepted(source),
             link=self._services.link,
-            until=self._time(max((wait.gives_up_at for wait in waits), default=None), zone, language),
-            etas=self._outlooks([source], zone, language) if kind is NoticeKind.DELAYED else [],
+            until=self._format_time(max((wait.gives_up_at for wait in waits), default=None), zone, language),
+            etas=self._build_etas([source], zone, language) if kind is NoticeKind.DELAYED else [],
             language=language,
         )
 
-    def for_change(self, source: str, due: datetime) -> ChangeNotice:
-        record, language = self._account.record, Language(self._services.language)
+    def build_change_notice(self, source: str, due: datetime) -> ChangeNotice:
+        record, language = self._day_status.record, Language(self._services.language)
         change = record.rechecks[source].change
-        assert change, "only a change is told"
-        deliveries = sorted((record.deliveries[key] for key in change.deliveries), key=lambda one: one.due)
+        assert change, "only a recheck that found a change is notified"
+        deliveries = sorted(
+            (record.deliveries[key] for key in change.deliveries), key=lambda delivery: delivery.due
+        )
         return ChangeNotice(
             source=self._calendar.sources[source].name,
             key=source,
-            run_date=self._account.day,
-            then=_answer_text(change.then, language),
-            now=_answer_text(change.now, language),
+            run_date=self._day_status.day,
+            then=_format_result(change.then, language),
+            now=_format_result(change.now, language),
             is_gone=not change.now.ready and not change.now.size,
             reports=[
-                NoticeItem(one.name, "", due=self._time(one.due, self._calendar.zone, language))
-                for one in deliveries
+                NoticeItem(
+                    delivery.name, "", due=self._format_time(delivery.due, self._calendar.zone, language)
+                )
+                for delivery in deliveries
             ],
             question=self._services.describe_check(source, due),
             link=self._services.link,
@@ -206,54 +174,57 @@ class NoticeBuilder:
         )
 
     def _is_accepted(self, source: str) -> bool:
-        """Whether the load that ended an incident is no larger than the one that an admin accepted."""
-        accepted = self._account.acts.accepted_size(source)
-        return accepted is not None and self._account.incidents[source].size == accepted
+        """Check whether the load that ended an incident has the size that an admin accepted."""
+        accepted = self._day_status.acts.accepted_size(source)
+        return accepted is not None and self._day_status.incidents[source].size == accepted
 
     def _shortfall(self, source: str) -> Shortfall | None:
-        return self._account.incidents[source].short if self._account.is_late(source) else None
+        return self._day_status.incidents[source].short if self._day_status.is_late(source) else None
 
-    def _entries(self, news: PendingNotice) -> list[StatusEntry]:
+    def _sorted_entries(self, notice: PendingNotice) -> list[StatusEntry]:
         return sorted(
-            (self._account.deliveries[key] for key in news.events), key=lambda entry: entry.delivery.due
+            (self._day_status.deliveries[key] for key in notice.events), key=lambda entry: entry.delivery.due
         )
 
-    def _items(
-        self, entries: Iterable[StatusEntry], news: PendingNotice, language: Language, unspoken_day: date
+    def _build_items(
+        self, entries: Iterable[StatusEntry], notice: PendingNotice, language: Language, implied_day: date
     ) -> list[NoticeItem]:
         items = []
-        for owed, status in entries:
-            fact, due = (
-                news.events[owed.key],
-                language.format_time(owed.due, ZoneInfo(owed.row.zone), unspoken_day),
-            )
+        for delivery, status in entries:
+            event = notice.events[delivery.key]
+            due = language.format_time(delivery.due, ZoneInfo(delivery.row.zone), implied_day)
             # A duplicate is fixed with a new code, and a new row is not sent for a time that has passed.
-            has_taken_code = fact.reason is Reason.BAD_ROW and is_duplicate(owed.row)
-            reason = "duplicate_row" if has_taken_code else fact.reason
-            items.append(NoticeItem(owed.row.name, fact.kind, reason, due, status.saved_as, fact.after_all))
+            has_duplicate_code = event.reason is Reason.BAD_ROW and is_duplicate(delivery.row)
+            reason = "duplicate_row" if has_duplicate_code else event.reason
+            items.append(
+                NoticeItem(delivery.row.name, event.kind, reason, due, status.saved_as, event.after_all)
+            )
         return items
 
-    def _outlooks(self, sources: Collection[str], zone: str, language: Language) -> list[Eta]:
-        """An admin's word takes the place of our estimate, and a time that has passed is not repeated."""
-        outlooks = []
+    def _build_etas(self, sources: Collection[str], zone: str, language: Language) -> list[Eta]:
+        """Build each source's ETA. An admin's announcement replaces the estimate from past arrivals."""
+        etas = []
         for source in sorted(sources):
-            name, announcement = self._calendar.sources[source].name, self._account.announcements.get(source)
-            if announcement:
-                eta = self._time(announcement.eta_after(self._now), zone, language)
-                missed = "" if eta else self._time(announcement.eta, zone, language)
-                outlooks.append(Eta(name, eta=eta, note=announcement.note, missed=missed))
-            else:
-                outlooks.append(Eta(name, usually=self._time(self._usually_by(source), zone, language)))
-        return outlooks
-
-    def _usually_by(self, source: str) -> datetime | None:
-        if source not in self._usual:
-            landings = self._book.get(ArrivalHistory, source) or ArrivalHistory()
-            expected = landings.expected(
-                self._account.day, self._now.astimezone(ZoneInfo(self._calendar.zone))
+            name, announcement = (
+                self._calendar.sources[source].name,
+                self._day_status.announcements.get(source),
             )
-            self._usual[source] = expected.by if expected else None
-        return self._usual[source]
+            if announcement:
+                eta = self._format_time(announcement.eta_after(self._now), zone, language)
+                missed = "" if eta else self._format_time(announcement.eta, zone, language)
+                etas.append(Eta(name, eta=eta, note=announcement.note, missed=missed))
+            else:
+                etas.append(Eta(name, usually=self._format_time(self._usual_arrival(source), zone, language)))
+        return etas
 
-    def _time(self, moment: datetime | None, zone: str, language: Language) -> str:
-        return language.format_time(moment, ZoneInfo(zone), self._account.day)
+    def _usual_arrival(self, source: str) -> datetime | None:
+        if source not in self._usual_arrivals:
+            history = self._book.get(ArrivalHistory, source) or ArrivalHistory()
+            expected = history.expected(
+                self._day_status.day, self._now.astimezone(ZoneInfo(self._calendar.zone))
+            )
+            self._usual_arrivals[source] = expected.by if expected else None
+        return self._usual_arrivals[source]
+
+    def _format_time(self, time: datetime | None, zone: str, language: Language) -> str:
+        return language.format_time(time, ZoneInfo(zone), self._day_status.day)

@@ -1,4 +1,4 @@
-"""Who must hear that a report is withdrawn, corrected or not replaced. It goes by who was sent what."""
+"""Build the notices that a report is withdrawn, corrected or not replaced, from the receipts."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from airflow_delayjobs.desk.model.admin_actions import Verb
 from airflow_delayjobs.desk.model.revisions import Receipt, revision_key
 from airflow_delayjobs.desk.model.states import CorrectionState
 from airflow_delayjobs.desk.notify.outbox import Outbox
+from airflow_delayjobs.desk.planner.notifications import CorrectionNotification
 from airflow_delayjobs.desk.status.correction import CorrectionStatus, SentDelivery
 from airflow_delayjobs.messaging.notices.events import Reason
 from airflow_delayjobs.messaging.notices.i18n import Language
@@ -21,13 +22,13 @@ from airflow_delayjobs.messaging.transport.addresses import Person, is_mail
 from airflow_delayjobs.messaging.transport.message import Message
 from airflow_delayjobs.messaging.transport.sent_log import FILE_PREFIX
 
-_ORDER = list(CorrectionKind)
+_KINDS = list(CorrectionKind)
 
 
 class _Line(NamedTuple):
-    """What one recipient must hear of one report.
+    """What one recipient must be notified of about one report.
 
-    :param about: The wrong revision, as the record of notices names it.
+    :param about: The wrong revision's key in the sent log.
     """
 
     status: CorrectionStatus
@@ -37,90 +38,100 @@ class _Line(NamedTuple):
     note: str = ""
 
 
-def build_correction_messages(post: Outbox) -> Iterator[Message]:
-    """One notice of each kind for a recipient, with all their reports."""
+def build_correction_messages(outbox: Outbox) -> Iterator[Message]:
+    """Build one message of each kind per recipient, with all of their reports."""
     lines: dict[tuple[CorrectionKind, str], list[_Line]] = defaultdict(list)
-    for key in post.today.corrections_to_tell:
-        for who, line in _lines(post.today.status.corrections[key], post):
-            heard = post.heard.get(who, {}).get(line.about)
-            if heard is None or _ORDER.index(line.kind) > _ORDER.index(CorrectionKind(heard)):
-                lines[line.kind, who].append(line)
-    for kind, who in sorted(lines, key=lambda kind_and_who: _ORDER.index(kind_and_who[0])):
-        theirs = sorted(lines[kind, who], key=lambda line: line.status.sent.record.due)
-        said = {line.about: str(kind) for line in theirs}
-        letter = post.build_message(who, said, _notice(kind, theirs, post), "corrections")
-        yield replace(letter, resolved=kind is not CorrectionKind.WITHDRAWN)
+    for key in outbox.day_plan.select(CorrectionNotification):
+        for recipient, line in _build_lines(outbox.day_plan.status.corrections[key], outbox):
+            last_kind = outbox.last_sent.get(recipient, {}).get(line.about)
+            if last_kind is None or _KINDS.index(line.kind) > _KINDS.index(CorrectionKind(last_kind)):
+                lines[line.kind, recipient].append(line)
+    for kind, recipient in sorted(lines, key=lambda group: _KINDS.index(group[0])):
+        their_lines = sorted(lines[kind, recipient], key=lambda line: line.status.sent.record.due)
+        kinds = {line.about: str(kind) for line in their_lines}
+        notice = _build_notice(kind, their_lines, outbox)
+        message = outbox.build_message(recipient, kinds, notice, "corrections")
+        yield replace(message, resolved=kind is not CorrectionKind.WITHDRAWN)
 
 
-def _lines(status: CorrectionStatus, post: Outbox) -> Iterator[tuple[str, _Line]]:
-    """All that is true for each recipient, whether or not they have heard it."""
+def _build_lines(status: CorrectionStatus, outbox: Outbox) -> Iterator[tuple[str, _Line]]:
+    """Yield every line that applies to each recipient, whether or not it has been sent already."""
     sent = status.sent
     wrong: dict[str, int] = {}  # By recipient, the latest wrong revision that they have.
-    replaced: dict[str, bool] = {}  # By recipient of a right one, whether that told them so itself.
-    waiting: set[str] = set()  # Those whose last word was that it is withdrawn.
+    replaced: dict[str, bool] = {}  # By recipient of a right one, whether it was marked as corrected.
+    waiting: set[str] = set()  # The recipients whose last notice was "withdrawn".
     for number, revision in enumerate(sent.revisions, 1):
-        for who, receipt in _recipients(sent, number, post).items():
+        for recipient, receipt in _find_recipients(sent, number, outbox).items():
             is_marked_mail = bool(receipt.file) and revision.why == "reissued"
-            heard = post.heard.get(who, {}).get(revision_key(sent.key, number))
-            if heard == CorrectionKind.WITHDRAWN:
-                waiting.add(who)
-            elif heard or is_marked_mail:
-                waiting.discard(who)
+            last_kind = outbox.last_sent.get(recipient, {}).get(revision_key(sent.key, number))
+            if last_kind == CorrectionKind.WITHDRAWN:
+                waiting.add(recipient)
+            elif last_kind or is_marked_mail:
+                waiting.discard(recipient)
             if number <= sent.last_wrong_revision:
-                wrong[who] = number
+                wrong[recipient] = number
             else:
-                replaced[who] = replaced.get(who, False) or is_marked_mail
+                replaced[recipient] = replaced.get(recipient, False) or is_marked_mail
 
     reissue = sent.actions.latest(Verb.REISSUE)
-    for who in {**wrong, **replaced}:
-        number = wrong.get(who, sent.last_wrong_revision)
+    for recipient in {**wrong, **replaced}:
+        number = wrong.get(recipient, sent.last_wrong_revision)
         about, recall = revision_key(sent.key, number), sent.recall_of(sent.revisions[number - 1])
-        if replaced.get(who):
+        if replaced.get(recipient):
             continue
         if status.state is CorrectionState.CORRECTED:
-            is_left_out = bool(replaced) and who not in replaced
+            is_left_out = bool(replaced) and recipient not in replaced
             reason = Reason.NO_LONGER_YOURS if is_left_out else status.reason
-            yield who, _Line(status, about, CorrectionKind.CORRECTED, reason, reissue.note if reissue else "")
+            note = reissue.note if reissue else ""
+            yield recipient, _Line(status, about, CorrectionKind.CORRECTED, reason, note)
             continue
-        if recall and who in wrong:
-            yield who, _Line(status, about, CorrectionKind.WITHDRAWN, note=recall.note)
-            waiting.add(who)
-        if status.state is CorrectionState.NOT_REPLACED and who in waiting:
-            yield who, _Line(status, about, CorrectionKind.NOT_REPLACED, status.reason)
+        if recall and recipient in wrong:
+            yield recipient, _Line(status, about, CorrectionKind.WITHDRAWN, note=recall.note)
+            waiting.add(recipient)
+        if status.state is CorrectionState.NOT_REPLACED and recipient in waiting:
+            yield recipient, _Line(status, about, CorrectionKind.NOT_REPLACED, status.reason)
 
 
-def _recipients(sent: SentDelivery, number: int, post: Outbox) -> dict[str, Receipt]:
-    """Who has a revision. Where the book does not say, as for what 0.2.0 sent, its row's readers have."""
-    every = post.book.receipts(post.today.day, sent.key, number)
-    if every:
-        receipts = [receipt for receipt in every if not receipt.to.startswith(FILE_PREFIX)]
-        keys = post.add_recipients([Person(receipt.to, receipt.name) for receipt in receipts])
-        return {who: receipt for who, receipt in zip(keys, receipts, strict=True) if post.can_reach(who)}
+def _find_recipients(sent: SentDelivery, number: int, outbox: Outbox) -> dict[str, Receipt]:
+    """Find who has a revision. Without receipts, as for what 0.2.0 sent, assume the row's readers."""
+    all_receipts = outbox.book.receipts(outbox.day_plan.day, sent.key, number)
+    if all_receipts:
+        receipts = [receipt for receipt in all_receipts if not receipt.to.startswith(FILE_PREFIX)]
+        keys = outbox.add_recipients([Person(receipt.to, receipt.name) for receipt in receipts])
+        return {
+            recipient: receipt
+            for recipient, receipt in zip(keys, receipts, strict=True)
+            if outbox.can_reach(recipient)
+        }
     if not sent.report:
         return {}
     row, about = sent.report.row, [revision_key(sent.key, number)]
-    readers = post.add_lookup(post.services.readers(row, sent.record.due), row.name, about)
-    return {who: Receipt(who, sent.record.due) for who in readers if is_mail(who) or not row.by_mail}
+    readers = outbox.add_readers(row, sent.record.due, about)
+    return {
+        recipient: Receipt(recipient, sent.record.due)
+        for recipient in readers
+        if is_mail(recipient) or not row.by_mail
+    }
 
 
-def _notice(kind: CorrectionKind, lines: list[_Line], post: Outbox) -> CorrectionNotice:
-    """It has the language of its first report."""
+def _build_notice(kind: CorrectionKind, lines: list[_Line], outbox: Outbox) -> CorrectionNotice:
+    """Build a notice in the language of its first report."""
     first = lines[0].status.sent.report
-    language = Language((first and first.row.language) or post.services.language)
+    language = Language((first and first.row.language) or outbox.services.language)
     items = []
     for line in lines:
         sent = line.status.sent
-        zone = ZoneInfo(sent.report.row.zone if sent.report else post.calendar.zone)
-        due = language.format_time(sent.record.due, zone, post.today.day)
-        is_theirs = kind is CorrectionKind.CORRECTED and not line.reason
-        items.append(
-            NoticeItem(sent.record.name, kind, line.reason, due, _saved_as(sent, post) if is_theirs else "")
-        )
+        zone = ZoneInfo(sent.report.row.zone if sent.report else outbox.calendar.zone)
+        due = language.format_time(sent.record.due, zone, outbox.day_plan.day)
+        shows_file = kind is CorrectionKind.CORRECTED and not line.reason
+        saved_as = _find_saved_path(sent, outbox) if shows_file else ""
+        items.append(NoticeItem(sent.record.name, kind, line.reason, due, saved_as))
     notes = list(dict.fromkeys(line.note for line in lines if line.note))
-    return CorrectionNotice(kind, items, post.today.day, notes, post.services.contact, language)
+    return CorrectionNotice(kind, items, outbox.day_plan.day, notes, outbox.services.contact, language)
 
 
-def _saved_as(sent: SentDelivery, post: Outbox) -> str:
-    """Where the latest revision's file is, if it was saved."""
-    receipts = post.book.receipts(post.today.day, sent.key, len(sent.revisions))
-    return next((one.to.removeprefix(FILE_PREFIX) for one in receipts if one.to.startswith(FILE_PREFIX)), "")
+def _find_saved_path(sent: SentDelivery, outbox: Outbox) -> str:
+    """Return where the latest revision's file was saved, or ""."""
+    receipts = outbox.book.receipts(outbox.day_plan.day, sent.key, len(sent.revisions))
+    files = (receipt.to for receipt in receipts if receipt.to.startswith(FILE_PREFIX))
+    return next(files, "").removeprefix(FILE_PREFIX)

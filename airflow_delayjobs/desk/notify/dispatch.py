@@ -1,4 +1,4 @@
-"""Sending the news to those who must hear it."""
+"""Turn a plan's notifications into messages, and send them."""
 
 from __future__ import annotations
 
@@ -19,9 +19,15 @@ from airflow_delayjobs.desk.notify.corrections import build_correction_messages
 from airflow_delayjobs.desk.notify.outages import build_outage_messages
 from airflow_delayjobs.desk.notify.outbox import Outbox
 from airflow_delayjobs.desk.notify.summary import build_summary_messages
-from airflow_delayjobs.desk.planner import outages, rechecks
+from airflow_delayjobs.desk.planner import outages
+from airflow_delayjobs.desk.planner.notifications import (
+    AnnouncementNotification,
+    ChangeNotification,
+    DeliveryNotification,
+    IncidentNotification,
+)
 from airflow_delayjobs.desk.planner.plan import Plan
-from airflow_delayjobs.desk.status import duplicate_codes, incidents
+from airflow_delayjobs.desk.status import duplicate_codes
 from airflow_delayjobs.desk.status.expected_deliveries import ExpectedDelivery
 from airflow_delayjobs.messaging.notices.events import (
     NoticeKind,
@@ -33,218 +39,236 @@ from airflow_delayjobs.messaging.notices.events import (
 from airflow_delayjobs.messaging.transport.message import Message
 
 _Updates = dict[str, set[str]]
-"""By the key of an announcement, the deliveries that it is about."""
+"""By the key of an announcement, the keys of the deliveries that it concerns."""
 
 
 class _Outgoing(NamedTuple):
-    """A letter, and by run date what it says of each report or source."""
+    """A message, and by run date what it says about each report or source."""
 
-    letter: Message
-    says: dict[date, dict[str, str]]
+    message: Message
+    kinds_by_day: dict[date, dict[str, str]]
 
 
 def send_notices(
-    decision: Plan, calendar: CatalogCalendar, book: Book, services: Services
+    plan: Plan, calendar: CatalogCalendar, book: Book, services: Services
 ) -> dict[date, list[UndeliveredNotice]]:
-    """Send all that is owed. Returns, by run date, the notices that did not go."""
-    now = decision.now
-    posts = [Outbox(today, calendar, book, services) for today in decision.days if today.has_news]
-    days = [_Day(post, now) for post in posts]
-    outgoing = [_Outgoing(letter, {day.date: letter.reports}) for day in days for letter in day.letters()]
-    summaries = [
-        _Outgoing(one, {post.today.day: one.reports})
-        for post in posts
-        for one in build_summary_messages(post, decision)
+    """Send the plan's notifications, and return the undelivered notices by run date."""
+    now = plan.now
+    outboxes = [
+        Outbox(day_plan, calendar, book, services) for day_plan in plan.days if day_plan.notifications
     ]
-    outgoing = [*_about_missed_days(days), *outgoing, *summaries]
-    unsent = {one.letter.id: one for one in outgoing}
+    days = [_DayMessages(outbox, now) for outbox in outboxes]
+    outgoing = [
+        _Outgoing(message, {day.date: message.reports}) for day in days for message in day.build_messages()
+    ]
+    summaries = [
+        _Outgoing(message, {outbox.day_plan.day: message.reports})
+        for outbox in outboxes
+        for message in build_summary_messages(outbox, plan)
+    ]
+    outgoing = [*_build_missed_day_messages(days), *outgoing, *summaries]
+    unsent = {item.message.id: item for item in outgoing}
 
-    def record(letter: Message) -> None:
-        for day, reports in unsent[letter.id].says.items():
+    def record_sent(message: Message) -> None:
+        for day, reports in unsent[message.id].kinds_by_day.items():
             book.add_sent_notices(
-                day, SentNotice(letter.to.address, letter.to.name, reports, at=now, id=letter.id)
+                day, SentNotice(message.to.address, message.to.name, reports, at=now, id=message.id)
             )
-        del unsent[letter.id]
+        del unsent[message.id]
 
-    errors = services.send([one.letter for one in outgoing], record).failed if outgoing else {}
-    failed: dict[date, list[UndeliveredNotice]] = {today.day: [] for today in decision.days}
-    failed |= {post.today.day: post.not_found for post in posts}
-    for letter, says in unsent.values():
-        to, error = letter.to.address, errors[letter.to.address]
-        for day, reports in says.items():
+    errors = services.send([item.message for item in outgoing], record_sent).failed if outgoing else {}
+    failed: dict[date, list[UndeliveredNotice]] = {day_plan.day: [] for day_plan in plan.days}
+    failed |= {outbox.day_plan.day: outbox.lookup_failures for outbox in outboxes}
+    for message, kinds_by_day in unsent.values():
+        to, error = message.to.address, errors[message.to.address]
+        for day, reports in kinds_by_day.items():
             failed[day].append(
-                UndeliveredNotice(to, letter.subject, str(error), [*reports], not error.temporary)
+                UndeliveredNotice(to, message.subject, str(error), [*reports], not error.temporary)
             )
     return failed
 
 
-def _about_missed_days(days: Sequence[_Day]) -> Iterator[_Outgoing]:
-    """After an outage, a reader gets one notice for all the days that were lost."""
-    by_reader: dict[str, list[tuple[_Day, PendingNotice]]] = defaultdict(list)
+def _build_missed_day_messages(days: Sequence[_DayMessages]) -> Iterator[_Outgoing]:
+    """Build one message per reader for all the days that were missed in an outage."""
+    by_reader: dict[str, list[tuple[_DayMessages, PendingNotice]]] = defaultdict(list)
     for day in days:
-        for news in day.missed:
-            by_reader[news.recipient].append((day, news))
-    for found in by_reader.values():
-        (first, first_news), (last, _) = found[0], found[-1]
-        notice = first.writer.for_readers(first_news)
+        for pending in day.missed:
+            by_reader[pending.recipient].append((day, pending))
+    for missed in by_reader.values():
+        (first, first_pending), (last, _) = missed[0], missed[-1]
+        notice = first.builder.build_reader_notice(first_pending)
         if last is not first:
             language = notice.language
-            items = [item for day, news in found for item in day.writer.dated_items(news, language)]
+            items = [
+                item for day, pending in missed for item in day.builder.build_dated_items(pending, language)
+            ]
             notice = replace(notice, items=items, last_date=last.date)
-        letter = first.post.build_message(first_news.recipient, first_news.kinds, notice, "missed")
-        yield _Outgoing(replace(letter, resolved=True), {day.date: news.kinds for day, news in found})
+        message = first.outbox.build_message(first_pending.recipient, first_pending.kinds, notice, "missed")
+        yield _Outgoing(replace(message, resolved=True), {day.date: pending.kinds for day, pending in missed})
 
 
-class _Day:
-    """One run date's letters.
+class _DayMessages:
+    """Builds one run date's messages.
 
-    :param missed: Its news of reports that were lost without a word, which goes with that of other days.
+    :ivar missed: The notices about reports that were missed in an outage, to be merged with other days'.
     """
 
-    def __init__(self, post: Outbox, now: datetime) -> None:
-        self.post = post
-        self._today = post.today
-        self._services = post.services
-        self._heard = post.heard
+    def __init__(self, outbox: Outbox, now: datetime) -> None:
+        self.outbox = outbox
+        self._day_plan = outbox.day_plan
+        self._services = outbox.services
+        self._last_sent = outbox.last_sent
         self._now = now
-        self.date = post.today.day
-        self.writer = NoticeBuilder(post.today.status, post.calendar, post.book, post.services, now)
+        self.date = outbox.day_plan.day
+        self.builder = NoticeBuilder(self._day_plan.status, outbox.calendar, outbox.book, self._services, now)
         self.missed: list[PendingNotice] = []
         self._delayed: dict[str, set[str]] = {}
         self._warned: set[tuple[str, str]] = set()
 
-    def letters(self) -> list[Message]:
-        of_outages = list(build_outage_messages(self.post))
-        self._warned = {(letter.to.key, about) for letter in of_outages for about in letter.reports}
+    def build_messages(self) -> list[Message]:
+        outage_messages = list(build_outage_messages(self.outbox))
+        self._warned = {(message.to.key, about) for message in outage_messages for about in message.reports}
         return [
-            *of_outages,
-            *self._to_readers(),
-            *self._to_owners(),
-            *build_correction_messages(self.post),
-            *self._of_changes(),
+            *outage_messages,
+            *self._build_reader_messages(),
+            *self._build_owner_messages(),
+            *build_correction_messages(self.outbox),
+            *self._build_change_messages(),
         ]
 
-    def _to_readers(self) -> Iterator[Message]:
-        today, account = self._today, self._today.status
+    def _build_reader_messages(self) -> Iterator[Message]:
+        day_plan, day_status = self._day_plan, self._day_plan.status
+        notifications = day_plan.select(DeliveryNotification)
+        events = {key: notification.event for key, notification in notifications.items()}
+        for_all = {key for key, notification in notifications.items() if notification.is_for_all}
         updates = {
-            today.announcement_key(source): {
-                owed.key for owed, _ in account.deliveries_affected_by(source, SourceEffect.HELD)
+            notification.key: {
+                delivery.key for delivery, _ in day_status.deliveries_affected_by(source, SourceEffect.HELD)
             }
-            for source in today.to_pass_on
+            for source, notification in day_plan.select(AnnouncementNotification).items()
         }
-        reports_of = self._readers(today.for_all.union(*updates.values()), updates)
-        unheard = {who: self._unheard(who, keys, updates) for who, keys in reports_of.items()}
-        for_all = {who: today.for_all.intersection(keys) for who, keys in reports_of.items()}
+        keys_by_reader = self._find_readers(for_all.union(*updates.values()), updates)
+        unsent_updates = {
+            recipient: self._find_unsent_updates(recipient, keys, updates)
+            for recipient, keys in keys_by_reader.items()
+        }
+        readers = {recipient: keys & for_all for recipient, keys in keys_by_reader.items()}
 
-        for news in self._without_missed(pending_notices(today.news, for_all, self._heard)):
+        for pending in self._filter_notices(pending_notices(events, readers, self._last_sent)):
             # A first "delayed" carries the announcement, and needs no update after it.
-            theirs = unheard.get(news.recipient, {})
+            their_updates = unsent_updates.get(pending.recipient, {})
             carried = [
-                key for key in theirs if news.kind == NoticeKind.DELAYED and theirs[key] & news.events.keys()
+                key
+                for key in their_updates
+                if pending.kind == NoticeKind.DELAYED and their_updates[key] & pending.events.keys()
             ]
-            unheard[news.recipient] = {key: held for key, held in theirs.items() if key not in carried}
-            said = news.kinds | dict.fromkeys(carried, "update")
-            letter = self.post.build_message(news.recipient, said, self.writer.for_readers(news), "readers")
-            yield replace(letter, resolved=not self._still_delayed(news))
-        for who, theirs in unheard.items():
-            if theirs:
-                yield self._update(who, theirs)
+            unsent_updates[pending.recipient] = {
+                key: held for key, held in their_updates.items() if key not in carried
+            }
+            kinds = pending.kinds | dict.fromkeys(carried, "update")
+            notice = self.builder.build_reader_notice(pending)
+            message = self.outbox.build_message(pending.recipient, kinds, notice, "readers")
+            yield replace(message, resolved=not self._track_delayed(pending))
+        for recipient, their_updates in unsent_updates.items():
+            if their_updates:
+                yield self._build_update_message(recipient, their_updates)
 
-    def _readers(self, keys: set[str], updates: _Updates) -> dict[str, set[str]]:
-        """By reader, which of these deliveries are theirs."""
-        reports_of = defaultdict(set)
+    def _find_readers(self, keys: set[str], updates: _Updates) -> dict[str, set[str]]:
+        """Return, by reader, which of these deliveries they receive."""
+        keys_by_reader = defaultdict(set)
         for key in sorted(keys):
-            owed = self._today.status.deliveries[key].delivery
+            delivery = self._day_plan.status.deliveries[key].delivery
             about = [key, *(update for update, held in updates.items() if key in held)]
-            covered = self._readers_of_original(owed, about)
-            for who in self.post.add_lookup(self._services.readers(owed.row, owed.due), owed.row.name, about):
-                if who not in covered:
-                    reports_of[who].add(key)
-        return reports_of
+            covered = self._find_readers_of_original(delivery, about)
+            for recipient in self.outbox.add_readers(delivery.row, delivery.due, about):
+                if recipient not in covered:
+                    keys_by_reader[recipient].add(key)
+        return keys_by_reader
 
-    def _readers_of_original(self, owed: ExpectedDelivery, about: list[str]) -> Collection[str]:
-        """Find who would take a notice about a duplicate row for one about the report that they do get."""
-        original = duplicate_codes.find_original(owed, self._today.status)
+    def _find_readers_of_original(self, delivery: ExpectedDelivery, about: list[str]) -> Collection[str]:
+        """Find the readers who would mistake a notice about a duplicate row for one about the original."""
+        original = duplicate_codes.find_original(delivery, self._day_plan.status)
         if not original:
             return ()
-        return self.post.add_lookup(self._services.readers(original.row, owed.due), owed.row.name, about)
-
-    def _unheard(self, who: str, reports: set[str], updates: _Updates) -> _Updates:
-        """The updates on a reader's own reports that they have not had."""
-        heard = self._heard.get(who, {})
-        return {key: held & reports for key, held in updates.items() if held & reports and key not in heard}
-
-    def _update(self, who: str, updates: _Updates) -> Message:
-        held = sorted(set().union(*updates.values()))
-        news = PendingNotice(who, dict.fromkeys(held, ReportEvent(NoticeKind.DELAYED)))
-        notice = replace(self.writer.for_readers(news), kind="update")
-        letter = self.post.build_message(
-            who, news.kinds | dict.fromkeys(updates, "update"), notice, "readers"
+        return self.outbox.add_lookup(
+            self._services.readers(original.row, delivery.due), delivery.row.name, about
         )
-        return replace(letter, reports=dict.fromkeys(updates, "update"))
 
-    def _without_missed(self, found: Iterable[PendingNotice]) -> Iterator[PendingNotice]:
-        """Without the reports that were lost in an outage, and the delays that their readers expect."""
-        for news in found:
-            heard = self._heard.get(news.recipient, {})
+    def _find_unsent_updates(self, recipient: str, reports: set[str], updates: _Updates) -> _Updates:
+        """Return the updates about a reader's own reports that they have not been sent."""
+        last_sent = self._last_sent.get(recipient, {})
+        return {
+            key: held & reports for key, held in updates.items() if held & reports and key not in last_sent
+        }
+
+    def _build_update_message(self, recipient: str, updates: _Updates) -> Message:
+        held = sorted(set().union(*updates.values()))
+        pending = PendingNotice(recipient, dict.fromkeys(held, ReportEvent(NoticeKind.DELAYED)))
+        notice = replace(self.builder.build_reader_notice(pending), kind="update")
+        update_kinds = dict.fromkeys(updates, "update")
+        message = self.outbox.build_message(recipient, pending.kinds | update_kinds, notice, "readers")
+        return replace(message, reports=update_kinds)
+
+    def _filter_notices(self, notices: Iterable[PendingNotice]) -> Iterator[PendingNotice]:
+        """Move reports missed in an outage to ``missed``, and drop the delays that a reader was warned of."""
+        for pending in notices:
+            last_sent = self._last_sent.get(pending.recipient, {})
             missed = {
-                key: fact
-                for key, fact in news.events.items()
-                if fact.kind == NoticeKind.NOT_COMING and key not in heard
-                if self._now - self._today.status.deliveries[key].delivery.due > MAX_START_DELAY
+                key: event
+                for key, event in pending.events.items()
+                if event.kind == NoticeKind.NOT_COMING and key not in last_sent
+                if self._now - self._day_plan.status.deliveries[key].delivery.due > MAX_START_DELAY
             }
             rest = {
-                key: fact
-                for key, fact in news.events.items()
-                if key not in missed and not self._was_warned(news.recipient, key, fact)
+                key: event
+                for key, event in pending.events.items()
+                if key not in missed and not self._was_warned(pending.recipient, key, event)
             }
             if missed:
-                self.missed.append(PendingNotice(news.recipient, missed))
-            if any(fact.notifies_all for fact in rest.values()):
-                yield PendingNotice(news.recipient, rest)
+                self.missed.append(PendingNotice(pending.recipient, missed))
+            if any(event.notifies_all for event in rest.values()):
+                yield PendingNotice(pending.recipient, rest)
 
-    def _was_warned(self, who: str, key: str, fact: ReportEvent) -> bool:
-        """Whether a reader has had, or is now getting, the announcements that explain a delay."""
-        if fact.reason is not Reason.PLANNED:
+    def _was_warned(self, recipient: str, key: str, event: ReportEvent) -> bool:
+        """Check whether a reader has had, or is now getting, the announcements that explain a delay."""
+        if event.reason is not Reason.PLANNED:
             return False
-        account, heard = self._today.status, self._heard.get(who, {})
-        announcements = outages.covering_outage_keys(account.deliveries[key], account, self._now)
-        return all(about in heard or (who, about) in self._warned for about in announcements)
+        day_status, last_sent = self._day_plan.status, self._last_sent.get(recipient, {})
+        announcements = outages.covering_outage_keys(day_status.deliveries[key], day_status, self._now)
+        return all(about in last_sent or (recipient, about) in self._warned for about in announcements)
 
-    def _to_owners(self) -> Iterator[Message]:
-        today = self._today
-        for source, fact in today.owner_news.items():
-            about = incidents.incident_key(source, today.record.incidents[source])
-            due = source_due_time(source, today.status, self.post.calendar.zone, self._now)
-            owners = self.post.add_lookup(
-                self._services.owners(source, due), self.post.calendar.sources[source].name, [about]
-            )
-            notice = self.writer.for_owner(source, fact.kind, due)
-            for news in pending_notices({about: fact}, {who: [about] for who in owners}, self._heard):
-                letter = self.post.build_message(news.recipient, news.kinds, notice, about)
-                yield replace(letter, resolved=fact.kind != NoticeKind.DELAYED)
+    def _build_owner_messages(self) -> Iterator[Message]:
+        day_plan, outbox = self._day_plan, self.outbox
+        for source, notification in day_plan.select(IncidentNotification).items():
+            about, kind, name = notification.key, notification.kind, outbox.calendar.sources[source].name
+            due = source_due_time(source, day_plan.status, outbox.calendar.zone, self._now)
+            owners = outbox.add_lookup(self._services.owners(source, due), name, [about])
+            notice = self.builder.build_owner_notice(source, kind, due)
+            keys_by_owner = {owner: [about] for owner in owners}
+            for pending in pending_notices({about: ReportEvent(kind)}, keys_by_owner, self._last_sent):
+                message = outbox.build_message(pending.recipient, pending.kinds, notice, about)
+                yield replace(message, resolved=kind != NoticeKind.DELAYED)
 
-    def _of_changes(self) -> Iterator[Message]:
-        """A load that has changed since its reports went is news to its owners and the admins."""
-        today, post = self._today, self.post
-        for source in today.changes:
-            recheck, name = today.record.rechecks[source], post.calendar.sources[source].name
-            about, due = (
-                rechecks.change_key(source, recheck),
-                source_due_time(source, today.status, post.calendar.zone, self._now),
-            )
-            owners = post.add_lookup(self._services.owners(source, due), name, [about])
-            admins = post.add_lookup(self._services.admins(), name, [about])
-            notice = self.writer.for_change(source, due)
-            for who in dict.fromkeys([*owners, *admins]):
-                if about not in self._heard.get(who, {}):
-                    yield post.build_message(who, {about: notice.kind}, notice, about)
+    def _build_change_messages(self) -> Iterator[Message]:
+        """Notify the owners and the admins of each load that has changed since its reports were sent."""
+        day_plan, outbox = self._day_plan, self.outbox
+        for source, notification in day_plan.select(ChangeNotification).items():
+            about, name = notification.key, outbox.calendar.sources[source].name
+            due = source_due_time(source, day_plan.status, outbox.calendar.zone, self._now)
+            owners = outbox.add_lookup(self._services.owners(source, due), name, [about])
+            admins = outbox.add_lookup(self._services.admins(), name, [about])
+            notice = self.builder.build_change_notice(source, due)
+            for recipient in dict.fromkeys([*owners, *admins]):
+                if about not in self._last_sent.get(recipient, {}):
+                    yield outbox.build_message(recipient, {about: notice.kind}, notice, about)
 
-    def _still_delayed(self, news: PendingNotice) -> set[str]:
-        """The deliveries of which its reader, having had this too, has last heard "delayed"."""
-        who = news.recipient
-        before = {key for key, kind in self._heard.get(who, {}).items() if kind == NoticeKind.DELAYED}
-        delayed = self._delayed.setdefault(who, before & self._today.status.deliveries.keys())
-        delayed.difference_update(news.events)
-        delayed.update(key for key, kind in news.kinds.items() if kind == NoticeKind.DELAYED)
+    def _track_delayed(self, pending: PendingNotice) -> set[str]:
+        """Apply a notice, and return the deliveries for which its reader's last notice is now "delayed"."""
+        recipient = pending.recipient
+        before = {
+            key for key, kind in self._last_sent.get(recipient, {}).items() if kind == NoticeKind.DELAYED
+        }
+        delayed = self._delayed.setdefault(recipient, before & self._day_plan.status.deliveries.keys())
+        delayed.difference_update(pending.events)
+        delayed.update(key for key, kind in pending.kinds.items() if kind == NoticeKind.DELAYED)
         return delayed

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from zoneinfo import ZoneInfo
 
 from airflow_delayjobs.desk.notify.outbox import Outbox
-from airflow_delayjobs.desk.planner.outages import affected_by_outage, open_deliveries, outage_key
+from airflow_delayjobs.desk.planner.notifications import OutageNotification
+from airflow_delayjobs.desk.planner.outages import affected_by_outage, find_open_deliveries
 from airflow_delayjobs.desk.status import incidents
 from airflow_delayjobs.desk.status.day import DayStatus
 from airflow_delayjobs.desk.status.expected_deliveries import ExpectedDelivery
@@ -17,51 +18,53 @@ from airflow_delayjobs.messaging.notices.text.reader import Eta, NoticeItem
 from airflow_delayjobs.messaging.transport.message import Message
 
 
-def _kept_by_other_sources(source: str, account: DayStatus) -> set[str]:
-    """The keys of the deliveries that we cannot expect on time, whenever this source comes."""
-    kept = []
-    for other in account.planned.keys() - {source}:
-        kept += affected_by_outage(other, account, account.planned[other])
-    for other in account.incidents.keys() - {source}:
-        kept += open_deliveries(other, account) if account.is_late(other) else []
-    return {owed.key for owed in kept}
+def _find_held_by_other_sources(source: str, day_status: DayStatus) -> set[str]:
+    """Return the keys of the deliveries that are expected to be late whenever this source arrives."""
+    held = []
+    for other in day_status.planned.keys() - {source}:
+        held += affected_by_outage(other, day_status, day_status.planned[other])
+    for other in day_status.incidents.keys() - {source}:
+        held += find_open_deliveries(other, day_status) if day_status.is_late(other) else []
+    return {delivery.key for delivery in held}
 
 
-def build_outage_messages(post: Outbox) -> Iterator[Message]:
-    account = post.today.status
-    for source in post.today.planned_to_tell:
-        about, announcement = outage_key(source, account), account.planned[source]
-        prefix = incidents.incident_key_prefix(source, account.incidents.get(source))
-        # Whoever had an earlier word of the outage hears the new one, even if it spares their reports.
-        had_word = {
-            who
-            for who, heard in post.heard.items()
-            if any(one.startswith(prefix) and one.endswith("/update") for one in heard)
+def build_outage_messages(outbox: Outbox) -> Iterator[Message]:
+    day_status = outbox.day_plan.status
+    for source, notification in outbox.day_plan.select(OutageNotification).items():
+        about, announcement = notification.key, day_status.planned[source]
+        prefix = incidents.incident_key_prefix(source, day_status.incidents.get(source))
+        # Anyone who had an earlier announcement gets the new one, even if their reports are now on time.
+        already_notified = {
+            recipient
+            for recipient, last_sent in outbox.last_sent.items()
+            if any(key.startswith(prefix) and key.endswith("/update") for key in last_sent)
         }
-        late, theirs = (
-            {owed.key for owed in affected_by_outage(source, account, announcement)},
-            defaultdict(list),
-        )
-        late_anyway = _kept_by_other_sources(source, account)
-        for owed in open_deliveries(source, account):
-            for who in post.add_lookup(post.services.readers(owed.row, owed.due), owed.row.name, [about]):
-                is_spared = who in had_word and owed.key not in late_anyway
-                if about not in post.heard.get(who, {}) and (owed.key in late or is_spared):
-                    theirs[who].append(owed)
-        for who, deliveries in theirs.items():
-            still_late = [owed for owed in deliveries if owed.key in late]
-            notice = _notice(source, still_late or deliveries, post, are_spared=not still_late)
-            yield post.build_message(who, {about: notice.kind}, notice, "readers")
+        late = {delivery.key for delivery in affected_by_outage(source, day_status, announcement)}
+        by_reader = defaultdict(list)
+        late_anyway = _find_held_by_other_sources(source, day_status)
+        for delivery in find_open_deliveries(source, day_status):
+            for recipient in outbox.add_readers(delivery.row, delivery.due, [about]):
+                is_on_time = recipient in already_notified and delivery.key not in late_anyway
+                if about not in outbox.last_sent.get(recipient, {}) and (delivery.key in late or is_on_time):
+                    by_reader[recipient].append(delivery)
+        for recipient, deliveries in by_reader.items():
+            still_late = [delivery for delivery in deliveries if delivery.key in late]
+            notice = _build_notice(source, still_late or deliveries, outbox, are_on_time=not still_late)
+            yield outbox.build_message(recipient, {about: notice.kind}, notice, "readers")
 
 
-def _notice(source: str, deliveries: list[ExpectedDelivery], post: Outbox, are_spared: bool) -> OutageNotice:
-    day, first, announcement = post.today.day, deliveries[0].row, post.today.status.planned[source]
-    language = Language(first.language or post.services.language)
+def _build_notice(
+    source: str, deliveries: list[ExpectedDelivery], outbox: Outbox, are_on_time: bool
+) -> OutageNotice:
+    day, first, announcement = outbox.day_plan.day, deliveries[0].row, outbox.day_plan.status.planned[source]
+    language = Language(first.language or outbox.services.language)
     items = [
-        NoticeItem(one.row.name, "", due=language.format_time(one.due, ZoneInfo(one.row.zone), day))
-        for one in deliveries
+        NoticeItem(
+            delivery.row.name, "", due=language.format_time(delivery.due, ZoneInfo(delivery.row.zone), day)
+        )
+        for delivery in deliveries
     ]
-    eta = language.format_time(announcement.eta, ZoneInfo(first.zone), day)
-    outlook = Eta(post.calendar.sources[source].name, eta=eta, note=announcement.note)
-    news: OutageEvent = "on_time" if are_spared else "planned" if eta else "update"
-    return OutageNotice(items, outlook, day, news, post.services.contact, language)
+    eta_text = language.format_time(announcement.eta, ZoneInfo(first.zone), day)
+    eta = Eta(outbox.calendar.sources[source].name, eta=eta_text, note=announcement.note)
+    event: OutageEvent = "on_time" if are_on_time else "planned" if eta_text else "update"
+    return OutageNotice(items, eta, day, event, outbox.services.contact, language)

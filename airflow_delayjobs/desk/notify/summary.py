@@ -1,4 +1,4 @@
-"""The morning summary: when it is owed, and what it says."""
+"""Build the morning summary."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from airflow_delayjobs.desk.model.day_records import DeliveryRecord
 from airflow_delayjobs.desk.model.limits import START_GRACE
 from airflow_delayjobs.desk.model.states import CorrectionState, Grade
 from airflow_delayjobs.desk.notify.outbox import Outbox
+from airflow_delayjobs.desk.planner.notifications import SUMMARY_KEY, SummaryNotification
 from airflow_delayjobs.desk.planner.plan import DayPlan, Plan
 from airflow_delayjobs.desk.status import sla
 from airflow_delayjobs.desk.status.types import StatusEntry
@@ -19,116 +20,119 @@ from airflow_delayjobs.messaging.notices.i18n import Language
 from airflow_delayjobs.messaging.notices.text.daily import SummaryNotice
 from airflow_delayjobs.messaging.transport.message import Message
 
-SUMMARY_KEY = "/summary"
-"""What it is about, in the record of notices."""
 
-
-def build_summary_messages(post: Outbox, decision: Plan) -> Iterator[Message]:
-    if not post.today.owes_summary:
+def build_summary_messages(outbox: Outbox, plan: Plan) -> Iterator[Message]:
+    if not outbox.day_plan.select(SummaryNotification):
         return
-    notice = _Summary(post, decision).notice()
-    for who in post.add_lookup(post.services.summary_readers(), post.services.catalog, [SUMMARY_KEY]):
-        if SUMMARY_KEY not in post.heard.get(who, {}):
-            yield post.build_message(who, {SUMMARY_KEY: notice.kind}, notice, SUMMARY_KEY)
+    notice = _SummaryBuilder(outbox, plan).build_notice()
+    for recipient in outbox.add_lookup(
+        outbox.services.summary_readers(), outbox.services.catalog, [SUMMARY_KEY]
+    ):
+        if SUMMARY_KEY not in outbox.last_sent.get(recipient, {}):
+            yield outbox.build_message(recipient, {SUMMARY_KEY: notice.kind}, notice, SUMMARY_KEY)
 
 
-class _Summary:
-    def __init__(self, post: Outbox, decision: Plan) -> None:
-        self._post, self._decision, self._now = post, decision, decision.now
-        self._account, self._language = post.today.status, Language(post.services.language)
-        self._zone = ZoneInfo(post.calendar.zone)
+class _SummaryBuilder:
+    def __init__(self, outbox: Outbox, plan: Plan) -> None:
+        self._outbox, self._plan, self._now = outbox, plan, plan.now
+        self._day_status, self._language = outbox.day_plan.status, Language(outbox.services.language)
+        self._zone = ZoneInfo(outbox.calendar.zone)
         self._counts: Counter[str] = Counter()
         self._sections: dict[str, list[str]] = defaultdict(list)
 
-    def notice(self) -> SummaryNotice:
-        post, counts = self._post, self._counts
-        records = self._account.updated_record(self._now).deliveries
-        for key, entry in sorted(self._account.deliveries.items(), key=lambda one: one[1].delivery.due):
+    def build_notice(self) -> SummaryNotice:
+        outbox, counts = self._outbox, self._counts
+        records = self._day_status.updated_record(self._now).deliveries
+        for key, entry in sorted(self._day_status.deliveries.items(), key=lambda item: item[1].delivery.due):
             if entry.status.state.is_expected:
                 self._add_delivery(entry, records[key])
-        for today in self._decision.days:
-            self._add_corrections(today)
+        for day_plan in self._plan.days:
+            self._add_corrections(day_plan)
         return SummaryNotice(
-            catalog=post.services.catalog,
-            run_date=post.today.day,
-            now=self._language.format_time(self._now, self._zone, post.today.day),
+            catalog=outbox.services.catalog,
+            run_date=outbox.day_plan.day,
+            now=self._language.format_time(self._now, self._zone, outbox.day_plan.day),
             due=counts.total() - counts["later"],
             on_time=counts["on_time"],
             under_way=counts["under_way"],
             later=counts["later"],
             sections=self._sections,
-            link=post.services.link,
+            link=outbox.services.link,
             grace_minutes=START_GRACE // timedelta(minutes=1),
             language=self._language,
         )
 
     def _add_delivery(self, entry: StatusEntry, record: DeliveryRecord) -> None:
-        (owed, status), account = entry, self._account
-        went_at = sla.find_sent_time(self._post.book, account.day, owed.key, record)
-        result = sla.compute_sla_result(owed.key, record, went_at, account.incidents, self._now)
-        awaited = account.sources_holding(entry)
+        (delivery, status), day_status = entry, self._day_status
+        sent_at = sla.find_sent_time(self._outbox.book, day_status.day, delivery.key, record)
+        result = sla.compute_sla_result(delivery.key, record, sent_at, day_status.incidents, self._now)
+        awaited = day_status.sources_holding(entry)
         if status.state.is_open and (
             awaited or result.grade is Grade.LATE or status.reason is Reason.RECALLED
         ):
-            why = self._for_sources("waits", awaited) or self._remark(status.reason)
-            section, cause = "held", "; ".join(filter(None, [why, *self._announced(entry)]))
+            reason_text = self._describe_sources("waits", awaited) or self._describe_reason(status.reason)
+            section, cause = (
+                "held",
+                "; ".join(filter(None, [reason_text, *self._describe_announcements(entry)])),
+            )
         elif status.state.is_open:
             section, cause = "under_way" if status.state.is_in_progress else "later", ""
         elif result.grade is Grade.LATE:
-            cause = self._for_sources("waited", [result.to_blame] if result.to_blame else [])
+            cause = self._describe_sources("waited", [result.to_blame] if result.to_blame else [])
             minutes = self._language.translate("summary.minutes", result.late_minutes or 0)
             section, cause = "late", f"{minutes}; {cause or self._language.translate('summary.slow')}"
         else:
-            blamed = self._for_sources("lacked", [result.to_blame] if result.to_blame else [])
-            section, cause = (
-                str(result.grade or "on_time"),
-                "; ".join(filter(None, [self._remark(status.reason), blamed])),
-            )
+            blamed = self._describe_sources("lacked", [result.to_blame] if result.to_blame else [])
+            section = str(result.grade or "on_time")
+            cause = "; ".join(filter(None, [self._describe_reason(status.reason), blamed]))
         self._counts[section] += 1
-        self._sections[section].append(self._line(record, cause, account.day))
+        self._sections[section].append(self._format_line(record, cause, day_status.day))
 
-    def _add_corrections(self, today: DayPlan) -> None:
-        """Those of any run date, if they are still wrong or have been corrected since the last summary."""
-        for record in today.record.deliveries.values():
+    def _add_corrections(self, day_plan: DayPlan) -> None:
+        """Add a run date's reports that are still wrong, or whose correction ended in the last 24 hours."""
+        for record in day_plan.record.deliveries.values():
             correction = record.correction
             if not correction or (
                 correction.state.is_outcome and self._now - correction.since > timedelta(days=1)
             ):
                 continue
             section = correction.state if correction.state.is_outcome else CorrectionState.WITHDRAWN
-            acts = today.status.acts.corrections
+            actions = day_plan.status.acts.corrections
             note = next(
-                (act.note for act in reversed(acts) if act.at <= correction.acted_at and act.note), ""
+                (
+                    action.note
+                    for action in reversed(actions)
+                    if action.at <= correction.acted_at and action.note
+                ),
+                "",
             )
-            why_not = (
+            remark = (
                 self._language.translate(f"correction_remark.{correction.reason}")
                 if correction.reason
                 else ""
             )
-            self._sections[section].append(self._line(record, why_not or note, self._account.day))
+            self._sections[section].append(self._format_line(record, remark or note, self._day_status.day))
 
-    def _for_sources(self, verb: str, sources: Sequence[str]) -> str:
-        names = [self._name_of(source) for source in sources]
-        return (
-            self._language.translate(f"summary.{verb}", sources=self._language.format_list(names))
-            if names
-            else ""
-        )
+    def _describe_sources(self, verb: str, sources: Sequence[str]) -> str:
+        if not sources:
+            return ""
+        names = self._language.format_list([self._source_name(source) for source in sources])
+        return self._language.translate(f"summary.{verb}", sources=names)
 
-    def _announced(self, entry: StatusEntry) -> Iterator[str]:
-        for source, eta in self._account.announced_etas(entry).items():
-            time = self._language.format_time(eta, self._zone, self._account.day)
-            yield self._language.translate("summary.announced", source=self._name_of(source), time=time)
+    def _describe_announcements(self, entry: StatusEntry) -> Iterator[str]:
+        for source, eta in self._day_status.announced_etas(entry).items():
+            time = self._language.format_time(eta, self._zone, self._day_status.day)
+            yield self._language.translate("summary.announced", source=self._source_name(source), time=time)
 
-    def _name_of(self, source: str) -> str:
-        known = self._post.calendar.sources
-        return known[source].name if source in known else source
+    def _source_name(self, source: str) -> str:
+        specs = self._outbox.calendar.sources
+        return specs[source].name if source in specs else source
 
-    def _remark(self, reason: Reason) -> str:
+    def _describe_reason(self, reason: Reason) -> str:
         keys = (f"summary.{reason or Reason.OVERDUE}", f"remark.{reason}")
         return next((self._language.translate(key) for key in keys if self._language.has(key)), "")
 
-    def _line(self, record: DeliveryRecord, cause: str, day: date) -> str:
+    def _format_line(self, record: DeliveryRecord, cause: str, day: date) -> str:
         due = self._language.format_time(record.due, self._zone, day)
         label = self._language.translate("label", report=f"{record.name} [{record.code}]", due=due)
         return f"{label} ({cause})" if cause else label

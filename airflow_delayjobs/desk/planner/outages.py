@@ -1,10 +1,11 @@
-"""An outage that is announced ahead. Readers hear at once, and get no "delayed" until its time has passed."""
+"""Planned outages. Readers are notified at once, and get no "delayed" until the announced time passes."""
 
 from __future__ import annotations
 
 from datetime import datetime
 
 from airflow_delayjobs.desk.model.day_records import Announcement
+from airflow_delayjobs.desk.planner.notifications import OutageNotification
 from airflow_delayjobs.desk.planner.plan import DayPlan, Plan
 from airflow_delayjobs.desk.status import incidents
 from airflow_delayjobs.desk.status.day import DayStatus
@@ -12,36 +13,42 @@ from airflow_delayjobs.desk.status.expected_deliveries import ExpectedDelivery
 from airflow_delayjobs.desk.status.types import StatusEntry
 
 
-def outage_key(source: str, account: DayStatus) -> str:
-    """The announcement's key in the record of notices."""
-    return incidents.announcement_key(source, account.incidents.get(source), account.planned[source])
+def outage_key(source: str, day_status: DayStatus) -> str:
+    """Return the key of the outage's announcement in the sent log."""
+    return incidents.announcement_key(source, day_status.incidents.get(source), day_status.planned[source])
 
 
-def plan_outage_notices(today: DayPlan, decision: Plan) -> None:
-    for source, announcement in today.status.planned.items():
-        decision.poll_again_at(announcement.eta)
-        if today.record.planned_told.get(source) != announcement.at:
-            today.is_open = True
-            today.planned_to_tell.append(source)
-            decision.work.append(f"tell of the outage of {source} on {today.day} ({announcement.at})")
+def plan_outage_notices(day_plan: DayPlan, plan: Plan) -> None:
+    for source, announcement in day_plan.status.planned.items():
+        plan.poll_again_at(announcement.eta)
+        if day_plan.record.planned_told.get(source) != announcement.at:
+            day_plan.is_open = True
+            key = outage_key(source, day_plan.status)
+            day_plan.notifications.append(OutageNotification(source, key, announcement.at))
 
 
-def covering_outage_keys(entry: StatusEntry, account: DayStatus, now: datetime) -> list[str]:
-    """The keys of the announcements that explain why a delivery is held, if they explain all of it."""
-    awaited = account.sources_holding(entry)
+def covering_outage_keys(entry: StatusEntry, day_status: DayStatus, now: datetime) -> list[str]:
+    """Return the keys of the announcements that explain a held delivery, if they cover all of its sources."""
+    awaited = day_status.sources_holding(entry)
     planned = [
-        source for source in awaited if source in account.planned and account.planned[source].eta_after(now)
+        source
+        for source in awaited
+        if source in day_status.planned and day_status.planned[source].eta_after(now)
     ]
-    return [outage_key(source, account) for source in planned] if planned == awaited else []
+    return [outage_key(source, day_status) for source in planned] if planned == awaited else []
 
 
-def open_deliveries(source: str, account: DayStatus) -> list[ExpectedDelivery]:
-    return [owed for owed, status in account.deliveries_needing(source) if status.state.is_open]
+def find_open_deliveries(source: str, day_status: DayStatus) -> list[ExpectedDelivery]:
+    return [delivery for delivery, status in day_status.deliveries_needing(source) if status.state.is_open]
 
 
-def affected_by_outage(source: str, account: DayStatus, announcement: Announcement) -> list[ExpectedDelivery]:
-    """The deliveries that would be late, if the source came as announced. With no time given, any may be."""
+def affected_by_outage(
+    source: str, day_status: DayStatus, announcement: Announcement
+) -> list[ExpectedDelivery]:
+    """Return the deliveries that are late if the source arrives as announced: all, if there is no ETA."""
     if announcement.calls_off:
         return []
     eta = announcement.eta
-    return [owed for owed in open_deliveries(source, account) if not eta or owed.due <= eta]
+    return [
+        delivery for delivery in find_open_deliveries(source, day_status) if not eta or delivery.due <= eta
+    ]

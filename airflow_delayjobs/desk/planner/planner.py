@@ -1,8 +1,6 @@
-"""The desk's rule: from the account of each open day, to what must be said, started and recorded.
+"""The planner: decides from each open day's status what must be sent, started and recorded.
 
-The watcher asks it whether the desk has anything to do, and the desk asks it what.
-
-The desk's rule for recalled and reissued reports: what must be started, recorded and told.
+The watcher calls it to learn whether the desk has work, and the desk to learn what that work is.
 """
 
 from __future__ import annotations
@@ -12,14 +10,14 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from airflow_delayjobs.desk.book.book import Book
+from airflow_delayjobs.desk.model.admin_actions import Verb
 from airflow_delayjobs.desk.model.catalog_records import CatalogCalendar, Checkpoint, WatchedRuns
-from airflow_delayjobs.desk.model.clock import grace_period_end, has_passed, time_on_run_date
+from airflow_delayjobs.desk.model.clock import grace_period_end, time_on_run_date
 from airflow_delayjobs.desk.model.day_records import Correction, Incident
 from airflow_delayjobs.desk.model.limits import (
     BATCH_WINDOW,
     EDIT_DEBOUNCE,
     EDIT_RETENTION,
-    MAX_OUTCOME_BATCH_WAIT,
     MAX_PLAN_INTERVAL,
     PAUSED_DAG_POLL_INTERVAL,
     SCHEDULER_GRACE,
@@ -27,9 +25,17 @@ from airflow_delayjobs.desk.model.limits import (
 from airflow_delayjobs.desk.model.run_states import RunStates
 from airflow_delayjobs.desk.model.states import CorrectionState, DeliveryState, IncidentState, SourceEffect
 from airflow_delayjobs.desk.planner import rechecks
-from airflow_delayjobs.desk.planner.batching import batch_delays, batch_outcomes
-from airflow_delayjobs.desk.planner.outages import plan_outage_notices
-from airflow_delayjobs.desk.planner.plan import DayPlan, Plan
+from airflow_delayjobs.desk.planner.batching import batch_corrections, batch_deliveries
+from airflow_delayjobs.desk.planner.notifications import (
+    AnnouncementNotification,
+    ChangeNotification,
+    DeliveryNotification,
+    IncidentNotification,
+    SummaryNotification,
+)
+from airflow_delayjobs.desk.planner.outages import find_open_deliveries, plan_outage_notices
+from airflow_delayjobs.desk.planner.plan import DayPlan, Plan, RunRequest
+from airflow_delayjobs.desk.planner.work import Work, WorkKind
 from airflow_delayjobs.desk.status import incidents, pauses
 from airflow_delayjobs.desk.status.correction import CorrectionStatus
 from airflow_delayjobs.desk.status.day import (
@@ -41,271 +47,235 @@ from airflow_delayjobs.desk.status.day import (
     update_delivery_record,
 )
 from airflow_delayjobs.desk.status.types import StatusEntry
-from airflow_delayjobs.messaging.notices.events import NoticeKind, ReportEvent
+from airflow_delayjobs.messaging.notices.events import NoticeKind
 
 
-def build_plan(book: Book, facts: RunStates, now: datetime) -> Plan:
-    head, calendar, rows = book.get(Checkpoint), book.get(CatalogCalendar), book.rows()
-    decision = Plan(now, next_poll_at=now + MAX_PLAN_INTERVAL)
-    if not head or not calendar:
-        decision.work.append("begin the book")
-        return decision
+def build_plan(book: Book, run_states: RunStates, now: datetime) -> Plan:
+    checkpoint, calendar, rows = book.get(Checkpoint), book.get(CatalogCalendar), book.rows()
+    plan = Plan(now, next_poll_at=now + MAX_PLAN_INTERVAL)
+    if not checkpoint or not calendar:
+        plan.work.append(Work(WorkKind.CREATE_BOOK))
+        return plan
 
-    for code, known in rows.items():
-        if known.edit:
-            _work_from(known.edit.seen_at + EDIT_DEBOUNCE, f"settle the edit of {code}", decision)
-    days = find_open_days(head, calendar, book, rows, now)
+    for code, tracked in rows.items():
+        if tracked.edit and plan.is_due(tracked.edit.seen_at + EDIT_DEBOUNCE):
+            plan.add_work(WorkKind.APPLY_EDIT, code, None, tracked.edit.seen_at)
+    days = find_open_days(checkpoint, calendar, book, rows, now)
     for day in days:
-        account = compute_day_status(day, rows, calendar, book, facts, now)
-        today = DayPlan(
-            account, replace(account.record, incidents=dict(account.incidents), seen=account.seen)
-        )
-        decision.days.append(today)
+        day_status = compute_day_status(day, rows, calendar, book, run_states, now)
+        record = replace(day_status.record, incidents=dict(day_status.incidents), seen=day_status.seen)
+        day_plan = DayPlan(day_status, record)
+        plan.days.append(day_plan)
         for source in calendar.sources:
-            _follow_source(source, today, calendar, decision)
-            _follow_recheck(source, today, calendar, decision)
-        for entry in account.deliveries.values():
-            _follow_delivery(entry, facts, today, decision)
-            _follow_watched(entry, book, facts, decision)
-        plan_outage_notices(today, decision)
-        plan_summary(today, calendar, decision)
-    batch_delays(decision, facts)
-    batch_outcomes(decision, head)
-    for today in decision.days:
-        _record_deliveries(today, decision)
+            _plan_source(source, day_plan, calendar, plan)
+            _plan_recheck(source, day_plan, calendar, plan)
+        for entry in day_status.deliveries.values():
+            _plan_delivery(entry, run_states, day_plan, plan)
+            _plan_run_search(entry, book, run_states, plan)
+        plan_outage_notices(day_plan, plan)
+        _plan_summary(day_plan, calendar, plan)
+    batch_deliveries(plan, checkpoint, run_states)
+    for day_plan in plan.days:
+        _update_delivery_records(day_plan, plan)
 
-    for day in sorted(find_days_being_corrected(head, book, now).difference(days)):
-        account = compute_closed_day_status(day, rows, calendar, book, facts, now)
-        decision.days.append(DayPlan(account, account.record, is_closed=True))
-    for today in decision.days:
-        plan_corrections(today, decision)
-        for act in today.status.acts.in_force:
-            if act.at > (
-                head.ran_at or head.began
-            ):  # Its reports may still be in the book that they came from.
-                decision.work.append(f"take in the {act.verb} of {act.at}")
+    for day in sorted(find_days_being_corrected(checkpoint, book, now).difference(days)):
+        day_status = compute_closed_day_status(day, rows, calendar, book, run_states, now)
+        plan.days.append(DayPlan(day_status, day_status.record, is_closed=True))
+    for day_plan in plan.days:
+        _plan_corrections(day_plan, plan)
+        plan.work += [notification.to_work(day_plan.day) for notification in day_plan.notifications]
+        for action in day_plan.status.acts.in_force:
+            # The action's reports may still be in the book of the catalog that they moved from.
+            if action.at > (checkpoint.ran_at or checkpoint.began):
+                plan.add_work(WorkKind.APPLY_ACTION, action.verb, None, action.at)
 
-    decision.work += [f"name the unreadable {key}" for key in {**book.unreadable, **facts.unreadable}]
-    return decision
-
-
-def _work_from(moment: datetime, what: str, decision: Plan) -> None:
-    """Make something the desk's work once a moment has passed."""
-    decision.poll_again_at(moment)
-    if moment <= decision.now:
-        decision.work.append(f"{what} ({moment})")
+    plan.work += [
+        Work(WorkKind.REPORT_UNREADABLE, key) for key in {**book.unreadable, **run_states.unreadable}
+    ]
+    return plan
 
 
-def _follow_source(source: str, today: DayPlan, calendar: CatalogCalendar, decision: Plan) -> None:
-    account, plan = today.status, calendar.sources[source]
-    incident, recorded = account.incidents.get(source), account.record.incidents.get(source)
+def _plan_source(source: str, day_plan: DayPlan, calendar: CatalogCalendar, plan: Plan) -> None:
+    day_status, spec = day_plan.status, calendar.sources[source]
+    incident, recorded = day_status.incidents.get(source), day_status.record.incidents.get(source)
     if incident:
-        ask_at = incidents.next_check_time(incident, plan.interval, today.day, calendar.zone)
-        today.is_open |= ask_at is not None
+        check_at = incidents.next_check_time(incident, spec.interval, day_plan.day, calendar.zone)
+        day_plan.is_open |= check_at is not None
     else:
-        ask_at = _first_question(source, account, calendar)
-    if ask_at:
-        _work_from(ask_at, f"ask {source} for {today.day}", decision)
-    if has_passed(ask_at, decision.now):
-        today.to_ask.append(source)
+        check_at = _first_check_time(source, day_status, calendar)
+    if check_at and plan.is_due(check_at):
+        day_plan.to_check.append(source)
+        plan.add_work(WorkKind.CHECK_SOURCE, source, day_plan.day, check_at)
     if not incident:
         return
 
-    if recorded and _stage(recorded) != _stage(incident):
-        decision.work.append(f"record {source} for {today.day} as {_stage(incident)}")
-    announcement = account.announcements.get(source)
-    is_untold = announcement and not announcement.is_planned and announcement.at != incident.passed_on
-    if announcement and is_untold and account.deliveries_affected_by(source, SourceEffect.HELD):
-        today.to_pass_on.append(source)
-        decision.work.append(f"pass on what was announced of {source} for {today.day} ({announcement.at})")
+    if recorded and _incident_stage(recorded) != _incident_stage(incident):
+        plan.add_work(WorkKind.RECORD_INCIDENT, source, day_plan.day, *_incident_stage(incident))
+    announcement = day_status.announcements.get(source)
+    is_new = announcement and not announcement.is_planned and announcement.at != incident.passed_on
+    if announcement and is_new and day_status.deliveries_affected_by(source, SourceEffect.HELD):
+        key = incidents.announcement_key(source, incident, announcement)
+        day_plan.notifications.append(AnnouncementNotification(source, key, announcement.at))
 
-    # An answer that the desk is about to get may change the news.
-    news = incident.state.notice_kind
-    if plan.escalate_at is None or news == incident.last_news or source in today.to_ask:
+    # The result of a check that is about to be made may change what the owner is notified of.
+    kind = incident.state.notice_kind
+    if spec.escalate_at is None or kind == incident.last_news or source in day_plan.to_check:
         return
-    grace_ends = grace_period_end(plan.escalate_at, incident.since, today.day, calendar.zone)
-    escalated_at = max(grace_ends, incident.since + BATCH_WINDOW)
-    decision.poll_again_at(escalated_at)
-    if _owner_must_hear(incident, is_escalated=escalated_at <= decision.now):
-        today.owner_news[source] = ReportEvent(news)
-        today.record.incidents[source] = replace(incident, was_mentioned=True)
-        decision.work.append(
-            f"tell the owner of {incidents.incident_key(source, incident)} for {today.day}: {news}"
-        )
+    grace_end = grace_period_end(spec.escalate_at, incident.since, day_plan.day, calendar.zone)
+    is_escalated = plan.is_due(max(grace_end, incident.since + BATCH_WINDOW))
+    if _must_notify_owner(incident, is_escalated):
+        day_plan.is_open = True
+        day_plan.record.incidents[source] = replace(incident, was_mentioned=True)
+        key = incidents.incident_key(source, incident)
+        day_plan.notifications.append(IncidentNotification(source, key, kind))
 
 
-def _follow_recheck(source: str, today: DayPlan, calendar: CatalogCalendar, decision: Plan) -> None:
-    plan = calendar.sources[source]
-    today.is_open |= rechecks.awaits_admin(source, plan, today.status, decision.now)
-    ask_at = rechecks.next_recheck_time(source, plan, today.status)
-    if ask_at:
-        today.is_open = True
-        _work_from(ask_at, f"ask {source} again for {today.day}", decision)
-    if has_passed(ask_at, decision.now):
-        today.to_recheck.append(source)
-    recheck = today.record.rechecks.get(source)
+def _plan_recheck(source: str, day_plan: DayPlan, calendar: CatalogCalendar, plan: Plan) -> None:
+    spec = calendar.sources[source]
+    day_plan.is_open |= rechecks.is_awaiting_admin(source, spec, day_plan.status, plan.now)
+    check_at = rechecks.next_recheck_time(source, spec, day_plan.status)
+    day_plan.is_open |= check_at is not None
+    if check_at and plan.is_due(check_at):
+        day_plan.to_recheck.append(source)
+        plan.add_work(WorkKind.RECHECK_SOURCE, source, day_plan.day, check_at)
+    recheck = day_plan.record.rechecks.get(source)
     if recheck and recheck.change and not recheck.change.is_told:
-        today.is_open = True
-        today.changes.append(source)
-        decision.work.append(f"tell of {rechecks.change_key(source, recheck)} for {today.day}")
+        day_plan.is_open = True
+        day_plan.notifications.append(ChangeNotification(source, rechecks.change_key(source, recheck)))
 
 
-def _stage(incident: Incident) -> str:
-    followed_by = "the desk" if incident.unwatched_since else "sensors"
-    return f"incident {incident.number}, {incident.state}, followed by {followed_by}"
+def _incident_stage(incident: Incident) -> tuple[int, IncidentState, str]:
+    """Return the parts of an incident whose change is worth a desk run."""
+    return incident.number, incident.state, "desk" if incident.unwatched_since else "sensors"
 
 
-def _first_question(source: str, account: DayStatus, calendar: CatalogCalendar) -> datetime | None:
-    """When the desk itself asks a source that no sensor has: as it is expected, or for a watched report."""
-    if source in account.checked or source in account.seen:
+def _first_check_time(source: str, day_status: DayStatus, calendar: CatalogCalendar) -> datetime | None:
+    """Schedule an unchecked source's first check, for when it is expected or a watched report is due."""
+    if source in day_status.checked or source in day_status.seen:
         return None
-    needing = [owed for owed, status in account.deliveries_needing(source) if status.state.is_open]
-    moments = [owed.due for owed in needing if owed.row.setup.watched]
+    deliveries = find_open_deliveries(source, day_status)
+    times = [delivery.due for delivery in deliveries if delivery.row.setup.watched]
     expected_by = calendar.sources[source].expected_by
-    if needing and expected_by:
-        moments.append(time_on_run_date(expected_by, account.day, calendar.zone))
-    return min(moments, default=None)
+    if deliveries and expected_by:
+        times.append(time_on_run_date(expected_by, day_status.day, calendar.zone))
+    return min(times, default=None)
 
 
-def _owner_must_hear(incident: Incident, is_escalated: bool) -> bool:
+def _must_notify_owner(incident: Incident, is_escalated: bool) -> bool:
     if incident.state is IncidentState.OPEN:
         return is_escalated
     return incident.was_mentioned or incident.state is not IncidentState.ARRIVED
 
 
-def _follow_delivery(entry: StatusEntry, facts: RunStates, today: DayPlan, decision: Plan) -> None:
-    (owed, status), now = entry, decision.now
-    decision.poll_again_at(owed.due, status.needs_run_at, status.slow_at, status.hangs_at, status.given_up_at)
-    if has_passed(status.needs_run_at, now):
-        today.to_start.append(owed)
-        decision.work.append(f"start run {len(owed.runs) + 1} of {owed.key} for {today.day}")
-    if has_passed(status.slow_at, now):
-        today.slow.append(owed)
-        decision.work.append(f"look up how long {owed.key} for {today.day} should take")
+def _plan_delivery(entry: StatusEntry, run_states: RunStates, day_plan: DayPlan, plan: Plan) -> None:
+    (delivery, status), now = entry, plan.now
+    plan.poll_again_at(delivery.due, status.hangs_at, status.given_up_at)
+    if plan.is_due(status.needs_run_at):
+        day_plan.request_run(RunRequest(delivery.row.setup.dag_id, delivery.due), delivery.key)
+        plan.add_work(WorkKind.START_MAKE_UP, delivery.key, day_plan.day, len(delivery.runs) + 1)
+    if plan.is_due(status.slow_at):
+        day_plan.slow.append(delivery)
+        plan.add_work(WorkKind.LOOK_UP_DURATION, delivery.key, day_plan.day)
 
-    today.is_open |= status.state.is_in_progress
-    today.may_go_yet |= status.state.info.notifies_all and now < owed.due + EDIT_RETENTION
+    day_plan.is_open |= status.state.is_in_progress
+    day_plan.may_be_cleared |= status.state.info.notifies_all and now < delivery.due + EDIT_RETENTION
     if status.state.is_open:
-        decision.runs.update([*owed.runs, *filter(None, [status.run])])
-    if status.state is DeliveryState.PAUSED and now < owed.due + SCHEDULER_GRACE:
-        # If it is unpaused now, its run is on time, and so does not announce itself.
-        decision.runs.update(owed.runs)
-        decision.poll_again_at(owed.due + SCHEDULER_GRACE)
+        plan.runs.update([*delivery.runs, *filter(None, [status.run])])
+    if status.state is DeliveryState.PAUSED and not plan.is_due(delivery.due + SCHEDULER_GRACE):
+        # If the DAG is unpaused now, its run is on time, and so does not register itself in the book.
+        plan.runs.update(delivery.runs)
 
     # Only the desk can see that a DAG has been paused or unpaused.
     if status.state is DeliveryState.PAUSED and (
-        status.sensors or pauses.follows_run_of_first_dag(owed, facts)
+        status.sensors or pauses.follows_run_of_first_dag(delivery, run_states)
     ):
-        decision.set_alarm(now + PAUSED_DAG_POLL_INTERVAL)
-    elif status.state.is_in_progress and owed.was_mentioned:
-        decision.set_alarm(
-            max([now, *(wait.gives_up_at for wait in status.waits.values())]) + PAUSED_DAG_POLL_INTERVAL
-        )
+        plan.set_alarm(now + PAUSED_DAG_POLL_INTERVAL)
+    elif status.state.is_in_progress and delivery.was_mentioned:
+        waits_end = max([now, *(wait.gives_up_at for wait in status.waits.values())])
+        plan.set_alarm(waits_end + PAUSED_DAG_POLL_INTERVAL)
 
 
-def _follow_watched(entry: StatusEntry, book: Book, facts: RunStates, decision: Plan) -> None:
-    """Where a watched report has no run, or one that failed, the desk looks whether there is another."""
-    owed, status = entry
-    if not owed.row.setup.watched or not status.run or status.state.was_sent:
+def _plan_run_search(entry: StatusEntry, book: Book, run_states: RunStates, plan: Plan) -> None:
+    """Plan a search for another run of a watched report whose run is missing or has failed."""
+    delivery, status = entry
+    if not delivery.row.setup.watched or not status.run or status.state.was_sent:
         return
-    if status.state is not DeliveryState.NOT_COMING and facts.task_states(status.run):
+    if status.state is not DeliveryState.NOT_COMING and run_states.task_states(status.run):
         return
-    decision.unfound.append(owed)
-    dag_id = owed.row.setup.dag_id
-    found, count = book.get(WatchedRuns, dag_id), facts.run_count(dag_id)
-    if not found or found.looked_at < owed.due or found.count != count:
-        _work_from(owed.due + SCHEDULER_GRACE, f"search the {count} runs of {dag_id}", decision)
+    plan.needs_run_search.append(delivery)
+    dag_id = delivery.row.setup.dag_id
+    last_search, count = book.get(WatchedRuns, dag_id), run_states.run_count(dag_id)
+    is_outdated = not last_search or last_search.looked_at < delivery.due or last_search.count != count
+    if is_outdated and plan.is_due(delivery.due + SCHEDULER_GRACE):
+        plan.add_work(WorkKind.SEARCH_RUNS, dag_id, None, count, delivery.due)
 
 
-def _record_deliveries(today: DayPlan, decision: Plan) -> None:
-    """Bring the day's deliveries up to date. That is worth a run of the desk once a due time is all done."""
-    entries, records = today.status.deliveries, dict(today.record.deliveries)
-    open_dues = {owed.due for owed, status in entries.values() if status.state.is_open}
+def _update_delivery_records(day_plan: DayPlan, plan: Plan) -> None:
+    """Update the day's delivery records. An outcome wakes the desk once all of its due time have ended."""
+    entries, records = day_plan.status.deliveries, dict(day_plan.record.deliveries)
+    notifications = day_plan.select(DeliveryNotification)
+    open_due_times = {delivery.due for delivery, status in entries.values() if status.state.is_open}
     for key, entry in entries.items():
-        owed, news = entry.delivery, today.news.get(key)
-        if entry.status.state is DeliveryState.UPCOMING and not owed.record and not news:
+        delivery, state = entry.delivery, entry.status.state
+        if state is DeliveryState.UPCOMING and not delivery.record and key not in notifications:
             continue
-        before = owed.record or owed.new_record()
-        record = update_delivery_record(before, entry, decision.now)
-        is_reopened = before.outcome and entry.status.state.is_in_progress
-        if is_reopened or (record.outcome != before.outcome and owed.due not in open_dues):
-            decision.work.append(f"record {key} for {today.day} as {entry.status.state}")
+        before = delivery.record or delivery.new_record()
+        record = update_delivery_record(before, entry, plan.now)
+        is_reopened = before.outcome and state.is_in_progress
+        if is_reopened or (record.outcome != before.outcome and delivery.due not in open_due_times):
+            plan.add_work(WorkKind.RECORD_DELIVERY, key, day_plan.day, state)
         if record.hung and not before.hung:
-            decision.work.append(f"tell the admins that {key} for {today.day} hangs")
-        if news:
-            is_held = news.kind is NoticeKind.DELAYED and news.notifies_all
-            record = replace(
-                record,
-                was_mentioned=True,
-                was_delayed=news.kind is not NoticeKind.ON_COURSE and (record.was_delayed or is_held),
-            )
-            decision.work.append(f"tell the readers of {key} for {today.day}: {news.kind}")
+            plan.add_work(WorkKind.ALERT_HANGING, key, day_plan.day)
+        if key in notifications:
+            event = notifications[key].event
+            is_held = event.kind is NoticeKind.DELAYED and event.notifies_all
+            was_delayed = event.kind is not NoticeKind.ON_COURSE and (record.was_delayed or is_held)
+            record = replace(record, was_mentioned=True, was_delayed=was_delayed)
         records[key] = record
-    today.is_open |= bool(today.news or today.owner_news)
-    today.record = replace(today.record, deliveries=records)
+    day_plan.is_open |= bool(notifications)
+    day_plan.record = replace(day_plan.record, deliveries=records)
 
 
-def plan_corrections(today: DayPlan, decision: Plan) -> None:
-    deliveries, untold = dict(today.record.deliveries), {}
-    for key, status in today.status.corrections.items():
-        _follow_run(status, today, decision)
-        # A report may be recalled before the desk has recorded that it went.
-        delivery = deliveries.get(key) or status.sent.record
-        correction = _as_it_stands(delivery.correction, status, decision.now)
-        deliveries[key] = replace(delivery, correction=correction)
+def _plan_corrections(day_plan: DayPlan, plan: Plan) -> None:
+    records, pending = dict(day_plan.record.deliveries), {}
+    for key, status in day_plan.status.corrections.items():
+        _plan_reissue(status, day_plan, plan)
+        # A report may be recalled before the desk has recorded that it was sent.
+        record = records.get(key) or status.sent.record
+        correction = record.correction
+        if not correction or correction.news != status.event_key:
+            correction = Correction(status.state, status.reason, plan.now, status.acted_at, status.event_key)
+        records[key] = replace(record, correction=correction)
         if not correction.is_told:
-            untold[key] = correction
-    today.record = replace(today.record, deliveries=deliveries)
-    today.is_correcting |= bool(untold)
-
-    endings = {key: one for key, one in untold.items() if one.state.is_outcome}
-    are_ripe = _are_ripe(list(endings.values()), today, decision)
-    for key, correction in untold.items():
-        if key not in endings or are_ripe:
-            today.corrections_to_tell.append(key)
-            decision.work.append(f"tell the readers of {key} for {today.day}: {correction.news}")
+            pending[key] = correction
+    day_plan.record = replace(day_plan.record, deliveries=records)
+    day_plan.is_correcting |= bool(pending)
+    batch_corrections(pending, day_plan, plan)
 
 
-def _follow_run(status: CorrectionStatus, today: DayPlan, decision: Plan) -> None:
-    key = status.sent.key
-    decision.poll_again_at(status.needs_run_at, status.given_up_at)
-    if has_passed(status.needs_run_at, decision.now):
-        today.to_reissue.append(status.sent)
-        count = len(today.record.reissues)
-        decision.work.append(f"reissue {key} for {today.day}, after {count} runs ({status.acted_at})")
+def _plan_reissue(status: CorrectionStatus, day_plan: DayPlan, plan: Plan) -> None:
+    sent = status.sent
+    plan.poll_again_at(status.given_up_at)
+    if plan.is_due(status.needs_run_at):
+        action = sent.actions.latest(Verb.REISSUE)
+        assert action and sent.report, "only a listed report that has been reissued needs a run"
+        row, due = sent.report.row, sent.record.due
+        if row.run_date_of(due) != day_plan.day:  # The row's time zone has been edited since.
+            due = time_on_run_date("12:00", day_plan.day, row.zone)
+        day_plan.request_run(RunRequest(row.setup.dag_id, due, action.at, action.note), sent.key)
+        number = len(day_plan.record.reissues) + 1
+        plan.add_work(WorkKind.START_REISSUE, sent.key, day_plan.day, number, status.acted_at)
     if status.state is CorrectionState.UNDER_WAY:
-        today.is_correcting = True
-        decision.runs.update(filter(None, [status.run]))
+        day_plan.is_correcting = True
+        plan.runs.update(filter(None, [status.run]))
 
 
-def _as_it_stands(before: Correction | None, status: CorrectionStatus, now: datetime) -> Correction:
-    if before and before.news == status.event_key:
-        return before
-    return Correction(status.state, status.reason, now, status.acted_at, status.event_key)
-
-
-def _are_ripe(endings: list[Correction], today: DayPlan, decision: Plan) -> bool:
-    """Endings wait a few minutes for the corrections that are under way, so that one notice tells all."""
-    if not endings:
-        return False
-    if all(status.state is not CorrectionState.UNDER_WAY for status in today.status.corrections.values()):
-        return True
-    first = min(correction.since for correction in endings)
-    if first == decision.now:
-        decision.work.append(f"begin to gather the corrections for {today.day}")
-    decision.poll_again_at(first + MAX_OUTCOME_BATCH_WAIT)
-    return decision.now >= first + MAX_OUTCOME_BATCH_WAIT
-
-
-def plan_summary(today: DayPlan, calendar: CatalogCalendar, decision: Plan) -> None:
-    """After an outage it still goes on its own day, and not later."""
-    if not calendar.summary_at or today.record.has_summary:
+def _plan_summary(day_plan: DayPlan, calendar: CatalogCalendar, plan: Plan) -> None:
+    """Plan the morning summary. After an outage it is still sent on its own day, but not later."""
+    if not calendar.summary_at or day_plan.record.has_summary:
         return
-    is_today = decision.now.astimezone(ZoneInfo(calendar.zone)).date() == today.day
-    if not is_today or not any(status.state.is_expected for _, status in today.status.deliveries.values()):
+    is_today = plan.now.astimezone(ZoneInfo(calendar.zone)).date() == day_plan.day
+    if not is_today or not any(status.state.is_expected for _, status in day_plan.status.deliveries.values()):
         return
-    at = time_on_run_date(calendar.summary_at, today.day, calendar.zone)
-    decision.poll_again_at(at)
-    if at <= decision.now:
-        today.owes_summary = True
-        decision.work.append(f"send the summary of {today.day}")
+    if plan.is_due(time_on_run_date(calendar.summary_at, day_plan.day, calendar.zone)):
+        day_plan.notifications.append(SummaryNotification())

@@ -1,4 +1,4 @@
-"""One run of the desk: read everything afresh, decide, then start, send and record."""
+"""One run of the desk: read the current state, build a plan, then start, send and record."""
 
 from __future__ import annotations
 
@@ -32,6 +32,7 @@ from airflow_delayjobs.desk.notify.dispatch import send_notices
 from airflow_delayjobs.desk.planner import rechecks
 from airflow_delayjobs.desk.planner.plan import DayPlan, Plan
 from airflow_delayjobs.desk.planner.planner import build_plan
+from airflow_delayjobs.desk.planner.work import hash_work
 from airflow_delayjobs.desk.runtime import recorder, run_starter
 from airflow_delayjobs.desk.runtime.log_format import log_plan
 from airflow_delayjobs.desk.status import external_dags, incidents
@@ -49,10 +50,10 @@ log = logging.getLogger("airflow.task")
 class DeskRun:
     """One run of the desk.
 
-    :param watchers_facts: The facts as the watcher has them, which cannot see that a DAG is paused.
-    :param by_hand: Someone triggered or cleared the desk, so what was given up is tried again.
-    :param given_up: The notices that it has given up.
-    :param unreadable: The records that it could not read, and why.
+    :param watcher_run_states: The run states as the watcher sees them: it cannot see that a DAG is paused.
+    :param is_manual: Someone triggered or cleared the desk, so notices that were given up are retried.
+    :param given_up: The notices that this run has given up.
+    :param unreadable: The records that it could not read, with the error of each.
     """
 
     book: Book
@@ -65,182 +66,186 @@ class DeskRun:
     unreadable: dict[str, str] = field(default_factory=dict)
     _alarms: list[datetime | None] = field(default_factory=list)
 
-    def run(self, plan: CatalogSpec) -> None:
+    def run(self, spec: CatalogSpec) -> None:
         book, services, now = self.book, self.services, self.now
         parsed = book.get(ParsedCatalog)
-        parser_agrees = parsed is not None and parsed.digest == plan.digest
+        parser_agrees = parsed is not None and parsed.digest == spec.digest
         # An edit counts from when the parser read it, since the scheduler may have been down since.
         listed_since = parsed.since if parsed and parser_agrees else None
-        head, calendar, look_again = sync_catalog(plan, listed_since or now, book, services, now)
+        checkpoint, calendar, next_sync_at = sync_catalog(spec, listed_since or now, book, services, now)
         adopt_earlier_runs(book, self.run_states, services.deployment, now)
 
-        decision = self._decide(calendar)
-        log_plan(decision, book.rows(), calendar)
-        open_days = [today.day for today in decision.days if not today.is_closed]
-        correcting = [today.day for today in decision.days if today.is_correcting]
-        book.put(replace(head, open_days=open_days, correcting=correcting))
-        for today in decision.days:
-            self._record(today, calendar)
+        plan = self._check_and_plan(calendar)
+        log_plan(plan, book.rows(), calendar)
+        open_days = [day_plan.day for day_plan in plan.days if not day_plan.is_closed]
+        correcting = [day_plan.day for day_plan in plan.days if day_plan.is_correcting]
+        book.put(replace(checkpoint, open_days=open_days, correcting=correcting))
+        for day_plan in plan.days:
+            self._record_day(day_plan, calendar)
             # Until the parser has read an edit too, there may be no DAG to start, or an outdated one.
             if parser_agrees or not parsed or not parsed.digest:
-                run_starter.record_planned_runs(today, book, now)
-            if not run_starter.start_runs(today, self.run_states, services):
+                run_starter.record_planned_runs(day_plan, book, now)
+            if not run_starter.start_runs(day_plan, self.run_states, services):
                 self._alarms.append(now + START_RETRY_DELAY)
 
-        undelivered = send_notices(decision, calendar, book, services)
-        for today in decision.days:
-            self._record_what_was_heard(today, undelivered[today.day])
-            recorder.record_summary(today.day, book, now)
-        self._tell_admins(AdminAlerter(plan, listed_since, book, services, now), decision)
+        failed = send_notices(plan, calendar, book, services)
+        for day_plan in plan.days:
+            undelivered = self._schedule_retries(day_plan.record.undelivered, failed[day_plan.day])
+            book.put(mark_notified(day_plan, undelivered), day_plan.day)
+            recorder.record_summary(day_plan.day, book, now)
+        self._alert_admins(AdminAlerter(spec, listed_since, book, services, now), plan)
 
-        self._alarms += [look_again, now + CALENDAR_REFRESH_INTERVAL]
-        self._close(head, parsed, decision)
+        self._alarms += [next_sync_at, now + CALENDAR_REFRESH_INTERVAL]
+        self._finish(checkpoint, parsed, plan)
 
-    def _record(self, today: DayPlan, calendar: CatalogCalendar) -> None:
-        """Record, then tell: after a crash, the record shows who may be waiting for an ending."""
-        recorder.record_watched_sendings(today, self.book, self.services, self.now)
-        recorder.record_arrivals(today, calendar, self.book)
-        recorder.record_sizes(today, self.book, self.services)
-        today.record = recorder.with_sources_used(today, self.book)
-        today.record = recorder.with_sending_times(today.day, today.record, self.book)
-        self.book.put(today.record, today.day)
+    def _record_day(self, day_plan: DayPlan, calendar: CatalogCalendar) -> None:
+        """Store the day before any notice is sent. After a crash, it shows who may be awaiting an outcome."""
+        recorder.record_watched_revisions(day_plan, self.book, self.services, self.now)
+        recorder.record_arrivals(day_plan, calendar, self.book)
+        recorder.record_sizes(day_plan, self.book, self.services)
+        day_plan.record = recorder.with_sources_used(day_plan, self.book)
+        day_plan.record = recorder.with_sending_times(day_plan.day, day_plan.record, self.book)
+        self.book.put(day_plan.record, day_plan.day)
 
-    def _tell_admins(self, admins: AdminAlerter, decision: Plan) -> None:
-        if self.book.is_damaged(ChangeMark):  # The desk has no other use for it, but the watcher has.
+    def _alert_admins(self, alerter: AdminAlerter, plan: Plan) -> None:
+        if self.book.is_damaged(ChangeMark):  # Only the watcher reads it, so repair it here.
             self.book.put(ChangeMark(self.now))
         self.unreadable = {**self.book.unreadable, **self.run_states.unreadable}
-        admins.record_alerts(decision, self.unreadable)
-        self.given_up += admins.send_alerts()
-        self._alarms.append(admins.alarm)
+        alerter.record_alerts(plan, self.unreadable)
+        self.given_up += alerter.send_alerts()
+        self._alarms.append(alerter.alarm)
 
-    def _close(self, head: Checkpoint, parsed: ParsedCatalog | None, decision: Plan) -> None:
-        """Erase what is old, and write the head, which tells the watcher that the rest is up to date."""
+    def _finish(self, checkpoint: Checkpoint, parsed: ParsedCatalog | None, plan: Plan) -> None:
+        """Erase old days and write the checkpoint, which signals to the watcher that the book is current."""
         book, now = self.book, self.now
-        pruned_before = retention.erase_old_days(book, head.pruned_before, now)
+        pruned_before = retention.erase_old_days(book, checkpoint.pruned_before, now)
         more_to_erase = pruned_before < retention.first_day_kept(now)
-        if not head.ran_at or head.ran_at.date() < now.date() or head.is_erasing:
+        if not checkpoint.ran_at or checkpoint.ran_at.date() < now.date() or checkpoint.is_erasing:
             more_to_erase |= retention.erase_for_inactive_desks(self.services, now)
         if more_to_erase:
             self._alarms.append(now + START_RETRY_DELAY)
 
         after = build_plan(book, self.run_states, now)
         # The watcher need not wake the desk again for work that this run has tried, and could not do.
-        has_tried_all = set(after.work) <= set(decision.work)
-        handled = build_plan(book, self.watcher_run_states, now).digest if has_tried_all else ""
+        has_tried_all = set(after.work) <= set(plan.work)
+        handled = hash_work(build_plan(book, self.watcher_run_states, now).work) if has_tried_all else ""
         book.put(
             Checkpoint(
-                began=head.began,
+                began=checkpoint.began,
                 pruned_before=pruned_before,
                 ran_at=now,
                 parsed=parsed.since if parsed else None,
                 handled=handled,
                 alarm=min(filter(None, [*self._alarms, after.alarm])),
-                open_days=[one.day for one in after.days if one.is_open or one.may_go_yet],
-                endings_since=after.endings_since,
+                open_days=[
+                    day_plan.day for day_plan in after.days if day_plan.is_open or day_plan.may_be_cleared
+                ],
+                endings_since=after.batch_started_at,
                 is_erasing=more_to_erase,
-                correcting=[one.day for one in after.days if one.is_correcting],
+                correcting=[day_plan.day for day_plan in after.days if day_plan.is_correcting],
             )
         )
 
-    def _decide(self, calendar: CatalogCalendar) -> Plan:
-        """Decide, find out what only a worker can, and decide again with that."""
-        book, decision = self.book, build_plan(self.book, self.run_states, self.now)
-        if decision.unfound:
-            self._find_watched_runs(decision.unfound)
-            decision = build_plan(book, self.run_states, self.now)
-        copied = [recorder.copy_sendings_of_moved(today, book, self.services) for today in decision.days]
+    def _check_and_plan(self, calendar: CatalogCalendar) -> Plan:
+        """Build a plan, make the checks and lookups that only a worker can, and rebuild it if needed."""
+        book, plan = self.book, build_plan(self.book, self.run_states, self.now)
+        if plan.needs_run_search:
+            self._find_watched_runs(plan.needs_run_search)
+            plan = build_plan(book, self.run_states, self.now)
+        copied = [
+            recorder.copy_transferred_revisions(day_plan, book, self.services) for day_plan in plan.days
+        ]
         if any(copied):
-            decision = build_plan(book, self.run_states, self.now)
+            plan = build_plan(book, self.run_states, self.now)
         changed = False
-        for today in decision.days:
-            # The deliveries stay as the book has them, since the answers may change what is told of them.
-            before = replace(book.day(today.day), incidents=today.record.incidents, seen=today.record.seen)
+        for day_plan in plan.days:
+            # Keep the deliveries as stored, since the results may change what readers are notified of.
+            before = replace(
+                book.day(day_plan.day), incidents=day_plan.record.incidents, seen=day_plan.record.seen
+            )
             record = requeue_undelivered(before) if self.is_manual else before
-            if book.is_damaged(DayRecord, today.day):
-                record = _from_its_notices(record, today, book)
-            for source in today.to_ask:
-                answer = self._ask(source, today, calendar, "which no sensor waits for")
-                record = incidents.record_source_check(record, source, answer, self.now)
-            for source in today.to_recheck:
-                answer = self._ask(source, today, calendar, "after its reports went")
-                recheck = rechecks.record_recheck(source, answer, today.status, book, self.now)
+            if book.is_damaged(DayRecord, day_plan.day):
+                record = _rebuild_from_sent_log(record, day_plan, book)
+            for source in day_plan.to_check:
+                result = self._check_source(source, day_plan, calendar, "which no sensor waits for")
+                record = incidents.record_source_check(record, source, result, self.now)
+            for source in day_plan.to_recheck:
+                result = self._check_source(source, day_plan, calendar, "whose reports have been sent")
+                recheck = rechecks.record_recheck(source, result, day_plan.status, book, self.now)
                 record = replace(record, rechecks=record.rechecks | {source: recheck})
-            if today.slow:
-                record = self._with_usual_durations(record, today)
+            if day_plan.slow:
+                record = self._with_usual_durations(record, day_plan)
             if record != before:
-                book.put(record, today.day)
+                book.put(record, day_plan.day)
                 changed = True
-        head = book.get(Checkpoint)
-        if self.is_manual and changed and head:
-            # Backdate the gathering, so that endings which are tried again go at once.
-            book.put(replace(head, endings_since=self.now - MAX_OUTCOME_BATCH_WAIT))
-        return build_plan(book, self.run_states, self.now) if changed else decision
+        checkpoint = book.get(Checkpoint)
+        if self.is_manual and changed and checkpoint:
+            # Backdate the batch, so that the outcomes that are retried are sent at once.
+            book.put(replace(checkpoint, endings_since=self.now - MAX_OUTCOME_BATCH_WAIT))
+        return build_plan(book, self.run_states, self.now) if changed else plan
 
-    def _ask(self, source: str, today: DayPlan, calendar: CatalogCalendar, why: str) -> CheckResult:
-        answer = self.services.check_source(
-            source, source_due_time(source, today.status, calendar.zone, self.now)
-        )
-        seen = answer.problem or format_value(answer.value)
-        log.info("%s: asked %s, %s. Its answer: %s", today.day, source, why, seen)
-        return answer
+    def _check_source(
+        self, source: str, day_plan: DayPlan, calendar: CatalogCalendar, reason: str
+    ) -> CheckResult:
+        due = source_due_time(source, day_plan.status, calendar.zone, self.now)
+        result = self.services.check_source(source, due)
+        text = result.problem or format_value(result.value)
+        log.info("%s: checked %s, %s. Result: %s", day_plan.day, source, reason, text)
+        return result
 
-    def _find_watched_runs(self, unfound: list[ExpectedDelivery]) -> None:
-        for dag_id in sorted({owed.row.setup.dag_id for owed in unfound}):
-            rows = [known.row for known in self.book.rows().values() if known.row.setup.dag_id == dag_id]
-            task_ids = {row.setup.task_id for row in rows}
-            since = min(owed.due for owed in unfound if owed.row.setup.dag_id == dag_id) - timedelta(days=1)
+    def _find_watched_runs(self, deliveries: list[ExpectedDelivery]) -> None:
+        for dag_id in sorted({delivery.row.setup.dag_id for delivery in deliveries}):
+            setups = [tracked.row.setup for tracked in self.book.rows().values()]
+            task_ids = {setup.task_id for setup in setups if setup.dag_id == dag_id}
+            first_due = min(delivery.due for delivery in deliveries if delivery.row.setup.dag_id == dag_id)
+            since = first_due - timedelta(days=1)
             before = self.book.get(WatchedRuns, dag_id)
-            found = external_dags.find_external_runs(
+            runs = external_dags.find_external_runs(
                 dag_id, task_ids, before, since, self.run_states, self.services, self.now
             )
-            self.book.put(found, dag_id)
+            self.book.put(runs, dag_id)
 
-    def _with_usual_durations(self, record: DayRecord, today: DayPlan) -> DayRecord:
+    def _with_usual_durations(self, record: DayRecord, day_plan: DayPlan) -> DayRecord:
         deliveries, origins = dict(record.deliveries), (self.book.get(Transfers) or Transfers()).origins
-        for owed in today.slow:
-            chain = reversed(origins.get(code_from_key(owed.key), []))
+        for delivery in day_plan.slow:
+            chain = reversed(origins.get(code_from_key(delivery.key), []))
             earlier = [self.services.other_books().get(origin.catalog) for origin in chain]
-            seconds = usual_seconds([self.book, *filter(None, earlier)], today.day, owed.key)
-            log.info("%s has taken an hour, and usually takes %d seconds.", owed.key, seconds)
-            delivery = owed.record or owed.new_record()
-            deliveries[owed.key] = replace(delivery, slow_since=self.now, usual_seconds=seconds)
+            seconds = usual_seconds([self.book, *filter(None, earlier)], day_plan.day, delivery.key)
+            log.info("%s has taken an hour, and usually takes %d seconds.", delivery.key, seconds)
+            delivery_record = delivery.record or delivery.new_record()
+            deliveries[delivery.key] = replace(delivery_record, slow_since=self.now, usual_seconds=seconds)
         return replace(record, deliveries=deliveries)
 
-    def _record_what_was_heard(self, today: DayPlan, failed: list[UndeliveredNotice]) -> None:
-        """News counts as told once no notice of it is still to be tried."""
-        undelivered = self._undelivered(today.record.undelivered, failed)
-        self.book.put(mark_notified(today, undelivered), today.day)
-
-    def _undelivered(
+    def _schedule_retries(
         self, before: list[UndeliveredNotice], failed: list[UndeliveredNotice]
     ) -> list[UndeliveredNotice]:
-        """What was given up earlier, and what has just failed. Each notice is tried for a day of its own."""
-        earlier = {(one.to, one.subject): one for one in before}
-        found = [one for one in before if one.final]
-        for one in failed:
-            last_try = earlier.get((one.to, one.subject))
+        """Merge new failures with the notices given up earlier. Each notice is retried for up to a day."""
+        earlier = {(notice.to, notice.subject): notice for notice in before}
+        undelivered = [notice for notice in before if notice.final]
+        for notice in failed:
+            last_try = earlier.get((notice.to, notice.subject))
             if last_try and last_try.final:
                 continue
             since = last_try.since if last_try and last_try.since else self.now
-            retry = None if one.final else next_retry_time(since, self.now, OUTCOME_RETRY_WINDOW)
-            found.append(replace(one, since=since, final=not retry))
+            retry = None if notice.final else next_retry_time(since, self.now, OUTCOME_RETRY_WINDOW)
+            undelivered.append(replace(notice, since=since, final=not retry))
             if retry:
                 self._alarms.append(retry)
             else:
-                self.given_up.append(found[-1])
-        return found
+                self.given_up.append(undelivered[-1])
+        return undelivered
 
 
-def _from_its_notices(record: DayRecord, today: DayPlan, book: Book) -> DayRecord:
-    """A day's record that had to be begun anew, with what its notices show to be owed an ending."""
-    heard = {about for told in book.sent_notices(today.day) for about in told.reports}
+def _rebuild_from_sent_log(record: DayRecord, day_plan: DayPlan, book: Book) -> DayRecord:
+    """Rebuild a damaged day record, marking what the sent log shows to still need an outcome."""
+    notified = {about for notice in book.sent_notices(day_plan.day) for about in notice.reports}
     deliveries = {
-        key: replace(owed.new_record(), was_mentioned=True)
-        for key, (owed, _) in today.status.deliveries.items()
-        if key in heard
+        key: replace(delivery.new_record(), was_mentioned=True)
+        for key, (delivery, _) in day_plan.status.deliveries.items()
+        if key in notified
     }
     sources = {
-        source: replace(incident, was_mentioned=incidents.incident_key(source, incident) in heard)
+        source: replace(incident, was_mentioned=incidents.incident_key(source, incident) in notified)
         for source, incident in record.incidents.items()
     }
     return replace(record, deliveries=deliveries, incidents=sources)

@@ -1,4 +1,4 @@
-"""What the desk writes about a day besides its record: sendings, landings and the day's summary."""
+"""What the desk stores about a day besides its record: revisions, arrivals, sizes and the summary."""
 
 from __future__ import annotations
 
@@ -20,76 +20,84 @@ from airflow_delayjobs.desk.status.types import StatusEntry
 from airflow_delayjobs.desk.sync import copy_records, incoming_transfers
 
 
-def copy_sendings_of_moved(today: DayPlan, book: Book, services: Services) -> bool:
-    """Take over the sendings that were under way when their reports moved here. True if there were any."""
+def copy_transferred_revisions(day_plan: DayPlan, book: Book, services: Services) -> bool:
+    """Copy the revisions that were being sent when their reports moved here. Return whether any were."""
     has_copied = False
-    for entry in today.status.deliveries.values():
-        owed = entry.delivery
-        if not _may_have_gone_elsewhere(entry) or book.was_sent(today.day, owed.key):
+    for entry in day_plan.status.deliveries.values():
+        delivery = entry.delivery
+        if not _may_be_sent_by_former_catalog(entry) or book.was_sent(day_plan.day, delivery.key):
             continue
         for origin in incoming_transfers.find_former_books(
-            code_from_key(owed.key), book, services.other_books()
+            code_from_key(delivery.key), book, services.other_books()
         ):
-            copy_records.copy_revisions(origin, book, today.day, owed.key)
-        has_copied |= book.was_sent(today.day, owed.key)
+            copy_records.copy_revisions(origin, book, day_plan.day, delivery.key)
+        has_copied |= book.was_sent(day_plan.day, delivery.key)
     return has_copied
 
 
-def _may_have_gone_elsewhere(entry: StatusEntry) -> bool:
-    """Each look costs calls, so it is made only before the desk ends a delivery or starts a run for it."""
-    owed, status = entry
-    return bool(owed.report.came_from) and (entry.has_just_ended or status.needs_run_at is not None)
+def _may_be_sent_by_former_catalog(entry: StatusEntry) -> bool:
+    """Check whether to read the former book. That costs calls, so do it only before an outcome or a run."""
+    delivery, status = entry
+    return bool(delivery.report.came_from) and (entry.has_just_ended or status.needs_run_at is not None)
 
 
-def record_watched_sendings(today: DayPlan, book: Book, services: Services, now: datetime) -> None:
-    """No task of this catalog sends a watched report, so the desk writes its revision."""
-    for entry in today.status.deliveries.values():
-        owed = entry.delivery
-        if owed.row.setup.watched and entry.was_just_sent and not book.was_sent(today.day, owed.key):
-            _record_watched(today.day, entry, book, services, now)
+def record_watched_revisions(day_plan: DayPlan, book: Book, services: Services, now: datetime) -> None:
+    """Store the revisions of watched reports, since no task of this catalog sends them."""
+    for entry in day_plan.status.deliveries.values():
+        delivery = entry.delivery
+        if (
+            delivery.row.setup.watched
+            and entry.was_just_sent
+            and not book.was_sent(day_plan.day, delivery.key)
+        ):
+            _record_watched_revision(day_plan.day, entry, book, services, now)
 
 
-def _record_watched(day: date, entry: StatusEntry, book: Book, services: Services, now: datetime) -> None:
-    owed, status = entry
+def _record_watched_revision(
+    day: date, entry: StatusEntry, book: Book, services: Services, now: datetime
+) -> None:
+    delivery, status = entry
     if not status.run:
         return
-    _, ended_at = services.run_times(status.run, owed.row.setup.task_id) or (None, None)
+    _, ended_at = services.run_times(status.run, delivery.row.setup.task_id) or (None, None)
     sent_at = ended_at or now
-    readers, _ = services.readers(owed.row, owed.due)
-    receipts = assumed_receipts(readers, owed.row.by_mail, sent_at)
-    earlier_acts = DayActions([act for act in book.actions().for_day(day).actions if act.at <= sent_at])
+    readers, _ = services.readers(delivery.row, delivery.due)
+    receipts = assumed_receipts(readers, delivery.row.by_mail, sent_at)
+    earlier_actions = DayActions(
+        [action for action in book.actions().for_day(day).actions if action.at <= sent_at]
+    )
     revision = Revision(
         *status.run,
-        owed.due,
+        delivery.due,
         sent_at,
         status.state is DeliveryState.READY,
         receipts=receipts,
-        after_reissue=earlier_acts.reissued_at,
+        after_reissue=earlier_actions.reissued_at,
     )
-    book.put_revision(revision, day, owed.key, 1)
+    book.put_revision(revision, day, delivery.key, 1)
 
 
-def record_arrivals(today: DayPlan, calendar: CatalogCalendar, book: Book) -> None:
-    """When each source landed. Once the day is over, one that has not counts as never having landed."""
-    landings: dict[str, datetime | None] = dict(today.record.seen)
-    for source in today.record.incidents if not today.is_open else ():
-        if source in calendar.sources and today.status.is_late(source):
-            landings.setdefault(source, None)
-    for source, at in landings.items():
-        days = (book.get(ArrivalHistory, source) or ArrivalHistory()).days | {str(today.day): at}
+def record_arrivals(day_plan: DayPlan, calendar: CatalogCalendar, book: Book) -> None:
+    """Store when each source arrived. One that is still late when the day is over counts as never."""
+    arrivals: dict[str, datetime | None] = dict(day_plan.record.seen)
+    for source in day_plan.record.incidents if not day_plan.is_open else ():
+        if source in calendar.sources and day_plan.status.is_late(source):
+            arrivals.setdefault(source, None)
+    for source, at in arrivals.items():
+        days = (book.get(ArrivalHistory, source) or ArrivalHistory()).days | {str(day_plan.day): at}
         book.put(ArrivalHistory({day: days[day] for day in sorted(days)[-BOOK_RETENTION.days :]}), source)
 
 
-def record_sizes(today: DayPlan, book: Book, services: Services) -> None:
-    """They go by data date, as that is the day whose weekday and holiday make a load large or small."""
-    for source, size in today.status.sizes.items():
-        data_date = services.data_date(source, today.day)
+def record_sizes(day_plan: DayPlan, book: Book, services: Services) -> None:
+    """Store load sizes by data date, since that date's weekday and holiday determine the usual size."""
+    for source, size in day_plan.status.sizes.items():
+        data_date = services.data_date(source, day_plan.day)
         days = (book.get(LoadSizes, source) or LoadSizes()).days | {str(data_date): size}
         book.put(LoadSizes({day: days[day] for day in sorted(days)[-BOOK_RETENTION.days :]}), source)
 
 
 def with_sending_times(day: date, record: DayRecord, book: Book) -> DayRecord:
-    """The record with the times of what may have gone late, so that no later run need look them up."""
+    """Return the record with the sent times of possibly late reports, to save later runs the lookup."""
     deliveries = dict(record.deliveries)
     for key, delivery in record.deliveries.items():
         if sla.lacks_sending_time(delivery):
@@ -97,19 +105,19 @@ def with_sending_times(day: date, record: DayRecord, book: Book) -> DayRecord:
     return replace(record, deliveries=deliveries)
 
 
-def with_sources_used(today: DayPlan, book: Book) -> DayRecord:
-    """A run from before an edit may have used a source that the row has lost, and that can be recalled."""
-    deliveries = dict(today.record.deliveries)
-    for key, entry in today.status.deliveries.items():
-        sent = (
-            book.first_complete_revision(today.day, key)
-            if entry.was_just_sent and entry.delivery.report.former
-            else None
-        )
-        if sent:
-            sources = dict.fromkeys([*deliveries[key].sources, *sent.answers])
+def with_sources_used(day_plan: DayPlan, book: Book) -> DayRecord:
+    """Return the record with the sources that each report was really made from.
+
+    A run from before an edit may have used a source that the row no longer has, and that can be recalled.
+    """
+    deliveries = dict(day_plan.record.deliveries)
+    for key, entry in day_plan.status.deliveries.items():
+        if not entry.was_just_sent or not entry.delivery.report.former:
+            continue
+        if revision := book.first_complete_revision(day_plan.day, key):
+            sources = dict.fromkeys([*deliveries[key].sources, *revision.answers])
             deliveries[key] = replace(deliveries[key], sources=list(sources))
-    return replace(today.record, deliveries=deliveries)
+    return replace(day_plan.record, deliveries=deliveries)
 
 
 def record_summary(day: date, book: Book, now: datetime) -> None:

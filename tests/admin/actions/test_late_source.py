@@ -14,6 +14,7 @@ from airflow_delayjobs.admin.actions.types import ActionRequest
 from airflow_delayjobs.common.exceptions import RequestError
 from airflow_delayjobs.desk.model.catalog_records import ChangeMark
 from airflow_delayjobs.desk.model.day_records import Announcement
+from airflow_delayjobs.desk.planner.notifications import OutageNotification
 
 TODAY = date(2027, 3, 10)
 
@@ -165,7 +166,7 @@ def test_an_outage_is_announced_for_a_coming_day(shop, catalog, act):
     out = act("announce", "orders", "--date", day, "--eta", "15:00", "--yes").out
     assert f"The readers of 3 reports needing Orders on {day} hear this now" in out and "Evening" not in out
     [planned] = [today for today in catalog.days() if today.day == day]
-    assert planned.planned_to_tell == ["Orders"]
+    assert list(planned.select(OutageNotification)) == ["Orders"]
     assert planned.status.planned["Orders"].eta.isoformat() == "2027-03-12T15:00:00+00:00"
     assert "none would be late" in act("announce", "ledger", "--date", day, "--eta", "10:00", "--yes").exit
     assert "nearer the day" in act("announce", "orders", "--date", "2028-01-01", "--note", "x", "--yes").exit

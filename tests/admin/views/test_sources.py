@@ -14,6 +14,7 @@ from airflow_delayjobs import DataReadySensor, DelayEmailOperator
 from airflow_delayjobs.admin.db.catalogs import FULL_ACCESS
 from airflow_delayjobs.admin.views.lateness import build_lateness_view
 from airflow_delayjobs.admin.views.now import build_now_view
+from airflow_delayjobs.desk.planner.notifications import DeliveryNotification, IncidentNotification
 from airflow_delayjobs.messaging.notices.records import NOTICES_KEY, NoticeSummary
 from airflow_delayjobs.messaging.transport.sent_log import SentMessage
 from airflow_delayjobs.readiness.wait_state import STATUS_KEY
@@ -260,7 +261,10 @@ def test_the_seeded_history_fills_a_catalogs_book(shop, catalog, cli):
     assert 0 < rows[0]["on_time"] < rows[-1]["on_time"] <= 28
     assert rows[0]["to_blame"] in ("Orders", "Ledger")
     assert not [
-        one for day in catalog.days() for one in (*day.news, *day.owner_news) if day.day < shop.now.date()
+        key
+        for day in catalog.days()
+        for key in (*day.select(DeliveryNotification), *day.select(IncidentNotification))
+        if day.day < shop.now.date()
     ]
 
 

@@ -86,7 +86,7 @@ def test_the_log_says_why_a_report_has_not_gone(caplog):
     with caplog.at_level(logging.INFO, "airflow.task"):
         World([BOTH], SOURCES).load("orders").until("09:05")
     assert "both (Margins), due at 09:00 UTC: held, as it waits for ledger." in caplog.text
-    assert "The news for its readers: delayed." in caplog.text
+    assert "Notifying its readers: delayed." in caplog.text
     assert "Told ann@example.com: Margins is delayed" in caplog.text
 
 
