@@ -9,6 +9,7 @@ import pytest
 from airflow_delayjobs import Report
 from airflow_delayjobs.desk.book.book import Book
 from airflow_delayjobs.desk.guard import deduplication, dependencies, preconditions
+from airflow_delayjobs.desk.guard.request import GuardAction, GuardDecision
 from airflow_delayjobs.desk.model import slots
 from airflow_delayjobs.desk.model.catalog_spec import ReportSpec
 from airflow_delayjobs.desk.model.run_states import SensorTask
@@ -59,7 +60,7 @@ BROKEN_RULES = {
         "went without its data",
         preconditions,
         "check_sensors",
-        lambda *_: preconditions.GuardDecision("send"),
+        lambda *_: GuardDecision(GuardAction.SEND),
     ),
     "rivals": ("too often", deduplication, "check_concurrent_runs", lambda *_: None),
     "no run": (
@@ -74,10 +75,10 @@ BROKEN_RULES = {
     "slots": ("too often", slots, "match_slots", by_order),
     "moves": ("had no ending", incoming_transfers, "find_transfer_candidates", lambda *_: []),
     "outages": ("did not go", planner, "find_open_days", only_recent_days),
-    "recalls": ("while it was recalled", preconditions, "_refusal_by_admins", lambda *_: None),
+    "recalls": ("while it was recalled", preconditions, "check_not_recalled", lambda *_: None),
     "withdrawals": ("never heard that it was recalled", corrections, "_find_recipients", lambda *_: {}),
     "corrections": ("times for the reissue", correction, "compute_correction_status", always_needs_a_run),
-    "packs": ("which it needs", dependencies, "check_inputs", lambda verdict, *_: verdict),
+    "packs": ("which it needs", dependencies, "check_inputs", lambda *_: None),
     "new readers": ("not its readers", ReportSpec, "content", []),
 }
 

@@ -15,7 +15,7 @@ from airflow_delayjobs.desk.model.day_records import DeliveryRecord, SentNotice
 from airflow_delayjobs.desk.model.limits import CORRECTION_WINDOW
 from airflow_delayjobs.desk.model.revisions import delivery_key_from_notice
 from airflow_delayjobs.desk.notify.admin_alerts import ALERTS_KEY
-from airflow_delayjobs.desk.notify.summary import SUMMARY_KEY
+from airflow_delayjobs.desk.planner.notifications import SUMMARY_KEY
 from airflow_delayjobs.desk.status import incidents
 from airflow_delayjobs.report_list.validation import own_task_id
 
