@@ -35,9 +35,9 @@ from airflow_delayjobs.messaging.transport.channels import Channel
 from airflow_delayjobs.messaging.transport.recipients import SqlRecipients, ToItem, mail_entries
 from airflow_delayjobs.report_list import sharding
 from airflow_delayjobs.report_list.columns.codes import code_key
-from airflow_delayjobs.report_list.report import MAIL_FIELDS
+from airflow_delayjobs.report_list.report import MAIL_FIELDS, Report
 from airflow_delayjobs.report_list.schedule_key import Timing, slug
-from airflow_delayjobs.report_list.validation import BadRow, GoodRow, Report, Rows, check_reports
+from airflow_delayjobs.report_list.validation import BadRow, GoodRow, Rows, check_reports
 from airflow_delayjobs.scheduling.arguments import limit_to_months
 from airflow_delayjobs.scheduling.schedule import Schedule
 from airflow_delayjobs.timetables.holiday import HolidayTimetable

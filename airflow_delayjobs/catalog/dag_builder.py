@@ -24,9 +24,10 @@ from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.desk.book.book import book_name, desk_id
 from airflow_delayjobs.messaging.transport import redirect
 from airflow_delayjobs.report_list.columns.codes import RESERVED_PREFIXES, code_key
+from airflow_delayjobs.report_list.report import Report
 from airflow_delayjobs.report_list.schedule_key import Timing
 from airflow_delayjobs.report_list.sharding import assign_shard_from_dag_id
-from airflow_delayjobs.report_list.validation import BadRow, GoodRow, Report
+from airflow_delayjobs.report_list.validation import BadRow, GoodRow
 
 _DESK_DAG_ARGS = (
     "tags",

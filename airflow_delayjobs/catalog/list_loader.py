@@ -27,7 +27,7 @@ from airflow_delayjobs.messaging.transport.addresses import Person
 from airflow_delayjobs.report_list.headers.mapping import check_columns, normalize_heading, normalize_mapping
 from airflow_delayjobs.report_list.reader import CatalogFile
 from airflow_delayjobs.report_list.removals import apply_removals
-from airflow_delayjobs.report_list.report import MAIL_FIELDS
+from airflow_delayjobs.report_list.report import MAIL_FIELDS, Report
 from airflow_delayjobs.report_list.sheet import Cells, ListTable
 from airflow_delayjobs.report_list.truncation import (
     Truncation,
@@ -35,7 +35,7 @@ from airflow_delayjobs.report_list.truncation import (
     find_truncation,
     may_be_truncated,
 )
-from airflow_delayjobs.report_list.validation import Report, Rows, Unreadable
+from airflow_delayjobs.report_list.validation import Rows, Unreadable
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,8 @@ from airflow_delayjobs.report_list.columns.table import parse_value
 if TYPE_CHECKING:
     from airflow_delayjobs.catalog.catalog import Catalog
     from airflow_delayjobs.operators.query_email import QueryEmailOperator
-    from airflow_delayjobs.report_list.validation import GoodRow, Report
+    from airflow_delayjobs.report_list.report import Report
+    from airflow_delayjobs.report_list.validation import GoodRow
 
 being_built: ContextVar[tuple[Catalog, GoodRow, DAG]] = ContextVar("being_built")
 """The row whose task is being built. It cannot be an argument, as the user's function may wrap ours."""

@@ -24,8 +24,9 @@ from airflow_delayjobs.messaging.transport.recipients import SqlRecipients, ToIt
 from airflow_delayjobs.report_list.columns.switches import read_switch
 from airflow_delayjobs.report_list.columns.table import parse_cell
 from airflow_delayjobs.report_list.headers.mapping import FOR_OPERATORS
+from airflow_delayjobs.report_list.report import Report
 from airflow_delayjobs.report_list.schedule_key import Timing
-from airflow_delayjobs.report_list.validation import BadRow, GoodRow, Report
+from airflow_delayjobs.report_list.validation import BadRow, GoodRow
 
 
 @dataclass(frozen=True)

@@ -28,8 +28,9 @@ from airflow_delayjobs.messaging.transport.addresses import parse_people, read_p
 from airflow_delayjobs.messaging.transport.channels import Chat, parse_channels
 from airflow_delayjobs.messaging.transport.recipients import SqlRecipients, To, ToItem, parse_to
 from airflow_delayjobs.report_list.columns.dates import DATE_COLUMNS, detect_date_order, disambiguate_dates
+from airflow_delayjobs.report_list.report import Report
 from airflow_delayjobs.report_list.schedule_key import slug
-from airflow_delayjobs.report_list.validation import Report, Rows, check_size
+from airflow_delayjobs.report_list.validation import Rows, check_size
 from airflow_delayjobs.scheduling.parsing import parse_on_holiday
 from airflow_delayjobs.timetables.holiday import HolidayTimetable
 from airflow_delayjobs.timetables.holidays import Holidays

@@ -15,7 +15,7 @@ from airflow_delayjobs.desk.model.limits import GUARD_RETRY_DELAY
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-    from airflow_delayjobs.report_list.validation import Report
+    from airflow_delayjobs.report_list.report import Report
 
 
 class ReportOperator(BaseOperator):

@@ -27,9 +27,10 @@ from airflow_delayjobs.report_list.headers.mapping import (
     check_columns,
     read_headings,
 )
+from airflow_delayjobs.report_list.report import Report
 from airflow_delayjobs.report_list.schedule import find_calendar
 from airflow_delayjobs.report_list.sheet import ListTable
-from airflow_delayjobs.report_list.validation import Report, Unreadable, check_size
+from airflow_delayjobs.report_list.validation import Unreadable, check_size
 
 
 def _is_days(text: str) -> bool:

@@ -14,8 +14,9 @@ from airflow_delayjobs.report_list.columns.codes import code_key
 from airflow_delayjobs.report_list.columns.recipients import parse_readers, salvage_readers
 from airflow_delayjobs.report_list.columns.switches import read_switch
 from airflow_delayjobs.report_list.headers.mapping import normalize_heading, normalize_mapping
+from airflow_delayjobs.report_list.report import Report
 from airflow_delayjobs.report_list.sheet import ListTable
-from airflow_delayjobs.report_list.validation import Report, Rows
+from airflow_delayjobs.report_list.validation import Rows
 
 _READER = re.compile(r"\S@\S|(?<!\S)#[^\W\d]")
 _ENTRY = re.compile(r'(?:"[^"\n]*"|[^;\n])+')

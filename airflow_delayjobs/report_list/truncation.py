@@ -10,8 +10,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from airflow_delayjobs.report_list.headers.mapping import normalize_heading
+from airflow_delayjobs.report_list.report import Report
 from airflow_delayjobs.report_list.sheet import Cells, ListTable
-from airflow_delayjobs.report_list.validation import Report
 
 _TEXT_FIELDS = ("code", "name", "source", "at", "days", "on_holiday", "delivery", "recipients", "active")
 

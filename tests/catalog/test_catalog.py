@@ -11,6 +11,7 @@ from airflow.sdk.exceptions import AirflowRescheduleException
 
 from airflow_delayjobs import Report
 from airflow_delayjobs.catalog.list_loader import SavedList
+from airflow_delayjobs.messaging.transport.addresses import Person
 from dev.dag_files import FinishedRun
 
 CSV = """\
@@ -312,3 +313,14 @@ def test_a_worker_builds_one_report_unless_the_file_looks_at_the_dags(build, dag
     dags = dag_files.parse(looking + "([] + dags)[:1][0].get_task('0042').retries = 7")
     assert shape(dags) == SHAPE
     assert dags["dag_reports_0900_mon-fri"].get_task("0042").retries == 7
+
+
+def test_the_digest_follows_the_rows_but_not_the_names_of_classes(build, monkeypatch):
+    def digest(text):
+        [_, watcher] = build(text)["dag_reports_desk"].get_task("desk").inlets[0].watchers
+        return watcher.trigger.digest
+
+    before = digest(CSV)
+    monkeypatch.setattr(Person, "__repr__", lambda person: f"Renamed({person.address})")
+    assert digest(CSV) == before
+    assert digest(CSV.replace("bob@", "eve@")) != before

@@ -18,8 +18,8 @@ from airflow_delayjobs.report_list.columns.days import (
 )
 from airflow_delayjobs.report_list.columns.switches import TICKS
 from airflow_delayjobs.report_list.columns.times import split_time_cell
+from airflow_delayjobs.report_list.report import Report
 from airflow_delayjobs.report_list.schedule import resolve_days
-from airflow_delayjobs.report_list.validation import Report
 
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 
