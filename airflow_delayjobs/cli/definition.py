@@ -1,4 +1,4 @@
-"""``airflow delayjobs``. Airflow builds this for every command, so the commands load only when run."""
+"""The arguments of ``airflow delayjobs``. Airflow imports this for every command, so it must stay light."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from airflow.cli.cli_config import (
     GroupCommand,
     lazy_load_command,
 )
+
+from airflow_delayjobs.admin.actions.registry import ACTIONS, Action, Argument
 
 _DAG_ID = Arg(("--dag-id",), action="append", metavar="ID", help="Only this DAG; may be repeated")
 _TIMEZONE = Arg(("--timezone",), metavar="ZONE", help="The zone of times (default: [core] default_timezone)")
@@ -37,30 +39,11 @@ _HOLIDAYS = (
 )
 _DATE = Arg(("--date",), metavar="DATE", help="Only this run date, such as 2027-03-01")
 _YES = Arg(("-y", "--yes"), action="store_true", help="Do not ask before going ahead")
-_FORGET = (Arg(("name",), metavar="NAME", help="The catalog's name: how its DAG ids started"), _YES)
-_CATALOG = Arg(("--catalog",), metavar="NAME", help="The catalog, if several have such a source or report")
-_SOURCE_HELP = "Its key in the catalog, or its name"
-_ACT = (Arg(("source",), metavar="SOURCE", help=_SOURCE_HELP), _CATALOG, _DATE, _YES)
-_SOURCE_OR_REPORT = (
-    Arg(("source",), metavar="SOURCE", nargs="?", default="", help=_SOURCE_HELP),
-    Arg(("--report",), metavar="CODE", help="One report, in place of all that were made from a source"),
-    _CATALOG,
-    _YES,
-)
-_CORRECT = (
-    *_SOURCE_OR_REPORT,
-    Arg(("--date",), metavar="DATE", help="The run date: any of the last 31 days (default: today)"),
-    Arg(("--note",), metavar="TEXT", help="What was wrong, for the readers"),
-)
 _SENT = (
     _DATE,
     Arg(("--month",), metavar="MONTH", help="All run dates of this month, such as 2027-03"),
     Arg(("--search",), metavar="WORDS", help="Only rows with these in their recipient, report, kind or file"),
     _TIMEZONE,
-)
-_ANNOUNCE = (
-    Arg(("--eta",), metavar="TIME", help="When the data is expected, in the catalog's zone: 11:00, or none"),
-    Arg(("--note",), metavar="TEXT", help="What the readers should know, or none"),
 )
 _REPORTS = (
     _DATE,
@@ -77,44 +60,39 @@ _PREVIEW = (
 
 
 def get_cli_commands() -> list[Any]:
-    def command(name: str, text: str, *args: Arg, rows: bool = True) -> ActionCommand:
-        function = lazy_load_command(f"airflow_delayjobs.cli.commands.{name}")
-        output = (ARG_OUTPUT,) if rows else ()
-        return ActionCommand(name=name, help=text, func=function, args=(*args, *output, ARG_VERBOSE))
+    subcommands = (
+        _build_query("forecast", "List future runs and their expected ends", *_FORECAST),
+        _build_query("waiting", "List the sources and reports that are in trouble today", _TIMEZONE),
+        _build_query("reports", "List what became of the catalogs' reports", *_REPORTS),
+        _build_query("sent", "List who was sent which report and notice", *_SENT),
+        *map(_build_action, ACTIONS.values()),
+        _build_query("holidays", "List the dates in a holiday file", *_HOLIDAYS),
+        _build_query(
+            "preview",
+            "Show what a DAG file's lists would do, with no database and nothing sent",
+            *_PREVIEW,
+            module="preview",
+        ),
+        _build_query("check", "Exit with 1 if a catalog, schedule, list or connection needs care"),
+    )
+    summary = "See what is late and what will run, and act on late or wrong data"
+    return [GroupCommand(name="delayjobs", help=summary, subcommands=subcommands)]
 
-    return [
-        GroupCommand(
-            name="delayjobs",
-            help="See what is late and what will run, and act on late or wrong data",
-            subcommands=(
-                command("forecast", "List future runs and their expected ends", *_FORECAST),
-                command("waiting", "List the sources and reports that are in trouble today", _TIMEZONE),
-                command("reports", "List what became of the catalogs' reports", *_REPORTS),
-                command("sent", "List who was sent which report and notice", *_SENT),
-                command(
-                    "announce",
-                    "Tell readers of a late source, or of an outage",
-                    *_ACT,
-                    *_ANNOUNCE,
-                    rows=False,
-                ),
-                command("release", "Send a source's held reports without its data", *_ACT, rows=False),
-                command(
-                    "cancel", "Call off held reports, or end a recall", *_SOURCE_OR_REPORT, _DATE, rows=False
-                ),
-                command("retry", "Check a missed source again, and send what is owed", *_ACT, rows=False),
-                command("accept", "Say that a source's small load is right", *_ACT, rows=False),
-                command("recall", "Tell readers not to use what they were sent", *_CORRECT, rows=False),
-                command("reissue", "Send reports again, as corrections", *_CORRECT, rows=False),
-                command("forget", "Erase the book of a catalog that is gone", *_FORGET, rows=False),
-                command("holidays", "List the dates in a holiday file", *_HOLIDAYS),
-                ActionCommand(
-                    name="preview",
-                    help="Show what a DAG file's lists would do, with no database and nothing sent",
-                    func=lazy_load_command("airflow_delayjobs.cli.preview.preview"),
-                    args=(*_PREVIEW, ARG_OUTPUT, ARG_VERBOSE),
-                ),
-                command("check", "Exit with 1 if a catalog, schedule, list or connection needs care"),
-            ),
-        )
-    ]
+
+def _build_query(name: str, summary: str, *args: Arg, module: str = "commands") -> ActionCommand:
+    """Build a command that prints rows and changes nothing."""
+    function = lazy_load_command(f"airflow_delayjobs.cli.{module}.{name}")
+    return ActionCommand(name=name, help=summary, func=function, args=(*args, ARG_OUTPUT, ARG_VERBOSE))
+
+
+def _build_action(action: Action) -> ActionCommand:
+    function = lazy_load_command("airflow_delayjobs.cli.commands.admin_action")
+    args = (*map(_build_arg, action.arguments), _YES, ARG_VERBOSE)
+    return ActionCommand(name=action.name, help=action.help, func=function, args=args)
+
+
+def _build_arg(argument: Argument) -> Arg:
+    if argument.flag:
+        return Arg((argument.flag,), dest=argument.name, metavar=argument.metavar, help=argument.help)
+    nargs = None if argument.is_required else "?"
+    return Arg((argument.name,), nargs=nargs, metavar=argument.metavar, help=argument.help)

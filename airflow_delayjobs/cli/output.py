@@ -1,14 +1,14 @@
-"""Airflow's four output formats.
+"""Print rows in Airflow's four output formats.
 
-Airflow's own printer turns numbers into text, reads ``[brackets]`` in a name as markup, cuts long cells
-short, and takes many seconds over a week of runs.
+Airflow's own printer is not used: it turns numbers into text, reads ``[brackets]`` in a name as markup,
+truncates long cells, and takes many seconds for a week of runs.
 """
 
 from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from airflow.utils import yaml
@@ -17,31 +17,35 @@ from tabulate import DataRow, Line, TableFormat, tabulate
 from airflow_delayjobs.common.text import one_line
 
 _ROW = DataRow("", " | ", "")
-_LIKE_AIRFLOWS = TableFormat(None, Line("", "=", "=+=", ""), None, None, _ROW, _ROW, 0, None)
+_AIRFLOW_TABLE_FORMAT = TableFormat(None, Line("", "=", "=+=", ""), None, None, _ROW, _ROW, 0, None)
 
 
-def show(rows: Sequence[Mapping[str, Any]], output: str, empty: str) -> None:
+def print_rows(rows: Sequence[Mapping[str, Any]], output: str, empty_message: str) -> None:
     if output == "json":
         print(json.dumps(rows))
     elif output == "yaml":
         print(yaml.dump(rows, sort_keys=False), end="")
     elif not rows:
-        print(empty)
+        print(empty_message)
     else:
-        cells = [[_cell(value) for value in row.values()] for row in rows]
-        style = _LIKE_AIRFLOWS if output == "table" else "plain"
+        cells = [[_format_cell(value) for value in row.values()] for row in rows]
+        style = _AIRFLOW_TABLE_FORMAT if output == "table" else "plain"
         print(tabulate(cells, list(rows[0]), style, disable_numparse=True))
 
 
 def print_note(text: str) -> None:
-    """Say something beside the rows, where it does not spoil JSON."""
-    print(_cell(text), file=sys.stderr)
+    """Print a message to standard error, so that JSON output stays valid."""
+    print(_format_cell(text), file=sys.stderr)
 
 
-def short_time(iso: str | None, unspoken_day: str) -> str | None:
-    """A time to the minute, with its date unless that goes without saying."""
-    return iso and iso[:16].replace("T", " ").removeprefix(f"{unspoken_day} ")
+def format_short_time(iso: str | None, implied_day: str) -> str | None:
+    """Shorten an ISO timestamp to the minute, and omit its date if that is ``implied_day``."""
+    return iso and iso[:16].replace("T", " ").removeprefix(f"{implied_day} ")
 
 
-def _cell(value: Any) -> str:
+def drop_columns(rows: Sequence[Mapping[str, Any]], names: Collection[str]) -> list[dict[str, Any]]:
+    return [{name: value for name, value in row.items() if name not in names} for row in rows]
+
+
+def _format_cell(value: Any) -> str:
     return one_line(", ".join(value) if isinstance(value, list) else "-" if value is None else value)

@@ -1,4 +1,4 @@
-"""The rows of ``airflow delayjobs waiting``: wrong data, late sources, and reports with none to blame."""
+"""The rows of ``airflow delayjobs waiting``: wrong data, late sources, and otherwise late reports."""
 
 from __future__ import annotations
 
@@ -9,30 +9,34 @@ from airflow_delayjobs.admin.views.corrections import WrongData
 from airflow_delayjobs.admin.views.late_reports import LateReport
 from airflow_delayjobs.admin.views.now import NowView
 from airflow_delayjobs.admin.views.source_card import LateSource
-from airflow_delayjobs.cli.output import short_time
+from airflow_delayjobs.cli.output import format_short_time
 from airflow_delayjobs.desk.model.states import SourceEffect
 from airflow_delayjobs.readiness.result import format_value
 
 Row = dict[str, Any]
-_LISTS = ("dag_ids", "reports", "at_risk", "went_without", "waits_for_other", "called_off", "paused")
+_LIST_COLUMNS = ("dag_ids", "reports", "at_risk", "went_without", "waits_for_other", "called_off", "paused")
 _COLUMNS = (
     *("source", "state", "catalog", "conn_id", "since", "last_check", "value", "problem", "deadline"),
-    *("usual_landing", "usually_by", "eta", "note", *_LISTS, "told", "untold", "owner", "run_date"),
+    *("usual_landing", "usually_by", "eta", "note", *_LIST_COLUMNS, "told", "untold", "owner", "run_date"),
 )
 
 
-def rows(now: NowView, zone: tzinfo) -> list[Row]:
-    found = [*map(_of_wrong_data, now.wrong), *map(_of_source, now.sources), *map(_of_report, now.reports)]
-    return [{name: _cell(name, row.get(name), zone) for name in _COLUMNS} for row in found]
+def build_rows(view: NowView, zone: tzinfo) -> list[Row]:
+    rows = [
+        *map(_build_wrong_data_row, view.wrong),
+        *map(_build_source_row, view.sources),
+        *map(_build_report_row, view.reports),
+    ]
+    return [{name: _format_cell(name, row.get(name), zone) for name in _COLUMNS} for row in rows]
 
 
-def _cell(name: str, value: Any, zone: tzinfo) -> Any:
+def _format_cell(name: str, value: Any, zone: tzinfo) -> Any:
     if isinstance(value, datetime):
         return value.astimezone(zone).isoformat(timespec="seconds")
-    return [] if value is None and name in _LISTS else value
+    return [] if value is None and name in _LIST_COLUMNS else value
 
 
-def _of_wrong_data(wrong: WrongData) -> Row:
+def _build_wrong_data_row(wrong: WrongData) -> Row:
     return {
         "source": wrong.name if wrong.key else None,
         "state": wrong.state,
@@ -47,7 +51,7 @@ def _of_wrong_data(wrong: WrongData) -> Row:
     }
 
 
-def _of_source(late: LateSource) -> Row:
+def _build_source_row(late: LateSource) -> Row:
     usual, announcement = late.outlook
     return {
         "source": late.source,
@@ -76,7 +80,7 @@ def _of_source(late: LateSource) -> Row:
     }
 
 
-def _of_report(report: LateReport) -> Row:
+def _build_report_row(report: LateReport) -> Row:
     return {
         "state": report.words.lower().replace(" ", "_"),
         "catalog": report.catalog,
@@ -89,22 +93,22 @@ def _of_report(report: LateReport) -> Row:
     }
 
 
-def brief(row: Row, today: date) -> Row:
-    """A row that fits a terminal."""
+def shorten_row(row: Row, today: date) -> Row:
+    """Reduce a row to the columns that fit a terminal."""
     is_report = row["source"] is None
-    answer = "no answer" if row["problem"] else format_value(row["value"])
-    if row["run_date"]:  # Its data is wrong, and not late.
-        answer = f"for {row['run_date']}: {row['note']}"
+    value = "no answer" if row["problem"] else format_value(row["value"])
+    if row["run_date"]:  # Only rows for wrong data have a run date.
+        value = f"for {row['run_date']}: {row['note']}"
     elif is_report:
-        answer = row["problem"]
+        value = row["problem"]
     return {
         "source": f"(report) {row['reports'][0]}" if is_report else row["source"],
         "state": row["state"],
-        "since": short_time(row["since"], str(today)),
-        "last_check": short_time(row["last_check"], str(today)),
-        "value": answer,
-        "deadline": short_time(row["deadline"], str(today)),
-        "expected": short_time(row["eta"] or row["usual_landing"], str(today)),
+        "since": format_short_time(row["since"], str(today)),
+        "last_check": format_short_time(row["last_check"], str(today)),
+        "value": value,
+        "deadline": format_short_time(row["deadline"], str(today)),
+        "expected": format_short_time(row["eta"] or row["usual_landing"], str(today)),
         "reports": len(row["reports"]),
         "at_risk": len(row["at_risk"]),
         "told": row["told"],

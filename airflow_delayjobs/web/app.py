@@ -1,4 +1,4 @@
-"""The routes of the Delays page. Airflow leaves a plugin's routes open, so the login is required here."""
+"""The routes of the Delays page. Airflow does not protect a plugin's routes, so this app requires a login."""
 
 import csv
 import io
@@ -16,13 +16,12 @@ from typing import Any, Literal
 from airflow.api_fastapi.app import get_auth_manager
 from airflow.api_fastapi.core_api.security import GetUserDep, get_user
 from airflow.configuration import conf
-from fastapi import Depends, FastAPI, HTTPException, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
-from pydantic import BaseModel
+from pydantic import BaseModel, create_model
 
-from airflow_delayjobs.admin.actions import execute
-from airflow_delayjobs.admin.actions.types import ActionPlan
-from airflow_delayjobs.admin.actions.types import ActionRequest as ActRequest
+from airflow_delayjobs.admin.actions.execute import run_action
+from airflow_delayjobs.admin.actions.registry import PAGE_ACTIONS, ActionRequest
 from airflow_delayjobs.admin.db.catalogs import Access
 from airflow_delayjobs.admin.forecast.jobs import Job, filter_jobs
 from airflow_delayjobs.admin.forecast.sap_data_services import (
@@ -34,38 +33,40 @@ from airflow_delayjobs.admin.forecast.sap_data_services import (
 from airflow_delayjobs.admin.forecast.service import build_forecast
 from airflow_delayjobs.admin.health_checks import quick_problems
 from airflow_delayjobs.admin.views import lateness, reports, sent_log
+from airflow_delayjobs.admin.views.corrections import WrongData
 from airflow_delayjobs.admin.views.now import build_now_view
 from airflow_delayjobs.admin.views.rows import DayRow, MonthRow, SentRow, row_to_dict
+from airflow_delayjobs.admin.views.source_card import LateSource
 from airflow_delayjobs.common.exceptions import RequestError
 from airflow_delayjobs.common.sdk.context import now
 from airflow_delayjobs.common.time.walltime import parse_zone
 from airflow_delayjobs.messaging.attachments.cells import csv_text
 from airflow_delayjobs.readiness.result import format_value
 from airflow_delayjobs.web import page
-from airflow_delayjobs.web.permissions import AccessDep, Actor, StatusesDep, from_this_site
+from airflow_delayjobs.web.permissions import AccessDep, Authorizer, StatusesDep, require_same_origin
 
 log = logging.getLogger(__name__)
 app = FastAPI(openapi_url=None, docs_url=None, redoc_url=None, dependencies=[Depends(get_user)])
 
-_PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
-_REPOSITORY_KEPT_SECONDS = 300
-_REPOSITORY_PATIENCE_SECONDS = 15
+_PRIVATE_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+_REPOSITORY_CACHE_SECONDS = 300
+_REPOSITORY_TIMEOUT_SECONDS = 15
 
 
-def _json(data: Any) -> Response:
-    def plain(value: Any) -> Any:
+def _json_response(data: Any) -> Response:
+    def encode(value: Any) -> Any:
         return vars(value) if is_dataclass(value) else value.isoformat()
 
-    body = json.dumps(data, default=plain, separators=(",", ":"))
-    return Response(body, media_type="application/json", headers=_PRIVATE)
+    body = json.dumps(data, default=encode, separators=(",", ":"))
+    return Response(body, media_type="application/json", headers=_PRIVATE_HEADERS)
 
 
-def _attachment(content: bytes, name: str) -> Response:
-    headers = _PRIVATE | {"Content-Disposition": f'attachment; filename="{name}"'}
+def _file_response(content: bytes, name: str) -> Response:
+    headers = _PRIVATE_HEADERS | {"Content-Disposition": f'attachment; filename="{name}"'}
     return Response(content, media_type=page.FORMATS[page.export_format(name)], headers=headers)
 
 
-def _zone(name: str) -> tzinfo:
+def _parse_zone(name: str) -> tzinfo:
     try:
         return parse_zone(name, "zone")
     except ValueError as error:
@@ -73,92 +74,93 @@ def _zone(name: str) -> tzinfo:
 
 
 @app.exception_handler(RequestError)
-def _refused(request: Request, error: RequestError) -> Response:
+def _handle_request_error(request: Request, error: RequestError) -> Response:
     return JSONResponse({"detail": str(error)}, 400)
 
 
 @app.get("/")
 def index() -> Response:
-    """No other site may frame it, and so lead a click to one of its buttons."""
+    """Serve the page. Other sites may not frame it, which prevents clickjacking."""
     framing = {"Content-Security-Policy": "frame-ancestors 'self'"}
-    return HTMLResponse(page.render(), headers=_PRIVATE | framing)
+    return HTMLResponse(page.render(), headers=_PRIVATE_HEADERS | framing)
 
 
 @app.get("/api/now")
 def now_view(user: GetUserDep, access: StatusesDep) -> Response:
-    moment, actor = now(), Actor(user, access)
-    sources, late_reports, wrong = build_now_view(access, moment)
+    current_time, authorizer = now(), Authorizer(user, access)
+    sources, late_reports, wrong = build_now_view(access, current_time)
     for late in sources:
         late.value = format_value(late.value)
-        book = (late.catalog, late.asset_id)
-        late.acts = {verb: ids for verb, ids in late.acts.items() if actor.may(verb, ids, *book)}
-    for card in wrong:
+    cards: list[LateSource | WrongData] = [*sources, *wrong]
+    for card in cards:
         card.acts = {
-            verb: ids
-            for verb, ids in card.acts.items()
-            if actor.may(verb, ids, card.catalog, card.asset_id, in_book=True)
+            verb: dag_ids
+            for verb, dag_ids in card.acts.items()
+            if authorizer.is_allowed(verb, dag_ids, card.catalog, card.asset_id, isinstance(card, WrongData))
         }
-    return _json({"now": moment.timestamp(), "sources": sources, "reports": late_reports, "wrong": wrong})
+    return _json_response(
+        {"now": current_time.timestamp(), "sources": sources, "reports": late_reports, "wrong": wrong}
+    )
 
 
-class ActBody(BaseModel):
-    """Without ``agreed``, which is the digest of the preview, nothing is changed."""
+class _ActionOptions(BaseModel):
+    """The fields of a request that are not an action's arguments.
 
-    verb: Literal["announce", "release", "cancel", "retry", "accept", "recall", "reissue"]
-    source: str = ""
-    report: str = ""
-    day: str = ""
-    waits_only: bool = False
+    :param agreed: The digest of the confirmed preview. Without it, nothing is changed.
+    """
+
     catalog: str | None = None
     dag_ids: tuple[str, ...] = ()
-    eta: str = ""
-    note: str = ""
+    waits_only: bool = False
     zone: str = ""
     agreed: str | None = None
 
 
-@app.post("/api/act", dependencies=[Depends(from_this_site)])
-def act(user: GetUserDep, access: StatusesDep, body: ActBody) -> Response:
-    def authorize(planned: ActionPlan) -> None:
-        name, asset_id = (planned.catalog.name, planned.catalog.asset_id) if planned.catalog else (None, None)
-        if not Actor(user, access).may(body.verb, planned.dag_ids, name, asset_id, bool(planned.to_record)):
-            right = "edit the catalog's asset" if body.verb == "announce" else "edit their task instances"
-            right += " and the catalog's asset" if planned.to_record else ""
-            raise HTTPException(
-                403, f"This needs permission to read all of the source's DAGs, and to {right}."
-            )
+_ARGUMENT_FIELDS: dict[str, Any] = {
+    argument.name: (str, "")
+    for action in PAGE_ACTIONS.values()
+    for argument in action.arguments
+    if argument.name not in _ActionOptions.model_fields
+}
+_VERB: Any = Literal[tuple(PAGE_ACTIONS)]
+ActionBody: Any = create_model("ActionBody", __base__=_ActionOptions, verb=(_VERB, ...), **_ARGUMENT_FIELDS)
 
-    request = ActRequest(
+
+@app.post("/api/act", dependencies=[Depends(require_same_origin)])
+def admin_action(user: GetUserDep, access: StatusesDep, body: ActionBody) -> Response:
+    request = ActionRequest(
         **body.model_dump(exclude={"agreed", "zone", "day"}),
         day=reports.parse_day(body.day) if body.day else None,
-        zone=_zone(body.zone) if body.zone else None,
+        zone=_parse_zone(body.zone) if body.zone else None,
     )
-    return _json(
-        execute.run_action(
-            request, now(), agreed=body.agreed, user=user.get_name(), access=access, authorize=authorize
-        )
+    authorize = Authorizer(user, access).authorize
+    preview = run_action(
+        request, now(), agreed=body.agreed, user=user.get_name(), access=access, authorize=authorize
     )
+    return _json_response(preview)
 
 
 @app.get("/api/lateness")
-def late_days(access: StatusesDep, days: int = 30) -> Response:
-    moment = now()
-    return _json({"now": moment.timestamp(), "sources": lateness.build_lateness_view(access, days, moment)})
+def lateness_view(access: StatusesDep, days: int = 30) -> Response:
+    current_time = now()
+    return _json_response(
+        {"now": current_time.timestamp(), "sources": lateness.build_lateness_view(access, days, current_time)}
+    )
 
 
 @app.get("/api/problems")
 def problems(access: AccessDep) -> Response:
-    return _json([found._asdict() for found in quick_problems(access, now())])
+    return _json_response([problem._asdict() for problem in quick_problems(access, now())])
 
 
-def _reports(access: Access, day: str, month: str, search: str) -> reports.ReportRows:
+def _find_reports(access: Access, day: str, month: str, search: str) -> reports.ReportRows:
     if month:
         return reports.rows_for_month(access, now(), reports.parse_month(month), search)
     return reports.rows_for_day(access, now(), reports.parse_day(day) if day else None, search)
 
 
-def _shown(found: reports.ReportRows) -> Response:
-    def with_words(row: DayRow | MonthRow) -> dict[str, Any]:
+def _reports_response(result: reports.ReportRows) -> Response:
+    def to_dict(row: DayRow | MonthRow) -> dict[str, Any]:
         if isinstance(row, MonthRow):
             return row._asdict()
         corrected = row.correction and {"words": row.correction.words, "tone": row.correction.tone}
@@ -168,50 +170,58 @@ def _shown(found: reports.ReportRows) -> Response:
             "corrected": corrected,
         }
 
-    rows = [with_words(row) for row in found.rows]
-    return _json({"now": now().timestamp(), "day": found.day, "reports": rows, "note": found.note})
+    rows = [to_dict(row) for row in result.rows]
+    return _json_response({"now": now().timestamp(), "day": result.day, "reports": rows, "note": result.note})
 
 
 @app.get("/api/reports")
 def report_rows(access: StatusesDep, day: str = "", month: str = "", search: str = "") -> Response:
-    return _shown(_reports(access, day, month, search))
+    return _reports_response(_find_reports(access, day, month, search))
 
 
 @app.get("/api/report")
-def days_of_report(access: StatusesDep, month: str, code: str, catalog: str = "") -> Response:
-    return _shown(reports.rows_for_report(access, now(), reports.parse_month(month), code, catalog))
+def report_days(access: StatusesDep, month: str, code: str, catalog: str = "") -> Response:
+    return _reports_response(
+        reports.rows_for_report(access, now(), reports.parse_month(month), code, catalog)
+    )
 
 
 @app.get("/api/reports.csv")
 def download_reports(
     access: StatusesDep, day: str = "", month: str = "", search: str = "", zone: str = "UTC"
 ) -> Response:
-    found = _reports(access, day, month, search)
-    period = f"{found.day:%Y-%m}" if month else found.day
-    return _csv((MonthRow if month else DayRow)._fields, found.rows, _zone(zone), f"reports-{period}.csv")
+    result = _find_reports(access, day, month, search)
+    period = f"{result.day:%Y-%m}" if month else result.day
+    return _csv_response(
+        (MonthRow if month else DayRow)._fields, result.rows, _parse_zone(zone), f"reports-{period}.csv"
+    )
 
 
-def _csv(columns: Sequence[str], rows: Sequence[Any], zone: tzinfo, name: str) -> Response:
+def _csv_response(columns: Sequence[str], rows: Sequence[Any], zone: tzinfo, name: str) -> Response:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(columns)
     writer.writerows(map(csv_text, row_to_dict(row, zone).values()) for row in rows)
-    # Excel needs the byte order mark to read the names' accents.
-    return _attachment(text.getvalue().encode("utf-8-sig"), name)
+    # Excel needs the byte order mark to read the file as UTF-8.
+    return _file_response(text.getvalue().encode("utf-8-sig"), name)
 
 
 @app.get("/api/sent")
-def sent_of_report(user: GetUserDep, access: StatusesDep, day: str, code: str, catalog: str) -> Response:
-    run_date, actor = reports.parse_day(day), Actor(user, access)
-    rows = sent_log.find_sent_rows(access, now(), run_date, code=code, catalog=catalog)
-    opened = sent_log.report_details(access, now(), run_date, code, catalog)
-    subjects = [
-        one
-        for one in opened.subjects
-        if actor.may("recall", one.dag_ids, catalog, opened.asset_id, in_book=True)
+def sent_rows(user: GetUserDep, access: StatusesDep, day: str, code: str, catalog: str) -> Response:
+    run_date, authorizer = reports.parse_day(day), Authorizer(user, access)
+    rows = [
+        row._asdict() for row in sent_log.find_sent_rows(access, now(), run_date, code=code, catalog=catalog)
     ]
-    shown = [row._asdict() for row in rows]
-    return _json({"rows": shown, "may_see_addresses": opened.may_see_addresses, "subjects": subjects})
+    details = sent_log.report_details(access, now(), run_date, code, catalog)
+    verbs = [action.name for action in PAGE_ACTIONS.values() if action.is_correction]
+    subjects = [
+        subject
+        for subject in details.subjects
+        if all(authorizer.is_allowed(verb, subject.dag_ids, catalog, details.asset_id) for verb in verbs)
+    ]
+    return _json_response(
+        {"rows": rows, "may_see_addresses": details.may_see_addresses, "subjects": subjects}
+    )
 
 
 @app.get("/api/sent.csv")
@@ -220,13 +230,13 @@ def download_sent(
 ) -> Response:
     run_date = reports.parse_day(day)
     rows = sent_log.find_sent_rows(access, now(), run_date, code=code, catalog=catalog)
-    return _csv(SentRow._fields, rows, _zone(zone), f"sent-{run_date}.csv")
+    return _csv_response(SentRow._fields, rows, _parse_zone(zone), f"sent-{run_date}.csv")
 
 
 @app.get("/api/timeline")
 def timeline(user: GetUserDep, access: AccessDep, start: float, end: float, paused: bool = False) -> Response:
-    jobs, problem = _jobs(user, access, start, end, paused)
-    return _json(page.timeline_data(jobs, (start, end), now()) | {"problem": problem})
+    jobs, problem = _load_jobs(user, access, start, end, paused)
+    return _json_response(page.timeline_data(jobs, (start, end), now()) | {"problem": problem})
 
 
 @app.get("/api/export.{kind}")
@@ -241,42 +251,48 @@ def download(
     search: str = "",
     tag: str = "",
 ) -> Response:
-    kind, local = page.export_format(kind), _zone(zone)
-    jobs = list(filter_jobs(_jobs(user, access, start, end, paused)[0], search, tag))
+    kind, time_zone = page.export_format(kind), _parse_zone(zone)
+    jobs = list(filter_jobs(_load_jobs(user, access, start, end, paused)[0], search, tag))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, f"runs.{kind}")
-        page.export(path, jobs, (start, end), local, now())
-        return _attachment(path.read_bytes(), path.name)
+        page.export(path, jobs, (start, end), time_zone, now())
+        return _file_response(path.read_bytes(), path.name)
 
 
-def _jobs(user: Any, access: Access, start: float, end: float, paused: bool) -> tuple[list[Job], str | None]:
-    """The timeline's rows, and what went wrong with Data Services, if anything did."""
-    moment = now()
+def _load_jobs(
+    user: Any, access: Access, start: float, end: float, paused: bool
+) -> tuple[list[Job], str | None]:
+    """Return the timeline's jobs, and an error message if Data Services could not be read."""
+    current_time = now()
     by_param = conf.get("delayjobs", "by_param", fallback="") or None
-    jobs = build_forecast(start, end, moment, access, paused=paused, by_param=by_param, reaching_in=True)
+    jobs = build_forecast(
+        start, end, current_time, access, paused=paused, by_param=by_param, reaching_in=True
+    )
     try:
         repository = Repository.from_config()
     except RequestError as error:
         return jobs, str(error)
     if repository is None:
         return jobs, None
-    scheduled = _scheduled_jobs(repository, int(time.monotonic() // _REPOSITORY_KEPT_SECONDS))
+    scheduled = _read_repository(repository, int(time.monotonic() // _REPOSITORY_CACHE_SECONDS))
     if scheduled is None:
         return jobs, "The Data Services repository could not be read. The API server's log says why."
     allowed = get_auth_manager().filter_authorized_dag_ids(
         dag_ids={PREFIX + job.name for job in scheduled}, user=user, method="GET"
     )
-    low = max(start, moment.timestamp())
-    return jobs + [
-        j.between(repository.zone, low, end) for j in scheduled if PREFIX + j.name in allowed
-    ], None
+    future_start = max(start, current_time.timestamp())
+    jobs += [
+        job.between(repository.zone, future_start, end) for job in scheduled if PREFIX + job.name in allowed
+    ]
+    return jobs, None
 
 
 @lru_cache(maxsize=1)
-def _scheduled_jobs(repository: Repository, period: int) -> list[ScheduledJob] | None:
-    """Read once a ``period``, however many people have the page open."""
+def _read_repository(repository: Repository, period: int) -> list[ScheduledJob] | None:
+    """Read the repository's jobs. The result is cached for all users until ``period`` changes."""
     try:
-        return repository.read(_REPOSITORY_PATIENCE_SECONDS)
+        return repository.read(_REPOSITORY_TIMEOUT_SECONDS)
     except RepositoryError:
-        log.exception("Leaving Data Services jobs off the timeline")  # a driver's words may name a login
+        # The driver's error may include a login, so it is logged and not shown.
+        log.exception("Omitting Data Services jobs from the timeline")
         return None

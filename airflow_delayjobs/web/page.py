@@ -1,10 +1,11 @@
-"""The Delays page as one file, and the data that its timeline draws. Exports are the same page."""
+"""Render the Delays page as a single file, build its timeline's data, and write exports."""
 
 from __future__ import annotations
 
 import base64
 import hashlib
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from datetime import datetime, tzinfo
 from functools import cache
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any
 
 import jinja2
 
+from airflow_delayjobs.admin.actions.registry import PAGE_ACTIONS, Action
 from airflow_delayjobs.admin.db.durations import Span
 from airflow_delayjobs.admin.forecast import exports
 from airflow_delayjobs.admin.forecast.jobs import Job
@@ -27,7 +29,7 @@ _ASSETS = Path(__file__).parent / "assets"
 _SCRIPTS = (
     "common",
     "clock",
-    "act",
+    "actions",
     "now",
     "wrong",
     "marks",
@@ -40,17 +42,19 @@ _SCRIPTS = (
 
 
 @cache
-def _parts() -> tuple[jinja2.Template, dict[str, str]]:
+def _load_assets() -> tuple[jinja2.Template, dict[str, str]]:
+    """Return the template, and its inline script, style and content security policy."""
+
     def read(name: str) -> str:
         return (_ASSETS / name).read_text(encoding="utf-8")
 
-    def allowed(text: str) -> str:
+    def csp_hash(text: str) -> str:
         return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
     script = "\n".join(read(f"{name}.js") for name in _SCRIPTS)
     style = read("page.css") + read("views.css")
     policy = (
-        f"default-src 'none'; script-src {allowed(script)}; style-src {allowed(style)}; "
+        f"default-src 'none'; script-src {csp_hash(script)}; style-src {csp_hash(style)}; "
         "connect-src 'self'; base-uri 'none'; form-action 'none'"
     )
     template = jinja2.Environment(autoescape=True).from_string(read("page.html"))
@@ -58,21 +62,38 @@ def _parts() -> tuple[jinja2.Template, dict[str, str]]:
 
 
 def render(snapshot: dict[str, Any] | None = None) -> str:
-    """With a ``snapshot`` it is a timeline that needs no server."""
-    template, parts = _parts()
-    return template.render(**parts, snapshot=snapshot)
+    """Render the page. With a ``snapshot``, it is a timeline that works without a server."""
+    template, assets = _load_assets()
+    actions = {} if snapshot else {name: _describe_action(action) for name, action in PAGE_ACTIONS.items()}
+    return template.render(**assets, snapshot=snapshot, actions=actions)
+
+
+def _describe_action(action: Action) -> dict[str, Any]:
+    """Return what ``actions.js`` needs for an action's buttons and dialog."""
+    return {
+        "label": action.name.capitalize(),
+        "confirmLabel": action.confirm_label,
+        "fields": [asdict(argument) for argument in action.arguments if argument.label],
+        "isCorrection": action.is_correction,
+        "reusesNote": action.reuses_note,
+    }
 
 
 def timeline_data(jobs: Iterable[Job], span: Span, now: datetime) -> dict[str, Any]:
-    return {"now": now.timestamp(), "start": span[0], "end": span[1], "jobs": [_job(job) for job in jobs]}
-
-
-def _job(job: Job) -> dict[str, Any]:
-    shown = ("dag_id", "name", "schedule", "tags", "paused", "in_airflow", "holidays", "note", "problem")
     return {
-        **{name: getattr(job, name) for name in (*shown, "variant", "reports", "matched")},
+        "now": now.timestamp(),
+        "start": span[0],
+        "end": span[1],
+        "jobs": [_serialize_job(job) for job in jobs],
+    }
+
+
+def _serialize_job(job: Job) -> dict[str, Any]:
+    copied = ("dag_id", "name", "schedule", "tags", "paused", "in_airflow", "holidays", "note", "problem")
+    return {
+        **{name: getattr(job, name) for name in (*copied, "variant", "reports", "matched")},
         "estimate": job.estimate and job.estimate._asdict(),
-        "series": _series(job.starts),
+        "series": _compress_starts(job.starts),
         "first_run_only": sorted(job.first_run_only),
         "past": [
             (
@@ -90,8 +111,8 @@ def _job(job: Job) -> dict[str, Any]:
     }
 
 
-def _series(starts: Sequence[float]) -> list[list[float]]:
-    """Evenly spaced starts as [first, step, count], so that a run a minute is three numbers."""
+def _compress_starts(starts: Sequence[float]) -> list[list[float]]:
+    """Compress evenly spaced start times into [first, step, count] triples."""
     series: list[list[float]] = []
     for start in starts:
         last = series[-1] if series else None
@@ -113,22 +134,22 @@ def export_format(name: str) -> str:
 def export(
     path: Path, jobs: Sequence[Job], span: Span, zone: tzinfo, now: datetime, opens_at: float | None = None
 ) -> None:
-    """Write the kind of file that ``path`` names. What is there stays until the new one is complete.
+    """Write the jobs in the format of ``path``'s extension. An existing file is replaced atomically.
 
-    :param opens_at: Where a timeline opens, if that is after the start of ``span``.
+    :param opens_at: The time that an HTML timeline first shows, if not the start of ``span``.
     """
     kind, names = export_format(path.name), exports.get_matched_names(jobs)
-    with exports.atomic_write(path) as draft:
+    with exports.atomic_write(path) as temporary:
         if kind == "csv":
-            exports.write_csv(draft, exports.iter_rows(jobs, zone), names)
+            exports.write_csv(temporary, exports.iter_rows(jobs, zone), names)
         elif kind == "sqlite":
-            exports.write_sqlite(draft, exports.iter_rows(jobs, zone), jobs, names)
+            exports.write_sqlite(temporary, exports.iter_rows(jobs, zone), jobs, names)
         elif kind == "ics":
-            exports.write_ics(draft, exports.iter_rows(jobs, zone), now, names)
+            exports.write_ics(temporary, exports.iter_rows(jobs, zone), now, names)
         else:
             snapshot = timeline_data(jobs, span, now) | {
                 "version": exports.VERSION,
                 "zone": getattr(zone, "key", "UTC"),
                 "opens_at": opens_at or span[0],
             }
-            draft.write_text(render(snapshot), encoding="utf-8", newline="")
+            temporary.write_text(render(snapshot), encoding="utf-8", newline="")

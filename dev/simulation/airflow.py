@@ -269,7 +269,10 @@ class Airflow:
         for one in self.runs.values():
             for name, task in one.tasks.items():
                 if one.run.dag_id in self.dags and wanted(name, task.state):
-                    task.cleared, task.max_tries = task.tries > 0, task.tries
-                    task.state, task.turn, task.is_rescheduled = None, task.turn + 1, False
-                    one.run, one.open = replace(one.run, started=self.world.now), True
-                    one.clears += 1
+                    self.clear_task(one, task)
+
+    def clear_task(self, dag_run, task):
+        task.cleared, task.max_tries = task.tries > 0, task.tries
+        task.state, task.turn, task.is_rescheduled = None, task.turn + 1, False
+        dag_run.run, dag_run.open = replace(dag_run.run, started=self.world.now), True
+        dag_run.clears += 1

@@ -58,6 +58,7 @@ def random_day(seed, plain=False):
     options = {"day": day, "days": days, "zone": zone, "versioned": versioned, "after": after, "seed": seed}
     world = World(reports, sources, begins="00:30", **options)
     world.last_moved = world.now
+    world.admin.ignores_rejections = True
     world.longest_queue = chance.choice([3, 3, 60])
 
     for number, run_date in enumerate(world.days):

@@ -66,7 +66,8 @@ def test_the_recall_of_a_report_that_has_moved_can_be_cancelled_for_the_pack_tha
 
 
 def test_a_missed_report_stays_missed_when_it_moves_after_a_reissue():
-    world = loaded(SALES, STAYS, days=3).until("12:00").shut_down("+2 12:00")
+    early = Report("early", "Early", "orders", "01:00", recipients="cy@example.com")  # to be reissued
+    world = loaded(SALES, STAYS, early, days=3).until("+1 02:00").shut_down("+2 12:00")
     world.until("+2 13:00").admin.reissue("orders", day=world.days[1])
     world.until("+2 14:00").move(["sales"], "other").until("+3 06:00")
     assert days_sent(world, "sales") == [2, 4]

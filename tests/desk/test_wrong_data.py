@@ -122,7 +122,7 @@ def test_nothing_sends_a_recalled_report_not_even_a_clear():
 
 @pytest.mark.parametrize("verb", ["recall", "reissue"])
 def test_a_report_that_is_being_made_during_the_act_is_wrong_too(verb):
-    world = shop(row("a"))
+    world = shop(row("a"), row("b", at="08:00", recipients=BOB))  # A reissue needs something that was sent.
     world.slow["a"] = 600
     getattr(world.until("09:05").admin, verb)("ledger").until("12:00")
     assert subjects(world, "ann") == ["A is withdrawn" if verb == "recall" else "A has been corrected"]
@@ -331,7 +331,8 @@ def test_a_recall_of_a_gained_source_holds_a_run_on_an_earlier_bundle():
 
 
 def test_a_recall_finds_a_report_that_went_from_an_earlier_bundle_with_a_source_that_its_row_had_lost():
-    world = World([row("a", "orders + ledger")], {"orders": {}, "ledger": {}}, versioned=True).load("orders")
+    rows = [row("a", "orders + ledger"), row("b", at="15:00", recipients=BOB)]  # b keeps the source listed.
+    world = World(rows, {"orders": {}, "ledger": {}}, versioned=True).load("orders")
     world.slow = {"a": 600}
     world.until("09:30").load("ledger").until("09:36").edit("a", source="orders")
     world.until("12:00").admin.recall("ledger").until("13:00")

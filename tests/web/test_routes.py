@@ -199,8 +199,9 @@ def test_the_plugin_and_the_cli_definition_import_nothing_heavy():
     )
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "airflow_delayjobs.plugin" in loaded
-    heavy = ("fastapi", "airflow_delayjobs.web", "airflow_delayjobs.admin")
-    assert not [name for name in loaded.split() if name.startswith(heavy)]
+    heavy = ("fastapi", "airflow_delayjobs.web", "airflow_delayjobs.admin", "airflow_delayjobs.desk")
+    registry = {f"airflow_delayjobs.admin{name}" for name in ("", ".actions", ".actions.registry")}
+    assert {name for name in loaded.split() if name.startswith(heavy)} == registry
 
 
 def test_who_was_sent_what_and_taking_it_back_need_the_asset(admin, catalog):

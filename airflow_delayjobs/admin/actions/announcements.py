@@ -1,33 +1,98 @@
-"""What an admin announces of a late source. It starts from what has been announced before."""
+"""Plan ``announce``: an update on a late source, or advance notice of an outage."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from datetime import datetime, tzinfo
 
-from airflow_delayjobs.admin.actions.types import parse_note
+from airflow_delayjobs.admin.actions.late_source import describe_delivery, get_zone
+from airflow_delayjobs.admin.actions.registry import ActionRequest
+from airflow_delayjobs.admin.actions.resolve import find_source
+from airflow_delayjobs.admin.actions.types import ActionPlan, Backend, format_count, parse_note
 from airflow_delayjobs.admin.views.catalog_sources import CatalogSource
 from airflow_delayjobs.common.exceptions import RequestError
 from airflow_delayjobs.common.run import format_time
 from airflow_delayjobs.common.time.walltime import DayClock
+from airflow_delayjobs.desk.model.admin_actions import AdminAction, Verb
 from airflow_delayjobs.desk.model.clock import time_on_run_date
 from airflow_delayjobs.desk.model.day_records import Announcement
+from airflow_delayjobs.desk.planner import outages
 
 _NONE = "none"
 
 
-def build_announcement(source: CatalogSource, eta_text: str, note_text: str, zone: tzinfo) -> Announcement:
-    """A time or a note that is left empty stays as it is, and "none" takes it back."""
-    eta_text, note_text, now = eta_text.strip(), parse_note(note_text), source.catalog.now
+def plan_announce(request: ActionRequest, backend: Backend) -> ActionPlan:
+    source = find_source(request, backend)
+    plan = ActionPlan(request, source.key, source.catalog)
+    if not (held := source.held):
+        return _plan_outage(plan, source)
+    zone = get_zone(plan, source)
+    plan.announcement = _build_announcement(request, source, zone)
+    plan.announce_on = sorted({dependent.day for dependent in held})
+    plan.dag_ids = {dependent.delivery.row.setup.dag_id for dependent in held}
+    plan.reports = [describe_delivery(plan, source, dependent) for dependent in held]
+    if not plan.announcement.eta:
+        plan.remarks.append("With no time given, notices and the page no longer say when it usually lands.")
+    audience = f"The readers of {format_count(held)} needing {source.spec.name} get one update."
+    plan.summary = _summarize(audience, plan.announcement, source, zone)
+    return plan
+
+
+def _plan_outage(plan: ActionPlan, source: CatalogSource) -> ActionPlan:
+    """Announce an outage on a future run date, or today before any report is held."""
+    catalog, zone = source.catalog, get_zone(plan, source)
+    day = plan.request.day or min((dependent.day for dependent in source.at_risk), default=catalog.today)
+    if day > (catalog.last_planned_day or day):
+        raise RequestError(
+            f"The book knows the due times up to {catalog.last_planned_day}. Announce it nearer the day."
+        )
+    source = replace(source, day=day)
+    pending = [dependent for dependent in source.dependents if dependent.status.state.is_open]
+    if day < catalog.today or not pending or source.key in source.days[0].seen:
+        raise RequestError(
+            f"{source.spec.name} holds no report now, and no report for {day} still needs it, so there is "
+            "nobody to tell. For a coming day, give --date. A row that is new counts after two minutes."
+        )
+    announcement = _build_outage_announcement(plan.request, source, zone)
+    late = outages.affected_by_outage(source.key, source.days[0], announcement)
+    if not late and not source.announcement:
+        raise RequestError(
+            f"No report that needs {source.spec.name} is due before then, so none would be late."
+        )
+    plan.announcement, plan.announce_on = announcement, [day]
+    plan.to_record = day, AdminAction(Verb.PLAN, catalog.now, source.key)
+    plan.dag_ids = {dependent.delivery.row.setup.dag_id for dependent in pending}
+    affected = [dependent for dependent in pending if dependent.delivery in late or not late]
+    plan.reports = [describe_delivery(plan, source, dependent) for dependent in affected]
+    if announcement.eta:
+        plan.remarks.append('They get no "delayed" for it unless that time passes.')
+    audience = (
+        f"The readers of {format_count(affected)} needing {source.spec.name} on {day} hear this now."
+        if late
+        else f"Those who were told of the outage on {day} hear now that their reports are expected on time."
+    )
+    plan.summary = _summarize(audience, announcement, source, zone)
+    return plan
+
+
+def _summarize(audience: str, announcement: Announcement, source: CatalogSource, zone: tzinfo) -> str:
+    eta, today = announcement.eta, source.catalog.now.astimezone(zone).date()
+    expected = f"It is expected at about {format_time(eta, zone, today)}." if eta else ""
+    return " ".join(filter(None, [audience, expected, announcement.note]))
+
+
+def _build_announcement(request: ActionRequest, source: CatalogSource, zone: tzinfo) -> Announcement:
+    """Update the previous announcement. An empty time or note is kept as it was, and "none" removes it."""
+    eta_text, note_text, now = request.eta.strip(), parse_note(request.note), source.catalog.now
     if not eta_text and not note_text:
         raise RequestError("Give the time at which the data is expected, a note, or both.")
 
-    before = source.announcement
-    if not before or before.calls_off:
-        before = Announcement(now)
-    eta, note = before.eta_after(now), before.note
+    previous = source.announcement
+    if not previous or previous.calls_off:
+        previous = Announcement(now)
+    eta, note = previous.eta_after(now), previous.note
     if eta_text:
-        eta = None if eta_text.casefold() == _NONE else _eta(eta_text, source, zone)
+        eta = None if eta_text.casefold() == _NONE else _parse_eta(eta_text, source, zone)
     if note_text:
         note = "" if note_text.casefold() == _NONE else note_text
     if not eta and not note:
@@ -37,32 +102,30 @@ def build_announcement(source: CatalogSource, eta_text: str, note_text: str, zon
     return Announcement(now, eta, note)
 
 
-def build_outage_announcement(
-    source: CatalogSource, eta_text: str, note_text: str, zone: tzinfo
-) -> Announcement:
-    """One that is made before any report is held. There, taking back the time calls the outage off."""
-    before = source.announcement
-    if before and eta_text.strip().casefold() == _NONE:
-        note = parse_note(note_text)
+def _build_outage_announcement(request: ActionRequest, source: CatalogSource, zone: tzinfo) -> Announcement:
+    """Build the announcement of an outage. Removing its time cancels the outage."""
+    old = source.announcement
+    if old and request.eta.strip().casefold() == _NONE:
+        note = parse_note(request.note)
         new = Announcement(source.catalog.now, note="" if note.casefold() == _NONE else note, calls_off=True)
     else:
-        new = build_announcement(source, eta_text, note_text, zone)
-    if before and (before.eta, before.note, before.calls_off) == (new.eta, new.note, new.calls_off):
+        new = _build_announcement(request, source, zone)
+    if old and (old.eta, old.note, old.calls_off) == (new.eta, new.note, new.calls_off):
         raise RequestError("That has been announced already. Change the time or the note.")
     return replace(new, is_planned=True)
 
 
-def _eta(text: str, source: CatalogSource, zone: tzinfo) -> datetime:
+def _parse_eta(text: str, source: CatalogSource, zone: tzinfo) -> datetime:
     now = source.catalog.now
     today = now.astimezone(zone).date()
-    is_ahead = source.day is not None and source.day > source.catalog.today
+    day = source.day if source.day and source.day > source.catalog.today else today
     try:
-        eta = DayClock.parse(text, "eta").on(source.day if source.day and is_ahead else today, zone)
+        eta = DayClock.parse(text, "eta").on(day, zone)
     except ValueError:
         raise RequestError(f"{text!r} is not a time. Write 11:00, or '+1 02:00' for tomorrow.") from None
     if eta <= now:
         raise RequestError(f"{format_time(eta, zone)} has passed. For tomorrow, write '+1 {text}'.")
-    deadline = _deadline(source)
+    deadline = _find_first_deadline(source)
     if deadline and eta > deadline:
         raise RequestError(
             f"{format_time(eta, zone, today)} is after the deadline, {format_time(deadline, zone, today)}, "
@@ -73,15 +136,14 @@ def _eta(text: str, source: CatalogSource, zone: tzinfo) -> datetime:
     return eta
 
 
-def _deadline(source: CatalogSource) -> datetime | None:
-    """When the first wait for it ends, of those that go on or are yet to begin."""
-    waits = [need.sensor.wait for need in source.held if need.sensor]
-    ends = [wait.gives_up_at for wait in waits if wait]
-    if not ends and source.spec.until:
-        own = [
-            need
-            for need in source.dependents
-            if need.status.state.is_open and not need.delivery.row.setup.watched
+def _find_first_deadline(source: CatalogSource) -> datetime | None:
+    """Return the earliest deadline of the waits in progress, or else of those that have not started."""
+    waits = [dependent.sensor.wait for dependent in source.held if dependent.sensor]
+    deadlines = [wait.gives_up_at for wait in waits if wait]
+    if not deadlines and source.spec.until:
+        deadlines = [
+            time_on_run_date(source.spec.until, dependent.day, dependent.delivery.row.zone)
+            for dependent in source.dependents
+            if dependent.status.state.is_open and not dependent.delivery.row.setup.watched
         ]
-        ends = [time_on_run_date(source.spec.until, need.day, need.delivery.row.zone) for need in own]
-    return min(ends, default=None)
+    return min(deadlines, default=None)

@@ -1,14 +1,16 @@
-"""An admin's request, and what it comes to."""
+"""The plan of an admin action, and the interface through which actions reach Airflow."""
 
 from __future__ import annotations
 
 import hashlib
+import json
 from collections import defaultdict
-from collections.abc import Sized
+from collections.abc import Collection, Mapping, Sequence, Sized
 from dataclasses import dataclass, field
-from datetime import date, tzinfo
-from typing import Any
+from datetime import date
+from typing import Any, Protocol
 
+from airflow_delayjobs.admin.actions.registry import ActionRequest
 from airflow_delayjobs.admin.db.catalogs import StoredCatalog
 from airflow_delayjobs.admin.db.writes import CLEAR, RESTART
 from airflow_delayjobs.common.exceptions import RequestError
@@ -18,41 +20,48 @@ from airflow_delayjobs.desk.model.day_records import Announcement
 from airflow_delayjobs.desk.model.run_states import RunId
 
 MAX_NOTE_LENGTH = 1000
+STALE_PREVIEW = "Things have changed since this was shown, so nothing was done. Look again."
+_TASK_CHANGES = {CLEAR: "clear", RESTART: "clear", "success": "mark successful", "skipped": "mark skipped"}
 
 
-@dataclass(frozen=True)
-class ActionRequest:
-    """What an admin has asked for.
+class Backend(Protocol):
+    """What an action on a catalog needs from Airflow. The metadata database and the simulator provide it."""
 
-    :param source: Its key in a catalog, or its name.
-    :param report: A code, in place of a source.
-    :param waits_only: A cancel is of the source's waits, though it may also be recalled.
-    :param day: Only this run date.
-    :param dag_ids: For a source outside any catalog: only these DAGs.
-    :param eta: Like ``note``, empty keeps what has been announced, and "none" takes it back.
-    :param zone: That of ``eta`` and of the preview's times, if it is not the catalog's.
-    """
+    @property
+    def catalogs(self) -> Sequence[StoredCatalog]:
+        """Return all catalogs that have a book, including removed ones."""
 
-    verb: str
-    source: str
-    catalog: str | None = None
-    day: date | None = None
-    dag_ids: tuple[str, ...] = ()
-    eta: str = ""
-    note: str = ""
-    zone: tzinfo | None = None
-    report: str = ""
-    waits_only: bool = False
+    def can_read(self, dag_id: str) -> bool:
+        """Check whether the user may read a DAG."""
+
+    def find_tried_tasks(self, runs: Collection[RunId]) -> Mapping[RunId, Collection[str]]:
+        """Return the ids of the tasks that have run before, for each run."""
+
+    def change_tasks(self, changes: Mapping[RunId, Mapping[str, str]]) -> bool:
+        """Mark or clear tasks. Return False, with nothing changed, if one is in an unexpected state."""
+
+    def write_audit_log(self, details: Mapping[str, Any], **log_fields: str) -> None:
+        """Add an entry for the current action and user to the audit log."""
+
+    def lock_action_log(self, catalog: StoredCatalog) -> None:
+        """Lock a book's action log against other admins, so that the next read of it is current."""
+
+    def commit(self) -> None:
+        """Make the writes so far visible to other processes."""
 
 
 @dataclass
 class ActionPlan:
-    """What a request comes to.
+    """The changes that a request would make.
 
-    :param reports: A line for each report that it is about.
-    :param tasks: By run and task id, the state to give it, CLEAR or RESTART.
-    :param announce_on: The run dates that get the ``announcement``. With none, they lose the one they have.
-    :param to_record: What the book gets, and for which run date. That had so many ``earlier_actions``.
+    :param source: The source's key, or its name outside a catalog. Empty if the target is not a source.
+    :param reports: A line of the preview for each affected report.
+    :param dag_ids: The affected DAGs, for which the user needs permission.
+    :param tasks: By run and task id: the state to set, ``CLEAR`` or ``RESTART``.
+    :param announce_on: The run dates that get the ``announcement``. If that is None, theirs is deleted.
+    :param to_record: A run date, and the entry to add to its action log.
+    :param earlier_actions: How many entries that log had when the plan was made.
+    :param starts_runs: The desk will start runs in ``dag_ids``.
     """
 
     request: ActionRequest
@@ -67,22 +76,26 @@ class ActionPlan:
     announce_on: list[date] = field(default_factory=list)
     to_record: tuple[date, AdminAction] | None = None
     earlier_actions: int = 0
+    starts_runs: bool = False
 
     @property
     def digest(self) -> str:
-        """What someone agreed to. An act whose digest has changed since is not carried out."""
-        tasks = sorted((*run, *task) for run, some in self.tasks.items() for task in some.items())
-        agreed = (self.summary, tasks, self.announce_on, self.earlier_actions)
-        return hashlib.sha256(repr(agreed).encode()).hexdigest()[:16]
+        """Return a hash of what the admin confirms. A plan whose hash has changed since is not applied."""
+        confirmed = {
+            "summary": self.summary,
+            "tasks": sorted((*run, *change) for run, tasks in self.tasks.items() for change in tasks.items()),
+            "announce_on": [day.isoformat() for day in self.announce_on],
+            "earlier_actions": self.earlier_actions,
+        }
+        return hashlib.sha256(json.dumps(confirmed).encode()).hexdigest()[:16]
 
-    def preview(self) -> dict[str, Any]:
-        words = {CLEAR: "clear", RESTART: "clear", "success": "mark successful", "skipped": "mark skipped"}
+    def to_preview(self) -> dict[str, Any]:
         runs = [
-            f"{run.dag_id}, {run.run_id}: {words[next(iter(tasks.values()))]} {', '.join(tasks)}"
+            f"{run.dag_id}, {run.run_id}: {_TASK_CHANGES[next(iter(tasks.values()))]} {', '.join(tasks)}"
             for run, tasks in self.tasks.items()
         ]
-        shown = {"summary": self.summary, "reports": self.reports, "remarks": self.remarks}
-        return shown | {"runs": runs, "digest": self.digest}
+        text = {"summary": self.summary, "reports": self.reports, "remarks": self.remarks}
+        return text | {"runs": runs, "digest": self.digest}
 
 
 def parse_note(text: str) -> str:
@@ -92,5 +105,5 @@ def parse_note(text: str) -> str:
     return note
 
 
-def format_count(things: Sized, noun: str = "report") -> str:
-    return f"{len(things):,} {noun}{'' if len(things) == 1 else 's'}"
+def format_count(items: Sized, noun: str = "report") -> str:
+    return f"{len(items):,} {noun}{'' if len(items) == 1 else 's'}"

@@ -9,8 +9,8 @@ function formatter(zone, options) {
   return formats.get(key);
 }
 
-/** What the chosen zone's clocks show at an instant, as seconds since their 1970. */
-function wall(instant) {
+/** Return the wall-clock time of an instant in the chosen zone, as seconds since 1970. */
+function wallTime(instant) {
   const fields = ["year", "month", "day", "hour", "minute", "second"];
   const options = Object.fromEntries(fields.map((field) => [field, "numeric"]));
   const parts = formatter(state.zone, options).formatToParts(instant * 1000);
@@ -18,12 +18,12 @@ function wall(instant) {
   return Date.UTC(year, month - 1, ...rest) / 1000;
 }
 
-const dayOf = (instant) => Math.floor(wall(instant) / DAY);
+const dayOf = (instant) => Math.floor(wallTime(instant) / DAY);
 
-/** The instant at which a day begins. Around it, the zone has at most two offsets. */
+/** Return the instant at which a day begins. Both of the zone's offsets around that day are tried. */
 function dayStart(day) {
-  const tries = [-DAY, DAY].map((shift) => day * DAY - (wall(day * DAY + shift) - (day * DAY + shift)));
-  return Math.min(...tries.filter((instant) => dayOf(instant) >= day));
+  const candidates = [-DAY, DAY].map((shift) => day * DAY - (wallTime(day * DAY + shift) - (day * DAY + shift)));
+  return Math.min(...candidates.filter((instant) => dayOf(instant) >= day));
 }
 
 const seconds = (iso) => Date.parse(iso) / 1000;
@@ -33,12 +33,12 @@ const dayText = (day, options = SHORT_DATE) => formatter("UTC", options).format(
 const clockText = (instant) => formatter(state.zone, { hour: "2-digit", minute: "2-digit" }).format(instant * 1000);
 const fullText = (instant) => `${dayText(dayOf(instant))}, ${clockText(instant)}`;
 
-/** The time, with its day where that is not the day of `near`. */
+/** Format a time, with its date if that differs from the date of `near`. */
 const timeText = (instant, near) => (dayOf(instant) === dayOf(near) ? clockText(instant) : fullText(instant));
 
-function lengthText(length) {
-  if (length < 59.5) return `${Math.max(Math.round(length), 0)} s`;
-  const minutes = Math.round(length / 60);
+function durationText(duration) {
+  if (duration < 59.5) return `${Math.max(Math.round(duration), 0)} s`;
+  const minutes = Math.round(duration / 60);
   const parts = [[Math.floor(minutes / 1440), "d"], [Math.floor(minutes / 60) % 24, "h"], [minutes % 60, "min"]];
   return parts.filter(([number]) => number).slice(0, 2).map((part) => part.join(" ")).join(" ");
 }

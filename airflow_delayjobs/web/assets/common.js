@@ -1,4 +1,4 @@
-// The scripts of this folder are joined into one module, in the order that page.py gives.
+// Shared helpers. page.py concatenates the scripts of this folder into one module.
 
 const $ = (selector) => document.querySelector(selector);
 const $$ = (selector, root = document) => [...root.querySelectorAll(selector)];
@@ -9,7 +9,7 @@ const state = {
   period: "day", reportDay: null, reportSearch: "",
 };
 
-/** An element, from "tag.class.class". Children that are strings become text, never markup. */
+/** Create an element from "tag.class.class". Children that are strings become text, never markup. */
 function el(name, ...children) {
   const [tag, ...classes] = name.split(".");
   const node = document.createElement(tag);
@@ -22,23 +22,23 @@ const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number 
 const percent = (share) => `${(100 * Math.min(Math.max(share, 0), 1)).toFixed(4)}%`;
 const empty = (title, ...advice) => el("div.empty", el("h2", title), el("p", ...advice));
 
-/** What the user has opened stays open through each refresh. */
-const opened = new Set();
+/** The keys of the sections that the user has opened, so that they stay open after a refresh. */
+const openSections = new Set();
 
 function keepOpen(node, key) {
-  node.open = opened.has(key);
-  node.addEventListener("toggle", () => (node.open ? opened.add(key) : opened.delete(key)));
+  node.open = openSections.has(key);
+  node.addEventListener("toggle", () => (node.open ? openSections.add(key) : openSections.delete(key)));
   return node;
 }
 
-/** The first names, and a button for the rest. A name is a text or a link. */
-function some(names, most, key) {
-  const listed = (part) => part.flatMap((name, place) => (place ? [", ", name] : [name]));
-  if (names.length <= most || opened.has(key)) return el("span", listed(names));
-  const more = el("button.more", `and ${names.length - most} more`);
-  const list = el("span", listed(names.slice(0, most)), " ", more);
+/** List the first names, with a button that shows the rest. A name is a string or a link. */
+function truncatedList(names, limit, key) {
+  const listed = (part) => part.flatMap((name, index) => (index ? [", ", name] : [name]));
+  if (names.length <= limit || openSections.has(key)) return el("span", listed(names));
+  const more = el("button.more", `and ${names.length - limit} more`);
+  const list = el("span", listed(names.slice(0, limit)), " ", more);
   more.addEventListener("click", () => {
-    opened.add(key);
+    openSections.add(key);
     list.replaceChildren(...listed(names));
   });
   return list;
@@ -46,15 +46,15 @@ function some(names, most, key) {
 
 const tableHead = (names) => el("thead", el("tr", names.map((name) => el("th", name))));
 
-/** Each cell has its column's name as a title, which a narrow screen shows in place of the head. */
+/** Build a row. Each cell's title is its column's name, which a narrow screen shows instead of the header. */
 const tableRow = (title, names, cells) =>
-  el("tr", title, cells.map((cell, place) => Object.assign(el("td", cell), { title: names[place] })));
+  el("tr", title, cells.map((cell, index) => Object.assign(el("td", cell), { title: names[index] })));
 
-function press(buttons, chosen) {
-  for (const button of $$(buttons)) button.setAttribute("aria-pressed", chosen(button.dataset));
+function setPressed(buttons, isPressed) {
+  for (const button of $$(buttons)) button.setAttribute("aria-pressed", isPressed(button.dataset));
 }
 
-async function ask(path, parameters = {}, body) {
+async function fetchApi(path, parameters = {}, body) {
   const headers = { "Content-Type": "application/json", "X-Requested-With": "delayjobs" };
   const options = body && { method: "POST", headers, body: JSON.stringify(body) };
   const response = await fetch(`api/${path}?${new URLSearchParams(parameters)}`, options).catch(() => {
@@ -75,7 +75,7 @@ const airflowWindow = (() => {
   }
 })();
 
-/** A link into the Airflow UI. From its frame, the way there is through its router, and only it may open a tab. */
+/** Link a node to the Airflow UI. In Airflow's frame, this must use its router, and only its window may open a tab. */
 function linkTo(node, ...path) {
   node.href = airflowRoot + path.map(encodeURIComponent).join("/");
   const follow = (event) => {
@@ -91,12 +91,12 @@ function linkTo(node, ...path) {
   return node;
 }
 
-// Details on hover and on focus. Each mark has a function that gives [title, [label, text], ...].
+// Tooltips, shown on hover and on focus. Each mark has a function that returns [title, [label, text], ...].
 
-const details = new WeakMap();
+const tooltips = new WeakMap();
 
-function explain(node, describe) {
-  details.set(node, describe);
+function addTooltip(node, describe) {
+  tooltips.set(node, describe);
   node.classList.add("mark");
   node.tabIndex = -1;
   return node;
@@ -106,7 +106,7 @@ function showTip(node, x) {
   const tip = $("#tip");
   tip.hidden = !node;
   if (!node) return;
-  const [title, ...facts] = details.get(node)().filter(Boolean);
+  const [title, ...facts] = tooltips.get(node)().filter(Boolean);
   node.setAttribute("aria-label", [title, ...facts.map((fact) => fact.join(": "))].join(". "));
   tip.replaceChildren(el("strong", title), el("dl", facts.flatMap(([name, text]) => [el("dt", name), el("dd", text)])));
   const box = node.getBoundingClientRect();
@@ -116,22 +116,22 @@ function showTip(node, x) {
   tip.style.top = `${below ? box.bottom + 8 : box.top - tip.offsetHeight - 8}px`;
 }
 
-/** Tab stops once in each track, and the arrow keys go on from there. */
+/** Move the focus between marks with the arrow keys. The Tab key stops only once in each track. */
 function moveFocus(event) {
   const mark = event.target.closest(".mark");
   if (event.key === "Escape") showTip(null);
   if (!mark) return;
   const track = mark.closest(".track");
   const marks = $$(".mark", track);
-  const place = marks.indexOf(mark);
-  let next = { ArrowLeft: marks[place - 1], ArrowRight: marks[place + 1], Home: marks[0], End: marks.at(-1) }[event.key];
+  const index = marks.indexOf(mark);
+  let next = { ArrowLeft: marks[index - 1], ArrowRight: marks[index + 1], Home: marks[0], End: marks.at(-1) }[event.key];
   const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];
   if (step) {
     const tracks = $$(".track", track.closest("main"));
-    const away = (other) => Math.abs(other.offsetLeft - mark.offsetLeft);
+    const distance = (other) => Math.abs(other.offsetLeft - mark.offsetLeft);
     for (let row = tracks.indexOf(track) + step; tracks[row] && !next; row += step) {
       tracks[row].draw?.();
-      next = $$(".mark", tracks[row]).sort((one, other) => away(one) - away(other))[0];
+      next = $$(".mark", tracks[row]).sort((a, b) => distance(a) - distance(b))[0];
     }
   }
   if (next) {
@@ -147,10 +147,10 @@ document.addEventListener("focusin", () => showTip(focusedMark()));
 document.addEventListener("scroll", () => showTip(focusedMark()), true);
 document.documentElement.addEventListener("pointerleave", () => showTip(null));
 
-/** Redraw a part of the page without taking the keyboard's place in it away. */
+/** Redraw a part of the page and keep the keyboard focus at the same position. */
 function redraw(root, draw) {
   const stops = () => $$("a, summary, button, .mark", root);
-  const place = stops().indexOf(document.activeElement);
+  const index = stops().indexOf(document.activeElement);
   draw();
-  if (place >= 0) stops()[place]?.focus({ preventScroll: true });
+  if (index >= 0) stops()[index]?.focus({ preventScroll: true });
 }

@@ -1,9 +1,9 @@
-// The Lateness view: a bar for each day, as high as the source was late.
+// The Lateness view: a bar for each day, whose height shows label late the source was.
 
-const ENDINGS = { on_time: "on time", landed: "landed late", gave_up: "never landed", stopped: "its wait was stopped", waiting: "still late" };
+const OUTCOMES = { on_time: "on time", landed: "landed late", gave_up: "never landed", stopped: "its wait was stopped", waiting: "still late" };
 
 function drawLateness({ sources }) {
-  press("[data-days]", ({ days }) => +days === state.days);
+  setPressed("[data-days]", ({ days }) => +days === state.days);
   const none = () =>
     el("div.card", empty(
       `No source was checked in the last ${state.days} days`,
@@ -18,8 +18,8 @@ function historyCard(source) {
   const figures = el(
     "dl.facts",
     figure(`${Math.round((100 * source.late) / source.checked)}%`, `Late on ${source.late} of ${count(source.checked, "day")}`),
-    figure(source.late ? lengthText(source.median) : "–", "Median delay"),
-    figure(source.late ? lengthText(source.longest) : "–", "Longest"),
+    figure(source.late ? durationText(source.median) : "–", "Median delay"),
+    figure(source.late ? durationText(source.longest) : "–", "Longest"),
     figure(count(source.gave_up, "day"), "Never landed"),
   );
   const title = el("div.title", sourceTitle(source), el("span.muted", count(source.dags, "DAG")));
@@ -31,20 +31,20 @@ function dayChart(source) {
   const ceiling = [60, 600, 1800, 3600].find((step) => step >= longest) ?? Math.ceil(longest / 7200) * 7200;
   const today = seconds(source.today) / DAY;
   const range = { start: today + 1 - state.days, end: today + 1 };
-  const bars = source.days.map(([date, length, ending]) => {
-    const [day, bar] = [seconds(date) / DAY, el(`i.${ending}`)];
-    bar.style.height = percent(length / ceiling);
-    const how = ending === "landed" ? "Late by" : "Waited for";
-    const describe = () => [source.source, [dayText(day), ENDINGS[ending]], ending !== "on_time" && [how, lengthText(length)]];
-    return explain(place(el("span", bar), day, day + 1, range), describe);
+  const bars = source.days.map(([date, delay, outcome]) => {
+    const [day, bar] = [seconds(date) / DAY, el(`i.${outcome}`)];
+    bar.style.height = percent(delay / ceiling);
+    const label = outcome === "landed" ? "Late by" : "Waited for";
+    const describe = () => [source.source, [dayText(day), OUTCOMES[outcome]], outcome !== "on_time" && [label, durationText(delay)]];
+    return addTooltip(positionInRange(el("span", bar), day, day + 1, range), describe);
   });
   bars.at(-1).tabIndex = 0;
   const dates = [];
-  const fitting = innerWidth < 1000 ? 4 : 7;
-  const step = state.days > 7 ? 7 * Math.ceil(state.days / 7 / (fitting + 1)) : Math.ceil(7 / fitting);
+  const maxLabels = innerWidth < 1000 ? 4 : 7;
+  const step = state.days > 7 ? 7 * Math.ceil(state.days / 7 / (maxLabels + 1)) : Math.ceil(7 / maxLabels);
   for (let day = today; day >= range.start; day -= step) {
-    dates.push(place(el("span", dayText(day, { day: "numeric", month: "short" })), day, day + 1, range));
+    dates.push(positionInRange(el("span", dayText(day, { day: "numeric", month: "short" })), day, day + 1, range));
   }
-  const scale = source.late ? [lengthText(ceiling), lengthText(ceiling / 2), "0"] : [];
+  const scale = source.late ? [durationText(ceiling), durationText(ceiling / 2), "0"] : [];
   return el("div.days", el("div.scale", scale.map((text) => el("span", text))), el("div.track", bars), el("div.dates", dates));
 }

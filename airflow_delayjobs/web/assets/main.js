@@ -2,32 +2,32 @@
 
 const REFRESH_SECONDS = { now: 15, timeline: 60, lateness: 300, reports: 60 };
 const VIEWS = {
-  now: [() => ask("now"), drawNow],
-  timeline: [async () => snapshot ?? ask("timeline", timelineQuery()), drawTimeline],
-  lateness: [() => ask("lateness", { days: state.days }), drawLateness],
-  reports: [() => ask("reports", reportsQuery()), drawReports],
+  now: [() => fetchApi("now"), drawNow],
+  timeline: [async () => snapshot ?? fetchApi("timeline", timelineQuery()), drawTimeline],
+  lateness: [() => fetchApi("lateness", { days: state.days }), drawLateness],
+  reports: [() => fetchApi("reports", reportsQuery()), drawReports],
 };
-let [latest, timer] = [0, null];
+let [latestRefreshId, timer] = [0, null];
 
 async function refresh() {
-  const [mine, view] = [++latest, state.view];
+  const [refreshId, view] = [++latestRefreshId, state.view];
   const [load, draw] = VIEWS[view];
   clearTimeout(timer);
-  const [data, error] = await load().then((found) => [found], (problem) => [null, problem]);
-  if (mine !== latest) return;
+  const [data, error] = await load().then((result) => [result], (problem) => [null, problem]);
+  if (refreshId !== latestRefreshId) return;
   $("#failure").hidden = !error;
   $("#failure").textContent = error?.message ?? "";
-  $(`#${view}`).classList.toggle("stale", !!error); // what is shown is no longer known to be true
+  $(`#${view}`).classList.toggle("stale", !!error); // The data on screen may be out of date.
   $(`#${view}`).ariaBusy = false;
   if (!snapshot) timer = setTimeout(() => document.hidden || refresh(), REFRESH_SECONDS[view] * 1000);
   if (error) return;
   if (view === "timeline" && !snapshot) {
     timeline = data;
-    if (timelineQuery().start !== data.start) return refresh(); // by the server's clock, it is another day
+    if (timelineQuery().start !== data.start) return refresh(); // By the server's clock, it is a different day.
   }
   $("#as-of").textContent = snapshot ? `As of ${fullText(data.now)}` : `Updated ${clockText(data.now)}`;
   draw(data);
-  if (!snapshot) (view === "now" ? Promise.resolve(data) : ask("now")).then(countLate, () => countLate({ sources: [], reports: [], wrong: [] }));
+  if (!snapshot) (view === "now" ? Promise.resolve(data) : fetchApi("now")).then(countLate, () => countLate({ sources: [], reports: [], wrong: [] }));
 }
 
 function countLate({ sources, reports, wrong }) {
@@ -36,14 +36,14 @@ function countLate({ sources, reports, wrong }) {
   $("#late-count").hidden = !open;
 }
 
-/** Keeps the choices, so that Back from a task returns to the same view. */
-function remember(choices) {
+/** Save the choices, so that the Back button returns to the same view. */
+function saveChoices(choices) {
   Object.assign(state, choices);
   if (!snapshot) sessionStorage.setItem("delayjobs", JSON.stringify({ version: 1, ...state }));
 }
 
-function change(choices) {
-  remember(choices);
+function changeView(choices) {
+  saveChoices(choices);
   showTip(null);
   for (const tab of $$("[data-view]")) {
     tab.ariaSelected = tab.dataset.view === state.view;
@@ -54,8 +54,8 @@ function change(choices) {
   refresh();
 }
 
-function filter(choices) {
-  remember(choices);
+function filterTimeline(choices) {
+  saveChoices(choices);
   drawTimeline();
 }
 
@@ -77,22 +77,22 @@ function knownZone(zone) {
 }
 
 const PROBLEM_SECONDS = 60;
-const WARNINGS = ["holidays", "catalog", "stranded", "redirect", "sizes"]; // after the others, readers may be left without word
+const WARNINGS = ["holidays", "catalog", "stranded", "redirect", "sizes"]; // The other checks mean that readers may not be notified.
 
 async function showProblems() {
-  const found = document.hidden ? null : await ask("problems").catch(() => null);
+  const result = document.hidden ? null : await fetchApi("problems").catch(() => null);
   setTimeout(showProblems, PROBLEM_SECONDS * 1000);
-  if (!found) return;
-  const banners = found.map(({ check, problem, dag_ids: ids, run_id }) => {
+  if (!result) return;
+  const banners = result.map(({ check, problem, dag_ids: ids, run_id }) => {
     const link = () => linkTo(el("a", run_id ? "Open the run" : `Open ${ids[0]}`), "dags", ids[0], ...(run_id ? ["runs", run_id] : []));
-    return el(WARNINGS.includes(check) ? "p.banner" : "p.banner.bad", `${problem} `, ids.length > 1 ? ["For ", some(ids, 3, problem), "."] : ids.length && link());
+    return el(WARNINGS.includes(check) ? "p.banner" : "p.banner.bad", `${problem} `, ids.length > 1 ? ["For ", truncatedList(ids, 3, problem), "."] : ids.length && link());
   });
   const rest = banners.length > 2 && keepOpen(el("details", el("summary", `${banners.length - 1} more problems`), banners.splice(1)), "problems");
   redraw($("#problems"), () => $("#problems").replaceChildren(...[...banners, rest].filter(Boolean)));
 }
 
-/** A zone chosen on this page lasts until the one in Airflow's own menu is next changed. */
-function airflowsZone() {
+/** Return the state's update if the zone in Airflow's menu has changed. Until then, a zone chosen here applies. */
+function airflowZoneChange() {
   const airflowZone = knownZone(localStorage.getItem("timezone")?.replaceAll('"', "")) ?? Intl.DateTimeFormat().resolvedOptions().timeZone;
   return airflowZone === state.airflowZone ? null : { airflowZone, zone: airflowZone };
 }
@@ -102,7 +102,7 @@ function drawZones() {
   $("#zone").replaceChildren(...[...zones].map((zone) => new Option(zone.replaceAll("_", " "), zone)));
 }
 
-/** A file that holds just a day, a week or a month opens on that. */
+/** Choose an export's initial range: the whole file if that is exactly a day, a week or a month. */
 function snapshotRange() {
   const [first, after] = [snapshot.start, snapshot.end].map(dayOf);
   const whole = Object.entries(LENGTHS).find(([, { days }]) => days === after - first && dayStart(first) === snapshot.start);
@@ -116,12 +116,12 @@ function start() {
     Object.assign(state, { view: "timeline", zone: knownZone(snapshot.zone) ?? "UTC" });
     Object.assign(state, snapshotRange());
   } else {
-    const { version, ...kept } = JSON.parse(sessionStorage.getItem("delayjobs")) ?? {};
-    if (version === 1) Object.assign(state, kept);
-    Object.assign(state, airflowsZone());
+    const { version, ...saved } = JSON.parse(sessionStorage.getItem("delayjobs")) ?? {};
+    if (version === 1) Object.assign(state, saved);
+    Object.assign(state, airflowZoneChange());
     addEventListener("storage", () => {
-      if (!airflowsZone()) return;
-      change(airflowsZone());
+      if (!airflowZoneChange()) return;
+      changeView(airflowZoneChange());
       drawZones();
     });
     showProblems();
@@ -131,31 +131,31 @@ function start() {
   $("#search").value = state.search;
   $("#paused").checked = state.paused;
 
-  const on = (selector, type, act) => $$(selector).forEach((node) => node.addEventListener(type, () => act(node)));
-  on("[data-view]", "click", ({ dataset }) => change({ view: dataset.view }));
-  on("[data-length]", "click", ({ dataset }) => change({ length: dataset.length }));
-  on("[data-days]", "click", ({ dataset }) => change({ days: +dataset.days }));
-  on("#earlier", "click", () => change({ day: chosenDay() - LENGTHS[state.length].days }));
-  on("#later", "click", () => change({ day: chosenDay() + LENGTHS[state.length].days }));
-  on("#today", "click", () => change({ day: null }));
-  on("#zone", "change", ({ value }) => change({ zone: value }));
-  on("#paused", "change", ({ checked }) => change({ paused: checked }));
-  on("#search", "input", ({ value }) => filter({ search: value }));
-  on("#tag", "change", ({ value }) => filter({ tag: value }));
-  on("[data-period]", "click", ({ dataset }) => change({ period: dataset.period }));
+  const on = (selector, type, handler) => $$(selector).forEach((node) => node.addEventListener(type, () => handler(node)));
+  on("[data-view]", "click", ({ dataset }) => changeView({ view: dataset.view }));
+  on("[data-length]", "click", ({ dataset }) => changeView({ length: dataset.length }));
+  on("[data-days]", "click", ({ dataset }) => changeView({ days: +dataset.days }));
+  on("#earlier", "click", () => changeView({ day: chosenDay() - LENGTHS[state.length].days }));
+  on("#later", "click", () => changeView({ day: chosenDay() + LENGTHS[state.length].days }));
+  on("#today", "click", () => changeView({ day: null }));
+  on("#zone", "change", ({ value }) => changeView({ zone: value }));
+  on("#paused", "change", ({ checked }) => changeView({ paused: checked }));
+  on("#search", "input", ({ value }) => filterTimeline({ search: value }));
+  on("#tag", "change", ({ value }) => filterTimeline({ tag: value }));
+  on("[data-period]", "click", ({ dataset }) => changeView({ period: dataset.period }));
   on("[data-step]", "click", ({ dataset }) => stepReports(+dataset.step));
-  on("#reports-today", "click", () => change({ reportDay: null }));
+  on("#reports-today", "click", () => changeView({ reportDay: null }));
   let typing;
   on("#report-search", "input", ({ value }) => {
     clearTimeout(typing);
-    typing = setTimeout(() => change({ reportSearch: value }), 250);
+    typing = setTimeout(() => changeView({ reportSearch: value }), 250);
   });
   document.addEventListener("keydown", ({ key }) => {
     if (key !== "Escape" || !$("#download").open) return;
     $("#download").open = false;
     $("#download summary").focus();
   });
-  let width = innerWidth; // how many of an axis's labels fit
+  let width = innerWidth; // The width decides how many axis labels fit.
   addEventListener("resize", () => {
     if (width === innerWidth) return;
     width = innerWidth;
@@ -163,7 +163,7 @@ function start() {
   });
   document.addEventListener("click", ({ target }) => target.closest("#download summary") || ($("#download").open = false));
   document.addEventListener("visibilitychange", () => document.hidden || refresh());
-  change({});
+  changeView({});
 }
 
 start();

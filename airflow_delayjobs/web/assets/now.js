@@ -1,8 +1,8 @@
-// The Now view: a card for each late source, and then the reports that are in trouble for another cause.
+// The Now view: a card for each late source, and then the reports that are late or have failed for another reason.
 
 const SHOWN_SENSORS = 6;
 const STATES = { late: "warn", landed: "good", missed: "bad", released: "plain" };
-/** What a source has done to a report, in the order in which a card counts them. */
+/** A source's possible effects on a report, in the order in which a card lists them. */
 const EFFECTS = {
   held: "held",
   lost: "not sent",
@@ -15,7 +15,7 @@ const EFFECTS = {
 const affected = (source, effect) => source.reports.filter((report) => report.effect === effect);
 
 function drawNow({ now, sources, reports, wrong }) {
-  const calm = () =>
+  const emptyCard = () =>
     el("div.card.calm", empty(
       "No source is late",
       "A source shows here while reports wait for it, and for the rest of a day on which it was missed. ",
@@ -29,21 +29,21 @@ function drawNow({ now, sources, reports, wrong }) {
     reports.length && el("h2", `${count(reports.length, "report")} in trouble with no source to blame`),
     reports.length && troubleTable(reports, now),
   ].filter(Boolean);
-  redraw($("#now"), () => $("#now").replaceChildren(...(parts.length ? parts : [calm()])));
+  redraw($("#now"), () => $("#now").replaceChildren(...(parts.length ? parts : [emptyCard()])));
 }
 
 function summaryOf(sources) {
-  const of = (state) => sources.filter((source) => source.state === state).length;
+  const countSources = (state) => sources.filter((source) => source.state === state).length;
   const reports = (effect) => new Set(sources.flatMap((source) => affected(source, effect).map(({ key }) => key))).size;
   return [
-    of("late") && `${count(of("late"), "source")} late, holding ${count(reports("held"), "report")}`,
-    of("missed") && `${count(of("missed"), "source")} missed`,
+    countSources("late") && `${count(countSources("late"), "source")} late, holding ${count(reports("held"), "report")}`,
+    countSources("missed") && `${count(countSources("missed"), "source")} missed`,
     reports("lost") && `${count(reports("lost"), "report")} still owed`,
-    of("released") && `${count(of("released"), "source")} not waited for`,
+    countSources("released") && `${count(countSources("released"), "source")} not waited for`,
   ].filter(Boolean).join(" · ");
 }
 
-/** A name that leads to a task's log, or to the run where there is no task. */
+/** Link a name to a task's log, or to the run if there is no task. */
 function logLink(name, task) {
   if (!task) return el("span", name);
   const [dagId, runId, taskId] = task;
@@ -55,7 +55,7 @@ function troubleTable(reports, now) {
   const row = ({ code, name, task, due, words, tone, reason, readers }) => {
     const pill = el(`span.pill.${tone}`, words);
     const title = el("th", code && el("span.muted", `${code} `), logLink(name, task));
-    return tableRow(title, names, [timeText(seconds(due), now), pill, reason, readerWords(readers).join(", ")]);
+    return tableRow(title, names, [timeText(seconds(due), now), pill, reason, readerText(readers).join(", ")]);
   };
   return el("div.card.troubles", el("table", tableHead(["Report", ...names]), el("tbody", reports.map(row))));
 }
@@ -70,17 +70,17 @@ function sourceCard(source, now) {
   const key = JSON.stringify([source.catalog, source.key, source.source, source.conn_id, source.dag_id]);
   const fact = (name, value, note) => el("div", el("dt", name), el("dd", el("b", value), el("span.muted", note)));
   const pill = {
-    late: () => `Late for ${lengthText(now - seconds(source.since))}`,
+    late: () => `Late for ${durationText(now - seconds(source.since))}`,
     landed: () => "Landed after its wait",
     missed: () => "Missed",
     released: () => (affected(source, "went_without").length ? "Went without it" : "Released"),
   }[source.state]();
   const facts = el(
     "dl.facts",
-    fact("Reports", ...reportWords(source)),
-    source.state === "late" ? fact(...deadlineWords(source, now)) : fact("Missing since", timeText(seconds(source.since), now)),
-    source.state === "late" ? fact(...outlookWords(source, now)) : fact(...checkWords(source, now)),
-    fact("Readers", ...readerWords(source.readers)),
+    fact("Reports", ...reportCountText(source)),
+    source.state === "late" ? fact(...deadlineText(source, now)) : fact("Missing since", timeText(seconds(source.since), now)),
+    source.state === "late" ? fact(...etaText(source, now)) : fact(...lastCheckText(source, now)),
+    fact("Readers", ...readerText(source.readers)),
     source.owner && fact("Owner", { told: "Told", not_yet: "Not told yet", not_reached: "Not reached" }[source.owner]),
   );
   const name = el("div", el("div.title", sourceTitle(source)), el(`span.pill.${STATES[source.state]}`, pill));
@@ -89,7 +89,7 @@ function sourceCard(source, now) {
   return el(
     `article.card.source.${source.state}`,
     keepOpen(el("details", summary, sourceBody(source, key, now)), key),
-    el("div.acts", Object.keys(source.acts).map((verb) => actButton(verb, source, now))),
+    el("div.acts", Object.keys(source.acts).map((verb) => lateSourceButton(verb, source, now))),
     source.is_short && el("p.said", `Only partly there: ${source.value}.`),
     note && el("p.said", `“${note}”`),
     source.stalled && el("p.banner.bad", "A DAG of this source does not import or has left its file, so nothing runs in it."),
@@ -98,7 +98,7 @@ function sourceCard(source, now) {
   );
 }
 
-function reportWords(source) {
+function reportCountText(source) {
   const parts = Object.entries(EFFECTS)
     .map(([effect, words]) => [affected(source, effect).length, words])
     .filter(([number]) => number)
@@ -106,13 +106,13 @@ function reportWords(source) {
   return [parts[0] ?? "None held", parts.slice(1).join(", ")];
 }
 
-function deadlineWords({ deadline, next_due }, now) {
+function deadlineText({ deadline, next_due }, now) {
   const [name, instant] = deadline || !next_due ? ["Deadline", seconds(deadline)] : ["First report due", seconds(next_due)];
   if (!instant) return [name, "None"];
-  return [name, timeText(instant, now), instant > now ? `in ${lengthText(instant - now)}` : "has passed"];
+  return [name, timeText(instant, now), instant > now ? `in ${durationText(instant - now)}` : "has passed"];
 }
 
-function outlookWords({ outlook: [usual, announcement], deadline }, now) {
+function etaText({ outlook: [usual, announcement], deadline }, now) {
   if (announcement) {
     const [eta, at] = [seconds(announcement.eta), timeText(seconds(announcement.at), now)];
     return ["Announced", eta ? timeText(eta, now) : "No time", eta <= now ? "has passed" : `said at ${at}`];
@@ -122,24 +122,24 @@ function outlookWords({ outlook: [usual, announcement], deadline }, now) {
   return ["Usually lands", timeText(likely, now), likely > seconds(deadline) ? "after the deadline" : `4 in 5 by ${timeText(by, likely)}`];
 }
 
-function checkWords({ checked_at, landed_at, problem, value }, now) {
+function lastCheckText({ checked_at, landed_at, problem, value }, now) {
   if (landed_at) return ["Landed", timeText(seconds(landed_at), now)];
   if (!checked_at) return ["Last check", "None"];
   return ["Last check", timeText(seconds(checked_at), now), problem ? "no answer" : `answer: ${value}`];
 }
 
-function readerWords({ mails, told, untold }) {
+function readerText({ mails, told, untold }) {
   if (untold) return [`${told} told`, `${untold} not reached`];
   if (told) return [`${told} told`];
   return mails ? ["Not told yet"] : ["Not told", "no delay task watches it"];
 }
 
 function sourceBody(source, key, now) {
-  const [name, ...check] = checkWords(source, now);
+  const [name, ...check] = lastCheckText(source, now);
   const inRuns = new Set(source.sensors.flatMap((sensor) => sensor.reports));
   const namesOf = (effect) => affected(source, effect).map(({ name }) => name);
   const logs = affected(source, "went_without").map(({ name, task }) => logLink(name, task));
-  const list = (title, names) => names.length && el("p", el("span.muted", `${title}: `), some(names, 8, key + title));
+  const list = (title, names) => names.length && el("p", el("span.muted", `${title}: `), truncatedList(names, 8, key + title));
   return el(
     "div.body",
     el("p.muted", `${source.is_short ? "Late" : "Missing"} since ${timeText(seconds(source.since), now)}. ${name}: ${check.join(", ")}.`),
@@ -161,7 +161,7 @@ function sensorList(source, key, now) {
   return el("div", head, rows.slice(0, SHOWN_SENSORS), keepOpen(more, `${key} rest`));
 }
 
-function sensorRow(sensor, now, hasTwin) {
+function sensorRow(sensor, now, hasSeveralRuns) {
   const mapped = sensor.map_index < 0 ? [] : ["mapped", sensor.map_index];
   const link = el("a", `${sensor.dag_name} › ${sensor.task_id}${mapped.length ? ` [${sensor.map_index}]` : ""}`);
   linkTo(link, "dags", sensor.dag_id, "runs", sensor.run_id, "tasks", sensor.task_id, ...mapped);
@@ -169,12 +169,12 @@ function sensorRow(sensor, now, hasTwin) {
   const then = { fail: "fails", skip: "is skipped", succeed: "goes ahead without it" }[sensor.on_timeout];
   const ended = { success: "Ended, releasing its reports", skipped: "Skipped" }[sensor.state] ?? "Failed";
   const { told, untold } = sensor.readers;
-  const words = readerWords(sensor.readers);
-  const off = sensor.called_off.length && el("div.muted", "Called off: ", some(sensor.called_off, 8, `${link.href} off`));
+  const words = readerText(sensor.readers);
+  const off = sensor.called_off.length && el("div.muted", "Called off: ", truncatedList(sensor.called_off, 8, `${link.href} off`));
   return el(
     "div.sensor",
-    el("span", link, day !== dayOf(now) && el("span.muted", ` for ${dayText(day)}`), hasTwin && el("div.muted", sensor.run_id)),
-    el("span", sensor.reports.length ? some(sensor.reports, 8, link.href) : !off && "None", off),
+    el("span", link, day !== dayOf(now) && el("span.muted", ` for ${dayText(day)}`), hasSeveralRuns && el("div.muted", sensor.run_id)),
+    el("span", sensor.reports.length ? truncatedList(sensor.reports, 8, link.href) : !off && "None", off),
     el("span", sensor.state === "waiting" ? `At ${timeText(seconds(sensor.deadline), now)} it ${then}` : ended),
     el("span", el(`span.pill.${untold ? "bad" : told ? "good" : "plain"}`, untold ? words.join(", ") : words[0])),
   );

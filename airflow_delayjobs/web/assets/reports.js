@@ -1,8 +1,8 @@
-// The Reports view: what became of each report on a day, and how often it was on time in a month.
+// The Reports view: each report's outcome on a day, and how often it was on time in a month.
 
 const DAY_COLUMNS = ["Due", "Promised", "State", "Sent", "Late by", "Reason"];
 const MONTH_COLUMNS = ["Owed", "On time", "Late", "Incomplete", "Not sent", "Corrected", "Share on time", "At worst", "Most to blame"];
-let reportsDay = null; // the day that the server last showed, which for today is by the catalogs' zone
+let reportsDay = null; // Today in the catalogs' time zone, as last returned by the server.
 
 const isoDay = (day) => dateOf(day).toISOString().slice(0, 10);
 const chosenReportDay = () => state.reportDay ?? reportsDay ?? dayOf(Date.now() / 1000);
@@ -16,13 +16,13 @@ function reportsQuery() {
 function stepReports(step) {
   const date = dateOf(chosenReportDay());
   const month = Date.UTC(date.getUTCFullYear(), date.getUTCMonth() + step, 1) / 1000 / DAY;
-  change({ reportDay: state.period === "month" ? month : chosenReportDay() + step });
+  changeView({ reportDay: state.period === "month" ? month : chosenReportDay() + step });
 }
 
 function drawReports({ day, reports, note }) {
   const byMonth = state.period === "month";
   if (!byMonth && state.reportDay === null) reportsDay = seconds(day) / DAY;
-  press("[data-period]", ({ period }) => period === state.period);
+  setPressed("[data-period]", ({ period }) => period === state.period);
   const long = { month: "long", year: "numeric", ...(byMonth ? {} : { weekday: "long", day: "numeric" }) };
   $("#period").textContent = dayText(seconds(day) / DAY, long);
   $("#reports-download").href = `api/reports.csv?${new URLSearchParams({ ...reportsQuery(), zone: state.zone })}`;
@@ -36,14 +36,14 @@ function drawReports({ day, reports, note }) {
   redraw($("#report-list"), () => $("#report-list").replaceChildren(table));
 }
 
-const lateText = (minutes) => (minutes ? lengthText(minutes * 60) : "");
+const lateText = (minutes) => (minutes ? durationText(minutes * 60) : "");
 
-/** Times that are not on `day` show their date. */
-function dayCells({ due, promised, state: found, words, tone, sent, late_minutes, reason, corrected, revisions }, day) {
+/** Build a delivery's cells. Times that are not on `day` include their date. */
+function dayCells({ due, promised, state: deliveryState, words, tone, sent, late_minutes, reason, corrected, revisions }, day) {
   const time = (iso) => iso && timeText(seconds(iso), dayStart(day));
-  const pill = found === "ready" && late_minutes ? el("span.pill.warn", "Sent late") : el(`span.pill.${tone}`, words);
-  const since = corrected ? el(`span.pill.${corrected.tone}`, corrected.words) : revisions > 1 && el("span.pill.plain", "Sent again");
-  return [time(due), time(promised), [pill, since && " ", since], time(sent), lateText(late_minutes), reason];
+  const pill = deliveryState === "ready" && late_minutes ? el("span.pill.warn", "Sent late") : el(`span.pill.${tone}`, words);
+  const correction = corrected ? el(`span.pill.${corrected.tone}`, corrected.words) : revisions > 1 && el("span.pill.plain", "Sent again");
+  return [time(due), time(promised), [pill, correction && " ", correction], time(sent), lateText(late_minutes), reason];
 }
 
 function dayTable(reports, title, day) {
@@ -54,11 +54,11 @@ function dayTable(reports, title, day) {
   return el("table", el("caption", total), tableHead(["Report", ...DAY_COLUMNS]), el("tbody", rows));
 }
 
-/** A delivery's row, and under it who was sent what if it has been opened. */
+/** Build a delivery's row, which expands to show who was sent what. */
 function deliveryRows(report, title, day) {
   const query = { day: report.run_date, code: report.code, catalog: report.catalog };
-  const details = () => ask("sent", query).then((found) => sentDetails(found, report));
-  return rowsThatOpen([query, report.due], title, DAY_COLUMNS, dayCells(report, day), details);
+  const details = () => fetchApi("sent", query).then((result) => sentDetails(result, report));
+  return expandableRows([query, report.due], title, DAY_COLUMNS, dayCells(report, day), details);
 }
 
 function monthTable(reports, title, month) {
@@ -77,39 +77,39 @@ function shareBar(share) {
   return el("span.share", el("span", bar), `${share < 100 ? Math.min(Math.round(share), 99) : 100}%`);
 }
 
-/** A report's row, and under it its days if it has been opened. */
+/** Build a report's row, which expands to show its days. */
 function monthRows(report, title, month) {
   const counts = [report.owed, report.on_time, report.late, report.incomplete, report.not_sent, report.corrected].map(String);
   const cells = [...counts, shareBar(report.on_time_percent), lateText(report.late_minutes), report.to_blame];
   const query = { month, code: report.code, catalog: report.catalog };
-  return rowsThatOpen(query, title, MONTH_COLUMNS, cells, () => ask("report", query).then(daysOfReport));
+  return expandableRows(query, title, MONTH_COLUMNS, cells, () => fetchApi("report", query).then(daysOfReport));
 }
 
-/** What is under the rows that the user has opened. It stays shown while a refresh fetches it anew. */
-const openedRows = new Map();
+/** The details of the expanded rows. They stay visible while a refresh fetches them again. */
+const expandedRows = new Map();
 
-function rowsThatOpen(identity, title, columns, cells, fetchDetails) {
+function expandableRows(identity, title, columns, cells, fetchDetails) {
   const key = JSON.stringify(identity);
   const button = el("button.opener", title);
-  const details = Object.assign(el("td", openedRows.get(key)), { colSpan: columns.length + 1 });
+  const details = Object.assign(el("td", expandedRows.get(key)), { colSpan: columns.length + 1 });
   const row = tableRow(el("th", button), columns, cells);
   const detailsRow = el("tr.its-days", details);
 
   async function load() {
-    const shown = await fetchDetails().catch((error) => el("p.banner.bad", error.message));
-    if (!openedRows.has(key)) return;
-    openedRows.set(key, shown);
-    details.replaceChildren(shown);
+    const content = await fetchDetails().catch((error) => el("p.banner.bad", error.message));
+    if (!expandedRows.has(key)) return;
+    expandedRows.set(key, content);
+    details.replaceChildren(content);
   }
   button.addEventListener("click", () => {
-    button.ariaExpanded = !openedRows.delete(key);
+    button.ariaExpanded = !expandedRows.delete(key);
     if (button.ariaExpanded === "false") return detailsRow.remove();
-    openedRows.set(key, null);
+    expandedRows.set(key, null);
     row.after(detailsRow);
     load();
   });
-  button.ariaExpanded = openedRows.has(key);
-  if (!openedRows.has(key)) return [row];
+  button.ariaExpanded = expandedRows.has(key);
+  if (!expandedRows.has(key)) return [row];
   load();
   return [row, detailsRow];
 }

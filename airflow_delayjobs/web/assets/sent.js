@@ -1,4 +1,4 @@
-// A delivery in the Reports view, opened: who was sent what, and the buttons that take it back.
+// The details of a delivery in the Reports view: who was sent what, and the buttons for corrections.
 
 const SENT_COLUMNS = ["To", "What", "Revision", "File", "SHA-256"];
 const SENT_KINDS = {
@@ -10,16 +10,17 @@ const SENT_KINDS = {
 };
 
 function sentDetails({ rows, may_see_addresses, subjects }, report) {
-  const mine = rows.filter((row) => seconds(row.due) === seconds(report.due));
+  const ownRows = rows.filter((row) => seconds(row.due) === seconds(report.due));
   const query = { day: report.run_date, code: report.code, catalog: report.catalog, zone: state.zone };
   const download = Object.assign(el("a.button", "Download"), { href: `api/sent.csv?${new URLSearchParams(query)}`, download: "" });
-  const buttons = report.sent ? subjects.flatMap((subject) => ["recall", "reissue"].map((verb) => subjectButton(verb, subject, report))) : [];
-  const nothing = may_see_addresses ? "Nothing has been sent." : "Who was sent it is for those who may read the catalog's asset.";
-  return el("div", mine.length ? sentTable(mine, report) : el("p.muted", nothing), el("div.buttons", mine.length && download, buttons));
+  const verbs = Object.keys(ACTIONS).filter((verb) => ACTIONS[verb].isCorrection);
+  const buttons = report.sent ? subjects.flatMap((subject) => verbs.map((verb) => subjectButton(verb, subject, report))) : [];
+  const emptyText = may_see_addresses ? "Nothing has been sent." : "Who was sent it is for those who may read the catalog's asset.";
+  return el("div", ownRows.length ? sentTable(ownRows, report) : el("p.muted", emptyText), el("div.buttons", ownRows.length && download, buttons));
 }
 
 function subjectButton(verb, subject, { catalog, run_date }) {
-  const label = `${VERBS[verb][0]} ${subject.source ? `all from ${subject.name}` : "this report"}`;
+  const label = `${ACTIONS[verb].label} ${subject.source ? `all from ${subject.name}` : "this report"}`;
   return correctionButton(verb, { ...subject, catalog, day: run_date }, label);
 }
 

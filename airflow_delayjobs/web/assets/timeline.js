@@ -1,15 +1,15 @@
 // The Timeline view: its range, its axis and its rows.
 
-const DRAWN_AT_ONCE = 60; // rows; the others are drawn as they come near
-// Weeks and months roll: by the calendar, their last day would show nothing of what is to come.
+const EAGER_ROWS = 60; // The other rows are drawn when they scroll near the viewport.
+// Weeks and months are rolling windows. A calendar week or month would show no future on its last day.
 const LENGTHS = { day: { days: 1, before: 0 }, week: { days: 7, before: 2 }, month: { days: 31, before: 10 } };
-const NARROW = 640; // pixels, as in the style sheet: below it a row's name stands above its track
+const NARROW_WIDTH = 640; // Pixels, as in the style sheet. Below this width, a row's name is above its track.
 let timeline = snapshot;
-let nearby;
+let rowObserver;
 
 const chosenDay = () => state.day ?? dayOf(timeline?.now ?? Date.now() / 1000);
 
-/** The first day shown, and the one after the last. */
+/** Return the first day shown, and the day after the last. */
 function shownDays() {
   const { days, before } = LENGTHS[state.length];
   return [chosenDay() - before, chosenDay() - before + days];
@@ -27,7 +27,7 @@ function drawToolbar() {
     state.length === "day"
       ? dayText(first, { weekday: "long", ...long })
       : formatter("UTC", long).formatRange(dateOf(first), dateOf(after - 1));
-  press("[data-length]", ({ length }) => length === state.length);
+  setPressed("[data-length]", ({ length }) => length === state.length);
   $("#earlier").disabled = snapshot && dayStart(first) <= snapshot.start;
   $("#later").disabled = snapshot && dayStart(after) >= snapshot.end;
   const query = new URLSearchParams({ ...timelineQuery(), zone: state.zone, search: state.search, tag: state.tag });
@@ -39,16 +39,16 @@ function drawTimeline(data = timeline) {
   drawToolbar();
   if (!data) return;
   const range = { ...timelineQuery(), now: data.now };
-  if (!snapshot && (range.start !== data.start || range.end !== data.end)) return; // another range is on its way
+  if (!snapshot && (range.start !== data.start || range.end !== data.end)) return; // Another range is still loading.
   const tags = [...new Set([state.tag, ...data.jobs.flatMap((job) => job.tags)])].filter(Boolean).sort();
   $("#tag").replaceChildren(new Option("All tags", ""), ...tags.map((tag) => new Option(tag, tag)));
   $("#tag").value = state.tag;
   $("#timeline-problem").textContent = data.problem ?? "";
   $("#timeline-problem").hidden = !data.problem;
 
-  const jobs = data.jobs.flatMap(matching);
+  const jobs = data.jobs.flatMap(matchSearch);
   const chart = $("#chart");
-  nearby?.disconnect();
+  rowObserver?.disconnect();
   if (!jobs.length) {
     chart.replaceChildren(
       data.jobs.length
@@ -60,20 +60,20 @@ function drawTimeline(data = timeline) {
   const ticks = ticksOf(range);
   const rows = jobs.map((job) => jobRow(job, range));
   const top = chart.scrollTop;
-  nearby = new IntersectionObserver(
+  rowObserver = new IntersectionObserver(
     (entries) => entries.forEach((entry) => entry.isIntersecting && entry.target.draw?.()),
     { root: chart, rootMargin: "600px" },
   );
-  const drawn = $$(".rows .track").map((track) => !track.draw); // drawn again at once, for the keyboard's place
-  rows.forEach(({ lastChild: track }, index) => (index < DRAWN_AT_ONCE || drawn[index] ? track.draw() : nearby.observe(track)));
-  const axis = el("div.track.axis", ticks.filter((tick) => tick.text).map((tick) => place(el("span", tick.text), tick.from, tick.to, range)), nowLine(range));
+  const drawn = $$(".rows .track").map((track) => !track.draw); // These are redrawn at once, to keep the keyboard focus.
+  rows.forEach(({ lastChild: track }, index) => (index < EAGER_ROWS || drawn[index] ? track.draw() : rowObserver.observe(track)));
+  const axis = el("div.track.axis", ticks.filter((tick) => tick.text).map((tick) => positionInRange(el("span", tick.text), tick.from, tick.to, range)), nowLine(range));
   const head = el("div.top", el("div.row", el("div.label.muted", count(jobs.length, "DAG")), axis), overlapRow(jobs, range));
   redraw(chart, () => chart.replaceChildren(head, el("div.rows", backdrop(ticks, range, data), rows)));
   chart.scrollTop = top;
 }
 
-/** The job with the reports that the search finds it by, or nothing. `jobs.py` has the same rule. */
-function matching(job) {
+/** Return [job], with the reports that match the search, or [] if it does not match. `jobs.py` has the same rule. */
+function matchSearch(job) {
   const own = [job.dag_id, job.name, ...job.tags].join(" ").toLowerCase();
   const words = state.search.toLowerCase().split(/\s+/).filter((word) => !own.includes(word));
   const matched = job.reports.filter(([name, code]) => words.every((word) => `${name} ${code}`.toLowerCase().includes(word)));
@@ -87,17 +87,17 @@ const matchedNames = (job) => job.matched.map(([name]) => name).join(", ");
 function ticksOf(range) {
   const [first, after] = shownDays();
   const ticks = [];
-  const room = $("#chart").clientWidth - (innerWidth < NARROW ? 0 : Math.min(Math.max(0.21 * innerWidth, 150), 300));
-  /** Every so many ticks have a label that is `pixels` wide. */
-  const every = (ticks, pixels) => [1, 2, 3, 4, 6].find((step) => (room / ticks) * step >= pixels) ?? 12;
+  const room = $("#chart").clientWidth - (innerWidth < NARROW_WIDTH ? 0 : Math.min(Math.max(0.21 * innerWidth, 150), 300));
+  /** Return the step between labelled ticks that leaves `pixels` for each label. */
+  const labelStep = (ticks, pixels) => [1, 2, 3, 4, 6].find((step) => (room / ticks) * step >= pixels) ?? 12;
   if (state.length === "day") {
     for (let from = range.start; from < range.end; from += 3600) {
-      ticks.push({ from, to: from + 3600, text: ticks.length % every(24, 56) ? "" : clockText(from) });
+      ticks.push({ from, to: from + 3600, text: ticks.length % labelStep(24, 56) ? "" : clockText(from) });
     }
   } else {
     const words = state.length === "month" ? { day: "numeric" } : room < 7 * 84 ? { weekday: "short", day: "numeric" } : SHORT_DATE;
     for (let day = first; day < after; day++) {
-      const text = state.length === "month" && ticks.length % every(31, 24) ? "" : dayText(day, words);
+      const text = state.length === "month" && ticks.length % labelStep(31, 24) ? "" : dayText(day, words);
       ticks.push({ from: dayStart(day), to: dayStart(day + 1), text, weekend: dateOf(day).getUTCDay() % 6 === 0 });
     }
   }
@@ -106,40 +106,40 @@ function ticksOf(range) {
 
 function nowLine(range) {
   if (range.now < range.start || range.now >= range.end) return null;
-  return place(el("div.now-line"), range.now, range.now, range);
+  return positionInRange(el("div.now-line"), range.now, range.now, range);
 }
 
 function backdrop(ticks, range, data) {
   const outside = [[range.start, data.start], [data.end, range.end]].filter(([from, to]) => from < to);
   return el(
     "div.backdrop",
-    ticks.map((tick) => place(el(tick.weekend ? "i.weekend" : "i"), tick.from, tick.to, range)),
-    snapshot && outside.map(([from, to]) => place(el("div.outside", "Not in this file"), from, to, range)),
+    ticks.map((tick) => positionInRange(el(tick.weekend ? "i.weekend" : "i"), tick.from, tick.to, range)),
+    snapshot && outside.map(([from, to]) => positionInRange(el("div.outside", "Not in this file"), from, to, range)),
     nowLine(range),
   );
 }
 
 function overlapRow(jobs, range) {
   const bins = overlap(jobs, range, state.length === "day" ? 144 : 168);
-  const peak = bins.reduce((highest, bin) => (bin.most > highest.most ? bin : highest));
-  const bars = bins.filter((bin) => bin.most).map((bin) => {
+  const busiest = bins.reduce((highest, bin) => (bin.peak > highest.peak ? bin : highest));
+  const bars = bins.filter((bin) => bin.peak).map((bin) => {
     const bar = el("i");
-    bar.style.height = percent(bin.most / peak.most);
-    const describe = () => [`Up to ${count(bin.most, "run")} at once`, ["From", fullText(bin.from)], ["To", timeText(bin.to, bin.from)]];
-    const mark = explain(place(el("span", bar), bin.from, bin.to, range), describe);
-    if (bin === peak) mark.tabIndex = 0;
+    bar.style.height = percent(bin.peak / busiest.peak);
+    const describe = () => [`Up to ${count(bin.peak, "run")} at once`, ["From", fullText(bin.from)], ["To", timeText(bin.to, bin.from)]];
+    const mark = addTooltip(positionInRange(el("span", bar), bin.from, bin.to, range), describe);
+    if (bin === busiest) mark.tabIndex = 0;
     return mark;
   });
-  const label = el("div.label", el("b", "Overlap"), el("small", `At most ${count(peak.most, "run")} at once`));
+  const label = el("div.label", el("b", "Overlap"), el("small", `At most ${count(busiest.peak, "run")} at once`));
   return el("div.row.overlap", label, el("div.track", bars, nowLine(range)));
 }
 
 function jobRow(job, range) {
-  const found = matchedNames(job);
-  const name = job.in_airflow && !snapshot ? linkTo(el("a", found || job.name), "dags", job.dag_id) : el("b", found || job.name);
-  const about = job.problem ?? (found ? job.name : job.note ?? job.schedule);
+  const reportNames = matchedNames(job);
+  const name = job.in_airflow && !snapshot ? linkTo(el("a", reportNames || job.name), "dags", job.dag_id) : el("b", reportNames || job.name);
+  const about = job.problem ?? (reportNames ? job.name : job.note ?? job.schedule);
   const label = el("div.label", el("div", name, job.paused && el("span.chip", "paused")), el(job.problem ? "small.bad" : "small", about));
-  label.title = [found, job.dag_id, job.schedule, job.problem ?? job.note].filter(Boolean).join("\n");
+  label.title = [reportNames, job.dag_id, job.schedule, job.problem ?? job.note].filter(Boolean).join("\n");
   const track = el("div.track");
   track.draw = () => {
     track.draw = null;

@@ -1,4 +1,4 @@
-// The Now view's cards for data that is recalled, is being reissued, or has changed since its reports went.
+// The Now view's cards for data that is recalled, is being reissued, or has changed since its reports were sent.
 
 const WRONG_STATES = {
   recalled: ["Recalled", "bad"],
@@ -12,13 +12,13 @@ function wrongCard(wrong, now) {
   const [words, tone] = WRONG_STATES[wrong.state];
   const fact = (name, value, note) => el("div", el("dt", name), el("dd", el("b", value), el("span.muted", note)));
   const states = wrong.reports.map((report) => report.words.toLowerCase());
-  const [most, ...rest] = [...new Set(states)].map((name) => `${states.filter((one) => one === name).length} ${name}`);
+  const [first, ...rest] = [...new Set(states)].map((name) => `${states.filter((other) => other === name).length} ${name}`);
   const facts = el(
     "dl.facts",
-    fact("Reports", most ?? "None", rest.join(", ")),
+    fact("Reports", first ?? "None", rest.join(", ")),
     fact("Run date", dayText(seconds(wrong.run_date) / DAY)),
     fact("Since", timeText(seconds(wrong.since), now)),
-    fact("Readers", ...(wrong.readers.told || wrong.readers.untold || wrong.state === "recalled" ? readerWords(wrong.readers) : ["Not told"])),
+    fact("Readers", ...(wrong.readers.told || wrong.readers.untold || wrong.state === "recalled" ? readerText(wrong.readers) : ["Not told"])),
   );
   const title = el("div.title", el("h3", wrong.name), el("span.chip", wrong.catalog));
   const summary = el("summary", el("div", title, el(`span.pill.${tone}`, words)), facts);

@@ -7,7 +7,7 @@ import pytest
 import time_machine
 
 from airflow_delayjobs.admin.actions import execute
-from airflow_delayjobs.admin.actions.types import ActionRequest
+from airflow_delayjobs.admin.actions.registry import ActionRequest
 from airflow_delayjobs.common.exceptions import RequestError
 from airflow_delayjobs.desk.book.book import row_page_number
 from airflow_delayjobs.desk.model.admin_actions import ActionLog

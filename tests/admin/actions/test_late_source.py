@@ -10,7 +10,7 @@ from airflow.utils.session import create_session
 from sqlalchemy import select, update
 
 from airflow_delayjobs.admin.actions import execute
-from airflow_delayjobs.admin.actions.types import ActionRequest
+from airflow_delayjobs.admin.actions.registry import ActionRequest
 from airflow_delayjobs.common.exceptions import RequestError
 from airflow_delayjobs.desk.model.catalog_records import ChangeMark
 from airflow_delayjobs.desk.model.day_records import Announcement
