@@ -18,6 +18,7 @@ from airflow_delayjobs.common.sdk.context import dag_zone
 from dev import wheel
 
 
+@pytest.mark.slow
 def test_a_wheel_works_outside_the_checkout(tmp_path):
     wheel.install(tmp_path / "site")
 
@@ -36,6 +37,7 @@ def test_a_wheel_works_outside_the_checkout(tmp_path):
     assert "py.typed" in map(str, files) and all((package / file).exists() for file in files)
 
 
+@pytest.mark.slow
 def test_installing_changes_no_package_of_the_oldest_airflow(tmp_path):
     """The pins stand for Airflow's constraints file: they are what it and its providers got on its day."""
     pins = tmp_path / "pins.txt"

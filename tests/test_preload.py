@@ -17,6 +17,7 @@ print(json.dumps(list(sys.modules)))
 WATCHED = {"chardet", "airflow_delayjobs.catalog.report_dags", "airflow_delayjobs.triggers.data_ready"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "loaded"),
     [
@@ -31,6 +32,7 @@ def test_only_services_load_ahead_and_no_listener_is_added(command, loaded):
     assert WATCHED.intersection(json.loads(output.splitlines()[-1])) == loaded
 
 
+@pytest.mark.slow
 def test_a_triggerers_garbage_collection_is_left_as_it_is():
     script = f"import gc\nfrozen = gc.get_freeze_count(){SCRIPT}print(gc.get_freeze_count() == frozen)"
     assert subprocess.check_output([sys.executable, "-c", script, "triggerer"], text=True).endswith("True\n")

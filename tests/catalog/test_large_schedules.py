@@ -91,6 +91,7 @@ def test_a_paused_schedule_sends_and_says_nothing_from_its_further_dags(paused_s
     assert (world.sendings, world.inbox("ann")) == ([], [])
 
 
+@pytest.mark.slow
 def test_a_schedule_that_is_paused_in_mid_run_goes_whole_when_it_is_unpaused(paused_schedule):
     world = paused_schedule("09:30").until("10:00").load("orders").until("16:00")
     assert world.sendings == []

@@ -77,6 +77,7 @@ def test_a_cut_parameter_reaches_neither_the_dag_nor_a_worker(shop, as_0_3_0):
         assert "list.csv, line 3" in text and "cut off" in text and "end it with a line break" in text
 
 
+@pytest.mark.slow
 @either_release
 @pytest.mark.parametrize(
     ("above", "row", "encoding"),

@@ -125,6 +125,7 @@ def test_what_cannot_be_shown(shop, preview, tmp_path):
     assert "--days must be" in preview(str(tmp_path / "plain.py"), "--days", "0")[0]
 
 
+@pytest.mark.slow
 def test_it_needs_no_database_and_writes_nothing(shop, tmp_path):
     path = shop()
     before = set(tmp_path.rglob("*"))

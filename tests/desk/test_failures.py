@@ -65,6 +65,7 @@ def test_what_went_while_the_desk_was_paused_for_long_is_in_the_book(days):
     assert world.mails == []
 
 
+@pytest.mark.slow
 def test_a_report_that_hangs_is_delayed_after_an_hour_and_ends_within_a_day():
     world = shop(row("a"))
     world.slow["a"] = 30 * 3600
@@ -156,6 +157,7 @@ def test_a_source_that_gives_no_answer_when_asked_anew_is_waited_for():
     assert f"{sent.at:%H:%M}" <= "10:22" and len(world.airflow.runs) == 1
 
 
+@pytest.mark.slow
 def test_a_source_that_never_answers_again_ends_at_its_deadline():
     world = shop(row("a", "orders + ledger"), loaded=["orders"]).until("09:50")
     world.silent.add("orders")
@@ -245,6 +247,7 @@ def test_a_new_reader_counts_after_two_minutes():
     assert sent.readers == [BOB] and "09:01:40" <= f"{sent.at:%H:%M:%S}" <= "09:03:00"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("hours", "heard"), [(23, ["delayed", "ready"]), (25, ["delayed"])])
 def test_an_ending_is_tried_for_a_day(hours, heard):
     world = shop(row("a"), loaded=()).until("10:00")
@@ -273,6 +276,7 @@ def test_each_sending_is_a_revision_with_its_answers_and_readers():
     assert (revisions[0].answers["orders"].value, world.store["sent/2027-03-02/a/1"]) == ("1", first)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "rows",
     [

@@ -164,6 +164,7 @@ def test_nobody_hears_of_a_load_that_comes_within_the_grace():
     assert world.until("09:20").load("orders").until("23:00").mails == []
 
 
+@pytest.mark.slow
 def test_mail_is_retried_and_what_was_given_up_is_tried_again_by_hand():
     world = World([row("a", recipients=f"{ANN}, {BOB}")], {"orders": {"escalate_at": "16:00"}})
     world.mail_is_down, world.refused = True, {BOB}

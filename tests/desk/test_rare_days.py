@@ -3,6 +3,8 @@
 from dataclasses import replace
 from datetime import timedelta
 
+import pytest
+
 from airflow_delayjobs import Report
 from airflow_delayjobs.desk.book.book import Book
 from dev.simulation.checks import faults
@@ -44,12 +46,14 @@ def assert_only_the_first_day_was_missed(world):
     assert faults(world) == []
 
 
+@pytest.mark.slow
 def test_a_report_that_moves_to_a_catalog_with_an_older_open_day_brings_its_record_of_that_day():
     world = with_first_day_closed_and_open().rename("other")
     assert_only_the_first_day_was_missed(world)
     assert "sales/1" in Book(world.stores["other"]).day(world.day).deliveries
 
 
+@pytest.mark.slow
 def test_a_closed_day_stays_closed_for_a_report_that_moves_in_with_one_whose_day_is_open():
     world = with_first_day_closed_and_open().move(["sales"], "third")
     assert_only_the_first_day_was_missed(world.until("+4 13:00").move(["costs"], "third"))

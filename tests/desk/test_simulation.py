@@ -30,6 +30,7 @@ def only_the_story_is_shown(monkeypatch):
     monkeypatch.setattr(send_loop.log, "disabled", True)
 
 
+@pytest.mark.slow
 def test_random_days():
     for seed in range(40):
         if story := verdict(seed):
@@ -104,10 +105,12 @@ def days_of_rare_edits():
     )
 
 
+@pytest.mark.slow
 def test_days_of_rare_edits():
     assert [faults(world.until("+1 06:00")) for world in days_of_rare_edits()] == [[]] * 7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("broken", BROKEN_RULES)
 def test_a_broken_rule_is_caught(broken, monkeypatch):
     fault, *patch = BROKEN_RULES[broken]

@@ -154,6 +154,7 @@ def test_an_old_day_goes_again_for_its_own_date_whatever_has_been_edited_since(e
     ]
 
 
+@pytest.mark.slow
 def test_a_report_that_a_recall_has_held_for_days_still_goes():
     world = shop(row("a"), days=8).until("08:00").admin.recall("ledger").until("+1 12:00")
     world.edit("a", at="09:00; 10:00").until("+7 12:00").admin.reissue("ledger", day=world.day).until(
@@ -176,6 +177,7 @@ def test_a_count_that_keeps_growing_is_late():
     assert subjects(world, "ann") == ["A is delayed", "A is ready"]
 
 
+@pytest.mark.slow
 def test_a_load_far_under_its_usual_size_is_late_until_it_is_accepted():
     world = shop(row("a"), row("b", at="15:00"), days=16, size=50_200, at_least="50%")
     world.until("+15 06:00").load("ledger", size=5000).until("+15 10:00")
@@ -194,6 +196,7 @@ def test_a_one_row_load_is_held_from_three_earlier_loads_on(loads, sent):
     assert len(world.until(f"+{loads} 12:00").sent("a")) == sent
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("days", "last"), [("Monthly, 2nd", 92), ("Quarterly, 2nd", 275)])
 def test_the_book_keeps_the_sizes_of_a_source_that_is_seldom_needed(days, last):
     world = shop(row("a", days=days, start="2027-03-02"), days=last + 1, at_least="50%")
@@ -256,6 +259,7 @@ def test_a_report_that_is_reissued_alone_is_checked_from_its_new_answer(is_accep
     assert changes(world.until("18:00")) == [("50,000", "60,000"), ("70,000", "80,000")]
 
 
+@pytest.mark.slow
 def test_a_change_that_is_found_days_later_can_still_be_accepted():
     world = shop(row("a"), recheck="7 days").until("+3 09:00").load("ledger", size=60_000).until("+4 09:00")
     world.admin.accept_change("ledger").until("+5 09:00").load("ledger", there=False)

@@ -457,6 +457,7 @@ def in_utc(days, times, zone):
     return sorted({datetime.combine(day, clock, zone).astimezone(UTC) for day in days for clock in times})
 
 
+@pytest.mark.slow
 @given(ZONES, STARTS, TIMES, st.sampled_from(["day", "week", "month"]), st.integers(1, 4), st.data())
 def test_calendar_rules_agree_with_rrule(zone, start, times, unit, interval, data):
     weekdays = data.draw(st.sets(st.integers(0, 6), min_size=1)) if unit == "week" else None

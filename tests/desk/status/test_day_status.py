@@ -66,6 +66,7 @@ def test_an_announcement_on_a_wait_that_has_ended_is_not_sent_after_a_retry():
     assert not any("Back by eleven." in mail.text for mail in world.mails)
 
 
+@pytest.mark.slow
 def test_the_days_summary_counts_late_incomplete_and_not_sent_apart():
     rows = [Report(code, code, source, "09:00") for code, source in zip("abcde", "vwxyw", strict=True)]
     world = World(rows, {key: {"until": "12:00"} for key in "vwxy"}).load("v")

@@ -140,6 +140,7 @@ def test_a_catalog_that_was_gone_for_long_owes_nothing_for_the_time_between():
     assert ([one.day.day for one in world.sendings], world.mails) == ([2, 17], [])
 
 
+@pytest.mark.slow
 def test_the_days_of_a_catalog_that_is_gone_expire():
     world = World([HELD], SOURCES).until("+1 06:00")
     world.name = "new"
@@ -148,6 +149,7 @@ def test_the_days_of_a_catalog_that_is_gone_expire():
     assert world.until(world.now + timedelta(days=50)).stores["shop"] == {}
 
 
+@pytest.mark.slow
 def test_a_move_leaves_each_day_in_the_history_though_a_much_earlier_one_is_still_open():
     weekly = replace(HELD, days="Tue")
     world = World([SENT, weekly], {"orders": {}, "ledger": {"recheck": "7 days"}}, days=7).load("ledger")
@@ -165,6 +167,7 @@ def test_a_move_leaves_each_day_in_the_history_though_a_much_earlier_one_is_stil
     assert shown == [world.day + timedelta(days=count) for count in range(7)]
 
 
+@pytest.mark.slow
 def test_a_row_that_is_dropped_in_a_rename_gets_its_ending(world):
     world.until("10:00").name = "new"
     world.write([SENT, STAYS]).until("+1 06:00")

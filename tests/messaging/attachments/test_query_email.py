@@ -273,6 +273,7 @@ CELLS = (
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(values=st.lists(CELLS, min_size=10, max_size=40))
 def test_any_value_reads_back_from_a_workbook(tmp_path_factory, values):
@@ -369,6 +370,7 @@ def test_an_outage_is_waited_out_off_the_worker_and_then_fails_the_try(run, mail
         run("SELECT 1", to=[ANN, BOB])
 
 
+@pytest.mark.slow
 def test_a_throttling_server_gets_all_mails_from_one_query(run, mailbox, monkeypatch):
     monkeypatch.setattr(
         "airflow_delayjobs.messaging.transport.send_loop.RETRY_DELAYS", (timedelta(seconds=0.1),) * 2

@@ -28,12 +28,14 @@ def test_every_language_has_every_sentence_with_the_same_blanks(code):
     assert own == english
 
 
+@pytest.mark.slow
 def test_the_gallery_has_every_kind_of_notice():
     of_corrections = {"withdrawn", "corrected", "not_replaced", "changed"}
     kinds = {mail.kind for mail in gallery.notices("en")}
     assert kinds == {*KINDS, "update", "planned", "on_time", "summary", "to_mend", *of_corrections}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("code", ["fr", "de", "es"])
 def test_no_english_is_left_in_any_notice(code):
     def words(language):
@@ -135,6 +137,7 @@ def test_an_unknown_language_is_an_import_error(dag_files, call):
         dag_files.dag(call)
 
 
+@pytest.mark.slow
 def test_parsing_a_dag_does_not_load_babel():
     code = "from airflow_delayjobs import DelayEmailOperator, report_dags\n"
     code += "import sys; print('babel' in sys.modules)"

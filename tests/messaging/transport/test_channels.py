@@ -24,6 +24,7 @@ class Own(BaseNotifier):
         self.setting, self.conn_id = setting, conn_id
 
 
+@pytest.mark.slow
 def test_a_key_is_the_same_in_every_process_and_after_use():
     code = """
 from airflow.providers.slack.notifications.slack_webhook import SlackWebhookNotifier

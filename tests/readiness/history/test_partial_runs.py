@@ -77,6 +77,7 @@ def test_what_a_green_run_left_undone(today, newest_first, undone):
     assert describe_missed_tasks(tasks(today), lambda: [tasks(one) for one in newest_first]) == undone
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("every", "lasts"), [(7, 1), (7, 2), (30, 1), (31, 3)])
 @pytest.mark.parametrize("hours", [24, 12, 1])
 def test_a_task_for_some_days_never_holds_the_others(every, lasts, hours):

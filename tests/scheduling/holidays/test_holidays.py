@@ -189,6 +189,7 @@ def test_faults_name_the_file_and_the_cause(read, content, message):
         read(content)
 
 
+@pytest.mark.slow
 @given(
     st.sets(st.dates(date(2000, 1, 1), date(2060, 1, 1)), max_size=8),
     st.sampled_from(
