@@ -12,7 +12,6 @@ from airflow.sdk import DAG
 
 from airflow_delayjobs.common.time.business_days import BusinessDays
 from airflow_delayjobs.common.time.durations import parse_seconds
-from airflow_delayjobs.desk.model.limits import DEFAULT_RECHECK, MAX_RECHECK_WINDOW
 from airflow_delayjobs.messaging.notices.lateness import parse_after
 from airflow_delayjobs.messaging.transport.recipients import To, parse_to
 from airflow_delayjobs.readiness.size_check import AtLeast, KnownSizes, SizeHistory
@@ -22,6 +21,11 @@ if TYPE_CHECKING:
     from airflow.sdk import Asset, ObjectStoragePath
 
     from airflow_delayjobs.sensors.base import WaitingSensor
+
+DEFAULT_RECHECK = timedelta(hours=2)
+"""The default ``recheck`` of a source with ``at_least``. A stalled load usually resumes within this time."""
+MAX_RECHECK_WINDOW = timedelta(days=7)
+"""The largest ``recheck``. It keeps the run date open, and each open day slows the watcher."""
 
 
 def _no_history(run_date: date, data_date: date) -> KnownSizes:

@@ -13,6 +13,7 @@ from airflow_delayjobs.common.storage.record import IsoDatetime, Record
 from airflow_delayjobs.common.time.walltime import parse_zone
 
 MAX_START_DELAY = timedelta(hours=24)
+"""A run that starts later than this after its due time is a run for a past date."""
 AIRFLOW_RETRIES = 1000
 """The ``retries`` that Airflow sees on our tasks, enough for a 33-hour outage. See ``sdk.retries``."""
 _SCHEDULED_RUN_TYPES = ("scheduled", "backfill")

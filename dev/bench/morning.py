@@ -12,7 +12,8 @@ from collections import Counter
 from datetime import timedelta
 from statistics import median
 
-from airflow_delayjobs.desk.model.limits import BUSY_POLL_INTERVAL, MAX_OUTCOME_BATCH_WAIT
+from airflow_delayjobs.desk.model.limits import MAX_OUTCOME_BATCH_WAIT
+from airflow_delayjobs.desk.runtime.watcher import BUSY_POLL_INTERVAL
 from airflow_delayjobs.report_list.sharding import shard_count
 from dev.bench.morning_dags import INTERVAL, READERS, SOURCES
 from dev.bench.morning_site import BRISK, WINDOW, in_seconds, morning, sleep_until

@@ -9,9 +9,13 @@ from airflow_delayjobs.common.run import time_from_run_id
 from airflow_delayjobs.desk.book.book import Book
 from airflow_delayjobs.desk.book.interfaces import DatedRun
 from airflow_delayjobs.desk.model.catalog_records import Checkpoint
-from airflow_delayjobs.desk.model.limits import FULL_REFRESH_INTERVAL
 from airflow_delayjobs.desk.runtime.executor import DeskRun
-from airflow_delayjobs.desk.runtime.watcher import Watcher, record_catalog_change, record_parsed_catalog
+from airflow_delayjobs.desk.runtime.watcher import (
+    FULL_REFRESH_INTERVAL,
+    Watcher,
+    record_catalog_change,
+    record_parsed_catalog,
+)
 from airflow_delayjobs.messaging.transport.addresses import Person
 from airflow_delayjobs.messaging.transport.message import Message
 from airflow_delayjobs.messaging.transport.send_loop import send_through

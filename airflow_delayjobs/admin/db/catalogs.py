@@ -51,10 +51,8 @@ from airflow_delayjobs.desk.model.revisions import Revision
 from airflow_delayjobs.desk.model.states import DeliveryState
 from airflow_delayjobs.desk.model.tracked_reports import TrackedReport
 from airflow_delayjobs.desk.status.correction import CorrectionStatus
-from airflow_delayjobs.desk.status.day import (
-    DayStatus,
-    compute_closed_day_status,
-    compute_day_status,
+from airflow_delayjobs.desk.status.day import DayStatus, compute_closed_day_status, compute_day_status
+from airflow_delayjobs.desk.status.open_days import (
     find_days_being_corrected,
     find_open_days,
     find_unrecorded_days,

@@ -10,8 +10,13 @@ from airflow_delayjobs.desk.book.book import Book
 from airflow_delayjobs.desk.book.interfaces import Services
 from airflow_delayjobs.desk.model.catalog_records import Checkpoint
 from airflow_delayjobs.desk.model.day_records import Announcement
-from airflow_delayjobs.desk.model.limits import BOOK_RETENTION, ERASE_BATCH_SIZE, INACTIVE_DESK_AGE
+from airflow_delayjobs.desk.model.limits import BOOK_RETENTION
 from airflow_delayjobs.desk.model.revisions import Claim
+
+INACTIVE_DESK_AGE = timedelta(days=1)
+"""Once a desk has not run for this long, other desks erase its expired days."""
+ERASE_BATCH_SIZE = 500
+"""The most deliveries that one desk run erases. Each takes a few calls, and notices wait meanwhile."""
 
 
 def first_day_kept(now: datetime) -> date:

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import date
+from datetime import date, timedelta
 
 from airflow_delayjobs.desk.book.book import Book
 from airflow_delayjobs.desk.guard.context import SendContext
 from airflow_delayjobs.desk.guard.request import GuardDecision, skip, wait
 from airflow_delayjobs.desk.model.catalog_records import Checkpoint
 from airflow_delayjobs.desk.model.catalog_spec import code_from_key
-from airflow_delayjobs.desk.model.limits import GUARD_RETRY_DELAY, MAX_PACK_RETRY_DELAY
+from airflow_delayjobs.desk.model.limits import GUARD_RETRY_DELAY
 from airflow_delayjobs.desk.model.revisions import SourceResult
 from airflow_delayjobs.desk.model.states import DeliveryState
 from airflow_delayjobs.desk.status.delivery import compute_delivery_status
 from airflow_delayjobs.desk.status.dependencies import compute_input_progress
 from airflow_delayjobs.desk.status.expected_deliveries import DayContext, Inputs
 from airflow_delayjobs.messaging.notices.lateness import ENDED_STATES
+
+MAX_PACK_RETRY_DELAY = timedelta(minutes=2)
+"""The longest reschedule delay of a pack. Its outcome can then still share a notice with its inputs'."""
 
 
 def check_inputs(context: SendContext) -> GuardDecision | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TypeVar
 
 from airflow_delayjobs.common.run import AIRFLOW_RETRIES, Run
@@ -18,7 +18,7 @@ from airflow_delayjobs.desk.guard.request import GuardAction, GuardDecision, Sen
 from airflow_delayjobs.desk.guard.source_results import SourceResults
 from airflow_delayjobs.desk.model.catalog_records import ChangeMark, ManualRuns
 from airflow_delayjobs.desk.model.catalog_spec import ReportSetup, code_from_key
-from airflow_delayjobs.desk.model.limits import BOOK_RETRY_SECONDS, EDIT_RETENTION, SCHEDULER_GRACE
+from airflow_delayjobs.desk.model.limits import LATE_SEND_WINDOW, SCHEDULER_GRACE
 from airflow_delayjobs.desk.model.revisions import (
     Claim,
     MappedReceipts,
@@ -29,6 +29,11 @@ from airflow_delayjobs.desk.model.revisions import (
     assumed_receipts,
 )
 from airflow_delayjobs.messaging.transport.addresses import Person, recipient_key
+
+LATE_RUN_REGISTRATION_WINDOW = timedelta(minutes=1)
+"""Only the tasks that start this soon after a late run's start register the run with the desk."""
+BOOK_RETRY_SECONDS = (1, 3, 10, 20)
+"""The delays between a task's attempts to reach the book. Each attempt includes the Task SDK's retries."""
 
 _WAITING_KEY = "delayjobs_waiting"
 _INPUTS_KEY = "delayjobs_inputs"
@@ -56,11 +61,11 @@ def register_unexpected_run(run: Run, cleared: bool, book: Book, now: datetime) 
         runs = (book.get(ManualRuns, run.dag_id) or ManualRuns()).runs
         if run.run_id in runs and not cleared:
             return
-        recent = {run_id: due for run_id, due in runs.items() if now - due < EDIT_RETENTION}
+        recent = {run_id: due for run_id, due in runs.items() if now - due < LATE_SEND_WINDOW}
         book.put(ManualRuns(recent | {run.run_id: run.due}), run.dag_id)
     elif not cleared:
         started_late = run.started >= run.due + SCHEDULER_GRACE
-        has_just_started = now <= run.started + SCHEDULER_GRACE
+        has_just_started = now <= run.started + LATE_RUN_REGISTRATION_WINDOW
         if not (started_late and has_just_started):  # Only the first tasks of a late run register it.
             return
     book.put(ChangeMark(now))
@@ -230,7 +235,7 @@ class ReportGuard:
         worker, request = self._worker, self.request
         key = self._key or SendContext(request, worker).key
         if request.is_reissue or (
-            not request.run.is_backfill and worker.now() - request.run.due <= EDIT_RETENTION
+            not request.run.is_backfill and worker.now() - request.run.due <= LATE_SEND_WINDOW
         ):
             return key
         deliveries = worker.book.day(request.run.date).deliveries

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from datetime import timedelta
 
 from airflow_delayjobs.desk.book.book import row_page_number
 from airflow_delayjobs.desk.guard.context import SendContext
 from airflow_delayjobs.desk.guard.request import GuardDecision, SendRequest, skip, wait
 from airflow_delayjobs.desk.model.catalog_records import Checkpoint, ParsedCatalog, RowPage
 from airflow_delayjobs.desk.model.catalog_spec import RowCondition, due_times_on
-from airflow_delayjobs.desk.model.limits import EDIT_DEBOUNCE, OLD_DAG_VERSION_LAG, PARSE_LAG, TRANSFER_WINDOW
+from airflow_delayjobs.desk.model.limits import EDIT_DEBOUNCE, TRANSFER_WINDOW
 from airflow_delayjobs.desk.model.tracked_reports import TrackedReport
 from airflow_delayjobs.desk.sync.incoming_transfers import find_transfer_candidates
+
+PARSE_LAG = timedelta(minutes=1)
+"""The scheduler can act on an edit this long before the desk sees it."""
+OLD_DAG_VERSION_LAG = timedelta(minutes=2)
+"""For this long after an edit, Airflow may still start runs of the old or removed DAG."""
 
 _JUST_EDITED = wait("Its row has just been edited, and an edit takes effect after two minutes.")
 _CHANGED = skip("Its row has been changed since this run began.")

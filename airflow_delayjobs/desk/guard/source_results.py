@@ -10,9 +10,14 @@ from datetime import datetime, timedelta
 from airflow_delayjobs.desk.book.book import BookUnreachableError
 from airflow_delayjobs.desk.guard.request import GuardDecision, SendRequest, Worker, skip, wait
 from airflow_delayjobs.desk.model.catalog_records import SharedCheck
-from airflow_delayjobs.desk.model.limits import MAX_RESULT_AGE, NOT_READY_CACHE_TIME, SHARED_CHECK_TIMEOUT
+from airflow_delayjobs.desk.model.limits import MAX_RESULT_AGE
 from airflow_delayjobs.desk.model.revisions import SourceResult
 from airflow_delayjobs.readiness.result import format_value
+
+SHARED_CHECK_TIMEOUT = timedelta(minutes=2)
+"""A task that is checking a source on behalf of all reports is presumed dead after this long."""
+NOT_READY_CACHE_TIME = timedelta(minutes=1)
+"""How long other reports reuse a result that was not "ready"."""
 
 log = logging.getLogger("airflow.task")
 

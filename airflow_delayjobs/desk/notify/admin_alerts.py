@@ -13,7 +13,7 @@ from airflow_delayjobs.desk.book.interfaces import Services
 from airflow_delayjobs.desk.model.catalog_records import AdminAlert, AdminAlerts
 from airflow_delayjobs.desk.model.catalog_spec import CatalogSpec
 from airflow_delayjobs.desk.model.day_records import SentNotice, UndeliveredNotice
-from airflow_delayjobs.desk.model.limits import EDIT_DEBOUNCE, EDIT_RETENTION
+from airflow_delayjobs.desk.model.limits import EDIT_DEBOUNCE
 from airflow_delayjobs.desk.model.run_states import RunId
 from airflow_delayjobs.desk.model.states import CorrectionState
 from airflow_delayjobs.desk.planner.notifications import CorrectionNotification, DeliveryNotification
@@ -27,6 +27,9 @@ from airflow_delayjobs.messaging.transport.addresses import Person
 from airflow_delayjobs.messaging.transport.message import Message, digest, message_id
 from airflow_delayjobs.messaging.transport.send_loop import OUTCOME_RETRY_WINDOW, next_retry_time
 from airflow_delayjobs.scheduling.holidays.sets import EXPIRY_WARNING_PERIOD
+
+CLOSED_ALERT_RETENTION = timedelta(days=4)
+"""How long a closed admin alert is kept, so that it is not sent again."""
 
 _FAILURE_REASONS = (
     Reason.NOT_MADE,
@@ -79,7 +82,7 @@ class AdminAlerter:
         if not is_debounced and {key for key, _, _ in list_problems} != self._list_alert_keys():
             self.alarm = debounce_end
         for key, alert in list(self._alerts.items()):
-            is_old = alert.closed and self.now - alert.since > EDIT_RETENTION
+            is_old = alert.closed and self.now - alert.since > CLOSED_ALERT_RETENTION
             if key not in self._current_keys and (
                 is_debounced if alert.kind in _LIST_ALERT_KINDS else is_old
             ):

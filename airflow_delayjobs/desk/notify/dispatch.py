@@ -8,11 +8,11 @@ from dataclasses import replace
 from datetime import date, datetime
 from typing import NamedTuple
 
-from airflow_delayjobs.common.run import MAX_START_DELAY
 from airflow_delayjobs.desk.book.book import Book
 from airflow_delayjobs.desk.book.interfaces import Services
 from airflow_delayjobs.desk.model.catalog_records import CatalogCalendar
 from airflow_delayjobs.desk.model.day_records import SentNotice, UndeliveredNotice
+from airflow_delayjobs.desk.model.limits import MISSED_DELIVERY_AGE
 from airflow_delayjobs.desk.model.states import SourceEffect
 from airflow_delayjobs.desk.notify.builder import NoticeBuilder, source_due_time
 from airflow_delayjobs.desk.notify.corrections import build_correction_messages
@@ -217,7 +217,7 @@ class _DayMessages:
                 key: event
                 for key, event in pending.events.items()
                 if event.kind == NoticeKind.NOT_COMING and key not in last_sent
-                if self._now - self._day_plan.status.deliveries[key].delivery.due > MAX_START_DELAY
+                if self._now - self._day_plan.status.deliveries[key].delivery.due > MISSED_DELIVERY_AGE
             }
             rest = {
                 key: event

@@ -8,7 +8,7 @@ from datetime import date, timedelta
 from zoneinfo import ZoneInfo
 
 from airflow_delayjobs.desk.model.day_records import DeliveryRecord
-from airflow_delayjobs.desk.model.limits import START_GRACE
+from airflow_delayjobs.desk.model.limits import ON_TIME_GRACE
 from airflow_delayjobs.desk.model.states import CorrectionState, Grade
 from airflow_delayjobs.desk.notify.outbox import Outbox
 from airflow_delayjobs.desk.planner.notifications import SUMMARY_KEY, SummaryNotification
@@ -58,7 +58,7 @@ class _SummaryBuilder:
             later=counts["later"],
             sections=self._sections,
             link=outbox.services.link,
-            grace_minutes=START_GRACE // timedelta(minutes=1),
+            grace_minutes=ON_TIME_GRACE // timedelta(minutes=1),
             language=self._language,
         )
 

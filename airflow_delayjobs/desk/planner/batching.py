@@ -24,7 +24,6 @@ from airflow_delayjobs.desk.model.day_records import Correction, Incident
 from airflow_delayjobs.desk.model.limits import (
     BATCH_WINDOW,
     EDIT_DEBOUNCE,
-    MAX_FIRST_CHECK_WAIT,
     MAX_OUTCOME_BATCH_WAIT,
     TRANSFER_WINDOW,
 )
@@ -45,6 +44,9 @@ from airflow_delayjobs.desk.status.expected_deliveries import ExpectedDelivery
 from airflow_delayjobs.desk.status.types import DeliveryStatus, StatusEntry
 from airflow_delayjobs.messaging.notices.events import NoticeKind, Reason, ReportEvent
 from airflow_delayjobs.readiness.wait_state import Wait
+
+MAX_FIRST_CHECK_WAIT = timedelta(minutes=2)
+"""The longest that a delay notice waits for the first checks of other reports, when workers are busy."""
 
 
 class _Outcome(NamedTuple):

@@ -6,7 +6,7 @@ The watcher calls it to learn whether the desk has work, and the desk to learn w
 from __future__ import annotations
 
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from airflow_delayjobs.desk.book.book import Book
@@ -14,14 +14,7 @@ from airflow_delayjobs.desk.model.admin_actions import Verb
 from airflow_delayjobs.desk.model.catalog_records import CatalogCalendar, Checkpoint, WatchedRuns
 from airflow_delayjobs.desk.model.clock import grace_period_end, time_on_run_date
 from airflow_delayjobs.desk.model.day_records import Correction, Incident
-from airflow_delayjobs.desk.model.limits import (
-    BATCH_WINDOW,
-    EDIT_DEBOUNCE,
-    EDIT_RETENTION,
-    MAX_PLAN_INTERVAL,
-    PAUSED_DAG_POLL_INTERVAL,
-    SCHEDULER_GRACE,
-)
+from airflow_delayjobs.desk.model.limits import EDIT_DEBOUNCE, LATE_SEND_WINDOW, SCHEDULER_GRACE
 from airflow_delayjobs.desk.model.run_states import RunStates
 from airflow_delayjobs.desk.model.states import CorrectionState, DeliveryState, IncidentState, SourceEffect
 from airflow_delayjobs.desk.planner import rechecks
@@ -42,12 +35,18 @@ from airflow_delayjobs.desk.status.day import (
     DayStatus,
     compute_closed_day_status,
     compute_day_status,
-    find_days_being_corrected,
-    find_open_days,
     update_delivery_record,
 )
+from airflow_delayjobs.desk.status.open_days import find_days_being_corrected, find_open_days
 from airflow_delayjobs.desk.status.types import StatusEntry
 from airflow_delayjobs.messaging.notices.events import NoticeKind
+
+MIN_ESCALATION_DELAY = timedelta(seconds=30)
+"""A source's owner is notified no sooner than this long after the incident opens."""
+MAX_PLAN_INTERVAL = timedelta(hours=1)
+"""The planner runs this often even if nothing is due, so that it notices a new day."""
+PAUSED_DAG_POLL_INTERVAL = timedelta(minutes=5)
+"""How often the desk runs while a pause may affect a delivery. The watcher cannot see pauses."""
 
 
 def build_plan(book: Book, run_states: RunStates, now: datetime) -> Plan:
@@ -122,7 +121,7 @@ def _plan_source(source: str, day_plan: DayPlan, calendar: CatalogCalendar, plan
     if spec.escalate_at is None or kind == incident.last_news or source in day_plan.to_check:
         return
     grace_end = grace_period_end(spec.escalate_at, incident.since, day_plan.day, calendar.zone)
-    is_escalated = plan.is_due(max(grace_end, incident.since + BATCH_WINDOW))
+    is_escalated = plan.is_due(max(grace_end, incident.since + MIN_ESCALATION_DELAY))
     if _must_notify_owner(incident, is_escalated):
         day_plan.is_open = True
         day_plan.record.incidents[source] = replace(incident, was_mentioned=True)
@@ -178,7 +177,7 @@ def _plan_delivery(entry: StatusEntry, run_states: RunStates, day_plan: DayPlan,
         plan.add_work(WorkKind.LOOK_UP_DURATION, delivery.key, day_plan.day)
 
     day_plan.is_open |= status.state.is_in_progress
-    day_plan.may_be_cleared |= status.state.info.notifies_all and now < delivery.due + EDIT_RETENTION
+    day_plan.may_be_cleared |= status.state.info.notifies_all and now < delivery.due + LATE_SEND_WINDOW
     if status.state.is_open:
         plan.runs.update([*delivery.runs, *filter(None, [status.run])])
     if status.state is DeliveryState.PAUSED and not plan.is_due(delivery.due + SCHEDULER_GRACE):

@@ -19,11 +19,7 @@ from airflow_delayjobs.desk.model.catalog_records import (
 )
 from airflow_delayjobs.desk.model.catalog_spec import CatalogSpec, code_from_key
 from airflow_delayjobs.desk.model.day_records import DayRecord, UndeliveredNotice
-from airflow_delayjobs.desk.model.limits import (
-    CALENDAR_REFRESH_INTERVAL,
-    MAX_OUTCOME_BATCH_WAIT,
-    START_RETRY_DELAY,
-)
+from airflow_delayjobs.desk.model.limits import CALENDAR_HORIZON, MAX_OUTCOME_BATCH_WAIT
 from airflow_delayjobs.desk.model.run_states import RunStates
 from airflow_delayjobs.desk.notify.admin_alerts import AdminAlerter
 from airflow_delayjobs.desk.notify.bookkeeping import mark_notified, requeue_undelivered
@@ -42,6 +38,11 @@ from airflow_delayjobs.desk.sync.catalog_sync import sync_catalog
 from airflow_delayjobs.desk.sync.migrate_v0_1 import adopt_earlier_runs
 from airflow_delayjobs.messaging.transport.send_loop import OUTCOME_RETRY_WINDOW, next_retry_time
 from airflow_delayjobs.readiness.result import CheckResult, format_value
+
+START_RETRY_DELAY = timedelta(minutes=1)
+"""The delay after Airflow rejects a new run, as it does until it has parsed an edit."""
+CALENDAR_REFRESH_INTERVAL = CALENDAR_HORIZON - timedelta(days=2)
+"""An idle desk runs after this long, before the stored due times run out."""
 
 log = logging.getLogger("airflow.task")
 

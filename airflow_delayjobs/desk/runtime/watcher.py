@@ -12,20 +12,23 @@ from typing import Protocol
 
 from airflow_delayjobs.desk.book.book import Book
 from airflow_delayjobs.desk.model.catalog_records import ChangeMark, Checkpoint, ParsedCatalog
-from airflow_delayjobs.desk.model.limits import (
-    BUSY_POLL_INTERVAL,
-    FULL_REFRESH_INTERVAL,
-    IDLE_POLL_INTERVAL,
-    MAX_BUSY_POLL_INTERVAL,
-    MAX_WAKE_RETRY_DELAY,
-    MIN_WAKE_RETRY_DELAY,
-    POLL_DELAY_PER_DELIVERY,
-    POLL_INTERVAL_AFTER_WAKE,
-)
 from airflow_delayjobs.desk.model.run_states import RunId, RunStates
 from airflow_delayjobs.desk.planner.plan import Plan
 from airflow_delayjobs.desk.planner.planner import build_plan
 from airflow_delayjobs.desk.planner.work import hash_work
+
+BUSY_POLL_INTERVAL, IDLE_POLL_INTERVAL = timedelta(seconds=10), timedelta(seconds=20)
+"""The poll interval while some run is open, and while none is."""
+POLL_DELAY_PER_DELIVERY, MAX_BUSY_POLL_INTERVAL = timedelta(milliseconds=10), timedelta(seconds=40)
+"""After a poll that found a change, the interval grows with the number of deliveries, as the cost does."""
+POLL_INTERVAL_AFTER_WAKE = timedelta(seconds=5)
+"""The poll interval while a desk run is expected."""
+FULL_REFRESH_INTERVAL = timedelta(minutes=5)
+"""How often everything is read again, because marking a task by hand leaves no trace in the book."""
+MIN_WAKE_RETRY_DELAY, MAX_WAKE_RETRY_DELAY = timedelta(minutes=2), timedelta(minutes=30)
+"""The backoff for waking a desk that did not run. It grows because a watcher may outlive its desk."""
+FIRST_PARSE_WAIT = timedelta(minutes=2)
+"""How long a new watcher waits for the book to record when the catalog was first parsed."""
 
 
 class RefreshableRunStates(RunStates, Protocol):
@@ -73,7 +76,7 @@ class Watcher:
         before = self.decision
         plan, checkpoint = self._refresh_plan(now)
         parsed = self.book.get(ParsedCatalog)
-        if not parsed and now < self.started + MIN_WAKE_RETRY_DELAY:
+        if not parsed and now < self.started + FIRST_PARSE_WAIT:
             # A new book expects reports from the time of the first parse, which is about to be recorded.
             self.decision = None
             return None, now + POLL_INTERVAL_AFTER_WAKE

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from airflow_delayjobs.desk.model.catalog_spec import ReportSetup
 from airflow_delayjobs.desk.model.day_records import PlannedRun
-from airflow_delayjobs.desk.model.limits import FIRST_RUN_BACKOFF, MAX_RUN_ATTEMPTS
 from airflow_delayjobs.desk.model.run_states import NOTHING_TO_SEND, RunId
 from airflow_delayjobs.desk.status.expected_deliveries import DayContext
 from airflow_delayjobs.messaging.notices.lateness import ENDED_STATES, FAILED_STATES
+
+FIRST_RUN_BACKOFF = timedelta(minutes=1)
+"""The delay between the first and second make-up or reissue run. It doubles with each further run."""
+MAX_RUN_ATTEMPTS = 10
+"""The most make-up runs per delivery, or runs per reissue. With the backoff, they span eight hours."""
 
 
 def is_exhausted(attempts: Collection[PlannedRun]) -> bool:

@@ -6,18 +6,16 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from airflow_delayjobs.desk.model.clock import grace_period_end, has_passed, latest
-from airflow_delayjobs.desk.model.limits import (
-    EDIT_DEBOUNCE,
-    GIVE_UP_GRACE,
-    HANG_THRESHOLD,
-    MAKE_UP_GRACE,
-    OUTCOME_DEADLINE,
-    START_GRACE,
-)
+from airflow_delayjobs.desk.model.limits import EDIT_DEBOUNCE, GIVE_UP_GRACE, OUTCOME_DEADLINE, START_GRACE
 from airflow_delayjobs.desk.model.states import DeliveryState
 from airflow_delayjobs.desk.status.expected_deliveries import DayContext, ExpectedDelivery
 from airflow_delayjobs.desk.status.types import DeliveryStatus
 from airflow_delayjobs.messaging.notices.events import Reason
+
+MAKE_UP_GRACE = timedelta(minutes=2)
+"""How long a report's first make-up run gets before the report is overdue."""
+HANG_THRESHOLD = timedelta(hours=1)
+"""A report counts as hung once it has taken this much longer than usual."""
 
 
 def delivery_grace_end(delivery: ExpectedDelivery, since: datetime, day: DayContext) -> datetime:

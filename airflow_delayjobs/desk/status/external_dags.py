@@ -13,7 +13,6 @@ from zoneinfo import ZoneInfo
 from airflow_delayjobs.common.run import time_from_run_id
 from airflow_delayjobs.desk.book.interfaces import Services
 from airflow_delayjobs.desk.model.catalog_records import WatchedRuns
-from airflow_delayjobs.desk.model.limits import EARLY_RUN_TOLERANCE, RUN_SEARCH_WINDOW
 from airflow_delayjobs.desk.model.run_states import RunId, RunStates, TaskStates
 from airflow_delayjobs.desk.model.states import DeliveryState
 from airflow_delayjobs.desk.status.expected_deliveries import DayContext, ExpectedDelivery
@@ -27,6 +26,11 @@ from airflow_delayjobs.readiness.history.partial_runs import (
     find_latest_before,
     iter_comparison_runs,
 )
+
+EARLY_RUN_TOLERANCE = timedelta(minutes=15)
+"""A run that starts up to this long before a due time counts for that time."""
+RUN_SEARCH_WINDOW = timedelta(days=8)
+"""How far back a DAG's runs are fetched one by one. This covers the last run of a weekly DAG."""
 
 _BUCKETS = 1024
 

@@ -9,15 +9,15 @@ from zoneinfo import ZoneInfo
 
 from airflow_delayjobs.common.time.walltime import to_instant
 from airflow_delayjobs.desk.model.day_records import Announcement, DayRecord, Incident
-from airflow_delayjobs.desk.model.limits import (
-    MAX_CHECK_INTERVAL_AFTERWARDS,
-    MAX_CHECK_INTERVAL_WHILE_OPEN,
-    MIN_CHECK_INTERVAL,
-    MIN_CHECK_WINDOW,
-)
+from airflow_delayjobs.desk.model.limits import MAX_CHECK_INTERVAL_AFTERWARDS, MIN_CHECK_INTERVAL
 from airflow_delayjobs.desk.model.run_states import SensorTask
 from airflow_delayjobs.desk.model.states import IncidentState
 from airflow_delayjobs.readiness.result import CheckResult, format_value
+
+MAX_CHECK_INTERVAL_WHILE_OPEN = timedelta(minutes=5)
+"""The longest interval while reports depend on the result."""
+MIN_CHECK_WINDOW = timedelta(hours=6)
+"""Checks continue until midnight, and for at least this long, as a wait may end just before midnight."""
 
 
 def advance_incident(

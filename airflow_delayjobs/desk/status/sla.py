@@ -20,9 +20,14 @@ from airflow_delayjobs.desk.model.day_records import (
     Incident,
     ReportCounts,
 )
-from airflow_delayjobs.desk.model.limits import ON_TIME_GRACE, USUAL_DURATION_LOOKBACK, USUAL_DURATION_SAMPLES
+from airflow_delayjobs.desk.model.limits import ON_TIME_GRACE
 from airflow_delayjobs.desk.model.states import CorrectionState, DeliveryState, Grade
 from airflow_delayjobs.messaging.notices.events import INPUT_REASONS, MISSING_DATA_REASONS, Reason
+
+USUAL_DURATION_SAMPLES = 5
+"""A report's usual duration is the median of this many recent deliveries."""
+USUAL_DURATION_LOOKBACK = timedelta(days=70)
+"""How far back those deliveries are searched for. This covers two of a monthly report."""
 
 
 class SlaResult(NamedTuple):

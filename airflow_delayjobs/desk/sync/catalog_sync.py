@@ -5,27 +5,25 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 from typing import NamedTuple
 
 from airflow_delayjobs.desk.book.book import Book
 from airflow_delayjobs.desk.book.interfaces import Services
 from airflow_delayjobs.desk.model.catalog_records import CatalogCalendar, Checkpoint
 from airflow_delayjobs.desk.model.catalog_spec import CatalogSpec, DueTimes, SourceSpec
-from airflow_delayjobs.desk.model.limits import (
-    BOOK_RETENTION,
-    CALENDAR_HORIZON,
-    CALENDAR_LOOKBACK,
-    EDIT_RETENTION,
-)
+from airflow_delayjobs.desk.model.limits import BOOK_RETENTION, CALENDAR_HORIZON, EDIT_RETENTION
 from airflow_delayjobs.desk.model.tracked_reports import (
     TrackedReport,
     sync_tracked_reports,
     with_days_left_open,
     without_old_edits,
 )
-from airflow_delayjobs.desk.status.day import find_days_being_corrected, find_open_days
+from airflow_delayjobs.desk.status.open_days import find_days_being_corrected, find_open_days
 from airflow_delayjobs.desk.sync import copy_records, incoming_transfers, outgoing_transfers
+
+CALENDAR_LOOKBACK = timedelta(days=3)
+"""How far back the book stores due times. This covers yesterday's run date in every time zone."""
 
 log = logging.getLogger("airflow.task")
 

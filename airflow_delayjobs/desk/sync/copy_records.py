@@ -18,7 +18,7 @@ from airflow_delayjobs.desk.model.day_records import (
     LoadSizes,
     PlannedRun,
 )
-from airflow_delayjobs.desk.model.limits import START_GRACE
+from airflow_delayjobs.desk.model.limits import LATE_ADDITION_GRACE
 from airflow_delayjobs.desk.model.revisions import MappedReceipts, delivery_key_from_notice
 from airflow_delayjobs.desk.model.states import DeliveryState
 from airflow_delayjobs.desk.model.tracked_reports import TrackedReport
@@ -93,7 +93,7 @@ def reopen_withdrawn(book: Book, day: date, listed_since: Mapping[str, datetime]
         key: replace(delivery, outcome=None, reason=Reason.NONE)
         for key, delivery in record.deliveries.items()
         if delivery.outcome is DeliveryState.WITHDRAWN and code_from_key(key) in listed_since
-        if listed_since[code_from_key(key)] <= delivery.due + START_GRACE
+        if listed_since[code_from_key(key)] <= delivery.due + LATE_ADDITION_GRACE
     }
     if reopened:
         book.put(replace(record, deliveries=record.deliveries | reopened), day)

@@ -14,7 +14,6 @@ from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
-from airflow_delayjobs.common.run import MAX_START_DELAY
 from airflow_delayjobs.common.storage.record import NewerFormatError
 from airflow_delayjobs.desk.book.book import Book
 from airflow_delayjobs.desk.book.interfaces import Services
@@ -25,18 +24,23 @@ from airflow_delayjobs.desk.model.catalog_records import (
     Transfers,
 )
 from airflow_delayjobs.desk.model.catalog_spec import CatalogSpec, ReportSpec, RowCondition, code_from_key
-from airflow_delayjobs.desk.model.limits import (
-    BOOK_RETENTION,
-    EDIT_RETENTION,
-    START_GRACE,
-    TRANSFER_POLL_INTERVALS,
-    TRANSFER_SEARCH_WINDOW,
-    TRANSFER_WINDOW,
-)
+from airflow_delayjobs.desk.model.limits import BOOK_RETENTION, LATE_ADDITION_GRACE, TRANSFER_WINDOW
 from airflow_delayjobs.desk.model.tracked_reports import TrackedReport, row_condition
-from airflow_delayjobs.desk.status.day import find_days_being_corrected
+from airflow_delayjobs.desk.status.open_days import find_days_being_corrected
 from airflow_delayjobs.desk.sync import copy_records, outgoing_transfers
 from airflow_delayjobs.messaging.notices.events import NoticeKind, Reason
+
+TRANSFER_SEARCH_WINDOW = timedelta(hours=1)
+"""How long a row that is in two lists may still turn out to be a transfer: a person may remove it later."""
+TRANSFER_POLL_INTERVALS = timedelta(seconds=30), timedelta(minutes=2)
+"""How often the desk checks whether the other catalog has removed the row: while the report waits, and
+afterwards."""
+MAX_TRANSFER_GAP = timedelta(hours=24)
+"""A report that was in no list for longer than this is not expected for the time in between."""
+TRANSFER_RESUME_WINDOW = timedelta(hours=24)
+"""A desk that crashed during a transfer resumes it only within this time of the report's removal."""
+MAX_TRANSFER_BACKLOG = timedelta(days=4)
+"""The new desk takes over the run dates that the old desk missed only if it was at most this far behind."""
 
 log = logging.getLogger("airflow.task")
 
@@ -153,7 +157,7 @@ class IncomingTransfers:
         theirs, ours = candidate.report, self.rows.get(code)
         if not theirs.moved_to:
             return True
-        is_recent = _is_recent(theirs.changed_at, self.now)
+        is_recent = _is_recent(theirs.changed_at, self.now, TRANSFER_RESUME_WINDOW)
         return theirs.moved_to == self.name and is_recent and not (ours and ours.came_from)
 
     def _is_removed_there(self, candidate: TransferCandidate, row: ReportSpec, arrived_at: datetime) -> bool:
@@ -175,7 +179,7 @@ class IncomingTransfers:
             return True
         until = self.now + TRANSFER_POLL_INTERVALS[1]
         due_times = (due for due_times in spec.dues.get(row.setup.schedule, {}).values() for due in due_times)
-        was_due = any(arrived_at - START_GRACE <= due <= until for due in due_times)
+        was_due = any(arrived_at - LATE_ADDITION_GRACE <= due <= until for due in due_times)
         return self.now < arrived_at + TRANSFER_SEARCH_WINDOW and not was_due
 
     def _import_from(
@@ -307,8 +311,8 @@ def _find_unprocessed_days(
     return [date.fromisoformat(day) for day in days]
 
 
-def _is_recent(timestamp: datetime | None, now: datetime) -> bool:
-    return timestamp is not None and now - timestamp < MAX_START_DELAY
+def _is_recent(timestamp: datetime | None, now: datetime, limit: timedelta) -> bool:
+    return timestamp is not None and now - timestamp < limit
 
 
 def _is_continuous(
@@ -316,6 +320,8 @@ def _is_continuous(
 ) -> bool:
     """Check that the report was not unlisted for long. If it was, no deliveries are expected for the gap."""
     if tracked.condition is RowCondition.REMOVED:
-        return _is_recent(tracked.changed_at, here_since)
-    is_out_of_calendar = checkpoint.alarm is not None and here_since - checkpoint.alarm > EDIT_RETENTION
-    return not is_out_of_calendar and all(here_since.date() - day <= EDIT_RETENTION for day in unprocessed)
+        return _is_recent(tracked.changed_at, here_since, MAX_TRANSFER_GAP)
+    is_out_of_calendar = checkpoint.alarm is not None and here_since - checkpoint.alarm > MAX_TRANSFER_BACKLOG
+    return not is_out_of_calendar and all(
+        here_since.date() - day <= MAX_TRANSFER_BACKLOG for day in unprocessed
+    )

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from airflow_delayjobs.desk.book.book import Book
 from airflow_delayjobs.desk.model.catalog_records import CatalogCalendar, Checkpoint
 from airflow_delayjobs.desk.model.day_records import Incident, SentNotice
-from airflow_delayjobs.desk.model.limits import UPGRADE_WINDOW
 from airflow_delayjobs.desk.model.run_states import RunId, RunStates
 from airflow_delayjobs.desk.status import incidents
-from airflow_delayjobs.desk.status.day import DayStatus, compute_day_status, find_open_days
+from airflow_delayjobs.desk.status.day import DayStatus, compute_day_status
+from airflow_delayjobs.desk.status.open_days import find_open_days
 from airflow_delayjobs.messaging.transport.message import message_id
+
+UPGRADE_WINDOW = timedelta(days=2)
+"""How long a new book searches for runs that started under 0.1.0, which have their own mail tasks."""
 
 _MAIL_TASK_PREFIXES = ("delay__", "owner_delay__", "ending__", "owner_ending__")
 """The prefixes of those tasks' ids, in the order in which the tasks sent their mail."""

@@ -84,7 +84,7 @@ def send_through(
         else:
             record(message)
             result.sent += 1
-            log.info("Told %s: %s", to, message.subject)
+            log.info("Sent to %s: %s", to, message.subject)
     return result
 
 

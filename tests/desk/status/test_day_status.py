@@ -88,7 +88,7 @@ def test_the_log_says_why_a_report_has_not_gone(caplog):
         World([BOTH], SOURCES).load("orders").until("09:05")
     assert "both (Margins), due at 09:00 UTC: held, as it waits for ledger." in caplog.text
     assert "Notifying its readers: delayed." in caplog.text
-    assert "Told ann@example.com: Margins is delayed" in caplog.text
+    assert "Sent to ann@example.com: Margins is delayed" in caplog.text
 
 
 def test_a_mapped_report_with_a_failed_copy_is_not_one_that_had_nothing_to_send(monkeypatch):
