@@ -68,7 +68,7 @@ def find_all_problems(now: datetime) -> list[Problem]:
     for model, summary in dags:
         if summary.lacks_admin:
             message = (
-                f"{summary.catalog} has no admin, so nobody hears when a report fails or its list breaks."
+                f"{summary.catalog} has no admin, so nobody is alerted to failed reports or a broken list."
             )
             problems.append(Problem("admin", f"{message} Give report_dags an admin=.", [model.dag_id]))
     return [*quick_problems(Access(), now), *problems, *_check_connections(dags)]
@@ -129,12 +129,12 @@ def _check_redirect() -> Iterator[Problem]:
 def _check_scheduler(silent_since: datetime | None, now: datetime) -> Iterator[Problem]:
     if silent_since:
         silence = format_duration((now - silent_since).total_seconds())
-        message = f"No scheduler has run for {silence}, so no report goes out and nobody is told. Start one."
+        message = f"No scheduler has run for {silence}, so no reports or notices are sent. Start one."
         yield Problem("scheduler", message, [])
 
 
 def _build_import_problem(file: str | None, dag_ids: list[str]) -> Problem:
-    message = f"{file} does not import, so none of its reports goes out and nobody is told."
+    message = f"{file} does not import, so none of its reports or notices are sent."
     return Problem("import", f"{message} Fix it: Airflow's import errors say missing is wrong.", dag_ids)
 
 
@@ -166,7 +166,7 @@ def _check_stale_dags(session: Session, dags: Dags, access: Access) -> Iterator[
             continue
         in_catalog = any(is_schedule_dag(name, dag_id) for name in names)
         fix = (
-            "Mark the run failed; the desk sees to any report that is still owed."
+            "Mark the run failed; the desk makes up any report that is still expected."
             if in_catalog
             else "Bring the DAG back to let the run go on, or mark the run failed."
         )
@@ -180,7 +180,7 @@ def _check_desks(session: Session, dags: Dags, now: datetime) -> Iterator[Proble
     watchers = health.find_watchers(session, now)
     ids = find_book_ids(session, by_name)
     for name, (model, _) in by_name.items():
-        impact = f"so nobody hears of late reports of {name}, and none is made up"
+        impact = f"so nobody is notified of late reports of {name}, and none is made up"
         if model.is_paused:
             yield Problem("desk", f"{model.dag_id} is paused, {impact}. Unpause it.", [model.dag_id])
         elif ids.get(name) not in watchers.registered:

@@ -163,7 +163,9 @@ def plan_reissue(request: ActionRequest, backend: Backend) -> ActionPlan:
         f"The note: {note}"
     )
     if target.source and target.catalog.book.actions().for_day(day).accepted_at(target.source):
-        plan.remarks.append("Its size is judged anew. If the load is still small and right, accept it again.")
+        plan.remarks.append(
+            "Its size is checked again. If the load is still small and right, accept it again."
+        )
     statuses = (status for _, status in scope.unsent)
     if missed := [
         status for status in statuses if status.state is DeliveryState.NOT_COMING and status.missing

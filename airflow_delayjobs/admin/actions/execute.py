@@ -46,7 +46,7 @@ class Database:
         return writes.change_tasks(self.session, changes)
 
     def write_audit_log(self, details: Mapping[str, Any], **log_fields: str) -> None:
-        writes.write_audit_log(self.session, self._action.name, self._user, details, **log_fields)
+        writes.write_audit_log(self.session, self._action.audit_event, self._user, details, **log_fields)
 
     def lock_action_log(self, catalog: StoredCatalog) -> None:
         writes.lock_asset(self.session, catalog.asset_id)
@@ -103,4 +103,4 @@ def _warn_of_inactive_dags(plan: ActionPlan, dags: Dags) -> None:
             reason = "is paused" if model.is_paused else "does not import or has left its file"
             plan.remarks.append(f"{dag_id} {reason}, and nothing runs in it meanwhile.")
     if plan.catalog and dags[plan.catalog.desk_id].model.is_paused:
-        plan.remarks.append(f"Nobody is told until {plan.catalog.desk_id} is unpaused.")
+        plan.remarks.append(f"Nobody is notified until {plan.catalog.desk_id} is unpaused.")

@@ -30,7 +30,7 @@ def plan_release(request: ActionRequest, backend: Backend) -> ActionPlan:
         f'Send {format_count(held)} without the data of {source.spec.name}. Readers get "incomplete".'
     )
     if any(len(dependent.status.waits) > 1 for dependent in held):
-        plan.remarks.append("One that still waits for another source goes once that has come.")
+        plan.remarks.append("One that still waits for another source is sent once that has arrived.")
     return plan
 
 
@@ -41,7 +41,7 @@ def select_waits_to_end(plan: ActionPlan, source: CatalogSource) -> list[Depende
             f"Left alone, as other DAGs send them: {format_count(watched)} that the desk watches."
         )
     if not (held := [dependent for dependent in source.held if not dependent.delivery.row.setup.watched]):
-        hint = "Its wait has ended: use retry." if source.lost else "To take back what has gone, use recall."
+        hint = "Its wait has ended: use retry." if source.lost else "To withdraw sent reports, use recall."
         raise RequestError(
             f"No sensor holds a report for {source.spec.name}, so there is none to {plan.request.verb}. "
             + hint
@@ -58,8 +58,8 @@ def plan_retry(request: ActionRequest, backend: Backend) -> ActionPlan:
     clear_missed_deliveries(plan, source, backend)
     if not plan.reports:
         raise RequestError(
-            f"No report is still owed for want of {source.spec.name}, so there is no retry. "
-            "To send again what has gone, use reissue."
+            f"No report is still unsent because of {source.spec.name}, so there is no retry. "
+            "To resend reports, use reissue."
         )
     plan.summary = (
         f"Check {source.spec.name} again, and if its data is there send {format_count(plan.reports)}."

@@ -45,10 +45,10 @@ def change_tasks(session: Session, changes: Mapping[RunId, Mapping[str, str]]) -
 
 
 def write_audit_log(
-    session: Session, verb: str, user: str, details: Mapping[str, Any], **log_fields: Any
+    session: Session, event: str, user: str, details: Mapping[str, Any], **log_fields: Any
 ) -> None:
     """Add an entry to Airflow's audit log. ``log_fields`` may give its ``dag_id`` and ``run_id``."""
-    session.add(Log(f"delayjobs_{verb}", owner=user, extra=json.dumps(details), **log_fields))
+    session.add(Log(event, owner=user, extra=json.dumps(details), **log_fields))
 
 
 def lock_asset(session: Session, asset_id: int) -> None:
