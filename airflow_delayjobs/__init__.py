@@ -22,7 +22,7 @@ _EXPORTS = {
     "Holidays": "timetables.holidays",
     "LogEmailNotifier": "notifications.log_email",
     "QueryEmailOperator": "operators.query_email",
-    "Report": "report_list.validation",
+    "Report": "report_list.report",
     "RunHistory": "readiness.history.queries",
     "RunHistorySensor": "sensors.run_history",
     "Source": "catalog.sources",
@@ -61,7 +61,7 @@ if TYPE_CHECKING:
     from airflow_delayjobs.readiness.history.api import run_history as run_history
     from airflow_delayjobs.readiness.history.queries import RunHistory as RunHistory
     from airflow_delayjobs.readiness.usual_size import usual_size as usual_size
-    from airflow_delayjobs.report_list.validation import Report as Report
+    from airflow_delayjobs.report_list.report import Report as Report
     from airflow_delayjobs.sensors.asset_ready import AssetReadySensor as AssetReadySensor
     from airflow_delayjobs.sensors.data_ready import DataReadySensor as DataReadySensor
     from airflow_delayjobs.sensors.file_ready import FileReadySensor as FileReadySensor

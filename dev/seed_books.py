@@ -19,7 +19,7 @@ from airflow_delayjobs.messaging.notices.events import Reason
 
 def seed_book(desk, runs):
     """:param runs: Each one's ``Run``, and by task id the task's state, its end and a sensor's ``Wait``."""
-    plan, days, sent = desk._plan, defaultdict(DayRecord), {}
+    plan, days, sent = desk._spec, defaultdict(DayRecord), {}
     for run, tasks in sorted(runs, key=lambda one: one[0].due):
         for code, row in plan.rows.items():
             if row.setup.watched or row.setup.dag_id != run.dag_id:

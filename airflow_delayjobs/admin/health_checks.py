@@ -31,7 +31,7 @@ from airflow_delayjobs.desk.model.day_records import DayRecord, LoadSizes
 from airflow_delayjobs.desk.model.run_states import STALENESS_PROBE_RUN_ID
 from airflow_delayjobs.messaging.transport import redirect
 from airflow_delayjobs.messaging.transport.smtp import SendError
-from airflow_delayjobs.readiness.usual_size import FEWEST_LOADS
+from airflow_delayjobs.readiness.usual_size import MIN_LOADS
 
 if TYPE_CHECKING:
     from airflow_delayjobs.admin.db.connection import Session
@@ -49,7 +49,7 @@ class Problem(NamedTuple):
     run_id: str | None = None
 
     @property
-    def is_fault(self) -> bool:
+    def is_error(self) -> bool:
         """Check whether this fails ``check``. A staging deployment and a new catalog get only notes."""
         return self.check not in ("redirect", "sizes")
 
@@ -71,7 +71,7 @@ def find_all_problems(now: datetime) -> list[Problem]:
                 f"{summary.catalog} has no admin, so nobody is alerted to failed reports or a broken list."
             )
             problems.append(Problem("admin", f"{message} Give report_dags an admin=.", [model.dag_id]))
-    return [*quick_problems(Access(), now), *problems, *_check_connections(dags)]
+    return [*find_quick_problems(Access(), now), *problems, *_check_connections(dags)]
 
 
 def find_book_errors() -> list[str]:
@@ -80,7 +80,7 @@ def find_book_errors() -> list[str]:
         return list(find_unreadable_books(session, load_dags(session, with_stale=True)).values())
 
 
-def quick_problems(access: Access, now: datetime) -> list[Problem]:
+def find_quick_problems(access: Access, now: datetime) -> list[Problem]:
     """Run the checks that need only the metadata database, which are fast enough for the page."""
     with open_session() as session:
         all_dags = load_dags(session, with_stale=True)
@@ -104,7 +104,7 @@ def quick_problems(access: Access, now: datetime) -> list[Problem]:
         Problem("holidays", str(expiring), expiring.dag_ids)
         for expiring in find_expiring_holiday_lists(dags.values(), now)
     ]
-    problems.sort(key=lambda problem: not problem.is_fault)  # The page collapses all but the first.
+    problems.sort(key=lambda problem: not problem.is_error)  # The page collapses all but the first.
     readable = (
         problem._replace(dag_ids=list(filter(access.has_dag, problem.dag_ids))) for problem in problems
     )
@@ -196,7 +196,7 @@ def _check_undelivered_notices(catalog: StoredCatalog, access: Access) -> Iterat
     catalog.prefetch(DayRecord, days)
     for day in days:
         for final in (True, False):
-            undelivered = catalog.book.day_of_report(day, "").undelivered
+            undelivered = catalog.book.get_day_for_report(day, "").undelivered
             if not (failed := [notice for notice in undelivered if notice.final == final]):
                 continue
             text = f"{len(failed)} of the notices of {catalog.name} for {day} could not be delivered"
@@ -236,8 +236,8 @@ def _check_size_history(catalog: StoredCatalog) -> Iterator[Problem]:
     lacking = []
     for key, spec in specs.items():
         loads = sum(size > 0 for size in (catalog.book.get(LoadSizes, key) or LoadSizes()).days.values())
-        if loads < FEWEST_LOADS:
-            lacking.append(f"{spec.name} ({loads} of {FEWEST_LOADS} loads recorded)")
+        if loads < MIN_LOADS:
+            lacking.append(f"{spec.name} ({loads} of {MIN_LOADS} loads recorded)")
     if lacking:
         note = (
             f"Note: {catalog.name} has no usual size yet for {', '.join(lacking)}, so at_least lets any load "

@@ -84,7 +84,7 @@ class Catalog:
     _timetables: dict[Timing, HolidayTimetable] = field(default_factory=dict)
     _schedules: dict[Timing, str] = field(default_factory=dict)
 
-    def check(self, rows: Rows, is_whole_list: bool = True) -> tuple[list[GoodRow], list[BadRow]]:
+    def validate_rows(self, rows: Rows, is_whole_list: bool = True) -> tuple[list[GoodRow], list[BadRow]]:
         """Validate rows against this catalog, and assign the good ones to their shards."""
         calendar = self.calendar
         good, bad = check_reports(
@@ -107,7 +107,7 @@ class Catalog:
         """
         if row.end is None:
             return False
-        for readable in self.readable([row]):
+        for readable in self.salvage_rows([row]):
             today = now.astimezone(self.timetable(readable.timing).timezone).date()
             # A holiday may have moved its last run past its end.
             return row.end < today and not any(
@@ -140,12 +140,12 @@ class Catalog:
         ]
 
     def readers(self, row: GoodRow) -> list[ToItem]:
-        return [*row.people, *self.shared_readers(row.report.code)]
+        return [*row.readers, *self.shared_readers(row.report.code)]
 
     def mail_readers(self, row: GoodRow) -> list[ToItem]:
         return mail_entries(self.readers(row))
 
-    def setup(self, row: GoodRow) -> ReportSetup:
+    def build_setup(self, row: GoodRow) -> ReportSetup:
         dag_id = self.dag_id(row.timing)
         if row.timing not in self._schedules:
             self._schedules[row.timing] = f"{dag_id}:{_digest(self.timetable(row.timing).serialize())[:6]}"
@@ -154,18 +154,21 @@ class Catalog:
             return ReportSetup(row.dag_id, row.task_id, schedule, sources, watched=True, needs=needs)
         return ReportSetup(dag_id, row.own_task_id, schedule, sources, needs=needs)
 
-    def report_spec(self, row: GoodRow) -> ReportSpec:
+    def build_report_spec(self, row: GoodRow) -> ReportSpec:
         # A list built in Python is never truncated, and its other cells may differ at each parse.
         cells: object = dict(row.report.extra) if self.listing.is_file else {}
         if texts := {name: text for name in MAIL_FIELDS if (text := getattr(row.report, name))}:
-            parts = {value: sorted({person.key for person in people}) for value, people in row.parts.items()}
+            parts = {
+                value: sorted({person.key for person in people})
+                for value, people in row.readers_by_value.items()
+            }
             cells = [cells, texts, parts]
         return ReportSpec(
             code=row.report.code,
             name=one_line(str(row.report.name or "")) or row.report.code,
-            setup=self.setup(row),
+            setup=self.build_setup(row),
             zone=self.timetable(row.timing).timezone.key,
-            readers=list(row.people),
+            readers=list(row.readers),
             by_mail=row.arrives_by_mail,
             promised=[str(clock) for clock in row.promised],
             language=row.language,
@@ -173,21 +176,21 @@ class Catalog:
             cells=_digest(cells)[:8] if cells else "",
         )
 
-    def request(self, row: GoodRow, run: Run, attempt: TaskAttempt) -> SendRequest:
+    def build_request(self, row: GoodRow, run: Run, attempt: TaskAttempt) -> SendRequest:
         """Build the request with which a row's task asks for permission to send."""
         return SendRequest(
             code=code_key(row.report.code),
-            row=self.report_spec(row),
+            row=self.build_report_spec(row),
             run=run,
             due_times=self.due_times(row.timing, run.date, run.date)[str(run.date)],
             sensors={source: self.sensor_id(source) for source in row.sources},
             attempt=attempt,
         )
 
-    def readable(self, bad: Sequence[BadRow]) -> list[GoodRow]:
+    def salvage_rows(self, bad: Sequence[BadRow]) -> list[GoodRow]:
         """Return the parsable part of each bad row that has a valid schedule."""
         rows = []
-        for row in filter(None, (bad_row.readable for bad_row in bad)):
+        for row in filter(None, (bad_row.salvaged for bad_row in bad)):
             with suppress(ValueError):
                 self.timetable(row.timing)
                 rows.append(replace(row, sources=(), needs=()))
@@ -214,14 +217,16 @@ class Catalog:
             interval = info.data_interval
         return due_times
 
-    def spec(self, good: Sequence[GoodRow], bad: Sequence[BadRow], sensors: Mapping[str, Any]) -> CatalogSpec:
+    def build_spec(
+        self, good: Sequence[GoodRow], bad: Sequence[BadRow], sensors: Mapping[str, Any]
+    ) -> CatalogSpec:
         """Return the catalog as plain data. Due times are left out, as they would change the digest daily.
 
         :param sensors: One for each source that some row needs.
         """
-        rows = {code_key(row.report.code): self.report_spec(row) for row in good}
-        for row in self.readable(bad):
-            key, spec = code_key(row.report.code), replace(self.report_spec(row), is_bad=True)
+        rows = {code_key(row.report.code): self.build_report_spec(row) for row in good}
+        for row in self.salvage_rows(bad):
+            key, spec = code_key(row.report.code), replace(self.build_report_spec(row), is_bad=True)
             if key in rows:
                 spec = as_duplicate(spec)
                 key = spec.setup.task_id.casefold()
@@ -255,7 +260,7 @@ class Catalog:
             sources=sources,
             zone=zone,
             after=self.after,
-            dues={},
+            due_times={},
             digest=digest,
             problems=problems,
             unreadable=unreadable,

@@ -13,13 +13,13 @@ from typing import Any, NamedTuple, cast
 from airflow.sdk import DAG, Asset, AssetAlias, AssetWatcher, BaseOperator, get_parsing_context
 
 from airflow_delayjobs.catalog.catalog import Catalog
-from airflow_delayjobs.catalog.mail_query import being_built
+from airflow_delayjobs.catalog.mail_query import current_row
 from airflow_delayjobs.catalog.task_callbacks import ReportHooks, SensorHook, add_hooks, publish_error
 from airflow_delayjobs.catalog.tasks import BadRowsOperator, PlaceholderOperator, ReportOperator
 from airflow_delayjobs.common.sdk import task_sdk
 from airflow_delayjobs.common.sdk.asset_pinning import BOOKS_ALIAS
 from airflow_delayjobs.common.sdk.context import now
-from airflow_delayjobs.common.sdk.retries import retry_airflow_faults
+from airflow_delayjobs.common.sdk.retries import retry_infrastructure_errors
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.desk.book.book import book_name, desk_id
 from airflow_delayjobs.messaging.transport import redirect
@@ -63,7 +63,7 @@ class CatalogRows(NamedTuple):
     bad: list[BadRow]
 
 
-previewed: ContextVar[list[CatalogRows] | None] = ContextVar("previewed", default=None)
+previewed_catalogs: ContextVar[list[CatalogRows] | None] = ContextVar("previewed", default=None)
 """During a preview, each catalog of the DAG file adds itself to this list."""
 
 
@@ -114,7 +114,7 @@ class CatalogDags:
             for place, row in catalog.listing.read(task_id)
             if isinstance(row, Report) and code_key(row.code) == task_id.casefold()
         ]
-        good, _ = catalog.check(rows, is_whole_list=False)
+        good, _ = catalog.validate_rows(rows, is_whole_list=False)
         for row in (assign_shard_from_dag_id(row, dag_id) for row in good):
             if not row.dag_id and (catalog.dag_id(row.timing), row.own_task_id) == (dag_id, task_id):
                 added, _ = self._add_reports([row])
@@ -129,7 +129,7 @@ class CatalogDags:
         return bool(times) and times == sorted(times) and is_task
 
     def _build_all(self) -> list[DAG]:
-        rows, bad = self.catalog.check(self.catalog.listing.read(""))
+        rows, bad = self.catalog.validate_rows(self.catalog.listing.read(""))
         by_timing: dict[Timing, list[GoodRow]] = defaultdict(list)
         for row in sorted(rows, key=lambda row: row.report.code):
             by_timing[row.timing].append(row)
@@ -140,7 +140,7 @@ class CatalogDags:
             try:
                 self.catalog.timetable(timing)
             except ValueError as error:
-                bad += [BadRow.of(row.place, row.report, error) for row in members]
+                bad += [BadRow.from_error(row.place, row.report, error) for row in members]
                 continue
             own = [row for row in members if not row.dag_id]
             added, failed = self._add_reports(own) if own else ([], [])
@@ -153,7 +153,7 @@ class CatalogDags:
         for source in sorted({source for row in good for source in row.sources} - sensors.keys()):
             sensors[source] = self.catalog.make_sensor(source)  # Not in any DAG: only the desk checks it.
         bad = [row for row in bad if not self.catalog.has_ended(row, now())]
-        if (previews := previewed.get()) is not None:
+        if (previews := previewed_catalogs.get()) is not None:
             previews.append(CatalogRows(self.catalog, good, bad))
         dags.append(self._build_desk_dag(good, bad, sensors))
         problems = [row.problem for row in bad]
@@ -183,7 +183,7 @@ class CatalogDags:
                     if dag.has_task(row.own_task_id):
                         task_sdk.remove_task(dag, row.own_task_id)
                     error_text = f"its task could not be made: {type(error).__name__}: {error}"
-                    bad.append(BadRow.of(row.place, row.report, error_text, readable=row))
+                    bad.append(BadRow.from_error(row.place, row.report, error_text, readable=row))
             dag.auto_register = bool(good) and catalog.dag_args.get("auto_register", True)
         return good, bad
 
@@ -204,7 +204,7 @@ class CatalogDags:
         if catalog.run:
             task = ReportOperator(report=report, deliver=catalog.run, **arguments)
         else:
-            being_built.set((catalog, row, self._dags[row.timing]))
+            current_row.set((catalog, row, self._dags[row.timing]))
             task = catalog.operator(report, **arguments)
             task = getattr(task, "operator", task)  # Calling a @task function gives its output.
         if getattr(task, "task_id", None) != row.own_task_id:
@@ -215,7 +215,7 @@ class CatalogDags:
             raise ValueError(
                 "it has a burst, and its task would send everyone all rows. Use mail_query for it."
             )
-        hooks = ReportHooks(catalog, row, retry_airflow_faults(task))
+        hooks = ReportHooks(catalog, row, retry_infrastructure_errors(task))
         add_hooks(task, before=hooks.before, after=hooks.after, skipped=hooks.skipped, failed=hooks.failed)
         return task
 
@@ -238,7 +238,7 @@ class CatalogDags:
         from airflow_delayjobs.triggers.desk import DeskTrigger, ReadingTrigger
 
         catalog = self.catalog
-        spec = catalog.spec(good, bad, sensors)
+        spec = catalog.build_spec(good, bad, sensors)
         watchers = [
             AssetWatcher(f"{catalog.name}_watcher", DeskTrigger(catalog.name)),
             AssetWatcher(f"{catalog.name}_list", ReadingTrigger(catalog.name, spec.digest)),
@@ -257,7 +257,9 @@ class CatalogDags:
             default_args={name: defaults[name] for name in _DESK_DEFAULT_ARGS if name in defaults},
             **{name: catalog.dag_args[name] for name in _DESK_DAG_ARGS if name in catalog.dag_args},
         ) as dag:
-            schedules = {catalog.setup(row).schedule: row.timing for row in [*good, *catalog.readable(bad)]}
+            schedules = {
+                catalog.build_setup(row).schedule: row.timing for row in [*good, *catalog.salvage_rows(bad)]
+            }
             inlets = [book, AssetAlias(BOOKS_ALIAS)]
             DeskOperator(task_id="desk", catalog=catalog, spec=spec, schedules=schedules, inlets=inlets)
         return dag

@@ -92,7 +92,7 @@ class SdkServices:
         return sdk_backend.run_before(dag_id, before)
 
     def run_ids(self, dag_id: str, task_ids: Collection[str]) -> Collection[str]:
-        return sdk_backend.run_ids(dag_id, task_ids)
+        return sdk_backend.find_run_ids(dag_id, task_ids)
 
     def run_times(self, run: RunId, task_id: str) -> tuple[datetime, datetime | None] | None:
         return sdk_backend.read_run_times(run, task_id)

@@ -57,7 +57,7 @@ class DeskOperator(RunDateInTemplates, BaseOperator):
             **kwargs,
         )
         retry_until_begun(self)
-        self._catalog, self._plan, self._schedules = catalog, spec, schedules
+        self._catalog, self._spec, self._schedules = catalog, spec, schedules
         self.catalog_name = catalog.name
         self.has_admin = bool(catalog.admin)
         recipients = [
@@ -82,11 +82,11 @@ class DeskOperator(RunDateInTemplates, BaseOperator):
         desk_run = DeskRun(
             book, run_states, replace(run_states, sees_pauses=False), services, now(), is_manual
         )
-        desk_run.run(self._plan)
+        desk_run.run(self._spec)
         if dag_run.run_type != "asset_triggered" or is_manual:
             book.put(ChangeMark(now()))
         if not any(report.edit for report in book.rows().values()):
-            list_loader.save(catalog.listing, catalog.name)
+            list_loader.save_listing(catalog.listing, catalog.name)
         if errors := _list_errors(desk_run):
             raise AirflowFailException("\n".join(errors))
 

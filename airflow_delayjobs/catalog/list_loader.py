@@ -35,7 +35,7 @@ from airflow_delayjobs.report_list.truncation import (
     find_truncation,
     may_be_truncated,
 )
-from airflow_delayjobs.report_list.validation import Rows, Unreadable
+from airflow_delayjobs.report_list.validation import Rows, UnreadableRow
 
 log = logging.getLogger(__name__)
 
@@ -50,14 +50,14 @@ class Listing:
     :param read: Returns all rows for "", and for a task id at least the rows of that task.
     :param unreadable: If these are the rows of the last good list, the file's error. It may have several
         lines.
-    :param passed_over: The headings of the file's columns that are only copied to ``report.extra``.
+    :param extra_headings: The headings of the file's columns that are only copied to ``report.extra``.
     :param snapshot: Builds the next last good list. None if the saved one must stay as it is.
     """
 
     read: Callable[[str], Rows]
     is_file: bool = False
     unreadable: str = ""
-    passed_over: Sequence[str] = ()
+    extra_headings: Sequence[str] = ()
     snapshot: Callable[[], SavedList] | None = None
 
 
@@ -93,14 +93,14 @@ class SavedList(Record):
     version: int = field(default=1, kw_only=True)
 
     @classmethod
-    def of(cls, rows: Rows, cells: Mapping[str, Cells] | None = None) -> SavedList:
+    def from_rows(cls, rows: Rows, cells: Mapping[str, Cells] | None = None) -> SavedList:
         saved = [_to_saved_row(place, row, (cells or {}).get(place) or None) for place, row in rows]
         text = json.dumps(_rows_adapter().dump_python(saved, warnings=False))
         return cls(base64.b64encode(zlib.compress(text.encode())).decode(), knows_needs_and_mail=True)
 
     def rows(self) -> Rows:
         return [
-            (row.place, row.report or Unreadable.of(row.fault or "", row.code or ""))
+            (row.place, row.report or UnreadableRow.of(row.fault or "", row.code or ""))
             for row in self._unpack()
         ]
 
@@ -121,7 +121,7 @@ def _to_saved_row(place: str, row: Report | str, cells: Cells | None) -> _SavedR
     return _SavedRow(place, fault=str(row), code=getattr(row, "code", ""), cells=cells)
 
 
-def open_file(
+def load_listing(
     path: Path,
     encoding: str | None,
     columns: Mapping[str, str] | None,
@@ -170,8 +170,8 @@ def open_file(
     return Listing(
         file.rows,
         is_file=True,
-        passed_over=file.passed_over,
-        snapshot=lambda: SavedList.of(file.rows(), table.cells_by_place()),
+        extra_headings=file.extra_headings,
+        snapshot=lambda: SavedList.from_rows(file.rows(), table.cells_by_place()),
     )
 
 
@@ -179,7 +179,7 @@ def _fall_back(saved: SavedList, rows: Rows, error: str) -> Listing:
     """Use the saved rows. Any removals are saved too, so that they last if the file then disappears."""
 
     def snapshot() -> SavedList:
-        return replace(saved, packed=SavedList.of(rows, saved.cells_by_place()).packed)
+        return replace(saved, packed=SavedList.from_rows(rows, saved.cells_by_place()).packed)
 
     has_removals = rows != saved.rows()
     return Listing(
@@ -225,7 +225,7 @@ def _load_saved_list(catalog: str) -> SavedList | None:
         return None
 
 
-def save(listing: Listing, catalog: str) -> None:
+def save_listing(listing: Listing, catalog: str) -> None:
     """Save a listing as the last good list."""
     if not listing.snapshot:
         return

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from airflow_delayjobs.report_list.report import Report
     from airflow_delayjobs.report_list.validation import GoodRow
 
-being_built: ContextVar[tuple[Catalog, GoodRow, DAG]] = ContextVar("being_built")
+current_row: ContextVar[tuple[Catalog, GoodRow, DAG]] = ContextVar("being_built")
 """The row whose task is being built. It cannot be an argument, as the user's function may wrap ours."""
 _MAX_SHEET_NAME_LENGTH = 31
 
@@ -45,7 +45,7 @@ def mail_query(conn_id: str, **arguments: Any) -> Callable[..., QueryEmailOperat
         QueryEmailOperator(task_id="trial", conn_id=conn_id, **placeholders | arguments)
 
     def operator(report: Report, **task: Any) -> QueryEmailOperator:
-        catalog, row, dag = being_built.get()
+        catalog, row, dag = current_row.get()
         cells = {heading.strip().casefold(): text.strip() for heading, text in report.extra.items()}
         extension = parse_value("format", cells.get("format", ""))
         files = _find_query_files(cells.get("query", ""), dag)
@@ -98,7 +98,7 @@ def _build_cell_arguments(catalog: Catalog, row: GoodRow, arguments: Mapping[str
 
 def _list_burst_readers(catalog: Catalog, row: GoodRow) -> list[Any]:
     """Return the readers by value. Of the shared readers only SQL lookups count, as only they have values."""
-    parts = {value: mail_entries(people) for value, people in row.parts.items()}
+    parts = {value: mail_entries(people) for value, people in row.readers_by_value.items()}
     lookups = [entry for entry in catalog.shared_readers(row.report.code) if isinstance(entry, SqlRecipients)]
     return [{value: people for value, people in parts.items() if people}, *lookups]
 

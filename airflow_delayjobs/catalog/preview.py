@@ -15,7 +15,7 @@ from typing import Any
 from airflow.sdk.configuration import conf
 
 from airflow_delayjobs.catalog.catalog import Catalog
-from airflow_delayjobs.catalog.dag_builder import CatalogRows, previewed
+from airflow_delayjobs.catalog.dag_builder import CatalogRows, previewed_catalogs
 from airflow_delayjobs.common.exceptions import RequestError
 from airflow_delayjobs.common.sdk.task_sdk import DAG_MODULE_PREFIX
 from airflow_delayjobs.common.text import one_line
@@ -56,14 +56,14 @@ def read_catalogs(path: Path) -> list[CatalogRows]:
     if not path.is_file():
         raise RequestError(f"There is no file {path}.")
     catalogs: list[CatalogRows] = []
-    token = previewed.set(catalogs)
+    token = previewed_catalogs.set(catalogs)
     try:
         with _importing_from(path.absolute().parent), redirect_stdout(sys.stderr):
             runpy.run_path(str(path.absolute()), run_name=f"{DAG_MODULE_PREFIX}preview")
     except Exception as error:
         raise RequestError(f"{path} cannot be loaded. {type(error).__name__}: {error}") from None
     finally:
-        previewed.reset(token)
+        previewed_catalogs.reset(token)
     if not catalogs:
         raise RequestError(f"{path} does not call report_dags, so it has no list to show.")
     return catalogs
@@ -120,14 +120,14 @@ def _preview_good_row(catalog: Catalog, row: GoodRow) -> RowPreview:
         **{
             heading: text
             for heading, text in report.extra.items()
-            if not listing.is_file or heading in listing.passed_over or heading.casefold() in FOR_OPERATORS
+            if not listing.is_file or heading in listing.extra_headings or heading.casefold() in FOR_OPERATORS
         },
         "name": one_line(report.name),
         "source": ", ".join(row.sources),
         "needs": ", ".join(sorted(parse_cell(report, "needs"), key=str.casefold)),
         "by": ", ".join(map(str, row.promised)),
         "delivery": "email" if row.arrives_by_mail else report.delivery or "",
-        **{column: str(value) for column, value in row.values.items()},
+        **{column: str(value) for column, value in row.settings.items()},
         "parameters": "; ".join(f"{name}={value!r}" for name, value in sorted(row.parameters.items())),
     }
     return RowPreview(
@@ -144,7 +144,7 @@ def _preview_good_row(catalog: Catalog, row: GoodRow) -> RowPreview:
 
 def _preview_bad_row(catalog: Catalog, row: BadRow) -> RowPreview:
     preview = RowPreview(catalog.name, row.code, row.name, problem=row.problem)
-    for readable in catalog.readable([row]):
+    for readable in catalog.salvage_rows([row]):
         preview = replace(
             preview,
             schedule=_describe_schedule(catalog, readable.timing),
@@ -164,10 +164,10 @@ def _describe_schedule(catalog: Catalog, timing: Timing) -> str:
 
 def _list_readers(catalog: Catalog, row: GoodRow) -> dict[str, list[str]]:
     values = defaultdict(list)
-    for value, people in sorted(row.parts.items()):
+    for value, people in sorted(row.readers_by_value.items()):
         for person in people:
             values[person.key].append(value)
-    labels = (_label_reader(catalog, reader) for reader in [*row.people, *catalog.recipients])
+    labels = (_label_reader(catalog, reader) for reader in [*row.readers, *catalog.recipients])
     return {label: values[label] for label in labels}
 
 

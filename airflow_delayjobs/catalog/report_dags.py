@@ -13,8 +13,8 @@ from airflow.sdk import DAG, BaseNotifier, BaseOperator
 from airflow.sdk.configuration import conf
 
 from airflow_delayjobs.catalog.catalog import Catalog
-from airflow_delayjobs.catalog.dag_builder import CatalogDags, previewed
-from airflow_delayjobs.catalog.list_loader import Listing, open_file
+from airflow_delayjobs.catalog.dag_builder import CatalogDags, previewed_catalogs
+from airflow_delayjobs.catalog.list_loader import Listing, load_listing
 from airflow_delayjobs.catalog.sources import Source
 from airflow_delayjobs.common.sdk.dag_folder import dag_file, from_dag_folder
 from airflow_delayjobs.common.text import one_line
@@ -132,7 +132,7 @@ def report_dags(
     name = name or _derive_name(path)
     check = partial(_check_required_arguments, can_run=bool(run or operator), has_sources=bool(sources))
     if path:
-        listing = open_file(
+        listing = load_listing(
             path,
             encoding,
             columns,
@@ -141,7 +141,7 @@ def report_dags(
             calendars=calendars,
             channels=named_channels,
             has_own_run=bool(run),
-            uses_saved_list=previewed.get() is None,
+            uses_saved_list=previewed_catalogs.get() is None,
         )
     else:
         listed = _number_reports(reports)

@@ -61,12 +61,12 @@ class SdkWorker:
             map_count=0 if index < 0 else context.get("expanded_ti_count") or index + 1,
         )
         return replace(
-            self._catalog.request(self._row, run, attempt),
+            self._catalog.build_request(self._row, run, attempt),
             resumed=task_sdk.is_resuming(context),
             follows_sensors=ti.task.trigger_rule == "all_success",
             is_test=task_sdk.under_dag_test(),
             is_dry_run=redirect.is_dry_run(),
-            pinned=task_sdk.keeps_its_bundle_version(context),
+            pinned=task_sdk.is_bundle_version_pinned(context),
         )
 
     def now(self) -> datetime:

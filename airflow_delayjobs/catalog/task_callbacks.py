@@ -94,11 +94,11 @@ class ReportHooks:
         guard = ReportGuard(worker.request(), worker)
         decision = guard.before()
         if decision.action == GuardAction.WAIT:
-            log.info("Not yet. %s", decision.why)
-            raise AirflowRescheduleException(now() + decision.pause)
+            log.info("Not yet. %s", decision.reason)
+            raise AirflowRescheduleException(now() + decision.retry_delay)
         if decision.action == GuardAction.SKIP:
             task_sdk.publish(current_run(context), context["ti"].task_id, SKIP_KEY, SKIPPED_BY_GUARD)
-            raise AirflowSkipException(f"This run does not send the report. {decision.why}")
+            raise AirflowSkipException(f"This run does not send the report. {decision.reason}")
         self._active_guard = guard
         self._retries.begin(context)
         if getattr(context["ti"].task, "publishes_receipts", False):

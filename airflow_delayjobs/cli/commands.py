@@ -71,7 +71,7 @@ def forecast(args: Namespace) -> None:
     current_time, zone = now(), _parse_zone(args)
     start, end = _parse_range(args, zone, current_time)
     if args.export:
-        page.export_format(args.export)
+        page.parse_export_format(args.export)
     repository = Repository.from_config(args.bods_conn_id or "", args.bods_timezone, args.bods_schema)
     first = min(start, current_time.timestamp()) - args.past_days * DAY if args.export else start
     by_param = args.by_param or conf.get("delayjobs", "by_param", fallback="") or None
@@ -280,5 +280,5 @@ def check(args: Namespace) -> None:
         {name: getattr(problem, name) for name in ("check", "problem", "dag_ids")} for problem in problems
     ]
     print_rows(rows, args.output, "No problems found.")
-    if any(problem.is_fault for problem in problems):
+    if any(problem.is_error for problem in problems):
         raise SystemExit(1)

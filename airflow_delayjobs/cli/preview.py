@@ -43,7 +43,7 @@ def preview(args: Namespace) -> None:
     else:
         print_rows([to_dict(row) for row in rows], args.output, "The list has no reports.")
     for reading in readings:
-        if headings := reading.catalog.listing.passed_over:
+        if headings := reading.catalog.listing.extra_headings:
             print_note(f"Columns of {reading.catalog.name} that were passed over: {', '.join(headings)}.")
     if problems := [row.problem for row in rows if row.problem]:
         # With --against, a row that was already invalid is not listed, so its error is printed here.

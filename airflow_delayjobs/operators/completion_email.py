@@ -125,7 +125,7 @@ class CompletionEmailOperator(MailTask):
             for report, group in delay.wiring.sensors_by_report().items()
             if report in known_late
             or (store.may_have_lost_keys and not known_late)
-            or delay.watch.verdict(group, polled, run, now()) != "on_time"
+            or delay.watch.compute_lateness(group, polled, run, now()) != "on_time"
             or (delay_failed and any(polled[sensor].state == "skipped" for sensor in group))
         }
         if not sensors:
@@ -146,7 +146,7 @@ class CompletionEmailOperator(MailTask):
             id = notice_id(run, self.task_id, key, pending.kind, reports)
             reply_to_id = notice_id(run, self.delay_id, key, "delayed") if key in delay_summary.told else None
             to = people.get(key) or Person(notified[key].to, notified[key].name)
-            notice = delay.content(run).ending(pending, sensors)
+            notice = delay.content(run).build_outcome_notice(pending, sensors)
             message = self.templates.build_message(context, to, notice, id, reply_to_id)
             return replace(message, reports=pending.kinds, topic=delay.topic(run), resolved=True)
 
@@ -223,7 +223,11 @@ class CompletionEmailOperator(MailTask):
 
     def _compute_readiness(self, polled: dict[str, SensorState]) -> DataReadiness:
         watch = self.delay.watch
-        awaited = {sensor: state for sensor, state in polled.items() if not watch.left_out(sensor, state)}
+        awaited = {
+            sensor: state
+            for sensor, state in polled.items()
+            if not watch.was_skipped_unchecked(sensor, state)
+        }
         missing = [state for sensor, state in awaited.items() if not watch.has_data(sensor, state)]
         if not awaited:  # All its sensors were skipped.
             return DataReadiness.BY_HAND
@@ -251,5 +255,5 @@ def _update_earlier_recipients(
 def _suppress_ready(event: ReportEvent) -> ReportEvent:
     """Suppress the plain "ready" notice, for a report that arrives by mail anyway."""
     notifies_all = event.kind != "ready" or event.reason == "not_to_all"
-    instead = {reader: _suppress_ready(override) for reader, override in event.instead.items()}
-    return replace(event, notifies_all=notifies_all, instead=instead)
+    instead = {reader: _suppress_ready(override) for reader, override in event.overrides.items()}
+    return replace(event, notifies_all=notifies_all, overrides=instead)

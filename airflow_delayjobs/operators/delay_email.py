@@ -214,7 +214,8 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
         sensors = self.wiring.sensors_by_report()
         states = self._poll_sensors(run, event or SeenLate([]))
         lateness = {
-            report: self.watch.verdict(group, states, run, now()) for report, group in sensors.items()
+            report: self.watch.compute_lateness(group, states, run, now())
+            for report, group in sensors.items()
         }
         late = {report for report, status in lateness.items() if status in ("late", "was_late")}
         if is_rerun(context):
@@ -299,7 +300,7 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
                 causes = {
                     report: self._find_late_sensors(run, {sensor: states[sensor] for sensor in held[report]})
                     for report in readers[key]
-                    if self.watch.verdict(held[report], states, run, now()) == "late"
+                    if self.watch.compute_lateness(held[report], states, run, now()) == "late"
                 }
                 awaited = {
                     report: {*cause.seen_late} - {*cause.not_started} for report, cause in causes.items()
@@ -310,7 +311,9 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
                 }
                 waits = {sensor: state.wait for sensor, state in states.items() if state.wait}
                 for pending in pending_notices(events, {key: readers[key]}, {}):
-                    notice = self.content(run).delayed(pending, awaited, waits, bool(self.completion_ids))
+                    notice = self.content(run).build_delay_notice(
+                        pending, awaited, waits, bool(self.completion_ids)
+                    )
                     id = notice_id(run, self.task_id, key, "delayed")
                     message = self.templates.build_message(context, people[key], notice, id)
                     yield replace(message, reports=pending.kinds, topic=self.topic(run))

@@ -34,7 +34,7 @@ class NoticeContent:
     report_names: Sequence[str] | None
     language: Language
 
-    def delayed(
+    def build_delay_notice(
         self,
         notice: PendingNotice,
         awaited: Mapping[str, set[str]],
@@ -61,7 +61,9 @@ class NoticeContent:
         delayed = builder.build(notice.kind, reports, sensors, max(filter(None, intervals), default=None))
         return replace(delayed, outcome_follows=outcome_follows)
 
-    def ending(self, notice: PendingNotice, sensors: Mapping[str, Sequence[str]]) -> ReaderNotice:
+    def build_outcome_notice(
+        self, notice: PendingNotice, sensors: Mapping[str, Sequence[str]]
+    ) -> ReaderNotice:
         """Build the notice of the outcomes of some late reports.
 
         :param sensors: By report, the sensors that it waited for.

@@ -34,15 +34,15 @@ class Shortfall:
     in_bytes: bool = False
 
     @property
-    def about_usual(self) -> float | None:
+    def rounded_usual(self) -> float | None:
         """Return the usual size to two significant digits, or None if it is unknown or below the minimum."""
         return float(f"{self.usual:.2g}") if self.usual and self.usual >= self.least else None
 
     def __str__(self) -> str:
         size = f"{format_number(self.size)}{' bytes' if self.in_bytes else ''}"
-        if self.about_usual is None:
+        if self.rounded_usual is None:
             return f"{size}, where at least {format_number(self.least)} is needed"
-        return f"{size}, where about {format_number(self.about_usual)} is usual"
+        return f"{size}, where about {format_number(self.rounded_usual)} is usual"
 
 
 @dataclass(frozen=True)

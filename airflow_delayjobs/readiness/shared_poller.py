@@ -33,7 +33,7 @@ def check_query(query: Query, ready_when: str, seconds: float) -> CheckResult:
     except DatabaseUnavailableError as error:
         return CheckResult(problem=str(error))
     except Exception as error:
-        if query.reading and not query.logged_in:
+        if query.pending_rows and not query.logged_in:
             raise LoginError(f"Could not log in to {query.conn_id!r}: {error}") from error
         raise
     return evaluate_row(rows[0] if rows else None, ready_when)
@@ -191,7 +191,7 @@ class SqlProbe:
 
     @property
     def pending_work(self) -> Future[Any] | None:
-        return self._query.reading
+        return self._query.pending_rows
 
     def run(self, seconds: float) -> CheckResult:
         return check_query(self._query, self._ready_when, seconds)

@@ -9,7 +9,7 @@ from statistics import median, median_low
 
 from airflow_delayjobs.readiness.month_edges import MonthEdges
 
-FEWEST_LOADS = 3
+MIN_LOADS = 3
 _MAX_LOADS = 56
 _STEADY_DAYS = 15  # A bad week is less than half of these.
 _RECENT_DAYS = 5
@@ -25,7 +25,7 @@ def usual_size(sizes: Mapping[date, float], day: date, holidays: Container[date]
     """
     earlier = sorted(load_day for load_day in sizes if load_day < day)
     loads = {load_day: float(sizes[load_day]) for load_day in earlier if sizes[load_day] > 0}
-    if len(loads) < FEWEST_LOADS:
+    if len(loads) < MIN_LOADS:
         return None
     ordinary = {load_day: size for load_day, size in loads.items() if load_day not in holidays} or loads
     edges = MonthEdges(ordinary, _weekday_shares(_latest(ordinary)), day, holidays)

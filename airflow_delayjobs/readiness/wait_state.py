@@ -84,7 +84,7 @@ class WaitLimits:
         """Check whether the run is scheduled after its own ``until``. That is a mistake, not a timeout."""
         return self.until is not None and run.is_scheduled and self.until.on(run.date, run.zone) < run.due
 
-    def longest(self, earliest_due: time) -> float:
+    def max_wait_seconds(self, earliest_due: time) -> float:
         """Return the longest wait, in wall-clock seconds, of a run that is due at this time of day."""
         lengths = [] if self.timeout is None else [self.timeout]
         if self.max_checks is not None:

@@ -30,7 +30,7 @@ from airflow_delayjobs.report_list.headers.mapping import (
 from airflow_delayjobs.report_list.report import Report
 from airflow_delayjobs.report_list.schedule import find_calendar
 from airflow_delayjobs.report_list.sheet import ListTable
-from airflow_delayjobs.report_list.validation import Unreadable, check_size
+from airflow_delayjobs.report_list.validation import UnreadableRow, check_size
 
 
 def _is_days(text: str) -> bool:
@@ -103,10 +103,10 @@ class CatalogFile:
         self._badly_quoted: dict[int, Report | str] = {}
         for line, message in table.quote_errors.items():
             cells = _read_cells_before_error(table.lines[line - 1], table.separator)
-            self._badly_quoted[line] = Unreadable.of(message, _find_code(cells, layout))
+            self._badly_quoted[line] = UnreadableRow.of(message, _find_code(cells, layout))
 
     @property
-    def passed_over(self) -> list[str]:
+    def extra_headings(self) -> list[str]:
         """Return the headings of the columns that are only copied to ``report.extra``."""
         return [heading.text for heading in self._layout if heading.column == EXTRA and heading.text]
 
@@ -136,11 +136,11 @@ class CatalogFile:
         try:
             report = _build_report(row, self._layout, self._table, self._numbers, self._calendars)
         except ValueError as error:
-            return Unreadable.of(str(error), self._get_code(row))
+            return UnreadableRow.of(str(error), self._get_code(row))
         if isinstance(report, Report) and (
             message := _find_unquoted_list_error(row, self._table.header, self._layout)
         ):
-            return Unreadable.of(message, _find_code(_to_texts(row), self._layout))
+            return UnreadableRow.of(message, _find_code(_to_texts(row), self._layout))
         return disambiguate_dates(report, self._date_order) if isinstance(report, Report) else report
 
 
@@ -159,7 +159,7 @@ def _build_report(
         message = (
             f"it has {len(row.cells)} cells and the header {len(layout)}. Put quotes around a cell's list."
         )
-        return Unreadable.of(message, _find_code(_to_texts(row), layout))
+        return UnreadableRow.of(message, _find_code(_to_texts(row), layout))
     fields: dict[str, Any] = dict.fromkeys(REQUIRED, "")
     extra, ticks, frequencies, times = {}, {}, {}, {}
     cron_heading = ""

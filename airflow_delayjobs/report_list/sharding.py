@@ -27,7 +27,7 @@ def shard_rows(rows: Sequence[GoodRow]) -> list[GoodRow]:
     sharded = []
     for row in rows:
         parts = 1 if row.dag_id else shard_count(sizes[row.timing])
-        sharded.append(row if parts == 1 else _with_shard(row, _part_of(row.report.code, parts)))
+        sharded.append(row if parts == 1 else _with_shard(row, _choose_shard(row.report.code, parts)))
     return sharded
 
 
@@ -46,7 +46,7 @@ def first_dag_id(dag_id: str) -> str:
     return _PART_IN_ID.sub("", dag_id)
 
 
-def _part_of(code: str, parts: int) -> int:
+def _choose_shard(code: str, parts: int) -> int:
     """Choose a shard by rendezvous hashing, so that adding one moves only the reports that it receives."""
     key = code_key(code)
     return max(range(1, parts + 1), key=lambda part: hashlib.sha256(f"{key}/{part}".encode()).digest())

@@ -10,29 +10,26 @@ from typing import Any
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.common.time.walltime import DayClock, format_clock
 from airflow_delayjobs.messaging.transport.addresses import Person
-from airflow_delayjobs.report_list.columns.codes import code_key as code_key
-from airflow_delayjobs.report_list.columns.codes import is_printable_code
-from airflow_delayjobs.report_list.columns.codes import own_task_id as own_task_id
+from airflow_delayjobs.report_list.columns.codes import code_key, is_printable_code, own_task_id
 from airflow_delayjobs.report_list.columns.dates import try_parse_date
 from airflow_delayjobs.report_list.columns.dependencies import find_cycles
 from airflow_delayjobs.report_list.columns.recipients import parse_readers, salvage_readers
 from airflow_delayjobs.report_list.columns.table import parse_cell, parse_settings
 from airflow_delayjobs.report_list.columns.times import pair_promises
-from airflow_delayjobs.report_list.report import Report as Report
-from airflow_delayjobs.report_list.report import custom_column_hint, is_given, split_cell
+from airflow_delayjobs.report_list.report import Report, custom_column_hint, is_given, split_cell
 from airflow_delayjobs.report_list.schedule import Defaults, build_timing, resolve_times
 from airflow_delayjobs.report_list.schedule_key import Timing
 
 MAX_REPORTS = 10_000
 
 
-class Unreadable(str):
+class UnreadableRow(str):
     """The error message for a line that yields no report, with its ``code`` if that can be read."""
 
     code: str = ""
 
     @classmethod
-    def of(cls, message: str, code: str) -> Unreadable:
+    def of(cls, message: str, code: str) -> UnreadableRow:
         unreadable = cls(message)
         unreadable.code = code
         return unreadable
@@ -55,13 +52,15 @@ class BadRow:
     code: str
     problem: str
     name: str = ""
-    readable: GoodRow | None = None
+    salvaged: GoodRow | None = None
     end: date | None = None
     place: str = ""
 
     @classmethod
-    def of(cls, place: str, report: Report | str, error: object, readable: GoodRow | None = None) -> BadRow:
-        code = str(report.code) if isinstance(report, Report | Unreadable) else ""
+    def from_error(
+        cls, place: str, report: Report | str, error: object, readable: GoodRow | None = None
+    ) -> BadRow:
+        code = str(report.code) if isinstance(report, Report | UnreadableRow) else ""
         name = one_line(str(report.name or "")) if isinstance(report, Report) else ""
         end = try_parse_date(report.end) if isinstance(report, Report) else None
         return cls(code, one_line(f"{place}: {error}")[:500], name or one_line(code), readable, end, place)
@@ -75,7 +74,7 @@ class GoodRow:
     report: Report
     timing: Timing
     sources: tuple[str, ...]
-    people: tuple[Person, ...]
+    readers: tuple[Person, ...]
     language: str = ""
     promised: tuple[DayClock, ...] = ()
     """Empty, or one for each of ``timing.at``, in the row's zone."""
@@ -85,10 +84,10 @@ class GoodRow:
     needs: tuple[str, ...] = ()
     """The ``code_key`` of each report that must be sent first, sorted."""
     burst: str = ""
-    parts: dict[str, list[Person]] = field(default_factory=dict)
+    readers_by_value: dict[str, list[Person]] = field(default_factory=dict)
     """With ``burst``, the mail readers of each value. Those of "*" get all rows."""
     parameters: dict[str, int | float | str] = field(default_factory=dict)
-    values: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
     """The parsed value of each ``Setting`` column, by name."""
 
     @property
@@ -145,14 +144,14 @@ def check_reports(
                 raise ValueError(f"the code {report.code!r} is already that of {first.place}.")
         except ValueError as error:
             readable = _parse_partially(place, report, defaults, channels)
-            bad.append(BadRow.of(place, report, error, readable))
+            bad.append(BadRow.from_error(place, report, error, readable))
     for cycle in find_cycles({key: row.needs for key, row in good.items() if row.needs}):
         members = [good.pop(key) for key in cycle]
         codes = ", ".join(member.report.code for member in members[:10])
         message = f"needs forms a cycle: {codes} wait for each other. Take one of them out of a row's needs."
         for member in members:
             readable = _parse_partially(member.place, member.report, defaults, channels)
-            bad.append(BadRow.of(member.place, member.report, message, readable))
+            bad.append(BadRow.from_error(member.place, member.report, message, readable))
     return list(good.values()), bad
 
 

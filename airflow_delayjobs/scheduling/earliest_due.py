@@ -10,7 +10,7 @@ from airflow_delayjobs.common.sdk.context import dag_zone
 _SAMPLED_RUNS = 100
 
 
-def earliest_due(dag: Any) -> time:
+def find_earliest_due_time(dag: Any) -> time:
     """Return the earliest local time of day of the next runs, or midnight if there are none."""
     import pendulum
     from airflow.serialization.encoders import coerce_to_core_timetable

@@ -8,7 +8,7 @@ from datetime import date, datetime, time, timedelta, tzinfo
 from typing import Any
 
 from airflow_delayjobs.common.time.date_words import MONTHS
-from airflow_delayjobs.common.time.dates import parse_moment
+from airflow_delayjobs.common.time.dates import parse_date_or_datetime
 from airflow_delayjobs.common.time.durations import Duration, parse_duration
 from airflow_delayjobs.common.time.walltime import WEEKDAYS, parse_clock
 from airflow_delayjobs.scheduling.schedule import DAY
@@ -152,7 +152,7 @@ def parse_period(value: str | float | timedelta, argument: str) -> Duration:
 
 def parse_bound(value: str | date, argument: str, zone: tzinfo) -> date:
     """Parse a date, or a date and time. The latter becomes a naive datetime in ``zone``."""
-    bound = parse_moment(value, argument)
+    bound = parse_date_or_datetime(value, argument)
     if not 1900 <= bound.year < 3000:
         raise ValueError(f"{argument}={value!r} is not a date from 1900 to 2999.")
     if not isinstance(bound, datetime):

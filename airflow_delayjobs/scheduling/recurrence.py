@@ -80,9 +80,9 @@ class Recurrence:
     def _iter_run_ranges(self, ordinal: int, floor: float, ceiling: float) -> Iterator[tuple[int, int]]:
         """Yield the first and last run of a day within the limits, once for each day that they come from."""
         day = date.fromordinal(ordinal)
-        for origin in self._days.origins(day):
+        for origin in self._days.find_origins(day):
             low, high = self._compute_bounds(origin, day)
-            base, offsets = self._times.on(day)
+            base, offsets = self._times.offsets_on(day)
             first = bisect_left(offsets, max(low, floor) - base)
             last = bisect_right(offsets, min(high, ceiling) - base) - 1
             if first <= last:

@@ -22,7 +22,7 @@ class RunDays:
         self._start = to_date(schedule.start or date.min)
         self._cached_month: tuple[date, set[date]] = (date.min, set())
 
-    def origins(self, day: date) -> Sequence[date]:
+    def find_origins(self, day: date) -> Sequence[date]:
         """Return the days whose runs take place on ``day``: none, itself, or days that were moved to it."""
         policy = self._schedule.on_holiday
         if policy in ("next", "previous"):

@@ -36,7 +36,7 @@ class RunTimes:
         self._times = cron.times if cron else schedule.at
         self._every_hour = bool(cron and cron.every_hour)
 
-    def on(self, day: date) -> tuple[int, Sequence[int]]:
+    def offsets_on(self, day: date) -> tuple[int, Sequence[int]]:
         """Return a base timestamp and sorted offsets from it, so that many runs need no list."""
         zone, step = self._zone, self._schedule.step
         if len(self._times) == 1:

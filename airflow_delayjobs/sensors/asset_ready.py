@@ -74,7 +74,7 @@ class AssetReadySensor(WaitingSensor):
         return CheckResult(True, event_time.isoformat()) if event_time else CheckResult(value="no event")
 
     def describe_check(self) -> str:
-        return self.masked(f"Has the asset {self._name or self._uri} had an event{self._period_text}?")
+        return self.mask_secrets(f"Has the asset {self._name or self._uri} had an event{self._period_text}?")
 
     def _period(self, context: Context) -> Period:
         run = current_run(context)

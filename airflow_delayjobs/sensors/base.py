@@ -22,7 +22,7 @@ from airflow.sdk.log import redact
 from airflow_delayjobs.common.sdk import task_sdk
 from airflow_delayjobs.common.sdk.context import current_run, map_index, now
 from airflow_delayjobs.common.sdk.durable_task_store import with_store_inlet
-from airflow_delayjobs.common.sdk.retries import retry_airflow_faults
+from airflow_delayjobs.common.sdk.retries import retry_infrastructure_errors
 from airflow_delayjobs.common.time.business_days import BusinessDays
 from airflow_delayjobs.common.time.durations import parse_seconds
 from airflow_delayjobs.readiness.check_errors import result_from_error
@@ -115,12 +115,12 @@ class WaitingSensor(BaseSensorOperator):
         self.limits = WaitLimits.parse(poke_interval, until, timeout, max_checks, on_timeout)
         super().__init__(
             poke_interval=self.limits.interval,
-            timeout=self.limits.longest(time.min),
+            timeout=self.limits.max_wait_seconds(time.min),
             mode=mode or ("reschedule" if deferrable and not self.has_trigger else "poke"),
             soft_fail=False,
             **_NOT_FROM_DEFAULT_ARGS | kwargs,
         )
-        self.own_retries = retry_airflow_faults(self)
+        self.own_retries = retry_infrastructure_errors(self)
         self.inlets = with_store_inlet(self.inlets)
         self.source = source
         self.until = until
@@ -137,7 +137,7 @@ class WaitingSensor(BaseSensorOperator):
             mapped.kwargs["task_id"], mapped.kwargs["dag"], mapped.kwargs["task_group"]
         )
         mapped.kwargs["inlets"] = with_store_inlet(mapped.kwargs.get("inlets"))
-        retry_airflow_faults(mapped.kwargs)
+        retry_infrastructure_errors(mapped.kwargs)
         return mapped
 
     def prepare_template(self) -> None:
@@ -145,7 +145,7 @@ class WaitingSensor(BaseSensorOperator):
         validate_trigger_rules(self)
 
     def business_days(self, context: Context) -> BusinessDays:
-        business = BusinessDays.of_timetable(context["dag"].timetable)
+        business = BusinessDays.from_timetable(context["dag"].timetable)
         return replace(business, holidays=self.holidays.days.between) if self.holidays else business
 
     def load_day(self, context: Context) -> date:
@@ -196,7 +196,7 @@ class WaitingSensor(BaseSensorOperator):
         return self.check(context, seconds)
 
     @staticmethod
-    def masked(text: str) -> str:
+    def mask_secrets(text: str) -> str:
         """Mask the secrets that Airflow would hide in a log."""
         return str(redact(text))
 

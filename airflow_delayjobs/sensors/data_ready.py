@@ -107,7 +107,7 @@ class DataReadySensor(WaitingSensor):
 
     def describe_check(self) -> str:
         parameters = f"\nParameters: {redact(self.parameters)}" if self.parameters else ""
-        return self.masked(f"{self.sql.strip()}{parameters}\nConnection: {self.conn_id}")
+        return self.mask_secrets(f"{self.sql.strip()}{parameters}\nConnection: {self.conn_id}")
 
     def make_trigger(self, context: Context, run: Run, wait: Wait) -> BaseTrigger:
         from airflow_delayjobs.triggers.data_ready import DataReadyTrigger

@@ -125,7 +125,7 @@ class FileReadySensor(WaitingSensor):
         location = self._location()
         stable = f", and unchanged for {format_duration(self.stable_for)}" if self.stable_for else ""
         connection = f"\nConnection: {location.conn_id}" if location.conn_id else ""
-        return self.masked(f"Is {location} there{self._since_text}, not empty{stable}?{connection}")
+        return self.mask_secrets(f"Is {location} there{self._since_text}, not empty{stable}?{connection}")
 
     def make_trigger(self, context: Context, run: Run, wait: Wait) -> BaseTrigger:
         from airflow_delayjobs.triggers.file_ready import FileReadyTrigger

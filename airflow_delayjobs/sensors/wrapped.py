@@ -94,7 +94,7 @@ class WrappedSensor(WaitingSensor):
         name = getattr(getattr(sensor, "python_callable", None), "__name__", sensor.operator_name)
         fields = [*_SAFE_TO_SHOW, *(field for field in vars(sensor) if field.endswith("conn_id"))]
         lines = [f"{field}: {value}" for field in fields if (value := vars(sensor).get(field))]
-        return self.masked("\n".join([f"Does {name} succeed?", *lines]))
+        return self.mask_secrets("\n".join([f"Does {name} succeed?", *lines]))
 
     def _context(self, context: Context) -> Any:
         """Return a copy of the context, because sensors modify it."""

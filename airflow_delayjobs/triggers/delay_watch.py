@@ -119,9 +119,10 @@ class DelayWatchTrigger(BaseTrigger):
                     sensor: self._record_state(sensor, pollers[sensor].latest, run, current_time)
                     for sensor in pollers
                 }
-                decisions = {watch.verdict(group, seen, run, current_time) for group in watch.groups}
+                decisions = {watch.compute_lateness(group, seen, run, current_time) for group in watch.groups}
                 following = any(
-                    watch.verdict(group, seen, run, current_time) in followed for group in late_groups
+                    watch.compute_lateness(group, seen, run, current_time) in followed
+                    for group in late_groups
                 )
                 if decisions & {"late", "was_late"}:
                     batch_end = batch_end or current_time + _BATCH_WINDOW

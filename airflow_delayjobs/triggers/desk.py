@@ -40,7 +40,7 @@ class DeskTrigger(BaseEventTrigger):
             now(),
             sdk_backend.open_book(self.catalog),
             PolledRunStates,
-            partial(sdk_backend.desk_is_busy, desk_id(self.catalog)),
+            partial(sdk_backend.is_desk_busy, desk_id(self.catalog)),
         )
         errors = 0
         while True:

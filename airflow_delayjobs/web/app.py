@@ -31,7 +31,7 @@ from airflow_delayjobs.admin.forecast.sap_data_services import (
     ScheduledJob,
 )
 from airflow_delayjobs.admin.forecast.service import build_forecast
-from airflow_delayjobs.admin.health_checks import quick_problems
+from airflow_delayjobs.admin.health_checks import find_quick_problems
 from airflow_delayjobs.admin.views import lateness, reports, sent_log
 from airflow_delayjobs.admin.views.corrections import WrongData
 from airflow_delayjobs.admin.views.now import build_now_view
@@ -63,7 +63,7 @@ def _json_response(data: Any) -> Response:
 
 def _file_response(content: bytes, name: str) -> Response:
     headers = _PRIVATE_HEADERS | {"Content-Disposition": f'attachment; filename="{name}"'}
-    return Response(content, media_type=page.FORMATS[page.export_format(name)], headers=headers)
+    return Response(content, media_type=page.FORMATS[page.parse_export_format(name)], headers=headers)
 
 
 def _parse_zone(name: str) -> tzinfo:
@@ -150,7 +150,7 @@ def lateness_view(access: StatusesDep, days: int = 30) -> Response:
 
 @app.get("/api/problems")
 def problems(access: AccessDep) -> Response:
-    return _json_response([problem._asdict() for problem in quick_problems(access, now())])
+    return _json_response([problem._asdict() for problem in find_quick_problems(access, now())])
 
 
 def _find_reports(access: Access, day: str, month: str, search: str) -> reports.ReportRows:
@@ -163,9 +163,9 @@ def _reports_response(result: reports.ReportRows) -> Response:
     def to_dict(row: DayRow | MonthRow) -> dict[str, Any]:
         if isinstance(row, MonthRow):
             return row._asdict()
-        corrected = row.correction and {"words": row.correction.words, "tone": row.correction.tone}
+        corrected = row.correction and {"words": row.correction.label, "tone": row.correction.tone}
         return row._asdict() | {
-            "words": row.state.info.words,
+            "words": row.state.info.label,
             "tone": row.state.info.tone,
             "corrected": corrected,
         }
@@ -212,7 +212,7 @@ def sent_rows(user: GetUserDep, access: StatusesDep, day: str, code: str, catalo
     rows = [
         row._asdict() for row in sent_log.find_sent_rows(access, now(), run_date, code=code, catalog=catalog)
     ]
-    details = sent_log.report_details(access, now(), run_date, code, catalog)
+    details = sent_log.get_report_details(access, now(), run_date, code, catalog)
     verbs = [action.name for action in PAGE_ACTIONS.values() if action.is_correction]
     subjects = [
         subject
@@ -236,7 +236,7 @@ def download_sent(
 @app.get("/api/timeline")
 def timeline(user: GetUserDep, access: AccessDep, start: float, end: float, paused: bool = False) -> Response:
     jobs, problem = _load_jobs(user, access, start, end, paused)
-    return _json_response(page.timeline_data(jobs, (start, end), now()) | {"problem": problem})
+    return _json_response(page.build_timeline_data(jobs, (start, end), now()) | {"problem": problem})
 
 
 @app.get("/api/export.{kind}")
@@ -251,7 +251,7 @@ def download(
     search: str = "",
     tag: str = "",
 ) -> Response:
-    kind, time_zone = page.export_format(kind), _parse_zone(zone)
+    kind, time_zone = page.parse_export_format(kind), _parse_zone(zone)
     jobs = list(filter_jobs(_load_jobs(user, access, start, end, paused)[0], search, tag))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, f"runs.{kind}")

@@ -79,7 +79,7 @@ def _describe_action(action: Action) -> dict[str, Any]:
     }
 
 
-def timeline_data(jobs: Iterable[Job], span: Span, now: datetime) -> dict[str, Any]:
+def build_timeline_data(jobs: Iterable[Job], span: Span, now: datetime) -> dict[str, Any]:
     return {
         "now": now.timestamp(),
         "start": span[0],
@@ -125,7 +125,7 @@ def _compress_starts(starts: Sequence[float]) -> list[list[float]]:
     return series
 
 
-def export_format(name: str) -> str:
+def parse_export_format(name: str) -> str:
     if (kind := name.rpartition(".")[2].lower()) not in FORMATS:
         raise RequestError(f"Cannot export {name!r}: the name must end in .csv, .sqlite, .ics or .html.")
     return kind
@@ -138,7 +138,7 @@ def export(
 
     :param opens_at: The time that an HTML timeline first shows, if not the start of ``span``.
     """
-    kind, names = export_format(path.name), exports.get_matched_names(jobs)
+    kind, names = parse_export_format(path.name), exports.get_matched_names(jobs)
     with exports.atomic_write(path) as temporary:
         if kind == "csv":
             exports.write_csv(temporary, exports.iter_rows(jobs, zone), names)
@@ -147,7 +147,7 @@ def export(
         elif kind == "ics":
             exports.write_ics(temporary, exports.iter_rows(jobs, zone), now, names)
         else:
-            snapshot = timeline_data(jobs, span, now) | {
+            snapshot = build_timeline_data(jobs, span, now) | {
                 "version": exports.VERSION,
                 "zone": getattr(zone, "key", "UTC"),
                 "opens_at": opens_at or span[0],

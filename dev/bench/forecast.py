@@ -114,7 +114,9 @@ def measure():
 
     figures = {
         "forecast": timed(command),
-        "timeline": timed(lambda: json.dumps(page.timeline_data(build_forecast(*week, now), week, now))),
+        "timeline": timed(
+            lambda: json.dumps(page.build_timeline_data(build_forecast(*week, now), week, now))
+        ),
         "lateness": timed(
             lambda: json.dumps(lateness.build_lateness_view(FULL_ACCESS, 30, now), default=str)
         ),

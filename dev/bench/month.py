@@ -73,7 +73,7 @@ def fill():
         reports, name="shop", sources={"dw": Source("dw", "SELECT 1")}, timezone="UTC", run=print
     )
     store_dags(dags)
-    plan = next(dag for dag in dags if dag.dag_id == "shop_desk").get_task("desk")._plan
+    plan = next(dag for dag in dags if dag.dag_id == "shop_desk").get_task("desk")._spec
     began = datetime.combine(MONTH, datetime.min.time(), UTC)
 
     def save(rows):

@@ -7,7 +7,7 @@ from airflow_delayjobs.admin.db.catalogs import StoredCatalog
 from airflow_delayjobs.admin.db.writes import CLEAR, RESTART
 from airflow_delayjobs.common.exceptions import RequestError
 from airflow_delayjobs.desk.book.book import Book, desk_id
-from airflow_delayjobs.desk.model.admin_actions import Verb
+from airflow_delayjobs.desk.model.admin_actions import ActionKind
 from airflow_delayjobs.desk.model.catalog_records import CatalogCalendar, Checkpoint
 from dev.simulation.lists import RENAMED
 
@@ -106,7 +106,7 @@ class Admin:
         for name in self._world.airflow.parsed:
             for day in self._world.days:
                 for action in Book(self._world.stores[name]).actions().for_day(day).in_force:
-                    if action.verb is Verb.RECALL:
+                    if action.verb is ActionKind.RECALL:
                         source, report = action.target
                         self.cancel(source.removesuffix(RENAMED), report, day)
 

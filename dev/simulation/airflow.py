@@ -215,14 +215,14 @@ class Airflow:
         world, run, catalog = self.world, one.run, reading.catalog
         row = next(row for row in reading.dags[run.dag_id] if row.own_task_id == name)
         attempt = TaskAttempt(task.tries, task.max_tries, one.clears)
-        request = replace(catalog.request(row, run, attempt), pinned=self.versioned)
+        request = replace(catalog.build_request(row, run, attempt), pinned=self.versioned)
         report = ReportGuard(request, Worker(world, catalog, row, one, task))
         verdict = report.before()
         if verdict.action is GuardAction.WAIT:
-            self._reschedule(one, name, task, verdict.pause.total_seconds())
+            self._reschedule(one, name, task, verdict.retry_delay.total_seconds())
         elif verdict.action is GuardAction.SKIP:
             task.state, task.skipped = "skipped", SKIPPED_BY_GUARD
-            world.note(f"{name} of {run.dag_id} stands down: {verdict.why}")
+            world.note(f"{name} of {run.dag_id} stands down: {verdict.reason}")
         else:
             sending = SimpleNamespace(
                 code=name,
@@ -232,7 +232,7 @@ class Airflow:
                 run=one,
                 cleared=task.cleared,
                 asked=task.cleared or run.run_type == "manual",
-                readers=sorted(person.address for person in row.people),
+                readers=sorted(person.address for person in row.readers),
                 waits={sensor: task.wait for sensor, task in one.tasks.items()},  # They may run again.
                 sources=row.sources,
                 needs=row.needs,

@@ -130,7 +130,7 @@ class Desk:
             self.lost_wake_ups -= 1
         elif why:
             self.wake()
-        decision = self._watcher.decision
+        decision = self._watcher.plan
         if not world.airflow.scheduler_is_up and self._woken:
             return
         if decision and again > world.now + timedelta(seconds=5):

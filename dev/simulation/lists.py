@@ -61,7 +61,7 @@ class CatalogReading:
             channels=CHANNELS,
             summary_at=world.summary_at,
         )
-        good, bad = catalog.check(rows)
+        good, bad = catalog.validate_rows(rows)
         dags = defaultdict(list)
         for row in (row for row in good if not row.dag_id):
             dags[catalog.dag_id(row.timing)].append(row)
@@ -71,8 +71,10 @@ class CatalogReading:
             key: SimpleNamespace(source=key, task_id=f"wait__{key}", poke_interval=intervals[key])
             for key in {source for row in good for source in row.sources}
         }
-        self.plan = catalog.spec(good, bad, sensors)
-        self._schedules = {catalog.setup(row).schedule: row.timing for row in [*good, *catalog.readable(bad)]}
+        self.plan = catalog.build_spec(good, bad, sensors)
+        self._schedules = {
+            catalog.build_setup(row).schedule: row.timing for row in [*good, *catalog.salvage_rows(bad)]
+        }
         self.due_times = cache(self._dues)
 
     def _dues(self, first, last):

@@ -37,7 +37,7 @@ class Worker:
         return self._world.ask_once(self._catalog.name, source, self._run.date) if is_known else None
 
     def readers(self):
-        return list(self._row.people)
+        return list(self._row.readers)
 
     def sent_receipts(self):
         return self.load_state("mails") or []

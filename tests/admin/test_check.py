@@ -11,7 +11,7 @@ from sqlalchemy import delete
 
 from airflow_delayjobs import DataReadySensor, Holidays, HolidayTimetable, SqlRecipients
 from airflow_delayjobs.admin.db.catalogs import Access
-from airflow_delayjobs.admin.health_checks import quick_problems
+from airflow_delayjobs.admin.health_checks import find_quick_problems
 from airflow_delayjobs.catalog.tasks import BadRowsOperator
 from airflow_delayjobs.desk.model.day_records import LoadSizes
 from dev.seed_history import carry_on, store_dags
@@ -103,8 +103,8 @@ def test_a_redirect_is_named_and_only_a_bad_one_is_a_fault(shop, cli, monkeypatc
     monkeypatch.setenv("AIRFLOW__DELAYJOBS__REDIRECT_TO", "staging@example.com")
     [row] = cli("check").rows
     assert row["check"] == "redirect" and "goes to staging@example.com alone" in row["problem"]
-    [on_the_page] = quick_problems(Access(), datetime.now(UTC))
-    assert on_the_page.problem == row["problem"] and not on_the_page.is_fault
+    [on_the_page] = find_quick_problems(Access(), datetime.now(UTC))
+    assert on_the_page.problem == row["problem"] and not on_the_page.is_error
     monkeypatch.setenv("AIRFLOW__DELAYJOBS__REDIRECT_TO", "staging")
     assert found(cli("check")) == [("config",)]
 
@@ -125,5 +125,5 @@ def test_a_share_with_no_usual_size_yet_is_a_note(
     assert result.exit is None
     assert [row["check"] for row in result.rows] == ["sizes"] * has_note
     assert all(f"for Orders ({loads} of 3 loads recorded), so" in row["problem"] for row in result.rows)
-    assert [one.check for one in quick_problems(Access(), shop.now)] == ["sizes"] * has_note
-    assert quick_problems(Access(dag_ids=["another"]), shop.now) == []
+    assert [one.check for one in find_quick_problems(Access(), shop.now)] == ["sizes"] * has_note
+    assert find_quick_problems(Access(dag_ids=["another"]), shop.now) == []

@@ -180,7 +180,7 @@ def test_what_spoils_the_whole_catalog_is_an_import_error(build, text, arguments
 def saved(build, monkeypatch):
     """The desk has saved the list. A Variable in the environment stands in for the database's."""
     catalog = build()["dag_reports_desk"].get_task("desk")._catalog
-    record = SavedList.of(catalog.listing.read(""))
+    record = SavedList.from_rows(catalog.listing.read(""))
     monkeypatch.setenv("AIRFLOW_VAR_DELAYJOBS_LIST_DAG_REPORTS", json.dumps(record.to_stored()))
 
 

@@ -8,7 +8,7 @@ import pytest
 import xlsxwriter
 
 from airflow_delayjobs import Report, Source, mail_query, report_dags
-from airflow_delayjobs.catalog.dag_builder import previewed
+from airflow_delayjobs.catalog.dag_builder import previewed_catalogs
 from airflow_delayjobs.report_list.columns.table import COLUMNS
 from airflow_delayjobs.report_list.headers.mapping import DESCRIPTIVE
 
@@ -23,7 +23,7 @@ def read(tmp_path):
         path = text if isinstance(text, Path) else tmp_path / "list.csv"
         if isinstance(text, str):
             path.write_text(text, encoding="utf-8")
-        token = previewed.set([])
+        token = previewed_catalogs.set([])
         try:
             report_dags(
                 path,
@@ -34,9 +34,9 @@ def read(tmp_path):
                 columns=columns,
                 **arguments or {"run": print},
             )
-            return previewed.get()[0]
+            return previewed_catalogs.get()[0]
         finally:
-            previewed.reset(token)
+            previewed_catalogs.reset(token)
 
     return read
 
@@ -62,7 +62,7 @@ def suggested_columns(read, text, **arguments):
 def test_the_suggestion_for_a_misspelt_burst_splits_the_rows(read, mailed, heading):
     text = f"code,name,source,at,query,recipients,{heading}\n1,A,sales,9h,a.sql,East: ann@example.com,region"
     [row] = read(text, suggested_columns(read, text, **mailed), **mailed).good
-    assert (row.burst, list(row.parts)) == ("region", ["East"])
+    assert (row.burst, list(row.readers_by_value)) == ("region", ["East"])
 
 
 def test_the_suggestion_for_depends_on_makes_a_pack_wait(read):
@@ -140,7 +140,7 @@ def test_one_error_names_every_heading_at_fault(read):
 @pytest.mark.parametrize("cell", ["yes", "ann@example.com", "Weekly"])
 def test_a_note_passes_whatever_it_holds(read, heading, cell):
     [row] = read(with_column(heading, cell)).good
-    assert (row.report.extra, row.people, row.timing.id) == ({heading: cell}, (), "0900_daily")
+    assert (row.report.extra, row.readers, row.timing.id) == ({heading: cell}, (), "0900_daily")
 
 
 @pytest.mark.parametrize(
@@ -228,7 +228,7 @@ def test_a_zone_in_the_heading_of_cron_is_applied_or_makes_a_bad_row(read):
 def test_a_rows_digest_is_the_one_that_0_3_0_stored(read, mailed, headings, cells, columns, digest):
     text = f"code,name,source,at,recipients,{headings}\n1,A,sales,9h,ann@example.com,{cells}"
     catalog, [row], _ = read(text, columns, **mailed)
-    assert catalog.report_spec(row).cells == digest
+    assert catalog.build_report_spec(row).cells == digest
 
 
 def test_the_table_of_columns_agrees_with_report_and_the_manual():

@@ -43,9 +43,9 @@ def shop(dag_files, monkeypatch):
 
     def save(*given, as_0_3_0=False, **named):
         found = read(*given, **named)
-        list_loader.save(found, "q")
+        list_loader.save_listing(found, "q")
         if as_0_3_0:
-            rows_alone = SavedList.of(found.read(""))
+            rows_alone = SavedList.from_rows(found.read(""))
             set_variable(None, "delayjobs_list_q", rows_alone.to_stored())
         return found.read("")
 
@@ -63,7 +63,7 @@ either_release = pytest.mark.parametrize("as_0_3_0", [False, True], ids=["saved 
 
 def readers(dags):
     """List the addresses of each report, as the desk has them."""
-    rows = dags["q_desk"].get_task("desk")._plan.rows
+    rows = dags["q_desk"].get_task("desk")._spec.rows
     return {code: [person.address for person in row.readers] for code, row in rows.items()}
 
 
@@ -73,7 +73,7 @@ def test_a_cut_parameter_reaches_neither_the_dag_nor_a_worker(shop, as_0_3_0):
     dags = shop.parse(STORES.removesuffix("2\n"))
     for task in (dags["q_0900_daily"].get_task("s12"), shop.on_worker("s12")):
         assert task.parameters["store"].value == 12
-    for text in (dags["q_bad_rows"].tasks[0].doc, dags["q_desk"].get_task("desk")._plan.unreadable):
+    for text in (dags["q_bad_rows"].tasks[0].doc, dags["q_desk"].get_task("desk")._spec.unreadable):
         assert "list.csv, line 3" in text and "cut off" in text and "end it with a line break" in text
 
 

@@ -123,7 +123,7 @@ def test_the_parser_a_worker_and_the_saved_list_agree_on_the_order(file, monkeyp
     [timing] = [row.timing for row in good if row.report.code == "r0"]
     assert (timing.start, bad) == (start, [])
 
-    saved, _ = catalog.check(SavedList.of(catalog.listing.read("")).rows()[:1])
+    saved, _ = catalog.validate_rows(SavedList.from_rows(catalog.listing.read("")).rows()[:1])
     assert saved[0].timing == timing
 
     monkeypatch.setenv(PARSED_DAG, f"shop_0900_daily_from_{start}")

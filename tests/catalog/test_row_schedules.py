@@ -13,7 +13,7 @@ from airflow.sdk.definitions.context import _AIRFLOW_PARSING_CONTEXT_DAG_ID as P
 from airflow.sdk.definitions.context import _AIRFLOW_PARSING_CONTEXT_TASK_ID as PARSED_TASK
 
 from airflow_delayjobs import Holidays, QueryEmailOperator, Report, Source, report_dags
-from airflow_delayjobs.catalog.dag_builder import previewed
+from airflow_delayjobs.catalog.dag_builder import previewed_catalogs
 from airflow_delayjobs.catalog.list_loader import SavedList
 from dev.simulation.world import World
 
@@ -29,12 +29,12 @@ ARGUMENTS = {
 
 
 def read(reports, **arguments):
-    token = previewed.set([])
+    token = previewed_catalogs.set([])
     try:
         report_dags(reports, **ARGUMENTS | arguments)
-        return previewed.get()[0]
+        return previewed_catalogs.get()[0]
     finally:
-        previewed.reset(token)
+        previewed_catalogs.reset(token)
 
 
 @pytest.fixture
@@ -165,7 +165,7 @@ def test_a_calendar_that_runs_out_is_named_to_the_admin(tmp_path):
     calendars = {"Payday": Holidays.file(tmp_path / "pay.csv")}
     report = Report("a", "A", "sales", "09:00", "Payday")
     catalog, good, bad = read([report], calendars=calendars, holidays=None, on_holiday=None)
-    assert catalog.spec(good, bad, {}).holidays_end == ("Payday", date(2027, 12, 31))
+    assert catalog.build_spec(good, bad, {}).holidays_end == ("Payday", date(2027, 12, 31))
 
 
 def test_a_worker_builds_a_pack_from_its_row_alone(tmp_path, monkeypatch):
@@ -200,7 +200,7 @@ def test_what_decides_a_mail_is_in_the_rows_digest():
     ]
     rows = [replace(plain, code=str(number), **cells) for number, cells in enumerate(edits)]
     catalog, good, _ = read(rows, run=None, operator=bursting)
-    digests = [catalog.report_spec(row).cells for row in good]
+    digests = [catalog.build_report_spec(row).cells for row in good]
     assert (digests[0], len(set(digests))) == ("", len(edits))
 
 
@@ -246,8 +246,8 @@ def test_a_column_that_was_the_shops_own_keeps_its_meaning_until_it_is_mapped(
 
 
 def test_each_heading_keeps_its_line_under_the_last_good_list(file, monkeypatch):
-    save(monkeypatch, SavedList.of([("line 2", Report("a", "A", "sales", "9h"))]).to_stored())
+    save(monkeypatch, SavedList.from_rows([("line 2", Report("a", "A", "sales", "9h"))]).to_stored())
     *_, desk, bad_rows = report_dags(file("at,Enabled,Run days", "9h,Y,Mon"), **ARGUMENTS)
-    for text in (bad_rows.tasks[0].doc, desk.tasks[0]._plan.unreadable):
+    for text in (bad_rows.tasks[0].doc, desk.tasks[0]._spec.unreadable):
         first, second, *_, last = text.splitlines()
         assert "'Enabled'" in first and second.startswith("'Run days'") and last.startswith("columns=")

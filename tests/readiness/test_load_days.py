@@ -60,9 +60,9 @@ def test_a_timetable_gives_its_weekend_and_holidays():
     gulf = HolidayTimetable(
         at="09:00", timezone="UTC", weekend="fri, sat", holidays=holidays, on_holiday="skip"
     )
-    assert BusinessDays.of_timetable(gulf).shift(date(2026, 9, 13), -1) == date(2026, 9, 9)
+    assert BusinessDays.from_timetable(gulf).shift(date(2026, 9, 13), -1) == date(2026, 9, 9)
     no_weekend = HolidayTimetable(at="09:00", timezone="UTC", weekend=())
-    assert BusinessDays.of_timetable(no_weekend).shift(date(2026, 9, 14), -1) == date(2026, 9, 13)
+    assert BusinessDays.from_timetable(no_weekend).shift(date(2026, 9, 14), -1) == date(2026, 9, 13)
 
 
 def test_load_times():

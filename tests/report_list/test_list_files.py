@@ -170,5 +170,5 @@ def test_a_cell_of_7000_addresses(read, cell):
     limit = csv.field_size_limit()
     text = f"code,name,source,at,recipients\n1,A,sales,9h,{cell.format('; '.join(addresses))}"
     [row], _ = check_reports(read(text), ["sales"], None)
-    assert [person.address for person in row.people] == addresses
+    assert [person.address for person in row.readers] == addresses
     assert csv.field_size_limit() == limit

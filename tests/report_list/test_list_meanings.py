@@ -39,7 +39,7 @@ def test_a_merged_cell_counts_in_each_row(tmp_path):
         sheet.merge_range("E3:E4", "Mon")
         sheet.merge_range("F4:F9", "ann@example.com")
     rows, bad = check_reports(CatalogFile(tmp_path / "l.xlsx").rows(), ["sales"], None)
-    assert [(row.timing.id, len(row.people)) for row in rows] == [
+    assert [(row.timing.id, len(row.readers)) for row in rows] == [
         ("0700_mon", 0),
         ("0700_mon", 1),
         ("0700_daily", 1),
@@ -124,7 +124,7 @@ def test_a_mapped_status_leaves_a_retired_report_out(load, active):
 @pytest.mark.parametrize("heading", ["recipients", "To"])
 def test_the_mend_keeps_every_reader(load, heading):
     [row] = mended(load, f"at,{heading},CC", "9h,a@example.com,b@example.com")
-    assert [person.address for person in row.people] == ["a@example.com", "b@example.com"]
+    assert [person.address for person in row.readers] == ["a@example.com", "b@example.com"]
 
 
 def test_a_space_after_every_comma_splits_no_list(tmp_path):

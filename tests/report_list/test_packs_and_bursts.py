@@ -64,7 +64,7 @@ def test_exactly_the_rows_that_wait_for_themselves_are_bad(seed):
     rows, problems = check(*(row(code, needs=inputs, recipients=ANN) for code, inputs in needs.items()))
     assert {one.code for one in problems} == {code for code in codes if code in waits_for[code]}
     assert len(rows) + len(problems) == len(codes)
-    assert all(one.readable.people == (Person(ANN),) for one in problems)
+    assert all(one.salvaged.readers == (Person(ANN),) for one in problems)
 
 
 @pytest.mark.parametrize(
@@ -77,14 +77,14 @@ def test_exactly_the_rows_that_wait_for_themselves_are_bad(seed):
 )
 def test_readers_by_value(recipients):
     one = good(burst=" region ", recipients=recipients)
-    parts = {value: [person.address for person in people] for value, people in one.parts.items()}
+    parts = {value: [person.address for person in people] for value, people in one.readers_by_value.items()}
     assert (one.burst, parts) == ("region", {"East": [ANN], "West": [BOB, ANN], "*": [CY]})
-    assert [person.address for person in one.people] == [ANN, BOB, CY, "chat:sales"]
+    assert [person.address for person in one.readers] == [ANN, BOB, CY, "chat:sales"]
 
 
 @pytest.mark.parametrize("value", ["Paris, TX", "a;b", "9:30"])
 def test_a_quoted_value(value):
-    assert list(good(burst="town", recipients=f'"{value}": {ANN}').parts) == [value]
+    assert list(good(burst="town", recipients=f'"{value}": {ANN}').readers_by_value) == [value]
 
 
 @pytest.mark.parametrize(
@@ -120,11 +120,11 @@ def test_a_reader_whose_value_is_in_doubt(recipients):
 def test_values_without_burst_make_a_bad_row_whose_readers_are_known(recipients):
     one = bad(recipients=recipients)
     assert "burst is empty" in one.problem
-    assert [person.address for person in one.readable.people] == [ANN, BOB]
+    assert [person.address for person in one.salvaged.readers] == [ANN, BOB]
 
 
 def test_a_quoted_name_may_have_a_colon():
-    assert good(recipients=f'"Sales: EU" <{ANN}>').people == (Person(ANN, "Sales: EU"),)
+    assert good(recipients=f'"Sales: EU" <{ANN}>').readers == (Person(ANN, "Sales: EU"),)
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def check(recipients):
 )
 def test_both_readers_are_found(text, names):
     [row], _ = check(text)
-    assert [(person.address, person.name) for person in row.people] == [(ANN, names[0]), (BOB, names[1])]
+    assert [(person.address, person.name) for person in row.readers] == [(ANN, names[0]), (BOB, names[1])]
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ RECORDS = {
 }
 
 ENUMS = {
-    "admin verb": admin_actions.Verb,
+    "admin verb": admin_actions.ActionKind,
     "check failure": result.Failure,
     "correction state": states.CorrectionState,
     "delivery state": states.DeliveryState,

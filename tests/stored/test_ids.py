@@ -29,7 +29,7 @@ IDS = {
     "incident key": lambda source, number: incidents.incident_key(source, Incident(AT, number=number)),
     "message id": message_id,
     "notifier key": lambda conn_id, text: to_channel(Pager(conn_id, text)).key,
-    "part of a large schedule": sharding._part_of,
+    "part of a large schedule": sharding._choose_shard,
     "recipient key": recipient_key,
     "row page": book.row_page_number,
     "saved list Variable": book.saved_list_name,
@@ -75,7 +75,7 @@ def catalog_ids(dag_files, literal):
     (dag_files.folder / "reports.csv").write_text("\n".join(literal["list"]), encoding="utf-8")
     (dag_files.folder / "sales.sql").write_text("SELECT 1 AS region")
     dags = dag_files.parse("\n".join(literal["dag_file"]))
-    parsed = dags["shop_desk"].get_task("desk")._plan
+    parsed = dags["shop_desk"].get_task("desk")._spec
     return {
         "tasks": {dag_id: sorted(dag.task_ids) for dag_id, dag in dags.items()},
         "rows": {

@@ -100,7 +100,7 @@ def test_a_timetable_opens_and_writes_back_whole(label, literal):
 @cases("saved_list")
 def test_a_saved_list_opens_and_writes_back_whole(label, literal):
     saved = SavedList.from_stored(literal["stored"])
-    written = SavedList.of(saved.rows(), saved.cells_by_place())
+    written = SavedList.from_rows(saved.rows(), saved.cells_by_place())
     rows = json.loads(zlib.decompress(base64.b64decode(written.to_stored()["packed"])))
     assert without_additions(rows, literal["rows"]) == literal["rows"]
 

@@ -15,9 +15,9 @@ from airflow_delayjobs.admin.actions.resolve import find_source
 from airflow_delayjobs.admin.actions.types import ActionPlan, Backend, format_count
 from airflow_delayjobs.admin.db.writes import CLEAR, RESTART
 from airflow_delayjobs.admin.views.catalog_sources import CatalogSource
-from airflow_delayjobs.admin.views.corrections import still_outdated
+from airflow_delayjobs.admin.views.corrections import find_outdated_deliveries
 from airflow_delayjobs.common.exceptions import RequestError
-from airflow_delayjobs.desk.model.admin_actions import AdminAction, Verb
+from airflow_delayjobs.desk.model.admin_actions import ActionKind, AdminAction
 from airflow_delayjobs.desk.model.catalog_spec import code_from_key
 
 
@@ -50,7 +50,7 @@ def plan_accept(request: ActionRequest, backend: Backend) -> ActionPlan:
     plan.reports += [describe_delivery(plan, source, dependent) for dependent in source.at_risk]
     _restart_corrections(plan, source, day)
     plan.dag_ids = {dependent.delivery.row.setup.dag_id for dependent in source.dependents}
-    plan.to_record = day, AdminAction(Verb.ACCEPT, catalog.now, source.key, size=shortfall.size)
+    plan.to_record = day, AdminAction(ActionKind.ACCEPT, catalog.now, source.key, size=shortfall.size)
     plan.summary = f"Take {name} as right at {shortfall}. Let {format_count(plan.reports)} go as complete."
     return plan
 
@@ -59,12 +59,14 @@ def _plan_accept_change(plan: ActionPlan, source: CatalogSource) -> ActionPlan:
     """Accept a load that changed after its reports were sent, which removes it from the Now view."""
     catalog, name = source.catalog, source.spec.name
     for day_status in catalog.open_day_statuses:
-        if source.day in (None, day_status.day) and (keys := still_outdated(catalog, day_status, source.key)):
+        if source.day in (None, day_status.day) and (
+            keys := find_outdated_deliveries(catalog, day_status, source.key)
+        ):
             deliveries = [day_status.record.deliveries[key] for key in keys]
             plan.reports = [f"{delivery.code} {delivery.name}" for delivery in deliveries]
             codes = catalog.rows.keys() & map(code_from_key, keys)
             plan.dag_ids = {catalog.rows[code].row.setup.dag_id for code in codes}
-            plan.to_record = day_status.day, AdminAction(Verb.ACCEPT, catalog.now, source.key)
+            plan.to_record = day_status.day, AdminAction(ActionKind.ACCEPT, catalog.now, source.key)
             plan.summary = f"Take the change of {name} as harmless, and leave {format_count(keys)} as sent."
             if source.spec.recheck:
                 plan.remarks.append(

@@ -13,7 +13,7 @@ from airflow_delayjobs.admin.views.catalog_sources import CatalogSource
 from airflow_delayjobs.common.exceptions import RequestError
 from airflow_delayjobs.common.run import format_time
 from airflow_delayjobs.common.time.walltime import DayClock
-from airflow_delayjobs.desk.model.admin_actions import AdminAction, Verb
+from airflow_delayjobs.desk.model.admin_actions import ActionKind, AdminAction
 from airflow_delayjobs.desk.model.clock import time_on_run_date
 from airflow_delayjobs.desk.model.day_records import Announcement
 from airflow_delayjobs.desk.planner import outages
@@ -54,13 +54,13 @@ def _plan_outage(plan: ActionPlan, source: CatalogSource) -> ActionPlan:
             "nobody to tell. For a coming day, give --date. A row that is new counts after two minutes."
         )
     announcement = _build_outage_announcement(plan.request, source, zone)
-    late = outages.affected_by_outage(source.key, source.days[0], announcement)
+    late = outages.find_affected_deliveries(source.key, source.days[0], announcement)
     if not late and not source.announcement:
         raise RequestError(
             f"No report that needs {source.spec.name} is due before then, so none would be late."
         )
     plan.announcement, plan.announce_on = announcement, [day]
-    plan.to_record = day, AdminAction(Verb.PLAN, catalog.now, source.key)
+    plan.to_record = day, AdminAction(ActionKind.PLAN, catalog.now, source.key)
     plan.dag_ids = {dependent.delivery.row.setup.dag_id for dependent in pending}
     affected = [dependent for dependent in pending if dependent.delivery in late or not late]
     plan.reports = [describe_delivery(plan, source, dependent) for dependent in affected]

@@ -12,7 +12,7 @@ from airflow_delayjobs.admin.db.catalogs import FULL_ACCESS
 from airflow_delayjobs.admin.views.report_history import create_book_readers
 from airflow_delayjobs.common.exceptions import RequestError
 from airflow_delayjobs.common.run import format_time
-from airflow_delayjobs.desk.model.admin_actions import AdminAction, Lineage, Verb
+from airflow_delayjobs.desk.model.admin_actions import ActionKind, AdminAction, Lineage
 from airflow_delayjobs.desk.model.catalog_records import Transfers
 from airflow_delayjobs.desk.model.catalog_spec import code_from_key
 from airflow_delayjobs.desk.model.day_records import DeliveryRecord
@@ -44,7 +44,7 @@ class _Scope:
         self.day, self.title = day, f"{target.name} for {day}"
         self._books = create_book_readers(target.all_catalogs, FULL_ACCESS)
         self.action = AdminAction(
-            Verb(request.verb),
+            ActionKind(request.verb),
             catalog.now,
             target.source,
             codes=[target.code] if target.code else [],
@@ -176,7 +176,7 @@ def plan_reissue(request: ActionRequest, backend: Backend) -> ActionPlan:
 
 def _find_unfinished_note(target: CorrectionTarget, day: date) -> str:
     """Return the note of the recall in force, or of the last reissue if that failed."""
-    previous = target.get_actions(day).latest(Verb.RECALL, Verb.REISSUE)
+    previous = target.get_actions(day).latest(ActionKind.RECALL, ActionKind.REISSUE)
     states = {status.state for status in target.catalog.get_corrections(day).values()}
     is_unfinished = day in target.recalled_days or CorrectionState.NOT_REPLACED in states
     return previous.note if previous and is_unfinished else ""

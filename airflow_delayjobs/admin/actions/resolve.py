@@ -13,9 +13,9 @@ from airflow_delayjobs.admin.db.catalogs import StoredCatalog
 from airflow_delayjobs.admin.views.catalog_sources import CatalogSource
 from airflow_delayjobs.common.exceptions import RequestError
 from airflow_delayjobs.common.text import one_line
-from airflow_delayjobs.desk.model.admin_actions import DayActions, Verb
+from airflow_delayjobs.desk.model.admin_actions import ActionKind, DayActions
 from airflow_delayjobs.desk.model.catalog_spec import code_from_key
-from airflow_delayjobs.report_list.validation import own_task_id
+from airflow_delayjobs.report_list.columns.codes import own_task_id
 
 
 class UnknownSourceError(RequestError):
@@ -41,7 +41,9 @@ class CorrectionTarget:
     @cached_property
     def recalled_days(self) -> list[date]:
         in_force = {day: self.get_actions(day).in_force for day in self.catalog.days_being_corrected}
-        return sorted(day for day, actions in in_force.items() if actions and actions[0].verb is Verb.RECALL)
+        return sorted(
+            day for day, actions in in_force.items() if actions and actions[0].verb is ActionKind.RECALL
+        )
 
 
 def find_source(request: ActionRequest, backend: Backend) -> CatalogSource:
@@ -109,7 +111,9 @@ def _find_readable_source_keys(catalog: StoredCatalog, backend: Backend) -> set[
 def _find_report_name(catalog: StoredCatalog, code: str, request: ActionRequest, backend: Backend) -> str:
     """Return a report's name, or "" if the catalog lacks it. A removed report is found by its records."""
     if report := catalog.rows.get(code):
-        is_here = not report.moved_to or (request.verb != Verb.RECALL and _is_pack_recalled(catalog, code))
+        is_here = not report.moved_to or (
+            request.verb != ActionKind.RECALL and _is_pack_recalled(catalog, code)
+        )
         return report.row.name if backend.can_read(report.row.setup.dag_id) and is_here else ""
     days = [request.day] if request.day else [catalog.today, *catalog.days_being_corrected]
     deliveries = (item for day in days for item in catalog.book.day(day).deliveries.items())
@@ -122,6 +126,6 @@ def _is_pack_recalled(catalog: StoredCatalog, code: str) -> bool:
     for day in catalog.days_being_corrected:
         blocker = catalog.book.actions().for_day(day).for_target(("", code)).blocking_action
         lineages = (delivery.lineage(key) for key, delivery in catalog.book.day(day).deliveries.items())
-        if blocker and blocker.verb is Verb.RECALL and any(map(blocker.applies_to, lineages)):
+        if blocker and blocker.verb is ActionKind.RECALL and any(map(blocker.applies_to, lineages)):
             return True
     return False

@@ -212,7 +212,7 @@ class StoredCatalog:
         summaries = {day: self.book.get(DaySummary, day) for day in days}
         self.prefetch(DayRecord, [day for day in days if not summaries[day]])
         for day in days:
-            record = summaries[day] or self.book.day_of_report(day, "")
+            record = summaries[day] or self.book.get_day_for_report(day, "")
             for source in {*record.seen, *record.incidents}:
                 incidents[source][day] = record.incidents.get(source)
         return incidents

@@ -78,7 +78,7 @@ def _count_schedule_runs(schedule: Schedule, zone: tzinfo, span: Span, limit: in
     start, end = to_date(schedule.start or date.min), to_date(schedule.end or date.max)
     first, last = (datetime.fromtimestamp(bound, zone).toordinal() for bound in span)
     for day in map(date.fromordinal, range(first, last + 1)):
-        if count <= limit and any(start < origin < end for origin in days.origins(day)):
-            base, offsets = times.on(day)
+        if count <= limit and any(start < origin < end for origin in days.find_origins(day)):
+            base, offsets = times.offsets_on(day)
             count += bisect_left(offsets, span[1] - base) - bisect_left(offsets, span[0] - base)
     return count

@@ -91,7 +91,7 @@ class CatalogSource:
     def announcement(self) -> Announcement | None:
         """Return the latest announcement that still applies."""
         announcements = (
-            status.announcements.get(self.key) or status.planned.get(self.key) for status in self.days
+            status.announcements.get(self.key) or status.planned_outages.get(self.key) for status in self.days
         )
         return max(filter(None, announcements), key=lambda announcement: announcement.at, default=None)
 

@@ -10,7 +10,7 @@ from typing import Literal
 from airflow_delayjobs.admin.db.catalogs import Access, StoredCatalog
 from airflow_delayjobs.admin.views.catalog_sources import find_task, report_key
 from airflow_delayjobs.admin.views.source_card import ReaderCounts, TaskRef
-from airflow_delayjobs.desk.model.admin_actions import AdminAction, Verb
+from airflow_delayjobs.desk.model.admin_actions import ActionKind, AdminAction
 from airflow_delayjobs.desk.model.catalog_spec import code_from_key
 from airflow_delayjobs.desk.model.revisions import SourceResult, delivery_key_from_notice
 from airflow_delayjobs.desk.model.states import CorrectionState
@@ -84,7 +84,7 @@ def find_wrong_data(catalog: StoredCatalog, access: Access) -> Iterator[WrongDat
 def _build_action_cards(catalog: StoredCatalog) -> Iterator[WrongData]:
     for day in sorted(catalog.days_being_corrected):
         day_status = catalog.get_any_day_status(day)
-        for action in day_status.acts.in_force:
+        for action in day_status.actions.in_force:
             corrections = {
                 key: status
                 for key, status in day_status.corrections.items()
@@ -116,8 +116,8 @@ def _build_action_cards(catalog: StoredCatalog) -> Iterator[WrongData]:
 def _compute_stage(action: AdminAction, corrections: Mapping[str, CorrectionStatus]) -> Stage | None:
     """Return the card's state, or None once there is nothing left to do or to wait for."""
     states = {status.state for status in corrections.values()}
-    if action.verb is not Verb.REISSUE:
-        return "recalled" if action.verb is Verb.RECALL else None
+    if action.verb is not ActionKind.REISSUE:
+        return "recalled" if action.verb is ActionKind.RECALL else None
     if CorrectionState.UNDER_WAY in states:
         return "being_corrected"
     return "not_replaced" if CorrectionState.NOT_REPLACED in states else None
@@ -138,7 +138,7 @@ def _build_sent_line(catalog: StoredCatalog, day: date, status: CorrectionStatus
         name=sent.record.name,
         dag_id=tracked.row.setup.dag_id if tracked else catalog.desk_id,
         due=sent.record.due,
-        words=status.state.words,
+        words=status.state.label,
         tone=status.state.tone,
         reason="; ".join(causes) or status.reason.words,
         task=find_task(catalog, status.run, tracked.row.setup.task_id) if tracked else None,
@@ -148,7 +148,7 @@ def _build_sent_line(catalog: StoredCatalog, day: date, status: CorrectionStatus
 def _build_held_lines(
     catalog: StoredCatalog, day_status: DayStatus, action: AdminAction
 ) -> Iterator[WrongReport]:
-    for key, (delivery, status) in day_status.deliveries.items() if action.verb is Verb.RECALL else ():
+    for key, (delivery, status) in day_status.deliveries.items() if action.verb is ActionKind.RECALL else ():
         row = delivery.row
         if status.state.is_open and not row.setup.watched and action.applies_to(delivery.lineage):
             words = "Held" if status.state.is_in_progress else "Will be held"
@@ -171,7 +171,7 @@ def _count_readers(
     return ReaderCounts(True, len(notified - unreached), len(unreached))
 
 
-def still_outdated(catalog: StoredCatalog, day_status: DayStatus, source: str) -> list[str]:
+def find_outdated_deliveries(catalog: StoredCatalog, day_status: DayStatus, source: str) -> list[str]:
     """Return the deliveries made from an old result that nobody has dealt with or accepted."""
     recheck = rechecks.current_recheck(source, day_status)
     if not recheck.change or not recheck.asked_at:
@@ -183,7 +183,7 @@ def still_outdated(catalog: StoredCatalog, day_status: DayStatus, source: str) -
             for revision in catalog.book.revisions(day_status.day, key)
         )
 
-    deliveries, detected_at = rechecks.deliveries_using(source, day_status), recheck.asked_at
+    deliveries, detected_at = rechecks.find_deliveries_using(source, day_status), recheck.asked_at
     return [key for key in recheck.change.deliveries if key in deliveries and not was_sent_since(key)]
 
 
@@ -191,7 +191,7 @@ def _build_change_cards(catalog: StoredCatalog) -> Iterator[WrongData]:
     for day_status in catalog.open_day_statuses:
         for source in day_status.record.rechecks.keys() & catalog.calendar.sources.keys():
             recheck, deliveries = rechecks.current_recheck(source, day_status), day_status.record.deliveries
-            change, keys = recheck.change, still_outdated(catalog, day_status, source)
+            change, keys = recheck.change, find_outdated_deliveries(catalog, day_status, source)
             if not change or not keys:
                 continue
             reports = []

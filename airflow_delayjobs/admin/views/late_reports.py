@@ -90,7 +90,7 @@ def _needs_attention(entry: StatusEntry, day_status: DayStatus, catalog: StoredC
 def _get_label_and_tone(state: DeliveryState, hangs: bool = False) -> tuple[str, str]:
     if state.is_open:
         return ("Hanging", "bad") if hangs else ("Late", "warn")
-    return state.info.words, state.info.tone
+    return state.info.label, state.info.tone
 
 
 def find_in_standalone_dags(

@@ -10,7 +10,7 @@ from datetime import date, datetime
 
 from airflow_delayjobs.admin.db.catalogs import Access, StoredCatalog, load_ownership
 from airflow_delayjobs.admin.views.rows import DayRow
-from airflow_delayjobs.desk.model.admin_actions import Verb
+from airflow_delayjobs.desk.model.admin_actions import ActionKind
 from airflow_delayjobs.desk.model.catalog_records import CatalogOwnership
 from airflow_delayjobs.desk.model.catalog_spec import code_from_key
 from airflow_delayjobs.desk.model.day_records import DayRecord, DaySummary, DeliveryRecord, ReportCounts
@@ -97,7 +97,7 @@ class BookReader:
             if owning_catalog := self._find_owning_catalog(code_from_key(key), day):
                 yield owning_catalog, key, delivery
 
-    def tallies(self, days: Sequence[date]) -> Iterator[tuple[str, str, ReportCounts, bool]]:
+    def iter_counts(self, days: Sequence[date]) -> Iterator[tuple[str, str, ReportCounts, bool]]:
         """Yield, for each day and report, its owning catalog, code and counts, and whether it matches."""
         for day, summary in self._load_summaries(days):
             notified = self._find_notified(day)
@@ -151,7 +151,7 @@ class BookReader:
         if day_status:
             record = day_status.updated_record(catalog.now)
         else:
-            record = catalog.book.day_of_report(day, code) if code else catalog.book.day(day)
+            record = catalog.book.get_day_for_report(day, code) if code else catalog.book.day(day)
         deliveries = {
             key: delivery for key, delivery in record.deliveries.items() if code in ("", code_from_key(key))
         }
@@ -205,7 +205,8 @@ class BookReader:
     ) -> bool:
         actions = self.catalog.book.actions().for_day(day).for_report(delivery.lineage(key)).actions
         return any(
-            action.verb is Verb.RECALL and action.at < (sent_at or self.catalog.now) for action in actions
+            action.verb is ActionKind.RECALL and action.at < (sent_at or self.catalog.now)
+            for action in actions
         )
 
     def _build_untimed_rows(self) -> Iterator[DayRow]:

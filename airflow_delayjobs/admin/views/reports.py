@@ -18,7 +18,7 @@ from airflow_delayjobs.admin.views.rows import DayRow, MonthRow
 from airflow_delayjobs.common.exceptions import RequestError
 from airflow_delayjobs.common.time.dates import parse_date
 from airflow_delayjobs.desk.model.day_records import ReportCounts
-from airflow_delayjobs.report_list.validation import own_task_id
+from airflow_delayjobs.report_list.columns.codes import own_task_id
 
 
 class ReportRows(NamedTuple):
@@ -50,7 +50,7 @@ def parse_month(text: str) -> date:
 
 def rows_for_day(access: Access, now: datetime, day: date | None, search: str = "") -> ReportRows:
     """Return each delivery, sorted by due time. With no day, use each catalog's own today."""
-    with book_readers(access, now, search) as readers:
+    with open_book_readers(access, now, search) as readers:
         rows = [row for reader in readers for row in (reader.day(day) if day else reader.today())]
         live = [reader.catalog for reader in readers if not reader.catalog.is_removed]
         day = day or min((catalog.today for catalog in live), default=now.date())
@@ -63,9 +63,11 @@ def rows_for_month(access: Access, now: datetime, first: date, search: str = "")
     daily_counts: dict[tuple[str, str], list[ReportCounts]] = defaultdict(list)
     blamed: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     matches = set()
-    with book_readers(access, now, search) as readers:
+    with open_book_readers(access, now, search) as readers:
         for reader in readers:
-            for owning_catalog, code, counts, is_match in reader.tallies(days_so_far(first, reader.catalog)):
+            for owning_catalog, code, counts, is_match in reader.iter_counts(
+                days_so_far(first, reader.catalog)
+            ):
                 daily_counts[owning_catalog, code].append(counts)
                 for source, count in counts.blamed.items():
                     blamed[owning_catalog, code][reader.source_name(source)] += count
@@ -87,7 +89,7 @@ def rows_for_month(access: Access, now: datetime, first: date, search: str = "")
 def rows_for_report(access: Access, now: datetime, first: date, code: str, catalog: str = "") -> ReportRows:
     """Return one report's deliveries in a month."""
     key, rows = own_task_id(code).casefold(), list[DayRow]()
-    with book_readers(access, now, "") as readers:
+    with open_book_readers(access, now, "") as readers:
         for reader in readers:
             for day in days_so_far(first, reader.catalog):
                 rows += [row for row in reader.day(day, key) if catalog in ("", row.catalog)]
@@ -96,7 +98,7 @@ def rows_for_report(access: Access, now: datetime, first: date, code: str, catal
 
 
 @contextmanager
-def book_readers(access: Access, now: datetime, search: str) -> Iterator[list[BookReader]]:
+def open_book_readers(access: Access, now: datetime, search: str) -> Iterator[list[BookReader]]:
     with open_session() as session:
         dags = load_dags(session, with_stale=True)
         yield create_book_readers(load_catalogs(session, dags, now, with_gone=True), access, search)

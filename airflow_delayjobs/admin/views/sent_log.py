@@ -17,7 +17,7 @@ from airflow_delayjobs.desk.model.revisions import delivery_key_from_notice
 from airflow_delayjobs.desk.notify.admin_alerts import ALERTS_KEY
 from airflow_delayjobs.desk.planner.notifications import SUMMARY_KEY
 from airflow_delayjobs.desk.status import incidents
-from airflow_delayjobs.report_list.validation import own_task_id
+from airflow_delayjobs.report_list.columns.codes import own_task_id
 
 _Deliveries = dict[str, tuple[str, DeliveryRecord]]
 """Delivery records by key, each with the catalog that owns it now."""
@@ -37,7 +37,7 @@ def find_sent_rows(
     A book has addresses, so only users who may read its asset see any of this.
     """
     words, key, rows = Search(search), code and own_task_id(code).casefold(), list[SentRow]()
-    with reports.book_readers(access, now, "") as readers:
+    with reports.open_book_readers(access, now, "") as readers:
         for reader in (reader for reader in readers if access.has_book(reader.catalog)):
             days = reports.days_so_far(month, reader.catalog) if month else [day or reader.catalog.today]
             for row in _build_rows(reader, days, key):
@@ -66,8 +66,8 @@ class ReportDetails:
     subjects: list[RecallTarget] = field(default_factory=list)
 
 
-def report_details(access: Access, now: datetime, day: date, code: str, catalog: str) -> ReportDetails:
-    with reports.book_readers(access, now, "") as readers:
+def get_report_details(access: Access, now: datetime, day: date, code: str, catalog: str) -> ReportDetails:
+    with reports.open_book_readers(access, now, "") as readers:
         stored = next((reader.catalog for reader in readers if reader.catalog.name == catalog), None)
         if not stored:
             return ReportDetails()

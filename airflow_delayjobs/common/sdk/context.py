@@ -98,7 +98,7 @@ def business_day(count: int, context: Context | None = None) -> date:
     from airflow.sdk import get_current_context
 
     context = context or get_current_context()
-    return BusinessDays.of_timetable(context["dag"].timetable).shift(run_date(context), count)
+    return BusinessDays.from_timetable(context["dag"].timetable).shift(run_date(context), count)
 
 
 class RunDateInTemplates:

@@ -116,7 +116,7 @@ def _read_counted_tries(context: Any) -> list[int]:
     return counted.numbers if counted and counted.max_tries == context["ti"].max_tries else []
 
 
-def retry_airflow_faults(task: Any) -> OwnRetries:
+def retry_infrastructure_errors(task: Any) -> OwnRetries:
     """Move a task's retry arguments into a policy, and replace them with those for infrastructure errors.
 
     :param task: An operator, mapped or not, or the arguments of one that is yet to be expanded.
@@ -140,6 +140,6 @@ def retry_airflow_faults(task: Any) -> OwnRetries:
 
 def retry_until_begun(task: Any) -> OwnRetries:
     """Retry infrastructure errors, but count every try that reaches the task's own code."""
-    policy = retry_airflow_faults(task)
+    policy = retry_infrastructure_errors(task)
     task_sdk.prepend_hook(task, "pre_execute", policy.begin)
     return policy

@@ -241,7 +241,7 @@ def is_resuming(context: Any) -> bool:
     return bool(getattr(context["ti"]._ti_context_from_server, "next_method", None))
 
 
-def keeps_its_bundle_version(context: Any) -> bool:
+def is_bundle_version_pinned(context: Any) -> bool:
     """Check whether the task runs the code version that its run started with, as in a git bundle."""
     bundle = getattr(context["ti"], "bundle_instance", None)  # dag.test() has none.
     return bool(bundle and bundle.version)

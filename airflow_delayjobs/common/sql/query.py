@@ -61,22 +61,22 @@ class Query:
         sql = _BYTE_ORDER_MARK.sub("", sql)
         values = tuple(parameters) if isinstance(parameters, list) else parameters
         self._statement = (sql, values) if values else (sql,)
-        self.reading: Future[list[Sequence[Any]]] | None = None
+        self.pending_rows: Future[list[Sequence[Any]]] | None = None
         self.logged_in = False
         self._stop: Any = None
         self._cancelled = False
 
     def rows(self, limit: int, seconds: float, hook: DbApiHook | None = None) -> list[Sequence[Any]]:
         """Return the first ``limit`` rows. Returns or raises within ``seconds``, even if the driver hangs."""
-        self.reading = run_in_thread(partial(self._read, hook or sql_hook(self.conn_id), limit))
+        self.pending_rows = run_in_thread(partial(self._read, hook or sql_hook(self.conn_id), limit))
         try:
-            error = self.reading.exception(seconds)
+            error = self.pending_rows.exception(seconds)
         except TimeoutError:
             wait([self.cancel()], _CANCEL_SECONDS)
             raise DatabaseUnavailableError(f"the database took over {format_duration(seconds)}") from None
         if error and is_outage(error):
             raise DatabaseUnavailableError(" ".join(str(error).split())[:300] or repr(error)) from error
-        return self.reading.result()
+        return self.pending_rows.result()
 
     @contextlib.contextmanager
     def stream(self) -> Iterator[tuple[list[str], Iterator[Sequence[Any]]]]:

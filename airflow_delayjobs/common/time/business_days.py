@@ -18,7 +18,7 @@ class BusinessDays:
     weekend: Collection[int] = (5, 6)
 
     @classmethod
-    def of_timetable(cls, timetable: Any) -> BusinessDays:
+    def from_timetable(cls, timetable: Any) -> BusinessDays:
         """Use a ``HolidayTimetable``'s calendar. For other timetables, every Monday to Friday counts."""
         timetable = getattr(timetable, "timetable", timetable)  # inside an AssetOrTimeSchedule
         if not hasattr(timetable, "holidays_between"):

@@ -73,7 +73,7 @@ class DateParts(NamedTuple):
             return ""
         return "dmy" if self.month > 12 else "mdy"
 
-    def readings(self, order: str = "") -> list[date]:
+    def candidate_dates(self, order: str = "") -> list[date]:
         """List the real dates that these numbers may mean. ``order`` decides between several."""
         if self.short_year and self.year < 2000:  # 99 may be 1999, 2099 or the 9999 that means "never".
             return []
@@ -102,7 +102,7 @@ class DateParts(NamedTuple):
 
 def parse_date(value: object, argument: str, order: str = "") -> date:
     """Parse a whole day. A database may add the time at which that day begins or ends."""
-    parsed = parse_moment(value, argument, order)
+    parsed = parse_date_or_datetime(value, argument, order)
     if isinstance(parsed, datetime) and (parsed.tzinfo or time.min < parsed.time() < time(23, 59, 59)):
         raise ValueError(f"{argument}={value!r} is not a date alone. Write '{to_date(parsed)}'.")
     return to_date(parsed)
@@ -110,11 +110,11 @@ def parse_date(value: object, argument: str, order: str = "") -> date:
 
 def parse_datetime(value: object, argument: str) -> datetime:
     """Parse a date and time. A date alone means its midnight."""
-    parsed = parse_moment(value, argument)
+    parsed = parse_date_or_datetime(value, argument)
     return parsed if isinstance(parsed, datetime) else datetime.combine(parsed, time.min)
 
 
-def parse_moment(value: object, argument: str, order: str = "") -> date:
+def parse_date_or_datetime(value: object, argument: str, order: str = "") -> date:
     """Parse a date, or a datetime if a time follows it.
 
     :param order: "dmy" or "mdy", to decide a date such as 01/02/2027, which is otherwise rejected.
@@ -123,8 +123,8 @@ def parse_moment(value: object, argument: str, order: str = "") -> date:
         return value if isinstance(value, datetime) else to_date(value)
     text = re.sub(r"(?<=\d)[Tt](?=\d)", " ", normalize(value))
     text = re.sub(r"^(\d+),? (\d\d?),? (\d+)\b", r"\1-\2-\3", text)
-    parts = leading_date(text)
-    days = parts.readings(order) if parts else []
+    parts = parse_leading_date(text)
+    days = parts.candidate_dates(order) if parts else []
     if len(days) > 1:
         raise AmbiguousDateError(
             f"{argument}={value!r} may be {' or '.join(map(str, days))}. Write one of those."
@@ -144,7 +144,7 @@ def parse_moment(value: object, argument: str, order: str = "") -> date:
     raise ValueError(f"{argument}={value!r} is not a date. Write it like '2027-03-01'.")
 
 
-def leading_date(cell: object) -> DateParts | None:
+def parse_leading_date(cell: object) -> DateParts | None:
     """Parse the date at the start of a cell. A weekday may precede it, and a time may follow it."""
     if isinstance(cell, date):
         midnight = isinstance(cell, datetime) and is_midnight(cell.time())
@@ -169,13 +169,13 @@ def is_midnight(cell: object) -> bool:
 
 def _match_date(text: str) -> DateParts | None:
     for spelling in SPELLINGS:
-        if (match := spelling.match(text)) and (parts := parts_of(match)):
+        if (match := spelling.match(text)) and (parts := parts_from_match(match)):
             rest = text[match.end() :].strip().lstrip(".,;:|- ")
             return parts._replace(rest=rest, tail=text[match.end("date_end") :].lstrip("., "))
     return None
 
 
-def parts_of(match: re.Match[str]) -> DateParts | None:
+def parts_from_match(match: re.Match[str]) -> DateParts | None:
     groups = match.groupdict()
     month = month_number(groups["name"]) if "name" in groups else int(groups.get("month") or groups["first"])
     if month is None:

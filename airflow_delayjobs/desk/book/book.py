@@ -130,7 +130,7 @@ class Book:
     def day(self, day: date) -> DayRecord:
         return self.get(DayRecord, day) or DayRecord()
 
-    def day_of_report(self, day: date, code: str) -> DayRecord:
+    def get_day_for_report(self, day: date, code: str) -> DayRecord:
         """Return the day's record with only one report's deliveries (none for ""). This is far faster."""
         try:
             stored = self._store.get(storage_key(DayRecord, day)) or DayRecord().to_stored()
@@ -148,7 +148,7 @@ class Book:
         self.delete(DaySummary, day)
         self.delete(DayRecord, day)
 
-    def row(self, code: str) -> TrackedReport | None:
+    def get_tracked_report(self, code: str) -> TrackedReport | None:
         page = self.get(RowPage, row_page_number(code))
         return page.rows.get(code) if page else None
 

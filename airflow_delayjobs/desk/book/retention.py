@@ -19,14 +19,14 @@ ERASE_BATCH_SIZE = 500
 """The most deliveries that one desk run erases. Each takes a few calls, and notices wait meanwhile."""
 
 
-def first_day_kept(now: datetime) -> date:
+def compute_first_kept_day(now: datetime) -> date:
     return now.date() - BOOK_RETENTION - timedelta(days=1)
 
 
 def erase_old_days(book: Book, first: date, now: datetime) -> date:
     """Erase one batch of expired days, starting at ``first``. Return the first day that is left."""
     budget = ERASE_BATCH_SIZE
-    while first < first_day_kept(now) and budget > 0:
+    while first < compute_first_kept_day(now) and budget > 0:
         budget -= 1 + _erase_day(book, first, budget)
         if not book.day(first).deliveries:
             first += timedelta(days=1)
@@ -74,5 +74,5 @@ def erase_for_inactive_desks(services: Services, now: datetime) -> bool:
             services.erase_catalog(catalog)
         else:
             book.put(replace(checkpoint, pruned_before=first))
-            has_more |= first < first_day_kept(now)
+            has_more |= first < compute_first_kept_day(now)
     return has_more

@@ -84,7 +84,7 @@ def other_books(catalog: str) -> dict[str, Book]:
     return {name: open_book(name) for name in names if name != catalog}
 
 
-def desk_is_busy(dag_id: str) -> bool:
+def is_desk_busy(dag_id: str) -> bool:
     return task_sdk.api().get_dr_count(dag_id, states=["queued", "running"]) > 0
 
 
@@ -125,7 +125,7 @@ def run_before(dag_id: str, before: datetime) -> DatedRun | None:
     return DatedRun(run.run_id, utc(run.logical_date), time_from_run_id(run.run_id) or utc(run.run_after))
 
 
-def run_ids(dag_id: str, task_ids: Collection[str]) -> list[str]:
+def find_run_ids(dag_id: str, task_ids: Collection[str]) -> list[str]:
     return list(task_sdk.api().get_task_states(dag_id, task_ids=None if "" in task_ids else sorted(task_ids)))
 
 

@@ -35,7 +35,7 @@ class SendContext:
 
     @cached_property
     def tracked(self) -> TrackedReport | None:
-        return self.book.row(self.request.code)
+        return self.book.get_tracked_report(self.request.code)
 
     @property
     def calendar(self) -> CatalogCalendar | None:

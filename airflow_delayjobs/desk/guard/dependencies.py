@@ -36,7 +36,7 @@ def check_inputs(context: SendContext) -> GuardDecision | None:
     if not day.is_in_calendar:
         return _check_inputs_on_past_day(context, day)
 
-    progress = compute_input_progress(day.inputs_of(needs, request.run.due), day, compute_delivery_status)
+    progress = compute_input_progress(day.find_inputs(needs, request.run.due), day, compute_delivery_status)
     if progress.is_lost:
         return skip("A report that it needs is not coming.")
     if progress.must_wait:
@@ -82,7 +82,7 @@ def _wait_for(codes: Sequence[str], context: SendContext) -> GuardDecision:
     delay = min(
         max((context.now - context.request.run.started) / 20, GUARD_RETRY_DELAY), MAX_PACK_RETRY_DELAY
     )
-    return replace(wait(f"It needs {', '.join(codes)} first."), pause=delay)
+    return replace(wait(f"It needs {', '.join(codes)} first."), retry_delay=delay)
 
 
 def _check_inputs_on_past_day(context: SendContext, day: DayContext) -> GuardDecision:
@@ -105,7 +105,7 @@ def inherit_results(book: Book, day: date, keys: Sequence[str]) -> dict[str, Sou
     for key in keys:
         revisions = [revision for revision in book.revisions(day, key) if revision and revision.whole]
         results = revisions[-1].answers if revisions else {}
-        tracked = book.row(code_from_key(key))
+        tracked = book.get_tracked_report(code_from_key(key))
         if not results and tracked:  # A watched report's revision has no results.
             results = dict.fromkeys(tracked.row.setup.sources, SourceResult(ready=True))
         for source, result in results.items():

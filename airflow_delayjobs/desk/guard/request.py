@@ -115,14 +115,14 @@ class GuardDecision:
     """
 
     action: GuardAction
-    why: str = ""
+    reason: str = ""
     had_data: bool = True
     sources_to_confirm: tuple[str, ...] = ()
     may_have_arrived: tuple[str, ...] = ()
     inputs: tuple[str, ...] = ()
     lacks_input: bool = False
     sensors: Mapping[str, str] = field(default_factory=dict)
-    pause: timedelta = GUARD_RETRY_DELAY
+    retry_delay: timedelta = GUARD_RETRY_DELAY
 
 
 def skip(reason: str) -> GuardDecision:

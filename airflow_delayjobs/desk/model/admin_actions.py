@@ -15,7 +15,7 @@ from airflow_delayjobs.desk.model.catalog_spec import code_from_key
 from airflow_delayjobs.desk.model.limits import CORRECTION_FOLLOW_UP, CORRECTION_WINDOW
 
 
-class Verb(StrEnum):
+class ActionKind(StrEnum):
     """The kinds of admin action."""
 
     RECALL = "recall"
@@ -48,7 +48,7 @@ class AdminAction:
     :param size: The load size that was accepted. An accept without one is for a change found by a recheck.
     """
 
-    verb: Annotated[Verb | str, Field(union_mode="left_to_right"), AS_TEXT]
+    verb: Annotated[ActionKind | str, Field(union_mode="left_to_right"), AS_TEXT]
     at: IsoDatetime
     source: str = ""
     codes: list[str] = field(default_factory=list)
@@ -86,7 +86,7 @@ class DayActions:
     def for_target(self, target: tuple[str, str]) -> DayActions:
         return DayActions([action for action in self.corrections if action.target == target])
 
-    def latest(self, *verbs: Verb) -> AdminAction | None:
+    def latest(self, *verbs: ActionKind) -> AdminAction | None:
         return next((action for action in reversed(self.actions) if action.verb in verbs), None)
 
     @property
@@ -98,31 +98,35 @@ class DayActions:
     def blocking_action(self) -> AdminAction | None:
         """Return the cancel, or else the recall, that forbids sending because no reissue followed it."""
         in_force = DayActions(self.in_force)
-        return in_force.latest(Verb.CANCEL) or in_force.latest(Verb.RECALL)
+        return in_force.latest(ActionKind.CANCEL) or in_force.latest(ActionKind.RECALL)
 
     @property
     def reissued_at(self) -> datetime | None:
-        reissue = self.latest(Verb.REISSUE)
+        reissue = self.latest(ActionKind.REISSUE)
         return reissue.at if reissue else None
 
     def accepted_size(self, source: str) -> float | None:
         """Return the accepted load size, unless a later recall or reissue implies a new load."""
         for action in reversed([action for action in self.actions if action.source == source]):
-            if action.verb in (Verb.RECALL, Verb.REISSUE):
+            if action.verb in (ActionKind.RECALL, ActionKind.REISSUE):
                 return None
-            if action.verb is Verb.ACCEPT and action.size:
+            if action.verb is ActionKind.ACCEPT and action.size:
                 return action.size
         return None
 
     def accepted_at(self, source: str) -> datetime | None:
         accept = DayActions([action for action in self.actions if action.source == source]).latest(
-            Verb.ACCEPT
+            ActionKind.ACCEPT
         )
         return accept.at if accept else None
 
     @property
     def corrections(self) -> list[AdminAction]:
-        return [action for action in self.actions if action.verb in (Verb.RECALL, Verb.REISSUE, Verb.CANCEL)]
+        return [
+            action
+            for action in self.actions
+            if action.verb in (ActionKind.RECALL, ActionKind.REISSUE, ActionKind.CANCEL)
+        ]
 
 
 @dataclass(frozen=True)
@@ -153,12 +157,14 @@ class ActionLog(Record):
         return {
             day
             for day in self._days
-            if any(action.verb is Verb.RECALL or action.at > since for action in self.for_day(day).in_force)
+            if any(
+                action.verb is ActionKind.RECALL or action.at > since for action in self.for_day(day).in_force
+            )
         }
 
     def days_with_outages(self, first: date) -> set[date]:
         """Return the run dates from ``first`` on that have a planned outage."""
-        return {day for day in self._days if day >= first and self.for_day(day).latest(Verb.PLAN)}
+        return {day for day in self._days if day >= first and self.for_day(day).latest(ActionKind.PLAN)}
 
     def merged_with(self, other: ActionLog, codes: Collection[str]) -> ActionLog:
         """Add another catalog's actions, limited to the reports that moved here from it."""

@@ -112,7 +112,7 @@ class TransferOrigin:
     moved_at: IsoDatetime
     copied_since: list[IsoDate] = field(default_factory=list)
 
-    def keeps(self, day: date) -> bool:
+    def still_holds(self, day: date) -> bool:
         """Check whether the run date's records are only in the old catalog's book."""
         return day < self.copied_from and day not in self.copied_since
 
@@ -256,7 +256,7 @@ class CatalogOwnership:
         if (catalog, code) not in self._latest:
             return catalog
         owner, chain = self._latest[catalog, code]
-        stored_in = next((origin.catalog for origin in chain if origin.keeps(day)), owner)
+        stored_in = next((origin.catalog for origin in chain if origin.still_holds(day)), owner)
         if catalog == stored_in:
             return owner
         left_at = max(origin.moved_at for origin in chain if origin.catalog == catalog)

@@ -106,7 +106,7 @@ class CatalogSpec:
     :param rows: The good rows, and the bad rows whose times can be parsed.
     :param bad: The names of the bad rows, by code. A row whose code cannot be read has the code "".
     :param after: The readers' grace period: seconds, or a time on the run date.
-    :param dues: The due times by schedule, for the days that the desk must process and some future days.
+    :param due_times: The due times by schedule, for the days that the desk must process and some future days.
     :param problems: The error of each bad row, under a key that is stable while the row is bad.
     :param unreadable: Why the file cannot be read, if this is the last good list.
     :param declared: The keys of all the catalog's sources, whether or not a row needs them.
@@ -118,7 +118,7 @@ class CatalogSpec:
     sources: dict[str, SourceSpec]
     zone: str
     after: float | str
-    dues: dict[str, DueTimes]
+    due_times: dict[str, DueTimes]
     digest: str
     problems: dict[str, str] = field(default_factory=dict)
     unreadable: str = ""

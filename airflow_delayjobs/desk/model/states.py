@@ -25,7 +25,7 @@ class Grade(StrEnum):
 class StateInfo:
     """The properties of a delivery state.
 
-    :param words: Its label on the page.
+    :param label: Its label on the page.
     :param tone: The label's colour.
     :param outcome: The kind of notice that readers get. A state without one is open: the desk keeps following
         it.
@@ -37,7 +37,7 @@ class StateInfo:
         state, as after a clear or an edit.
     """
 
-    words: str
+    label: str
     tone: Literal["plain", "good", "warn", "bad"] = "plain"
     outcome: NoticeKind | None = None
     notifies_all: bool = False
@@ -136,12 +136,12 @@ class IncidentState(StrEnum):
 class CorrectionState(StrEnum):
     """The state of a delivery that was sent with wrong data, with its label and colour on the page."""
 
-    words: str
+    label: str
     tone: str
 
     def __new__(cls, value: str, words: str, tone: str) -> CorrectionState:
         state = str.__new__(cls, value)
-        state._value_, state.words, state.tone = value, words, tone
+        state._value_, state.label, state.tone = value, words, tone
         return state
 
     WITHDRAWN = "withdrawn", "Withdrawn", "bad"

@@ -185,7 +185,7 @@ def sync_tracked_reports(
             row = spec.rows[code]
             report = TrackedReport(row, seen_at, row_condition(row) if is_new else RowCondition.REMOVED)
         report = report.with_row(*_find_listed_row(code, report, spec), seen_at)
-        rows[code] = report.with_slots_for_edit(spec.dues, now).with_debounced_edit(now)
+        rows[code] = report.with_slots_for_edit(spec.due_times, now).with_debounced_edit(now)
     return rows
 
 

@@ -160,8 +160,8 @@ class AdminAlerter:
     def _add_delivery_alerts(self, day_plan: DayPlan) -> None:
         missed, notified = 0, day_plan.select(DeliveryNotification)
         for key, (delivery, status) in day_plan.status.deliveries.items():
-            if status.unread:
-                self._add_unread_alert(delivery, status.unread)
+            if status.values_without_reader:
+                self._add_unread_alert(delivery, status.values_without_reader)
             record = day_plan.record.deliveries.get(key)
             # Wait for the readers' batch of outcomes, so that the admins' alerts are batched too.
             if not record or not (record.hung or record.last_news or key in notified):

@@ -138,9 +138,9 @@ class NoticeBuilder:
             sent_without=items(SourceEffect.SENT_WITHOUT) if kind is NoticeKind.READY else [],
             waiting_for_other=items(SourceEffect.WAITS_FOR_OTHER),
             called_off=items(SourceEffect.CALLED_OFF) if kind is NoticeKind.INCOMPLETE else [],
-            question=self._services.describe_check(source, due),
-            answer=day_status.incidents[source].answer,
-            short=self._shortfall(source),
+            check=self._services.describe_check(source, due),
+            result=day_status.incidents[source].answer,
+            shortfall=self._shortfall(source),
             is_accepted=self._is_accepted(source),
             link=self._services.link,
             until=self._format_time(max((wait.gives_up_at for wait in waits), default=None), zone, language),
@@ -168,14 +168,14 @@ class NoticeBuilder:
                 )
                 for delivery in deliveries
             ],
-            question=self._services.describe_check(source, due),
+            check=self._services.describe_check(source, due),
             link=self._services.link,
             language=language,
         )
 
     def _is_accepted(self, source: str) -> bool:
         """Check whether the load that ended an incident has the size that an admin accepted."""
-        accepted = self._day_status.acts.accepted_size(source)
+        accepted = self._day_status.actions.accepted_size(source)
         return accepted is not None and self._day_status.incidents[source].size == accepted
 
     def _shortfall(self, source: str) -> Shortfall | None:

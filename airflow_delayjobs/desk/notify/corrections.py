@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from airflow_delayjobs.desk.model.admin_actions import Verb
+from airflow_delayjobs.desk.model.admin_actions import ActionKind
 from airflow_delayjobs.desk.model.revisions import Receipt, revision_key
 from airflow_delayjobs.desk.model.states import CorrectionState
 from airflow_delayjobs.desk.notify.outbox import Outbox
@@ -73,7 +73,7 @@ def _build_lines(status: CorrectionStatus, outbox: Outbox) -> Iterator[tuple[str
             else:
                 replaced[recipient] = replaced.get(recipient, False) or is_marked_mail
 
-    reissue = sent.actions.latest(Verb.REISSUE)
+    reissue = sent.actions.latest(ActionKind.REISSUE)
     for recipient in {**wrong, **replaced}:
         number = wrong.get(recipient, sent.last_wrong_revision)
         about, recall = revision_key(sent.key, number), sent.recall_of(sent.revisions[number - 1])

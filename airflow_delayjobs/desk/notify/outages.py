@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from airflow_delayjobs.desk.notify.outbox import Outbox
 from airflow_delayjobs.desk.planner.notifications import OutageNotification
-from airflow_delayjobs.desk.planner.outages import affected_by_outage, find_open_deliveries
+from airflow_delayjobs.desk.planner.outages import find_affected_deliveries, find_open_deliveries
 from airflow_delayjobs.desk.status import incidents
 from airflow_delayjobs.desk.status.day import DayStatus
 from airflow_delayjobs.desk.status.expected_deliveries import ExpectedDelivery
@@ -21,8 +21,8 @@ from airflow_delayjobs.messaging.transport.message import Message
 def _find_held_by_other_sources(source: str, day_status: DayStatus) -> set[str]:
     """Return the keys of the deliveries that are expected to be late whenever this source arrives."""
     held = []
-    for other in day_status.planned.keys() - {source}:
-        held += affected_by_outage(other, day_status, day_status.planned[other])
+    for other in day_status.planned_outages.keys() - {source}:
+        held += find_affected_deliveries(other, day_status, day_status.planned_outages[other])
     for other in day_status.incidents.keys() - {source}:
         held += find_open_deliveries(other, day_status) if day_status.is_late(other) else []
     return {delivery.key for delivery in held}
@@ -31,7 +31,7 @@ def _find_held_by_other_sources(source: str, day_status: DayStatus) -> set[str]:
 def build_outage_messages(outbox: Outbox) -> Iterator[Message]:
     day_status = outbox.day_plan.status
     for source, notification in outbox.day_plan.select(OutageNotification).items():
-        about, announcement = notification.key, day_status.planned[source]
+        about, announcement = notification.key, day_status.planned_outages[source]
         prefix = incidents.incident_key_prefix(source, day_status.incidents.get(source))
         # Anyone who had an earlier announcement gets the new one, even if their reports are now on time.
         already_notified = {
@@ -39,7 +39,7 @@ def build_outage_messages(outbox: Outbox) -> Iterator[Message]:
             for recipient, last_sent in outbox.last_sent.items()
             if any(key.startswith(prefix) and key.endswith("/update") for key in last_sent)
         }
-        late = {delivery.key for delivery in affected_by_outage(source, day_status, announcement)}
+        late = {delivery.key for delivery in find_affected_deliveries(source, day_status, announcement)}
         by_reader = defaultdict(list)
         late_anyway = _find_held_by_other_sources(source, day_status)
         for delivery in find_open_deliveries(source, day_status):
@@ -56,7 +56,11 @@ def build_outage_messages(outbox: Outbox) -> Iterator[Message]:
 def _build_notice(
     source: str, deliveries: list[ExpectedDelivery], outbox: Outbox, are_on_time: bool
 ) -> OutageNotice:
-    day, first, announcement = outbox.day_plan.day, deliveries[0].row, outbox.day_plan.status.planned[source]
+    day, first, announcement = (
+        outbox.day_plan.day,
+        deliveries[0].row,
+        outbox.day_plan.status.planned_outages[source],
+    )
     language = Language(first.language or outbox.services.language)
     items = [
         NoticeItem(

@@ -78,11 +78,11 @@ class _SummaryBuilder:
         elif status.state.is_open:
             section, cause = "under_way" if status.state.is_in_progress else "later", ""
         elif result.grade is Grade.LATE:
-            cause = self._describe_sources("waited", [result.to_blame] if result.to_blame else [])
+            cause = self._describe_sources("waited", [result.blamed_source] if result.blamed_source else [])
             minutes = self._language.translate("summary.minutes", result.late_minutes or 0)
             section, cause = "late", f"{minutes}; {cause or self._language.translate('summary.slow')}"
         else:
-            blamed = self._describe_sources("lacked", [result.to_blame] if result.to_blame else [])
+            blamed = self._describe_sources("lacked", [result.blamed_source] if result.blamed_source else [])
             section = str(result.grade or "on_time")
             cause = "; ".join(filter(None, [self._describe_reason(status.reason), blamed]))
         self._counts[section] += 1
@@ -97,7 +97,7 @@ class _SummaryBuilder:
             ):
                 continue
             section = correction.state if correction.state.is_outcome else CorrectionState.WITHDRAWN
-            actions = day_plan.status.acts.corrections
+            actions = day_plan.status.actions.corrections
             note = next(
                 (
                     action.note

@@ -242,7 +242,7 @@ def _outcome_event(entry: StatusEntry, day_status: DayStatus) -> ReportEvent | N
     if kind and (
         status.state.info.notifies_all
         or _has_failed_for_some(status)
-        or (status.instead and delivery.was_mentioned)
+        or (status.outcome_by_reader and delivery.was_mentioned)
     ):
         # A mail that failed for one reader is no reason to send the other readers a "ready".
         wants_ready = bool(delivery.record and delivery.record.was_delayed) and not delivery.row.by_mail
@@ -253,7 +253,7 @@ def _outcome_event(entry: StatusEntry, day_status: DayStatus) -> ReportEvent | N
                 if event.kind is NoticeKind.READY
                 else _must_notify_reader(event, delivery),
             )
-            for reader, event in status.instead.items()
+            for reader, event in status.outcome_by_reader.items()
         }
         return ReportEvent(kind, status.reason, wants_ready or kind is not NoticeKind.READY, instead)
     if not delivery.was_mentioned:
@@ -261,7 +261,7 @@ def _outcome_event(entry: StatusEntry, day_status: DayStatus) -> ReportEvent | N
     if kind is NoticeKind.READY:
         had_waited = any(source in day_status.incidents for source in delivery.sources)
         return ReportEvent(
-            kind, Reason.ARRIVED if had_waited else Reason.GONE_OUT, notifies_all=not delivery.row.by_mail
+            kind, Reason.ARRIVED if had_waited else Reason.SENT, notifies_all=not delivery.row.by_mail
         )
     if kind:
         return ReportEvent(kind, status.reason)
@@ -276,7 +276,7 @@ def _outcome_event(entry: StatusEntry, day_status: DayStatus) -> ReportEvent | N
 
 def _has_failed_for_some(status: DeliveryStatus) -> bool:
     """Check whether a mail has failed for some reader. Having no rows in a burst is not a failure."""
-    return any(event.reason is not Reason.EMPTY for event in status.instead.values())
+    return any(event.reason is not Reason.EMPTY for event in status.outcome_by_reader.values())
 
 
 def _must_notify_reader(event: ReportEvent, delivery: ExpectedDelivery) -> bool:

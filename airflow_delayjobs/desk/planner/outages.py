@@ -15,11 +15,13 @@ from airflow_delayjobs.desk.status.types import StatusEntry
 
 def outage_key(source: str, day_status: DayStatus) -> str:
     """Return the key of the outage's announcement in the sent log."""
-    return incidents.announcement_key(source, day_status.incidents.get(source), day_status.planned[source])
+    return incidents.announcement_key(
+        source, day_status.incidents.get(source), day_status.planned_outages[source]
+    )
 
 
 def plan_outage_notices(day_plan: DayPlan, plan: Plan) -> None:
-    for source, announcement in day_plan.status.planned.items():
+    for source, announcement in day_plan.status.planned_outages.items():
         plan.poll_again_at(announcement.eta)
         if day_plan.record.planned_told.get(source) != announcement.at:
             day_plan.is_open = True
@@ -33,7 +35,7 @@ def covering_outage_keys(entry: StatusEntry, day_status: DayStatus, now: datetim
     planned = [
         source
         for source in awaited
-        if source in day_status.planned and day_status.planned[source].eta_after(now)
+        if source in day_status.planned_outages and day_status.planned_outages[source].eta_after(now)
     ]
     return [outage_key(source, day_status) for source in planned] if planned == awaited else []
 
@@ -42,7 +44,7 @@ def find_open_deliveries(source: str, day_status: DayStatus) -> list[ExpectedDel
     return [delivery for delivery, status in day_status.deliveries_needing(source) if status.state.is_open]
 
 
-def affected_by_outage(
+def find_affected_deliveries(
     source: str, day_status: DayStatus, announcement: Announcement
 ) -> list[ExpectedDelivery]:
     """Return the deliveries that are late if the source arrives as announced: all, if there is no ETA."""

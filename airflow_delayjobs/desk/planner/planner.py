@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from airflow_delayjobs.desk.book.book import Book
-from airflow_delayjobs.desk.model.admin_actions import Verb
+from airflow_delayjobs.desk.model.admin_actions import ActionKind
 from airflow_delayjobs.desk.model.catalog_records import CatalogCalendar, Checkpoint, WatchedRuns
 from airflow_delayjobs.desk.model.clock import grace_period_end, time_on_run_date
 from airflow_delayjobs.desk.model.day_records import Correction, Incident
@@ -83,7 +83,7 @@ def build_plan(book: Book, run_states: RunStates, now: datetime) -> Plan:
     for day_plan in plan.days:
         _plan_corrections(day_plan, plan)
         plan.work += [notification.to_work(day_plan.day) for notification in day_plan.notifications]
-        for action in day_plan.status.acts.in_force:
+        for action in day_plan.status.actions.in_force:
             # The action's reports may still be in the book of the catalog that they moved from.
             if action.at > (checkpoint.ran_at or checkpoint.began):
                 plan.add_work(WorkKind.APPLY_ACTION, action.verb, None, action.at)
@@ -256,7 +256,7 @@ def _plan_reissue(status: CorrectionStatus, day_plan: DayPlan, plan: Plan) -> No
     sent = status.sent
     plan.poll_again_at(status.given_up_at)
     if plan.is_due(status.needs_run_at):
-        action = sent.actions.latest(Verb.REISSUE)
+        action = sent.actions.latest(ActionKind.REISSUE)
         assert action and sent.report, "only a listed report that has been reissued needs a run"
         row, due = sent.report.row, sent.record.due
         if row.run_date_of(due) != day_plan.day:  # The row's time zone has been edited since.

@@ -19,7 +19,7 @@ from airflow_delayjobs.readiness.result import CheckResult
 _SIZE_TOLERANCE = 0.01
 
 
-def deliveries_using(source: str, day_status: DayStatus) -> dict[str, DeliveryRecord]:
+def find_deliveries_using(source: str, day_status: DayStatus) -> dict[str, DeliveryRecord]:
     """Return the deliveries that were sent with the source's data, except recalled, uncorrected ones."""
     recalled = {
         key for key, status in day_status.corrections.items() if status.state is not CorrectionState.CORRECTED
@@ -34,7 +34,7 @@ def deliveries_using(source: str, day_status: DayStatus) -> dict[str, DeliveryRe
 
 def current_recheck(source: str, day_status: DayStatus) -> Recheck:
     """Return the state of the source's recheck, with no change that an admin has dealt with since."""
-    reissued_at = day_status.acts.for_target((source, "")).reissued_at
+    reissued_at = day_status.actions.for_target((source, "")).reissued_at
     recheck = day_status.record.rechecks.get(source)
     if not recheck or recheck.reissued_at != reissued_at:  # A reissue means a new load.
         return Recheck(reissued_at)
@@ -42,18 +42,18 @@ def current_recheck(source: str, day_status: DayStatus) -> Recheck:
     if not change or not found_at:
         return recheck
     resumed = replace(recheck, answer=None, change=None, number=recheck.number + 1)
-    accepted_at = day_status.acts.accepted_at(source)
+    accepted_at = day_status.actions.accepted_at(source)
     if accepted_at and accepted_at > found_at:
         accepted = dict.fromkeys(change.deliveries, replace(change.now, at=found_at))
         return replace(resumed, accepted=recheck.accepted | accepted, accepted_at=accepted_at)
-    sent = deliveries_using(source, day_status)
+    sent = find_deliveries_using(source, day_status)
     is_outstanding = any(key in sent and _last_sent_time(sent[key]) <= found_at for key in change.deliveries)
     return recheck if is_outstanding else resumed
 
 
 def next_recheck_time(source: str, spec: SourceSpec, day_status: DayStatus) -> datetime | None:
     """Schedule checks ever less often, until ``recheck`` has passed since the last sending or accept."""
-    deliveries = deliveries_using(source, day_status) if spec.recheck else {}
+    deliveries = find_deliveries_using(source, day_status) if spec.recheck else {}
     recheck = current_recheck(source, day_status)
     if not deliveries or recheck.change:
         return None
@@ -80,7 +80,7 @@ def _last_sent_time(delivery: DeliveryRecord) -> datetime:
 def record_recheck(
     source: str, result: CheckResult, day_status: DayStatus, book: Book, now: datetime
 ) -> Recheck:
-    before, deliveries = current_recheck(source, day_status), deliveries_using(source, day_status)
+    before, deliveries = current_recheck(source, day_status), find_deliveries_using(source, day_status)
     recheck = replace(before, asked_at=now)
     if result.problem:  # A failed check says nothing about the load.
         return recheck

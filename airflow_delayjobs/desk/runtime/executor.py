@@ -33,9 +33,9 @@ from airflow_delayjobs.desk.runtime import recorder, run_starter
 from airflow_delayjobs.desk.runtime.log_format import log_plan
 from airflow_delayjobs.desk.status import external_dags, incidents
 from airflow_delayjobs.desk.status.expected_deliveries import ExpectedDelivery
-from airflow_delayjobs.desk.status.sla import usual_seconds
+from airflow_delayjobs.desk.status.sla import compute_usual_seconds
 from airflow_delayjobs.desk.sync.catalog_sync import sync_catalog
-from airflow_delayjobs.desk.sync.migrate_v0_1 import adopt_earlier_runs
+from airflow_delayjobs.desk.sync.migrate_v0_1 import import_earlier_runs
 from airflow_delayjobs.messaging.transport.send_loop import OUTCOME_RETRY_WINDOW, next_retry_time
 from airflow_delayjobs.readiness.result import CheckResult, format_value
 
@@ -74,7 +74,7 @@ class DeskRun:
         # An edit counts from when the parser read it, since the scheduler may have been down since.
         listed_since = parsed.since if parsed and parser_agrees else None
         checkpoint, calendar, next_sync_at = sync_catalog(spec, listed_since or now, book, services, now)
-        adopt_earlier_runs(book, self.run_states, services.deployment, now)
+        import_earlier_runs(book, self.run_states, services.deployment, now)
 
         plan = self._check_and_plan(calendar)
         log_plan(plan, book.rows(), calendar)
@@ -120,7 +120,7 @@ class DeskRun:
         """Erase old days and write the checkpoint, which signals to the watcher that the book is current."""
         book, now = self.book, self.now
         pruned_before = retention.erase_old_days(book, checkpoint.pruned_before, now)
-        more_to_erase = pruned_before < retention.first_day_kept(now)
+        more_to_erase = pruned_before < retention.compute_first_kept_day(now)
         if not checkpoint.ran_at or checkpoint.ran_at.date() < now.date() or checkpoint.is_erasing:
             more_to_erase |= retention.erase_for_inactive_desks(self.services, now)
         if more_to_erase:
@@ -211,7 +211,7 @@ class DeskRun:
         for delivery in day_plan.slow:
             chain = reversed(origins.get(code_from_key(delivery.key), []))
             earlier = [self.services.other_books().get(origin.catalog) for origin in chain]
-            seconds = usual_seconds([self.book, *filter(None, earlier)], day_plan.day, delivery.key)
+            seconds = compute_usual_seconds([self.book, *filter(None, earlier)], day_plan.day, delivery.key)
             log.info("%s has taken an hour, and usually takes %d seconds.", delivery.key, seconds)
             delivery_record = delivery.record or delivery.new_record()
             deliveries[delivery.key] = replace(delivery_record, slow_since=self.now, usual_seconds=seconds)

@@ -79,7 +79,7 @@ def log_plan(plan: Plan, rows: Mapping[str, TrackedReport], calendar: CatalogCal
                 "%s: %s was sent with wrong data: %s%s.%s",
                 day_plan.day,
                 key,
-                status.state.words.lower(),
+                status.state.label.lower(),
                 cause,
                 run,
             )
@@ -94,7 +94,7 @@ def _describe_delivery(entry: StatusEntry, day_plan: DayPlan, calendar: CatalogC
     delivery, status = entry
     zone, cause = ZoneInfo(delivery.row.zone), explain_status(entry, day_plan.status, calendar)
     due = format_time(delivery.due, zone, day_plan.day)
-    state = status.state.info.words.lower()
+    state = status.state.info.label.lower()
     sentences = [
         f"{delivery.row.code} ({delivery.row.name}), due at {due}: {state}{f', as {cause}' if cause else ''}."
     ]

@@ -60,7 +60,7 @@ class Watcher:
 
     def __post_init__(self) -> None:
         self._run_states = self.new_run_states()
-        self.decision: Plan | None = None
+        self.plan: Plan | None = None
         self._mark: ChangeMark | None = None
         self._read_at = self.started
         self._last_wake: tuple[datetime, Checkpoint | None] | None = None
@@ -73,12 +73,12 @@ class Watcher:
             return None, now + (
                 POLL_INTERVAL_AFTER_WAKE if now < woke_at + MIN_WAKE_RETRY_DELAY else IDLE_POLL_INTERVAL
             )
-        before = self.decision
+        before = self.plan
         plan, checkpoint = self._refresh_plan(now)
         parsed = self.book.get(ParsedCatalog)
         if not parsed and now < self.started + FIRST_PARSE_WAIT:
             # A new book expects reports from the time of the first parse, which is about to be recorded.
-            self.decision = None
+            self.plan = None
             return None, now + POLL_INTERVAL_AFTER_WAKE
 
         reason = _find_wake_reason(plan, checkpoint, parsed, now)
@@ -89,7 +89,7 @@ class Watcher:
             )
         self.book.clear_cache("head")
         if self.book.get(Checkpoint) != checkpoint:  # The desk has just run for another reason.
-            self.decision = None
+            self.plan = None
             return None, now
         self._last_wake = now, checkpoint
         return None if self.desk_is_busy() else reason, now + POLL_INTERVAL_AFTER_WAKE
@@ -106,13 +106,13 @@ class Watcher:
         self._wake_retry_delay = (
             MIN_WAKE_RETRY_DELAY if has_run else min(2 * self._wake_retry_delay, MAX_WAKE_RETRY_DELAY)
         )
-        self._last_wake = self.decision = None
+        self._last_wake = self.plan = None
         return False
 
     def _refresh_plan(self, now: datetime) -> tuple[Plan, Checkpoint | None]:
         """Read again only what may have changed: everything, the open runs, or nothing."""
-        book, last = self.book, self.decision
-        self.decision = None  # If the code below raises, the next poll reads everything again.
+        book, last = self.book, self.plan
+        self.plan = None  # If the code below raises, the next poll reads everything again.
         book.clear_cache("changed")
         mark = book.get(ChangeMark)
         if last is None or mark != self._mark or now > self._read_at + FULL_REFRESH_INTERVAL:
@@ -124,10 +124,10 @@ class Watcher:
         elif self._run_states.refresh(last.runs):
             book.clear_cache("sent")
         elif now < last.next_poll_at:
-            self.decision = last
+            self.plan = last
             return last, book.get(Checkpoint)
-        self.decision = build_plan(book, self._run_states, now)
-        return self.decision, book.get(Checkpoint)
+        self.plan = build_plan(book, self._run_states, now)
+        return self.plan, book.get(Checkpoint)
 
 
 def _poll_interval(plan: Plan, is_new: bool) -> timedelta:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from datetime import datetime
 
-from airflow_delayjobs.desk.model.admin_actions import Verb
+from airflow_delayjobs.desk.model.admin_actions import ActionKind
 from airflow_delayjobs.desk.model.clock import latest
 from airflow_delayjobs.desk.model.limits import MISSED_DELIVERY_AGE, SCHEDULER_GRACE, START_GRACE
 from airflow_delayjobs.desk.model.run_states import RunId
@@ -71,7 +71,7 @@ def _can_send(run: RunId, delivery: ExpectedDelivery, day: DayContext) -> bool:
 def _gave_up_during_recall(run: RunId, delivery: ExpectedDelivery, day: DayContext) -> bool:
     """Check whether a sensor of the run gave up during a recall. The report then needs another run."""
     actions = day.actions_on(delivery)
-    recall = actions.latest(Verb.RECALL)
+    recall = actions.latest(ActionKind.RECALL)
     if not recall:
         return False
     recall_end = day.now if actions.blocking_action else actions.reissued_at or day.now
@@ -110,7 +110,11 @@ def _status_in_ended_run(delivery: ExpectedDelivery, run: RunId, day: DayContext
         return replace(status, state=DeliveryState.EMPTY)
     receipts = day.run_states.receipts(run, setup.task_id) if states == ["failed"] else None
     status = status_from_outcome([SendingTask(state, receipts) for state in states], run, sensors)
-    return replace(status, saved_as=receipts.saved_as, unread=receipts.unread) if receipts else status
+    return (
+        replace(status, saved_as=receipts.saved_as, values_without_reader=receipts.unread)
+        if receipts
+        else status
+    )
 
 
 def _in_no_run(

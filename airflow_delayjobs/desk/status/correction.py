@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from airflow_delayjobs.desk.model.admin_actions import AdminAction, DayActions, Lineage, Verb
+from airflow_delayjobs.desk.model.admin_actions import ActionKind, AdminAction, DayActions, Lineage
 from airflow_delayjobs.desk.model.catalog_spec import RowCondition, code_from_key
 from airflow_delayjobs.desk.model.clock import latest
 from airflow_delayjobs.desk.model.day_records import DeliveryRecord, PlannedRun
@@ -51,13 +51,13 @@ class SentDelivery:
 
     def is_wrong(self, revision: Revision) -> bool:
         actions = self.actions_on(revision)
-        last_action = actions.latest(Verb.RECALL, Verb.REISSUE)
+        last_action = actions.latest(ActionKind.RECALL, ActionKind.REISSUE)
         return actions.blocking_action is not None or _is_after_revision(last_action, revision)
 
     def recall_of(self, revision: Revision) -> AdminAction | None:
         """Return the recall that withdrew the revision, if any."""
         actions = self.actions_on(revision)
-        recall = actions.latest(Verb.RECALL)
+        recall = actions.latest(ActionKind.RECALL)
         return recall if actions.blocking_action or _is_after_revision(recall, revision) else None
 
     @property
@@ -162,7 +162,7 @@ def compute_correction_status(sent: SentDelivery, day: DayContext) -> Correction
     if good and not (good[-1].copies and planned and good[-1].run == planned[-1].run):
         return CorrectionStatus(sent, CorrectionState.CORRECTED, run=good[-1].run)
     blocker = sent.actions.blocking_action
-    if blocker and blocker.verb is Verb.CANCEL:
+    if blocker and blocker.verb is ActionKind.CANCEL:
         return CorrectionStatus(sent, CorrectionState.NOT_REPLACED, Reason.CALLED_OFF)
     if blocker:
         return CorrectionStatus(sent, CorrectionState.WITHDRAWN)
@@ -236,7 +236,11 @@ def _state_of_input(key: str, day: DayContext) -> CorrectionState | None:
     if key not in day.corrections:
         day.corrections[key] = None
         record = day.record.deliveries.get(key)
-        sent = find_sent_delivery(key, record, day.book.row(code_from_key(key)), day) if record else None
+        sent = (
+            find_sent_delivery(key, record, day.book.get_tracked_report(code_from_key(key)), day)
+            if record
+            else None
+        )
         if sent and sent.last_wrong_revision:
             day.corrections[key] = compute_correction_status(sent, day).state
     return day.corrections[key]

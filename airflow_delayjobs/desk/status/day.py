@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 
 from airflow_delayjobs.desk.book.book import Book
-from airflow_delayjobs.desk.model.admin_actions import DayActions, Verb
+from airflow_delayjobs.desk.model.admin_actions import ActionKind, DayActions
 from airflow_delayjobs.desk.model.catalog_records import CatalogCalendar
 from airflow_delayjobs.desk.model.catalog_spec import code_from_key
 from airflow_delayjobs.desk.model.clock import has_passed
@@ -47,7 +47,7 @@ class DayStatus:
     :param announcements: By late source, the admin's announcement, if it still applies.
     :param checked: The sources that have a sensor in some delivery's status.
     :param sizes: By source, the size of its load when a sensor last found it ready.
-    :param planned: By source, an outage that was announced before any report was held.
+    :param planned_outages: By source, an outage that was announced before any report was held.
     :param corrections: By delivery key, for the deliveries that were sent with wrong data.
     """
 
@@ -59,8 +59,8 @@ class DayStatus:
     announcements: dict[str, Announcement] = field(default_factory=dict)
     checked: set[str] = field(default_factory=set)
     sizes: dict[str, float] = field(default_factory=dict)
-    planned: dict[str, Announcement] = field(default_factory=dict)
-    acts: DayActions = field(default_factory=DayActions)
+    planned_outages: dict[str, Announcement] = field(default_factory=dict)
+    actions: DayActions = field(default_factory=DayActions)
     corrections: dict[str, CorrectionStatus] = field(default_factory=dict)
 
     def updated_record(self, now: datetime) -> DayRecord:
@@ -93,7 +93,7 @@ class DayStatus:
         delivery, status = entry
         unseen = [source for source in delivery.sources if source not in self.seen]
         sources = unseen if status.state is DeliveryState.UPCOMING else self.sources_holding(entry)
-        announcements = self.planned | self.announcements
+        announcements = self.planned_outages | self.announcements
         times = {source: announcements[source].eta for source in sources if source in announcements}
         return {source: eta for source, eta in times.items() if eta and delivery.due <= eta}
 
@@ -184,7 +184,7 @@ def update_delivery_record(record: DeliveryRecord, entry: StatusEntry, now: date
         missing=list(status.missing),
         left_out={
             reader: event.reason
-            for reader, event in status.instead.items()
+            for reader, event in status.outcome_by_reader.items()
             if status.state.was_sent and event.kind is NoticeKind.NOT_COMING
         },
         saved_as=status.saved_as,
@@ -246,11 +246,11 @@ def _add_announcements(day_status: DayStatus, context: DayContext) -> None:
             and incidents.is_announcement_current(announcement, day_status.incidents[source])
         ):
             day_status.announcements[source] = announcement
-    with_outage = {action.source for action in context.actions.actions if action.verb is Verb.PLAN}
+    with_outage = {action.source for action in context.actions.actions if action.verb is ActionKind.PLAN}
     for source in with_outage & context.calendar.sources.keys():
         announcement = context.book.get(Announcement, context.date, source)
         if announcement and announcement.is_planned:
-            day_status.planned[source] = announcement
+            day_status.planned_outages[source] = announcement
 
 
 def compute_closed_day_status(
@@ -270,7 +270,7 @@ def compute_closed_day_status(
 def _with_corrections(
     day_status: DayStatus, rows: Mapping[str, TrackedReport], context: DayContext
 ) -> DayStatus:
-    day_status.acts = context.actions
+    day_status.actions = context.actions
     if context.actions.in_force:
         deliveries = day_status.updated_record(context.now).deliveries
         day_status.corrections = find_corrections(deliveries, rows, context)

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from airflow_delayjobs.desk.model.admin_actions import Verb
+from airflow_delayjobs.desk.model.admin_actions import ActionKind
 from airflow_delayjobs.desk.model.catalog_spec import RowCondition
 from airflow_delayjobs.desk.model.run_states import SENDING_STATES, RunId
 from airflow_delayjobs.desk.model.states import DeliveryState
@@ -88,7 +88,9 @@ def _with_details(status: DeliveryStatus, receipts: MailReceipts | None) -> Deli
     if not receipts:
         return status
     instead = dict.fromkeys(receipts.skipped, ReportEvent(NoticeKind.NOT_COMING, Reason.EMPTY))
-    return replace(status, instead=instead, saved_as=receipts.saved_as, unread=receipts.unread)
+    return replace(
+        status, outcome_by_reader=instead, saved_as=receipts.saved_as, values_without_reader=receipts.unread
+    )
 
 
 def _status_if_sending(
@@ -110,10 +112,10 @@ def _status_from_revisions(
         return None
     sent = day.book.first_complete_revision(day.date, delivery.key)
     if not sent:  # Its record cannot be read.
-        return DeliveryStatus(DeliveryState.READY, Reason.GONE_OUT, run, sensors)
+        return DeliveryStatus(DeliveryState.READY, Reason.SENT, run, sensors)
     if sent.had_data:
         return DeliveryStatus(DeliveryState.READY, Reason.ARRIVED, run or sent.run, sensors)
-    reason = Reason.WENT_AHEAD if readiness_of(sensors) is DataReadiness.GAVE_UP else Reason.BY_HAND
+    reason = Reason.SENT_AT_DEADLINE if readiness_of(sensors) is DataReadiness.TIMED_OUT else Reason.BY_HAND
     if sent.inputs and readiness_of(sensors) is DataReadiness.ARRIVED:
         reason = Reason.INPUT_INCOMPLETE
     missing = sent.missing or missing_sources(sensors)
@@ -173,7 +175,7 @@ def _status_if_withdrawn(delivery: ExpectedDelivery, day: DayContext) -> Deliver
     if is_past_day and record and record.reason in (Reason.WITHDRAWN, Reason.BAD_ROW):
         return status_from_record(record)
     blocker = day.actions_on(delivery).blocking_action
-    if blocker and blocker.verb is Verb.CANCEL and not delivery.row.setup.watched:
+    if blocker and blocker.verb is ActionKind.CANCEL and not delivery.row.setup.watched:
         has_ended = record and record.outcome and record.reason is not Reason.UNFINISHED
         if record and has_ended:
             return status_from_record(record)

@@ -8,7 +8,7 @@ from airflow_delayjobs.desk.model.catalog_spec import ReportSpec, code_from_key
 from airflow_delayjobs.desk.status.day import DayStatus
 from airflow_delayjobs.desk.status.expected_deliveries import ExpectedDelivery
 from airflow_delayjobs.messaging.transport.message import digest
-from airflow_delayjobs.report_list.validation import code_key, own_task_id
+from airflow_delayjobs.report_list.columns.codes import code_key, own_task_id
 
 
 def as_duplicate(row: ReportSpec) -> ReportSpec:

@@ -132,11 +132,11 @@ class DayContext:
         """Check whether the book still has the day's due times."""
         return any(str(self.date) in by_day for by_day in self.calendar.dues.values())
 
-    def inputs_of(self, needs: Sequence[str], due: datetime) -> Inputs:
+    def find_inputs(self, needs: Sequence[str], due: datetime) -> Inputs:
         """Select each needed report's latest delivery that is due by then, or else its first of the day."""
         deliveries, is_unsure = [], False
         for code in needs:
-            report = self.book.row(code)
+            report = self.book.get_tracked_report(code)
             is_unsure |= report is not None and (report.is_being_edited or report.awaits_move)
             listed = self._listed_deliveries(code, report) if report and not report.moved_to else []
             earlier = [delivery for delivery in listed if delivery.due <= due]
@@ -177,7 +177,9 @@ class DayContext:
                 is_requested=bool(manual),
                 record=record,
                 promised=self._promised(report.row, due_times.index(due) if slot and due in due_times else 0),
-                inputs=self.inputs_of(report.row.setup.needs, due) if report.row.setup.needs else _NO_INPUTS,
+                inputs=self.find_inputs(report.row.setup.needs, due)
+                if report.row.setup.needs
+                else _NO_INPUTS,
             )
             if record or manual or (slot and self._is_expected(delivery, slot)):
                 yield delivery
@@ -284,7 +286,7 @@ class DayContext:
         """Check whether the run date stayed in the book of a catalog that the report moved from."""
         transfers = self.book.get(Transfers) if delivery.report.came_from else None
         origins = transfers.origins.get(code_from_key(delivery.key), []) if transfers else []
-        return any(origin.keeps(self.date) for origin in origins)
+        return any(origin.still_holds(self.date) for origin in origins)
 
 
 def _group_by_delivery(runs: Sequence[PlannedRun]) -> dict[str, list[PlannedRun]]:

@@ -46,7 +46,7 @@ class ExternalProgress(IntEnum):
 
 
 OUTCOMES = {
-    ExternalProgress.SENT: (DeliveryState.READY, Reason.GONE_OUT),
+    ExternalProgress.SENT: (DeliveryState.READY, Reason.SENT),
     ExternalProgress.IN_PART: (DeliveryState.INCOMPLETE, Reason.IN_PART),
     ExternalProgress.FAILED: (DeliveryState.NOT_COMING, Reason.FAILED),
 }

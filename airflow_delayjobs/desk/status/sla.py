@@ -35,12 +35,12 @@ class SlaResult(NamedTuple):
 
     :param grade: None while it is undecided, and for a delivery that was not expected after all.
     :param late_minutes: From its promised time, or else its due time, until it was sent or until now.
-    :param to_blame: The key of the source that caused a late, incomplete or missing delivery.
+    :param blamed_source: The key of the source that caused a late, incomplete or missing delivery.
     """
 
     grade: Grade | None = None
     late_minutes: int | None = None
-    to_blame: str | None = None
+    blamed_source: str | None = None
 
 
 def on_time_until(delivery: DeliveryRecord) -> datetime:
@@ -143,7 +143,7 @@ def summarize_day(day: date, record: DayRecord, book: Book, now: datetime) -> Da
 def _with_result(counts: ReportCounts, result: SlaResult) -> ReportCounts:
     if not result.grade:
         return counts
-    blamed = Counter(counts.blamed) + Counter([result.to_blame] if result.to_blame else [])
+    blamed = Counter(counts.blamed) + Counter([result.blamed_source] if result.blamed_source else [])
     return replace(
         counts,
         late_minutes=max(counts.late_minutes, result.late_minutes or 0),
@@ -159,7 +159,7 @@ def with_late_sendings(day: date, record: DayRecord, book: Book) -> DayRecord:
         sent = None if delivery.was_sent or not delivery.outcome else book.first_complete_revision(day, key)
         if sent:
             outcome, reason = (
-                (DeliveryState.READY, Reason.GONE_OUT)
+                (DeliveryState.READY, Reason.SENT)
                 if sent.had_data
                 else (DeliveryState.INCOMPLETE, Reason.BY_HAND)
             )
@@ -169,7 +169,7 @@ def with_late_sendings(day: date, record: DayRecord, book: Book) -> DayRecord:
     return replace(record, deliveries=deliveries)
 
 
-def usual_seconds(books: Sequence[Book], day: date, key: str) -> float:
+def compute_usual_seconds(books: Sequence[Book], day: date, key: str) -> float:
     """Return a delivery's recent median duration, from when it was due and had its data, or 0 if unknown.
 
     :param books: The catalog's book, and those of the catalogs that the report moved from.

@@ -32,7 +32,7 @@ class DeliveryStatus:
     :param run: The run that the status is based on.
     :param sensors: That run's sensors.
     :param missing: The sources whose data it ended without.
-    :param instead: By reader, a different outcome, where a mail reached only some readers.
+    :param outcome_by_reader: By reader, a different outcome, where a mail reached only some readers.
     :param late_from: When a "delayed" notice becomes due.
     :param needs_run_at: When the desk should start a make-up run.
     :param slow_at: When the desk should look up the report's usual duration.
@@ -40,7 +40,7 @@ class DeliveryStatus:
     :param given_up_at: When it counts as not coming, even though it has not failed.
     :param inputs: For a pack, the deliveries that it waits for, or that are not coming.
     :param saved_as: Where its file was saved.
-    :param unread: The values of a burst that have rows but no reader.
+    :param values_without_reader: The values of a burst that have rows but no reader.
     """
 
     state: DeliveryState
@@ -48,7 +48,7 @@ class DeliveryStatus:
     run: RunId | None = None
     sensors: Sensors = field(default_factory=dict)
     missing: Sequence[str] = ()
-    instead: Mapping[str, ReportEvent] = field(default_factory=dict)
+    outcome_by_reader: Mapping[str, ReportEvent] = field(default_factory=dict)
     late_from: datetime | None = None
     needs_run_at: datetime | None = None
     slow_at: datetime | None = None
@@ -56,7 +56,7 @@ class DeliveryStatus:
     given_up_at: datetime | None = None
     inputs: Sequence[StatusEntry] = ()
     saved_as: str = ""
-    unread: Sequence[str] = ()
+    values_without_reader: Sequence[str] = ()
 
     @cached_property
     def waits(self) -> dict[str, Wait]:
@@ -94,7 +94,12 @@ def status_from_record(record: DeliveryRecord) -> DeliveryStatus:
     }
     state = record.outcome or DeliveryState.STARTING
     return DeliveryStatus(
-        state, record.reason, record.run, missing=record.missing, instead=instead, saved_as=record.saved_as
+        state,
+        record.reason,
+        record.run,
+        missing=record.missing,
+        outcome_by_reader=instead,
+        saved_as=record.saved_as,
     )
 
 
@@ -107,5 +112,5 @@ def missing_sources(sensors: Sensors) -> list[str]:
 def status_from_outcome(tasks: list[SendingTask], run: RunId, sensors: Sensors) -> DeliveryStatus:
     event = compute_outcome(tasks, readiness_of(sensors))
     return DeliveryStatus(
-        STATE_BY_OUTCOME[event.kind], event.reason, run, sensors, missing_sources(sensors), event.instead
+        STATE_BY_OUTCOME[event.kind], event.reason, run, sensors, missing_sources(sensors), event.overrides
     )

@@ -46,7 +46,7 @@ def sync_catalog(
     checkpoint = book.get(Checkpoint) or Checkpoint(now, now.date() - CALENDAR_LOOKBACK)
     processed_until = max(checkpoint.ran_at or checkpoint.began, now - BOOK_RETENTION)
     first = min([processed_until.date() - CALENDAR_LOOKBACK, *checkpoint.open_days])
-    spec = replace(spec, dues=services.due_times(first, now.date() + CALENDAR_HORIZON))
+    spec = replace(spec, due_times=services.due_times(first, now.date() + CALENDAR_HORIZON))
 
     old_rows = book.rows()
     is_new = not old_rows and not checkpoint.ran_at
@@ -59,7 +59,7 @@ def sync_catalog(
     transfers.import_reports(spec, seen_at)
     first = min([first, *transfers.days])
     calendars = [*transfers.calendars, *filter(None, [book.get(CatalogCalendar)])]
-    spec = replace(spec, dues=_merge_due_times(spec, calendars, first, services, now))
+    spec = replace(spec, due_times=_merge_due_times(spec, calendars, first, services, now))
     rows = transfers.mark_undecided(sync_tracked_reports(transfers.rows, spec, seen_at, now, is_new))
     calendar = _build_calendar(spec, calendars, rows)
     _log_edits(old_rows, rows)
@@ -90,8 +90,8 @@ def _merge_due_times(
 ) -> dict[str, DueTimes]:
     """Return the catalog's due times from ``first`` on, and those of the schedules that it no longer has."""
     due_times: dict[str, DueTimes] = {}
-    is_covered = all(str(first) in by_day for by_day in spec.dues.values())
-    own = spec.dues if is_covered else services.due_times(first, now.date() + CALENDAR_HORIZON)
+    is_covered = all(str(first) in by_day for by_day in spec.due_times.values())
+    own = spec.due_times if is_covered else services.due_times(first, now.date() + CALENDAR_HORIZON)
     for by_schedule in [*(calendar.dues for calendar in calendars), own]:
         for schedule, by_day in by_schedule.items():
             recent = {day: times for day, times in by_day.items() if day >= str(first)}
@@ -113,7 +113,8 @@ def _build_calendar(
         after=spec.after,
         sources={key: sources.get(key) or SourceSpec(key, sensor="") for key in sorted(needed)},
         dues={
-            schedule: spec.dues.get(schedule, {}) for schedule in sorted({setup.schedule for setup in setups})
+            schedule: spec.due_times.get(schedule, {})
+            for schedule in sorted({setup.schedule for setup in setups})
         },
         untimed={code: name for code, name in spec.bad.items() if code and code not in rows},
         summary_at=spec.summary_at,

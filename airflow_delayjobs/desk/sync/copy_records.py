@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import date, datetime
 
 from airflow_delayjobs.desk.book.book import Book
-from airflow_delayjobs.desk.model.admin_actions import Verb
+from airflow_delayjobs.desk.model.admin_actions import ActionKind
 from airflow_delayjobs.desk.model.catalog_records import Transfers
 from airflow_delayjobs.desk.model.catalog_spec import CatalogSpec, SourceSpec, code_from_key
 from airflow_delayjobs.desk.model.day_records import (
@@ -37,7 +37,9 @@ def copy_day(
         for source, incident in theirs.incidents.items()
         if source in sources and source not in ours.incidents
     }
-    announced = {action.source for action in old.actions().for_day(day).actions if action.verb is Verb.PLAN}
+    announced = {
+        action.source for action in old.actions().for_day(day).actions if action.verb is ActionKind.PLAN
+    }
     planned = announced.intersection(sources) - ours.planned_told.keys()
     sent_here = {key: delivery for key, delivery in ours.deliveries.items() if delivery.was_sent}
     record = replace(
@@ -187,7 +189,7 @@ def copy_for_corrections(
         transfers, actions = book.get(Transfers) or Transfers(), book.actions().for_day(day)
         codes_by_catalog = defaultdict(list)
         for code, chain in transfers.origins.items():
-            if holder := next((origin.catalog for origin in chain if origin.keeps(day)), None):
+            if holder := next((origin.catalog for origin in chain if origin.still_holds(day)), None):
                 codes_by_catalog[holder].append(code)
         origins = dict(transfers.origins)
         for catalog, codes in codes_by_catalog.items():

@@ -63,7 +63,7 @@ def find_transfer_candidates(
     """
     candidates = []
     for catalog, book in books.items():
-        tracked = book.row(code)
+        tracked = book.get_tracked_report(code)
         if not tracked or tracked.row.name.casefold() != row.name.casefold():
             continue
         was_removed = tracked.is_missing_from_list or tracked.condition is RowCondition.REMOVED
@@ -80,7 +80,11 @@ def find_former_books(code: str, book: Book, others: Mapping[str, Book]) -> list
     """
     origins = (book.get(Transfers) or Transfers()).origins.get(code, [])
     books = [others[origin.catalog] for origin in origins if origin.catalog in others]
-    return [old for old in books if (tracked := old.row(code)) and tracked.condition is RowCondition.REMOVED]
+    return [
+        old
+        for old in books
+        if (tracked := old.get_tracked_report(code)) and tracked.condition is RowCondition.REMOVED
+    ]
 
 
 @dataclass
@@ -178,7 +182,9 @@ class IncomingTransfers:
         if self.now < arrived_at + TRANSFER_WINDOW:
             return True
         until = self.now + TRANSFER_POLL_INTERVALS[1]
-        due_times = (due for due_times in spec.dues.get(row.setup.schedule, {}).values() for due in due_times)
+        due_times = (
+            due for due_times in spec.due_times.get(row.setup.schedule, {}).values() for due in due_times
+        )
         was_due = any(arrived_at - LATE_ADDITION_GRACE <= due <= until for due in due_times)
         return self.now < arrived_at + TRANSFER_SEARCH_WINDOW and not was_due
 
@@ -240,7 +246,7 @@ class IncomingTransfers:
         if self.services.is_gone(catalog) or self.services.is_paused(catalog):  # Else its own desk does this.
             new_catalogs = dict.fromkeys(imported, self.name)
             old.put_rows(outgoing_transfers.transfer_rows_out(old, old.rows(), new_catalogs, days, self.now))
-            outgoing_transfers.forget_incidents(old, orphans, days)
+            outgoing_transfers.delete_incidents(old, orphans, days)
 
     def _record_origins(self, old: Book, codes: Collection[str], origin: TransferOrigin) -> None:
         theirs, ours = old.get(Transfers) or Transfers(), self.book.get(Transfers) or Transfers()

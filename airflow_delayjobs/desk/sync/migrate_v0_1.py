@@ -22,7 +22,7 @@ _MAIL_TASK_PREFIXES = ("delay__", "owner_delay__", "ending__", "owner_ending__")
 """The prefixes of those tasks' ids, in the order in which the tasks sent their mail."""
 
 
-def adopt_earlier_runs(book: Book, run_states: RunStates, deployment: str, now: datetime) -> None:
+def import_earlier_runs(book: Book, run_states: RunStates, deployment: str, now: datetime) -> None:
     checkpoint, calendar, rows = book.get(Checkpoint), book.get(CatalogCalendar), book.rows()
     if not checkpoint or not calendar or now - checkpoint.began > UPGRADE_WINDOW:
         return

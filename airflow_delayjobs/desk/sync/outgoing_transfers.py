@@ -54,11 +54,11 @@ def transfer_rows_out(
     needed = {
         source for tracked in rows.values() if not tracked.moved_to for source in tracked.row.setup.sources
     }
-    forget_incidents(book, taken - needed, days)
+    delete_incidents(book, taken - needed, days)
     return rows
 
 
-def forget_incidents(book: Book, sources: set[str], days: Collection[date]) -> None:
+def delete_incidents(book: Book, sources: set[str], days: Collection[date]) -> None:
     for day in days if sources else ():
         record = book.day(day)
         transferred = record.incidents.keys() & sources

@@ -233,6 +233,6 @@ def _check_not_mapped(tasks: list[Any]) -> None:
 def _longest_wait(sensor: Any) -> float:
     if not isinstance(limits := getattr(sensor, "limits", None), WaitLimits):
         return getattr(sensor, "timeout", 0)
-    from airflow_delayjobs.scheduling.earliest_due import earliest_due
+    from airflow_delayjobs.scheduling.earliest_due import find_earliest_due_time
 
-    return limits.longest(earliest_due(sensor.dag) if limits.until else time.min)
+    return limits.max_wait_seconds(find_earliest_due_time(sensor.dag) if limits.until else time.min)

@@ -35,12 +35,12 @@ class Reason(StrEnum):
 
     # Sent complete.
     ARRIVED = "arrived"
-    GONE_OUT = "gone_out"
+    SENT = "gone_out"
     STARTED_LATE = "started_late", "it started late"
     NOT_TO_ALL = "not_to_all", "some readers were not reached"
 
     # Sent incomplete.
-    WENT_AHEAD = "went_ahead", "it went at the deadline, without its data"
+    SENT_AT_DEADLINE = "went_ahead", "it went at the deadline, without its data"
     BY_HAND = "by_hand", "it was released by hand, without its data"
     INPUT_INCOMPLETE = "input_incomplete", "a report that it needs was incomplete"
     IN_PART = "in_part", "only part of it went"
@@ -74,7 +74,7 @@ class Reason(StrEnum):
 
 MISSING_DATA_REASONS = frozenset(
     {
-        Reason.WENT_AHEAD,
+        Reason.SENT_AT_DEADLINE,
         Reason.BY_HAND,
         Reason.IN_PART_WITHOUT_DATA,
         Reason.NO_DATA,
@@ -111,18 +111,18 @@ class ReportEvent:
     """The current state of one report, as a notice would describe it.
 
     :param notifies_all: False if the event is only included in a notice that is sent for other events.
-    :param instead: Overrides by recipient, such as for one whom the report did not reach.
+    :param overrides: Overrides by recipient, such as for one whom the report did not reach.
     :param after_all: Whether the report was sent after this recipient was notified that it is not coming.
     """
 
     kind: NoticeKind
     reason: Reason = Reason.NONE
     notifies_all: bool = True
-    instead: Mapping[str, ReportEvent] = field(default_factory=dict)
+    overrides: Mapping[str, ReportEvent] = field(default_factory=dict)
     after_all: bool = False
 
     def for_recipient(self, recipient: str) -> ReportEvent:
-        return self.instead.get(recipient, self)
+        return self.overrides.get(recipient, self)
 
 
 @dataclass(frozen=True)

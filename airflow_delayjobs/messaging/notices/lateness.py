@@ -88,10 +88,14 @@ class WatchSpec(Record):
     completions: list[str] = field(default_factory=list)
     version: int = field(default=1, kw_only=True)
 
-    def verdict(
+    def compute_lateness(
         self, group: Iterable[str], states: Mapping[str, SensorState], run: Run, now: datetime
     ) -> Lateness:
-        sensors = {sensor: states[sensor] for sensor in group if not self.left_out(sensor, states[sensor])}
+        sensors = {
+            sensor: states[sensor]
+            for sensor in group
+            if not self.was_skipped_unchecked(sensor, states[sensor])
+        }
         if any(status.ended and status.state != "success" for status in sensors.values()):
             return "was_late"
         if any(self.is_late(sensor, status, run, now) for sensor, status in sensors.items()):
@@ -100,7 +104,7 @@ class WatchSpec(Record):
             return "pending"
         return "was_late" if any(self._was_late(*item, run) for item in sensors.items()) else "on_time"
 
-    def left_out(self, sensor: str, status: SensorState) -> bool:
+    def was_skipped_unchecked(self, sensor: str, status: SensorState) -> bool:
         """Check whether the sensor was skipped before any check, as by a branch, so that nothing waited."""
         checked = bool(status.wait and status.wait.phase != "ready") if self.ours[sensor] else status.ran
         return status.state == "skipped" and not checked

@@ -23,7 +23,7 @@ class DataReadiness(StrEnum):
     ARRIVED = "arrived"
     STARTED_LATE = "started_late"
     """The data was there at the first check, but that check was late."""
-    GAVE_UP = "gave_up"
+    TIMED_OUT = "gave_up"
     """The data was still missing at the deadline."""
     BY_HAND = "by_hand"
     UNCONFIRMED = "unconfirmed"
@@ -45,7 +45,7 @@ def readiness_from_sensors(missing: Sequence[Sensor]) -> DataReadiness:
     if not missing:
         return DataReadiness.ARRIVED
     if any(sensor.wait and sensor.wait.timed_out for sensor in missing):
-        return DataReadiness.GAVE_UP
+        return DataReadiness.TIMED_OUT
     return DataReadiness.BY_HAND if any(map(_was_ended_by_hand, missing)) else DataReadiness.UNCONFIRMED
 
 
@@ -121,7 +121,7 @@ def compute_outcome(
     for reader, own in _statuses_by_reader(parts).items():
         has_nothing = reader in skipped and own == {"empty"}  # Even if other tasks succeeded.
         instead[reader] = _build_event(own | (shared - {"sent"} if has_nothing else shared), data)
-    return replace(common, instead=instead)
+    return replace(common, overrides=instead)
 
 
 def _statuses_by_reader(parts: Sequence[SendingTask]) -> dict[str, set[_SendStatus]]:
@@ -144,7 +144,8 @@ def _build_sent_event(statuses: set[_SendStatus], data: DataReadiness) -> Report
         return ReportEvent(NoticeKind.INCOMPLETE, Reason.IN_PART if has_data else Reason.IN_PART_WITHOUT_DATA)
     if not has_data:
         return ReportEvent(
-            NoticeKind.INCOMPLETE, Reason.WENT_AHEAD if data is DataReadiness.GAVE_UP else Reason.BY_HAND
+            NoticeKind.INCOMPLETE,
+            Reason.SENT_AT_DEADLINE if data is DataReadiness.TIMED_OUT else Reason.BY_HAND,
         )
     if "sent_to_some" in statuses:
         return ReportEvent(NoticeKind.READY, Reason.NOT_TO_ALL)
@@ -163,4 +164,4 @@ def _find_unsent_reason(statuses: set[_SendStatus], data: DataReadiness) -> Reas
         return Reason.SKIPPED if statuses == {"skipped"} else Reason.NOT_MADE
     if data is DataReadiness.BY_HAND and "failed" not in statuses:
         return Reason.CALLED_OFF
-    return Reason.NO_DATA if data is DataReadiness.GAVE_UP else Reason.UNCONFIRMED
+    return Reason.NO_DATA if data is DataReadiness.TIMED_OUT else Reason.UNCONFIRMED

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
-from airflow_delayjobs.common.time.dates import AmbiguousDateError, parse_moment
+from airflow_delayjobs.common.time.dates import AmbiguousDateError, parse_date_or_datetime
 from airflow_delayjobs.common.time.walltime import parse_clock, to_instant
 
 TICK = timedelta(microseconds=1)
@@ -70,7 +70,7 @@ class TimeSpec:
         if isinstance(value, str) and (match := _DAYS_AND_CLOCK.fullmatch(value.strip())):
             return cls(int(match[1] or match[3]), parse_clock(match[2] or match[4], argument))
         try:
-            value = parse_moment(value, argument)
+            value = parse_date_or_datetime(value, argument)
         except AmbiguousDateError:
             raise
         except ValueError:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 
-from airflow_delayjobs.common.time.dates import AmbiguousDateError, leading_date, parse_date
+from airflow_delayjobs.common.time.dates import AmbiguousDateError, parse_date, parse_leading_date
 from airflow_delayjobs.report_list.report import Report, custom_column_hint, is_given
 
 DATE_COLUMNS = ("start", "end")
@@ -40,7 +40,7 @@ def detect_date_order(cells: Iterable[object]) -> str:
     orders = set()
     for text in set(map(str, cells)):
         # A mistyped date is no evidence, and neither is 31/03/27, whose year may come first.
-        if (parts := leading_date(text)) and parts.order and try_parse_date(text):
+        if (parts := parse_leading_date(text)) and parts.order and try_parse_date(text):
             orders.add(parts.order)
     return orders.pop() if len(orders) == 1 else ""
 

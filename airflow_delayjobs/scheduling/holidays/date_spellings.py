@@ -16,7 +16,7 @@ from airflow_delayjobs.common.time.dates import (
     WORD,
     DateParts,
     normalize,
-    parts_of,
+    parts_from_match,
 )
 
 _YEARS = re.compile(r"(?:19|20)(\d\d)(?:[-/](?:(?:19|20)\d\d|(\d\d)))?\W?")
@@ -82,7 +82,7 @@ def find_dates_in_text(cell: Cell, unless_mentioned: bool = False) -> list[DateP
         parts
         for spelling in SPELLINGS
         for match in spelling.finditer(text)
-        if (parts := parts_of(match))
+        if (parts := parts_from_match(match))
         and (parts.either_order or not parts.short_year)
         and (parts.as_date("dmy") or parts.as_date("mdy"))
         if not (unless_mentioned and _MENTION.search(text[max(match.start() - 40, 0) : match.start()]))

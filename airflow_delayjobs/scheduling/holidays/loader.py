@@ -9,7 +9,7 @@ from pathlib import Path
 
 from airflow_delayjobs.common import tables
 from airflow_delayjobs.common.tables import MAX_ROWS, TableRow
-from airflow_delayjobs.common.time.dates import leading_date
+from airflow_delayjobs.common.time.dates import parse_leading_date
 from airflow_delayjobs.scheduling.holidays.ambiguous_rows import check_no_dated_notes, check_weekdays
 from airflow_delayjobs.scheduling.holidays.columns import Keep, Selection, is_marked_note
 from airflow_delayjobs.scheduling.holidays.date_order import infer_date_order
@@ -88,7 +88,7 @@ def _split_labelled_lines(text: str, path: Path) -> list[TableRow]:
     match_count = sum(
         1
         for _, cells in split_lines
-        if len(cells) > 1 and leading_date(cells[1]) and not find_dates_in_text(cells[0])
+        if len(cells) > 1 and parse_leading_date(cells[1]) and not find_dates_in_text(cells[0])
     )
     if 2 * match_count <= len(split_lines):
         return []

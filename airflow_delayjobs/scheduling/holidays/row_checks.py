@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from airflow_delayjobs.common.tables import Cell, TableRow
 from airflow_delayjobs.common.time.date_words import month_number
-from airflow_delayjobs.common.time.dates import DateParts, leading_date
+from airflow_delayjobs.common.time.dates import DateParts, parse_leading_date
 from airflow_delayjobs.scheduling.holidays.columns import is_date_heading, is_marked_note, is_title
 from airflow_delayjobs.scheduling.holidays.date_spellings import (
     find_dates_in_text,
@@ -42,7 +42,7 @@ def find_extra_days_error(
     """Return an error text to append to the row's location, or None if the row means just its date."""
     own, end = dates[layout.column], layout.end_column
     after = re.sub(_RANGE_CONNECTOR, "", own.rest)
-    others = list(filter(None, [leading_date(after)]))
+    others = list(filter(None, [parse_leading_date(after)]))
     cells = {column: cell for column, cell in enumerate(row.cells) if column != end and cell != ""}
     if layout.column_is_named:
         cells = {}
@@ -129,7 +129,7 @@ def find_undated_row_error(row: TableRow, layout: Layout) -> str | None:
         return format_date_error(cell)
     if header and row.line < header.line:
         return None
-    if any(map(leading_date, row.filled)):
+    if any(map(parse_leading_date, row.filled)):
         return _find_misplaced_date_error(row, layout)
     text, above = " ".join(map(str, row.filled)), row.line < layout.first.line
     inside = row.line < layout.last.line and (not above or bool(header and layout.tabular))
@@ -154,7 +154,9 @@ def _find_misplaced_date_error(row: TableRow, layout: Layout) -> str | None:
             f"name the column that counts with date_column=, {_NOTE_HINT}"
         )
     has_end = layout.end_column is not None and row.cell(layout.end_column) != ""
-    if not has_end and all(map(leading_date, row.filled)):  # Two lists side by side; the other is longer.
+    if not has_end and all(
+        map(parse_leading_date, row.filled)
+    ):  # Two lists side by side; the other is longer.
         return None
     return ": the date is not in date_column=. Write it there, or leave such rows out with keep=."
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from airflow_delayjobs.common.tables import TableRow
 from airflow_delayjobs.common.time.date_words import is_weekday
-from airflow_delayjobs.common.time.dates import DateParts, is_midnight, leading_date
+from airflow_delayjobs.common.time.dates import DateParts, is_midnight, parse_leading_date
 from airflow_delayjobs.scheduling.holidays.columns import STAMP, Selection, is_header, map_cells_by_heading
 from airflow_delayjobs.scheduling.holidays.date_order import DateCell
 from airflow_delayjobs.scheduling.holidays.date_spellings import parse_yearless_date, resembles_date
@@ -215,7 +215,7 @@ def _rejoin_split_dates(row: TableRow) -> TableRow:
         before, cell = cells[column - 1 : column + 1]
         if isinstance(before, str) and isinstance(cell, str) and re.match(r"\d{4}( |$)", cell):
             joined = f"{before}, {cell}"
-            if not leading_date(before) and leading_date(joined):
+            if not parse_leading_date(before) and parse_leading_date(joined):
                 cells[column - 1 : column + 1] = [joined]
                 cells.append("")
     return row._replace(cells=cells)
@@ -256,7 +256,9 @@ def _has_only_yearless_dates(texts: set[str], column: int, rows: list[TableRow],
     """Check whether a column holds only other dates with no year. A name like "1. Mai" repeats its date."""
     if not all(map(parse_yearless_date, texts)):
         return False
-    pairs = ((parse_yearless_date(row.cell(column)), leading_date(row.cell(layout.column))) for row in rows)
+    pairs = (
+        (parse_yearless_date(row.cell(column)), parse_leading_date(row.cell(layout.column))) for row in rows
+    )
     return any(day and own and set(day) != {own.day, own.month} for day, own in pairs)
 
 
@@ -264,4 +266,4 @@ def _has_words(text: str) -> bool:
     """Check whether a cell has letters, other than those of a date or a time."""
     if not any(map(str.isalpha, text)) or re.fullmatch(r"(?i)[\d:]+ ?[ap]m", text):
         return False
-    return not (parts := leading_date(text)) or bool(parts.rest)
+    return not (parts := parse_leading_date(text)) or bool(parts.rest)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from airflow_delayjobs.common.tables import Cell, TableRow
-from airflow_delayjobs.common.time.dates import DateParts, leading_date
+from airflow_delayjobs.common.time.dates import DateParts, parse_leading_date
 from airflow_delayjobs.scheduling.holidays.columns import heading_key
 from airflow_delayjobs.scheduling.holidays.date_order import DateCell
 
@@ -14,7 +14,7 @@ _NO_DAY = re.compile(r"(?i)[-–—]*|n/?a|n\.a\.|none")
 
 
 def find_dates_in_row(row: TableRow) -> dict[int, DateParts]:
-    parsed = ((column, leading_date(cell)) for column, cell in enumerate(row.cells) if cell != "")
+    parsed = ((column, parse_leading_date(cell)) for column, cell in enumerate(row.cells) if cell != "")
     return {column: parts for column, parts in parsed if parts}
 
 
@@ -79,5 +79,5 @@ def _split_cell(cell: Cell) -> list[Cell]:
 
 
 def _parse_bare_date(cell: Cell) -> DateParts | None:
-    parts = leading_date(cell)
+    parts = parse_leading_date(cell)
     return parts if parts and not parts.rest else None

@@ -167,7 +167,7 @@ def test_an_outage_is_announced_for_a_coming_day(shop, catalog, act):
     assert f"The readers of 3 reports needing Orders on {day} hear this now" in out and "Evening" not in out
     [planned] = [today for today in catalog.days() if today.day == day]
     assert list(planned.select(OutageNotification)) == ["Orders"]
-    assert planned.status.planned["Orders"].eta.isoformat() == "2027-03-12T15:00:00+00:00"
+    assert planned.status.planned_outages["Orders"].eta.isoformat() == "2027-03-12T15:00:00+00:00"
     assert "none would be late" in act("announce", "ledger", "--date", day, "--eta", "10:00", "--yes").exit
     assert "nearer the day" in act("announce", "orders", "--date", "2028-01-01", "--note", "x", "--yes").exit
 
@@ -188,5 +188,5 @@ def test_an_outage_is_not_announced_twice_and_can_be_called_off(shop, catalog, a
     announce("--eta", "15:00", "--note", "A move.")
     assert "announced already" in announce("--eta", "15:00").exit
     assert "their reports are expected on time" in announce("--eta", "none").out
-    [planned] = [today.status.planned["Orders"] for today in catalog.days() if today.day == day]
+    [planned] = [today.status.planned_outages["Orders"] for today in catalog.days() if today.day == day]
     assert (planned.calls_off, planned.eta, planned.note) == (True, None, "")

@@ -18,7 +18,7 @@ from sqlalchemy import delete, event, update
 from airflow_delayjobs.admin.db import catalog_backend
 from airflow_delayjobs.admin.db.catalogs import FULL_ACCESS, Access, find_book_ids
 from airflow_delayjobs.admin.forecast.service import build_forecast
-from airflow_delayjobs.admin.health_checks import quick_problems
+from airflow_delayjobs.admin.health_checks import find_quick_problems
 from airflow_delayjobs.admin.views.lateness import build_lateness_view
 from airflow_delayjobs.admin.views.now import build_now_view
 from airflow_delayjobs.admin.views.reports import rows_for_month
@@ -189,7 +189,7 @@ def test_a_broken_file_is_named_and_its_sources_stay(shop, catalog, cli):
     assert "shop.py does not import" in checks(cli)["import"]
     assert [(source.state, source.stalled) for source in late(shop).values()] == [("late", True)] * 2
     assert len(build_lateness_view(FULL_ACCESS, 7, shop.now)) == 2
-    assert quick_problems(Access({"another"}), shop.now) == []
+    assert find_quick_problems(Access({"another"}), shop.now) == []
 
 
 def test_a_catalog_with_no_admin_is_named(shop, open_catalog, cli):
@@ -212,7 +212,7 @@ def test_a_catalog_that_has_never_imported(shop, cli, dag_files):
         with create_session() as session:
             session.add(ParseImportError(filename=name, bundle_name="dags-folder", stacktrace="SyntaxError"))
     assert [row["problem"].split()[0] for row in cli("check").rows] == ["new.py"]
-    assert quick_problems(Access(import_errors=False), shop.now) == []
+    assert find_quick_problems(Access(import_errors=False), shop.now) == []
 
 
 def test_a_run_left_in_a_dag_that_has_gone(shop, catalog, cli):
@@ -249,7 +249,7 @@ def test_undelivered_notices_are_named_only_to_those_who_may_read_the_book(shop,
     assert checks(cli) == {}
     catalog.put(lost, TODAY)
     assert "to bob@example.com" in checks(cli)["undelivered"]
-    [problem] = quick_problems(Access(has_book=lambda catalog: False), shop.now)
+    [problem] = find_quick_problems(Access(has_book=lambda catalog: False), shop.now)
     assert problem.check == "undelivered"
     assert "bob" not in problem.problem
 

@@ -64,7 +64,7 @@ def test_a_report_that_came_by_mail_only_goes_along_with_other_news():
 
 
 def test_what_is_so_may_differ_by_recipient():
-    facts = {"a": ReportEvent("ready", instead={"bob@example.com": LOST})}
+    facts = {"a": ReportEvent("ready", overrides={"bob@example.com": LOST})}
     assert heard(facts, {"ann@example.com": ["a"], "bob@example.com": ["a"]}) == [
         ("ann@example.com", "ready", {"a": "ready"}),
         ("bob@example.com", "not_coming", {"a": "not_coming"}),

@@ -154,8 +154,8 @@ def test_a_sensor_that_does_not_start_is_late_after_15_minutes_and_the_grace(aft
     watch, run = WatchSpec({"wait": True}, [["wait"]], after), Run("d", "r", "scheduled", NINE, NINE, UTC)
     seen = {"wait": SensorState(None, unblocked=True, idle_since=NINE)}
     late = NINE + timedelta(minutes=minutes)
-    assert watch.verdict(["wait"], seen, run, late - timedelta(seconds=1)) == "pending"
-    assert watch.verdict(["wait"], seen, run, late) == "late"
+    assert watch.compute_lateness(["wait"], seen, run, late - timedelta(seconds=1)) == "pending"
+    assert watch.compute_lateness(["wait"], seen, run, late) == "late"
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,7 @@ def test_channels_in_a_row(cell, expected):
     rows = [("row", Report("a", "A", "s", "09:00", recipients=cell))]
     good, bad = check_reports(rows, ["s"], None, channels=channels)
     if expected:
-        assert [(type(one), one.address) for one in good[0].people] == [(Person, one) for one in expected]
+        assert [(type(one), one.address) for one in good[0].readers] == [(Person, one) for one in expected]
     else:
         assert not good and "'#sails' is not one of #sales, #ops" in bad[0].problem
 

@@ -83,7 +83,7 @@ class ChangeNotice:
     :param key: The source's key, for the suggested commands.
     :param then: The result that the reports were made from.
     :param now: The current result.
-    :param question: The source's check, such as its query.
+    :param check: The source's check, such as its query.
     """
 
     source: str
@@ -93,7 +93,7 @@ class ChangeNotice:
     now: str
     is_gone: bool
     reports: Sequence[NoticeItem]
-    question: str
+    check: str
     link: str
     language: Language = field(default_factory=Language)
     kind: str = "changed"
@@ -114,7 +114,7 @@ class ChangeNotice:
             bullets([item.label(self.language) for item in self.reports]),
             f"{translate('change.recall')}\nairflow delayjobs recall {arguments}",
             f"{translate('change.reissue')}\nairflow delayjobs reissue {arguments}",
-            f"{translate('owner.check')}\n{self.question}",
+            f"{translate('owner.check')}\n{self.check}",
             self.link,
         ]
         return "\n\n".join(paragraphs) + "\n"

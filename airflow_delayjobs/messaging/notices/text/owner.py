@@ -21,8 +21,8 @@ class OwnerNotice:
     :param sent_without: The reports that had been sent without the data by the time it arrived.
     :param waiting_for_other: The reports that this source no longer holds, but another still does.
     :param called_off: The reports that this source no longer holds, but are not coming for another reason.
-    :param question: The source's check, such as its query.
-    :param answer: The check's latest result.
+    :param check: The source's check, such as its query.
+    :param result: The check's latest result.
     """
 
     kind: str
@@ -33,8 +33,8 @@ class OwnerNotice:
     now: str
     reports: Sequence[NoticeItem]
     at_risk: Sequence[NoticeItem]
-    question: str
-    answer: str
+    check: str
+    result: str
     link: str
     until: str = ""
     etas: Sequence[Eta] = ()
@@ -43,7 +43,7 @@ class OwnerNotice:
     sent_without: Sequence[NoticeItem] = ()
     waiting_for_other: Sequence[NoticeItem] = ()
     called_off: Sequence[NoticeItem] = ()
-    short: Shortfall | None = None
+    shortfall: Shortfall | None = None
     is_accepted: bool = False
 
     @property
@@ -58,7 +58,7 @@ class OwnerNotice:
 
     def body(self) -> str:
         translate = self.language.translate
-        result = self._format_shortfall(self.short) if self.short else self.answer
+        result = self._format_shortfall(self.shortfall) if self.shortfall else self.result
         sentences = [
             translate(
                 f"owner_story.{self._opening_key()}",
@@ -82,23 +82,23 @@ class OwnerNotice:
             *self._section("waiting_for_other", self.waiting_for_other),
             *self._section("called_off", self.called_off),
             *self._section("at_risk", self.at_risk),
-            f"{translate('owner.check')}\n{self.question}",
+            f"{translate('owner.check')}\n{self.check}",
             translate("owner.answer" if result else "owner.no_answer", answer=result),
             self.link,
         ]
         return "\n\n".join(paragraphs) + "\n"
 
     def _opening_key(self) -> str:
-        if self.kind == "delayed" and self.short:
+        if self.kind == "delayed" and self.shortfall:
             return "short"
         return "accepted" if self.kind == "ready" and self.is_accepted else self.kind
 
     def _format_shortfall(self, short: Shortfall) -> str:
         translate, number = self.language.translate, self.language.format_number
         size = translate("owner.bytes", size=number(short.size)) if short.in_bytes else number(short.size)
-        if short.about_usual is None:
+        if short.rounded_usual is None:
             return translate("owner.short_of_least", size=size, least=number(short.least))
-        return translate("owner.short_of_usual", size=size, usual=number(short.about_usual))
+        return translate("owner.short_of_usual", size=size, usual=number(short.rounded_usual))
 
     def _headline(self) -> str:
         translate = self.language.translate
