@@ -31,7 +31,7 @@ def apply_removals(
 ) -> Rows:
     """Return the saved rows without the readers that the rejected file no longer has.
 
-    :param cut_line: Where the file's last row begins, if it is truncated.
+    :param truncated_line: Where the file's last row begins, if it is truncated.
     """
     if table.columns.count("code") != 1:
         return saved

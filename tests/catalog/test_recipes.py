@@ -29,7 +29,7 @@ def recipe(dag_files, metadata_db, sqlite_warehouse, mailbox):
 
     def recipe(name, more=""):
         [text] = [text for text in RECIPES if f'name="{name}"' in text]
-        once = "import airflow_delayjobs.waiting.wait as w\n"
+        once = "import airflow_delayjobs.readiness.wait_state as w\n"
         once += "w.DEFAULT_TIMEOUT, kept = 0, w.DEFAULT_TIMEOUT\n"  # so that a sensor checks once
         return dag_files.parse(f"{once}{HEAD}{text}{more}\nw.DEFAULT_TIMEOUT = kept\n", f"{name}.py")
 
