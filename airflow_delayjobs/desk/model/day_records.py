@@ -51,7 +51,7 @@ class DeliveryRecord:
         time.
     :param was_mentioned: A notice may have named it, if only as at risk. Its recipients must get the outcome.
     :param was_delayed: It had its own "delayed" notice, so all its readers get the "ready" notice.
-    :param last_news: The last event that readers were notified of, as ``batching.last_event_value`` encodes
+    :param last_news: The last event that readers were notified of, as ``DeliveryNotification`` encodes
         it.
     :param reopened_at: When it last became open again after an outcome, for example after a clear.
     :param slow_since: When the desk found that it had taken an hour, and looked up ``usual_seconds``.

@@ -1,7 +1,7 @@
 """The columns of a report list, each with its parser.
 
 To add one, give it a ``Setting`` here, and a field with a one-line ``:param`` in ``Report``. The file reader,
-the row checks and ``preview`` take it from this table, and its parsed value is in ``GoodRow.values``.
+the row checks and ``preview`` take it from this table, and its parsed value is in ``GoodRow.settings``.
 """
 
 from __future__ import annotations
