@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 
+from airflow_delayjobs.desk.book.book import Book
 from airflow_delayjobs.desk.guard.request import GuardAction, GuardDecision, SendRequest, Worker
 from airflow_delayjobs.desk.model import slots
 from airflow_delayjobs.desk.model.admin_actions import DayActions, Lineage
@@ -27,11 +28,14 @@ class SendContext:
     def __init__(self, request: SendRequest, worker: Worker) -> None:
         self.request = request
         self.worker = worker
-        self.book = worker.book
         self.run_states = worker.run_states
         self.now = worker.now()
         self.approval = GuardDecision(GuardAction.SEND)
         """The decision if all the remaining preconditions are met."""
+
+    @property
+    def book(self) -> Book:
+        return self.worker.book
 
     @cached_property
     def tracked(self) -> TrackedReport | None:
