@@ -80,4 +80,4 @@ def test_the_deployment_says_whether_a_staging_copys_dags_start_paused(monkeypat
 def test_only_the_send_loop_reaches_a_mail_server_or_a_chat():
     root = Path(airflow_delayjobs.__file__).parent
     way_out = re.compile(r"import .*\b(SmtpSession|post|send_through)\b")
-    assert [file.name for file in root.rglob("*.py") if way_out.search(file.read_text())] == ["loop.py"]
+    assert [file.name for file in root.rglob("*.py") if way_out.search(file.read_text())] == ["send_loop.py"]

@@ -80,7 +80,7 @@ def test_a_folder_is_a_mistake(tmp_path):
         ({"path": "/in/"}, r"'/in/\*'"),
         ({"path": ["/a", "/b"]}, "one path"),
         ({"path": "sftp://ann:hunter2@host/a"}, "^path holds a password"),
-        ({"path": "/a", "stable_for": "1m"}, "stable_for="),
+        ({"path": "/a", "stable_for": "a while"}, "stable_for="),
     ],
 )
 def test_bad_arguments(arguments, message):
