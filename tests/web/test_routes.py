@@ -192,6 +192,7 @@ def test_bad_requests_are_refused(reader, path, query):
     assert reader.get(path, **query).status_code == 400
 
 
+@pytest.mark.slow
 def test_the_plugin_and_the_cli_definition_import_nothing_heavy():
     code = (
         "import sys, airflow.plugins_manager, airflow.cli.cli_config; before = set(sys.modules);"

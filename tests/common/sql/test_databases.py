@@ -20,10 +20,9 @@ from airflow_delayjobs import DataReadySensor
 from airflow_delayjobs.common.sql.query import sql_hook, stream_rows
 from dev.support import HOST, free_port, wait_for
 
-SERVERS = [
-    pytest.param(kind, marks=pytest.mark.slow)
-    for kind in ("postgres", "psycopg2", "emulated_mssql", "real_mssql")
-]
+POSTGRES = [pytest.param(kind, marks=pytest.mark.slow) for kind in ("postgres", "psycopg2")]
+MSSQL = [pytest.param(kind, marks=pytest.mark.slow) for kind in ("emulated_mssql", "real_mssql")]
+SERVERS = [*POSTGRES, *MSSQL]
 
 
 @pytest.fixture(scope="module")
@@ -163,7 +162,7 @@ def test_a_time_limit_is_one_querys_own(database):
         pass
 
 
-@pytest.mark.parametrize("database", ["postgres", "psycopg2"], indirect=True)
+@pytest.mark.parametrize("database", POSTGRES, indirect=True)
 def test_a_blocked_query_is_cancelled_on_the_server(database, postgres):
     postgres.execute("postgres", "CREATE TABLE IF NOT EXISTS locked (x int)")
     with postgres.connect("postgres") as holder:
@@ -174,7 +173,7 @@ def test_a_blocked_query_is_cancelled_on_the_server(database, postgres):
         )
 
 
-@pytest.mark.parametrize("database", ["sqlite", "postgres", "psycopg2"], indirect=True)
+@pytest.mark.parametrize("database", ["sqlite", *POSTGRES], indirect=True)
 def test_one_row_is_fetched_not_the_table(database):
     assert check("WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c) SELECT n FROM c").value == 1
 
@@ -215,7 +214,7 @@ EXACT = {
 }
 
 
-@pytest.mark.parametrize("database", ["postgres", "psycopg2"], indirect=True)
+@pytest.mark.parametrize("database", POSTGRES, indirect=True)
 def test_what_python_cannot_hold_comes_as_postgresqls_text(database):
     with stream_rows("dw", f"SELECT {', '.join(EXACT)}", None) as (_, rows):
         assert list(rows) == [tuple(EXACT.values())]
