@@ -19,7 +19,8 @@ def cut_short(shop):
     rows = shop.row("a", "orders + ledger"), shop.row("b", "ledger")
     shop.write(*rows)
     shop.hears("ann", "delayed")
-    shop.write(rows[0].removesuffix(" + ledger"))
+    # Without the line break, the parser would see the cut itself; tests/faults/test_book.py has that story.
+    shop.write(rows[0].removesuffix(" + ledger") + "\n")
     shop.runs_at(-1)[0].wait_for_task("a", "up_for_reschedule", timeout=100)
     shop.write(*rows)
     time.sleep(35)  # The report's task tries again every 30 seconds.
