@@ -115,7 +115,7 @@ r4,Evening,20:00,Orders,ann@example.com
 """
 
 
-def untimed(plan):
+def bad_row_names(plan):
     return {code: name for code, name in plan.bad.items() if code not in plan.rows}
 
 
@@ -139,7 +139,7 @@ class Catalog:
         dues = {key: desk._catalog.due_times(timing, *week) for key, timing in desk._schedules.items()}
         with create_session() as session:
             book = self._book(session)
-            book.put(CatalogCalendar("UTC", 0, desk._spec.sources, dues, untimed(desk._spec)))
+            book.put(CatalogCalendar("UTC", 0, desk._spec.sources, dues, bad_row_names(desk._spec)))
             book.put_rows(sync_tracked_reports({}, desk._spec, began, began, is_new=True))
             book.put(Checkpoint(began, today - timedelta(days=30)))
             session.add(job := Job(job_type="TriggererJob", state="running"))

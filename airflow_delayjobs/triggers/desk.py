@@ -61,6 +61,8 @@ class DeskTrigger(BaseEventTrigger):
 class ReadingTrigger(BaseEventTrigger):
     """Represents the parsed version of a catalog. Airflow replaces it when ``digest`` changes.
 
+    A "reading" is one parse of the list. Airflow stores the class's name, so it cannot change.
+
     Airflow drops the old trigger at one parse, and adds the new one only at the next. So its removal also
     signals a change, and the watching is done by ``DeskTrigger``, whose arguments never change.
     """

@@ -96,7 +96,7 @@ NAMES = {
     "run id prefix of a reissue": reissue.REISSUE_PREFIX,
     "skip cause: empty": run_states.NOTHING_TO_SEND,
     "skip cause: not this run's": run_states.SKIPPED_BY_GUARD,
-    "task key: copy sent": lifecycle._COPY_KEY,
+    "task key: copy sent": lifecycle._MAP_INDEX_SENT_KEY,
     "task key: inputs": lifecycle._INPUTS_KEY,
     "task key: late since": wait_store._LATE_SINCE_KEY,
     "task key: mail": base._STORE_KEY,

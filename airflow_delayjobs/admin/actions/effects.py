@@ -30,7 +30,7 @@ def apply_plan(plan: ActionPlan, backend: Backend) -> None:
 
 
 def _write_audit_log(plan: ActionPlan, backend: Backend) -> None:
-    """Write an entry for each changed run, and one under the desk's DAG for what is added to the book."""
+    """Write an entry for each changed run, and one under the desk's DAG for anything else."""
     catalog = plan.catalog
     details: dict[str, Any] = {"source": plan.source, "catalog": catalog and catalog.name}
     for run, tasks in plan.tasks.items():
@@ -44,3 +44,5 @@ def _write_audit_log(plan: ActionPlan, backend: Backend) -> None:
         optional = {"report": plan.request.report, "note": action.note, "size": action.size}
         given = {name: value for name, value in optional.items() if value}
         backend.write_audit_log(details | {"run_date": str(day)} | given, dag_id=catalog.desk_id)
+    elif catalog and not plan.tasks:
+        backend.write_audit_log(details, dag_id=catalog.desk_id)

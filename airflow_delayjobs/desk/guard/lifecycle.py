@@ -37,7 +37,7 @@ BOOK_RETRY_SECONDS = (1, 3, 10, 20)
 
 _WAITING_KEY = "delayjobs_waiting"
 _INPUTS_KEY = "delayjobs_inputs"
-_COPY_KEY = "delayjobs_copy_sent"
+_MAP_INDEX_SENT_KEY = "delayjobs_copy_sent"
 _MAX_TRIES_KEY = "delayjobs_max_tries"
 T = TypeVar("T")
 log = logging.getLogger("airflow.task")
@@ -166,7 +166,7 @@ class ReportGuard:
     def _check_with_book(self) -> GuardDecision:
         worker, row = self._worker, self.request.row
         is_mapped = self.request.attempt.map_index is not None
-        is_new_map_index = is_mapped and not worker.load_state(_COPY_KEY)
+        is_new_map_index = is_mapped and not worker.load_state(_MAP_INDEX_SENT_KEY)
         self.request = replace(self.request, cleared=self._was_cleared(), is_new_map_index=is_new_map_index)
         decision = preconditions.request_permission(self.request, worker)
         if decision.action is GuardAction.WAIT:
@@ -227,7 +227,7 @@ class ReportGuard:
         if attempt.map_index is not None and receipts:
             book.put(MappedReceipts(receipts), day, key, number, attempt.map_index)
         if attempt.map_index is not None and is_complete:
-            worker.save_state(_COPY_KEY, True)
+            worker.save_state(_MAP_INDEX_SENT_KEY, True)
         self._withdraw_claim()
 
     def _find_key_to_record(self) -> str | None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Protocol
 
-from airflow_delayjobs.desk.book.book import Book
+from airflow_delayjobs.desk.book.book import Book, storage_key
 from airflow_delayjobs.desk.model.catalog_records import ChangeMark, Checkpoint, ParsedCatalog
 from airflow_delayjobs.desk.model.run_states import RunId, RunStates
 from airflow_delayjobs.desk.planner.plan import Plan
@@ -87,7 +87,7 @@ class Watcher:
             return None, min(
                 filter(None, [now + interval, plan.next_poll_at, checkpoint.alarm if checkpoint else None])
             )
-        self.book.clear_cache("head")
+        self.book.clear_cache(storage_key(Checkpoint))
         if self.book.get(Checkpoint) != checkpoint:  # The desk has just run for another reason.
             self.plan = None
             return None, now
@@ -96,7 +96,7 @@ class Watcher:
 
     def _is_awaiting_desk(self, woke_at: datetime, checkpoint_then: Checkpoint | None, now: datetime) -> bool:
         """Check whether the woken desk may still run. If it does not, wait twice as long next time."""
-        self.book.clear_cache("head")
+        self.book.clear_cache(storage_key(Checkpoint))
         checkpoint = self.book.get(Checkpoint)
         has_run = checkpoint is not None and checkpoint.ran_at != (
             checkpoint_then.ran_at if checkpoint_then else None

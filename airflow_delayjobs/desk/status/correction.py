@@ -52,13 +52,13 @@ class SentDelivery:
     def is_wrong(self, revision: Revision) -> bool:
         actions = self.actions_on(revision)
         last_action = actions.latest(ActionKind.RECALL, ActionKind.REISSUE)
-        return actions.blocking_action is not None or _is_after_revision(last_action, revision)
+        return actions.blocking_action is not None or _invalidates(last_action, revision)
 
     def recall_of(self, revision: Revision) -> AdminAction | None:
         """Return the recall that withdrew the revision, if any."""
         actions = self.actions_on(revision)
         recall = actions.latest(ActionKind.RECALL)
-        return recall if actions.blocking_action or _is_after_revision(recall, revision) else None
+        return recall if actions.blocking_action or _invalidates(recall, revision) else None
 
     @property
     def last_wrong_revision(self) -> int:
@@ -67,7 +67,7 @@ class SentDelivery:
         return max((number for number, revision in numbered if self.is_wrong(revision)), default=0)
 
 
-def _is_after_revision(action: AdminAction | None, revision: Revision) -> bool:
+def _invalidates(action: AdminAction | None, revision: Revision) -> bool:
     return action is not None and (revision.after_reissue is None or action.at > revision.after_reissue)
 
 

@@ -127,7 +127,7 @@ def _unsent_status(
 ) -> DeliveryStatus:
     """Apply steps 2 to 4."""
     status = (
-        _status_if_withdrawn(delivery, day)
+        _status_if_removed_or_cancelled(delivery, day)
         or _status_if_first_dag_paused(delivery, day)
         or status_from_runs(delivery, inputs, day)
     )
@@ -159,7 +159,7 @@ def _may_have_lost_success(delivery: ExpectedDelivery, status: DeliveryStatus, d
 # 2. Has it been removed from the list, or cancelled by an admin?
 
 
-def _status_if_withdrawn(delivery: ExpectedDelivery, day: DayContext) -> DeliveryStatus | None:
+def _status_if_removed_or_cancelled(delivery: ExpectedDelivery, day: DayContext) -> DeliveryStatus | None:
     record, condition = delivery.record, delivery.report.condition
     if condition is RowCondition.REMOVED and record and record.reason is Reason.MISSED and record.outcome:
         return status_from_record(record)  # It stays missed, so a transfer does not revive it.

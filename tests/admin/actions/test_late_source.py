@@ -11,6 +11,7 @@ from sqlalchemy import select, update
 
 from airflow_delayjobs.admin.actions import execute
 from airflow_delayjobs.admin.actions.registry import ActionRequest
+from airflow_delayjobs.admin.actions.types import ActionPlan
 from airflow_delayjobs.common.exceptions import RequestError
 from airflow_delayjobs.desk.model.catalog_records import ChangeMark
 from airflow_delayjobs.desk.model.day_records import Announcement
@@ -50,6 +51,16 @@ def test_release_covers_every_schedule(shop, catalog, act):
     assert set(audit("release")) == {catalog.dag_id(13), catalog.dag_id(14)}
     assert catalog.get(ChangeMark) == ChangeMark(shop.now)
     assert "none to release" in act("release", "orders", "--yes").exit
+
+
+def test_an_action_that_changes_no_task_or_record_is_audited_too(catalog, act, monkeypatch):
+    catalog.morning()
+    monkeypatch.setattr(
+        "airflow_delayjobs.admin.actions.late_source.plan_release",
+        lambda request, backend: ActionPlan(request, request.source, backend.catalogs[0]),
+    )
+    act("release", "Orders", "--yes")
+    assert [entry["source"] for entry in audit("release").values()] == ["Orders"]
 
 
 @pytest.mark.parametrize(("typed", "state"), [("", "deferred"), ("n\n", "deferred"), ("Y\n", "success")])
