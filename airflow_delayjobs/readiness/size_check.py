@@ -45,7 +45,7 @@ class AtLeast:
         if isinstance(value, int | float) and not isinstance(value, bool) and 1 <= value < math.inf:
             return cls(number=value)
         raise ValueError(
-            f"at_least={value!r} must be a number from 1 up, such as 40_000, "
+            f"at_least={value!r} must be a number from 1 up with no quotes, such as 40_000, "
             "or in a catalog a share of the usual size up to 100%, such as '50%'."
         )
 

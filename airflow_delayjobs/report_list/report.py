@@ -84,7 +84,7 @@ def is_given(value: object) -> bool:
 
 def custom_column_hint(column: str) -> str:
     """Return the hint that ends an error about a column which the list may use for another purpose."""
-    return f'If the column is your own, give report_dags columns={{"{column}": "extra"}}.'
+    return f'If the column is your own, map its heading to "extra", as in columns={{"{column}": "extra"}}.'
 
 
 def split_cell(value: object, separators: str, whole: Collection[str] = ()) -> list[str]:

@@ -141,7 +141,7 @@ def check_reports(
             row = _validate_row(place, report, source_keys, defaults, channels, all_keys)
             _check_deadlines(row, deadlines or {})
             if (first := good.setdefault(code_key(report.code), row)) is not row:
-                raise ValueError(f"the code {report.code!r} is already that of {first.place}.")
+                raise ValueError(f"the code {report.code!r} is already that of {first.place}. Use another.")
         except ValueError as error:
             readable = _parse_partially(place, report, defaults, channels)
             bad.append(BadRow.from_error(place, report, error, readable))

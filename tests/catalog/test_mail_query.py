@@ -126,14 +126,14 @@ def test_a_lookup_with_values_and_a_blank_burst_cell_sends_nothing(send, mailbox
 
 @pytest.mark.parametrize("second", ["West Bob <bob@example.com>", "west, Bob <bob@example.com>"])
 def test_a_forgotten_colon_that_only_the_result_shows(send, mailbox, second):
-    send(f"East: ann@example.com, {second}", REGIONS, error="begins with the value 'West'", burst="region")
+    send(f"East: ann@example.com, {second}", REGIONS, error="is named after the value 'West'", burst="region")
     assert mailbox.messages == []
 
 
 @pytest.mark.parametrize(
     ("rest", "message"),
     [
-        ("West Bob <bob@example.com>; West: cat@example.com", "begins with the value 'West'"),
+        ("West Bob <bob@example.com>; West: cat@example.com", "is named after the value 'West'"),
         ("West - bob@example.com", "is not a mail address"),
         ("West - Bob <bob@example.com>", "looks like a burst value"),
         ("West - <bob@example.com>", "looks like a burst value"),

@@ -28,13 +28,13 @@ class AmbiguousReaders:
                     self._by_start.setdefault(start, (person, value))
 
     def check(self, values: Iterable[str]) -> None:
-        """Raise if a name begins with one of these values, which makes the readers after it ambiguous too."""
+        """Raise if a name suggests one of these values, which makes the readers after it ambiguous too."""
         for value in values if self._by_start else ():
             if listing := self._by_start.get(spelling_key(value)):
                 person, listed_under = listing
                 typed = f"{person.name} <{person.address}>" if person.name else person.address
                 raise BurstError(
-                    f"{typed!r} is listed under {listed_under!r}, but begins with the value {value!r}. "
+                    f"{typed!r} is listed under {listed_under!r}, but is named after the value {value!r}. "
                     f"If a colon is missing, give {value!r} its own entry. Otherwise put that reader first "
                     f"in an entry for {listed_under!r}, or leave out their name."
                 )

@@ -15,6 +15,7 @@ _TOKEN = re.compile(
     | %%
     | (?i:                                                  # placeholders, such as YYYY and DD-MM-YY
         yyyy | jjjj | aaaa[-_./ ]?mm | mm[-_./ ]?aaaa | %(yy|mm|dd)(?![a-z])
+        | [<{\[] ((run_?)?date|today|day|month|year) [>}\]]
         | (?<![a-z]) (yy|mm+|dd) ([-_./ ]?(yy|mm+|dd))+ (?![a-z])
     )
     | %[Ymd]T(?![A-Za-z])

@@ -12,6 +12,7 @@ _COLON_OR_QUOTED = re.compile(r'("[^"\n]*")|[：﹕︓∶꞉]')
 _WORD = re.compile(r"[\w'’\u0300-\u036f]+[+#%]*|[^\w\s]+(?=\s)")
 _WRONG_SEPARATOR = re.compile(r"[-‐-―−=→|/]$|^\S+ [-‐-―−=→] |^\* ")
 """As in ``New York - <address>``, ``West - Bob`` or ``* Boss``, but not ``Bob Ray - Finance``."""
+_IN_BRACKETS = re.compile(r"[(\[]([^()\[\]]+)[)\]]")
 _VALUE_IN_ADDRESS = re.compile(r"^[A-Z][^@]*?(?=-)|^[^@]+?(?=[=|/])")
 
 
@@ -19,7 +20,8 @@ _VALUE_IN_ADDRESS = re.compile(r"^[A-Z][^@]*?(?=-)|^[^@]+?(?=[=|/])")
 class AmbiguousPerson(Person):
     """A reader such as ``West Bob <address>``, which may be ``West: Bob <address>`` without its colon.
 
-    :param possible_values: The texts that could be such a value, shortest first.
+    :param possible_values: The texts that could be such a value: any in brackets, and then each start of
+        the name, shortest first.
     """
 
     possible_values: tuple[str, ...] = ()
@@ -48,5 +50,6 @@ def mark_ambiguous(person: Person, text: str) -> Person:
             "own entry, with a colon after it. If it is a name, put double quotes around it."
         )
     else:
-        starts = [*(name[: word.end()] for word in _WORD.finditer(name)), name]
+        prefixes = [name[: word.end()] for word in _WORD.finditer(name)]
+        starts = [*_IN_BRACKETS.findall(name), *prefixes, name]
     return AmbiguousPerson(person.address, name, tuple(starts)) if starts else person

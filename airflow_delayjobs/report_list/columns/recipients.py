@@ -41,7 +41,10 @@ def parse_readers(
                 f"recipients: it is not clear which value {text.strip()!r} goes with. "
                 f"Put a semicolon before each value, like {_EXAMPLE}."
             )
-        people = _parse_people_and_channels(text, channels)
+        try:
+            people = _parse_people_and_channels(text, channels)
+        except ValueError as error:
+            raise ValueError(f"{error} A burst value needs a colon after it, like {_EXAMPLE}.") from None
         by_mail = [person for person in people if is_mail(person.address)]
         if value is not None:
             marked = [*by_mail[:1], *(mark_ambiguous(person, text) for person in by_mail[1:])]

@@ -58,6 +58,7 @@ def test_a_lookup_with_two_columns_that_could_hold_the_value(burst, table, mailb
 FORGOTTEN_COLONS = [
     *(f"{ANN}, {start} <{BOB}>" for start in ("West Bob", "West-Bob", "west, Bob", "West")),
     *(f"{ANN}, {start} <{BOB}>" for start in ('"West"', '"West" Bob', 'West "Ray, Bob"', "(West) Bob")),
+    *(f"{ANN}, {name} <{BOB}>" for name in ("Bob (West)", "Bob Ray [west]")),
     f"Ann <{ANN}> West Bob <{BOB}>",
     f"{ANN}, West-{CAT}, {BOB}",
     f"{ANN}, west={CAT}, {BOB}",
@@ -68,20 +69,20 @@ FORGOTTEN_COLONS = [
 @pytest.mark.parametrize("readers", FORGOTTEN_COLONS)
 @pytest.mark.parametrize("value", ["East", "*"])
 def test_a_forgotten_colon_before_a_listed_value(value, readers):
-    with pytest.raises(ValueError, match="begins with the value 'West'"):
+    with pytest.raises(ValueError, match="is named after the value 'West'"):
         operator(burst="region", to={value: readers, "West": CAT})
 
 
 @pytest.mark.parametrize("readers", [*FORGOTTEN_COLONS, f"{{{{ '{ANN}, West Bob <{BOB}>' }}}}"])
 def test_a_forgotten_colon_before_a_value_in_the_result(burst, mailbox, readers):
-    with pytest.raises(AirflowFailException, match="under 'East', but begins with the value 'West'"):
+    with pytest.raises(AirflowFailException, match="under 'East', but is named after the value 'West'"):
         burst({"East": readers})
     assert mailbox.messages == []
 
 
 def test_a_forgotten_colon_before_a_looked_up_value_with_no_rows(burst, table, mailbox):
     table("readers", (CAT, "New York"))
-    with pytest.raises(AirflowFailException, match="begins with the value 'New York'"):
+    with pytest.raises(AirflowFailException, match="is named after the value 'New York'"):
         burst([{"East": f"{ANN}, New York Bob <{BOB}>"}, LOOKUP])
     assert mailbox.messages == []
 
@@ -106,7 +107,10 @@ def test_a_second_value_that_shows_without_the_result(second):
     "readers",
     [
         *(f"{ANN}, {name} <{BOB}>" for name in ("Bob West", "Ray, Bob", '"West, Bob"', "Weston Ray")),
-        *(f"{ANN}, {name} <{BOB}>" for name in ("East Team", "Bob Ray - Finance", '"Sales: EU"')),
+        *(
+            f"{ANN}, {name} <{BOB}>"
+            for name in ("East Team", "Bob (East)", "Bob (Finance)", "Bob Ray - Finance", '"Sales: EU"')
+        ),
         f"West, Bob <{BOB}>, {ANN}",
     ],
 )

@@ -256,6 +256,7 @@ def test_date_codes_in_an_object_storage_path(run, sftp):
     "typed",
     [
         *("YYYY-MM-DD", "yyyy/mm", "SalesYYYYMMDD", "<yyyy>", "DD.MM.YY", "yymmdd", "MMM-YY", "AAAA-MM-JJ"),
+        *("<date>", "{run_date}", "[Month]"),
         *("JJJJ", "%YYYY", "%Y/%mm", "%y", "%Y/%B", "%Y-%-m", "%H%M", "%Y%m%dT", "{{ ds }}/YYYY"),
     ],
 )
