@@ -156,7 +156,7 @@ def withdrawn(open_shop):
     second.wait_for_task("wait__orders", "deferred", timeout=PATIENCE)
     assert (
         shop.sent() == []
-        and sum(run.log(code).count("Asked orders anew") for run in (first, second) for code in "ab") == 1
+        and sum(run.log(code).count("Checked orders again") for run in (first, second) for code in "ab") == 1
     )
     shop.load("orders")
     shop.hears("ann", "delayed", "ready")

@@ -62,7 +62,7 @@ def test_another_task_can_ask_about_another_day(run_dag, sqlite_warehouse, tmp_p
     run = run_dag(
         f"""
         from types import SimpleNamespace
-        from airflow_delayjobs.catalog.report_runtime import check_source, context_at, rendered_sensor
+        from airflow_delayjobs.catalog.source_checks import build_context, check_source, render_sensor
 
         @task.sensor
         def signed_off(day):
@@ -85,10 +85,10 @@ def test_another_task_can_ask_about_another_day(run_dag, sqlite_warehouse, tmp_p
                 dag_args={{}},
                 make_sensor=lambda key: sources[key].make_sensor(key, key, calendar),
             )
-            then = context_at(catalog, context, datetime.fromisoformat("2026-09-05T13:00Z"))
+            then = build_context(catalog, context, datetime.fromisoformat("2026-09-05T13:00Z"))
             return [
                 [check_source(catalog, key, then).ready for key in ("sql", "file", "sensor")],
-                [rendered_sensor(catalog, key, then).describe_check() for key in ("dag", "asset")],
+                [render_sensor(catalog, key, then).describe_check() for key in ("dag", "asset")],
             ]
 
         desk()

@@ -86,7 +86,7 @@ def test_the_desk_asks_a_source_by_the_same_rule(run_dag, tmp_path):
     put(tmp_path / "rates.csv", FRIDAY)
     run = run_dag(f"""
         from types import SimpleNamespace
-        from airflow_delayjobs.catalog.report_runtime import check_source, context_at, rendered_sensor
+        from airflow_delayjobs.catalog.source_checks import build_context, check_source, render_sensor
 
         calendar = {{"timezone": "America/Toronto", "holidays": None}}
         source = Source.file("{tmp_path}/rates.csv")
@@ -96,9 +96,9 @@ def test_the_desk_asks_a_source_by_the_same_rule(run_dag, tmp_path):
             make = lambda key: source.make_sensor(key, key, calendar)
             catalog = SimpleNamespace(calendar=calendar, dag_args={{}}, make_sensor=make)
             dues = [datetime.fromisoformat(f"2026-{{day}}T14:00Z") for day in ("02-27", "03-02")]
-            friday, monday = (context_at(catalog, context, due) for due in dues)
+            friday, monday = (build_context(catalog, context, due) for due in dues)
             answers = [check_source(catalog, "rates", day).ready for day in (friday, monday)]
-            return [answers, rendered_sensor(catalog, "rates", monday).describe_check()]
+            return [answers, render_sensor(catalog, "rates", monday).describe_check()]
 
         desk()
     """)
