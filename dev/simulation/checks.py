@@ -171,7 +171,7 @@ def _lost_or_doubled(world, stories):
         for code in codes:
             lists = [(one.since, (row := _row(one, code)) and _times(world, row, day)) for one in readings]
             yield from _doubled(world, code, day, lists)
-            # The times that are added to a bad row count only once it has been mended.
+            # The times that are added to a bad row count only once it has been fixed.
             edits = zip(readings[1:], lists[1:], strict=True)
             counted = lists[:1] + [times for one, times in edits if not _stays_bad(world, one, code)]
             yield from _lost(world, code, day, counted, _row(readings[-1], code), stories)
