@@ -2,33 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+import contextlib
+from collections.abc import Generator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from airflow.sdk import BaseOperator
-
-from airflow_delayjobs.common.sdk.context import RunDateInTemplates, current_run
-from airflow_delayjobs.common.sql.query import Parameters, check_arguments
-from airflow_delayjobs.messaging.transport import redirect
-from airflow_delayjobs.messaging.transport.recipients import To, connection_ids, sql_template
-from airflow_delayjobs.operators.query_arguments import (
-    check_file,
-    check_mail,
-    parse_folder,
-    parse_readers,
-    parse_sheets,
-)
-from airflow_delayjobs.operators.query_execution import QuerySender
+from airflow_delayjobs.common.sql.query import Parameters, check_arguments, stream_rows
+from airflow_delayjobs.messaging.attachments.burst_rows import BurstRows
+from airflow_delayjobs.messaging.attachments.files import ResultWriter
+from airflow_delayjobs.messaging.attachments.formats import QueryResult, file_name
+from airflow_delayjobs.messaging.transport.recipients import To, sql_template
+from airflow_delayjobs.operators.report_arguments import check_result_file, parse_sheets
+from airflow_delayjobs.operators.report_mail import ReportMailOperator
 
 if TYPE_CHECKING:
     from os import PathLike
 
     from airflow.sdk import Context, ObjectStoragePath
 
-    from airflow_delayjobs.messaging.attachments.audience import BurstTo
+    from airflow_delayjobs.messaging.attachments.audience import BurstTo, Reader
+    from airflow_delayjobs.messaging.attachments.parts import Parts, Values
 
 
-class QueryEmailOperator(RunDateInTemplates, BaseOperator):
+class QueryEmailOperator(ReportMailOperator):
     """Mails a query's full result as CSV or XLSX, in a separate message to each recipient.
 
     The task waits for a busy mail server. A retry mails only the recipients who do not have the result yet.
@@ -58,21 +53,10 @@ class QueryEmailOperator(RunDateInTemplates, BaseOperator):
         "conn_id",
         "sql",
         "parameters",
-        "subject",
-        "body",
         "attachment",
-        "save_to",
-        "save_conn_id",
-        "smtp_conn_id",
-        "from_email",
-        "recipient_conn_ids",
+        *ReportMailOperator.template_fields,
     )
     template_fields_renderers = {"sql": "sql", "parameters": "json"}
-    publishes_receipts = True
-    mails_readers = True
-    """False for a task that only saves its file."""
-    sent_before: Collection[str] = ()
-    """The recipients who have received the report from any run. A catalog sets this."""
 
     def __init__(
         self,
@@ -96,45 +80,43 @@ class QueryEmailOperator(RunDateInTemplates, BaseOperator):
         sheets = parse_sheets(sql)
         for query in sheets.values():
             check_arguments(conn_id, query, parameters)
-        shares = parse_readers(to, burst, save_to)
-        if shares:
-            check_mail(subject, from_email)
-        check_file(attachment, len(sheets), if_empty, max_rows, max_attachment_mb)
-        folder, folder_conn_id = parse_folder(save_to)
-        super().__init__(**kwargs)
+        check_result_file(attachment, len(sheets), max_rows)
+        super().__init__(
+            to=to,
+            subject=subject,
+            body=body,
+            burst=burst,
+            save_to=save_to,
+            if_empty=if_empty,
+            max_attachment_mb=max_attachment_mb,
+            smtp_conn_id=smtp_conn_id,
+            from_email=from_email,
+            **kwargs,
+        )
         self.conn_id = conn_id
         templates = {name: sql_template(query) for name, query in sheets.items()}
         self.sql = templates if isinstance(sql, Mapping) else sql_template(sql)
-        self.shares = shares
-        self.to = [share.entry for share in shares]
-        self.mails_readers = bool(shares)
-        self.recipient_conn_ids = connection_ids(self.to)
-        self.burst = burst and burst.strip()
-        self.saves = save_to is not None  # A template may still render as None.
-        self.save_to = folder
-        self.save_conn_id = folder_conn_id
-        self.subject = subject
-        self.body = body
         self.parameters = parameters
         self.attachment = attachment
-        self.if_empty = if_empty
         self.max_rows = max_rows
-        self.max_attachment_mb = max_attachment_mb
-        # Empty if no mail is sent, so that the ``check`` command does not require the connection.
-        self.smtp_conn_id = smtp_conn_id if shares or redirect.is_enabled() else ""
-        self.from_email = from_email
 
-    def resume_execution(
-        self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context
+    def produce(
+        self, parts: Parts, readers: Sequence[Reader], wanted: Sequence[Values], context: Context
     ) -> None:
-        self.execute(context)
+        writer = ResultWriter(parts, file_name(self.attachment, len(parse_sheets(self.sql))), self.max_rows)
+        with contextlib.closing(self._run_queries()) as results:
+            if not self.burst:
+                writer.write(results)
+                return
+            rows = BurstRows(self.burst, readers, parts.folder)
+            for result in results:
+                rows.add(result, self.max_rows)
+        parts.unread = rows.unread
+        for values in wanted:
+            writer.write_part(rows, values)
 
-    def execute(self, context: Context) -> None:
-        sender = QuerySender(self, context)
-        if retry_at := sender.run():
-            from airflow.providers.standard.triggers.temporal import DateTimeTrigger
-
-            self.log.info("Leaving the worker until %s.", current_run(context).format_time(retry_at))
-            self.defer(trigger=DateTimeTrigger(retry_at), method_name="execute")
-        if sender.result.failed:
-            raise RuntimeError("\n".join(["Not everyone has the mail.", *sender.result.problems()]))
+    def _run_queries(self) -> Generator[QueryResult, None, None]:
+        seconds = self.execution_timeout.total_seconds() if self.execution_timeout else None
+        for name, sql in parse_sheets(self.sql).items():
+            with stream_rows(self.conn_id, sql, self.parameters, seconds) as (columns, rows):
+                yield QueryResult(name, columns, rows)

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
+import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
 
 from jinja2 import Environment
 from markupsafe import Markup
@@ -21,11 +19,10 @@ from airflow_delayjobs.messaging.attachments.formats import (
     TooLargeError,
     write_results,
 )
+from airflow_delayjobs.messaging.attachments.parts import WHOLE, Attachment, Parts, Values
 from airflow_delayjobs.messaging.transport.message import html_from_text
 
-Values = tuple[str, ...]
-WHOLE: Values = ()
-"""The values of a reader whose result is not split."""
+log = logging.getLogger("airflow.task")
 _MAX_TABLE_COLUMNS = 12
 _MAX_CELL_LENGTH = 200
 _MAX_VALUES = 20
@@ -104,52 +101,29 @@ def _text_table(lines: list[list[str]], numeric: list[bool]) -> str:
     )
 
 
-@dataclass(frozen=True)
-class ResultFile:
-    """A result file. Its mail body is stored beside it, because a large burst's bodies would fill memory."""
-
-    name: str
-    path: Path
-    rows: int
-    sha256: str
-
-    def body(self) -> tuple[str, str]:
-        """Return the text and HTML bodies."""
-        text, html = json.loads(self.path.with_suffix(".body").read_text())
-        return text, html
-
-
 @dataclass
-class ResultFiles:
-    """Writes result files to ``folder``. All of them are sent under the same ``name``.
+class ResultWriter:
+    """Writes query results into ``parts``. All of the files are sent under the same ``name``."""
 
-    :param intro: The author's text, with which each body begins.
-    """
-
-    folder: Path
+    parts: Parts
     name: str
-    intro: str
     max_rows: int
-    max_mb: float
-    by_values: dict[Values, ResultFile] = field(default_factory=dict)
-    errors: dict[Values, str] = field(default_factory=dict)
-    """In a burst, the reason why a set of values has no file."""
 
     def write(self, results: Iterable[QueryResult], values: Values = WHOLE, remark: str = "") -> None:
-        path = self.folder / f"result-{len(self.by_values)}"
-        written = write_results(path, self.name, results, max_rows=self.max_rows, max_mb=self.max_mb)
-        body = build_body(self.intro, self.name, written, remark)
-        path.with_suffix(".body").write_text(json.dumps(body))
-        with path.open("rb") as file:
-            checksum = hashlib.file_digest(file, "sha256").hexdigest()
+        parts, name = self.parts, self.name
+        path = parts.folder / f"result-{len(parts.by_values)}"
+        written = write_results(path, name, results, max_rows=self.max_rows, max_mb=parts.max_mb)
         rows = sum(result.count for result in written)
-        self.by_values[values] = ResultFile(self.name, path, rows, checksum)
+        body = build_body(parts.intro, name, written, remark)
+        parts.add(values, [Attachment.from_path(name, path)], body, is_empty=not rows)
+        label = f" for {', '.join(values)}" if values else ""
+        log.info("%s%s has %d rows in %d bytes.", name, label, rows, path.stat().st_size)
 
     def write_part(self, rows: BurstRows, values: Values) -> None:
         """Write the file for one set of burst values. Record an error instead of failing the other parts."""
         for value in values:
             if other := rows.near_miss(value):
-                self.errors[values] = (
+                self.parts.errors[values] = (
                     f"Their value is {value!r}, and some rows have {other!r}, which may or may not be "
                     "theirs. Spell the two alike, with one value in each entry or lookup row. If they are "
                     "different values, give the second a reader."
@@ -159,4 +133,4 @@ class ResultFiles:
         try:
             self.write(rows.results_for(values), values, no_rows_remark(rows.column, empty))
         except TooLargeError as error:
-            self.errors[values] = str(error)
+            self.parts.errors[values] = str(error)

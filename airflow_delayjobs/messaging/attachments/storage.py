@@ -5,14 +5,17 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+import secrets
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 from airflow_delayjobs.common.sdk import task_sdk
 from airflow_delayjobs.common.storage.record import Record
 from airflow_delayjobs.messaging.attachments.exclusive_create import is_taken, rename_new, upload_new
-from airflow_delayjobs.messaging.attachments.files import ResultFile
+from airflow_delayjobs.messaging.attachments.parts import Attachment
+from airflow_delayjobs.messaging.transport.message import digest
 from airflow_delayjobs.readiness.files.location import FileLocation, open_address
 
 if TYPE_CHECKING:
@@ -25,19 +28,42 @@ _OBJECT_STORES = ("s3", "s3a", "s3n", "gs", "gcs", "abfs", "abfss", "adl", "az")
 
 @dataclass(frozen=True)
 class Folder:
+    """A folder in any store. ``argument`` is where the user gave it, for error messages."""
+
     address: str
     conn_id: str | None = None
+    argument: str = "save_to"
+
+    def subfolder(self, name: str) -> Folder:
+        return replace(self, address=f"{self.address.strip().removesuffix('/')}/{name}")
+
+    def describe(self, files: Sequence[Attachment]) -> str:
+        """Return where saved files are, for display: the file's address, or the folder's for several."""
+        address = self.locate(files[0].name).address
+        return address if len(files) == 1 else address.removesuffix(files[0].name)
+
+    @contextlib.contextmanager
+    def open_store(self) -> Iterator[Any]:
+        """Yield the folder's fsspec file system."""
+        location = self.locate("file")
+        store, _ = open_address(location.address, location.conn_id)
+        try:
+            store.invalidate_cache()
+            yield store
+        except Exception:
+            store.clear_instance_cache()  # Otherwise the next try would reuse the dead connection.
+            raise
 
     def locate(self, name: str) -> FileLocation:
         """Return the location of a file in this folder. ``name`` must not contain a slash."""
         try:
             if not self.address.strip():
                 raise ValueError("it is empty")
-            return FileLocation.parse(f"{self.address.strip().removesuffix('/')}/{name}", self.conn_id)
+            return FileLocation.parse(self.subfolder(name).address, self.conn_id)
         except ValueError:
             raise ValueError(  # The value is not shown: it may hold a password.
-                "save_to must be a folder's whole address, with no password in it, such as '/data/reports', "
-                "'s3://conn_id@bucket/reports' or 'sftp://conn_id@host/reports'."
+                f"{self.argument} must be a folder's whole address, with no password in it, such as "
+                "'/data/reports', 's3://conn_id@bucket/reports' or 'sftp://conn_id@host/reports'."
             ) from None
 
 
@@ -54,21 +80,34 @@ class SaveAttempt(Record):
     version: int = field(default=1, kw_only=True)
 
 
-def save(file: ResultFile, folder: Folder, send_id: str, task_store: TaskStore) -> SaveAttempt:
-    """Save the file under the first free name, unless an earlier try with this ``send_id`` has saved it."""
-    location = folder.locate(file.name)
-    store, _ = open_address(location.address, location.conn_id)
-    try:
-        store.invalidate_cache()
-        stored = task_store.get(_ATTEMPT_KEY)
-        earlier = SaveAttempt.from_stored(stored) if stored else None
-        if earlier and earlier.sending == send_id and _is_saved(store, folder, earlier):
-            return earlier
-        with _upload_draft(store, folder, file, send_id) as draft:
-            return _publish(store, folder, file, draft, send_id, task_store)
-    except Exception:
-        store.clear_instance_cache()  # Otherwise the next try would reuse the dead connection.
-        raise
+def save(
+    files: Sequence[Attachment], folder: Folder, send_id: str, task_store: TaskStore
+) -> list[Attachment]:
+    """Save each file under the first free name, unless an earlier try with this ``send_id`` has saved it.
+
+    Return the files with the names and checksums that they have in the folder.
+    """
+    saved = []
+    with folder.open_store() as store:
+        for file in files:
+            key = _ATTEMPT_KEY if len(files) == 1 else f"{_ATTEMPT_KEY}_{digest(file.name)}"
+            stored = task_store.get(key)
+            attempt = SaveAttempt.from_stored(stored) if stored else None
+            if not (attempt and attempt.sending == send_id and _is_saved(store, folder, attempt)):
+                attempt = _save_under_free_name(store, folder, file, send_id, task_store, key)
+            saved.append(replace(file, name=attempt.name, sha256=attempt.sha256))
+    return saved
+
+
+def create_once(source: Path, folder: Folder, name: str) -> None:
+    """Upload a file whose name identifies its content, unless the folder has it already."""
+    location = folder.locate(name)
+    with folder.open_store() as store:
+        if not is_taken(store, location.path):
+            with _upload_draft(store, folder, source, secrets.token_hex(16)) as draft:
+                _create(store, source, draft, location)
+        if store.size(location.path) != source.stat().st_size:
+            raise OSError(f"{location} is damaged: it has the wrong size. Move it away.")
 
 
 def _is_saved(store: Any, folder: Folder, attempt: SaveAttempt) -> bool:
@@ -83,16 +122,16 @@ def _is_saved(store: Any, folder: Folder, attempt: SaveAttempt) -> bool:
 
 
 @contextlib.contextmanager
-def _upload_draft(store: Any, folder: Folder, file: ResultFile, send_id: str) -> Iterator[str | None]:
+def _upload_draft(store: Any, folder: Folder, source: Path, draft_id: str) -> Iterator[str | None]:
     """Upload a hidden temporary file and yield its path. Yield None for an object store."""
-    location = folder.locate(f".{send_id}.part")
+    location = folder.locate(f".{draft_id}.part")
     if location.protocol in _OBJECT_STORES:
         yield None
         return
     store.makedirs(location.path.rpartition("/")[0] or "/", exist_ok=True)
     _discard(store, location.path)  # A killed try may have left one.
     try:
-        store.put_file(str(file.path), location.path)
+        store.put_file(str(source), location.path)
         yield location.path
     finally:
         _discard(store, location.path)
@@ -103,25 +142,35 @@ def _discard(store: Any, path: str) -> None:
         store.rm_file(path)
 
 
-def _publish(
-    store: Any, folder: Folder, file: ResultFile, draft: str | None, send_id: str, task_store: TaskStore
+def _save_under_free_name(
+    store: Any, folder: Folder, file: Attachment, send_id: str, task_store: TaskStore, key: str
 ) -> SaveAttempt:
-    names = _candidate_names(file.name)
-    while True:
-        attempt = SaveAttempt(send_id, next(names), file.sha256)
-        location = folder.locate(attempt.name)
-        if is_taken(store, location.path):
-            continue
-        task_store.set(_ATTEMPT_KEY, attempt.to_stored(), retention=task_sdk.never_expire())
-        with contextlib.suppress(FileExistsError):  # Another task has just taken the name.
-            if draft:
-                rename_new(store, draft, location)
-            else:
-                upload_new(store, str(file.path), location)
-            return attempt
+    names = numbered_names(file.name)
+    with _upload_draft(store, folder, file.path, send_id) as draft:
+        while True:
+            attempt = SaveAttempt(send_id, next(names), file.sha256)
+            location = folder.locate(attempt.name)
+            if is_taken(store, location.path):
+                continue
+            task_store.set(key, attempt.to_stored(), retention=task_sdk.never_expire())
+            if _create(store, file.path, draft, location):
+                return attempt
 
 
-def _candidate_names(name: str) -> Iterator[str]:
-    stem, _, extension = name.rpartition(".")
+def _create(store: Any, source: Path, draft: str | None, location: FileLocation) -> bool:
+    """Give the file its final name. Return False if another task has just taken that name."""
+    try:
+        if draft:
+            rename_new(store, draft, location)
+        else:
+            upload_new(store, str(source), location)
+    except FileExistsError:
+        return False
+    return True
+
+
+def numbered_names(name: str) -> Iterator[str]:
+    """Yield "report.pdf", "report (2).pdf" and so on."""
+    path = PurePosixPath(name)
     yield name
-    yield from (f"{stem} ({number}).{extension}" for number in itertools.count(2))
+    yield from (f"{path.stem} ({number}){path.suffix}" for number in itertools.count(2))

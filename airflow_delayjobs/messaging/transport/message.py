@@ -6,6 +6,7 @@ import base64
 import hashlib
 import itertools
 import json
+import mimetypes
 import re
 import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -60,8 +61,16 @@ _CHUNK_BYTES = 57 * 16_384  # A whole number of base64 lines.
 _CONTENT_TYPES = {
     "csv": 'text/csv; charset="utf-8"',
     "log": 'text/plain; charset="utf-8"',
+    "docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
+    "pptx": "application/vnd.openxmlformats-officedocument.presentationml.presentation",
     "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    "xlsm": "application/vnd.ms-excel.sheet.macroEnabled.12",
+    "ods": "application/vnd.oasis.opendocument.spreadsheet",
+    "odt": "application/vnd.oasis.opendocument.text",
+    "gz": "application/gzip",
+    "webp": "image/webp",
 }
+"""Types that need a charset, or that Python knows only if the machine has a ``mime.types`` file."""
 
 
 @dataclass(frozen=True)
@@ -159,10 +168,18 @@ def encode_message(message: Message, sender: Person, utf8: bool) -> Iterator[byt
     )
 
 
+def _content_type(name: str) -> str:
+    guessed, compression = mimetypes.guess_type(name)
+    # MIME does not allow base64 for a message or a multipart.
+    if not guessed or compression or guessed.startswith(("message/", "multipart/")):
+        guessed = "application/octet-stream"
+    return _CONTENT_TYPES.get(Path(name).suffix[1:].lower(), guessed)
+
+
 def _encode_attachment(boundary: str, name: str, path: Path) -> Iterator[bytes]:
     part = MIMEPart(_POLICY)
     # Set raw, because folding would break the type in mid-word.
-    part.set_raw("Content-Type", _CONTENT_TYPES[name.rpartition(".")[2].lower()])
+    part.set_raw("Content-Type", _content_type(name))
     part.add_header("Content-Disposition", "attachment", filename=name)
     part["Content-Transfer-Encoding"] = "base64"
     yield f"--{boundary}\r\n".encode() + part.as_bytes()

@@ -14,7 +14,7 @@ from airflow.sdk.exceptions import AirflowSkipException
 from fsspec.implementations.local import LocalFileSystem
 
 from airflow_delayjobs import QueryEmailOperator
-from airflow_delayjobs.messaging.attachments.files import ResultFile
+from airflow_delayjobs.messaging.attachments.parts import Attachment
 from airflow_delayjobs.messaging.attachments.storage import Folder, save
 from airflow_delayjobs.messaging.transport.sent_log import SentLog
 from dev.sftp_server import SftpServer
@@ -162,8 +162,8 @@ def assert_concurrent_saves_keep_every_file(folder, tmp_path):
 
     def save_one(number):
         (path := tmp_path / f"result-{number}").write_bytes(contents[number])
-        file = ResultFile("r.csv", path, 1, hashlib.sha256(contents[number]).hexdigest())
-        return save(file, Folder(folder.address), f"task{number}", Rendezvous(barrier)).name
+        file = Attachment.from_path("r.csv", path)
+        return save([file], Folder(folder.address), f"task{number}", Rendezvous(barrier))[0].name
 
     with ThreadPoolExecutor(len(contents)) as pool:
         names = list(pool.map(save_one, range(len(contents))))

@@ -1,46 +1,15 @@
-"""Parse and validate the arguments of ``QueryEmailOperator`` when its DAG is parsed."""
+"""Parse and validate the arguments of the operators that mail a report, when the DAG is parsed."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
-from datetime import timedelta
-from typing import Any, Protocol
+from collections.abc import Mapping
+from typing import Any
 
-from airflow_delayjobs.common.sql.query import Parameters
 from airflow_delayjobs.messaging.attachments.audience import Share, parse_burst_to, parse_unsplit_to
 from airflow_delayjobs.messaging.attachments.dated_folders import folder_template
 from airflow_delayjobs.messaging.attachments.formats import check_sheet_names, file_name
 from airflow_delayjobs.messaging.attachments.storage import Folder
 from airflow_delayjobs.messaging.transport.addresses import parse_people
-from airflow_delayjobs.messaging.transport.recipients import ToItem
-
-
-class QueryTask(Protocol):
-    """The operator's attributes that ``QuerySender`` reads, with their templates rendered."""
-
-    task_id: str
-    execution_timeout: timedelta | None
-    conn_id: str
-    sql: Any
-    parameters: Parameters
-    to: list[ToItem]
-    burst: str | None
-    shares: list[Share]
-    mails_readers: bool
-    sent_before: Collection[str]
-    subject: str | None
-    body: str | None
-    attachment: str
-    saves: bool
-    save_to: Any
-    save_conn_id: str | None
-    if_empty: str
-    max_rows: int
-    max_attachment_mb: float
-    smtp_conn_id: str
-    from_email: str | None
-
-    def render_template(self, content: Any, context: Any) -> Any: ...
 
 
 def parse_sheets(sql: str | Mapping[str, str]) -> dict[str, str]:
@@ -95,13 +64,16 @@ def check_mail(subject: Any, from_email: Any) -> None:
         parse_people(from_email, "from_email")
 
 
-def check_file(attachment: Any, sheets: int, if_empty: Any, max_rows: Any, max_attachment_mb: Any) -> None:
+def check_result_file(attachment: Any, sheets: int, max_rows: Any) -> None:
     if not is_runtime_value(attachment) or (isinstance(attachment, str) and not attachment.endswith("}")):
         file_name(attachment, sheets)
-    if if_empty not in ("send", "skip"):
-        raise ValueError(f"if_empty={if_empty!r} must be 'send' or 'skip'.")
     if type(max_rows) is not int or max_rows < 1:
         raise ValueError(f"max_rows={max_rows!r} must be a whole number, 1 or more.")
+
+
+def check_limits(if_empty: Any, max_attachment_mb: Any) -> None:
+    if if_empty not in ("send", "skip"):
+        raise ValueError(f"if_empty={if_empty!r} must be 'send' or 'skip'.")
     if type(max_attachment_mb) not in (int, float) or not max_attachment_mb > 0:
         raise ValueError(f"max_attachment_mb={max_attachment_mb!r} must be a number above 0.")
 
