@@ -5,7 +5,8 @@ READY := $(VENV)/.ready
 # The day of Airflow 3.3.0. The SQL Server emulator that the tests use is younger.
 AS_OF := --exclude-newer 2026-07-08 --exclude-newer-package pysqlbridge=false --exclude-newer-package pyopenvba=false
 # One process for each core. A file stays in one process, as its tests share fixtures.
-FAST := --ignore tests/faults --ignore tests/e2e -n auto --maxprocesses 4 --dist loadfile
+PROCESSES ?= auto
+FAST := --ignore tests/faults --ignore tests/e2e -n $(PROCESSES) --maxprocesses 4 --dist loadfile
 # With this set, every process would compile the package and the tests anew.
 unexport PYTHONDONTWRITEBYTECODE
 

@@ -14,7 +14,7 @@ from urllib.parse import quote
 import httpx
 import psutil
 
-from dev.support import HOST, free_port, wait_for
+from dev.support import HOST, TIMEOUT, free_port, wait_for
 
 SERVICES = {
     "api-server": ["api-server"],
@@ -155,7 +155,7 @@ class LocalAirflow:
             raise httpx.HTTPStatusError(response.text, request=response.request, response=response)
         return response.json() if response.content else None
 
-    def wait_for_dags(self, *dag_ids, timeout=180):
+    def wait_for_dags(self, *dag_ids, timeout=TIMEOUT):
         for dag_id in dag_ids:
             wait_for(
                 lambda dag_id=dag_id: self._client.get(f"/api/v2/dags/{dag_id}/details").is_success,
@@ -212,12 +212,13 @@ class Run:
     def states(self):
         return {task_id: task["state"] for task_id, task in self.tasks().items()}
 
-    def wait(self, timeout=240):
+    def wait(self, timeout=TIMEOUT):
         """Wait until the run has ended, and return its state."""
-        wait_for(lambda: self.state() in ENDED, lambda: f"{self.path} to end: {self.states()}", timeout, 1)
+        # Dozens of tests wait at once. Polling more often would take the API server from the tasks.
+        wait_for(lambda: self.state() in ENDED, lambda: f"{self.path} to end: {self.states()}", timeout, 4)
         return self.state()
 
-    def wait_for_task(self, task_id, *states, timeout=240):
+    def wait_for_task(self, task_id, *states, timeout=TIMEOUT):
         wait_for(
             lambda: self.states().get(task_id) in states,
             lambda: f"{task_id} of {self.path} to be {states}: {self.states()}",

@@ -3,7 +3,7 @@
 import re
 from concurrent.futures import ThreadPoolExecutor
 
-from dev.support import wait_for
+from dev.support import TIMEOUT, wait_for
 
 
 def tell_together(request, stories, *arguments):
@@ -23,7 +23,7 @@ def kinds(mailbox, address):
     ]
 
 
-def wait_for_kinds(mailbox, address, *expected, timeout=240):
+def wait_for_kinds(mailbox, address, *expected, timeout=TIMEOUT):
     wait_for(
         lambda: len(kinds(mailbox, address)) >= len(expected),
         lambda: f"{expected} to {address}, who has {kinds(mailbox, address)}",

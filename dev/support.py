@@ -4,6 +4,9 @@ import socket
 import time
 
 HOST = "127.0.0.1"
+TIMEOUT = 600
+"""Seconds until a wait fails. On a busy Airflow, a run's last task can queue for minutes, as it has the
+lowest priority."""
 
 
 def free_port():
@@ -12,7 +15,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def wait_for(probe, what, timeout=300, interval=0.5):
+def wait_for(probe, what, timeout=TIMEOUT, interval=0.5):
     """Return the first true result of ``probe``. ``what`` is a text, or a function that makes one."""
     deadline = time.monotonic() + timeout
     while not (result := probe()):

@@ -313,6 +313,6 @@ def test_a_shell_job_learns_that_it_is_a_rerun(airflow, started):
 
 def test_a_watched_report_that_was_short_circuited_is_not_coming(airflow, inbox, started):
     assert started.watched.wait() == "success"
-    wait_for_kinds(inbox, "history.watched@example.com", "not coming", timeout=240)
+    wait_for_kinds(inbox, "history.watched@example.com", "not coming")
     assert "It could not be produced." in text_of(inbox.to("history.watched@example.com")[0])
     assert "Cannot read the book of watching" not in (airflow.home / "triggerer.log").read_text()

@@ -92,7 +92,7 @@ def grace_holds_the_notice_back_and_a_callback_still_runs(stage):
 
 def four_reschedules_and_a_retry_give_one_notice_of_each_kind(stage):
     run = stage.airflow.trigger("rescheduled")
-    wait_for(lambda: "check 5 saw 0" in run.log("wait"), "a check after the retry", 400)
+    wait_for(lambda: "check 5 saw 0" in run.log("wait"), "a check after the retry")
     stage.expect("rescheduled", "delayed")
     stage.warehouse.load("rescheduled")
     assert run.wait() == "success"
@@ -123,9 +123,9 @@ def a_failed_report_fails_the_run_and_alerts_once(stage):
 def a_mail_outage_holds_no_report_and_drops_a_stale_notice(stage):
     stage.inbox.refused["smtp_down@example.com"] = "451 Try again later"
     run = stage.airflow.trigger("smtp_down")
-    wait_for(lambda: "Trying again in" in run.log("warn"), "the notice to fail", 240)
+    wait_for(lambda: "Trying again in" in run.log("warn"), "the notice to fail")
     stage.warehouse.load("smtp_down")
-    wait_for(lambda: "Trying again in" in run.log("done"), "the ending to fail", 240)
+    wait_for(lambda: "Trying again in" in run.log("done"), "the ending to fail")
     assert (run.states()["report"], run.states()["warn"]) == ("success", "success")
     del stage.inbox.refused["smtp_down@example.com"]
     assert run.wait() == "success"
@@ -182,7 +182,7 @@ def a_sensor_that_cannot_start_is_late_and_the_data_is_not_blamed(stage):
 
 def a_sensor_that_waits_for_its_upstream_is_not_late(stage):
     run = stage.airflow.trigger("gated")
-    wait_for(lambda: run.executions("gate") >= 5, "a minute at the gate", 300)
+    wait_for(lambda: run.executions("gate") >= 5, "a minute at the gate")
     assert (run.states()["warn"], stage.mails("gated")) == ("deferred", [])
     run.mark("gate", "skipped")
     assert run.wait() == "success"

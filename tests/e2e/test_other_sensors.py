@@ -13,7 +13,7 @@ DAG_FILES = ["source_kinds.py"]
 
 def a_file_is_awaited_until_it_stops_growing(airflow):
     run = airflow.trigger("kinds_file", run_id="growing")
-    wait_for(lambda: "check 2 saw 'no file'" in run.log("wait"), "the triggerer's look", 240)
+    wait_for(lambda: "check 2 saw 'no file'" in run.log("wait"), "the triggerer's look")
     (folder := airflow.home / "drop" / "growing").mkdir(parents=True)
     for size in range(1, 25):
         (folder / "sales.csv").write_text("x" * size)
@@ -35,7 +35,7 @@ def an_event_releases_only_its_own_day(airflow):
     earlier = airflow.trigger("kinds_asset", logical_date=datetime.now(UTC) - timedelta(days=1))
     assert run.wait() == "success"
     assert run.xcom("wait")["late"]
-    wait_for(lambda: "check 1 saw 'no event'" in earlier.log("wait"), "the earlier day's miss", 240)
+    wait_for(lambda: "check 1 saw 'no event'" in earlier.log("wait"), "the earlier day's miss")
     earlier.mark("wait", "failed")
 
 

@@ -11,7 +11,7 @@ DAG_FILES = ["outages.py"]
 def drop_in_mid_wait(airflow, warehouse, name, checks):
     warehouse.execute(f"CREATE TABLE {name} (n)")
     run = airflow.trigger(name)
-    wait_for(lambda: f"check {checks} saw 0" in run.log("wait"), "an answer", 240)
+    wait_for(lambda: f"check {checks} saw 0" in run.log("wait"), "an answer")
     warehouse.execute(f"DROP TABLE {name}")
     wait_for(
         lambda: f"got no answer (OperationalError: no such table: {name})" in run.log("wait"), "an error"

@@ -39,7 +39,7 @@ def runs(airflow, warehouse, inbox):
 
 
 def only_mail(inbox, address):
-    (mail,) = wait_for(lambda: inbox.to(address), f"a mail to {address}", timeout=240)
+    (mail,) = wait_for(lambda: inbox.to(address), f"a mail to {address}")
     return mail
 
 
@@ -49,7 +49,7 @@ def files(mail):
 
 def test_a_busy_mailbox_is_waited_for_and_a_clear_mails_all(runs, inbox):
     run = runs["query_mail_retry"]
-    wait_for(lambda: "Leaving the worker" in run.log("mail"), "the task to defer", timeout=240)
+    wait_for(lambda: "Leaving the worker" in run.log("mail"), "the task to defer")
     del inbox.refused[BOB]
     assert run.wait() == "success"
     assert run.tasks()["mail"]["try_number"] == 1
