@@ -10,12 +10,16 @@ _OPTIONS = {
         "For a staging copy: the one mail address that gets every mail, chat, page and saved file instead.",
         "staging@example.com",
     ),
+    "allowed_domains": (
+        "The only domains, *.subdomains and addresses that are mailed. Unset allows all, and empty none.",
+        "example.com, *.example.com, auditor@example.org",
+    ),
     "by_param": ("A DAG parameter whose values keep the durations of a job's runs apart.", "mode"),
     "bods_conn_id": ("The connection of a SAP Data Services repository whose jobs to forecast.", "bods"),
     "bods_timezone": ("The time zone of the Data Services job server.", "America/Toronto"),
     "bods_schema": ("The schema of the repository's tables, if the connection needs one.", "dbo"),
 }
-_ADDED_IN = {"redirect_to": "0.3.0"}
+_ADDED_IN = {"redirect_to": "0.3.0", "allowed_domains": "0.4.0"}
 
 
 def get_provider_info() -> dict[str, Any]:
@@ -25,7 +29,7 @@ def get_provider_info() -> dict[str, Any]:
             "version_added": _ADDED_IN.get(name, "0.1.0"),
             "type": "string",
             "example": example,
-            "default": "",
+            "default": None if name == "allowed_domains" else "",  # Empty must differ from unset.
         }
         for name, (text, example) in _OPTIONS.items()
     }

@@ -22,7 +22,7 @@ from airflow_delayjobs.common.sdk.context import now
 from airflow_delayjobs.common.sdk.retries import retry_infrastructure_errors
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.desk.book.book import book_name, desk_id
-from airflow_delayjobs.messaging.transport import redirect
+from airflow_delayjobs.messaging.transport import domains, redirect
 from airflow_delayjobs.report_list.columns.codes import RESERVED_PREFIXES, code_key
 from airflow_delayjobs.report_list.report import Report
 from airflow_delayjobs.report_list.schedule_key import Timing
@@ -56,11 +56,15 @@ _DESK_DEFAULT_ARGS = (
 
 
 class CatalogRows(NamedTuple):
-    """A catalog's good and bad rows, after their tasks have been built."""
+    """A catalog's good and bad rows, after their tasks have been built.
+
+    :param addresses: Each literal mail address, with the rows and arguments that name it.
+    """
 
     catalog: Catalog
     good: list[GoodRow]
     bad: list[BadRow]
+    addresses: dict[str, list[str]]
 
 
 previewed_catalogs: ContextVar[list[CatalogRows] | None] = ContextVar("previewed", default=None)
@@ -88,6 +92,7 @@ class CatalogDags:
     """Builds a catalog's DAGs."""
 
     catalog: Catalog
+    allowed_domains: domains.AllowedDomains | None = None
     _dags: dict[Timing, DAG] = field(default_factory=dict)
     _tasks: dict[str, BaseOperator] = field(default_factory=dict)
 
@@ -153,19 +158,45 @@ class CatalogDags:
         for source in sorted({source for row in good for source in row.sources} - sensors.keys()):
             sensors[source] = self.catalog.make_sensor(source)  # Not in any DAG: only the desk checks it.
         bad = [row for row in bad if not self.catalog.has_ended(row, now())]
+        addresses = self._find_addresses([*good, *self.catalog.salvage_rows(bad)])
         if (previews := previewed_catalogs.get()) is not None:
-            previews.append(CatalogRows(self.catalog, good, bad))
-        dags.append(self._build_desk_dag(good, bad, sensors))
+            previews.append(CatalogRows(self.catalog, good, bad, addresses))
+        dags.append(self._build_desk_dag(good, bad, sensors, addresses))
         problems = [row.problem for row in bad]
         if error_text := self.catalog.listing.unreadable:
             problems.insert(0, f"The list cannot be read, so the last good one stays in force. {error_text}")
         return [*dags, self._build_bad_rows_dag(problems)] if problems else dags
 
+    def _find_addresses(self, rows: Sequence[GoodRow]) -> dict[str, list[str]]:
+        """Return each literal mail address of the catalog, with the rows and arguments that name it."""
+        catalog = self.catalog
+        named: list[tuple[str, Iterable[object]]] = [
+            ("recipients", catalog.recipients),
+            ("admin", catalog.admin),
+            ("summary_to", catalog.summary_to),
+            *((f"the owner of {key}", source.owner) for key, source in catalog.sources.items()),
+        ]
+        for row in rows:
+            # The user's operator function may give our operator other recipients than the row's.
+            task: Any = self._tasks.get(row.own_task_id)
+            own = task.to if getattr(task, "publishes_receipts", False) else ()
+            named.append((f"report {row.report.code}", [*row.readers, *own]))
+        places = defaultdict(list)
+        for place, recipients in named:
+            for address in domains.list_addresses(recipients):
+                places[address].append(place)
+        return dict(sorted(places.items()))
+
+    def _new_dag(self, dag_id: str, **arguments: Any) -> DAG:
+        """Create a DAG in which every task and callback follows the catalog's allowed domains."""
+        domains.set_for_dag(dag_id, self.allowed_domains)
+        return DAG(dag_id, **arguments)
+
     def _add_reports(self, rows: Sequence[GoodRow]) -> tuple[list[GoodRow], list[BadRow]]:
         """Build the tasks for the rows of one schedule. The DAG is registered only if it gets a task."""
         catalog, timing = self.catalog, rows[0].timing
         if timing not in self._dags:
-            self._dags[timing] = DAG(
+            self._dags[timing] = self._new_dag(
                 catalog.dag_id(timing), schedule=catalog.timetable(timing), **catalog.dag_args
             )
             # Otherwise Airflow would look for its templates beside this module.
@@ -233,7 +264,9 @@ class CatalogDags:
             add_hooks(sensor, before=SensorHook(self.catalog.name), failed=publish_error)
         return sensors
 
-    def _build_desk_dag(self, good: list[GoodRow], bad: list[BadRow], sensors: dict[str, Any]) -> DAG:
+    def _build_desk_dag(
+        self, good: list[GoodRow], bad: list[BadRow], sensors: dict[str, Any], addresses: Iterable[str]
+    ) -> DAG:
         from airflow_delayjobs.catalog.desk_task import DeskOperator
         from airflow_delayjobs.triggers.desk import DeskTrigger, ReadingTrigger
 
@@ -246,7 +279,7 @@ class CatalogDags:
         # The inlet must be this same object: given a second, plain Asset, Airflow would drop the watchers.
         book = Asset(book_name(catalog.name), watchers=watchers)
         defaults = catalog.dag_args.get("default_args") or {}
-        with DAG(
+        with self._new_dag(
             desk_id(catalog.name),
             description="Tracks each report of the catalog, and notifies its readers. Leave it unpaused.",
             schedule=book,
@@ -261,7 +294,14 @@ class CatalogDags:
                 catalog.build_setup(row).schedule: row.timing for row in [*good, *catalog.salvage_rows(bad)]
             }
             inlets = [book, AssetAlias(BOOKS_ALIAS)]
-            DeskOperator(task_id="desk", catalog=catalog, spec=spec, schedules=schedules, inlets=inlets)
+            DeskOperator(
+                task_id="desk",
+                catalog=catalog,
+                spec=spec,
+                schedules=schedules,
+                addresses=addresses,
+                inlets=inlets,
+            )
         return dag
 
     def _build_bad_rows_dag(self, problems: list[str]) -> DAG:
@@ -271,7 +311,7 @@ class CatalogDags:
         hourly = CronTriggerTimetable(
             "0 * * * *", timezone=catalog.calendar["timezone"], run_immediately=True
         )
-        with DAG(
+        with self._new_dag(
             f"{catalog.name}_bad_rows", schedule=hourly, **{**catalog.dag_args, "catchup": False}
         ) as dag:
             BadRowsOperator(task_id="bad_rows", problems=problems)

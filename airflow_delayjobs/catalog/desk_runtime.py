@@ -19,6 +19,7 @@ from airflow_delayjobs.desk.book import sdk_backend
 from airflow_delayjobs.desk.book.book import book_name, desk_id, saved_list_name
 from airflow_delayjobs.desk.model.run_states import STALENESS_PROBE_RUN_ID, RunId
 from airflow_delayjobs.messaging.notices.render import Notice, NoticeTemplates
+from airflow_delayjobs.messaging.notices.text.admin import AdminNotice
 from airflow_delayjobs.messaging.notices.text.reader import ReaderNotice
 from airflow_delayjobs.messaging.transport.recipients import RecipientResolver, ToItem
 from airflow_delayjobs.messaging.transport.send_loop import SendResult, send_messages
@@ -148,7 +149,21 @@ class SdkServices:
 
     def send(self, messages: Iterable[Message], record: Callable[[Message], None]) -> SendResult:
         server = self._task.render_template(self._catalog.smtp_conn_id, self._context)
-        return send_messages(messages, record, server, self._catalog.from_email)
+        sender, dag_id, messages = self._catalog.from_email, self._task.dag_id, list(messages)
+        result = send_messages(messages, record, server, sender, dag_id)
+        fault = result.sender_fault
+        if sender and fault and not fault.temporary:
+            # The server may refuse only the catalog's sender, so alert the admins from the connection's own.
+            alerts = [
+                message
+                for message in messages
+                if message.kind == AdminNotice.kind and result.failed.get(message.to.address) is fault
+            ]
+            fallback = send_messages(alerts, record, server, None, dag_id)
+            for address in {message.to.address for message in alerts} - fallback.failed.keys():
+                del result.failed[address]
+            result.sent += fallback.sent
+        return result
 
     def _build_context(self, due: datetime) -> Any:
         return source_checks.build_context(self._catalog, self._context, due)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
@@ -20,7 +20,9 @@ from airflow_delayjobs.desk.book.sdk_backend import SdkRunStates, open_book
 from airflow_delayjobs.desk.model.catalog_records import ChangeMark
 from airflow_delayjobs.desk.model.run_states import STALENESS_PROBE_RUN_ID
 from airflow_delayjobs.desk.runtime.executor import DeskRun
+from airflow_delayjobs.messaging.transport.addresses import Person
 from airflow_delayjobs.messaging.transport.channels import Channel
+from airflow_delayjobs.messaging.transport.domains import list_refused
 from airflow_delayjobs.messaging.transport.recipients import connection_ids, mail_entries
 
 if TYPE_CHECKING:
@@ -41,12 +43,24 @@ class DeskOperator(RunDateInTemplates, BaseOperator):
     triggering the desk, retries those notices.
     """
 
-    template_fields: Sequence[str] = ("delayjobs_role", "catalog_name", "mail_conn_ids", "has_admin")
+    template_fields: Sequence[str] = (
+        "delayjobs_role",
+        "catalog_name",
+        "mail_conn_ids",
+        "has_admin",
+        "refused_addresses",
+    )
     delayjobs_role = "desk"
     ui_color = "#fdf0d5"
 
     def __init__(
-        self, *, catalog: Catalog, spec: CatalogSpec, schedules: Mapping[str, Timing], **kwargs: Any
+        self,
+        *,
+        catalog: Catalog,
+        spec: CatalogSpec,
+        schedules: Mapping[str, Timing],
+        addresses: Iterable[str],
+        **kwargs: Any,
     ) -> None:
         super().__init__(
             retries=3,  # A worker may be killed.
@@ -60,6 +74,7 @@ class DeskOperator(RunDateInTemplates, BaseOperator):
         self._catalog, self._spec, self._schedules = catalog, spec, schedules
         self.catalog_name = catalog.name
         self.has_admin = bool(catalog.admin)
+        self.refused_addresses = list_refused(map(Person, addresses), self.dag_id)
         recipients = [
             *catalog.channels.values(),
             *catalog.recipients,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import date, time, timedelta
 from functools import partial
 from os import PathLike
@@ -26,6 +26,7 @@ from airflow_delayjobs.messaging.notices.render import NoticeTemplates, check_te
 from airflow_delayjobs.messaging.transport import redirect
 from airflow_delayjobs.messaging.transport.addresses import parse_people, read_people
 from airflow_delayjobs.messaging.transport.channels import Chat, parse_channels
+from airflow_delayjobs.messaging.transport.domains import parse_allowed_domains
 from airflow_delayjobs.messaging.transport.recipients import SqlRecipients, To, ToItem, parse_to
 from airflow_delayjobs.report_list.columns.dates import DATE_COLUMNS, detect_date_order, disambiguate_dates
 from airflow_delayjobs.report_list.report import Report
@@ -57,6 +58,7 @@ def report_dags(
     after: timedelta | str | None = None,
     smtp_conn_id: str = "smtp_default",
     from_email: str | None = None,
+    allowed_domains: str | Collection[str] | None = None,
     encoding: str | None = None,
     columns: Mapping[str, str] | None = None,
     contact: str | None = None,
@@ -92,6 +94,8 @@ def report_dags(
     :param after: The readers' grace period, as for ``DelayEmailOperator``.
     :param smtp_conn_id: The SMTP connection for notices, and for the reports of ``mail_query``.
     :param from_email: The sender's address, if not the connection's.
+    :param allowed_domains: The only domains, ``*.`` subdomains and addresses that the catalog mails. It
+        replaces ``[delayjobs] allowed_domains``.
     :param encoding: The encoding of a CSV file, if it is detected wrongly.
     :param columns: Maps a heading of the file to the column that it stands for, or to "extra".
     :param contact: Whom readers can contact. It is shown at the end of their notices.
@@ -179,7 +183,7 @@ def report_dags(
         language=parse_language(language),
         templates=NoticeTemplates(_parse_templates(subject, "subject"), _parse_templates(body, "body")),
     )
-    return CatalogDags(catalog).build()
+    return CatalogDags(catalog, parse_allowed_domains(allowed_domains)).build()
 
 
 def _parse_calendars(calendars: object) -> dict[str, Holidays]:

@@ -113,18 +113,19 @@ class LogEmailNotifier(RunDateInTemplates, BaseNotifier):
         except Exception as error:  # Send the alert anyway, with the default subject.
             problems.append(f"Could not render subject={self.subject!r}: {error}")
         with tempfile.TemporaryDirectory(prefix="delayjobs-") as folder:
-            problems += self._send(
-                list(map(self._message_factory(context, subject, Path(folder)), people))
-            ).problems()
+            messages = list(map(self._message_factory(context, subject, Path(folder)), people))
+            problems += self._send(messages, context["dag"].dag_id).problems()
         if problems:
             raise RuntimeError("\n".join(problems))
 
-    def _send(self, messages: list[Message]) -> SendResult:
+    def _send(self, messages: list[Message], dag_id: str) -> SendResult:
         started_at = now()
         rejected: dict[str, SendError] = {}
         while True:
-            result = send_messages(messages, lambda _: None, self.smtp_conn_id, self.from_email)
-            rejected |= {to: error for to, error in result.failed.items() if not error.temporary}
+            result = send_messages(messages, lambda _: None, self.smtp_conn_id, self.from_email, dag_id)
+            rejected |= {
+                to: error for to, error in result.failed.items() if error.sender_fault or not error.temporary
+            }
             messages = [
                 message for message in messages if message.to.address in result.failed.keys() - rejected
             ]

@@ -75,7 +75,7 @@ class MailTask(RunDateInTemplates, BaseOperator):
         def record(message: Message) -> None:
             sent_log.add(SentMessage(message.to.address, message.to.name, message.reports))
 
-        result = send_messages(messages, record, smtp_conn_id, from_email)
+        result = send_messages(messages, record, smtp_conn_id, from_email, self.dag_id)
         result.failed |= resolver.failed
         return result
 
@@ -133,6 +133,8 @@ def next_try(
     max_tries = context["ti"].max_tries  # Clearing the task raises this, which restarts the retry window.
     if result.sent or state.outage_max_tries != max_tries:
         state = mail_state(store, outage_since=now(), outage_max_tries=max_tries)
-    if retry_at := next_retry_time(state.outage_since or now(), now(), retry_window):
+    if retry_at := next_retry_time(
+        state.outage_since or now(), now(), retry_window, bool(result.sender_fault)
+    ):
         context["task"].log.info("Trying again in %d seconds.", round((retry_at - now()).total_seconds()))
     return retry_at

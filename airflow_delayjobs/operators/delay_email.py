@@ -26,6 +26,7 @@ from airflow_delayjobs.messaging.notices.render import NoticeTemplates, check_te
 from airflow_delayjobs.messaging.notices.sensor_poller import poll_sensors_on_worker
 from airflow_delayjobs.messaging.transport.addresses import Person, parse_people
 from airflow_delayjobs.messaging.transport.channels import channels_by_key
+from airflow_delayjobs.messaging.transport.domains import list_refused
 from airflow_delayjobs.messaging.transport.message import Message, digest
 from airflow_delayjobs.messaging.transport.recipients import (
     RecipientResolver,
@@ -72,7 +73,12 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
     :param from_email: The sender. Defaults to the connection's sender.
     """
 
-    template_fields: Sequence[str] = ("smtp_conn_id", "recipient_conn_ids", "delayjobs_role")
+    template_fields: Sequence[str] = (
+        "smtp_conn_id",
+        "recipient_conn_ids",
+        "refused_addresses",
+        "delayjobs_role",
+    )
     delayjobs_role = "delay"
     start_from_trigger = True
 
@@ -141,6 +147,7 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
         self.smtp_conn_id = smtp_conn_id if mail_entries(self._all_recipients) else ""
         self.from_email = from_email
         self.recipient_conn_ids = connection_ids(self._all_recipients)
+        self.refused_addresses = list_refused(self._all_recipients, self.dag_id)
         self._set_trigger_args()
 
     @property

@@ -37,6 +37,7 @@ class TaskSummary(NamedTuple):
     :param conn_ids: All connection ids of one of this provider's tasks, except templated ones.
     :param watches: The sensors that a delay task watches.
     :param awaited_dag: The DAG that a sensor waits for.
+    :param refused_addresses: Its recipients that were outside the allowed domains when the DAG was parsed.
     """
 
     task_id: str
@@ -49,6 +50,7 @@ class TaskSummary(NamedTuple):
     bad_rows: tuple[str, ...]
     watches: tuple[str, ...]
     awaited_dag: str
+    refused_addresses: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -211,6 +213,7 @@ def _summarize_task(task: dict[str, Any]) -> TaskSummary:
             if field.endswith(("conn_id", "conn_ids")):
                 value = _strip_type_tags(task.get(field))
                 named += value if isinstance(value, list) else [value]
+    refused = _strip_type_tags(task.get("refused_addresses")) or []
     return TaskSummary(
         task_id=task["task_id"],
         name=task.get("_task_display_name") or task.get("task_display_name") or task["task_id"],
@@ -222,6 +225,8 @@ def _summarize_task(task: dict[str, Any]) -> TaskSummary:
         bad_rows=tuple((task.get("doc") or "").splitlines()) if role == "bad_rows" else (),
         watches=_get_watched_sensors(task) if role == "delay" else (),
         awaited_dag=str(task.get("external_dag_id") or ""),
+        # Airflow turns a list that is too long into a truncated text.
+        refused_addresses=tuple(refused) if isinstance(refused, list) else (str(refused),),
     )
 
 

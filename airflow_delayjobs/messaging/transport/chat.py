@@ -23,6 +23,7 @@ _MAX_SUBJECT_LENGTH, _MAX_TEXT_LENGTH = 250, 2_500  # Together they fit Slack's 
 _TEAMS_CHARACTERS, _TEAMS_BYTES = 10_000, 22_000  # With the title and card, this fits Teams' 28 KB.
 _ALWAYS_MARKDOWN = ("Discord", "Mattermost", "Zulip")  # These parse Markdown even in Apprise's text format.
 _URL_LOGGERS = ("apprise", "urllib3.connectionpool", "httpx")
+_SENDS_MAIL = "This channel sends mail that allowed_domains cannot check. Name its addresses as recipients."
 _TAG = re.compile(r"<([!@#/A-Za-z][^<>\n]*)(>?)")
 _MENTION_LINK_OR_ENTITY = re.compile(r"(?<![A-Za-z0-9])@(?=\w)|\](?=\()|&(?=#?\w+;)")
 _URL = r"(?P<url>https?://[^\s*`]+)"  # URLs are not escaped, or they would no longer open.
@@ -90,8 +91,12 @@ class ChatNotice:
     resolved: bool
 
 
-def post_message(message: Message) -> None:
-    """Post a message to a chat or notifier. Raise only :class:`SendError`, with URLs removed."""
+def post_message(message: Message, may_mail: bool = True) -> None:
+    """Post a message to a chat or notifier. Raise only :class:`SendError`, with URLs removed.
+
+    :param may_mail: False refuses a channel that sends mail, as its recipients cannot be checked. Apprise's
+        mail services and Airflow's mail notifiers are the ones that take a ``bcc``.
+    """
     from airflow.sdk.exceptions import AirflowNotFoundException
 
     if not isinstance(to := message.to, Channel):
@@ -100,7 +105,8 @@ def post_message(message: Message) -> None:
 
     def post() -> None:
         with _capture_logs(records):
-            (_post_with_apprise if isinstance(to.target, Chat) else _post_with_notifier)(to.target, message)
+            post_with = _post_with_apprise if isinstance(to.target, Chat) else _post_with_notifier
+            post_with(to.target, message, may_mail)
 
     try:
         error = run_in_thread(post).exception(TIMEOUT_SECONDS)
@@ -117,8 +123,10 @@ def post_message(message: Message) -> None:
     raise SendError(_redact_error(" ".join([reason, *warnings])), temporary=temporary, personal=True)
 
 
-def _post_with_notifier(original: Any, message: Message) -> None:
+def _post_with_notifier(original: Any, message: Message, may_mail: bool) -> None:
     """Render and notify directly. Calling the notifier would log its error, which may quote the URL."""
+    if not may_mail and hasattr(original, "bcc"):
+        raise SendError(_SENDS_MAIL, temporary=False)
     fields = {name: getattr(original, name) for name in original.template_fields}
     notifier = copy.copy(original)  # Rendering modifies the notifier.
     for name, value in copy.deepcopy(fields).items():
@@ -140,7 +148,7 @@ def _is_slack_notifier(notifier: object) -> bool:
     return any(kind.__module__.startswith("airflow.providers.slack.") for kind in type(notifier).__mro__)
 
 
-def _post_with_apprise(chat: Chat, message: Message) -> None:
+def _post_with_apprise(chat: Chat, message: Message, may_mail: bool) -> None:
     from airflow.sdk import BaseHook
     from airflow.sdk.log import mask_secret
 
@@ -156,6 +164,8 @@ def _post_with_apprise(chat: Chat, message: Message) -> None:
     asset = AppriseAsset(app_id="Airflow", async_mode=False, image_url_mask="", image_url_logo="")
     if not (service := Apprise.instantiate(url, asset=asset) if url else None):
         raise SendError(f"The password of {chat.conn_id!r} is not a URL that Apprise knows.", temporary=False)
+    if not may_mail and "bcc" in service.template_args:
+        raise SendError(_SENDS_MAIL, temporary=False)
     markdown = service.notify_format == NotifyFormat.MARKDOWN
     reads_markdown = markdown or service.service_name in _ALWAYS_MARKDOWN
     title, body = _build_title_and_body(message, service, reads_markdown)

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from airflow_delayjobs.common.sdk import task_sdk
 from airflow_delayjobs.messaging.transport.addresses import Person, read_people
+from airflow_delayjobs.messaging.transport.domains import AllowedDomains
 from airflow_delayjobs.messaging.transport.message import Message, message_id
 from airflow_delayjobs.messaging.transport.smtp import SendError
 
@@ -30,8 +31,8 @@ def paused_upon_creation() -> bool | None:
     return None if is_enabled() else False
 
 
-def target() -> Person:
-    """Return the address that gets everything. Raise :class:`SendError` if the option is invalid."""
+def target(allowed: AllowedDomains | None = None) -> Person:
+    """Return the address that gets everything. Raise :class:`SendError` if it is invalid or not allowed."""
     people, invalid = read_people(_setting())
     if invalid or len(people) != 1:
         raise SendError(
@@ -39,17 +40,23 @@ def target() -> Person:
             "sent or saved until it is fixed or unset.",
             temporary=False,
         )
+    if allowed and not allowed.allows(people[0].address):
+        raise SendError(
+            f"[delayjobs] redirect_to is {people[0].address}, which is not in {allowed.name}. Nothing is "
+            "sent until it is added there.",
+            temporary=False,
+        )
     return people[0]
 
 
-def redirect_message(message: Message) -> Message:
+def redirect_message(message: Message, allowed: AllowedDomains | None) -> Message:
     """Return the message as a mail to the target, marked with its original recipient."""
     banner = f"This was for {message.to.address}. It came here instead, as [delayjobs] redirect_to is set."
     body_tag = _BODY_TAG.search(message.html)
     top = body_tag.end() if body_tag else 0
     return replace(
         message,
-        to=target(),
+        to=target(allowed),
         # Use a new id, or a mailbox that also gets the real mail would drop one as a duplicate.
         id=message_id("redirected", message.id),
         reply_to_id=message.reply_to_id and message_id("redirected", message.reply_to_id),
