@@ -243,6 +243,9 @@ class Catalog:
                 getattr(sensor, "external_dag_id", ""),
                 self.sources[key].recheck,
                 self.sources[key].needs_size_history,
+                self.sources[key].loaded_by,
+                self.sources[key].load_task,
+                str(self.sources[key].load_starts),
             )
             for key, sensor in sorted(sensors.items())
         }
@@ -251,8 +254,8 @@ class Catalog:
         zone, unreadable = str(self.calendar["timezone"]), self.listing.unreadable
         # The digest omits the error messages and the checks, which may differ between processes.
         errors = [sorted(names), len(problems), bool(unreadable)]
-        without_checks = {key: replace(source, check="") for key, source in sources.items()}
-        specs = _SPECS_ADAPTER.dump_python((rows, without_checks), warnings=False, exclude_defaults=True)
+        digested = {key: _reduce_for_digest(source) for key, source in sources.items()}
+        specs = _SPECS_ADAPTER.dump_python((rows, digested), warnings=False, exclude_defaults=True)
         digest = _digest([specs, errors, zone, self.after, self.summary_at])
         return CatalogSpec(
             rows=rows,
@@ -299,6 +302,12 @@ def _build_timetable(arguments: dict[str, Any]) -> HolidayTimetable:
     return HolidayTimetable.deserialize(
         limit_to_months(Schedule.from_json(timetable.serialize()), months).to_json()
     )
+
+
+def _reduce_for_digest(source: SourceSpec) -> SourceSpec:
+    """Leave out the check, and the load that ``Source.dag`` implies, so that an upgrade is not an edit."""
+    loaded_by = "" if source.loaded_by == source.awaited_dag else source.loaded_by
+    return replace(source, check="", loaded_by=loaded_by, load_task="")
 
 
 def _digest(value: Any) -> str:

@@ -14,6 +14,7 @@ from airflow_delayjobs.common.time.business_days import BusinessDays
 from airflow_delayjobs.common.time.durations import parse_seconds
 from airflow_delayjobs.messaging.notices.lateness import parse_after
 from airflow_delayjobs.messaging.transport.recipients import To, parse_to
+from airflow_delayjobs.readiness.history.api import check_ids
 from airflow_delayjobs.readiness.size_check import AtLeast, KnownSizes, SizeHistory
 from airflow_delayjobs.scheduling.load_days import LoadTime
 
@@ -26,6 +27,7 @@ DEFAULT_RECHECK = timedelta(hours=2)
 """The default ``recheck`` of a source with ``at_least``. A stalled load usually resumes within this time."""
 MAX_RECHECK_WINDOW = timedelta(days=7)
 """The largest ``recheck``. It keeps the run date open, and each open day slows the watcher."""
+_MIDNIGHT, _NOON = LoadTime(0, time.min), time(12)
 
 
 def _no_history(run_date: date, data_date: date) -> KnownSizes:
@@ -46,6 +48,10 @@ class Source:
     :param expected_by: When the load should be complete: "05:30", or "-1 22:00" for the previous evening.
     :param recheck: How long the desk keeps checking after the reports are sent, such as "6 hours". With
         ``at_least`` the default is two hours, and False turns that off.
+    :param loaded_by: The id of the DAG in this Airflow that loads the data. Notices then say why it is late,
+        and the owner is notified as soon as the load fails.
+    :param load_starts: The time from which that DAG's runs count for a load day, such as "-1 22:00" for a
+        load that starts the evening before. By default midnight.
     """
 
     def __init__(self, conn_id: str, sql: str, **arguments: Any) -> None:
@@ -80,10 +86,15 @@ class Source:
 
         :param dag_id: The DAG to wait for.
         :param task_id: One of its tasks, to wait for in place of the whole run.
-        :param arguments: The sensor's other arguments, and those of ``Source``.
+        :param arguments: The sensor's other arguments, and those of ``Source``. ``loaded_by`` defaults to
+            ``dag_id``.
         """
         from airflow_delayjobs.sensors.run_history import RunHistorySensor
 
+        # The DAG's latest run says nothing if the sensor reads another Airflow, or only some of the runs.
+        is_indirect = any(map(arguments.get, ("api_conn_id", "external_run_id", "negate")))
+        if not is_indirect and all(map(_is_literal, (dag_id, task_id or ""))):
+            arguments.setdefault("loaded_by", dag_id)
         return cls._from_sensor(
             RunHistorySensor, external_dag_id=dag_id, external_task_id=task_id, **arguments
         )
@@ -133,6 +144,9 @@ class Source:
     def data_date(self, run_date: date, calendar: dict[str, Any]) -> date:
         return self._load_days.data_date(run_date, _build_business_days(calendar))
 
+    def load_day(self, run_date: date, calendar: dict[str, Any]) -> date:
+        return self._load_days.load_day(run_date, _build_business_days(calendar))
+
     def loads_on_day(self, run_date: date, calendar: dict[str, Any]) -> bool:
         return self._load_days.loads_on(run_date, _build_business_days(calendar))
 
@@ -152,6 +166,8 @@ class Source:
         escalate_at: str | time | timedelta | None = None,
         expected_by: str | time | None = None,
         recheck: str | float | timedelta | None = None,
+        loaded_by: str | None = None,
+        load_starts: str | time | None = None,
         **arguments: Any,
     ) -> None:
         if "at_least" in arguments and "at_least" not in inspect.signature(sensor_class).parameters:
@@ -162,6 +178,9 @@ class Source:
             raise ValueError(f"name={name!r} must be a text that is not empty, or be left out.")
         if reserved := sorted({"task_id", "dag", "holidays"}.intersection(arguments)):
             raise ValueError(f"A source cannot take {reserved[0]}=, which comes from its catalog. Remove it.")
+        check_ids(loaded_by=loaded_by)
+        if load_starts is not None and loaded_by is None:
+            raise ValueError("load_starts needs the DAG that it is about. Add loaded_by='its_dag_id'.")
         self.name = name
         self.owner = [] if owner is None else parse_to(owner, "owner")
         self.escalate_at = parse_after(escalate_at, "escalate_at")
@@ -174,6 +193,34 @@ class Source:
             sensor = sensor_class(task_id="source", **self._arguments_with(_no_history))
         self.until = sensor.limits.until
         self._load_days = sensor.load_days
+        self.loaded_by = loaded_by or ""
+        is_awaited = loaded_by is not None and loaded_by == arguments.get("external_dag_id")
+        self.load_task = (arguments.get("external_task_id") or "") if is_awaited else ""
+        self.load_starts = _MIDNIGHT
+        if load_starts is not None:
+            self.load_starts = _parse_load_starts(load_starts)
+        elif loaded_by and not is_awaited:
+            self.load_starts = _derive_load_starts(self.expected_by, arguments.get("after"))
+
+
+def _is_literal(value: object) -> bool:
+    return isinstance(value, str) and "{" not in value
+
+
+def _parse_load_starts(value: str | time) -> LoadTime:
+    starts = LoadTime.parse(value, "load_starts")
+    if starts.days not in (-1, 0):
+        raise ValueError(f"load_starts={value!r} must be on the load day, or the day before: '-1 22:00'.")
+    return starts
+
+
+def _derive_load_starts(expected_by: LoadTime | None, after: str | time | None) -> LoadTime:
+    """Start the load day at noon on the day before, if the source says that its data arrives then."""
+    times = [expected_by, None if after in (None, "auto") else LoadTime.parse(after or "", "after")]
+    clocks = [load_time.clock for load_time in times if load_time and load_time.days < 0]
+    if not clocks:
+        return _MIDNIGHT
+    return LoadTime(-1, _NOON if min(clocks) > _NOON else time.min)
 
 
 def _parse_recheck(value: str | float | timedelta | None, has_minimum: bool) -> float:

@@ -12,7 +12,7 @@ from airflow.models.asset_state_store import AssetStateStoreModel
 from airflow.models.dag import DagModel
 from airflow.state import AssetScope, get_state_backend
 from airflow.state.metastore import MetastoreBackend
-from sqlalchemy import or_, select
+from sqlalchemy import func, or_, select
 
 from airflow_delayjobs.admin.db import private_api
 from airflow_delayjobs.admin.db.connection import in_values
@@ -179,6 +179,13 @@ class DatabaseRunStates(EarlierRuns):
     def run_count(self, dag_id: str) -> int:
         """Count the loaded runs only. The exact count is needed just to decide when the desk runs."""
         return len(self._runs[dag_id])
+
+    def failure_count(self, dag_id: str) -> int:
+        counts = (
+            select(func.count(model.run_id)).where(model.dag_id == dag_id, model.state == "failed")
+            for model in (RUN, TASK)
+        )
+        return sum(self._session.scalar(count) or 0 for count in counts)
 
     def run_state(self, run: RunId) -> str:
         return self._run_states[run]

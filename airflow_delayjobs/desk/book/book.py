@@ -4,7 +4,7 @@
 |---|---|
 | ``head``, ``calendar``, ``rows/N``, ``moves``, ``matters`` | the desk |
 | ``day/DATE``, ``summary/DATE``, ``told/DATE/N``, ``watched/DAG`` | the desk |
-| ``landings/SOURCE``, ``sizes/SOURCE`` | the desk |
+| ``landings/SOURCE``, ``sizes/SOURCE``, ``watched/DAG/load`` | the desk |
 | ``announcement/DATE/SOURCE``, ``acts`` | an admin; the desk after a transfer or a rename |
 | ``parsed`` | the trigger that holds a digest of the parsed list |
 | ``sent/DATE/CODE/SLOT``, and ``/N`` after it from the second revision on | that report's task, or the desk |

@@ -168,6 +168,14 @@ class SdkRunStates:
     def run_count(self, dag_id: str) -> int:
         return self._get_cached((RunId(dag_id, ""),), lambda: task_sdk.api().get_dr_count(dag_id))
 
+    def failure_count(self, dag_id: str) -> int:
+        def fetch() -> int:
+            # A task can fail long before its run does, and a run can time out with no failed task.
+            api = task_sdk.api()
+            return api.get_ti_count(dag_id, states=["failed"]) + api.get_dr_count(dag_id, states=["failed"])
+
+        return self._get_cached((RunId(dag_id, ""), "failures"), fetch)
+
     def run_state(self, run: RunId) -> str:
         return self._get_cached((run, "state", ("running",)), lambda: task_sdk.api().get_dagrun_state(*run))
 
@@ -235,8 +243,11 @@ class PolledRunStates(SdkRunStates):
     _turn: int = 0
 
     def refresh(self, runs: Collection[RunId]) -> bool:
-        """Fetch again what may have changed in these runs, and return whether anything has."""
-        active = set(runs).difference(self._find_still_waiting(runs))
+        """Fetch again what may have changed in these runs, and return whether anything has.
+
+        A ``RunId`` with an empty ``run_id`` stands for only the counts of its DAG.
+        """
+        active = {run for run in runs if run.run_id}.difference(self._find_still_waiting(runs))
         before = {run: self.cache.pop((run,)) for run in active if (run,) in self.cache}
         changed = {run for run, states in before.items() if self.task_states(run) != states}
         self._unchanged = set(runs) - changed
@@ -277,8 +288,10 @@ class PolledRunStates(SdkRunStates):
         trigger.
         """
         subject, *rest = key
-        if not rest:  # It is a run's states or, where no run is named, a DAG's count of runs.
-            return not subject.run_id
+        if not subject.run_id:  # It is a DAG's count of runs or of failures.
+            return True
+        if not rest:  # It is a run's states.
+            return False
         value = self.cache[key]
         return "running" in rest[-1] or (isinstance(value, Wait) and value.phase == "settling")
 

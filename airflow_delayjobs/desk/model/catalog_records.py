@@ -57,6 +57,8 @@ class CatalogCalendar(Record):
     :param after: The readers' grace period: seconds, or a time on the run date.
     :param dues: The due times, by schedule.
     :param untimed: The names of the bad rows whose times cannot be parsed, by code.
+    :param load_days: By source with a ``loaded_by``, the run dates that use an earlier day's load, and that
+        day.
     """
 
     zone: str
@@ -65,7 +67,16 @@ class CatalogCalendar(Record):
     dues: dict[str, DueTimes]
     untimed: dict[str, str] = field(default_factory=dict)
     summary_at: str = ""
+    load_days: dict[str, dict[str, IsoDate]] = field(default_factory=dict)
     version: int = field(default=1, kw_only=True)
+
+    @property
+    def loaded_sources(self) -> dict[str, str]:
+        """Return the DAG that loads each source, for the sources that name one."""
+        return {key: source.loaded_by for key, source in self.sources.items() if source.loaded_by}
+
+    def load_day(self, source: str, day: date) -> date:
+        return self.load_days.get(source, {}).get(str(day), day)
 
 
 @dataclass(frozen=True)
@@ -152,19 +163,21 @@ class ManualRuns(Record):
 
 @dataclass(frozen=True)
 class WatchedRuns(Record):
-    """The result of the desk's last search for a watched DAG's runs.
+    """The result of the desk's last search for the runs of a watched DAG, or of a source's load.
 
     :param looked_at: When it searched.
     :param count: The DAG's total number of runs.
     :param runs: The planned start of each recent run, by run id.
     :param checksums: By hash bucket, a checksum of the run ids that contain no time. Only a bucket whose
         checksum changed can have a new run.
+    :param failures: For a load, the DAG's ``failure_count``.
     """
 
     looked_at: IsoDatetime
     count: int
     runs: dict[str, IsoDatetime] = field(default_factory=dict)
     checksums: dict[str, int] = field(default_factory=dict)
+    failures: int = 0
     version: int = field(default=1, kw_only=True)
 
 

@@ -85,6 +85,9 @@ class SourceSpec:
     :param awaited_dag: The DAG that it waits for, if the source is a DAG run.
     :param recheck: For how many seconds it is still checked after its reports were sent.
     :param needs_size_history: Its ``at_least`` is a share of the usual size.
+    :param loaded_by: The DAG that loads it, if the catalog names one.
+    :param load_task: The task of that DAG that it waits for, if it waits for only one.
+    :param load_starts: The time on the load day from which that DAG's runs count.
     """
 
     name: str
@@ -97,6 +100,9 @@ class SourceSpec:
     awaited_dag: str = ""
     recheck: float = 0
     needs_size_history: bool = False
+    loaded_by: str = ""
+    load_task: str = ""
+    load_starts: str = "00:00"
 
 
 @dataclass(frozen=True)

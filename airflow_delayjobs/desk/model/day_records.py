@@ -107,6 +107,7 @@ class Incident:
     :param began_as: The source's key when the incident opened, if it has been renamed since.
     :param size: The load's size at the last check.
     :param short: Set if that load was present but too small.
+    :param failure_notified: The notice that its load has failed need not be sent again.
     """
 
     since: IsoDatetime
@@ -123,6 +124,7 @@ class Incident:
     began_as: str = ""
     size: float | None = None
     short: Shortfall | None = None
+    failure_notified: bool = False
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,9 @@ class RunStates(Protocol):
 
     def run_count(self, dag_id: str) -> int: ...
 
+    def failure_count(self, dag_id: str) -> int:
+        """Count the DAG's failed runs and failed task instances, of any age."""
+
     def run_state(self, run: RunId) -> str: ...
 
     def run_before(self, dag_id: str, timestamp: datetime) -> EarlierRun | None:

@@ -34,6 +34,8 @@ def requeue_undelivered(record: DayRecord) -> DayRecord:
     for source, incident in record.incidents.items():
         if incidents.incident_key(source, incident) in keys:
             sources[source] = replace(incident, last_news="")
+        if incidents.failure_key(source, incident) in keys:
+            sources[source] = replace(sources[source], failure_notified=False)
     return replace(
         record,
         deliveries=deliveries,

@@ -14,14 +14,17 @@ from airflow_delayjobs.desk.model.clock import time_on_run_date
 from airflow_delayjobs.desk.model.day_records import ArrivalHistory
 from airflow_delayjobs.desk.model.revisions import SourceResult
 from airflow_delayjobs.desk.model.states import DeliveryState, SourceEffect
+from airflow_delayjobs.desk.planner.plan import DayPlan
 from airflow_delayjobs.desk.status.day import DayStatus
 from airflow_delayjobs.desk.status.duplicate_codes import is_duplicate
+from airflow_delayjobs.desk.status.incidents import failure_key
+from airflow_delayjobs.desk.status.loads import Load, LoadCause
 from airflow_delayjobs.desk.status.types import StatusEntry
 from airflow_delayjobs.messaging.notices.events import NoticeKind, PendingNotice, Reason
 from airflow_delayjobs.messaging.notices.i18n import Language
 from airflow_delayjobs.messaging.notices.reader_builder import NoticeReport, ReaderNoticeBuilder
 from airflow_delayjobs.messaging.notices.text.correction import ChangeNotice
-from airflow_delayjobs.messaging.notices.text.owner import OwnerNotice
+from airflow_delayjobs.messaging.notices.text.owner import LoadDetails, OwnerNotice
 from airflow_delayjobs.messaging.notices.text.reader import Eta, NoticeItem, ReaderNotice
 from airflow_delayjobs.readiness.result import Shortfall
 
@@ -50,9 +53,10 @@ class NoticeBuilder:
     """Builds the notices of one run date, for readers and for the owners of sources."""
 
     def __init__(
-        self, day_status: DayStatus, calendar: CatalogCalendar, book: Book, services: Services, now: datetime
+        self, day_plan: DayPlan, calendar: CatalogCalendar, book: Book, services: Services, now: datetime
     ) -> None:
-        self._day_status = day_status
+        self._day_status = day_plan.status
+        self._loads = day_plan.loads
         self._calendar = calendar
         self._book = book
         self._services = services
@@ -78,7 +82,10 @@ class NoticeBuilder:
             ZoneInfo(first.zone),
             language,
             source_names=lambda keys: [self._calendar.sources[key].name for key in keys],
-            source_etas=lambda keys: self._build_etas(keys, first.zone, language),
+            source_etas=lambda keys: [
+                replace(self._build_eta(key, first.zone, language), load=self._select_load_sentence(key))
+                for key in sorted(keys)
+            ],
             short_sources=[source for source in day_status.incidents if self._shortfall(source)],
         )
         interval = max(
@@ -144,7 +151,8 @@ class NoticeBuilder:
             is_accepted=self._is_accepted(source),
             link=self._services.link,
             until=self._format_time(max((wait.gives_up_at for wait in waits), default=None), zone, language),
-            etas=self._build_etas([source], zone, language) if kind is NoticeKind.DELAYED else [],
+            etas=[self._build_eta(source, zone, language)] if kind is NoticeKind.DELAYED else [],
+            load=self._describe_load(source),
             language=language,
         )
 
@@ -201,21 +209,35 @@ class NoticeBuilder:
             )
         return items
 
-    def _build_etas(self, sources: Collection[str], zone: str, language: Language) -> list[Eta]:
-        """Build each source's ETA. An admin's announcement replaces the estimate from past arrivals."""
-        etas = []
-        for source in sorted(sources):
-            name, announcement = (
-                self._calendar.sources[source].name,
-                self._day_status.announcements.get(source),
-            )
-            if announcement:
-                eta = self._format_time(announcement.eta_after(self._now), zone, language)
-                missed = "" if eta else self._format_time(announcement.eta, zone, language)
-                etas.append(Eta(name, eta=eta, note=announcement.note, missed=missed))
-            else:
-                etas.append(Eta(name, usually=self._format_time(self._usual_arrival(source), zone, language)))
-        return etas
+    def _build_eta(self, source: str, zone: str, language: Language) -> Eta:
+        """Build a source's ETA. An admin's announcement replaces the estimate from past arrivals."""
+        name, load = self._calendar.sources[source].name, self._get_late_load(source)
+        if announcement := self._day_status.announcements.get(source):
+            eta = self._format_time(announcement.eta_after(self._now), zone, language)
+            missed = "" if eta else self._format_time(announcement.eta, zone, language)
+            return Eta(name, eta=eta, note=announcement.note, missed=missed)
+        if load and load.cause.needs_a_person:
+            return Eta(name)
+        return Eta(name, usually=self._format_time(self._usual_arrival(source), zone, language))
+
+    def _get_late_load(self, source: str) -> Load | None:
+        return self._loads.get(source) if self._day_status.is_late(source) else None
+
+    def _describe_load(self, source: str) -> LoadDetails | None:
+        if not (load := self._get_late_load(source)):
+            return None
+        link = self._services.link_to_log(load.run, load.task_id) if load.run else ""
+        return LoadDetails(load.cause, load.dag_id, load.task_id, link)
+
+    def _select_load_sentence(self, source: str) -> str:
+        """Select the readers' sentence. It says that the owner knows only if the sent log shows that."""
+        if not (load := self._get_late_load(source)):
+            return ""
+        if load.cause is LoadCause.FAILED:
+            key = failure_key(source, self._day_status.incidents[source])
+            if any(key in sent.reports for sent in self._book.sent_notices(self._day_status.day)):
+                return "failed_owner_notified"
+        return load.cause
 
     def _usual_arrival(self, source: str) -> datetime | None:
         if source not in self._usual_arrivals:

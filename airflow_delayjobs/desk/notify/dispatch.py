@@ -20,14 +20,16 @@ from airflow_delayjobs.desk.notify.outages import build_outage_messages
 from airflow_delayjobs.desk.notify.outbox import Outbox
 from airflow_delayjobs.desk.notify.summary import build_summary_messages
 from airflow_delayjobs.desk.planner import outages
+from airflow_delayjobs.desk.planner.loads import has_awaited_load_failed
 from airflow_delayjobs.desk.planner.notifications import (
     AnnouncementNotification,
     ChangeNotification,
     DeliveryNotification,
     IncidentNotification,
+    LoadFailureNotification,
 )
 from airflow_delayjobs.desk.planner.plan import Plan
-from airflow_delayjobs.desk.status import duplicate_codes
+from airflow_delayjobs.desk.status import duplicate_codes, incidents
 from airflow_delayjobs.desk.status.expected_deliveries import ExpectedDelivery
 from airflow_delayjobs.messaging.notices.events import (
     NoticeKind,
@@ -120,7 +122,7 @@ class _DayMessages:
         self._last_sent = outbox.last_sent
         self._now = now
         self.date = outbox.day_plan.day
-        self.builder = NoticeBuilder(self._day_plan.status, outbox.calendar, outbox.book, self._services, now)
+        self.builder = NoticeBuilder(self._day_plan, outbox.calendar, outbox.book, self._services, now)
         self.missed: list[PendingNotice] = []
         self._delayed: dict[str, set[str]] = {}
         self._warned: set[tuple[str, str]] = set()
@@ -238,16 +240,29 @@ class _DayMessages:
         return all(about in last_sent or (recipient, about) in self._warned for about in announcements)
 
     def _build_owner_messages(self) -> Iterator[Message]:
+        select = self._day_plan.select
+        for source in {**select(IncidentNotification), **select(LoadFailureNotification)}:
+            yield from self._build_incident_messages(source)
+
+    def _build_incident_messages(self, source: str) -> Iterator[Message]:
+        """Notify a source's owners. One who knows only that it is late gets one update if its load fails."""
         day_plan, outbox = self._day_plan, self.outbox
-        for source, notification in day_plan.select(IncidentNotification).items():
-            about, kind, name = notification.key, notification.kind, outbox.calendar.sources[source].name
-            due = source_due_time(source, day_plan.status, outbox.calendar.zone, self._now)
-            owners = outbox.add_lookup(self._services.owners(source, due), name, [about])
-            notice = self.builder.build_owner_notice(source, kind, due)
-            keys_by_owner = {owner: [about] for owner in owners}
-            for pending in pending_notices({about: ReportEvent(kind)}, keys_by_owner, self._last_sent):
-                message = outbox.build_message(pending.recipient, pending.kinds, notice, about)
-                yield replace(message, resolved=kind != NoticeKind.DELAYED)
+        incident, name = day_plan.status.incidents[source], outbox.calendar.sources[source].name
+        about, kind = incidents.incident_key(source, incident), incident.state.notice_kind
+        has_failed = kind is NoticeKind.DELAYED and has_awaited_load_failed(source, day_plan)
+        failure = {incidents.failure_key(source, incident): "update"} if has_failed else {}
+        due = source_due_time(source, day_plan.status, outbox.calendar.zone, self._now)
+        owners = outbox.add_lookup(self._services.owners(source, due), name, [about, *failure])
+        notice = self.builder.build_owner_notice(source, kind, due)
+        keys_by_owner = {owner: [about] for owner in owners}
+        first = pending_notices({about: ReportEvent(kind)}, keys_by_owner, self._last_sent)
+        kinds_by_owner = {pending.recipient: pending.kinds | failure for pending in first}
+        for owner in owners:
+            if failure.keys() - self._last_sent.get(owner, {}).keys():
+                kinds_by_owner.setdefault(owner, dict(failure))
+        for owner, kinds in kinds_by_owner.items():
+            message = outbox.build_message(owner, {about: str(kind)} | kinds, notice, about)
+            yield replace(message, reports=kinds, resolved=kind != NoticeKind.DELAYED)
 
     def _build_change_messages(self) -> Iterator[Message]:
         """Notify the owners and the admins of each load that has changed since its reports were sent."""

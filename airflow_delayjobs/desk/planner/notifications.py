@@ -102,6 +102,18 @@ class IncidentNotification(Notification):
 
 
 @dataclass(frozen=True)
+class LoadFailureNotification(Notification):
+    """The first failure of a source's load in an incident, for its owners."""
+
+    def to_work(self, day: date) -> Work:
+        return Work(WorkKind.NOTIFY_OWNER, self.key, day)
+
+    def mark_sent(self, record: DayRecord) -> DayRecord:
+        incident = replace(record.incidents[self.subject], failure_notified=True)
+        return replace(record, incidents=record.incidents | {self.subject: incident})
+
+
+@dataclass(frozen=True)
 class AnnouncementNotification(Notification):
     """An admin's announcement about a late source, for the readers of the reports that it holds."""
 

@@ -13,6 +13,7 @@ from airflow_delayjobs.desk.planner.notifications import Notification
 from airflow_delayjobs.desk.planner.work import Work, WorkKind
 from airflow_delayjobs.desk.status.day import DayStatus
 from airflow_delayjobs.desk.status.expected_deliveries import ExpectedDelivery
+from airflow_delayjobs.desk.status.loads import Load
 
 _N = TypeVar("_N", bound=Notification)
 
@@ -35,6 +36,7 @@ class DayPlan:
     :param to_check: The sources that the desk must check itself, because no sensor waits for them.
     :param to_recheck: The sources to check for a load that changed after its reports were sent.
     :param slow: The deliveries whose usual duration the desk must look up.
+    :param loads: By source that is late or still awaited, the state of the DAG that loads it.
     :param is_closed: The day is followed only for its corrections.
     :param is_correcting: A correction is in progress, or its notices are yet to be sent.
     :param is_open: Something else is in progress, or its notices are yet to be sent.
@@ -48,6 +50,7 @@ class DayPlan:
     to_check: list[str] = field(default_factory=list)
     to_recheck: list[str] = field(default_factory=list)
     slow: list[ExpectedDelivery] = field(default_factory=list)
+    loads: dict[str, Load] = field(default_factory=dict)
     is_closed: bool = False
     is_correcting: bool = False
     is_open: bool = False
@@ -74,6 +77,7 @@ class Plan:
     :param alarm: When the desk must run in any case, to see what the watcher cannot.
     :param batch_started_at: Since when some outcomes have been waiting for others.
     :param runs: The runs whose states may change by themselves, so that the watcher must poll them.
+    :param load_dags: The DAGs whose failures the watcher must count, as a report awaits their load.
     :param needs_run_search: The watched deliveries for which the desk must search for another run.
     """
 
@@ -84,6 +88,7 @@ class Plan:
     alarm: datetime | None = None
     batch_started_at: datetime | None = None
     runs: set[RunId] = field(default_factory=set)
+    load_dags: set[str] = field(default_factory=set)
     needs_run_search: list[ExpectedDelivery] = field(default_factory=list)
 
     def add_work(self, kind: WorkKind, subject: str, day: date | None, *details: str | int | date) -> None:

@@ -19,17 +19,19 @@ from airflow_delayjobs.desk.model.run_states import RunStates
 from airflow_delayjobs.desk.model.states import CorrectionState, DeliveryState, IncidentState, SourceEffect
 from airflow_delayjobs.desk.planner import rechecks
 from airflow_delayjobs.desk.planner.batching import batch_corrections, batch_deliveries
+from airflow_delayjobs.desk.planner.loads import has_awaited_load_failed, plan_loads
 from airflow_delayjobs.desk.planner.notifications import (
     AnnouncementNotification,
     ChangeNotification,
     DeliveryNotification,
     IncidentNotification,
+    LoadFailureNotification,
     SummaryNotification,
 )
 from airflow_delayjobs.desk.planner.outages import find_open_deliveries, plan_outage_notices
 from airflow_delayjobs.desk.planner.plan import DayPlan, Plan, RunRequest
 from airflow_delayjobs.desk.planner.work import Work, WorkKind
-from airflow_delayjobs.desk.status import incidents, pauses
+from airflow_delayjobs.desk.status import incidents, loads, pauses
 from airflow_delayjobs.desk.status.correction import CorrectionStatus
 from airflow_delayjobs.desk.status.day import (
     DayStatus,
@@ -65,6 +67,7 @@ def build_plan(book: Book, run_states: RunStates, now: datetime) -> Plan:
         record = replace(day_status.record, incidents=dict(day_status.incidents), seen=day_status.seen)
         day_plan = DayPlan(day_status, record)
         plan.days.append(day_plan)
+        plan_loads(day_plan, calendar, book, run_states, plan)
         for source in calendar.sources:
             _plan_source(source, day_plan, calendar, plan)
             _plan_recheck(source, day_plan, calendar, plan)
@@ -100,6 +103,8 @@ def _plan_source(source: str, day_plan: DayPlan, calendar: CatalogCalendar, plan
     if incident:
         check_at = incidents.next_check_time(incident, spec.interval, day_plan.day, calendar.zone)
         day_plan.is_open |= check_at is not None
+    elif has_awaited_load_failed(source, day_plan) and source not in day_status.checked:
+        check_at = loads.compute_load_start(source, day_plan.day, calendar)  # The data may be there anyway.
     else:
         check_at = _first_check_time(source, day_status, calendar)
     if check_at and plan.is_due(check_at):
@@ -117,11 +122,25 @@ def _plan_source(source: str, day_plan: DayPlan, calendar: CatalogCalendar, plan
         day_plan.notifications.append(AnnouncementNotification(source, key, announcement.at))
 
     # The result of a check that is about to be made may change what the owner is notified of.
+    if spec.escalate_at is not None and source not in day_plan.to_check:
+        grace_end = grace_period_end(spec.escalate_at, incident.since, day_plan.day, calendar.zone)
+        _plan_owner_notice(source, incident, grace_end, day_plan, plan)
+
+
+def _plan_owner_notice(
+    source: str, incident: Incident, grace_end: datetime, day_plan: DayPlan, plan: Plan
+) -> None:
+    """Plan the owner's notices. A failed load gets no grace period, since it will not recover by itself."""
     kind = incident.state.notice_kind
-    if spec.escalate_at is None or kind == incident.last_news or source in day_plan.to_check:
+    has_failed = incident.state is IncidentState.OPEN and has_awaited_load_failed(source, day_plan)
+    if has_failed and not incident.failure_notified:
+        day_plan.is_open = True
+        day_plan.notifications.append(
+            LoadFailureNotification(source, incidents.failure_key(source, incident))
+        )
+    if kind == incident.last_news:
         return
-    grace_end = grace_period_end(spec.escalate_at, incident.since, day_plan.day, calendar.zone)
-    is_escalated = plan.is_due(max(grace_end, incident.since + MIN_ESCALATION_DELAY))
+    is_escalated = has_failed or plan.is_due(max(grace_end, incident.since + MIN_ESCALATION_DELAY))
     if _must_notify_owner(incident, is_escalated):
         day_plan.is_open = True
         day_plan.record.incidents[source] = replace(incident, was_mentioned=True)

@@ -30,6 +30,7 @@ from airflow_delayjobs.desk.planner.plan import DayPlan, Plan
 from airflow_delayjobs.desk.planner.planner import build_plan
 from airflow_delayjobs.desk.planner.work import hash_work
 from airflow_delayjobs.desk.runtime import recorder, run_starter
+from airflow_delayjobs.desk.runtime.load_search import search_load_runs
 from airflow_delayjobs.desk.runtime.log_format import log_plan
 from airflow_delayjobs.desk.status import external_dags, incidents
 from airflow_delayjobs.desk.status.expected_deliveries import ExpectedDelivery
@@ -152,6 +153,8 @@ class DeskRun:
         book, plan = self.book, build_plan(self.book, self.run_states, self.now)
         if plan.needs_run_search:
             self._find_watched_runs(plan.needs_run_search)
+            plan = build_plan(book, self.run_states, self.now)
+        if search_load_runs(plan, calendar, book, self.run_states, self.services):
             plan = build_plan(book, self.run_states, self.now)
         copied = [
             recorder.copy_transferred_revisions(day_plan, book, self.services) for day_plan in plan.days

@@ -1,6 +1,7 @@
 """Decide when to wake the desk.
 
-A poll that finds no change reads only one key of the book, and the states of the open runs.
+A poll that finds no change reads only one key of the book, the states of the open runs, and the number of
+failures of each load that is awaited.
 """
 
 from __future__ import annotations
@@ -121,7 +122,7 @@ class Watcher:
             if last is None or book.get(Checkpoint) != before:
                 book.clear_cache()
             self._run_states, self._mark, self._read_at = self.new_run_states(), mark, now
-        elif self._run_states.refresh(last.runs):
+        elif self._run_states.refresh({*last.runs, *(RunId(dag_id, "") for dag_id in last.load_dags)}):
             book.clear_cache("sent")
         elif now < last.next_poll_at:
             self.plan = last

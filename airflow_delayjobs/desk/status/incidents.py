@@ -121,6 +121,11 @@ def incident_key(source: str, incident: Incident | None) -> str:
     return f"{incident_key_prefix(source, incident)}{incident.number if incident else 1}/incident"
 
 
+def failure_key(source: str, incident: Incident) -> str:
+    """Build the key that marks a sent notice as naming the failure of the source's load."""
+    return f"{incident_key_prefix(source, incident)}{incident.number}/failure"
+
+
 def announcement_key(source: str, incident: Incident | None, announcement: Announcement) -> str:
     """Build an announcement's key for sent notices."""
     return f"{incident_key_prefix(source, incident)}{announcement.at.isoformat()}/update"
@@ -132,4 +137,4 @@ def incident_key_prefix(source: str, incident: Incident | None) -> str:
 
 
 def is_source_key(key: str) -> bool:
-    return key.endswith(("/incident", "/update", "/change"))
+    return key.endswith(("/incident", "/failure", "/update", "/change"))

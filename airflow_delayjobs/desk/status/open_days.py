@@ -11,6 +11,7 @@ from airflow_delayjobs.desk.model.catalog_records import CatalogCalendar, Checkp
 from airflow_delayjobs.desk.model.limits import CORRECTION_FOLLOW_UP
 from airflow_delayjobs.desk.model.states import SourceEffect
 from airflow_delayjobs.desk.model.tracked_reports import TrackedReport
+from airflow_delayjobs.desk.status.loads import find_days_awaiting_loads
 
 _INHERITED_EFFECTS = (
     SourceEffect.HELD,
@@ -31,12 +32,14 @@ def find_open_days(
 ) -> list[date]:
     """Return the run dates that can still change: today, yesterday, and any left open or unrecorded.
 
-    A future day is included if it has a planned outage, and tomorrow if a source is expected the day before.
+    A future day is included if it has a planned outage or is the next to need a load that may have begun, and
+    tomorrow if a source is expected the day before.
     """
     zones = {calendar.zone, *(report.row.zone for report in rows.values())}
     todays = {now.astimezone(ZoneInfo(zone)).date() for zone in zones}
     days = {*todays, min(todays) - timedelta(days=1), *checkpoint.open_days}
     days |= find_unrecorded_days(checkpoint, calendar, now)
+    days.update(find_days_awaiting_loads(calendar, rows.values(), now))
     if any(source.expected_by.startswith("-") for source in calendar.sources.values()):
         days.add(max(todays) + timedelta(days=1))
     return sorted(days | book.actions().days_with_outages(min(todays)))

@@ -61,7 +61,8 @@ def sync_catalog(
     calendars = [*transfers.calendars, *filter(None, [book.get(CatalogCalendar)])]
     spec = replace(spec, due_times=_merge_due_times(spec, calendars, first, services, now))
     rows = transfers.mark_undecided(sync_tracked_reports(transfers.rows, spec, seen_at, now, is_new))
-    calendar = _build_calendar(spec, calendars, rows)
+    load_days = _compute_load_days(spec, first, now.date() + CALENDAR_HORIZON, services)
+    calendar = replace(_build_calendar(spec, calendars, rows), load_days=load_days)
     _log_edits(old_rows, rows)
 
     pruned_before = min(checkpoint.pruned_before, transfers.first_day)
@@ -97,6 +98,18 @@ def _merge_due_times(
             recent = {day: times for day, times in by_day.items() if day >= str(first)}
             due_times[schedule] = due_times.get(schedule, {}) | recent
     return due_times
+
+
+def _compute_load_days(
+    spec: CatalogSpec, first: date, last: date, services: Services
+) -> dict[str, dict[str, date]]:
+    """Compute ``CatalogCalendar.load_days``, since the watcher does not have the catalog's holidays."""
+    days = [first + timedelta(days=count) for count in range((last - first).days + 1)]
+    return {
+        key: {str(day): load_day for day in days if (load_day := services.load_day(key, day)) != day}
+        for key, source in spec.sources.items()
+        if source.loaded_by
+    }
 
 
 def _build_calendar(

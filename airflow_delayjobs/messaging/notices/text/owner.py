@@ -13,6 +13,25 @@ from airflow_delayjobs.readiness.result import Shortfall
 
 
 @dataclass(frozen=True)
+class LoadDetails:
+    """The state of the DAG that loads a late source.
+
+    :param cause: A ``LoadCause`` value, which selects a sentence.
+    :param link: The URL of the task's log, or of the run. Empty if there is no run.
+    """
+
+    cause: str
+    dag_id: str
+    task_id: str
+    link: str
+
+    def text(self, language: Language) -> str:
+        key = "run_failed" if self.cause == "failed" and not self.task_id else self.cause
+        sentence = language.translate(f"owner_load.{key}", dag=self.dag_id, task=self.task_id)
+        return f"{sentence}\n{self.link}" if self.link else sentence
+
+
+@dataclass(frozen=True)
 class OwnerNotice:
     """One notice to a source's owner. Times are already formatted in its language.
 
@@ -45,6 +64,7 @@ class OwnerNotice:
     called_off: Sequence[NoticeItem] = ()
     shortfall: Shortfall | None = None
     is_accepted: bool = False
+    load: LoadDetails | None = None
 
     @property
     def day(self) -> str:
@@ -54,7 +74,8 @@ class OwnerNotice:
         return {"kind": self.kind, "source": self.source, "run_date": self.run_date, "day": self.day}
 
     def subject(self) -> str:
-        return self.language.translate("subject", headline=self._headline(), day=self.day)
+        key = "subject_load_failed" if self.load and self.load.cause == "failed" else "subject"
+        return self.language.translate(key, headline=self._headline(), day=self.day)
 
     def body(self) -> str:
         translate = self.language.translate
@@ -74,6 +95,7 @@ class OwnerNotice:
             sentences.append(translate("owner.write_again"))
         paragraphs = [
             f"{self._headline()}.",
+            *([self.load.text(self.language)] if self.load else []),
             " ".join(sentences),
             *eta_paragraph(self.etas, self.language),
             *self._section(self.kind, self.reports),

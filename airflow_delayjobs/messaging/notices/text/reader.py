@@ -36,6 +36,7 @@ class Eta:
     """When a late source is expected: an admin's ``eta`` and ``note``, or the time it ``usually`` arrives by.
 
     :param missed: The time that an admin announced, if it has passed.
+    :param load: Selects a sentence about the state of the source's load.
     """
 
     source: str
@@ -43,6 +44,7 @@ class Eta:
     usually: str = ""
     note: str = ""
     missed: str = ""
+    load: str = ""
 
 
 @dataclass(frozen=True)
@@ -90,12 +92,15 @@ class Cause:
 
 
 def eta_paragraph(etas: Sequence[Eta], language: Language) -> list[str]:
-    sentences = [
-        language.translate(f"outlook.{key}", len(etas), source=eta.source, time=value, note=value)
-        for eta in etas
-        for key in ("eta", "missed", "usually", "note")
-        if (value := getattr(eta, key))
-    ]
+    sentences = []
+    for eta in etas:
+        if eta.load:
+            sentences.append(language.translate(f"load.{eta.load}", len(etas), source=eta.source))
+        sentences += [
+            language.translate(f"outlook.{key}", len(etas), source=eta.source, time=value, note=value)
+            for key in ("eta", "missed", "usually", "note")
+            if (value := getattr(eta, key))
+        ]
     return [" ".join(sentences)] if sentences else []
 
 

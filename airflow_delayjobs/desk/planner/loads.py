@@ -1,0 +1,55 @@
+"""Follow the DAGs that load the sources, and plan the owner's notice when one fails.
+
+The watcher polls only how many failures such a DAG has had, so a load that succeeds costs no desk run.
+"""
+
+from __future__ import annotations
+
+from airflow_delayjobs.desk.book.book import Book
+from airflow_delayjobs.desk.model.catalog_records import CatalogCalendar, WatchedRuns
+from airflow_delayjobs.desk.model.run_states import RunId, RunStates
+from airflow_delayjobs.desk.planner.outages import find_open_deliveries
+from airflow_delayjobs.desk.planner.plan import DayPlan, Plan
+from airflow_delayjobs.desk.planner.work import WorkKind
+from airflow_delayjobs.desk.status import loads
+
+LOAD_RUNS = "load"
+"""The suffix of the book's key for a load's ``WatchedRuns``. A watched report may name the same DAG."""
+
+
+def plan_loads(
+    day_plan: DayPlan, calendar: CatalogCalendar, book: Book, run_states: RunStates, plan: Plan
+) -> None:
+    """Find the state of each load that is late or still awaited, and have the awaited ones polled."""
+    day, day_status = day_plan.day, day_plan.status
+
+    def read_run(run: RunId) -> loads.RunProgress | None:
+        tasks = run_states.task_states(run)
+        return loads.RunProgress(run_states.run_state(run), tasks) if tasks else None
+
+    for source, dag_id in calendar.loaded_sources.items():
+        plan.poll_again_at(loads.compute_next_day_start(source, day, calendar))
+        is_late = day_status.is_late(source)
+        is_awaited = (
+            (is_late or source not in day_status.seen)
+            and bool(find_open_deliveries(source, day_status))
+            and plan.is_due(loads.compute_load_start(source, day, calendar))
+        )
+        if not is_late and not is_awaited:
+            continue
+        search = book.get(WatchedRuns, dag_id, LOAD_RUNS)
+        if is_awaited:
+            plan.load_dags.add(dag_id)
+            failures = run_states.failure_count(dag_id)
+            if failures != (search.failures if search else 0):
+                plan.add_work(WorkKind.SEARCH_RUNS, dag_id, None, failures)
+        starts, is_paused = search.runs if search else {}, is_late and run_states.is_paused(dag_id)
+        day_plan.loads[source] = loads.find_load(source, day, calendar, starts, read_run, is_paused)
+
+
+def has_awaited_load_failed(source: str, day_plan: DayPlan) -> bool:
+    """Check whether a source's load has failed while some report still needs it."""
+    load = day_plan.loads.get(source)
+    if not load or load.cause is not loads.LoadCause.FAILED:
+        return False
+    return bool(find_open_deliveries(source, day_plan.status))

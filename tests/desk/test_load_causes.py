@@ -1,0 +1,231 @@
+"""What owners and readers are told about the DAG that loads a source, in simulated time."""
+
+from datetime import date, timedelta
+
+import pytest
+
+from airflow_delayjobs import Holidays, Report
+from airflow_delayjobs.common.run import Run
+from airflow_delayjobs.desk.book.book import Book
+from airflow_delayjobs.desk.model.day_records import ArrivalHistory
+from airflow_delayjobs.desk.model.run_states import RunId
+from dev.simulation import lists
+from dev.simulation.airflow import Airflow, DagRun, Task
+from dev.simulation.desk import Desk, WatchersFacts
+from dev.simulation.world import World
+
+FAILED = {"extract": "success", "merge": "failed", "publish": "upstream_failed"}
+RETRYING = {"extract": "success", "merge": "up_for_retry", "publish": None}
+RUNNING = RETRYING | {"merge": "running"}
+SUCCEEDED = dict.fromkeys(FAILED, "success")
+FRIDAY = date(2027, 3, 5)
+
+
+@pytest.fixture(autouse=True)
+def simulated_loads(monkeypatch):
+    def failure_count(airflow, dag_id):
+        runs = [run for key, run in airflow.runs.items() if key.dag_id == dag_id]
+        return sum(task.state == "failed" for run in runs for task in run.tasks.values())
+
+    def load_day(desk, source, day):
+        catalog = desk.world.file.catalogs[desk.catalog].catalog
+        return catalog.sources[source].load_day(day, catalog.calendar)
+
+    def cached_count(states, dag_id):
+        return (
+            vars(states).setdefault("failures", {}).setdefault(dag_id, states._airflow.failure_count(dag_id))
+        )
+
+    def refresh(states, runs, refresh=WatchersFacts.refresh):
+        before = vars(states).setdefault("failures", {})
+        states.failures = before | {
+            dag_id: states._airflow.failure_count(dag_id) for dag_id, _ in runs if dag_id in before
+        }
+        return refresh(states, runs) or before != states.failures
+
+    monkeypatch.setattr(Airflow, "failure_count", failure_count, raising=False)
+    monkeypatch.setattr(WatchersFacts, "failure_count", cached_count, raising=False)
+    monkeypatch.setattr(WatchersFacts, "refresh", refresh)
+    monkeypatch.setattr(Desk, "load_day", load_day, raising=False)
+    monkeypatch.setattr(lists, "_OF_SOURCE", (*lists._OF_SOURCE, "loaded_by", "load_starts", "loads_on"))
+
+
+def shop(source=None, report=None, **world):
+    row = Report("a", "Sales", "orders", "09:00", recipients="ann@example.com", **(report or {}))
+    return World([row], {"orders": {"loaded_by": "etl_orders", **(source or {})}}, **world)
+
+
+def set_run(world, start, states, kind="scheduled"):
+    """Create or change a run of the load."""
+    start = world.time(start)
+    run_id = f"{kind}__{start.isoformat()}" if kind != "custom" else f"rerun-{start:%H%M}"
+    run = Run("etl_orders", run_id, kind, start, start, world.zone)
+    tasks = {task_id: Task(state) for task_id, state in states.items()}
+    world.airflow.runs[RunId("etl_orders", run_id)] = DagRun(run, None, tasks=tasks)
+    return world.do(f"the load's run is {states}", lambda: None)
+
+
+def owners_story(world):
+    return [mail.kind for mail in world.inbox("oncall")]
+
+
+@pytest.mark.parametrize("kind", ["scheduled", "manual", "asset_triggered", "custom"])
+def test_the_owner_is_told_of_a_failure_within_two_minutes_before_anything_is_due(kind):
+    world = set_run(shop({"escalate_at": "10:00"}).until("03:00"), "03:00", RUNNING, kind).until("03:20")
+    assert world.mails == []
+    [mail] = set_run(world, "03:00", FAILED, kind).until("03:22").mails
+    assert mail.to.address == "oncall@example.com" and "its load failed" in mail.subject
+    assert "The task merge of the DAG etl_orders failed" in mail.text and "/tasks/merge\n" in mail.text
+    assert "Sales, due at 09:00" in mail.text
+    assert world.until("08:59").mails == [mail]
+
+
+def test_a_failed_task_counts_while_other_tasks_of_its_run_go_on():
+    world = set_run(shop().until("03:00"), "03:00", {"merge": "failed", "other": "running"})
+    assert owners_story(world.until("03:02")) == ["delayed"]
+
+
+def test_retries_and_repeated_failures_stay_one_story():
+    world = shop().until("03:00")
+    assert set_run(world, "03:00", RETRYING).until("03:10").mails == []
+    for states in (FAILED, RUNNING, RETRYING, FAILED):
+        set_run(world, "03:00", states).until(world.now + timedelta(minutes=10))
+    set_run(world.until("09:30"), "09:30", FAILED, "manual").until("10:00")
+    world.load("orders").until("23:00")
+    assert owners_story(world) == ["delayed", "ready"]
+
+
+def test_a_load_that_is_fixed_before_anything_is_due_ends_its_story_and_readers_hear_nothing():
+    world = set_run(shop().until("03:00"), "03:00", FAILED).until("04:00")
+    set_run(world, "04:00", SUCCEEDED, "manual").load("orders").until("04:06")
+    failed, ready = world.inbox("oncall")
+    assert (ready.kind, ready.reply_to_id) == ("ready", failed.id) and "etl_orders" not in ready.text
+    assert world.until("23:00").mails == [failed, ready] and world.sent("a") == ["09:00"]
+
+
+def test_an_owner_who_knew_only_of_the_delay_gets_one_update_when_the_load_fails():
+    world = set_run(shop().until("08:00"), "08:00", RUNNING).until("09:30")
+    [late] = world.inbox("oncall")
+    assert "is still running" in late.text
+    _, failed = set_run(world, "08:00", FAILED).until("09:32").inbox("oncall")
+    assert "The task merge" in failed.text and failed.reply_to_id == late.id
+    set_run(world, "09:32", FAILED, "manual").until("10:00").load("orders").until("11:00")
+    assert owners_story(world) == ["delayed", "delayed", "ready"]
+    assert world.heard("ann") == [{"a": "delayed"}, {"a": "ready"}]
+
+
+@pytest.mark.parametrize(
+    ("states", "is_paused", "to_owner", "to_reader", "has_estimate"),
+    [
+        (FAILED, False, "merge of the DAG etl_orders failed.", "failed, and its owner has been told.", False),
+        (RETRYING, False, "merge of the DAG etl_orders failed, and will be", "ran into a problem", True),
+        (None, True, "etl_orders, which loads it, is paused", "has been paused.", False),
+        (None, False, "etl_orders, which loads it, has not started", "has not started yet.", True),
+        (RUNNING, False, "etl_orders, which loads it, is still running", "is still running.", True),
+        (SUCCEEDED, False, "etl_orders has finished", "has finished, but", True),
+    ],
+)
+def test_each_cause_is_named_once_the_source_is_late(states, is_paused, to_owner, to_reader, has_estimate):
+    world = shop()
+    arrivals = {str(world.day - timedelta(days=back)): world.time(f"-{back} 10:00") for back in range(1, 40)}
+    Book(world.store).put(ArrivalHistory(arrivals), "orders")
+    if is_paused:
+        world.airflow.paused_dags.add("etl_orders")
+    if states:
+        set_run(world.until("03:00"), "03:00", states)
+    assert len(world.until("08:59").mails) == (states is FAILED)
+    [owner], [reader] = world.until("09:30").inbox("oncall"), world.inbox("ann")
+    assert to_owner in owner.text and f"The load {to_reader}" in reader.text
+    assert "etl_orders" not in reader.text and "merge" not in reader.text
+    assert ("usually in by" in owner.text, "usually in by" in reader.text) == (has_estimate, has_estimate)
+
+
+def test_readers_are_notified_no_sooner_for_a_failure():
+    failed, unnamed = shop(after="09:20"), shop({"loaded_by": None}, after="09:20")
+    for world in (failed, unnamed):
+        set_run(world.until("03:00"), "03:00", FAILED).until("10:00")
+    assert [f"{mail.at:%H:%M}" for mail in failed.inbox("ann") + unnamed.inbox("ann")] == ["09:20"] * 2
+    assert "load" not in unnamed.inbox("ann")[0].text
+
+
+def test_readers_are_not_told_that_an_unreached_owner_has_been_told():
+    world = shop()
+    world.refused.add("oncall@example.com")
+    [mail] = set_run(world.until("03:00"), "03:00", FAILED).until("09:30").mails
+    assert "The load failed." in mail.text and "owner" not in mail.text
+
+
+def test_the_notice_of_a_failure_outlasts_a_mail_outage():
+    world = set_run(shop().until("08:00"), "08:00", RUNNING).until("09:30")
+    world.mail_is_down = True
+    set_run(world, "08:00", FAILED).until("09:40").mail_is_down = False
+    assert ["merge" in mail.text for mail in world.until("10:30").inbox("oncall")] == [False, True]
+
+
+def test_yesterdays_failure_does_not_count_today():
+    world = set_run(shop(), "-1 03:00", FAILED)
+    set_run(world, "-1 23:30", FAILED, "manual")
+    assert world.until("08:59").mails == []
+    assert "has not started" in world.until("09:30").inbox("oncall")[0].text
+
+
+def test_a_failed_backfill_is_not_todays_load():
+    assert set_run(shop().until("04:00"), "03:00", FAILED, "backfill").until("08:59").mails == []
+
+
+def test_a_later_run_replaces_a_failed_one():
+    world = set_run(shop().until("03:00"), "03:00", FAILED).until("08:00")
+    set_run(world, "08:00", RUNNING, "manual")
+    assert "The load is still running." in world.until("09:30").inbox("ann")[0].text
+
+
+def test_a_cleared_run_replaces_a_later_one_that_failed():
+    world = set_run(set_run(shop().until("04:00"), "03:00", FAILED), "04:00", FAILED, "manual").until("08:00")
+    set_run(world, "03:00", RUNNING)
+    assert "The load is still running." in world.until("09:30").inbox("ann")[0].text
+
+
+def test_a_failure_after_the_data_is_there_is_no_incident():
+    world = set_run(shop().until("03:00").load("orders"), "03:00", FAILED)
+    assert world.until("23:00").mails == [] and world.sent("a") == ["09:00"]
+
+
+def test_nobody_is_told_on_a_holiday_when_no_report_needs_the_load():
+    world = shop(holidays=Holidays.dates(["2027-03-02", "2027-12-31"]), days=2)
+    assert set_run(world.until("03:00"), "03:00", FAILED).until("+1 08:59").mails == []
+
+
+def test_fridays_load_is_followed_for_saturdays_report():
+    world = shop({"loads_on": "mon-fri"}, {"days": "sat"}, day=FRIDAY, days=2)
+    [mail] = set_run(world.until("03:00"), "03:00", FAILED).until("03:02").mails
+    assert "(6 March 2027)" in mail.subject
+    assert "The load failed, and" in world.until("+1 09:30").inbox("ann")[0].text
+    assert len(world.inbox("oncall")) == 1
+
+
+def test_a_load_that_two_days_share_is_one_story():
+    world = shop({"loads_on": "mon-fri"}, day=FRIDAY, days=2)
+    assert len(set_run(world.until("03:00"), "03:00", FAILED).until("08:00").mails) == 1
+
+
+@pytest.mark.parametrize("source", [{"expected_by": "-1 23:30"}, {"load_starts": "-1 21:00"}])
+def test_an_evenings_load_counts_for_the_next_day(source):
+    world = shop(source, days=2).load("orders").until("21:00")
+    [mail] = set_run(world, "21:00", FAILED).until("21:02").mails
+    assert "its load failed (3 March 2027)" in mail.subject
+
+
+def test_a_good_day_costs_no_extra_desk_run_however_often_the_load_runs():
+    named, unnamed = shop(), shop({"loaded_by": None})
+    for world in (named, unnamed):
+        for hour in range(1, 9):
+            set_run(world.until(f"{hour:02}:00"), f"{hour:02}:00", SUCCEEDED)
+        world.load("orders").until("23:00")
+    assert len(named.desk.runs) == len(unnamed.desk.runs)
+
+
+@pytest.mark.parametrize(("loaded_by", "polled_from"), [(None, "00:00"), ("etl_orders", "09:10")])
+def test_a_load_is_not_polled_unless_it_is_named_and_awaited(loaded_by, polled_from, monkeypatch):
+    world = shop({"loaded_by": loaded_by}).load("orders").until(polled_from)
+    monkeypatch.setattr(Airflow, "failure_count", lambda *_: pytest.fail("The load was polled."))
+    assert set_run(world.until("10:00"), "10:00", FAILED).until("23:00").mails == []
