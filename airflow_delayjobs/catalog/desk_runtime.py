@@ -136,6 +136,9 @@ class SdkServices:
         definition = self._catalog.sources.get(source)
         return definition.data_date(day, self._catalog.calendar) if definition else day
 
+    def load_day(self, source: str, day: date) -> date:
+        return self._catalog.sources[source].load_day(day, self._catalog.calendar)
+
     def readers(self, row: ReportSpec, due: datetime) -> RecipientLookup:
         return self._resolve([*row.readers, *self._catalog.shared_readers(row.code)], due)
 

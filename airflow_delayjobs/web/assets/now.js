@@ -11,6 +11,15 @@ const EFFECTS = {
   called_off: "called off",
   at_risk: "at risk",
 };
+/** For each state of a late source's load: its colour, its heading, and what its task or DAG did. */
+const CAUSES = {
+  failed: ["bad", "The load failed.", "failed"],
+  retrying: ["warn", "The load will be retried.", "failed"],
+  paused: ["bad", "The load is paused.", "starts no tasks until it is unpaused"],
+  not_started: ["warn", "The load has not started.", "has started no run for this day"],
+  running: ["warn", "The load is still running.", "started"],
+  succeeded: ["warn", "The load has ended, but the check still says no.", "finished the load"],
+};
 
 const affected = (source, effect) => source.reports.filter((report) => report.effect === effect);
 
@@ -90,11 +99,28 @@ function sourceCard(source, now) {
     `article.card.source.${source.state}`,
     keepOpen(el("details", summary, sourceBody(source, key, now)), key),
     el("div.acts", Object.keys(source.acts).map((verb) => lateSourceButton(verb, source, now))),
+    source.cause && causeLine(source, now),
     source.is_short && el("p.said", `Only partly there: ${source.value}.`),
     note && el("p.said", `“${note}”`),
     source.stalled && el("p.banner.bad", "A DAG of this source does not import or has left its file, so nothing runs in it."),
-    ...source.paused.map((id) => el("p.banner.bad", "The DAG ", linkTo(el("a", id), "dags", id), " is paused, so nothing runs in it.")),
+    ...source.paused.filter((id) => source.cause !== "paused" || id !== source.load?.dag_id).map((id) => el("p.banner.bad", "The DAG ", linkTo(el("a", id), "dags", id), " is paused, so nothing runs in it.")),
     source.problem && el("p.banner.bad", `The last check got no answer: ${source.problem}`),
+  );
+}
+
+/** Say why the data is missing. `load` is null for a user who may not read the load's DAG. */
+function causeLine({ cause, load }, now) {
+  const [tone, words, event] = CAUSES[cause];
+  const line = (...details) => el(`p.banner.${tone}`, el("b", words), ...details);
+  if (!load) return line();
+  const { dag_id, run_id, task_id, at } = load;
+  return line(
+    task_id ? " The task " : " The DAG ",
+    task_id && el("code", task_id),
+    task_id && " of ",
+    linkTo(el("a", dag_id), "dags", dag_id),
+    ` ${event}${at ? ` at ${timeText(seconds(at), now)}` : ""}. `,
+    run_id && logLink(task_id ? "Open the log" : "Open the run", [dag_id, run_id, task_id]),
   );
 }
 
@@ -112,11 +138,12 @@ function deadlineText({ deadline, next_due }, now) {
   return [name, timeText(instant, now), instant > now ? `in ${durationText(instant - now)}` : "has passed"];
 }
 
-function etaText({ outlook: [usual, announcement], deadline }, now) {
+function etaText({ outlook: [usual, announcement], deadline, cause }, now) {
   if (announcement) {
     const [eta, at] = [seconds(announcement.eta), timeText(seconds(announcement.at), now)];
     return ["Announced", eta ? timeText(eta, now) : "No time", eta <= now ? "has passed" : `said at ${at}`];
   }
+  if (cause === "failed" || cause === "paused") return ["Expected", "Unknown", "the load has stopped"];
   if (!usual) return ["Usually lands", "Unknown", "too few such days"];
   const [likely, by] = [usual.likely, usual.by].map(seconds);
   return ["Usually lands", timeText(likely, now), likely > seconds(deadline) ? "after the deadline" : `4 in 5 by ${timeText(by, likely)}`];
