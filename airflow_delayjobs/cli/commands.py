@@ -8,46 +8,35 @@ import sys
 from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from datetime import date, datetime, timedelta, tzinfo
+from datetime import datetime, timedelta, tzinfo
 from pathlib import Path
 from typing import Any
 
-from airflow import settings
 from airflow.configuration import conf
 from airflow.utils.cli import suppress_logs_and_warning
 from airflow.utils.platform import getuser
 from airflow.utils.providers_configuration_loader import providers_configuration_loaded
 
-from airflow_delayjobs.admin.actions.execute import run_action
-from airflow_delayjobs.admin.actions.registry import ACTIONS, ActionRequest
+from airflow_delayjobs.admin.actions.execute import parse_request, run_action
+from airflow_delayjobs.admin.actions.registry import ACTIONS
 from airflow_delayjobs.admin.db.catalogs import FULL_ACCESS, Access
 from airflow_delayjobs.admin.forecast import exports, service
 from airflow_delayjobs.admin.forecast.jobs import DAY, MAX_DAYS, Job
 from airflow_delayjobs.admin.forecast.sap_data_services import PREFIX, Repository, RepositoryError
-from airflow_delayjobs.admin.health_checks import find_all_problems, find_book_errors
-from airflow_delayjobs.admin.views import sent_log
-from airflow_delayjobs.admin.views.now import build_now_view
-from airflow_delayjobs.admin.views.reports import (
-    parse_day,
-    parse_month,
-    rows_for_day,
-    rows_for_month,
-    rows_for_report,
-)
-from airflow_delayjobs.admin.views.rows import row_to_dict
-from airflow_delayjobs.cli import waiting_rows
-from airflow_delayjobs.cli.output import drop_columns, format_short_time, print_note, print_rows
+from airflow_delayjobs.admin.listings import queries
+from airflow_delayjobs.admin.listings.registry import LISTINGS
+from airflow_delayjobs.cli import tables
+from airflow_delayjobs.cli.output import drop_columns, print_note, print_rows
 from airflow_delayjobs.common.exceptions import RequestError
 from airflow_delayjobs.common.sdk.context import now
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.common.time.dates import AmbiguousDateError, parse_datetime
 from airflow_delayjobs.common.time.durations import format_duration
-from airflow_delayjobs.common.time.walltime import parse_zone, to_instant
+from airflow_delayjobs.common.time.walltime import to_instant
 from airflow_delayjobs.readiness.result import format_value
 from airflow_delayjobs.web import page
 
 _REPOSITORY_TIMEOUT_SECONDS = 120
-_OPTIONAL_REPORT_COLUMNS = ("promised", "under_way", "correction", "corrected")
 
 
 def cli_command(function: Callable[[Namespace], None]) -> Callable[[Namespace], None]:
@@ -68,7 +57,7 @@ def cli_command(function: Callable[[Namespace], None]) -> Callable[[Namespace], 
 
 @cli_command
 def forecast(args: Namespace) -> None:
-    current_time, zone = now(), _parse_zone(args)
+    current_time, zone = now(), queries.parse_timezone(args.timezone, "--timezone")
     start, end = _parse_range(args, zone, current_time)
     if args.export:
         page.parse_export_format(args.export)
@@ -107,13 +96,6 @@ def forecast(args: Namespace) -> None:
         hint = "" if paused else " Paused DAGs are left out without --include-paused."
         print_rows(rows, args.output, f"No runs in that range.{hint}")
     _print_job_notes(jobs, by_param)
-
-
-def _parse_zone(args: Namespace) -> tzinfo:
-    try:
-        return parse_zone(args.timezone or settings.TIMEZONE.name, "--timezone")
-    except ValueError as error:
-        raise RequestError(str(error)) from None
 
 
 def _parse_range(args: Namespace, zone: tzinfo, current_time: datetime) -> tuple[float, float]:
@@ -160,10 +142,10 @@ def _print_job_notes(jobs: Sequence[Job], by_param: str | None) -> None:
 
 @cli_command
 def waiting(args: Namespace) -> None:
-    zone, current_time = _parse_zone(args), now()
-    rows = waiting_rows.build_rows(build_now_view(FULL_ACCESS, current_time), zone)
+    result = queries.list_waiting(FULL_ACCESS, _parse_filters(args))
+    rows = result.to_dicts()
     if args.output == "table":
-        rows = [waiting_rows.shorten_row(row, current_time.astimezone(zone).date()) for row in rows]
+        rows = tables.shorten_waiting_rows(rows, now().astimezone(result.zone).date())
     elif args.output == "plain":
         rows = [row | {"value": row["source"] and format_value(row["value"])} for row in rows]
     print_rows(rows, args.output, "No source is late.")
@@ -174,18 +156,13 @@ def waiting(args: Namespace) -> None:
 def admin_action(args: Namespace) -> None:
     """Print the preview of the action that the subcommand names, and apply it once confirmed."""
     action = ACTIONS[args.subcommand]
-    values = {
-        argument.name: value for argument in action.arguments if (value := getattr(args, argument.name))
-    }
-    if "day" in values:
-        values["day"] = parse_day(values["day"])
-    request = ActionRequest(action.name, **values)
-    preview = run_action(request, now())
-    details = [f"  {one_line(line)}" for line in (*preview["reports"], *preview["runs"])]
-    print(one_line(preview["summary"]), *details, *preview["remarks"], sep="\n")
+    request = parse_request(action, {item.public_name: getattr(args, item.name) for item in action.arguments})
+    preview = run_action(request, now(), dry_run=True)
+    details = [f"  {one_line(line)}" for line in (*preview.reports, *preview.runs)]
+    print(one_line(preview.summary), *details, *preview.remarks, sep="\n")
     if not (args.yes or _confirm()):
         raise RequestError("Nothing was done. --yes skips the question.")
-    run_action(request, now(), agreed=preview["digest"], user=getuser())
+    run_action(request, now(), digest=preview.digest, user=getuser())
     print("Done.")
 
 
@@ -198,65 +175,31 @@ def _confirm() -> bool:
 
 @cli_command
 def reports(args: Namespace) -> None:
-    day, month = _parse_period(args)
-    if args.code and not month:
-        raise RequestError("--code lists one report's days in a month. Give --month too.")
-    zone, search = _parse_zone(args), args.search or ""
-    if not month:
-        result = rows_for_day(FULL_ACCESS, now(), day, search)
-    elif args.code:
-        result = rows_for_report(FULL_ACCESS, now(), month, args.code)
-    else:
-        result = rows_for_month(FULL_ACCESS, now(), month, search)
-    rows = [row_to_dict(row, zone) for row in result.rows]
+    result = queries.list_reports(FULL_ACCESS, _parse_filters(args))
+    rows = result.to_dicts()
     if args.output == "table":
-        rows = _shorten_report_rows(rows)
+        rows = tables.shorten_report_rows(rows)
     print_rows(rows, args.output, result.note or "No catalog has such a report for then.")
     _print_book_errors()
 
 
 @cli_command
 def sent(args: Namespace) -> None:
-    (day, month), zone = _parse_period(args), _parse_zone(args)
-    sent_rows = sent_log.find_sent_rows(FULL_ACCESS, now(), day, month, args.search or "")
-    rows = [row_to_dict(row, zone) for row in sent_rows]
+    rows = queries.list_sent(FULL_ACCESS, _parse_filters(args)).to_dicts()
     if args.output == "table":
-        has_parts = any(row["part"] for row in rows)
-        rows = [_shorten_sent_row(row) | ({"part": row["part"]} if has_parts else {}) for row in rows]
+        rows = tables.shorten_sent_rows(rows)
     print_rows(rows, args.output, "The books have no such sending for then.")
     _print_book_errors()
 
 
-def _parse_period(args: Namespace) -> tuple[date | None, date | None]:
-    """Parse ``--date`` and ``--month``."""
-    if args.date and args.month:
-        raise RequestError("Give --date or --month, not both.")
-    return parse_day(args.date) if args.date else None, parse_month(args.month) if args.month else None
+def _parse_filters(args: Namespace) -> queries.Filters:
+    filters = LISTINGS[args.subcommand].filters
+    return queries.parse_filters({item.public_name: getattr(args, item.name) for item in filters}, "--")
 
 
 def _print_book_errors() -> None:
-    for error in find_book_errors():
+    for error in queries.find_book_errors(FULL_ACCESS):
         print_note(error)
-
-
-def _shorten_sent_row(row: dict[str, Any]) -> dict[str, Any]:
-    short = {name: row[name] for name in ("at", "to", "code", "name", "kind", "revision", "why", "file")}
-    return short | {"at": format_short_time(row["at"], ""), "sha256": row["sha256"] and row["sha256"][:12]}
-
-
-def _shorten_report_rows(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Shorten times and drop uninformative columns, so that the table fits a terminal."""
-    hidden = {name for name in _OPTIONAL_REPORT_COLUMNS if not any(row.get(name) for row in rows)}
-    if all(row.get("revisions", 0) <= 1 for row in rows):
-        hidden.add("revisions")
-    if len({row["catalog"] for row in rows}) == 1:
-        hidden.add("catalog")
-    for row in (row for row in rows if "due" in row):
-        hidden |= {"run_date", "on_time", "to_blame"}
-        day = row["due"][:10] if row["due"] else ""
-        row |= {name: format_short_time(row[name], day) for name in ("promised", "sent")}
-        row["due"] = format_short_time(row["due"], "")
-    return drop_columns(rows, hidden)
 
 
 @cli_command
@@ -275,10 +218,10 @@ def holidays(args: Namespace) -> None:
 
 @cli_command
 def check(args: Namespace) -> None:
-    problems = find_all_problems(now())
-    rows = [
-        {name: getattr(problem, name) for name in ("check", "problem", "dag_ids")} for problem in problems
-    ]
+    result = queries.list_problems(FULL_ACCESS)
+    rows = result.to_dicts()
+    if args.output in ("table", "plain"):
+        rows = drop_columns(rows, ("run_id",))  # The message names the run.
     print_rows(rows, args.output, "No problems found.")
-    if any(problem.is_error for problem in problems):
+    if any(problem.is_error for problem in result.rows):
         raise SystemExit(1)

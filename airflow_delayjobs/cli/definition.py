@@ -14,14 +14,14 @@ from airflow.cli.cli_config import (
 )
 
 from airflow_delayjobs.admin.actions.registry import ACTIONS, Action, Argument
+from airflow_delayjobs.admin.listings.registry import LISTINGS, TIMEZONE
 
 _DAG_ID = Arg(("--dag-id",), action="append", metavar="ID", help="Only this DAG; may be repeated")
-_TIMEZONE = Arg(("--timezone",), metavar="ZONE", help="The zone of times (default: [core] default_timezone)")
 _FORECAST = (
     Arg(("--days",), type=int, default=7, help="How many days to cover, at most 366 (default: 7)"),
     Arg(("--start",), metavar="DATE", help="A date, or a date and time (default: now)"),
     _DAG_ID,
-    _TIMEZONE,
+    Arg((TIMEZONE.flag,), metavar=TIMEZONE.metavar, help=TIMEZONE.help),
     Arg(("--include-paused",), action="store_true", help="Also forecast paused DAGs, as if unpaused"),
     Arg(("--by-param",), metavar="NAME", help="Keep durations apart by this DAG parameter"),
     Arg(("--export",), metavar="FILE", help="Write past and future runs: .csv, .sqlite, .ics or .html"),
@@ -37,21 +37,7 @@ _HOLIDAYS = (
     Arg(("--date-column",), metavar="COLUMN", help="The column of dates: its heading, or its number from 1"),
     Arg(("--end-column",), metavar="COLUMN", help="The column of each range's last day, named likewise"),
 )
-_DATE = Arg(("--date",), metavar="DATE", help="Only this run date, such as 2027-03-01")
 _YES = Arg(("-y", "--yes"), action="store_true", help="Do not ask before going ahead")
-_SENT = (
-    _DATE,
-    Arg(("--month",), metavar="MONTH", help="All run dates of this month, such as 2027-03"),
-    Arg(("--search",), metavar="WORDS", help="Only rows with these in their recipient, report, kind or file"),
-    _TIMEZONE,
-)
-_REPORTS = (
-    _DATE,
-    Arg(("--month",), metavar="MONTH", help="How each report did in this month, such as 2027-03"),
-    Arg(("--code",), metavar="CODE", help="With --month: this report's days, in place of the counts"),
-    Arg(("--search",), metavar="WORDS", help="Only reports with these in their code, name or readers"),
-    _TIMEZONE,
-)
 _PREVIEW = (
     Arg(("dag_file",), metavar="DAG_FILE", help="A DAG file that calls report_dags"),
     Arg(("--days",), type=int, default=7, help="How many days of due times, at most 366 (default: 7)"),
@@ -62,9 +48,9 @@ _PREVIEW = (
 def get_cli_commands() -> list[Any]:
     subcommands = (
         _build_query("forecast", "List future runs and their expected ends", *_FORECAST),
-        _build_query("waiting", "List the sources and reports that are in trouble today", _TIMEZONE),
-        _build_query("reports", "List what became of the catalogs' reports", *_REPORTS),
-        _build_query("sent", "List who was sent which report and notice", *_SENT),
+        _build_listing("waiting"),
+        _build_listing("reports"),
+        _build_listing("sent"),
         *map(_build_action, ACTIONS.values()),
         _build_query("holidays", "List the dates in a holiday file", *_HOLIDAYS),
         _build_query(
@@ -83,6 +69,12 @@ def _build_query(name: str, summary: str, *args: Arg, module: str = "commands") 
     """Build a command that prints rows and changes nothing."""
     function = lazy_load_command(f"airflow_delayjobs.cli.{module}.{name}")
     return ActionCommand(name=name, help=summary, func=function, args=(*args, ARG_OUTPUT, ARG_VERBOSE))
+
+
+def _build_listing(name: str, *args: Arg) -> ActionCommand:
+    """Build a command with a listing's filters, and any options that only the command has."""
+    listing = LISTINGS[name]
+    return _build_query(name, listing.help, *map(_build_arg, listing.filters), *args)
 
 
 def _build_action(action: Action) -> ActionCommand:

@@ -13,11 +13,12 @@ from typing import Any
 
 import jinja2
 
-from airflow_delayjobs.admin.actions.registry import PAGE_ACTIONS, Action
+from airflow_delayjobs.admin.actions.registry import API_ACTIONS, Action
 from airflow_delayjobs.admin.db.durations import Span
 from airflow_delayjobs.admin.forecast import exports
 from airflow_delayjobs.admin.forecast.jobs import Job
 from airflow_delayjobs.common.exceptions import RequestError
+from airflow_delayjobs.desk.model.states import CorrectionState, DeliveryState
 
 FORMATS = {
     "csv": "text/csv; charset=utf-8",
@@ -26,6 +27,10 @@ FORMATS = {
     "html": "text/html; charset=utf-8",
 }
 _ASSETS = Path(__file__).parent / "assets"
+_LABELS = {
+    "state": {state: {"words": state.info.label, "tone": state.info.tone} for state in DeliveryState},
+    "correction": {state: {"words": state.label, "tone": state.tone} for state in CorrectionState},
+}
 _SCRIPTS = (
     "common",
     "clock",
@@ -64,8 +69,8 @@ def _load_assets() -> tuple[jinja2.Template, dict[str, str]]:
 def render(snapshot: dict[str, Any] | None = None) -> str:
     """Render the page. With a ``snapshot``, it is a timeline that works without a server."""
     template, assets = _load_assets()
-    actions = {} if snapshot else {name: _describe_action(action) for name, action in PAGE_ACTIONS.items()}
-    return template.render(**assets, snapshot=snapshot, actions=actions)
+    actions = {} if snapshot else {name: _describe_action(action) for name, action in API_ACTIONS.items()}
+    return template.render(**assets, snapshot=snapshot, actions=actions, labels=_LABELS)
 
 
 def _describe_action(action: Action) -> dict[str, Any]:

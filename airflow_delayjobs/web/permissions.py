@@ -1,4 +1,4 @@
-"""Permission checks for the Delays page. They match those of Airflow's own routes for the same resources."""
+"""Permission checks for the API and the page. They match those of Airflow's own routes."""
 
 from collections.abc import Collection
 from dataclasses import fields
@@ -17,7 +17,7 @@ from airflow.api_fastapi.core_api.security import GetUserDep
 from airflow.configuration import conf
 from fastapi import Depends, HTTPException, Request
 
-from airflow_delayjobs.admin.actions.registry import PAGE_ACTIONS, Permission
+from airflow_delayjobs.admin.actions.registry import API_ACTIONS, Permission
 from airflow_delayjobs.admin.actions.types import ActionPlan
 from airflow_delayjobs.admin.db.catalogs import Access
 from airflow_delayjobs.admin.db.dags import get_team_name
@@ -64,7 +64,7 @@ def _can_use_book(user: Any, method: Any, catalog: str, asset_id: int) -> bool:
 
 
 def _get_required_permission(verb: str, is_recorded: bool) -> Permission:
-    permission = PAGE_ACTIONS[verb].permission
+    permission = API_ACTIONS[verb].permission
     assert permission
     return permission | Permission.BOOK if is_recorded else permission
 
@@ -119,14 +119,19 @@ class Authorizer:
 def require_same_origin(request: Request) -> None:
     """Reject cross-site requests, which a browser would send with the login cookie.
 
-    A form cannot set the X-Requested-With header, and a script on another site can set it only if Airflow's
-    CORS settings allow that. To cover that case, the request's origin is checked too.
+    A form cannot set the X-Requested-With or Authorization header, and a script on another site can set them
+    only if Airflow's CORS settings allow that. To cover that case, the request's origin is checked too.
     """
     headers = request.headers
+    has_token = headers.get("authorization", "").lower().startswith("bearer ")
+    if has_token and "cookie" not in headers:
+        return
     if site := headers.get("sec-fetch-site"):
         is_same_origin = site == "same-origin"
     else:  # Browsers send that header only over HTTPS.
         hosts = (headers.get("host"), urlsplit(conf.get("api", "base_url", fallback="") or "").netloc)
         is_same_origin = "origin" not in headers or urlsplit(headers["origin"]).netloc in filter(None, hosts)
-    if not is_same_origin or headers.get("x-requested-with") != "delayjobs":
-        raise HTTPException(403, "This request did not come from the Delays page.")
+    if not is_same_origin or not (has_token or headers.get("x-requested-with") == "delayjobs"):
+        raise HTTPException(
+            403, "This request did not come from the Delays page. Send a bearer token, and no cookie."
+        )

@@ -11,12 +11,14 @@ from airflow.api_fastapi.auth.managers.simple.user import SimpleAuthManagerUser
 from fastapi.testclient import TestClient
 
 from airflow_delayjobs import Holidays, HolidayTimetable
+from airflow_delayjobs.web import api
 from airflow_delayjobs.web.app import app
 from dev.warehouse import SqliteWarehouse
 
-PATHS = [route.path.replace("{kind}", "csv") for route in app.routes if "GET" in route.methods]
-OF_CATALOGS = {"/api/reports", "/api/reports.csv", "/api/report"}
-WITH_ADDRESSES = {"/api/sent", "/api/sent.csv"}
+ROUTES = [route for route in (*app.routes, *api.router.routes) if "GET" in getattr(route, "methods", ())]
+PATHS = {route.path.replace("{kind}", "csv") for route in ROUTES}
+OF_CATALOGS = {"/api/v1/reports", "/api/reports.csv"}
+WITH_ADDRESSES = {"/api/v1/sent", "/api/sent.csv", "/api/report-details"}
 FROM_THE_PAGE = {"X-Requested-With": "delayjobs"}
 
 
@@ -41,18 +43,22 @@ def reader(shop, monkeypatch):
     token = manager.generate_jwt(SimpleAuthManagerUser(username="reader", role="viewer"))
     client = TestClient(app, headers={"Authorization": f"Bearer {token}"})
     span = {"start": shop.due(2).timestamp(), "end": shop.due(-2).timestamp()}
-    return SimpleNamespace(get=lambda path, **more: client.get(path, params=span | more), denied=denied)
+
+    def get(path, **more):
+        return client.get(path, params=more if "/v1/" in path else span | more)
+
+    return SimpleNamespace(get=get, denied=denied)
 
 
 def test_every_route_needs_the_login(shop):
     create_auth_manager()
     assert len(PATHS) > 5
     assert {TestClient(app).get(path).status_code for path in PATHS} == {401}
-    assert TestClient(app).post("/api/act", headers=FROM_THE_PAGE).status_code == 401
+    assert TestClient(app).post("/api/v1/actions/release", headers=FROM_THE_PAGE).status_code == 401
 
 
 def test_every_route_shows_only_the_users_dags(reader):
-    for path in set(PATHS) - {"/"} - OF_CATALOGS - WITH_ADDRESSES | {
+    for path in PATHS - {"/", "/api/v1/openapi.json"} - OF_CATALOGS - WITH_ADDRESSES | {
         "/api/export.html",
         "/api/export.ics",
         "/api/export.sqlite",
@@ -68,7 +74,8 @@ def test_statuses_and_runs_need_their_own_permissions(reader):
 
     assert [bool(run[4]) for run in past()] == [True, True]
     reader.denied.add("XCOM")
-    assert [reader.get(path).status_code for path in ("/api/now", "/api/lateness")] == [403, 403]
+    for path in ("now", "lateness", "v1/waiting", "v1/reports", "v1/sent"):
+        assert reader.get(f"/api/{path}").status_code == 403
     assert [bool(run[4]) for run in past()] == [False, False]
     reader.denied.add("RUN")
     assert past() == []
@@ -85,30 +92,31 @@ def admin(catalog, monkeypatch):
     )
     monkeypatch.setattr(manager, "is_authorized_asset", lambda method, **_: (method, "asset") not in denied)
     token = manager.generate_jwt(SimpleAuthManagerUser(username="on-call", role="admin"))
-    client = TestClient(app, headers={"Authorization": f"Bearer {token}"})
+    client = TestClient(app, cookies={"_token": token})
 
     def act(verb, headers=FROM_THE_PAGE, **more):
-        return client.post("/api/act", json={"verb": verb, "source": "Orders", **more}, headers=headers)
+        body = {"source": "Orders", "dry_run": "digest" not in more, **more}
+        return client.post(f"/api/v1/actions/{verb}", json=body, headers=headers)
 
     def acts():
         return {source["source"]: list(source["acts"]) for source in client.get("/api/now").json()["sources"]}
 
-    return SimpleNamespace(get=client.get, act=act, acts=acts, denied=denied)
+    return SimpleNamespace(get=client.get, act=act, acts=acts, denied=denied, token=token)
 
 
 def test_an_act_needs_the_rights_for_all_that_it_touches(admin, catalog):
-    agreed = admin.act("release").json()["digest"]
+    digest = admin.act("release").json()["digest"]
     for right in (("PUT", catalog.dag_id(13)), ("GET", catalog.dag_id(13))):
         admin.denied.clear()
         admin.denied.add(right)
-        refused = admin.act("release", agreed=agreed)
+        refused = admin.act("release", digest=digest)
         assert refused.status_code == 403
         assert "Early" not in refused.text
     admin.denied.symmetric_difference_update({right, ("PUT", catalog.dag_id(13)), ("PUT", "asset")})
     assert admin.acts() == {"Ledger": ["release", "cancel"], "Orders": []}
     assert admin.act("announce", note="Soon").status_code == 403
     admin.denied.clear()
-    assert admin.act("release", agreed=agreed).status_code == 200
+    assert admin.act("release", digest=digest).status_code == 200
     assert "release" not in admin.acts()["Orders"]
 
 
@@ -127,9 +135,17 @@ def test_only_the_page_may_ask_for_an_act(admin, headers, status):
     assert admin.act("cancel", headers).status_code == status
 
 
+def test_a_bearer_token_does_not_excuse_a_cross_site_request_with_the_cookie(admin):
+    bearer, elsewhere = {"Authorization": f"Bearer {admin.token}"}, {"Origin": "http://other.example"}
+    assert admin.act("cancel", bearer).status_code == 200
+    assert admin.act("cancel", bearer | elsewhere).status_code == 403
+    body = {"source": "Orders", "dry_run": True}
+    assert TestClient(app).post("/api/v1/actions/cancel", json=body, headers=bearer | elsewhere).is_success
+
+
 def test_readers_are_searched_only_with_the_asset_and_never_shown(admin, catalog):
     def codes(search=""):
-        return [row["code"] for row in admin.get("/api/reports", params={"search": search}).json()["reports"]]
+        return [row["code"] for row in admin.get("/api/v1/reports", params={"search": search}).json()["rows"]]
 
     assert codes("ann@") == ["r1", "r2", "r4"]
     for path in ("/api/now", *OF_CATALOGS):
@@ -202,29 +218,32 @@ def test_the_plugin_and_the_cli_definition_import_nothing_heavy():
     assert "airflow_delayjobs.plugin" in loaded
     heavy = ("fastapi", "airflow_delayjobs.web", "airflow_delayjobs.admin", "airflow_delayjobs.desk")
     registry = {f"airflow_delayjobs.admin{name}" for name in ("", ".actions", ".actions.registry")}
+    registry |= {"airflow_delayjobs.admin.listings", "airflow_delayjobs.admin.listings.registry"}
     assert {name for name in loaded.split() if name.startswith(heavy)} == registry
 
 
 def test_who_was_sent_what_and_taking_it_back_need_the_asset(admin, catalog):
     catalog.went("r4", 20, yesterday := catalog.shop.now.date() - timedelta(days=1))
-    query = {"day": str(yesterday), "code": "r4", "catalog": "shop"}
-    opened = admin.get("/api/sent", params=query).json()
-    assert [row["to"] for row in opened["rows"]] == ["ann@example.com"]
+    query = {"date": str(yesterday), "code": "r4", "catalog": "shop"}
+    opened = admin.get("/api/report-details", params=query).json()
+    assert [row["to"] for row in admin.get("/api/v1/sent", params=query).json()["rows"]] == [
+        "ann@example.com"
+    ]
     assert [subject["name"] for subject in opened["subjects"]] == ["Evening", "Orders"]
     assert "ann@example.com,r4,report,1" in admin.get("/api/sent.csv", params=query).text
 
-    recall = {"note": "Wrong.", "day": str(yesterday)}
-    agreed = admin.act("recall", **recall).json()["digest"]
+    recall = {"note": "Wrong.", "date": str(yesterday)}
+    digest = admin.act("recall", **recall).json()["digest"]
     for right in (("PUT", "asset"), ("PUT", catalog.dag_id(20))):
         admin.denied.clear()
         admin.denied.add(right)
-        assert admin.act("recall", agreed=agreed, **recall).status_code == 403
-        assert admin.get("/api/sent", params=query).json()["subjects"] == []
+        assert admin.act("recall", digest=digest, **recall).status_code == 403
+        assert admin.get("/api/report-details", params=query).json()["subjects"] == []
     admin.denied.clear()
     admin.denied.add(("GET", "asset"))
-    for path in ("/api/sent", "/api/sent.csv"):
+    for path in WITH_ADDRESSES:
         assert "ann@" not in admin.get(path, params=query).text
 
-    assert admin.act("recall", agreed=agreed, **recall).status_code == 200
+    assert admin.act("recall", digest=digest, **recall).status_code == 200
     [card] = admin.get("/api/now").json()["wrong"]
     assert (card["state"], list(card["acts"])) == ("recalled", ["reissue", "cancel"])

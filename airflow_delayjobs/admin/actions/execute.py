@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 from airflow_delayjobs.admin.actions.registry import ACTIONS, Action, ActionRequest, load_function
@@ -14,16 +18,23 @@ from airflow_delayjobs.admin.db.catalogs import (
     FULL_ACCESS,
     Access,
     StoredCatalog,
+    find_book_ids,
+    find_desks,
     find_unreadable_books,
     load_catalogs,
 )
 from airflow_delayjobs.admin.db.connection import Session, open_session
 from airflow_delayjobs.admin.db.dags import load_dags
 from airflow_delayjobs.admin.db.runs import Dags, find_tried_tasks
+from airflow_delayjobs.admin.views.reports import parse_day
 from airflow_delayjobs.common.exceptions import RequestError
 from airflow_delayjobs.desk.book.book import storage_key
 from airflow_delayjobs.desk.model.admin_actions import ActionLog
 from airflow_delayjobs.desk.model.run_states import RunId
+
+
+class KeyReusedError(RequestError):
+    """An idempotency key was used before, for a different request."""
 
 
 class Database:
@@ -34,7 +45,16 @@ class Database:
         self._action, self._user, self._access = action, user, access
         self.dags = load_dags(session, with_stale=True)
         self.readable_dags = {dag_id: dag for dag_id, dag in self.dags.items() if access.has_dag(dag_id)}
-        self.catalogs = load_catalogs(session, self.dags, now, with_gone=True)
+        self.audit_details: dict[str, str] = {}
+
+    @cached_property
+    def catalogs(self) -> list[StoredCatalog]:
+        return load_catalogs(self.session, self.dags, self.now, with_gone=True)
+
+    def lock_catalogs(self) -> None:
+        """Wait for the actions in progress, and block others until this transaction ends."""
+        for asset_id in sorted(find_book_ids(self.session, find_desks(self.session, self.dags)).values()):
+            writes.lock_asset(self.session, asset_id)
 
     def can_read(self, dag_id: str) -> bool:
         return self._access.has_dag(dag_id)
@@ -46,10 +66,11 @@ class Database:
         return writes.change_tasks(self.session, changes)
 
     def write_audit_log(self, details: Mapping[str, Any], **log_fields: str) -> None:
+        details = {**details, **self.audit_details}
         writes.write_audit_log(self.session, self._action.audit_event, self._user, details, **log_fields)
 
     def lock_action_log(self, catalog: StoredCatalog) -> None:
-        writes.lock_asset(self.session, catalog.asset_id)
+        """Drop the cached log, which the desk may have changed. ``lock_catalogs`` has taken the lock."""
         catalog.store.evict(storage_key(ActionLog))
         catalog.book.clear_cache(storage_key(ActionLog))
 
@@ -57,33 +78,87 @@ class Database:
         self.session.commit()
 
 
+@dataclass
+class ActionResult:
+    """What an action has done or, in a dry run, would do.
+
+    :param digest: Identifies the plan. Pass it with the next request to apply only this very plan.
+    :param applied: False for a dry run.
+    :param replayed: An earlier request with this idempotency key applied the action, so this one did nothing.
+    """
+
+    summary: str
+    reports: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    runs: list[str] = field(default_factory=list)
+    digest: str | None = None
+    applied: bool = False
+    replayed: bool = False
+
+
+def parse_request(action: Action, values: Mapping[str, Any], **options: Any) -> ActionRequest:
+    """Build a request from the action's arguments, given by their public names."""
+    given = {item.name: value for item in action.arguments if (value := values.get(item.public_name))}
+    if "day" in given:
+        given["day"] = parse_day(given["day"])
+    return ActionRequest(action.name, **given, **options)
+
+
 def run_action(
     request: ActionRequest,
     now: datetime,
     *,
-    agreed: str | None = None,
+    dry_run: bool = False,
+    digest: str | None = None,
+    idempotency_key: str | None = None,
     user: str = "",
     access: Access = FULL_ACCESS,
     authorize: Callable[[ActionPlan], None] = lambda plan: None,
-) -> dict[str, Any]:
-    """Return an action's preview, and apply the action in one transaction if it has been confirmed.
+) -> ActionResult:
+    """Plan an action and, unless this is a dry run, apply it in one transaction.
 
-    :param agreed: The digest of the preview that the user confirmed. Without it, nothing is changed.
+    :param digest: That of the preview which the user confirmed. A plan that differs from it is rejected.
+    :param idempotency_key: Stored in the action's audit log entries, so it is committed with the action.
     :param access: A source or report is treated as unknown if the user may read none of its DAGs.
     :param authorize: Raises an error if the user may not see or apply the plan.
     """
     action = ACTIONS[request.verb]
     with open_session() as session:
         database = Database(session, now, action, user, access)
+        if not dry_run:
+            database.lock_catalogs()
+            if idempotency_key:
+                if replay := _find_replay(session, request, user, idempotency_key):
+                    return replay
+                database.audit_details = {"idempotency_key": idempotency_key, "request": _hash(request)}
         plan = _build_plan(action, request, database)
         plan.dag_ids |= {run.dag_id for run in plan.tasks}
         _warn_of_inactive_dags(plan, database.dags)
         authorize(plan)
-        if agreed is not None:
-            if agreed != plan.digest:
-                raise RequestError(STALE_PREVIEW)
+        if digest not in (None, plan.digest):
+            raise RequestError(STALE_PREVIEW)
+        if not dry_run:
             load_function(action.effect)(plan, database)
-        return plan.to_preview()
+        return ActionResult(**plan.to_preview(), applied=not dry_run)
+
+
+def _find_replay(session: Session, request: ActionRequest, user: str, key: str) -> ActionResult | None:
+    """Look in the audit log for the user's earlier action with this idempotency key."""
+    events = [action.audit_event for action in ACTIONS.values()]
+    entry = writes.find_audit_entry(session, events, user, "idempotency_key", key)
+    if not entry:
+        return None
+    applied_at, details = entry[0].isoformat(timespec="seconds"), entry[1]
+    if details["request"] != _hash(request):
+        raise KeyReusedError(
+            f"This Idempotency-Key was used at {applied_at} for a different request, so nothing was done."
+        )
+    return ActionResult(f"This request was already applied at {applied_at}.", applied=True, replayed=True)
+
+
+def _hash(request: ActionRequest) -> str:
+    given = {name: value for name, value in vars(request).items() if value}
+    return hashlib.sha256(json.dumps(given, default=str, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def _build_plan(action: Action, request: ActionRequest, database: Database) -> ActionPlan:

@@ -1,4 +1,4 @@
-"""The registry of admin actions. It drives their CLI commands, page route, permissions, buttons and dialog.
+"""The registry of admin actions. It drives the CLI, the REST API, the page and the operator.
 
 To add an action, write its preview function, add an entry to ``ACTIONS``, and for a button on the page have
 a card in ``admin.views`` offer it.
@@ -14,6 +14,8 @@ from datetime import date, tzinfo
 from enum import Flag, auto
 from pkgutil import resolve_name
 from typing import Any
+
+MAX_NOTE_LENGTH = 1000
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,9 @@ class ActionRequest:
 
 @dataclass(frozen=True)
 class Argument:
-    """A text argument of an action.
+    """A text argument of an action, or a filter of a listing.
 
-    :param name: The field of ``ActionRequest`` that it sets.
+    :param name: The field of ``ActionRequest`` or ``Filters`` that it sets.
     :param flag: Its CLI option. Without one, it is positional.
     :param is_required: Applies only to a positional argument.
     :param label: The label of its field in the page's dialog. Without one, the clicked card supplies it.
@@ -61,9 +63,18 @@ class Argument:
     label: str = ""
     can_clear: bool = False
 
+    @property
+    def public_name(self) -> str:
+        """Return its name in the REST API and the operator, which is that of its CLI option."""
+        return self.flag.removeprefix("--") or self.name
+
+    @property
+    def is_optional(self) -> bool:
+        return bool(self.flag) or not self.is_required
+
 
 class Permission(Flag):
-    """What a user of the page must be allowed to edit, besides reading every DAG that is affected."""
+    """What a user of the API must be allowed to edit, besides reading every DAG that is affected."""
 
     TASKS = auto()
     """The task instances of those DAGs."""
@@ -81,6 +92,8 @@ class Action:
     :param confirm_label: The label of the dialog's button that applies the preview.
     :param fallback_preview: ``(request, database) -> ActionPlan | None``, for a source that is in no catalog.
     :param effect: ``(plan, backend) -> None``. It applies the plan and writes the audit log.
+    :param needs_one_of: Groups of arguments. The operator checks that it has at least one of each.
+    :param api_options: Further fields of ``ActionRequest`` that the API takes, for the page's cards.
     :param is_correction: The Reports view offers it for a report that has been sent.
     :param reuses_note: The dialog starts with the note of the recall that the action follows.
     """
@@ -93,6 +106,8 @@ class Action:
     confirm_label: str = ""
     fallback_preview: str = ""
     effect: str = "effects:apply_plan"
+    needs_one_of: tuple[tuple[str, ...], ...] = (("source",),)
+    api_options: tuple[str, ...] = ()
     is_correction: bool = False
     reuses_note: bool = False
 
@@ -142,6 +157,7 @@ _ENTRIES = (
         permission=Permission.BOOK,
         preview="announcements:plan_announce",
         confirm_label="Send the update",
+        needs_one_of=(("source",), ("eta", "note")),
     ),
     Action(
         "release",
@@ -158,15 +174,19 @@ _ENTRIES = (
         permission=Permission.TASKS,
         preview="cancel:plan_cancel",
         confirm_label="Call them off",
+        needs_one_of=(("source", "report"),),
+        api_options=("waits_only",),
     ),
     Action(
         "retry",
-        "Check a missed source again, and send what is owed",
-        arguments=_SOURCE_ARGUMENTS,
+        "Check a missed source again, or send a report to the readers it missed",
+        arguments=(*_SOURCE_OR_REPORT, _DAY),
         permission=Permission.TASKS,
         preview="late_source:plan_retry",
         fallback_preview="standalone_retry:plan_standalone_retry",
         confirm_label="Check again",
+        needs_one_of=(("source", "report"),),
+        api_options=("dag_ids",),
     ),
     Action(
         "accept",
@@ -183,6 +203,7 @@ _ENTRIES = (
         permission=Permission.TASKS | Permission.BOOK,
         preview="corrections:plan_recall",
         confirm_label="Tell the readers",
+        needs_one_of=(("source", "report"), ("note",)),
         is_correction=True,
     ),
     Action(
@@ -192,6 +213,7 @@ _ENTRIES = (
         permission=Permission.TASKS | Permission.BOOK,
         preview="corrections:plan_reissue",
         confirm_label="Send the corrections",
+        needs_one_of=(("source", "report"),),
         is_correction=True,
         reuses_note=True,
     ),
@@ -202,7 +224,8 @@ _ENTRIES = (
         permission=None,
         preview="forget:plan_forget",
         effect="forget:erase_catalog",
+        needs_one_of=(("catalog",),),
     ),
 )
 ACTIONS = {action.name: action for action in _ENTRIES}
-PAGE_ACTIONS = {action.name: action for action in _ENTRIES if action.permission}
+API_ACTIONS = {action.name: action for action in _ENTRIES if action.permission}

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from datetime import datetime
 from typing import Any
 
 from airflow.models.asset import AssetModel
@@ -51,9 +52,20 @@ def write_audit_log(
     session.add(Log(event, owner=user, extra=json.dumps(details), **log_fields))
 
 
+def find_audit_entry(
+    session: Session, events: Collection[str], user: str, name: str, value: str
+) -> tuple[datetime, dict[str, Any]] | None:
+    """Return the time and details of a user's audit log entry whose details have this name and value."""
+    has_text = Log.extra.contains(json.dumps({name: value}).strip("{}"), autoescape=True)
+    query = select(Log.dttm, Log.extra).where(Log.event.in_(events), Log.owner == user, has_text)
+    entries = ((at, json.loads(extra or "{}")) for at, extra in session.execute(query))
+    # Some databases ignore letter case in LIKE.
+    return next((entry for entry in entries if entry[1].get(name) == value), None)
+
+
 def lock_asset(session: Session, asset_id: int) -> None:
-    """Lock the asset's row until the session's transaction ends."""
-    session.execute(select(AssetModel.id).where(AssetModel.id == asset_id).with_for_update())
+    """Lock the asset's row until the transaction ends. Rows that refer to it can still be inserted."""
+    session.execute(select(AssetModel.id).where(AssetModel.id == asset_id).with_for_update(key_share=True))
 
 
 def detach_asset(session: Session, asset_id: int) -> None:

@@ -85,12 +85,14 @@ class SentRow(NamedTuple):
     part: str | None = None
 
 
-def row_to_dict(row: DayRow | MonthRow | SentRow, zone: tzinfo) -> dict[str, Any]:
+def row_to_dict(row: NamedTuple, zone: tzinfo) -> dict[str, Any]:
     """Convert a row to JSON values, with its times in the given zone."""
 
     def to_json(value: Any) -> Any:
         if isinstance(value, datetime):
             return value.astimezone(zone).isoformat(timespec="seconds")
+        if isinstance(value, list):
+            return list(value)  # YAML would print a shared list as an alias.
         return str(value) if isinstance(value, DeliveryState | CorrectionState | date) else value
 
     return {name: to_json(value) for name, value in row._asdict().items()}

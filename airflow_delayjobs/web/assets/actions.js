@@ -2,7 +2,7 @@
 
 /** The entries of the server's action registry, by name. */
 const ACTIONS = JSON.parse($("#actions").textContent);
-let pendingRequest = null; // Its "agreed" is the digest of the preview, once that is shown.
+let pendingRequest = null; // Its "digest" is that of the preview, once that is shown.
 
 function actionButton(label, onClick) {
   const button = el("button", label);
@@ -12,7 +12,9 @@ function actionButton(label, onClick) {
 
 /** Build a button for a late source's card. Its dialog starts with the current announcement. */
 function lateSourceButton(verb, { source, key, catalog, acts, outlook: [, announcement] }, now) {
-  const request = { verb, source: key ?? source, catalog, dag_ids: catalog ? [] : acts[verb], waits_only: true };
+  const request = { verb, source: key ?? source, catalog };
+  if (!catalog) request.dag_ids = acts[verb];
+  if (verb === "cancel") request.waits_only = true;
   const eta = seconds(announcement?.eta);
   const open = () => openDialog(request, source, { eta: eta > now ? formatEta(eta, now) : "", note: announcement?.note });
   return actionButton(ACTIONS[verb].label, open);
@@ -22,7 +24,7 @@ function lateSourceButton(verb, { source, key, catalog, acts, outlook: [, announ
 function correctionButton(verb, { name, source, report, catalog, day, note }, label = ACTIONS[verb].label) {
   const title = `${name}, ${dayText(seconds(day) / DAY)}`;
   const values = ACTIONS[verb].reusesNote ? { note } : {};
-  return actionButton(label, () => openDialog({ verb, source, report, catalog, day }, title, values));
+  return actionButton(label, () => openDialog({ verb, ...(report ? { report } : { source }), catalog, date: day }, title, values));
 }
 
 /** Format a time as a user would type it: "11:00", or "+1 02:00" for tomorrow. */
@@ -33,7 +35,7 @@ function formatEta(instant, now) {
 
 function openDialog(request, title, initialValues) {
   const { label, fields } = ACTIONS[request.verb];
-  pendingRequest = { ...request, zone: state.zone };
+  pendingRequest = { ...request, timezone: state.zone };
   $("#act h2").textContent = `${label}: ${title}`;
   $("#act-fields").replaceChildren(...fields.map((field) => dialogField(field, initialValues[field.name] ?? "")));
   $("#act-fields").hidden = !fields.length;
@@ -55,7 +57,7 @@ function readField({ name, can_clear }) {
 }
 
 function showPreview(preview, error) {
-  pendingRequest.agreed = preview?.digest;
+  pendingRequest.digest = preview?.digest;
   $("#act-problem").hidden = !error;
   $("#act-problem").textContent = error?.message ?? "";
   $("#act-go").textContent = preview ? ACTIONS[pendingRequest.verb].confirmLabel : "Preview";
@@ -74,11 +76,11 @@ function showPreview(preview, error) {
 async function submitDialog() {
   if ($("#act-go").ariaDisabled === "true") return;
   const request = pendingRequest;
-  const body = { ...request, ...Object.fromEntries(ACTIONS[request.verb].fields.map(readField)) };
+  const { verb, ...body } = { ...request, ...Object.fromEntries(ACTIONS[request.verb].fields.map(readField)), dry_run: !request.digest };
   $("#act-go").ariaDisabled = true; // The "disabled" attribute would drop the keyboard focus.
-  const [preview, error] = await fetchApi("act", {}, body).then((result) => [result], (failure) => [null, failure]);
+  const [preview, error] = await fetchApi(`v1/actions/${verb}`, {}, body).then((result) => [result], (failure) => [null, failure]);
   if (request !== pendingRequest) return;
-  if (error || !body.agreed) return showPreview(preview, error);
+  if (error || body.dry_run) return showPreview(preview, error);
   $("#act").close();
   refresh();
 }

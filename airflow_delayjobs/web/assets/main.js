@@ -5,7 +5,7 @@ const VIEWS = {
   now: [() => fetchApi("now"), drawNow],
   timeline: [async () => snapshot ?? fetchApi("timeline", timelineQuery()), drawTimeline],
   lateness: [() => fetchApi("lateness", { days: state.days }), drawLateness],
-  reports: [() => fetchApi("reports", reportsQuery()), drawReports],
+  reports: [() => fetchApi("v1/reports", reportsQuery()), drawReports],
 };
 let [latestRefreshId, timer] = [0, null];
 
@@ -25,7 +25,7 @@ async function refresh() {
     timeline = data;
     if (timelineQuery().start !== data.start) return refresh(); // By the server's clock, it is a different day.
   }
-  $("#as-of").textContent = snapshot ? `As of ${fullText(data.now)}` : `Updated ${clockText(data.now)}`;
+  $("#as-of").textContent = snapshot ? `As of ${fullText(data.now)}` : `Updated ${clockText(data.now ?? seconds(data.as_of))}`;
   draw(data);
   if (!snapshot) (view === "now" ? Promise.resolve(data) : fetchApi("now")).then(countLate, () => countLate({ sources: [], reports: [], wrong: [] }));
 }
@@ -80,10 +80,10 @@ const PROBLEM_SECONDS = 60;
 const WARNINGS = ["holidays", "catalog", "stranded", "redirect", "sizes"]; // The other checks mean that readers may not be notified.
 
 async function showProblems() {
-  const result = document.hidden ? null : await fetchApi("problems").catch(() => null);
+  const result = document.hidden ? null : await fetchApi("v1/problems", { quick: true }).catch(() => null);
   setTimeout(showProblems, PROBLEM_SECONDS * 1000);
   if (!result) return;
-  const banners = result.map(({ check, problem, dag_ids: ids, run_id }) => {
+  const banners = result.rows.map(({ check, problem, dag_ids: ids, run_id }) => {
     const link = () => linkTo(el("a", run_id ? "Open the run" : `Open ${ids[0]}`), "dags", ids[0], ...(run_id ? ["runs", run_id] : []));
     return el(WARNINGS.includes(check) ? "p.banner" : "p.banner.bad", `${problem} `, ids.length > 1 ? ["For ", truncatedList(ids, 3, problem), "."] : ids.length && link());
   });

@@ -2,6 +2,7 @@
 
 const DAY_COLUMNS = ["Due", "Promised", "State", "Sent", "Late by", "Reason"];
 const MONTH_COLUMNS = ["Owed", "On time", "Late", "Incomplete", "Not sent", "Corrected", "Share on time", "At worst", "Most to blame"];
+const LABELS = JSON.parse($("#labels").textContent); // The words and tone of each state and correction.
 let reportsDay = null; // Today in the catalogs' time zone, as last returned by the server.
 
 const isoDay = (day) => dateOf(day).toISOString().slice(0, 10);
@@ -10,7 +11,7 @@ const chosenReportDay = () => state.reportDay ?? reportsDay ?? dayOf(Date.now() 
 function reportsQuery() {
   const search = state.reportSearch;
   if (state.period === "month") return { month: isoDay(chosenReportDay()).slice(0, 7), search };
-  return state.reportDay === null ? { search } : { day: isoDay(state.reportDay), search };
+  return state.reportDay === null ? { search } : { date: isoDay(state.reportDay), search };
 }
 
 function stepReports(step) {
@@ -19,13 +20,13 @@ function stepReports(step) {
   changeView({ reportDay: state.period === "month" ? month : chosenReportDay() + step });
 }
 
-function drawReports({ day, reports, note }) {
+function drawReports({ date: day, rows: reports, note }) {
   const byMonth = state.period === "month";
   if (!byMonth && state.reportDay === null) reportsDay = seconds(day) / DAY;
   setPressed("[data-period]", ({ period }) => period === state.period);
   const long = { month: "long", year: "numeric", ...(byMonth ? {} : { weekday: "long", day: "numeric" }) };
   $("#period").textContent = dayText(seconds(day) / DAY, long);
-  $("#reports-download").href = `api/reports.csv?${new URLSearchParams({ ...reportsQuery(), zone: state.zone })}`;
+  $("#reports-download").href = `api/reports.csv?${new URLSearchParams({ ...reportsQuery(), timezone: state.zone })}`;
   if (!reports.length) {
     const advice = state.reportSearch ? "Clear the search, or choose another time." : "This view lists the reports of catalogs.";
     return $("#report-list").replaceChildren(note ? empty("Not in the book", note) : empty("No report for then", advice));
@@ -39,7 +40,8 @@ function drawReports({ day, reports, note }) {
 const lateText = (minutes) => (minutes ? durationText(minutes * 60) : "");
 
 /** Build a delivery's cells. Times that are not on `day` include their date. */
-function dayCells({ due, promised, state: deliveryState, words, tone, sent, late_minutes, reason, corrected, revisions }, day) {
+function dayCells({ due, promised, state: deliveryState, sent, late_minutes, reason, correction: correctionState, revisions }, day) {
+  const [{ words, tone }, corrected] = [LABELS.state[deliveryState], LABELS.correction[correctionState]];
   const time = (iso) => iso && timeText(seconds(iso), dayStart(day));
   const pill = deliveryState === "ready" && late_minutes ? el("span.pill.warn", "Sent late") : el(`span.pill.${tone}`, words);
   const correction = corrected ? el(`span.pill.${corrected.tone}`, corrected.words) : revisions > 1 && el("span.pill.plain", "Sent again");
@@ -56,8 +58,8 @@ function dayTable(reports, title, day) {
 
 /** Build a delivery's row, which expands to show who was sent what. */
 function deliveryRows(report, title, day) {
-  const query = { day: report.run_date, code: report.code, catalog: report.catalog };
-  const details = () => fetchApi("sent", query).then((result) => sentDetails(result, report));
+  const query = { date: report.run_date, code: report.code, catalog: report.catalog };
+  const details = () => Promise.all([fetchApi("v1/sent", query), fetchApi("report-details", query)]).then(([{ rows }, more]) => sentDetails({ rows, ...more }, report));
   return expandableRows([query, report.due], title, DAY_COLUMNS, dayCells(report, day), details);
 }
 
@@ -82,7 +84,7 @@ function monthRows(report, title, month) {
   const counts = [report.owed, report.on_time, report.late, report.incomplete, report.not_sent, report.corrected].map(String);
   const cells = [...counts, shareBar(report.on_time_percent), lateText(report.late_minutes), report.to_blame];
   const query = { month, code: report.code, catalog: report.catalog };
-  return expandableRows(query, title, MONTH_COLUMNS, cells, () => fetchApi("report", query).then(daysOfReport));
+  return expandableRows(query, title, MONTH_COLUMNS, cells, () => fetchApi("v1/reports", query).then(daysOfReport));
 }
 
 /** The details of the expanded rows. They stay visible while a refresh fetches them again. */
@@ -114,7 +116,7 @@ function expandableRows(identity, title, columns, cells, fetchDetails) {
   return [row, detailsRow];
 }
 
-function daysOfReport({ reports }) {
+function daysOfReport({ rows: reports }) {
   const rows = (report) => {
     const day = seconds(report.run_date) / DAY;
     return deliveryRows(report, dayText(day), day);

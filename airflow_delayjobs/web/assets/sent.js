@@ -11,7 +11,7 @@ const SENT_KINDS = {
 
 function sentDetails({ rows, may_see_addresses, subjects }, report) {
   const ownRows = rows.filter((row) => seconds(row.due) === seconds(report.due));
-  const query = { day: report.run_date, code: report.code, catalog: report.catalog, zone: state.zone };
+  const query = { date: report.run_date, code: report.code, catalog: report.catalog, timezone: state.zone };
   const download = Object.assign(el("a.button", "Download"), { href: `api/sent.csv?${new URLSearchParams(query)}`, download: "" });
   const verbs = Object.keys(ACTIONS).filter((verb) => ACTIONS[verb].isCorrection);
   const buttons = report.sent ? subjects.flatMap((subject) => verbs.map((verb) => subjectButton(verb, subject, report))) : [];

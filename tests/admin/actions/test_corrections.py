@@ -49,16 +49,16 @@ def test_a_reissue_finds_the_recalled_day_and_its_note_and_is_not_repeated(shop,
     catalog.went("gone", 13, OLD)
     act("recall", "orders", "--date", OLD, "--note", "Wrong rates.", "--yes")
     request = ActionRequest("reissue", "orders")
-    preview = execute.run_action(request, shop.now)
-    assert f"Orders for {OLD}" in preview["summary"] and "Wrong rates." in preview["summary"]
-    assert preview["reports"] == ["r1 R1, due at 13:00 UTC (goes again)"]
-    assert "Cannot go again: gone" in preview["remarks"][0]
-    execute.run_action(request, shop.now, agreed=preview["digest"])
+    preview = execute.run_action(request, shop.now, dry_run=True)
+    assert f"Orders for {OLD}" in preview.summary and "Wrong rates." in preview.summary
+    assert preview.reports == ["r1 R1, due at 13:00 UTC (goes again)"]
+    assert "Cannot go again: gone" in preview.remarks[0]
+    execute.run_action(request, shop.now, digest=preview.digest)
     with pytest.raises(RequestError, match="is being reissued now"):
         execute.run_action(
             ActionRequest("reissue", "orders", day=OLD, note="Wrong rates."),
             shop.now,
-            agreed=preview["digest"],
+            digest=preview.digest,
         )
     corrections = {row["code"]: row["correction"] for row in cli("reports", "--date", OLD).rows}
     assert corrections == {"r1": "being_corrected", "gone": "not_replaced"}

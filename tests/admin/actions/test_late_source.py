@@ -75,10 +75,10 @@ def test_it_asks_first(catalog, act, monkeypatch, typed, state):
 
 def test_nothing_is_done_that_was_not_shown(shop, catalog):
     catalog.run(13, Orders="waiting")
-    shown = execute.run_action(ActionRequest("cancel", "Orders"), shop.now)
+    shown = execute.run_action(ActionRequest("cancel", "Orders"), shop.now, dry_run=True)
     catalog.run(14, Orders="waiting", Ledger="waiting")
     with pytest.raises(RequestError, match="changed"):
-        execute.run_action(ActionRequest("cancel", "Orders"), shop.now, agreed=shown["digest"])
+        execute.run_action(ActionRequest("cancel", "Orders"), shop.now, digest=shown.digest)
     assert states(catalog.dag_id(13))["wait__Orders"] == "deferred"
 
 
@@ -100,7 +100,7 @@ def test_cancel_reaches_a_second_run_that_holds_the_report_and_release_does_not(
     catalog.run(13, Orders="waiting")
     catalog.run(13, Orders="waiting", by_hand=True)
     assert [
-        len(execute.run_action(ActionRequest(verb, "Orders"), shop.now)["runs"])
+        len(execute.run_action(ActionRequest(verb, "Orders"), shop.now, dry_run=True).runs)
         for verb in ("cancel", "release")
     ] == [
         2,
