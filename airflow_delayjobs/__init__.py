@@ -17,6 +17,7 @@ _EXPORTS = {
     "DataReadySensor": "sensors.data_ready",
     "DelayEmailOperator": "operators.delay_email",
     "ExpectedLanding": "readiness.arrival_estimate",
+    "FileEmailOperator": "operators.file_email",
     "FileReadySensor": "sensors.file_ready",
     "HolidayTimetable": "timetables.holiday",
     "Holidays": "timetables.holidays",
@@ -31,6 +32,7 @@ _EXPORTS = {
     "correction_note": "common.sdk.reissue",
     "expected_landing": "readiness.arrival_estimate",
     "is_rerun": "readiness.history.api",
+    "mail_file": "catalog.mail_file",
     "mail_query": "catalog.mail_query",
     "on_server_start": "timetables.server_start",
     "report_dags": "catalog.report_dags",
@@ -41,6 +43,7 @@ _EXPORTS = {
 __all__ = list(_EXPORTS)
 
 if TYPE_CHECKING:
+    from airflow_delayjobs.catalog.mail_file import mail_file as mail_file
     from airflow_delayjobs.catalog.mail_query import mail_query as mail_query
     from airflow_delayjobs.catalog.report_dags import report_dags as report_dags
     from airflow_delayjobs.catalog.sources import Source as Source
@@ -54,6 +57,7 @@ if TYPE_CHECKING:
         CompletionEmailOperator as CompletionEmailOperator,
     )
     from airflow_delayjobs.operators.delay_email import DelayEmailOperator as DelayEmailOperator
+    from airflow_delayjobs.operators.file_email import FileEmailOperator as FileEmailOperator
     from airflow_delayjobs.operators.query_email import QueryEmailOperator as QueryEmailOperator
     from airflow_delayjobs.readiness.arrival_estimate import ExpectedLanding as ExpectedLanding
     from airflow_delayjobs.readiness.arrival_estimate import expected_landing as expected_landing

@@ -37,7 +37,7 @@ def get_provider_info() -> dict[str, Any]:
         "package-name": "airflow-provider-delayjobs",
         "name": _NAME,
         "description": "Hold reports until their data is there, and notify their readers.",
-        "operators": _modules("operators", "completion_email", "delay_email", "query_email"),
+        "operators": _modules("operators", "completion_email", "delay_email", "file_email", "query_email"),
         "sensors": _modules("sensors", "asset_ready", "data_ready", "file_ready", "run_history", "wrapped"),
         "triggers": _modules("triggers", "data_ready", "delay_watch", "desk", "file_ready", "server_start"),
         "notifications": ["airflow_delayjobs.notifications.log_email.LogEmailNotifier"],

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import DAG, literal
@@ -36,40 +37,43 @@ def mail_query(conn_id: str, **arguments: Any) -> Callable[..., QueryEmailOperat
     """
     from airflow_delayjobs.operators.query_email import QueryEmailOperator
 
-    placeholders: dict[str, Any] = {"sql": "SELECT 1", "to": "a@example.com", "subject": "-"}
-    if arguments.get("burst"):
-        placeholders["to"] = {"*": "a@example.com"}
-    # Validate the arguments here, so that a bad one is not reported as an error of every row. The throwaway
-    # DAG keeps this task out of any DAG that is being built.
-    with DAG("trial", auto_register=False):
-        QueryEmailOperator(task_id="trial", conn_id=conn_id, **placeholders | arguments)
+    check_mail_arguments(partial(QueryEmailOperator, conn_id=conn_id, sql="SELECT 1"), arguments)
 
     def operator(report: Report, **task: Any) -> QueryEmailOperator:
-        catalog, row, dag = current_row.get()
+        _, row, dag = current_row.get()
         cells = {heading.strip().casefold(): text.strip() for heading, text in report.extra.items()}
         extension = parse_value("format", cells.get("format", ""))
         files = _find_query_files(cells.get("query", ""), dag)
         if len(files) > 1 and extension == "csv":
             raise ValueError(f"its query names {len(files)} files, and a CSV file holds one. Use XLSX.")
-        name = _escape_template(one_line(report.name)[:150])
         defaults: dict[str, Any] = {
             "sql": _name_sheets(files) if len(files) > 1 else files[0],
-            "to": catalog.mail_readers(row),
-            "subject": f"{name} ({{{{ run_date }}}})",
-            "attachment": f"{name} {{{{ run_date }}}}.{extension}",
-            "smtp_conn_id": catalog.smtp_conn_id,
-            "from_email": catalog.from_email,
+            "attachment": f"{_name_template(report)} {{{{ run_date }}}}.{extension}",
         }
-        return QueryEmailOperator(
-            conn_id=conn_id, **defaults | arguments | _build_cell_arguments(catalog, row, arguments) | task
-        )
+        if row.parameters:
+            task = {"parameters": _merge_parameters(row, arguments.get("parameters") or {}), **task}
+        return QueryEmailOperator(conn_id=conn_id, **defaults | build_mail_arguments(arguments) | task)
 
     return operator
 
 
-def _build_cell_arguments(catalog: Catalog, row: GoodRow, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the operator arguments that a row's optional cells set."""
+def check_mail_arguments(build: Callable[..., object], arguments: dict[str, Any]) -> None:
+    """Build a trial operator, so that a bad argument is an import error and not an error of every row."""
+    to = {"*": "a@example.com"} if arguments.get("burst") else "a@example.com"
+    with DAG("trial", auto_register=False):  # This keeps the task out of any DAG that is being built.
+        build(task_id="trial", **{"to": to, "subject": "-", **arguments})
+
+
+def build_mail_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Return the current row's mail arguments: the defaults, then ``arguments``, then the row's cells."""
+    catalog, row, _ = current_row.get()
     report = row.report
+    defaults: dict[str, Any] = {
+        "to": catalog.mail_readers(row),
+        "subject": f"{_name_template(report)} ({{{{ run_date }}}})",
+        "smtp_conn_id": catalog.smtp_conn_id,
+        "from_email": catalog.from_email,
+    }
     overrides: dict[str, Any] = {}
     if row.burst:
         overrides |= {"burst": row.burst, "to": _list_burst_readers(catalog, row)}
@@ -81,19 +85,21 @@ def _build_cell_arguments(catalog: Catalog, row: GoodRow, arguments: Mapping[str
         overrides["save_to"] = report.save_to
         if not row.arrives_by_mail:
             overrides["to"] = None
-    if row.parameters:
-        shared = arguments.get("parameters") or {}
-        if not isinstance(shared, Mapping):
-            raise ValueError("it has parameters, so those of mail_query must be a dict, to be added to.")
-        overrides["parameters"] = {
-            **shared,
-            **{name: literal(value) for name, value in row.parameters.items()},
-        }
     if report.mail_subject:
         overrides["subject"] = _escape_template(report.mail_subject)
     if report.mail_text:
         overrides["body"] = _escape_template(report.mail_text)
-    return overrides
+    return defaults | arguments | overrides
+
+
+def _merge_parameters(row: GoodRow, shared: object) -> dict[str, Any]:
+    if not isinstance(shared, Mapping):
+        raise ValueError("it has parameters, so those of mail_query must be a dict, to be added to.")
+    return {**shared, **{name: literal(value) for name, value in row.parameters.items()}}
+
+
+def _name_template(report: Report) -> str:
+    return _escape_template(one_line(report.name)[:150])
 
 
 def _list_burst_readers(catalog: Catalog, row: GoodRow) -> list[Any]:

@@ -49,8 +49,9 @@ def parse_folder(save_to: Any) -> tuple[Any, str | None]:
     elif hasattr(save_to, "__fspath__"):
         save_to = str(save_to)
     if isinstance(save_to, str):
+        folder = Folder(save_to, conn_id)
         if not is_runtime_value(save_to):
-            conn_id = Folder(save_to, conn_id).locate("results.csv").conn_id
+            conn_id = folder.locate("results.csv").conn_id
         return folder_template(save_to), conn_id
     if save_to is None or is_runtime_value(save_to):
         return save_to, conn_id

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import openpyxl
+import pypdf
 import pytest
 import time_machine
 from airflow.models.asset import AssetActive, AssetModel
@@ -88,6 +89,41 @@ def test_a_query_as_excel(recipe, sqlite_warehouse, mailbox):
     [file] = mail.iter_attachments()
     assert (mail["Subject"], file.get_filename()) == ("Takings (2027-03-01)", "Takings 2027-03-01.xlsx")
     assert list(openpyxl.load_workbook(io.BytesIO(file.get_content())).active.values)[1] == ("Laval", 1, 12)
+
+
+def pdf_words(mail):
+    """Return the words of each attached PDF, by its name."""
+    assert {file.get_content_type() for file in mail.iter_attachments()} == {"application/pdf"}
+    return {
+        file.get_filename(): pypdf.PdfReader(io.BytesIO(file.get_content())).pages[0].extract_text().split()
+        for file in mail.iter_attachments()
+    }
+
+
+def test_a_pdf(recipe, sqlite_warehouse, mailbox):
+    sqlite_warehouse.load("orders")
+    sqlite_warehouse.execute("CREATE TABLE orders AS SELECT 'Québec' AS store, 12 AS amount")
+    assert goes(recipe("pdf")["pdf_0700_daily"], "takings", MONDAY)
+    [mail] = mailbox.to("sales@example.com")
+    assert mail["Subject"] == "Takings (2027-03-01)"
+    assert pdf_words(mail) == {"Takings 2027-03-01.pdf": ["Store", "Takings", "Québec", "12"]}
+
+
+def test_the_example_with_a_pdf_for_each_store(dag_files, metadata_db, sqlite_warehouse, mailbox):
+    sqlite_warehouse.load("orders")
+    sqlite_warehouse.execute("CREATE TABLE orders (day, store, amount)")
+    sqlite_warehouse.execute("INSERT INTO orders VALUES ('Friday', 'Laval', 12), ('Friday', 'Québec', 1500)")
+    dags = dag_files.parse((ROOT / "example_dags/pdf_statements.py").read_text(), "pdfs.py")
+    assert goes(dags["pdfs_0700_daily"], "statement", MONDAY)
+    laval, quebec = (
+        f"Store statement: {store} Day Takings Friday {total}".split()
+        for store, total in (("Laval", "12.00"), ("Québec", "1,500.00"))
+    )
+    assert {mail.recipients[0]: list(pdf_words(mail).values()) for mail in mailbox.messages} == {
+        "laval@example.com": [laval],
+        "quebec@example.com": [quebec],
+        "director@example.com": [laval, quebec],
+    }
 
 
 def test_existing_dags(recipe, mailbox):

@@ -15,7 +15,7 @@ from typing import Any
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.messaging.attachments.ambiguous_readers import AmbiguousReaders
 from airflow_delayjobs.messaging.attachments.audience import Reader
-from airflow_delayjobs.messaging.attachments.burst_values import ALL, burst_value, column_index
+from airflow_delayjobs.messaging.attachments.burst_values import ALL, BurstError, burst_value, column_index
 from airflow_delayjobs.messaging.attachments.cells import cell_text
 from airflow_delayjobs.messaging.attachments.formats import QueryResult
 from airflow_delayjobs.messaging.attachments.near_misses import NearMisses
@@ -47,6 +47,42 @@ class _Sheet:
                 yield pickle.load(file)
 
 
+class ValueMatcher:
+    """Compares the values that have data with those of the readers.
+
+    :param listed: The readers' values.
+    """
+
+    def __init__(self, readers: Sequence[Reader]) -> None:
+        self.listed = {value for reader in readers for value in reader.values}
+        self._unread: set[str] = set()
+        values = self.listed - {ALL}
+        self._near_misses = NearMisses(values)
+        self._ambiguous = AmbiguousReaders(listing for reader in readers for listing in reader.listings)
+        self._ambiguous.check(values)
+
+    def register(self, value: str) -> None:
+        """Register a value that has data."""
+        self._ambiguous.check([value])
+        self._near_misses.add(value)
+        if (value == ALL or value not in self.listed) and len(self._unread) < MAX_UNREAD_VALUES:
+            self._unread.add(one_line(value[:_MAX_UNREAD_LENGTH]) or "(empty)")
+
+    @property
+    def unread(self) -> list[str]:
+        """Return the first values that have data but no reader of their own, formatted for display."""
+        return sorted(self._unread)
+
+    def check_near_miss(self, value: str, has_data: bool, where: str) -> None:
+        """Raise if another value has data, and may be the one that was meant by this reader's value."""
+        if other := self._near_misses.find(value, has_data):
+            raise BurstError(
+                f"Their value is {value!r}, and some {where} {other!r}, which may or may not be "
+                "theirs. Spell the two alike, with one value in each entry or lookup row. If they are "
+                "different values, give the second a reader."
+            )
+
+
 class BurstRows:
     """The rows of a burst, indexed by their value in one column.
 
@@ -55,13 +91,10 @@ class BurstRows:
 
     def __init__(self, column: str, readers: Sequence[Reader], folder: Path) -> None:
         self.column, self._folder = column, folder
-        self._values = {value for reader in readers for value in reader.values} - {ALL}
+        self.matcher = ValueMatcher(readers)
+        self._values = self.matcher.listed - {ALL}
         self._sheets: list[_Sheet] = []
-        self._unread: set[str] = set()
         self._seen: set[str] = set()
-        self._near_misses = NearMisses(self._values)
-        self._ambiguous = AmbiguousReaders(listing for reader in readers for listing in reader.listings)
-        self._ambiguous.check(self._values)
 
     def add(self, result: QueryResult, max_rows: int) -> None:
         index = column_index(self.column, result.columns, result.name)
@@ -78,30 +111,22 @@ class BurstRows:
         sheet.count = result.count
         self._sheets.append(sheet)
 
+    @property
+    def unread(self) -> list[str]:
+        return self.matcher.unread
+
     def results_for(self, values: Collection[str]) -> list[QueryResult]:
         """Return every sheet, with only the rows that have these values."""
         return [QueryResult(sheet.name, sheet.columns, sheet.rows(values)) for sheet in self._sheets]
 
-    @property
-    def unread(self) -> list[str]:
-        """Return the first values that have rows but no reader of their own, formatted for display."""
-        return sorted(self._unread)
-
     def has_rows(self, value: str) -> bool:
         return any(sheet.count if value == ALL else sheet.offsets[value] for sheet in self._sheets)
-
-    def near_miss(self, value: str) -> str | None:
-        """Return a value that has rows, and may be the one that was meant by this reader's value."""
-        return self._near_misses.find(value, self.has_rows(value))
 
     def _register_value(self, value: str) -> None:
         if len(self._seen) >= _MAX_SEEN_VALUES:  # Only a cache, and every row may have its own value.
             self._seen.clear()
         self._seen.add(value)
-        self._ambiguous.check([value])
-        self._near_misses.add(value)
-        if value not in self._values and len(self._unread) < MAX_UNREAD_VALUES:
-            self._unread.add(one_line(value[:_MAX_UNREAD_LENGTH]) or "(empty)")
+        self.matcher.register(value)
 
 
 def _to_picklable(value: Any) -> Any:

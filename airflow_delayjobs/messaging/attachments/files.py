@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.messaging.attachments.burst_rows import BurstRows
-from airflow_delayjobs.messaging.attachments.burst_values import ALL
+from airflow_delayjobs.messaging.attachments.burst_values import ALL, BurstError
 from airflow_delayjobs.messaging.attachments.cells import cell_text, is_number
 from airflow_delayjobs.messaging.attachments.formats import (
     PREVIEW_ROWS,
@@ -121,16 +121,10 @@ class ResultWriter:
 
     def write_part(self, rows: BurstRows, values: Values) -> None:
         """Write the file for one set of burst values. Record an error instead of failing the other parts."""
-        for value in values:
-            if other := rows.near_miss(value):
-                self.parts.errors[values] = (
-                    f"Their value is {value!r}, and some rows have {other!r}, which may or may not be "
-                    "theirs. Spell the two alike, with one value in each entry or lookup row. If they are "
-                    "different values, give the second a reader."
-                )
-                return
         empty = [value for value in values if value != ALL and not rows.has_rows(value)]
         try:
+            for value in values:
+                rows.matcher.check_near_miss(value, rows.has_rows(value), "rows have")
             self.write(rows.results_for(values), values, no_rows_remark(rows.column, empty))
-        except TooLargeError as error:
+        except (BurstError, TooLargeError) as error:
             self.parts.errors[values] = str(error)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import itertools
+import re
 import secrets
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -24,6 +25,10 @@ if TYPE_CHECKING:
 _ATTEMPT_KEY = "delayjobs_saving"
 _OBJECT_STORES = ("s3", "s3a", "s3n", "gs", "gcs", "abfs", "abfss", "adl", "az")
 """These have no real folders, and a file becomes visible only when its upload is complete."""
+_ENDS_IN_FILE_NAME = re.compile(
+    r"(?<!/)/[^/]*\.(csv|tsv|txt|json|xml|html?|pdf|xls[xmb]?|docx?|pptx?|od[stp]|png|jpe?g|zip|gz)$",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -34,8 +39,18 @@ class Folder:
     conn_id: str | None = None
     argument: str = "save_to"
 
+    def __post_init__(self) -> None:
+        if name := _ENDS_IN_FILE_NAME.search(self.address.strip()):
+            raise ValueError(
+                f"{self.argument} ends in the file name {name[0][1:]!r}, and must be a folder. Remove that "
+                "part: each file keeps its own name. If it is a folder's name, add a slash after it."
+            )
+
     def subfolder(self, name: str) -> Folder:
-        return replace(self, address=f"{self.address.strip().removesuffix('/')}/{name}")
+        return replace(self, address=f"{self._join(name)}/")
+
+    def _join(self, name: str) -> str:
+        return f"{self.address.strip().removesuffix('/')}/{name}"
 
     def describe(self, files: Sequence[Attachment]) -> str:
         """Return where saved files are, for display: the file's address, or the folder's for several."""
@@ -59,7 +74,7 @@ class Folder:
         try:
             if not self.address.strip():
                 raise ValueError("it is empty")
-            return FileLocation.parse(self.subfolder(name).address, self.conn_id)
+            return FileLocation.parse(self._join(name), self.conn_id)
         except ValueError:
             raise ValueError(  # The value is not shown: it may hold a password.
                 f"{self.argument} must be a folder's whole address, with no password in it, such as "

@@ -45,20 +45,20 @@ def receipts(monkeypatch):
 
 
 @pytest.fixture
-def run(sqlite, mailbox, store, receipts, tmp_path):
-    """Run one try of the task, and return the mails that it sent."""
+def run_task(mailbox, store, receipts, tmp_path):
+    """Run one try of a task, and return the mails that it sent."""
 
-    def run(sql, max_tries=0, note=None, sent_before=(), **arguments):
+    def run(operator, max_tries=0, note=None, sent_before=(), archive=None, **arguments):
         start = pendulum.datetime(2027, 1, 1, tz="America/Toronto")
         dag = DAG("mails", start_date=start, template_searchpath=str(tmp_path))
         arguments = {"to": ANN, "subject": "Result", **arguments}
-        task = QueryEmailOperator(task_id="mail", dag=dag, conn_id="dw", sql=sql, **arguments)
+        task = operator(task_id="mail", dag=dag, **arguments)
         dag_run = SimpleNamespace(
             dag_id="mails", run_id="r", run_type="scheduled", run_after=DUE, logical_date=DUE, start_date=DUE
         )
         if note:
             dag_run.run_id, dag_run.conf = "reissue__1", {"delayjobs_note": note}
-        task.sent_before = sent_before
+        task.sent_before, task.archive = sent_before, archive
         ti = SimpleNamespace(max_tries=max_tries, map_index=-1)
         context = {"dag": dag, "dag_run": dag_run, "ti": ti, "task": task, "task_state_store": store}
         before = len(mailbox.messages)
@@ -67,6 +67,11 @@ def run(sqlite, mailbox, store, receipts, tmp_path):
         return mailbox.messages[before:]
 
     return run
+
+
+@pytest.fixture
+def run(sqlite, run_task):
+    return lambda sql, **arguments: run_task(QueryEmailOperator, conn_id="dw", sql=sql, **arguments)
 
 
 @pytest.fixture
