@@ -18,7 +18,7 @@ from airflow_delayjobs.catalog.list_loader import Listing, load_listing
 from airflow_delayjobs.catalog.sources import Source
 from airflow_delayjobs.common.sdk.dag_folder import dag_file, from_dag_folder
 from airflow_delayjobs.common.text import one_line
-from airflow_delayjobs.common.time.walltime import DayClock
+from airflow_delayjobs.common.time.walltime import DayClock, reject_midnight
 from airflow_delayjobs.messaging.notices.events import KINDS
 from airflow_delayjobs.messaging.notices.i18n import parse_language
 from airflow_delayjobs.messaging.notices.lateness import parse_after
@@ -204,6 +204,7 @@ def _parse_calendars(calendars: object) -> dict[str, Holidays]:
 def _parse_summary_time(summary_at: str | time | None) -> str:
     if summary_at is None:
         return ""
+    reject_midnight(summary_at, "summary_at", end_of_day="23:59")
     clock = DayClock.parse(summary_at, "summary_at")
     if clock.days:
         raise ValueError(f"summary_at={summary_at!r} must be a time on the run date itself, such as '09:30'.")

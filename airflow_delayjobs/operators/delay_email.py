@@ -14,7 +14,7 @@ from airflow.sdk.configuration import conf
 from airflow.sdk.exceptions import AirflowRescheduleException, AirflowSkipException
 
 from airflow_delayjobs.common.sdk import task_sdk
-from airflow_delayjobs.common.sdk.context import current_run, is_rerun, now
+from airflow_delayjobs.common.sdk.context import current_run, is_rerun, log_missing_event, now
 from airflow_delayjobs.common.sdk.durable_task_store import DurableTaskStore, with_store_inlet
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.messaging.notices.dag_wiring import DagWiring
@@ -188,7 +188,7 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
     ) -> None:
         event = (next_kwargs or {}).get("event")
         if event is None:
-            self.log.error("The trigger crashed: %s", next_kwargs)
+            log_missing_event(self.log, next_kwargs)
         self._handle_event(context, event and SeenLate.from_stored(event))
 
     def _handle_event(self, context: Context, event: SeenLate | None) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import date, time, timedelta
 
 from airflow_delayjobs.common.time.business_days import BusinessDays
-from airflow_delayjobs.common.time.walltime import DayClock, format_clock
+from airflow_delayjobs.common.time.walltime import DayClock, format_clock, reject_midnight
 from airflow_delayjobs.scheduling.parsing import parse_weekdays
 
 DATA_FOR = ("same day", "previous day", "previous business day")
@@ -68,6 +68,7 @@ class LoadTime(DayClock):
 
     @classmethod
     def parse(cls, value: str | time, argument: str) -> LoadTime:
+        reject_midnight(value, argument)
         is_day_before = isinstance(value, str) and value.strip().startswith("-")
         try:
             parsed = DayClock.parse(str(value).replace("-", "+", 1) if is_day_before else value, argument)

@@ -20,7 +20,7 @@ from airflow.sdk.exceptions import (
 from airflow.sdk.log import redact
 
 from airflow_delayjobs.common.sdk import task_sdk
-from airflow_delayjobs.common.sdk.context import current_run, map_index, now
+from airflow_delayjobs.common.sdk.context import current_run, log_missing_event, map_index, now
 from airflow_delayjobs.common.sdk.durable_task_store import with_store_inlet
 from airflow_delayjobs.common.sdk.retries import retry_infrastructure_errors
 from airflow_delayjobs.common.time.business_days import BusinessDays
@@ -228,8 +228,9 @@ class WaitingSensor(BaseSensorOperator):
         event = (next_kwargs or {}).get("event")
         crashes = 0
         if event is None:
-            crashes = (saved.crashes if (saved := load_wait(context)) else 0) + 1
-            self.log.error("The trigger crashed: %s", next_kwargs)
+            crashes = saved.crashes if (saved := load_wait(context)) else 0
+            if log_missing_event(self.log, next_kwargs):
+                crashes += 1
             event = task_sdk.read_published(run, self.task_id, STATUS_KEY, map_index(context))
             if event is None:  # a task that was removed from its DAG and restored has no XComs
                 return self.execute(context)

@@ -62,7 +62,7 @@ def stored(**arguments):
 
 
 def row(**cells):
-    _, good, bad = read([Report(**ROW | cells)])
+    _, good, bad, _ = read([Report(**ROW | cells)])
     if bad:
         raise ValueError(bad[0].problem)
     return good[0]
@@ -164,6 +164,17 @@ def test_every_argument_refuses_the_same_texts_by_name(readers, text):
     for argument, reader in readers.items():
         with pytest.raises(ValueError, match=f"{argument.split()[1]}[=:]"):
             reader(text)
+
+
+@pytest.mark.parametrize(
+    "argument", sorted((TIMES | EITHER).keys() - {"HolidayTimetable once", "run_history window"})
+)
+def test_midnight_is_called_ambiguous_and_both_of_its_fixes_work(argument):
+    reader = (TIMES | EITHER)[argument]
+    with pytest.raises(ValueError, match="is ambiguous") as error:
+        reader("Midnight")
+    end, start = re.findall(r"'([+\d :]+)' for", str(error.value))
+    assert start == "00:00" and str(reader(end)) == end
 
 
 @pytest.mark.parametrize("argument", EITHER)

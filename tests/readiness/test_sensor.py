@@ -201,3 +201,19 @@ def test_under_a_scheduler_a_sensor_comes_back_no_sooner_than_is_safe(run_dag, s
     run = run_dag(sensor("mode='reschedule', poke_interval=0.01, max_checks=2, on_timeout='succeed'"))
     assert run.xcom("wait")["waited_seconds"] >= 1
     assert run.xcom("wait", "delayjobs_status")["interval"] == 1
+
+
+@pytest.mark.parametrize(("next_kwargs", "is_crash"), [({}, False), ({"error": "Trigger failure"}, True)])
+def test_a_restored_sensor_goes_on_and_is_not_said_to_have_crashed(
+    run_dag, sqlite_warehouse, monkeypatch, capfd, next_kwargs, is_crash
+):
+    resume = DataReadySensor.resume_execution
+    monkeypatch.setattr(
+        DataReadySensor,
+        "resume_execution",
+        lambda task, next_method, context, **_: resume(task, next_method, next_kwargs, context),
+    )
+    run = run_dag(sensor("on_timeout='succeed', poke_interval=0.1, max_checks=2, post_execute=print"))
+    log = "".join(capfd.readouterr())
+    assert run.states["wait"] == "success"
+    assert ("The trigger crashed" in log, "and restored" in log) == (is_crash, not is_crash)

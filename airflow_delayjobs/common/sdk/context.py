@@ -33,6 +33,15 @@ def dag_zone(dag: Any) -> tzinfo:
     return timezone(zone.utcoffset(None) or timedelta(0))
 
 
+def log_missing_event(log: Any, next_kwargs: dict[str, Any] | None) -> bool:
+    """Log why a deferred task was resumed without an event, and return whether its trigger crashed."""
+    if crashed := "error" in (next_kwargs or {}):
+        log.error("The trigger crashed: %s", next_kwargs)
+    else:
+        log.info("Resumed without an event, as after the task was removed from its DAG and restored.")
+    return crashed
+
+
 def current_run(context: Context) -> Run:
     dag_run = context["dag_run"]
     run_type = getattr(dag_run.run_type, "value", dag_run.run_type)

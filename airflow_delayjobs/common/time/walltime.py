@@ -48,10 +48,20 @@ def parse_zone(name: str, argument: str = "timezone") -> ZoneInfo:
         ) from None
 
 
+def reject_midnight(value: object, argument: str, end_of_day: str = "+1 00:00") -> None:
+    """Raise a ValueError for the word "midnight", which may mean either end of a day."""
+    if isinstance(value, str) and "midnight" in value.lower():
+        raise ValueError(
+            f"{argument}={value!r} is ambiguous. Write '{end_of_day}' for the end of the day, "
+            "or '00:00' for its start."
+        )
+
+
 def parse_clock(value: str | time, argument: str) -> time:
     """Parse a time of day: "09:00", "9:30 PM", "9.30", "9h30", "0900", "noon" or "08:00:00.000"."""
     if isinstance(value, time) and value.tzinfo is None:
         return value.replace(microsecond=0)
+    reject_midnight(value, argument, end_of_day="23:59")
     match = _CLOCK.fullmatch(_normalize_clock(value)) if isinstance(value, str) else None
     if match and (match["digits"] or match["minute"] or match["half"]):
         if digits := match["digits"]:
@@ -89,6 +99,7 @@ class DayClock:
 
     @classmethod
     def parse(cls, value: str | time, argument: str) -> DayClock:
+        reject_midnight(value, argument)
         ahead = _DAYS_AHEAD.fullmatch(" ".join(value.split())) if isinstance(value, str) else None
         try:
             return cls(int(ahead[1]) if ahead else 0, parse_clock(ahead[2] if ahead else value, argument))

@@ -12,7 +12,7 @@ from typing import Literal
 from airflow_delayjobs.common.run import Run
 from airflow_delayjobs.common.storage.record import Record
 from airflow_delayjobs.common.time.durations import parse_seconds
-from airflow_delayjobs.common.time.walltime import DayClock
+from airflow_delayjobs.common.time.walltime import DayClock, reject_midnight
 from airflow_delayjobs.readiness.wait_state import Wait
 
 FAILED_STATES = frozenset({"failed", "upstream_failed"})
@@ -159,6 +159,7 @@ def parse_after(after: timedelta | str | time | None, argument: str = "after") -
         return 0.0
     if isinstance(after, timedelta):
         return parse_seconds(after, argument, zero=True)
+    reject_midnight(after, argument)
     try:
         clock = DayClock.parse(after, argument)
     except ValueError:
