@@ -2,6 +2,7 @@
 
 import time
 from datetime import UTC, datetime, timedelta
+from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -191,6 +192,26 @@ def mapped(open_shop):
     assert shop.sent() == ["a", "a"]
 
 
+def causes(open_shop):
+    """One load is running and one is paused. A third fails, in a run with no logical date, before it is due."""
+    shop = open_shop("causes")
+    shop.airflow.trigger("causes_orders").wait_for_task("merge", "deferred")
+    shop.write(shop.row("margins"), shop.row("cash", "ledger"), shop.row("later", "brief", 90, to="bob"))
+    assert "causes_orders, which loads it, is still running" in text_of(shop.hears("orders", "delayed"))
+    assert "causes_ledger, which loads it, is paused" in text_of(shop.hears("ledger", "delayed"))
+    delayed = text_of(shop.hears("ann", "delayed"))
+    assert "The load is still running." in delayed and "The load has been paused." in delayed
+    assert shop.heard("brief") == []
+
+    run = shop.airflow.trigger("causes_brief")
+    failed = text_of(shop.hears("brief", "delayed"))
+    assert "The task merge of the DAG causes_brief failed" in failed
+    assert f"{shop.airflow.url}/dags/causes_brief/runs/{quote(run.run_id, safe='')}/tasks/merge" in failed
+    shop.load("orders", "ledger", "brief")
+    shop.hears("brief", "delayed", "ready")
+    assert shop.heard("bob") == []
+
+
 STORIES = [
     morning,
     moved_after_sending,
@@ -199,6 +220,7 @@ STORIES = [
     withdrawn,
     comes_after_all,
     mapped,
+    causes,
 ]
 DAG_FILES = {f"{story.__name__}.py": "catalog.py" for story in STORIES}
 

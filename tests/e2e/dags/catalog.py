@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from airflow.providers.standard.sensors.time_delta import WaitSensor
 from airflow.sdk import DAG, get_parsing_context, task
 
 from airflow_delayjobs import Source, report_dags
@@ -27,8 +28,17 @@ def copies(report, **arguments):
 
 def source(key, **more):
     sql = f"SELECT COUNT(*) FROM load_log WHERE source = '{NAME}.{key}' AND load_date = '{{{{ run_date }}}}'"
-    return Source("warehouse", sql, poke_interval=5, owner=f"etl.{NAME}@example.com", **more)
+    if NAME == "causes":
+        more |= {"loaded_by": f"causes_{key}", "owner": f"{key}.{NAME}@example.com"}
+    return Source("warehouse", sql, poke_interval=5, **{"owner": f"etl.{NAME}@example.com", **more})
 
+
+if NAME == "causes":
+    with DAG("causes_brief") as failing:
+        task(lambda: 1 / 0, task_id="merge")()
+    with DAG("causes_orders") as running:
+        WaitSensor(task_id="merge", time_to_wait=60, deferrable=True)
+    paused = DAG("causes_ledger", is_paused_upon_creation=True)
 
 handle = DAG(f"{NAME}_file")  # by which the story has this file parsed
 if LIST.exists():
