@@ -193,7 +193,7 @@ def mapped(open_shop):
 
 
 def causes(open_shop):
-    """One load is running and one is paused. A third fails, in a run with no logical date, before it is due."""
+    """One load is running and one is paused. A third fails early, in a run with no logical date."""
     shop = open_shop("causes")
     shop.airflow.trigger("causes_orders").wait_for_task("merge", "deferred")
     shop.write(shop.row("margins"), shop.row("cash", "ledger"), shop.row("later", "brief", 90, to="bob"))
