@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,6 +10,8 @@ from typing import Any
 from airflow.utils.session import create_session
 from sqlalchemy import bindparam, text, true
 from sqlalchemy.orm import Session as Session
+
+_PROCESS_CONTEXT = "_AIRFLOW_PROCESS_CONTEXT"
 
 
 @contextmanager
@@ -18,6 +21,19 @@ def open_session() -> Iterator[Session]:
         if session.get_bind().dialect.name == "postgresql":
             session.execute(text("SET LOCAL jit = off"))  # JIT compilation takes longer than our queries
         yield session
+
+
+@contextmanager
+def use_database_connections() -> Iterator[None]:
+    """Let hooks find connections in the metadata database, as ``airflow connections test`` does."""
+    if _PROCESS_CONTEXT in os.environ:  # the API server sets it itself
+        yield
+        return
+    os.environ[_PROCESS_CONTEXT] = "server"
+    try:
+        yield
+    finally:
+        del os.environ[_PROCESS_CONTEXT]
 
 
 def in_values(column: Any, values: Collection[str] | None) -> Any:

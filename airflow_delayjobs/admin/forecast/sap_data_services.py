@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
 from typing import Any, NamedTuple
 
+from airflow_delayjobs.admin.db.connection import use_database_connections
 from airflow_delayjobs.admin.forecast.jobs import Estimate, Job
 from airflow_delayjobs.common.exceptions import RequestError
 from airflow_delayjobs.common.sql.query import Query
@@ -24,7 +24,6 @@ _MAX_DAYS_TO_FIRST_RUN = 62
 
 PREFIX = "bods:"
 MAX_ROWS = 5_000_000
-_PROCESS_CONTEXT = "_AIRFLOW_PROCESS_CONTEXT"
 _SCHEMA = re.compile(r"[^\W\d][\w$#]*(\.[^\W\d][\w$#]*)?")
 
 # Every column is named, because JOB_COMMAND can hold a password. INTERVAL is a keyword, except after a dot.
@@ -106,19 +105,6 @@ def _parse_start_time(value: Any, zone: tzinfo) -> datetime:
     return parsed.astimezone(zone).replace(tzinfo=None) if parsed.tzinfo else parsed
 
 
-@contextlib.contextmanager
-def _use_database_connections() -> Iterator[None]:
-    """Let hooks find connections in the metadata database, as ``airflow connections test`` does."""
-    if _PROCESS_CONTEXT in os.environ:  # the API server sets it itself
-        yield
-        return
-    os.environ[_PROCESS_CONTEXT] = "server"
-    try:
-        yield
-    finally:
-        del os.environ[_PROCESS_CONTEXT]
-
-
 class RepositoryError(Exception):
     """The repository could not be read."""
 
@@ -186,7 +172,7 @@ class Repository:
     def read(self, seconds: float) -> list[ScheduledJob]:
         """Return the jobs with an active schedule, sorted by name. Each query may take ``seconds``."""
         try:
-            with _use_database_connections():
+            with use_database_connections():
                 return self._read(seconds)
         except Exception as error:
             raise RepositoryError(
