@@ -135,7 +135,7 @@ def _check_scheduler(silent_since: datetime | None, now: datetime) -> Iterator[P
 
 def _build_import_problem(file: str | None, dag_ids: list[str]) -> Problem:
     message = f"{file} does not import, so none of its reports or notices are sent."
-    return Problem("import", f"{message} Fix it: Airflow's import errors say missing is wrong.", dag_ids)
+    return Problem("import", f"{message} Fix it: Airflow's import errors say what is wrong.", dag_ids)
 
 
 def _check_new_files(session: Session, dags: Dags) -> Iterator[Problem]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseOperator
 from airflow.sdk.exceptions import AirflowFailException
 
-from airflow_delayjobs.catalog import list_loader
+from airflow_delayjobs.catalog import admin_contacts, list_loader
 from airflow_delayjobs.catalog.desk_runtime import SdkServices
 from airflow_delayjobs.common.sdk.asset_pinning import pin_book
 from airflow_delayjobs.common.sdk.context import RunDateInTemplates, now
@@ -68,6 +69,10 @@ class DeskOperator(RunDateInTemplates, BaseOperator):
             email_on_retry=False,
             priority_weight=_PRIORITY_ABOVE_REPORTS,
             weight_rule="absolute",
+            # Airflow serializes doc_json whole, but truncates a template field. OpenLineage exports it,
+            # addresses included, unless there is a doc too.
+            doc="Sends the catalog's notices, and starts the runs that are missing.",
+            doc_json=json.dumps(admin_contacts.build_contacts(catalog).to_stored(brief=True)),
             **kwargs,
         )
         retry_until_begun(self)

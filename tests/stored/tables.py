@@ -1,11 +1,13 @@
 """Tie each label in the literals to today's code. When code is renamed, the labels stay."""
 
+from airflow_delayjobs.admin.watchdog.state import VARIABLE, WatchdogState
 from airflow_delayjobs.catalog import list_loader, task_callbacks
 from airflow_delayjobs.common import run
 from airflow_delayjobs.common.sdk import asset_pinning, durable_task_store, reissue, retries
 from airflow_delayjobs.desk.guard import lifecycle
 from airflow_delayjobs.desk.model import (
     admin_actions,
+    admin_contacts,
     catalog_records,
     catalog_spec,
     day_records,
@@ -15,7 +17,7 @@ from airflow_delayjobs.desk.model import (
 )
 from airflow_delayjobs.messaging.attachments import storage
 from airflow_delayjobs.messaging.notices import events, lateness, records
-from airflow_delayjobs.messaging.notices.text import correction
+from airflow_delayjobs.messaging.notices.text import correction, watchdog
 from airflow_delayjobs.messaging.transport import sent_log
 from airflow_delayjobs.operators import base, query_ledger
 from airflow_delayjobs.readiness import result, wait_state
@@ -64,7 +66,10 @@ RECORDS = {
     "trigger:run": run.Run,
     "trigger:spec": wait_state.DeferredWait,
     "trigger:watch": lateness.WatchSpec,
+    # In the serialized desk DAG
+    "dag:admins": admin_contacts.AdminContacts,
     # In a Variable
+    "variable:watchdog": WatchdogState,
     "variable:list": list_loader.SavedList,
 }
 
@@ -74,6 +79,7 @@ ENUMS = {
     "correction state": states.CorrectionState,
     "delivery state": states.DeliveryState,
     "incident state": states.IncidentState,
+    "outage": watchdog.Outage,
     "reason": events.Reason,
     "revision cause": revisions.SendReason,
     "row condition": catalog_spec.RowCondition,
@@ -106,6 +112,7 @@ NAMES = {
     "task key: unread": query_ledger._UNREAD_KEY,
     "task key: wait": wait_store._STORE_KEY,
     "task key: waiting": lifecycle._WAITING_KEY,
+    "variable of the watchdog": VARIABLE,
     "xcom key: error": run_states.ERROR_KEY,
     "xcom key: notices": records.NOTICES_KEY,
     "xcom key: receipts": records.RECEIPTS_KEY,

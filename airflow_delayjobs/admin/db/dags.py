@@ -60,6 +60,7 @@ class DagSummary:
     :param problem: Why the timetable could not be deserialized, if it could not.
     :param catalog: The catalog's name, if this DAG is a desk.
     :param lacks_admin: Whether this is the desk of a catalog that has no admin.
+    :param admin_contacts: For a desk, its stored ``AdminContacts``.
     :param uses_provider: Whether it has any of this provider's tasks.
     """
 
@@ -73,6 +74,7 @@ class DagSummary:
     tasks: dict[str, TaskSummary]
     catalog: str
     lacks_admin: bool
+    admin_contacts: str
     uses_provider: bool
 
     @property
@@ -158,6 +160,7 @@ def get_team_name(dag_id: str) -> str | None:
 def summarize_dag(data: Any) -> DagSummary:
     dag = (json.loads(data) if isinstance(data, str) else data)["dag"]
     tasks = [task["__var"] | task["__var"].get("partial_kwargs", {}) for task in dag["tasks"]]
+    desk: dict[str, Any] = next((task for task in tasks if task.get("delayjobs_role") == "desk"), {})
     timetable_json = json.dumps(dag["timetable"], sort_keys=True)
     timetable, problem = None, None
     zone: tzinfo = UTC
@@ -175,8 +178,9 @@ def summarize_dag(data: Any) -> DagSummary:
         tags=sorted(dag.get("tags") or ()),
         params={name: _strip_type_tags(param.get("default")) for name, param in dag.get("params") or ()},
         tasks={task["task_id"]: _summarize_task(task) for task in tasks},
-        catalog=next((task["catalog_name"] for task in tasks if task.get("delayjobs_role") == "desk"), ""),
-        lacks_admin=any(task.get("delayjobs_role") == "desk" and not task.get("has_admin") for task in tasks),
+        catalog=desk.get("catalog_name", ""),
+        lacks_admin=bool(desk) and not desk.get("has_admin"),
+        admin_contacts=desk.get("doc_json") or "",
         uses_provider=any(map(_is_provider_task, tasks)),
     )
 

@@ -13,6 +13,7 @@ from airflow.exceptions import AirflowNotFoundException
 from airflow.jobs.job import Job
 from airflow.models.asset import AssetWatcherModel
 from airflow.models.connection import Connection
+from airflow.models.dag import DagModel
 from airflow.models.errors import ParseImportError
 from airflow.models.trigger import Trigger
 from sqlalchemy import func, select
@@ -58,6 +59,22 @@ def iter_import_errors(session: Session, other_than: Collection[File]) -> Iterat
             with suppress(Exception):
                 text += Path(error.full_file_path()).read_text(errors="replace")
             yield error.filename, text
+
+
+def find_import_error(session: Session, file: File) -> str:
+    """Return a file's stack trace, or "" if it imports."""
+    is_of_file = (ParseImportError.bundle_name == file[0], ParseImportError.filename == file[1])
+    return session.scalar(select(ParseImportError.stacktrace).where(*is_of_file).limit(1)) or ""
+
+
+def find_dag_ids_ending_in(session: Session, suffix: str) -> list[str]:
+    query = select(DagModel.dag_id).where(DagModel.dag_id.endswith(suffix, autoescape=True))
+    return list(session.scalars(query))
+
+
+def find_paused_dag_ids(session: Session, dag_ids: Collection[str]) -> set[str]:
+    query = select(DagModel.dag_id).where(DagModel.is_paused, in_values(DagModel.dag_id, dag_ids))
+    return set(session.scalars(query))
 
 
 def find_unfinished_runs(session: Session, dag_ids: Collection[str]) -> list[tuple[str, str, str]]:

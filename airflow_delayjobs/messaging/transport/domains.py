@@ -54,6 +54,12 @@ def set_for_dag(dag_id: str, allowed: AllowedDomains | None) -> None:
     _catalog_lists[dag_id] = allowed
 
 
+def list_own_entries(dag_id: str) -> list[str]:
+    """Return the entries of a DAG's own list, or none if the global list applies to it."""
+    own = _catalog_lists.get(dag_id)
+    return sorted(own.entries) if own else []
+
+
 def find_allowed(dag_id: str = "") -> AllowedDomains | None:
     """Return the list in force for a DAG, or None if all domains are allowed.
 

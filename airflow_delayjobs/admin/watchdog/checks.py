@@ -1,0 +1,134 @@
+"""Find what stops each catalog, from the metadata database alone."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING
+
+from airflow.configuration import conf
+from airflow.sdk.log import redact
+
+from airflow_delayjobs.admin.db import health
+from airflow_delayjobs.admin.db.catalogs import StoredCatalog, find_book_ids, find_desks, load_catalogs
+from airflow_delayjobs.admin.db.dags import StoredDag, load_dags
+from airflow_delayjobs.desk.book.book import desk_id
+from airflow_delayjobs.desk.model.admin_contacts import AdminContacts
+from airflow_delayjobs.desk.model.catalog_spec import ReportSpec, RowCondition, due_times_on
+from airflow_delayjobs.messaging.notices.text.watchdog import CatalogOutages, Outage, ReportAtStake
+from airflow_delayjobs.messaging.transport.addresses import unique_people
+
+if TYPE_CHECKING:
+    from airflow_delayjobs.admin.db.connection import Session
+
+IMPORT_ERROR_GRACE = timedelta(minutes=1)
+"""Enough for the next parse, after one that read a half-deployed folder or timed out."""
+RESTART_GRACE = timedelta(minutes=3)
+_DAYS_TO_NEXT_DUE = 7
+
+
+@dataclass
+class CatalogHealth:
+    """The state of one catalog at one poll.
+
+    :param outages: Each current outage, with how long it must last before the admins are alerted.
+    :param excused: The outages that need no alert, because someone paused or removed what they would stop.
+    :param is_stale: Airflow no longer has the desk DAG: it was removed, or its file does not import.
+    :param details: What to say about the outages, if there are any.
+    """
+
+    name: str
+    contacts: AdminContacts | None
+    is_stale: bool
+    is_removed: bool = False
+    outages: dict[Outage, timedelta] = field(default_factory=dict)
+    excused: set[Outage] = field(default_factory=set)
+    details: CatalogOutages | None = None
+
+
+def check_catalogs(session: Session, removed: Collection[str], now: datetime) -> list[CatalogHealth]:
+    """Check each catalog that has a desk DAG, stale or not.
+
+    :param removed: The catalogs that were last seen to be removed. Airflow marks every DAG that was ever in a
+        file when that file breaks, so the database alone cannot tell them from the catalogs that it stops.
+    """
+    dag_ids = health.find_dag_ids_ending_in(session, desk_id(""))
+    dags = load_dags(session, dag_ids, with_stale=True) if dag_ids else {}
+    if not (desks := {dag.summary.catalog: dag for dag in dags.values() if dag.summary.catalog}):
+        return []
+    defined = find_desks(session, dags)
+    watchers, book_ids = health.find_watchers(session, now), find_book_ids(session, defined)
+    scheduler_is_down = health.find_stale_scheduler_heartbeat(session, now) is not None
+
+    catalogs = []
+    for name, desk in desks.items():
+        catalog = CatalogHealth(name, _read_contacts(desk), desk.model.is_stale)
+        catalogs.append(catalog)
+        if name not in defined or (catalog.is_stale and name in removed):
+            catalog.is_removed = True
+        elif catalog.is_stale:
+            catalog.outages[Outage.IMPORT] = IMPORT_ERROR_GRACE
+        elif desk.model.is_paused:
+            catalog.excused.add(Outage.WATCHER)
+        elif book_ids.get(name) not in watchers.registered:
+            catalog.outages[Outage.WATCHER] = _compute_registration_grace()
+        elif book_ids[name] not in watchers.running:
+            catalog.outages[Outage.WATCHER] = RESTART_GRACE
+        if scheduler_is_down and not catalog.is_removed:
+            catalog.outages[Outage.SCHEDULER] = RESTART_GRACE
+        if catalog.outages or (catalog.contacts and catalog.contacts.has_lookups):
+            _add_details(session, catalog, desk, now)
+    return catalogs
+
+
+def _read_contacts(desk: StoredDag) -> AdminContacts | None:
+    stored = desk.summary.admin_contacts
+    return AdminContacts.from_stored(stored) if stored else None
+
+
+def _compute_registration_grace() -> timedelta:
+    """Allow for two parses, which Airflow may need to make the watcher of a new or unpaused desk."""
+    interval = timedelta(seconds=conf.getint("dag_processor", "min_file_process_interval"))
+    return max(RESTART_GRACE, 2 * interval + IMPORT_ERROR_GRACE)
+
+
+def _add_details(session: Session, catalog: CatalogHealth, desk: StoredDag, now: datetime) -> None:
+    """Add what only the book and the import error can tell. A desk that has never run has no book."""
+    reports = []
+    for stored in load_catalogs(session, {desk.model.dag_id: desk}, now):
+        catalog.contacts = _with_lookups(catalog.contacts, stored)
+        reports = _find_reports_at_stake(stored, desk.model.is_paused) if catalog.outages else []
+    if desk.model.is_paused and not reports:
+        catalog.excused |= catalog.outages.keys()
+        catalog.outages = {}
+    if catalog.outages:
+        error = str(redact(health.find_import_error(session, desk.file))) if catalog.is_stale else ""
+        file = desk.model.relative_fileloc or ""
+        catalog.details = CatalogOutages(catalog.name, list(catalog.outages), reports, file, error)
+
+
+def _with_lookups(contacts: AdminContacts | None, stored: StoredCatalog) -> AdminContacts | None:
+    if not contacts or not contacts.has_lookups or not (resolved := stored.book.get(AdminContacts)):
+        return contacts
+    admins = unique_people([*contacts.admins, *resolved.admins])
+    return replace(contacts, admins=admins, smtp_conn_id=contacts.smtp_conn_id or resolved.smtp_conn_id)
+
+
+def _find_reports_at_stake(stored: StoredCatalog, desk_is_paused: bool) -> list[ReportAtStake]:
+    """List the reports that nobody has paused, the next one due first."""
+    rows = [report.row for report in stored.rows.values() if report.condition is RowCondition.GOOD]
+    paused = health.find_paused_dag_ids(stored.session, {row.setup.dag_id for row in rows})
+    reports = [
+        ReportAtStake(row.code, row.name, _find_next_due(stored, row))
+        for row in rows
+        if row.setup.dag_id not in paused and not (row.setup.watched and desk_is_paused)
+    ]
+    never = stored.now + timedelta(days=_DAYS_TO_NEXT_DUE + 2)
+    return sorted(reports, key=lambda report: (report.next_due or never, report.code))
+
+
+def _find_next_due(stored: StoredCatalog, row: ReportSpec) -> datetime | None:
+    days = [stored.today + timedelta(days=ahead) for ahead in range(-1, _DAYS_TO_NEXT_DUE)]
+    dues = [due for day in days for due in due_times_on(stored.calendar.dues, row.setup, day)]
+    return next((due.astimezone(stored.zone) for due in dues if due >= stored.now), None)
