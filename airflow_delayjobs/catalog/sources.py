@@ -191,7 +191,13 @@ class Source:
         self._sensor_class, self._arguments = sensor_class, arguments
         with DAG("source", auto_register=False):  # The sensor validates its own arguments.
             sensor = sensor_class(task_id="source", **self._arguments_with(_no_history))
-        self.until = sensor.limits.until
+        self.until = until = sensor.limits.until
+        if until and (due := self.expected_by) and (due.days, due.clock) > (until.days, until.clock):
+            raise ValueError(
+                f"expected_by='{due}' is later than until='{until}', so the wait would end before the load "
+                "is due. Make until later ('+1 02:00' is the day after), or expected_by earlier "
+                "('-1 22:00' is the evening before)."
+            )
         self._load_days = sensor.load_days
         self.loaded_by = loaded_by or ""
         is_awaited = loaded_by is not None and loaded_by == arguments.get("external_dag_id")

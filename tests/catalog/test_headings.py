@@ -171,7 +171,7 @@ def test_a_change_log_before_the_list_is_not_taken_for_it(read, tmp_path):
 
 
 def test_a_line_that_slips_into_an_empty_unknown_column_is_only_a_bad_row(read):
-    _, [good], [bad] = read("code,name,source,at,Size\n1,A,sales,9h,\n2,North, South, East,sales,9h,")
+    _, [good], [bad], _ = read("code,name,source,at,Size\n1,A,sales,9h,\n2,North, South, East,sales,9h,")
     assert (good.report.code, bad.code) == ("1", "2")
 
 
@@ -190,7 +190,7 @@ def test_a_task_id_without_a_dag_id_refuses_the_list(read):
 @pytest.mark.parametrize(("column", "others", "cells"), [("at", "days", "9h,"), ("by", "at", "10h,9h")])
 def test_an_unknown_zone_in_a_heading_makes_a_bad_row(read, heading, column, others, cells):
     text = f'code,name,source,"{heading}",{others},active\n1,A,sales,{cells},yes\n2,B,sales,{cells},no'
-    _, good, [bad] = read(text, {heading: column})
+    _, good, [bad], _ = read(text, {heading: column})
     assert (good, bad.code) == ([], "1")
     assert f"in the heading {heading!r} may be a time zone" in bad.problem
 
@@ -227,7 +227,7 @@ def test_a_zone_in_the_heading_of_cron_is_applied_or_makes_a_bad_row(read):
 )
 def test_a_rows_digest_is_the_one_that_0_3_0_stored(read, mailed, headings, cells, columns, digest):
     text = f"code,name,source,at,recipients,{headings}\n1,A,sales,9h,ann@example.com,{cells}"
-    catalog, [row], _ = read(text, columns, **mailed)
+    catalog, [row], _, _ = read(text, columns, **mailed)
     assert catalog.build_report_spec(row).cells == digest
 
 

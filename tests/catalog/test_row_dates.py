@@ -76,12 +76,12 @@ def test_the_days_of_a_row(file, headings, line, days):
     ],
 )
 def test_a_bad_row_says_why(file, headings, line, why):
-    _, good, [bad] = read(file(headings, line))
+    _, good, [bad], _ = read(file(headings, line))
     assert good == [] and why in bad.problem
 
 
 def timetable_of(**cells):
-    catalog, [row], _ = read([Report("a", "A", "sales", "09:00", **cells)], **NO_HOLIDAYS)
+    catalog, [row], _, _ = read([Report("a", "A", "sales", "09:00", **cells)], **NO_HOLIDAYS)
     return catalog.dag_id(row.timing), catalog.timetable(row.timing)
 
 
@@ -105,7 +105,9 @@ def test_a_timetables_own_day_and_a_stored_one_still_skip_a_short_month():
 @settings(max_examples=40)
 @given(st.sets(st.integers(26, 31), min_size=1), st.integers(2027, 2032))
 def test_each_month_has_its_days_once_and_the_forecast_counts_them(monthdays, year):
-    catalog, [row], _ = read([Report("a", "A", "sales", "09:00", monthdays=list(monthdays))], **NO_HOLIDAYS)
+    catalog, [row], _, _ = read(
+        [Report("a", "A", "sales", "09:00", monthdays=list(monthdays))], **NO_HOLIDAYS
+    )
     expected = {
         date(year, month, min(day, monthrange(year, month)[1])) for month in range(1, 13) for day in monthdays
     }
@@ -119,7 +121,7 @@ def test_each_month_has_its_days_once_and_the_forecast_counts_them(monthdays, ye
 @pytest.mark.parametrize(("other", "start"), [("30/06/2027", "2027-01-04"), ("6/30/2027", "2027-04-01")])
 def test_the_parser_a_worker_and_the_saved_list_agree_on_the_order(file, monkeypatch, other, start):
     path = file("start,end", "04/01/2027,", f",{other}")
-    catalog, good, bad = read(path)
+    catalog, good, bad, _ = read(path)
     [timing] = [row.timing for row in good if row.report.code == "r0"]
     assert (timing.start, bad) == (start, [])
 
@@ -137,7 +139,7 @@ def test_the_parser_a_worker_and_the_saved_list_agree_on_the_order(file, monkeyp
     "others", [[], ["2027-06-30"], ["06/06/2027"], ["31/06/2027"], ["30/06/27"], ["30/06/2027", "06/30/2027"]]
 )
 def test_a_date_stays_ambiguous_unless_the_list_shows_one_order(file, others):
-    _, _, bad = read(file("start", "04/01/2027", *others))
+    _, _, bad, _ = read(file("start", "04/01/2027", *others))
     assert bad[0].code == "r0"
     assert "may be 2027-01-04 or 2027-04-01" in bad[0].problem and "neither order, or both" in bad[0].problem
 

@@ -47,7 +47,7 @@ def file(tmp_path):
 
 
 def days_in_2027(reading):
-    catalog, [row], bad = reading
+    catalog, [row], bad, _ = reading
     assert bad == []
     dues = catalog.due_times(row.timing, date(2027, 1, 1), date(2027, 12, 31))
     return " ".join(day[5:] for day, times in dues.items() for _ in times)
@@ -117,7 +117,7 @@ def test_dates_from_python_and_from_excel(tmp_path):
     ],
 )
 def test_a_bad_row_says_why(file, headings, line, why):
-    _, good, [bad] = read(file(headings, line))
+    _, good, [bad], _ = read(file(headings, line))
     assert good == [] and why in bad.problem
 
 
@@ -141,7 +141,7 @@ def test_an_expired_row_keeps_its_dag_and_its_mistakes_no_longer_count():
         Report("c", "C", "sales", "never", end=past),
         Report("d", "D", "gone", "09:00", end=future),
     ]
-    _, good, bad = read(rows)
+    _, good, bad, _ = read(rows)
     assert ([row.report.code for row in good], [row.code for row in bad]) == (["a"], ["d"])
 
 
@@ -164,7 +164,7 @@ def test_a_calendar_that_runs_out_is_named_to_the_admin(tmp_path):
     (tmp_path / "pay.csv").write_text("\n".join(f"2027-{month:02}-15" for month in range(1, 13)))
     calendars = {"Payday": Holidays.file(tmp_path / "pay.csv")}
     report = Report("a", "A", "sales", "09:00", "Payday")
-    catalog, good, bad = read([report], calendars=calendars, holidays=None, on_holiday=None)
+    catalog, good, bad, _ = read([report], calendars=calendars, holidays=None, on_holiday=None)
     assert catalog.build_spec(good, bad, {}).holidays_end == ("Payday", date(2027, 12, 31))
 
 
@@ -185,7 +185,7 @@ def bursting(report, **task):
 
 def test_a_burst_that_its_task_would_not_split_is_a_bad_row():
     row = Report("a", "A", "sales", "09:00", burst="region", recipients={"East": "ann@example.com"})
-    _, good, [bad] = read([row])
+    _, good, [bad], _ = read([row])
     assert good == [] and "would send everyone all rows" in bad.problem
 
 
@@ -199,7 +199,7 @@ def test_what_decides_a_mail_is_in_the_rows_digest():
         *[{column: "a=1"} for column in ("save_to", "parameters", "mail_subject", "mail_text")],
     ]
     rows = [replace(plain, code=str(number), **cells) for number, cells in enumerate(edits)]
-    catalog, good, _ = read(rows, run=None, operator=bursting)
+    catalog, good, _, _ = read(rows, run=None, operator=bursting)
     digests = [catalog.build_report_spec(row).cells for row in good]
     assert (digests[0], len(set(digests))) == ("", len(edits))
 

@@ -129,3 +129,19 @@ def test_a_question_hides_secrets():
     source = Source("dw", "SELECT f('hunter2-in-sql', :api_key)", parameters={"api_key": "hunter3"})
     question = source.make_sensor("sales", "wait", CALENDAR).describe_check()
     assert "SELECT f(" in question and "hunter" not in question
+
+
+@pytest.mark.parametrize(
+    ("expected_by", "until"), [("22:00", "08:00"), ("+1 01:00", "23:00"), ("8:01", "8am")]
+)
+def test_a_wait_cannot_end_before_its_load_is_due(expected_by, until):
+    with pytest.raises(ValueError, match=r"expected_by=.* is later than until=.*the evening before"):
+        Source("dw", "SELECT 1", expected_by=expected_by, until=until)
+
+
+@pytest.mark.parametrize(
+    ("expected_by", "until"), [("-1 22:00", "08:00"), ("22:00", "+1 02:00"), ("08:00",) * 2]
+)
+def test_a_load_may_be_due_up_to_the_end_of_the_wait(expected_by, until):
+    source = Source("dw", "SELECT 1", expected_by=expected_by, until=until)
+    assert (str(source.expected_by), str(source.until)) == (expected_by, until)

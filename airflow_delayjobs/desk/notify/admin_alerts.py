@@ -13,7 +13,7 @@ from airflow_delayjobs.desk.book.interfaces import Services
 from airflow_delayjobs.desk.model.catalog_records import AdminAlert, AdminAlerts
 from airflow_delayjobs.desk.model.catalog_spec import CatalogSpec
 from airflow_delayjobs.desk.model.day_records import SentNotice, UndeliveredNotice
-from airflow_delayjobs.desk.model.limits import EDIT_DEBOUNCE
+from airflow_delayjobs.desk.model.limits import BOOK_RETENTION, EDIT_DEBOUNCE
 from airflow_delayjobs.desk.model.run_states import RunId
 from airflow_delayjobs.desk.model.states import CorrectionState
 from airflow_delayjobs.desk.planner.notifications import CorrectionNotification, DeliveryNotification
@@ -23,9 +23,11 @@ from airflow_delayjobs.desk.status.types import DeliveryStatus
 from airflow_delayjobs.messaging.notices.events import NoticeKind, Reason
 from airflow_delayjobs.messaging.notices.i18n import Language
 from airflow_delayjobs.messaging.notices.text.admin import AdminNotice
-from airflow_delayjobs.messaging.transport.addresses import Person
+from airflow_delayjobs.messaging.transport.addresses import Person, recipient_key
+from airflow_delayjobs.messaging.transport.domains import is_refusal
 from airflow_delayjobs.messaging.transport.message import Message, digest, message_id
 from airflow_delayjobs.messaging.transport.send_loop import OUTCOME_RETRY_WINDOW, next_retry_time
+from airflow_delayjobs.messaging.transport.smtp import SendError
 from airflow_delayjobs.scheduling.holidays.sets import EXPIRY_WARNING_PERIOD
 
 CLOSED_ALERT_RETENTION = timedelta(days=4)
@@ -65,12 +67,16 @@ class AdminAlerter:
         self._alerts = dict((self.book.get(AdminAlerts) or AdminAlerts()).matters)
         self._current_keys: set[str] = set()
 
-    def record_alerts(self, plan: Plan, unreadable: dict[str, str]) -> None:
+    def record_alerts(self, plan: Plan, unreadable: dict[str, str], sender_fault: SendError | None) -> None:
         """Store an alert for each current problem, and delete those that are fixed or expired."""
         for day_plan in plan.days:
             self._add_delivery_alerts(day_plan)
             self._add_correction_alerts(day_plan)
             self._add_undelivered_alerts(day_plan.day)
+        if (
+            sender_fault and sender_fault.temporary
+        ):  # Otherwise the notices are given up, and alerted as such.
+            self._add(f"sender/{self._today}", "sender", str(sender_fault))
         for key, problem in unreadable.items():
             self._add(f"record/{key}", "record", f"{key}: {problem}")
         # Debounce, so that a list that is briefly truncated raises no alert.
@@ -82,15 +88,21 @@ class AdminAlerter:
         if not is_debounced and {key for key, _, _ in list_problems} != self._list_alert_keys():
             self.alarm = debounce_end
         for key, alert in list(self._alerts.items()):
-            is_old = alert.closed and self.now - alert.since > CLOSED_ALERT_RETENTION
+            # A refused address may get its next notice only on the next late day, months from now.
+            retention = BOOK_RETENTION if alert.kind == "refused" else CLOSED_ALERT_RETENTION
+            is_old = alert.closed and self.now - alert.since > retention
             if key not in self._current_keys and (
                 is_debounced if alert.kind in _LIST_ALERT_KINDS else is_old
             ):
                 del self._alerts[key]
         self.book.put(AdminAlerts(dict(self._alerts)))
 
+    def is_known_refusal(self, notice: UndeliveredNotice) -> bool:
+        """Check whether a notice's address is outside the allowed domains, and has its alert."""
+        return is_refusal(notice.problem) and _refusal_key(notice.to) in self._alerts
+
     def send_alerts(self) -> list[UndeliveredNotice]:
-        """Send each admin one message with their new alerts, and return the messages that were given up."""
+        """Send each admin one message with their new alerts. Return the failures that fail the desk."""
         unsent = {key: alert for key, alert in self._alerts.items() if not alert.closed}
         if not unsent:
             return []
@@ -99,18 +111,24 @@ class AdminAlerter:
         for person in people:
             if their_alerts := {key: alert for key, alert in unsent.items() if person.key not in alert.told}:
                 messages.append(self._build_message(person, their_alerts))
-        errors = {**errors, **self.services.send(messages, self._record_sent).failed}
+        result = self.services.send(messages, self._record_sent)
+        errors, is_blocked = {**errors, **result.failed}, bool(result.sender_fault)
+        subject = self._build_notice(unsent).subject()
+        failures = [
+            UndeliveredNotice(to, subject, str(error), [], final=True) for to, error in errors.items()
+        ]
 
         oldest, newest = (pick(alert.since for alert in unsent.values()) for pick in (min, max))
         is_worth_retrying = any(error.temporary for error in errors.values())
-        if is_worth_retrying and next_retry_time(newest, self.now, OUTCOME_RETRY_WINDOW):
-            retry = next_retry_time(oldest, self.now, timedelta.max)
-            self.alarm = min(filter(None, [self.alarm, retry]))
-            return []
+        if (is_worth_retrying or is_blocked) and next_retry_time(newest, self.now, OUTCOME_RETRY_WINDOW):
+            if is_worth_retrying:  # Otherwise the alerts wait for the desk's next run.
+                retry = next_retry_time(oldest, self.now, timedelta.max, is_blocked)
+                self.alarm = min(filter(None, [self.alarm, retry]))
+            # While the sender is blocked, a failed desk is the way to an admin: Airflow's own alerts fire.
+            return failures if is_blocked and newest == self.now else []
         self._alerts |= {key: replace(self._alerts[key], closed=True, told=[]) for key in unsent}
         self.book.put(AdminAlerts(dict(self._alerts)))
-        subject = self._build_notice(unsent).subject()
-        return [UndeliveredNotice(to, subject, str(error), [], final=True) for to, error in errors.items()]
+        return failures
 
     def _record_sent(self, message: Message) -> None:
         for key in message.reports:
@@ -220,13 +238,23 @@ class AdminAlerter:
             alert_key = f"not_replaced/{day_plan.day}/{key}/{status.acted_at}"
             self._add(alert_key, "not_replaced", "\n".join(filter(None, lines)))
 
+    def _add_refused_alert(self, address: str, problem: str) -> None:
+        """Add the one alert about an address that is outside the allowed domains."""
+        self._add(_refusal_key(address), "refused", f"{address}: {problem}")
+
     def _add_undelivered_alerts(self, day: date) -> None:
         for notice in self.book.day(day).undelivered:
-            if notice.final:
+            if is_refusal(notice.problem):
+                self._add_refused_alert(notice.to, notice.problem)
+            elif notice.final:
                 text = self._language.translate(
                     "admin_line.given_up", to=notice.to, subject=notice.subject, problem=notice.problem
                 )
                 self._add(f"given_up/{day}/{digest(notice.to, notice.subject)}", "given_up", text)
+
+
+def _refusal_key(address: str) -> str:
+    return f"refused/{digest(recipient_key(address))}"
 
 
 def _find_failed_source(status: DeliveryStatus) -> str | None:

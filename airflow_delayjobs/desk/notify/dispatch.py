@@ -39,6 +39,8 @@ from airflow_delayjobs.messaging.notices.events import (
     pending_notices,
 )
 from airflow_delayjobs.messaging.transport.message import Message
+from airflow_delayjobs.messaging.transport.send_loop import SendResult
+from airflow_delayjobs.messaging.transport.smtp import SendError
 
 _Updates = dict[str, set[str]]
 """By the key of an announcement, the keys of the deliveries that it concerns."""
@@ -53,8 +55,8 @@ class _Outgoing(NamedTuple):
 
 def send_notices(
     plan: Plan, calendar: CatalogCalendar, book: Book, services: Services
-) -> dict[date, list[UndeliveredNotice]]:
-    """Send the plan's notifications, and return the undelivered notices by run date."""
+) -> tuple[dict[date, list[UndeliveredNotice]], SendError | None]:
+    """Send the plan's notifications. Return the undelivered notices by run date, and any sender's fault."""
     now = plan.now
     outboxes = [
         Outbox(day_plan, calendar, book, services) for day_plan in plan.days if day_plan.notifications
@@ -78,16 +80,16 @@ def send_notices(
             )
         del unsent[message.id]
 
-    errors = services.send([item.message for item in outgoing], record_sent).failed if outgoing else {}
+    result = services.send([item.message for item in outgoing], record_sent) if outgoing else SendResult()
     failed: dict[date, list[UndeliveredNotice]] = {day_plan.day: [] for day_plan in plan.days}
     failed |= {outbox.day_plan.day: outbox.lookup_failures for outbox in outboxes}
     for message, kinds_by_day in unsent.values():
-        to, error = message.to.address, errors[message.to.address]
+        to, error = message.to.address, result.failed[message.to.address]
         for day, reports in kinds_by_day.items():
             failed[day].append(
                 UndeliveredNotice(to, message.subject, str(error), [*reports], not error.temporary)
             )
-    return failed
+    return failed, result.sender_fault
 
 
 def _build_missed_day_messages(days: Sequence[_DayMessages]) -> Iterator[_Outgoing]:

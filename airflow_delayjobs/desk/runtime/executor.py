@@ -37,7 +37,9 @@ from airflow_delayjobs.desk.status.expected_deliveries import ExpectedDelivery
 from airflow_delayjobs.desk.status.sla import compute_usual_seconds
 from airflow_delayjobs.desk.sync.catalog_sync import sync_catalog
 from airflow_delayjobs.desk.sync.migrate_v0_1 import import_earlier_runs
+from airflow_delayjobs.messaging.transport.addresses import is_mail
 from airflow_delayjobs.messaging.transport.send_loop import OUTCOME_RETRY_WINDOW, next_retry_time
+from airflow_delayjobs.messaging.transport.smtp import SendError
 from airflow_delayjobs.readiness.result import CheckResult, format_value
 
 START_RETRY_DELAY = timedelta(minutes=1)
@@ -67,6 +69,7 @@ class DeskRun:
     given_up: list[UndeliveredNotice] = field(default_factory=list)
     unreadable: dict[str, str] = field(default_factory=dict)
     _alarms: list[datetime | None] = field(default_factory=list)
+    _sender_fault: SendError | None = None
 
     def run(self, spec: CatalogSpec) -> None:
         book, services, now = self.book, self.services, self.now
@@ -90,7 +93,7 @@ class DeskRun:
             if not run_starter.start_runs(day_plan, self.run_states, services):
                 self._alarms.append(now + START_RETRY_DELAY)
 
-        failed = send_notices(plan, calendar, book, services)
+        failed, self._sender_fault = send_notices(plan, calendar, book, services)
         for day_plan in plan.days:
             undelivered = self._schedule_retries(day_plan.record.undelivered, failed[day_plan.day])
             book.put(mark_notified(day_plan, undelivered), day_plan.day)
@@ -113,7 +116,8 @@ class DeskRun:
         if self.book.is_damaged(ChangeMark):  # Only the watcher reads it, so repair it here.
             self.book.put(ChangeMark(self.now))
         self.unreadable = {**self.book.unreadable, **self.run_states.unreadable}
-        alerter.record_alerts(plan, self.unreadable)
+        self.given_up = [notice for notice in self.given_up if not alerter.is_known_refusal(notice)]
+        alerter.record_alerts(plan, self.unreadable, self._sender_fault)
         self.given_up += alerter.send_alerts()
         self._alarms.append(alerter.alarm)
 
@@ -231,7 +235,10 @@ class DeskRun:
             if last_try and last_try.final:
                 continue
             since = last_try.since if last_try and last_try.since else self.now
-            retry = None if notice.final else next_retry_time(since, self.now, OUTCOME_RETRY_WINDOW)
+            is_blocked = bool(self._sender_fault) and is_mail(notice.to)
+            retry = (
+                None if notice.final else next_retry_time(since, self.now, OUTCOME_RETRY_WINDOW, is_blocked)
+            )
             undelivered.append(replace(notice, since=since, final=not retry))
             if retry:
                 self._alarms.append(retry)

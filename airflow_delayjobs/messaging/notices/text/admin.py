@@ -11,12 +11,14 @@ from airflow_delayjobs.messaging.notices.i18n import Language
 from airflow_delayjobs.messaging.notices.text.reader import bullets, dated_subject
 
 ALERT_KINDS = (
+    "sender",
     "list",
     "not_replaced",
     "failed",
     "hangs",
     "missed",
     "bad_row",
+    "refused",
     "unread",
     "given_up",
     "record",
