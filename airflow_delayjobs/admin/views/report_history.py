@@ -12,7 +12,7 @@ from airflow_delayjobs.admin.db.catalogs import Access, StoredCatalog, load_owne
 from airflow_delayjobs.admin.views.rows import DayRow
 from airflow_delayjobs.desk.model.admin_actions import ActionKind
 from airflow_delayjobs.desk.model.catalog_records import CatalogOwnership
-from airflow_delayjobs.desk.model.catalog_spec import code_from_key
+from airflow_delayjobs.desk.model.catalog_spec import RowCondition, code_from_key, due_times_on
 from airflow_delayjobs.desk.model.day_records import DayRecord, DaySummary, DeliveryRecord, ReportCounts
 from airflow_delayjobs.desk.model.revisions import delivery_key_from_notice
 from airflow_delayjobs.desk.model.states import DeliveryState, Grade
@@ -20,13 +20,19 @@ from airflow_delayjobs.desk.runtime.log_format import explain_status
 from airflow_delayjobs.desk.status import sla
 from airflow_delayjobs.desk.status.day import DayStatus
 from airflow_delayjobs.messaging.notices.events import Reason
+from airflow_delayjobs.messaging.transport.addresses import read_people
 
 
 class Search:
-    """Words that must all be found, in any letter case. A word with an @ is matched as an address."""
+    """Words that must all be found, in any letter case. A word with an @ is matched as an address.
+
+    Of a pasted recipient such as ``Ann <ann@example.com>;`` only the address counts: a list may lack names.
+    """
 
     def __init__(self, text: str) -> None:
-        self._patterns = [re.compile(_build_pattern(word)) for word in text.casefold().split()]
+        people, other_entries = read_people(text.casefold().replace("mailto:", ""))
+        words = [person.address for person in people] + re.findall(r'[^\s<>"]+', " ".join(other_entries))
+        self._patterns = [re.compile(_build_pattern(word)) for word in words]
 
     def __bool__(self) -> bool:
         return bool(self._patterns)
@@ -111,6 +117,19 @@ class BookReader:
                     )
                     yield owning_catalog, code, counts, is_match
             self.catalog.evict_day(day)
+
+    def iter_upcoming(self, days: Sequence[date]) -> Iterator[tuple[str, date, ReportCounts]]:
+        """Yield each matching report that will be due on one of these days: its code, that day, no counts."""
+        catalog = self.catalog
+        for code, tracked in () if catalog.is_removed else catalog.rows.items():
+            row, dues = tracked.row, catalog.calendar.dues
+            if tracked.condition is not RowCondition.GOOD:
+                continue
+            coming = (day for day in days for due in due_times_on(dues, row.setup, day) if due > catalog.now)
+            day, counts = next(coming, None), ReportCounts(row.code, row.name)
+            is_own = day and self._find_owning_catalog(code, day) == catalog.name
+            if day and is_own and self._matches_search(catalog.name, counts, day, "", (), code):
+                yield code, day, counts
 
     def source_name(self, key: str) -> str:
         source = self.catalog.calendar.sources.get(key)

@@ -59,10 +59,13 @@ def rows_for_day(access: Access, now: datetime, day: date | None, search: str = 
 
 
 def rows_for_month(access: Access, now: datetime, first: date, search: str = "") -> ReportRows:
-    """Return each report's counts, the least often on time first."""
+    """Return each report's counts, the least often on time first.
+
+    A search also finds the reports that are not due until later in the month.
+    """
     daily_counts: dict[tuple[str, str], list[ReportCounts]] = defaultdict(list)
     blamed: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    matches = set()
+    matches, upcoming = set(), set()
     with open_book_readers(access, now, search) as readers:
         for reader in readers:
             for owning_catalog, code, counts, is_match in reader.iter_counts(
@@ -73,6 +76,9 @@ def rows_for_month(access: Access, now: datetime, first: date, search: str = "")
                     blamed[owning_catalog, code][reader.source_name(source)] += count
                 if is_match:
                     matches.add((owning_catalog, code))
+            for code, _, counts in reader.iter_upcoming(_days_of_month(first)) if reader.search else ():
+                daily_counts[reader.catalog.name, code].append(counts)
+                upcoming.add((reader.catalog.name, code))
         note = _explain_out_of_range(first, _last_day_of_month(first), readers)
         if (
             not daily_counts
@@ -80,20 +86,32 @@ def rows_for_month(access: Access, now: datetime, first: date, search: str = "")
             and any(_last_day_of_month(first) >= reader.catalog.today for reader in readers)
         ):
             note = "Nothing has come due in this month yet. A day shows what is to come."
-    rows = [_build_month_row(report[0], daily_counts[report], blamed[report]) for report in matches]
-    rows = [row for row in rows if row.owed or row.under_way]
-    rows.sort(key=lambda row: (row.on_time_percent or 0, row.catalog, row.code))
+    by_report = {key: _build_month_row(key[0], daily_counts[key], blamed[key]) for key in matches | upcoming}
+    rows = [row for key, row in by_report.items() if row.owed or row.under_way or key in upcoming]
+    rows.sort(key=lambda row: (not (row.owed or row.under_way), row.on_time_percent or 0, *row[:2]))
     return ReportRows(first, rows, note)
 
 
 def rows_for_report(access: Access, now: datetime, first: date, code: str, catalog: str = "") -> ReportRows:
-    """Return one report's deliveries in a month."""
+    """Return one report's deliveries in a month so far or, if there are none, on its next day."""
     key, rows = own_task_id(code).casefold(), list[DayRow]()
     with open_book_readers(access, now, "") as readers:
         for reader in readers:
-            for day in days_so_far(first, reader.catalog):
-                rows += [row for row in reader.day(day, key) if catalog in ("", row.catalog)]
+            found = [row for day in days_so_far(first, reader.catalog) for row in reader.day(day, key)]
+            for upcoming, day, _ in () if found else reader.iter_upcoming(_days_of_month(first)):
+                found += reader.day(day, key) if upcoming == key else ()
+            rows += [row for row in found if catalog in ("", row.catalog)]
         rows.sort(key=lambda row: row.due or now)
+        return ReportRows(first, rows, _explain_out_of_range(first, _last_day_of_month(first), readers))
+
+
+def deliveries_for_month(access: Access, now: datetime, first: date, search: str = "") -> ReportRows:
+    """Return each delivery of a month so far, sorted by due time."""
+    with open_book_readers(access, now, search) as readers:
+        rows = [
+            row for reader in readers for day in days_so_far(first, reader.catalog) for row in reader.day(day)
+        ]
+        rows.sort(key=lambda row: (row.due or now, row.catalog, row.code))
         return ReportRows(first, rows, _explain_out_of_range(first, _last_day_of_month(first), readers))
 
 
@@ -108,9 +126,12 @@ def _last_day_of_month(first: date) -> date:
     return first.replace(day=calendar.monthrange(first.year, first.month)[1])
 
 
+def _days_of_month(first: date) -> list[date]:
+    return [first.replace(day=number) for number in range(1, _last_day_of_month(first).day + 1)]
+
+
 def days_so_far(first: date, catalog: StoredCatalog) -> list[date]:
-    days = (first.replace(day=number) for number in range(1, _last_day_of_month(first).day + 1))
-    return [day for day in days if day <= catalog.today]
+    return [day for day in _days_of_month(first) if day <= catalog.today]
 
 
 def _build_month_row(catalog: str, daily_counts: Sequence[ReportCounts], blamed: Counter[str]) -> MonthRow:
