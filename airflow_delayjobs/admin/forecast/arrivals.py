@@ -74,8 +74,14 @@ def _period_from_wait(sensor_wait: SensorWait, arrivals: Iterable[datetime]) -> 
     """Convert a wait to a late period. If it ended without data, extend it to the next known arrival."""
     if sensor_wait.is_active:
         return LatePeriod(sensor_wait.day, sensor_wait.since, sensor_wait.until, "waiting")
-    last_miss = sensor_wait.wait.checked_at or sensor_wait.since
-    if arrived_at := sensor_wait.arrived_at or min((at for at in arrivals if at >= last_miss), default=None):
+    wait, arrived_at = sensor_wait.wait, sensor_wait.arrived_at
+    if not arrived_at:
+        arrived_at = min(
+            (at for at in arrivals if at >= (wait.checked_at or sensor_wait.since)), default=None
+        )
+    elif not wait.late:  # It was cleared and found its data at once, so that may have been seen earlier.
+        arrived_at = min((at for at in arrivals if at > sensor_wait.since), default=arrived_at)
+    if arrived_at:
         return LatePeriod(sensor_wait.day, sensor_wait.since, arrived_at, "landed")
     return LatePeriod(
         sensor_wait.day,
