@@ -122,7 +122,8 @@ def _build_table(
 
 def write_csv(path: Path, runs: Iterable[ExportRow], names: ReportNames) -> None:
     fields, table = _build_table(runs, names)
-    with path.open("w", newline="", encoding="utf-8") as file:
+    # Excel needs the byte order mark to read the file as UTF-8.
+    with path.open("w", newline="", encoding="utf-8-sig") as file:
         writer = csv.writer(file)
         writer.writerow(fields)
         writer.writerows(map(csv_text, run) for run in table)

@@ -134,9 +134,11 @@ def _describe_schedule(dag: StoredDag) -> str:
 
 
 def _iter_holidays(outline: DagSummary, start: float, end: float) -> Iterator[tuple[float, float, str]]:
-    if hasattr(outline.time_timetable, "holidays_between"):
+    """Yield the holidays, unless they are the only days with runs, as a catalog's ``calendars`` are."""
+    timetable = outline.time_timetable
+    if hasattr(timetable, "holidays_between") and timetable.serialize().get("on_holiday") != "only":
         first, last = (datetime.fromtimestamp(bound, outline.zone).date() for bound in (start, end - 1))
-        for day, name in outline.time_timetable.holidays_between(first, last).items():
+        for day, name in timetable.holidays_between(first, last).items():
             yield *day_span(day, outline.zone), name
 
 

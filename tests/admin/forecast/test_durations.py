@@ -11,11 +11,14 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from airflow_delayjobs import Holidays, Source, report_dags
 from airflow_delayjobs.admin.db.durations import merge_spans
 from airflow_delayjobs.admin.forecast import exports
 from airflow_delayjobs.admin.forecast.jobs import Job
+from airflow_delayjobs.admin.forecast.service import build_forecast
 from airflow_delayjobs.messaging.notices.records import NOTICES_KEY, NoticeSummary
 from airflow_delayjobs.web import page
+from dev.seed_history import store_dags
 
 MINUTE = timedelta(minutes=1)
 
@@ -101,7 +104,9 @@ def test_output_formats_hold_the_same_runs(shop, cli):
 
 def exported(path):
     if path.suffix == ".csv":
-        return [(row["start"], row["state"]) for row in csv.DictReader(path.read_text().splitlines())]
+        return [
+            (row["start"], row["state"]) for row in csv.DictReader(path.read_text("utf-8-sig").splitlines())
+        ]
     if path.suffix == ".sqlite":
         with contextlib.closing(sqlite3.connect(path)) as database:
             assert database.execute("PRAGMA user_version").fetchone() == (1,)
@@ -146,3 +151,28 @@ def test_names_stay_text_in_files(tmp_path):
     assert [event.summary for event in icalendar.Calendar.from_ical(content).events] == [
         name.replace("\r\n", " ")
     ]
+
+
+def test_a_csv_export_has_the_byte_order_mark_that_excel_needs(tmp_path):
+    page.export(tmp_path / "runs.csv", [Job("été", "été", "", starts=[60])], (0, 1), UTC, datetime.now(UTC))
+    assert (tmp_path / "runs.csv").read_bytes().startswith(b"\xef\xbb\xbfdag_id,")
+
+
+def test_the_dates_of_a_calendar_are_not_drawn_as_holidays(shop, tmp_path):
+    (tmp_path / "list.csv").write_text(
+        "code,name,at,days,source\npay,Pay,09:00,Payday,HR\nall,All,10:00,Weekdays,HR"
+    )
+    dags = report_dags(
+        tmp_path / "list.csv",
+        name="pay",
+        timezone="UTC",
+        sources={"HR": Source("warehouse", "SELECT 1")},
+        run=print,
+        holidays=Holidays.dates({"2027-03-11": "Founders' Day"}),
+        on_holiday="skip",
+        calendars={"Payday": Holidays.dates(["2027-03-12"])},
+    )
+    store_dags(dags)
+    jobs = build_forecast(shop.now.timestamp(), shop.now.timestamp() + 3 * 86_400, shop.now)
+    holidays = {job.dag_id[:8]: [name for _, _, name in job.holidays] for job in jobs if job.starts}
+    assert holidays == {"pay_0900": [], "pay_1000": ["Founders' Day"]}
