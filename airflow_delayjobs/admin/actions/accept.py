@@ -43,12 +43,17 @@ def plan_accept(request: ActionRequest, backend: Backend) -> ActionPlan:
     [(day, shortfall)] = shortfalls.items()
     source = replace(source, day=day)
     clear_missed_deliveries(plan, source, backend)
-    for held in source.held:
+    for held in (held for held in source.held if not held.is_recalled):
         if held.status.run and held.sensor and not held.follows_its_inputs:
             plan.tasks[held.status.run][source.spec.sensor] = RESTART
         plan.reports.append(describe_with_other_waits(plan, source, held))
     plan.reports += [describe_delivery(plan, source, dependent) for dependent in source.at_risk]
     _restart_corrections(plan, source, day)
+    if not plan.reports:
+        raise RequestError(
+            f"No report waits for {name} any more, so there is nothing to accept. "
+            "To resend reports, use reissue."
+        )
     plan.dag_ids = {dependent.delivery.row.setup.dag_id for dependent in source.dependents}
     plan.to_record = day, AdminAction(ActionKind.ACCEPT, catalog.now, source.key, size=shortfall.size)
     plan.summary = f"Take {name} as right at {shortfall}. Let {format_count(plan.reports)} go as complete."

@@ -29,6 +29,10 @@ def plan_announce(request: ActionRequest, backend: Backend) -> ActionPlan:
     zone = get_zone(plan, source)
     plan.announcement = _build_announcement(request, source, zone)
     plan.announce_on = sorted({dependent.day for dependent in held})
+    _refuse_repeat(
+        plan.announcement,
+        [status.announcements.get(source.key) for status in source.days if status.day in plan.announce_on],
+    )
     plan.dag_ids = {dependent.delivery.row.setup.dag_id for dependent in held}
     plan.reports = [describe_delivery(plan, source, dependent) for dependent in held]
     if not plan.announcement.eta:
@@ -110,9 +114,16 @@ def _build_outage_announcement(request: ActionRequest, source: CatalogSource, zo
         new = Announcement(source.catalog.now, note="" if note.casefold() == _NONE else note, calls_off=True)
     else:
         new = _build_announcement(request, source, zone)
-    if old and (old.eta, old.note, old.calls_off) == (new.eta, new.note, new.calls_off):
-        raise RequestError("That has been announced already. Change the time or the note.")
+    _refuse_repeat(new, [old])
     return replace(new, is_planned=True)
+
+
+def _refuse_repeat(new: Announcement, current: list[Announcement | None]) -> None:
+    """Refuse an announcement that says the same as the current one of each of its run dates."""
+    if all(
+        old and (old.eta, old.note, old.calls_off) == (new.eta, new.note, new.calls_off) for old in current
+    ):
+        raise RequestError("That has been announced already. Change the time or the note.")
 
 
 def _parse_eta(text: str, source: CatalogSource, zone: tzinfo) -> datetime:

@@ -21,7 +21,12 @@ def plan_release(request: ActionRequest, backend: Backend) -> ActionPlan:
     """
     source = find_source(request, backend)
     plan = ActionPlan(request, source.key, source.catalog)
-    held = select_waits_to_end(plan, source)
+    waiting = select_waits_to_end(plan, source)
+    held = [dependent for dependent in waiting if not dependent.is_recalled]
+    if not held:
+        raise RequestError(f"A recall holds every report that waits for {source.spec.name}. Use reissue.")
+    if recalled := [dependent for dependent in waiting if dependent.is_recalled]:
+        plan.remarks.append(f"Left alone, as held by a recall: {format_count(recalled)}.")
     for dependent in held:
         if (run := dependent.status.run) and not dependent.follows_its_inputs:
             plan.tasks[run][source.spec.sensor] = "success"

@@ -20,6 +20,7 @@ from airflow_delayjobs.desk.status import incidents
 from airflow_delayjobs.desk.status.day import DayStatus
 from airflow_delayjobs.desk.status.expected_deliveries import ExpectedDelivery
 from airflow_delayjobs.desk.status.types import DeliveryStatus, StatusEntry
+from airflow_delayjobs.messaging.notices.events import Reason
 
 if TYPE_CHECKING:
     from airflow_delayjobs.admin.db.runs import Dags
@@ -36,6 +37,11 @@ class DependentDelivery(NamedTuple):
     status: DeliveryStatus
     sensor: SensorTask | None
     effect: SourceEffect | None
+
+    @property
+    def is_recalled(self) -> bool:
+        """Check whether a recall holds it, whatever happens to the source's wait."""
+        return self.status.reason is Reason.RECALLED
 
     @property
     def follows_its_inputs(self) -> bool:
@@ -197,9 +203,7 @@ def find_notified_readers(
     """
 
     def is_relevant(key: str) -> bool:
-        return key in keys or (
-            bool(update_prefix) and key.startswith(update_prefix) and key.endswith("/update")
-        )
+        return key in keys or _is_update(key, update_prefix)
 
     notified = {
         notice.key for notice in catalog.load_sent_notices(day) if not keys.isdisjoint(notice.reports)
@@ -207,6 +211,10 @@ def find_notified_readers(
     undelivered = catalog.book.day(day).undelivered
     unreached = {notice.to.lower() for notice in undelivered if any(map(is_relevant, notice.about))}
     return notified - unreached, unreached
+
+
+def _is_update(key: str, prefix: str) -> bool:
+    return bool(prefix) and key.startswith(prefix) and key.endswith("/update")
 
 
 def _compute_stage(source: CatalogSource) -> Stage | None:
@@ -254,9 +262,8 @@ def _add_sensors(card: LateSource, source: CatalogSource, dags: Dags) -> None:
                 TaskRef(*run, source.spec.sensor),
                 _list_affected_reports(source.catalog, dependents),
             )
-            card.add_sensor(
-                sensor, task, dependents[0].day, reports, _count_readers(source, dependents), dags
-            )
+            readers = _count_readers(source, dependents, is_one_run=True)
+            card.add_sensor(sensor, task, dependents[0].day, reports, readers, dags)
 
 
 def _find_available_actions(source: CatalogSource) -> dict[str, list[str]]:
@@ -277,7 +284,7 @@ def _find_available_actions(source: CatalogSource) -> dict[str, list[str]]:
         "release": waiting,
         "cancel": waiting,
         "retry": whole.lost,
-        "accept": whole.dependents if is_short else [],
+        "accept": whole.dependents if is_short and (waiting or whole.at_risk or whole.lost) else [],
     }
     dag_ids = {
         verb: sorted({dependent.delivery.row.setup.dag_id for dependent in dependents})
@@ -286,13 +293,23 @@ def _find_available_actions(source: CatalogSource) -> dict[str, list[str]]:
     return {verb: ids for verb, ids in dag_ids.items() if ids and all(map(source.access.has_dag, ids))}
 
 
-def _count_readers(source: CatalogSource, dependents: Collection[DependentDelivery]) -> ReaderCounts:
+def _count_readers(
+    source: CatalogSource, dependents: Collection[DependentDelivery], is_one_run: bool = False
+) -> ReaderCounts:
+    listed = {reader.key for dependent in dependents for reader in dependent.delivery.row.readers}
     notified: set[str] = set()
     unreached: set[str] = set()
     for day in {dependent.day for dependent in dependents}:
         keys = {dependent.delivery.key for dependent in dependents if dependent.day == day}
         update_prefix = incidents.incident_key_prefix(source.key, source.incidents.get(day))
         day_notified, day_unreached = find_notified_readers(source.catalog, day, keys, update_prefix)
+        # The record of an announcement names no report, so for one run only its listed readers count.
+        notified |= {
+            notice.key
+            for notice in source.catalog.load_sent_notices(day)
+            if any(_is_update(key, update_prefix) for key in notice.reports)
+            if not is_one_run or notice.key in listed
+        }
         notified |= day_notified
         unreached |= day_unreached
     return ReaderCounts(True, len(notified - unreached), len(unreached))

@@ -1,0 +1,62 @@
+"""What an action offers and counts, and how Now shows its effect."""
+
+from datetime import date, timedelta
+
+from airflow_delayjobs.admin.actions.execute import run_action
+from airflow_delayjobs.admin.actions.registry import ActionRequest
+from airflow_delayjobs.admin.db.catalogs import FULL_ACCESS
+from airflow_delayjobs.admin.views.now import build_now_view
+from airflow_delayjobs.desk.model.day_records import (
+    Announcement,
+    DayRecord,
+    Incident,
+    SentNotice,
+    SentNoticePage,
+)
+from airflow_delayjobs.desk.status.incidents import announcement_key
+
+TODAY = date(2027, 3, 10)
+
+
+def orders(shop):
+    return next(card for card in build_now_view(FULL_ACCESS, shop.now).sources if card.source == "Orders")
+
+
+def test_an_unchanged_announcement_is_refused(catalog, act):
+    catalog.morning()
+    assert not act("announce", "Orders", "--eta", "16:00", "--note", "The bank.", "--yes").exit
+    for same in (["--eta", "4pm", "--note", "The bank."], ["--eta", "16:00"], ["--note", "The bank."]):
+        assert "announced already" in (act("announce", "Orders", *same, "--yes").exit or "")
+    assert not act("announce", "Orders", "--eta", "16:30", "--yes").exit
+
+
+def test_readers_who_had_only_an_announcement_count_as_notified(shop, catalog, act):
+    incident = Incident(shop.now - timedelta(hours=2), unwatched_since=shop.now, asked_at=shop.now)
+    catalog.put(DayRecord(incidents={"Orders": incident}), TODAY)
+    assert not act("announce", "Orders", "--eta", "21:00", "--yes").exit
+    key = announcement_key("Orders", incident, catalog.get(Announcement, TODAY, "Orders"))
+    notices = [SentNotice(f"{name}@example.com", reports={key: "planned"}) for name in ("ann", "bob")]
+    catalog.put(SentNoticePage(notices), TODAY, 0)
+    assert orders(shop).readers.told == 2
+    catalog.morning()
+    assert [sensor.readers.told for sensor in orders(shop).sensors] == [1, 2]
+
+
+def test_a_recalled_report_is_neither_released_nor_accepted(shop, catalog, act):
+    catalog.run(13, Orders="short")
+    catalog.run(14, Orders="short", Ledger="waiting")
+    assert not act("recall", "--report", "r1", "--note", "Wrong.", "--yes").exit
+    assert "3 reports" in run_action(ActionRequest("accept", "Orders"), shop.now)["summary"]
+    preview = act("release", "Orders", "--yes").out
+    assert "Send 2 reports" in preview
+    assert "r1 Early" not in preview
+    assert "held by a recall: 1 report" in preview
+    assert "reissue" in act("release", "Orders", "--yes").exit
+
+
+def test_a_released_short_source_has_nothing_to_accept(shop, open_catalog, act):
+    open_catalog("code,name,at,source\nr1,Early,13:00,Orders").run(13, Orders="short")
+    assert "accept" in orders(shop).acts
+    act("release", "Orders", "--yes")
+    assert "accept" not in orders(shop).acts
+    assert "nothing to accept" in act("accept", "Orders", "--yes").exit
