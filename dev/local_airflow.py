@@ -79,10 +79,7 @@ class LocalAirflow:
 
     def __enter__(self):
         try:
-            self.cli("db", "migrate")
-            if (self.home / "airflow.db").exists():  # four services share it, and readers must not block
-                with contextlib.closing(sqlite3.connect(self.home / "airflow.db")) as database:
-                    database.execute("PRAGMA journal_mode = WAL")
+            self.prepare_database()
             for name in SERVICES:
                 self.start(name)
             wait_for(self.healthy, f"Airflow to start; see the logs in {self.home}", timeout=240)
@@ -96,6 +93,13 @@ class LocalAirflow:
         for name in list(self.processes):
             self.kill(name)
         self._client.close()
+
+    def prepare_database(self):
+        """Create the metadata database. No service is running yet."""
+        self.cli("db", "migrate")
+        if (self.home / "airflow.db").exists():  # four services share it, and readers must not block
+            with contextlib.closing(sqlite3.connect(self.home / "airflow.db")) as database:
+                database.execute("PRAGMA journal_mode = WAL")
 
     def start(self, service, name=None, *arguments):
         """Start a service; give a ``name`` to run a second one of its kind."""

@@ -16,18 +16,47 @@ from dev.warehouse import SqliteWarehouse
 EXAMPLES = Path(__file__).parents[1] / "example_dags"
 
 
+class ShowroomAirflow(LocalAirflow):
+    """An Airflow for people to look at: a service that ends is restarted, where a test would fail.
+
+    :param prepare: Called with this Airflow once its database exists, and before any service starts.
+    """
+
+    def __init__(self, home, prepare, **options):
+        super().__init__(home, **options)
+        self._prepare = prepare
+
+    def prepare_database(self):
+        super().prepare_database()
+        self._prepare(self)
+
+    def healthy(self):
+        return not self.restart_ended() and super().healthy()
+
+    def restart_ended(self):
+        """Restart ended services. When many runs start at once, SQLite's lock can end the scheduler."""
+        ended = [name for name, process in self.processes.items() if process.poll() is not None]
+        for name in ended:
+            print(f"The {name} has ended, and is started again. See {self.home / name}.log", flush=True)
+            self.start(name)
+        return ended
+
+
 @contextlib.contextmanager
-def showroom(pattern, env=None, files=None):
+def showroom(pattern, env=None, files=None, prepare=lambda airflow, warehouse: None):
     """Yields Airflow, the warehouse and the mailbox, with the examples whose names match.
 
     :param files: More files for the DAG folder: their names and texts.
+    :param prepare: Called with Airflow and the warehouse before any service starts.
     """
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, lambda *_: sys.exit(1))  # so that the services are stopped
     with tempfile.TemporaryDirectory(prefix="delayjobs-") as home, Mailbox() as mailbox:
         warehouse = SqliteWarehouse(Path(home) / "warehouse.db")
         connections = {"warehouse": warehouse.connection(), "smtp_default": mailbox.connection()}
-        airflow = LocalAirflow(home, connections=connections, env=env)
+        airflow = ShowroomAirflow(
+            home, lambda airflow: prepare(airflow, warehouse), connections=connections, env=env
+        )
         for example in EXAMPLES.glob(pattern) if pattern else ():
             if example.is_file():
                 shutil.copy(example, airflow.dags)
@@ -43,21 +72,12 @@ def show(message):
     print("\n" + textwrap.indent(heading + body, "    | ", lambda _: True) + "\n", flush=True)
 
 
-def restart_ended(airflow):
-    """On SQLite, a scheduler can end with "database is locked" when many runs start at once."""
-    ended = [name for name, process in airflow.processes.items() if process.poll() is not None]
-    for name in ended:
-        print(f"The {name} has ended, and is started again. See {airflow.home / name}.log", flush=True)
-        airflow.start(name)
-    return ended
-
-
 def keep_running(airflow, mailbox, each_second=lambda: None):
     """Print each new mail, until someone stops it."""
     shown = 0
     while True:
         time.sleep(1)
-        restart_ended(airflow)
+        airflow.restart_ended()
         for message in mailbox.messages[shown:]:
             show(message)
             shown += 1

@@ -7,7 +7,7 @@ import sys
 from datetime import UTC, datetime
 
 from dev import shop
-from dev.showroom import EXAMPLES, keep_running, restart_ended, showroom
+from dev.showroom import EXAMPLES, keep_running, showroom
 from dev.support import wait_for
 
 SOURCES = ("sales", "stock", "orders", "ledger", "payroll")
@@ -31,32 +31,30 @@ def days(today):
     return sorted({str(today), str(datetime.now(UTC).date())})
 
 
+def prepare(airflow, warehouse):
+    """Add the examples and their history.
+
+    This must end before the services start. SQLite has one writer, so the long insert would lock them out,
+    and the scheduler would create some of the same runs.
+    """
+    today = shop.prepare(airflow.dags, warehouse)
+    copy_examples(airflow.dags, shop.morning_zone())
+    warehouse.execute("CREATE TABLE transactions (id INT, day TEXT, customer TEXT, amount REAL, status TEXT)")
+    for number, day in enumerate(days(today), 1):
+        warehouse.execute("INSERT INTO transactions VALUES (?, ?, 'Shop 7', 19.5, 'failed')", [number, day])
+    airflow.cli("dags", "reserialize")
+    subprocess.run([sys.executable, "-m", "dev.seed_history", "--leave-today"], env=airflow.env, check=True)
+
+
 def main():
     print("Starting a throw-away Airflow with the examples. It takes about a minute.", flush=True)
-    with showroom("*.csv", SOON) as (airflow, warehouse, mailbox):
-        today = shop.prepare(airflow.dags, warehouse)
-        copy_examples(airflow.dags, shop.morning_zone())
-
-        def dags():
-            return airflow.api("GET", "dags", limit=100)["dags"]
-
-        warehouse.execute(
-            "CREATE TABLE transactions (id INT, day TEXT, customer TEXT, amount REAL, status TEXT)"
-        )
-        for number, day in enumerate(days(today), 1):
-            warehouse.execute(
-                "INSERT INTO transactions VALUES (?, ?, 'Shop 7', 19.5, 'failed')", [number, day]
-            )
-        files = {path.name for path in airflow.dags.glob("*.py")}
-        wait_for(lambda: files <= {dag["relative_fileloc"] for dag in dags()}, "the examples to be parsed")
-        subprocess.run(
-            [sys.executable, "-m", "dev.seed_history", "--leave-today"], env=airflow.env, check=True
-        )
-        for dag in dags():
+    today = datetime.now(shop.morning_zone()).date()
+    with showroom("*.csv", SOON, prepare=prepare) as (airflow, warehouse, mailbox):
+        for dag in airflow.api("GET", "dags", limit=100)["dags"]:
             airflow.unpause(dag["dag_id"])
         airflow.trigger("stock_reports")
 
-        wait_for(lambda: not restart_ended(airflow) and airflow.healthy(), "all services to be healthy")
+        wait_for(airflow.healthy, "all services to be healthy")
         land = airflow.home / "land"
         print(
             f"\nAirflow:   {airflow.url}   (admin / {airflow.passwords['admin']})"
