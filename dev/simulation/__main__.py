@@ -1,5 +1,6 @@
 """``make simulate``: python -m dev.simulation [DAYS [FIRST_SEED]]"""
 
+import gc
 import logging
 import sys
 import time
@@ -22,6 +23,8 @@ def verdict(seed):
 
 def main(days=10_000, first=0):
     logging.disable(logging.WARNING)  # the outages are in the stories
+    gc.freeze()  # The collector need not keep visiting all of Airflow's modules.
+    gc.set_threshold(20_000)
     began = time.monotonic()
     bad = 0
     with ProcessPoolExecutor() as pool:

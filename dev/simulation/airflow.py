@@ -67,6 +67,11 @@ class Airflow:
     def run_count(self, dag_id):
         return sum(run.dag_id == dag_id for run in self.runs)
 
+    def failure_count(self, dag_id):
+        runs = [run for run in self.runs if run.dag_id == dag_id]
+        task_states = [task.state for run in runs for task in self.runs[run].tasks.values()]
+        return [*task_states, *map(self.run_state, runs)].count("failed")
+
     def run_state(self, run):
         states = {task.state for task in self.runs[run].tasks.values()}
         return "running" if not states <= ENDED_STATES else "failed" if "failed" in states else "success"

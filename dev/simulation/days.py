@@ -6,6 +6,7 @@ from datetime import date, timedelta
 from functools import partial
 
 from airflow_delayjobs import Report
+from dev.simulation.status_cache import cache_day_statuses
 from dev.simulation.world import World
 
 FULL = 1000
@@ -31,6 +32,7 @@ DAYS = [
 ]
 
 
+@cache_day_statuses()
 def random_day(seed, plain=False):
     """Unless they are ``plain``, a third have wrong data, and a third have packs.
 

@@ -6,9 +6,9 @@ from functools import partial
 from types import SimpleNamespace
 
 from airflow_delayjobs.common.run import time_from_run_id
-from airflow_delayjobs.desk.book.book import Book
 from airflow_delayjobs.desk.book.interfaces import DatedRun
 from airflow_delayjobs.desk.model.catalog_records import Checkpoint
+from airflow_delayjobs.desk.planner.planner import MAX_PLAN_INTERVAL
 from airflow_delayjobs.desk.runtime.executor import DeskRun
 from airflow_delayjobs.desk.runtime.watcher import (
     FULL_REFRESH_INTERVAL,
@@ -23,6 +23,7 @@ from airflow_delayjobs.messaging.transport.smtp import SendError
 from airflow_delayjobs.readiness.result import CheckResult
 from dev.simulation.airflow import Crash
 from dev.simulation.lists import CHANNELS
+from dev.simulation.store import CachingBook
 from dev.simulation.worker import other_books
 
 
@@ -31,6 +32,7 @@ class WatchersFacts:
 
     def __init__(self, airflow):
         self._airflow, self._states, self._counts, self._waits = airflow, {}, {}, {}
+        self._failures = {}
 
     def __getattr__(self, name):
         return getattr(self._airflow, name)
@@ -43,6 +45,9 @@ class WatchersFacts:
     def run_count(self, dag_id):
         return self._counts.setdefault(dag_id, self._airflow.run_count(dag_id))
 
+    def failure_count(self, dag_id):
+        return self._failures.setdefault(dag_id, self._airflow.failure_count(dag_id))
+
     def wait(self, run, sensor):
         wait = self._waits[run, sensor] = self._airflow.wait(run, sensor)
         return wait
@@ -50,14 +55,16 @@ class WatchersFacts:
     def refresh(self, runs):
         states = {run: self._airflow.task_states(run) for run in runs if run in self._states}
         counts = {dag_id: self._airflow.run_count(dag_id) for dag_id, _ in runs if dag_id in self._counts}
+        failures = {dag: self._airflow.failure_count(dag) for dag, _ in runs if dag in self._failures}
         has_settled = any(
             wait and wait.phase == "settling" and wait != self._airflow.wait(run, sensor)
             for (run, sensor), wait in self._waits.items()
             if run in runs
         )
-        before = self._states, self._counts
+        before = self._states, self._counts, self._failures
         self._states, self._counts = self._states | states, self._counts | counts
-        return has_settled or before != (self._states, self._counts)
+        self._failures = self._failures | failures
+        return has_settled or before != (self._states, self._counts, self._failures)
 
     def is_paused(self, dag_id):
         return False
@@ -89,17 +96,17 @@ class Desk:
         reading = None if self.paused else world.airflow.parsed.get(self.catalog)
         digest = reading and reading.plan.digest
         if self._digest not in (None, digest):
-            record_catalog_change(Book(self.store), self._digest, world.now)
+            record_catalog_change(CachingBook(self.store), self._digest, world.now)
             self._digest = None
             world.after(30, self.replace_watcher, is_airflows=True)  # Airflow adds the new one a parse later.
         elif digest:
-            record_parsed_catalog(Book(self.store), digest, world.now)
+            record_parsed_catalog(CachingBook(self.store), digest, world.now)
             self._digest = digest
         if not reading:
             self._watcher = None
         elif restart or not self._watcher:
             facts = partial(WatchersFacts, world.airflow)
-            self._watcher = Watcher(world.now, Book(self.store), facts, lambda: self._woken)
+            self._watcher = Watcher(world.now, CachingBook(self.store), facts, lambda: self._woken)
             self._look_at(world.now + timedelta(seconds=2))
 
     def pause(self, paused):
@@ -137,9 +144,19 @@ class Desk:
             last = [self._changed + FULL_REFRESH_INTERVAL + timedelta(seconds=1)] if self._changed else []
             head = self._watcher.book.get(Checkpoint)
             alarm = head.alarm if head else again
-            coming = [one for one in [decision.next_poll_at, alarm, *last] if one and one > world.now]
+            coming = [
+                one for one in [self._next_useful_poll(decision), alarm, *last] if one and one > world.now
+            ]
             again = min(coming, default=again)
         self._look_at(again)
+
+    def _next_useful_poll(self, plan):
+        """Leave out the hourly polls between the end of all work and the next run date."""
+        world, moment = self.world, plan.next_poll_at
+        if moment == plan.now + MAX_PLAN_INTERVAL and not world.summary_at and all(map(_is_done, plan.days)):
+            while moment.astimezone(world.zone).date() == plan.now.astimezone(world.zone).date():
+                moment += MAX_PLAN_INTERVAL
+        return moment
 
     def wake(self, by_hand=False):
         self._woken = True
@@ -156,7 +173,7 @@ class Desk:
             return
         self.runs.append(world.now)
         self._others = other_books(world, self.catalog, lambda name: _Mortal(world, world.stores[name]))
-        book, facts = Book(_Mortal(world, self.store)), world.airflow
+        book, facts = CachingBook(_Mortal(world, self.store)), world.airflow
         desk_run = DeskRun(book, facts, WatchersFacts(facts), self, world.now, by_hand)
         try:
             desk_run.run(world.file.catalogs[self.catalog].plan)
@@ -167,6 +184,13 @@ class Desk:
         self.given_up += desk_run.given_up
         self.unreadable |= desk_run.unreadable
         self._woken, self.has_run = False, True
+
+    def now(self):
+        return self.world.now
+
+    def load_day(self, source, day):
+        catalog = self.world.file.catalogs[self.catalog].catalog
+        return catalog.sources[source].load_day(day, catalog.calendar)
 
     def due_times(self, first, last):
         return self.world.file.catalogs[self.catalog].due_times(first, last)
@@ -270,12 +294,17 @@ class Desk:
 
     def _label(self, day, item):
         """The one that a notice of that day alone would give the item."""
-        deliveries = Book(self.world.stores[self.catalog]).day(day).deliveries
+        deliveries = CachingBook(self.store).day(day).deliveries
         return next(
             key
             for key, one in deliveries.items()
             if one.name == item.name and item.due.startswith(f"{one.due.astimezone(self.world.zone):%H:%M}")
         )
+
+
+def _is_done(day_plan):
+    states = (status.state for _, status in day_plan.status.deliveries.values())
+    return not (day_plan.is_open or day_plan.is_correcting or any(state.is_open for state in states))
 
 
 def _what_it_says(letter, notice, label_of):
@@ -295,7 +324,8 @@ class _Mortal:
     """A store, for a worker that may die before any write."""
 
     def __init__(self, world, store):
-        self._world, self._store, self.get = world, store, store.get
+        self._world, self._store = world, store
+        self.get, self.read_json = store.get, store.read_json
 
     def set(self, key, value):
         self._world.may_crash()

@@ -13,7 +13,7 @@ from airflow_delayjobs.messaging.transport.channels import Chat, parse_channels
 CHANNELS = parse_channels({"#team": Chat("team")})
 RENAMED = "_v2"
 """How the key of a source ends once it has been changed."""
-_OF_SOURCE = ("escalate_at", "expected_by", "at_least", "recheck")
+_OF_SOURCE = ("escalate_at", "expected_by", "at_least", "recheck", "loaded_by", "load_starts", "loads_on")
 
 
 class Reading:

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from airflow_delayjobs.desk.book.book import Book, BookUnreachableError
 from airflow_delayjobs.desk.model.run_states import SENDING_STATES, RunId
+from dev.simulation.store import CachingBook
 
 
 class Worker:
@@ -46,7 +47,9 @@ class Worker:
 def other_books(world, catalog, store_of):
     """Airflow knows a book once its desk has run."""
     return {
-        name: Book(store_of(name)) for name, desk in world.desks.items() if name != catalog and desk.has_run
+        name: CachingBook(store_of(name))
+        for name, desk in world.desks.items()
+        if name != catalog and desk.has_run
     }
 
 

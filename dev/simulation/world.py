@@ -2,7 +2,6 @@
 
 import heapq
 import itertools
-import json
 import random
 from collections import defaultdict
 from dataclasses import replace
@@ -19,24 +18,9 @@ from dev.simulation.admin import Admin
 from dev.simulation.airflow import Airflow, Crash
 from dev.simulation.desk import Desk
 from dev.simulation.lists import RENAMED, Reading
+from dev.simulation.store import Store
 
 _LIMITS = {"poke_interval": 60, "until": "17:00", "timeout": None, "max_checks": None, "on_timeout": "fail"}
-
-
-class Store(dict):
-    """An asset's state store. ``largest`` is the size of the largest value that it has ever had."""
-
-    largest = 0
-
-    def get(self, key):
-        return json.loads(self[key]) if key in self else None
-
-    def set(self, key, value):
-        self[key] = json.dumps(value)
-        self.largest = max(self.largest, len(self[key]))
-
-    def delete(self, key):
-        self.pop(key, None)
 
 
 class World:

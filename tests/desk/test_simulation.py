@@ -22,6 +22,8 @@ from airflow_delayjobs.messaging.transport import send_loop
 from dev.simulation.__main__ import verdict
 from dev.simulation.checks import faults
 from dev.simulation.days import random_day
+from dev.simulation.status_cache import cache_day_statuses
+from dev.simulation.store import CachingBook
 from dev.simulation.world import World
 
 
@@ -35,6 +37,20 @@ def test_random_days():
     for seed in range(40):
         if story := verdict(seed):
             pytest.fail(story, pytrace=False)
+
+
+@pytest.mark.parametrize("seed", [3, 4, 13])
+def test_the_caches_do_not_change_a_day(seed, monkeypatch):
+    def outcome(world):
+        books = {name: {key: store.get(key) for key in store} for name, store in world.stores.items()}
+        return world.story, [(mail.id, mail.at) for mail in world.mails], books
+
+    simulate = random_day.__wrapped__
+    with cache_day_statuses() as cache:
+        cached = simulate(seed)
+    assert cache.hits > cache.misses
+    monkeypatch.setattr(CachingBook, "_load", Book._load)
+    assert outcome(cached) == outcome(simulate(seed))
 
 
 STATUS_OF_CORRECTION = correction.compute_correction_status

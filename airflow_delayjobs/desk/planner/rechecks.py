@@ -54,8 +54,7 @@ def current_recheck(source: str, day_status: DayStatus) -> Recheck:
 def next_recheck_time(source: str, spec: SourceSpec, day_status: DayStatus) -> datetime | None:
     """Schedule checks ever less often, until ``recheck`` has passed since the last sending or accept."""
     deliveries = find_deliveries_using(source, day_status) if spec.recheck else {}
-    recheck = current_recheck(source, day_status)
-    if not deliveries or recheck.change:
+    if not deliveries or (recheck := current_recheck(source, day_status)).change:
         return None
     start = latest(recheck.accepted_at, *map(_last_sent_time, deliveries.values()))
     last, end = latest(start, recheck.asked_at), start + timedelta(seconds=spec.recheck)
@@ -66,6 +65,8 @@ def next_recheck_time(source: str, spec: SourceSpec, day_status: DayStatus) -> d
 
 def is_awaiting_admin(source: str, spec: SourceSpec, day_status: DayStatus, now: datetime) -> bool:
     """Check whether a change must keep its run date open, since only an open one's can be accepted."""
+    if source not in day_status.record.rechecks:
+        return False
     recheck = current_recheck(source, day_status)
     if not recheck.change or not recheck.asked_at:
         return False
