@@ -33,6 +33,13 @@ def get_provider_info() -> dict[str, Any]:
         }
         for name, (text, example) in _OPTIONS.items()
     }
+    options["watchdog"] = {
+        "description": "Alert admins from the API server when a catalog's file, watcher or scheduler fails.",
+        "version_added": "0.4.0",
+        "type": "boolean",
+        "example": None,
+        "default": "True",
+    }
     return {
         "package-name": "airflow-provider-delayjobs",
         "name": _NAME,

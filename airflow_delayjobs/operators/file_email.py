@@ -12,6 +12,7 @@ from airflow_delayjobs.common.sdk.context import run_date
 from airflow_delayjobs.messaging.attachments.user_files import UserFiles, check_shape, list_paths
 from airflow_delayjobs.operators.report_arguments import is_runtime_value
 from airflow_delayjobs.operators.report_mail import ReportMailOperator
+from airflow_delayjobs.readiness.files.location import FileLocation
 
 if TYPE_CHECKING:
     from os import PathLike
@@ -98,6 +99,15 @@ class FileEmailOperator(ReportMailOperator):
             user_files.add_burst(files or {}, readers, wanted)
         else:
             user_files.add_whole(files)
+
+    def get_openlineage_facets_on_start(self) -> Any:
+        """Describe the given paths. What a function reads is not known."""
+        from airflow_delayjobs.readiness.lineage import describe_files
+
+        groups = self.paths.values() if isinstance(self.paths, Mapping) else [self.paths]
+        paths = [path for group in groups for path in list_paths(group)]
+        locations = [FileLocation.parse(str(path), getattr(path, "conn_id", None)) for path in paths]
+        return describe_files(locations)
 
 
 def check_function(function: Any, argument: str, *parameters: str) -> None:

@@ -115,6 +115,11 @@ class QueryEmailOperator(ReportMailOperator):
         for values in wanted:
             writer.write_part(rows, values)
 
+    def get_openlineage_facets_on_start(self) -> Any:
+        from airflow_delayjobs.readiness.lineage import describe_queries
+
+        return describe_queries(self.conn_id, list(parse_sheets(self.sql).values()))
+
     def _run_queries(self) -> Generator[QueryResult, None, None]:
         seconds = self.execution_timeout.total_seconds() if self.execution_timeout else None
         for name, sql in parse_sheets(self.sql).items():

@@ -109,6 +109,11 @@ class DataReadySensor(WaitingSensor):
         parameters = f"\nParameters: {redact(self.parameters)}" if self.parameters else ""
         return self.mask_secrets(f"{self.sql.strip()}{parameters}\nConnection: {self.conn_id}")
 
+    def get_openlineage_facets_on_start(self) -> Any:
+        from airflow_delayjobs.readiness.lineage import describe_queries
+
+        return describe_queries(self.conn_id, [self.sql])
+
     def make_trigger(self, context: Context, run: Run, wait: Wait) -> BaseTrigger:
         from airflow_delayjobs.triggers.data_ready import DataReadyTrigger
 

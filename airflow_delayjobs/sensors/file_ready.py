@@ -127,6 +127,11 @@ class FileReadySensor(WaitingSensor):
         connection = f"\nConnection: {location.conn_id}" if location.conn_id else ""
         return self.mask_secrets(f"Is {location} there{self._since_text}, not empty{stable}?{connection}")
 
+    def get_openlineage_facets_on_start(self) -> Any:
+        from airflow_delayjobs.readiness.lineage import describe_files
+
+        return describe_files([self._location()])
+
     def make_trigger(self, context: Context, run: Run, wait: Wait) -> BaseTrigger:
         from airflow_delayjobs.triggers.file_ready import FileReadyTrigger
 
