@@ -13,7 +13,8 @@ _OPTIONAL_REPORT_COLUMNS = ("promised", "under_way", "correction", "corrected")
 
 
 def shorten_waiting_rows(rows: list[Row], today: date) -> list[Row]:
-    return [_shorten_waiting_row(row, today) for row in rows]
+    hidden = set() if any(row["cause"] for row in rows) else {"cause"}
+    return drop_columns([_shorten_waiting_row(row, today) for row in rows], hidden)
 
 
 def _shorten_waiting_row(row: Row, today: date) -> Row:
@@ -26,6 +27,7 @@ def _shorten_waiting_row(row: Row, today: date) -> Row:
     return {
         "source": f"(report) {row['reports'][0]}" if is_report else row["source"],
         "state": row["state"],
+        "cause": row["cause"],
         "since": format_short_time(row["since"], str(today)),
         "last_check": format_short_time(row["last_check"], str(today)),
         "value": value,

@@ -9,9 +9,7 @@ from airflow_delayjobs.common.run import Run
 from airflow_delayjobs.desk.book.book import Book
 from airflow_delayjobs.desk.model.day_records import ArrivalHistory
 from airflow_delayjobs.desk.model.run_states import RunId
-from dev.simulation import lists
 from dev.simulation.airflow import Airflow, DagRun, Task
-from dev.simulation.desk import Desk, WatchersFacts
 from dev.simulation.world import World
 
 FAILED = {"extract": "success", "merge": "failed", "publish": "upstream_failed"}
@@ -19,35 +17,6 @@ RETRYING = {"extract": "success", "merge": "up_for_retry", "publish": None}
 RUNNING = RETRYING | {"merge": "running"}
 SUCCEEDED = dict.fromkeys(FAILED, "success")
 FRIDAY = date(2027, 3, 5)
-
-
-@pytest.fixture(autouse=True)
-def simulated_loads(monkeypatch):
-    def failure_count(airflow, dag_id):
-        runs = [run for key, run in airflow.runs.items() if key.dag_id == dag_id]
-        return sum(task.state == "failed" for run in runs for task in run.tasks.values())
-
-    def load_day(desk, source, day):
-        catalog = desk.world.file.catalogs[desk.catalog].catalog
-        return catalog.sources[source].load_day(day, catalog.calendar)
-
-    def cached_count(states, dag_id):
-        return (
-            vars(states).setdefault("failures", {}).setdefault(dag_id, states._airflow.failure_count(dag_id))
-        )
-
-    def refresh(states, runs, refresh=WatchersFacts.refresh):
-        before = vars(states).setdefault("failures", {})
-        states.failures = before | {
-            dag_id: states._airflow.failure_count(dag_id) for dag_id, _ in runs if dag_id in before
-        }
-        return refresh(states, runs) or before != states.failures
-
-    monkeypatch.setattr(Airflow, "failure_count", failure_count, raising=False)
-    monkeypatch.setattr(WatchersFacts, "failure_count", cached_count, raising=False)
-    monkeypatch.setattr(WatchersFacts, "refresh", refresh)
-    monkeypatch.setattr(Desk, "load_day", load_day, raising=False)
-    monkeypatch.setattr(lists, "_OF_SOURCE", (*lists._OF_SOURCE, "loaded_by", "load_starts", "loads_on"))
 
 
 def shop(source=None, report=None, **world):
@@ -71,9 +40,9 @@ def owners_story(world):
 
 @pytest.mark.parametrize("kind", ["scheduled", "manual", "asset_triggered", "custom"])
 def test_the_owner_is_told_of_a_failure_within_two_minutes_before_anything_is_due(kind):
-    world = set_run(shop({"escalate_at": "10:00"}).until("03:00"), "03:00", RUNNING, kind).until("03:20")
+    world = set_run(shop({"escalate_at": "10:00"}).until("03:00"), "03:00", RUNNING, kind).until("03:21")
     assert world.mails == []
-    [mail] = set_run(world, "03:00", FAILED, kind).until("03:22").mails
+    [mail] = set_run(world, "03:00", FAILED, kind).until("03:23").mails
     assert mail.to.address == "oncall@example.com" and "its load failed" in mail.subject
     assert "The task merge of the DAG etl_orders failed" in mail.text and "/tasks/merge\n" in mail.text
     assert "Sales, due at 09:00" in mail.text
@@ -96,7 +65,7 @@ def test_retries_and_repeated_failures_stay_one_story():
 
 
 def test_a_load_that_is_fixed_before_anything_is_due_ends_its_story_and_readers_hear_nothing():
-    world = set_run(shop().until("03:00"), "03:00", FAILED).until("04:00")
+    world = set_run(shop({"escalate_at": "10:00"}).until("03:00"), "03:00", FAILED).until("04:00")
     set_run(world, "04:00", SUCCEEDED, "manual").load("orders").until("04:06")
     failed, ready = world.inbox("oncall")
     assert (ready.kind, ready.reply_to_id) == ("ready", failed.id) and "etl_orders" not in ready.text

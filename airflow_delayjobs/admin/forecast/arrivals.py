@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from airflow_delayjobs.admin.db import runs
 from airflow_delayjobs.admin.db.catalogs import StoredCatalog
+from airflow_delayjobs.admin.db.loads import read_load
 from airflow_delayjobs.admin.db.sensor_waits import SensorWait, SourceKey, group_by_source
 from airflow_delayjobs.desk.model.day_records import Announcement, ArrivalHistory, Incident
 from airflow_delayjobs.desk.model.states import IncidentState
@@ -163,6 +164,8 @@ def get_catalog_eta(catalog: StoredCatalog, source: str, day: date) -> SourceEta
     )
     if announcement and (not incident or is_announcement_current(announcement, incident)):
         return SourceEta(announcement=announcement)
+    if (load := read_load(catalog, source, day)) and load.cause.needs_a_person:
+        return SourceEta()
     catalog.prefetch(ArrivalHistory, catalog.calendar.sources)
     arrivals = catalog.book.get(ArrivalHistory, source) or ArrivalHistory()
     return SourceEta(arrivals.expected(day, catalog.now.astimezone(catalog.zone)))

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from airflow_delayjobs.admin.db.catalogs import FULL_ACCESS, Access, StoredCatalog
 from airflow_delayjobs.admin.forecast import arrivals
+from airflow_delayjobs.admin.views.loads import add_load
 from airflow_delayjobs.admin.views.source_card import AffectedReport, LateSource, ReaderCounts, Stage, TaskRef
 from airflow_delayjobs.desk.model.catalog_spec import SourceSpec
 from airflow_delayjobs.desk.model.day_records import Announcement, Incident
@@ -171,12 +172,14 @@ def build_catalog_card(source: CatalogSource, dags: Dags) -> LateSource | None:
         next_due=min((dependent.delivery.due for dependent in [*source.held, *source.at_risk]), default=None),
         owner=_get_owner_status(source, day),
         acts=_find_available_actions(source),
-        awaited_dag=source.spec.awaited_dag,
+        awaited_dag=source.spec.awaited_dag if source.access.has_dag(source.spec.awaited_dag) else "",
     )
     _add_sensors(card, source, dags)
     if day in by_day:
         card.landed_at, card.is_short = by_day[day].landed_at, by_day[day].short is not None
         card.record_check(by_day[day].asked_at, by_day[day].answer, None)
+    if not card.landed_at:
+        add_load(card, catalog, source.key, day, source.access)
     if stage == "late":
         card.outlook = arrivals.get_catalog_eta(catalog, source.key, day)
     sensors = (

@@ -3,11 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from datetime import date
 from typing import TYPE_CHECKING
 
+from airflow_delayjobs.admin.db.loads import read_load, read_load_time
+from airflow_delayjobs.admin.views.source_card import LateSource, LoadRow
+
 if TYPE_CHECKING:
-    from airflow_delayjobs.admin.db.catalogs import StoredCatalog
+    from airflow_delayjobs.admin.db.catalogs import Access, StoredCatalog
     from airflow_delayjobs.admin.db.runs import Dags
+
+
+def add_load(card: LateSource, catalog: StoredCatalog, source: str, day: date, access: Access) -> None:
+    """Add the cause to a source's card, and its details if the user may read the load's DAG."""
+    if not (load := read_load(catalog, source, day)):
+        return
+    card.cause = str(load.cause)
+    if access.has_dag(load.dag_id):
+        run_id = load.run.run_id if load.run else None
+        card.load = LoadRow(load.dag_id, run_id, load.task_id or None, read_load_time(catalog, load))
 
 
 def find_load_problems(catalog: StoredCatalog, dags: Dags) -> Iterator[tuple[str, list[str]]]:

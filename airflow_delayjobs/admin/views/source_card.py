@@ -80,6 +80,20 @@ class SensorRow:
     readers: ReaderCounts
 
 
+@dataclass
+class LoadRow:
+    """The DAG that loads a late source, and its run for the day if it has one.
+
+    :param task_id: The task that has failed or is retrying.
+    :param at: When that task failed, or else when the run started or ended.
+    """
+
+    dag_id: str
+    run_id: str | None
+    task_id: str | None
+    at: datetime | None
+
+
 @dataclass(kw_only=True)
 class LateSource:
     """One source's card.
@@ -93,6 +107,8 @@ class LateSource:
     :param is_short: Its load is there, and too small. ``value`` says by how much.
     :param stalled: One of its DAGs fails to import, or was removed from its file.
     :param awaited_dag: The DAG that the source waits for, if its catalog names one.
+    :param cause: The ``LoadCause`` of its missing data, if it has a ``loaded_by``.
+    :param load: The details of that cause, for a user who may read the load's DAG.
     :param paused: The paused DAGs among those of its reports and the one that it waits for.
     """
 
@@ -120,6 +136,8 @@ class LateSource:
     is_short: bool = False
     stalled: bool = False
     awaited_dag: str = ""
+    cause: str | None = None
+    load: LoadRow | None = None
     paused: list[str] = field(default_factory=list)
 
     def names(self, *effects: SourceEffect) -> list[str]:

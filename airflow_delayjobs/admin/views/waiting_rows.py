@@ -17,6 +17,7 @@ class WaitingRow(NamedTuple):
 
     source: str | None = None
     state: str = ""
+    cause: str | None = None
     catalog: str | None = None
     conn_id: str | None = None
     since: datetime | None = None
@@ -69,6 +70,7 @@ def _build_source_row(late: LateSource) -> WaitingRow:
     return WaitingRow(
         source=late.source,
         state=late.state,
+        cause=late.cause,
         catalog=late.catalog,
         conn_id=late.conn_id,
         since=late.since,
