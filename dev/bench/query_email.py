@@ -29,26 +29,16 @@ QUERIES = {
 }
 
 
-def mail(sql, attachment, readers):
-    """Run the task, and print this process's peak memory in MB."""
+def execute(**arguments):
+    """Run a QueryEmailOperator with no Airflow around it."""
     from airflow.sdk import DAG
 
     from airflow_delayjobs import QueryEmailOperator
     from airflow_delayjobs.common.sdk import task_sdk
 
     task_sdk.publish = lambda *_: None  # there is no Airflow to take an XCom
-    by_value = {number: f"reader{number}@example.com" for number in range(int(readers))}
     with DAG("bench") as dag:
-        task = QueryEmailOperator(
-            task_id="mail",
-            conn_id="dw",
-            sql=sql,
-            to=by_value or "reader@example.com",
-            burst="store" if by_value else None,
-            subject="Rows",
-            attachment=attachment,
-            max_attachment_mb=200,
-        )
+        task = QueryEmailOperator(task_id="mail", **arguments)
     now = datetime.now(UTC)
     run = {"run_id": "r", "run_type": "manual", "run_after": now, "logical_date": now, "start_date": now}
     task.execute(
@@ -59,6 +49,20 @@ def mail(sql, attachment, readers):
             "ti": SimpleNamespace(max_tries=0, map_index=-1),
             "task_state_store": SimpleNamespace(get=lambda key: None, set=lambda *_, **__: None),
         }
+    )
+
+
+def mail(sql, attachment, readers):
+    """Run the task, and print this process's peak memory in MB."""
+    by_value = {number: f"reader{number}@example.com" for number in range(int(readers))}
+    execute(
+        conn_id="dw",
+        sql=sql,
+        to=by_value or "reader@example.com",
+        burst="store" if by_value else None,
+        subject="Rows",
+        attachment=attachment,
+        max_attachment_mb=200,
     )
     # Not getrusage, whose peak starts at that of the parent, which holds the mails.
     status = Path("/proc/self/status").read_text()

@@ -10,10 +10,10 @@ from typing import Any
 _YEAR_1_TO_9999 = re.compile(r"(?!-?infinity|\d{5}|.* BC$)")
 _BEFORE_MIDNIGHT = re.compile(r"(?!24)")
 _FIXED_LENGTH = re.compile(r"(-?\d{1,8} days? ?)?([+-]?\d+:\d\d:[\d.]+)?$")  # months vary in length
-_TIMESTAMPTZ = 1184
+_DATE, _TIMESTAMP, _TIMESTAMPTZ = 1082, 1114, 1184
 _TYPES = [  # type OID, array type OID, and a pattern for the values that Python can represent
-    (1082, 1182, _YEAR_1_TO_9999),  # date
-    (1114, 1115, _YEAR_1_TO_9999),  # timestamp
+    (_DATE, 1182, _YEAR_1_TO_9999),
+    (_TIMESTAMP, 1115, _YEAR_1_TO_9999),
     (_TIMESTAMPTZ, 1185, _YEAR_1_TO_9999),
     (1083, 1183, _BEFORE_MIDNIGHT),  # time
     (1266, 1270, _BEFORE_MIDNIGHT),  # timetz
@@ -34,6 +34,15 @@ def psycopg_cursor(connection: Any, name: str) -> Any:
             self._fits = next(fits for type_oid, _, fits in _TYPES if type_oid == oid)
 
         def load(self, data: Any) -> Any:
+            try:
+                return self._load(data)
+            except psycopg.DataError:
+                return str(data, "ascii")
+
+    class CheckedLoader(ExactLoader):
+        """For the types that psycopg alters without an error."""
+
+        def load(self, data: Any) -> Any:
             text = str(data, "ascii")
             if not self._fits.match(text):
                 return text
@@ -42,7 +51,7 @@ def psycopg_cursor(connection: Any, name: str) -> Any:
             return datetime.fromisoformat(text) if self.oid == _TIMESTAMPTZ else value
 
     for oid, _, _ in _TYPES:
-        connection.adapters.register_loader(oid, ExactLoader)
+        connection.adapters.register_loader(oid, ExactLoader if oid in (_DATE, _TIMESTAMP) else CheckedLoader)
     return connection.cursor(name, row_factory=tuple_row)
 
 

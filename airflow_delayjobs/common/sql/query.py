@@ -148,7 +148,8 @@ def _new_cursor(connection: Any, driver: str, all_rows: bool) -> Any:
 
 
 def _fetch(cursor: Any, count: int) -> list[Sequence[Any]]:
-    return [tuple(row.values() if isinstance(row, dict) else row) for row in cursor.fetchmany(count)]
+    rows = cursor.fetchmany(count)
+    return list(map(tuple, map(dict.values, rows) if rows and isinstance(rows[0], dict) else rows))
 
 
 def _iter_rows(driver: str, cursor: Any, batch: list[Sequence[Any]]) -> Iterator[Sequence[Any]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,12 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from airflow_delayjobs.common.text import one_line
-from airflow_delayjobs.messaging.attachments.cells import EXCEL_DIGITS, csv_text
-from airflow_delayjobs.messaging.attachments.xlsx import TooLargeError, Workbook
+from airflow_delayjobs.messaging.attachments.cells import EXCEL_DIGITS, csv_column
+from airflow_delayjobs.messaging.attachments.xlsx import Batch, TooLargeError, Workbook, excel_sheet_name
 
 PREVIEW_ROWS = 25
 MEGABYTE = 1_000_000
-_EXCEL_ALTERS = re.compile(rf"0[0-9]+|-?[1-9][0-9]{{{EXCEL_DIGITS},}}(\.[0-9]+)?")
+_BATCH_SIZE = 1000
+_EXCEL_ALTERS = re.compile(rf"\0(?:0[0-9]+|-?[1-9][0-9]{{{EXCEL_DIGITS},}}(\.[0-9]+)?)\0")
 
 
 @dataclass
@@ -31,16 +33,19 @@ class QueryResult:
     """The columns in which Excel would round a number or drop leading zeros when it opens the CSV file."""
 
     def rows(self, max_rows: int) -> Iterator[Sequence[Any]]:
-        for row in self.source:
-            self.count += 1
+        return itertools.chain.from_iterable(self.batches(max_rows))
+
+    def batches(self, max_rows: int) -> Iterator[Batch]:
+        rows = itertools.islice(self.source, max_rows + 1)
+        while batch := list(itertools.islice(rows, _BATCH_SIZE)):
+            self.count += len(batch)
             if self.count > max_rows:
                 raise TooLargeError(
                     f"The query for {self.name!r} gives more than max_rows={max_rows:,} rows. "
                     "Narrow it, or raise max_rows."
                 )
-            if self.count <= PREVIEW_ROWS:
-                self.first_rows.append(row)
-            yield row
+            self.first_rows = self.first_rows or batch[:PREVIEW_ROWS]
+            yield batch
 
 
 def file_name(attachment: object, sheets: int) -> str:
@@ -68,9 +73,9 @@ def check_sheet_names(names: Iterable[object]) -> None:
                 f"sql: Excel does not allow the sheet name {name!r}. Use 1 to 31 characters, none of them "
                 "[ ] : * ? / \\, and no apostrophe at either end."
             )
-        if name.lower() in seen:
+        if (key := excel_sheet_name(name).lower()) in seen:
             raise ValueError(f"sql: two sheets are named {name!r}, as Excel ignores case. Rename one.")
-        seen.add(name.lower())
+        seen.add(key)
 
 
 def write_results(
@@ -87,23 +92,23 @@ def write_results(
 
     written = []
     if name.lower().endswith(".xlsx"):
-        with Workbook(path, check_size) as workbook:
+        with Workbook(path, max_mb * MEGABYTE, check_size) as workbook:
             for result in results:
-                workbook.add_sheet(result.name, result.columns, result.rows(max_rows))
+                workbook.add_sheet(result.name, result.columns, result.batches(max_rows))
                 written.append(result)
     else:
         # Without the byte order mark, Excel reads the file in the computer's old code page.
         with path.open("w", encoding="utf-8-sig", newline="") as file:
             writer = csv.writer(file)
             for result in results:
-                characters = writer.writerow(map(csv_text, result.columns))
-                for row in result.rows(max_rows):
-                    texts = [csv_text(value) for value in row]
-                    result.fragile_columns.update(
-                        index for index, text in enumerate(texts) if _EXCEL_ALTERS.fullmatch(text)
-                    )
-                    characters += writer.writerow(texts)
-                    check_size(characters)
+                writer.writerow(csv_column(result.columns))
+                for batch in result.batches(max_rows):
+                    columns = [csv_column(values) for values in zip(*batch, strict=True)]
+                    for index, texts in enumerate(columns):
+                        if _EXCEL_ALTERS.search("\0".join(["", *texts, ""])):
+                            result.fragile_columns.add(index)
+                    writer.writerows(zip(*columns, strict=True))
+                    check_size(file.tell())
                 written.append(result)
     check_size(path.stat().st_size)
     return written

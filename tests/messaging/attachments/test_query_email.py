@@ -7,6 +7,7 @@ import zipfile
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
+import openpyxl
 import pytest
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException, TaskDeferred
 from hypothesis import given, settings
@@ -285,8 +286,52 @@ def test_any_value_reads_back_from_a_workbook(tmp_path_factory, values):
     for value, cell in zip(values, cells, strict=True):
         if isinstance(value, str):
             assert cell.replace("_xFFFE_", "\ufffe") == value  # the reader leaves this escape alone
+        elif isinstance(value, date):
+            assert str(cell) == str(value)
+        elif isinstance(cell, str) or isinstance(value, int):
+            assert Decimal(str(cell)) == value
         else:
-            assert str(cell) == str(value) if isinstance(value, date) else Decimal(str(cell)) == value
+            assert cell == float(value)
+            assert abs(Decimal(f"{cell:.15g}") - value) < Decimal("0.01")  # Excel keeps 15 digits
+
+
+def test_an_average_is_a_number_however_long_its_fraction(run, pg):
+    values = "(VALUES (1, 1), (1, 2), (2, 1), (2, 1), (2, 2)) AS t (g, n)"
+    [mail] = run(f"SELECT avg(n) FROM {values} GROUP BY g ORDER BY g", attachment="r.xlsx")
+    assert list(book_of(mail).active.values)[1:] == [(3 / 2,), (4 / 3,)]
+
+
+@pytest.mark.parametrize(
+    ("value", "cell", "pattern"),
+    [
+        (Decimal("1234567890123.456789"), 1234567890123.456789, "0.00"),
+        (Decimal("12345678901234.56"), "12345678901234.56", "@"),
+        (Decimal("123456789012345.00"), 123456789012345, "0"),
+        (Decimal("0.000012345678901234567"), 0.000012345678901234567, "0." + "0" * 19),
+        (123456789012.0, 123456789012, "0"),
+        (-123456789012.25, -123456789012.25, "0.00"),
+        (0.1 + 0.2, 0.1 + 0.2, "General"),
+    ],
+)
+def test_long_numbers_in_a_workbook(tmp_path, value, cell, pattern):
+    path = tmp_path / "r.xlsx"
+    write_results(path, path.name, [QueryResult("R", ["v"], [[value]])], max_rows=1, max_mb=1)
+    written = openpyxl.load_workbook(path).active["A2"]
+    assert (written.value, written.number_format) == (cell, pattern)
+
+
+def test_a_column_may_change_its_type_at_any_row(run):
+    sql = counting(2500, "CASE n WHEN 1500 THEN '=x' WHEN 2001 THEN NULL WHEN 2400 THEN 0.5 ELSE n END, 1")
+    odd = {1500: "=x", 2001: None, 2400: 0.5}
+    sheet = book_of(run(sql, attachment="r.xlsx")[0]).active
+    assert list(sheet.values)[1:] == [(odd.get(n, n), 1) for n in range(1, 2501)]
+    odd = {1500: "'=x", 2001: "", 2400: "0.5"}
+    assert csv_of(run(sql, max_tries=1)[0])[1:] == [[odd.get(n, str(n)), "1"] for n in range(1, 2501)]
+
+
+def test_a_sheet_called_history_is_renamed(run):
+    [mail] = run({"history": "SELECT 1", "Now": "SELECT 2"}, attachment="r.xlsx")
+    assert book_of(mail).sheetnames == ["history (1)", "Now"]
 
 
 def test_empty_results(run, mailbox):
