@@ -54,7 +54,7 @@ class Problem(NamedTuple):
         return self.check not in ("redirect", "sizes")
 
 
-def find_all_problems(now: datetime) -> list[Problem]:
+def find_all_problems(access: Access, now: datetime) -> list[Problem]:
     """Run every check. Paused DAGs are included, because a new DAG starts paused."""
     timestamp = now.timestamp()
     with open_session() as session:
@@ -71,13 +71,16 @@ def find_all_problems(now: datetime) -> list[Problem]:
                 f"{summary.catalog} has no admin, so nobody is alerted to failed reports or a broken list."
             )
             problems.append(Problem("admin", f"{message} Give report_dags an admin=.", [model.dag_id]))
-    return [*find_quick_problems(Access(), now), *problems, *_check_connections(dags)]
+    problems += _check_connections(dags)
+    return [*find_quick_problems(access, now), *_select_readable(problems, access)]
 
 
-def find_book_errors() -> list[str]:
-    """Return an error for each book that cannot be read, and so is missing from the commands' output."""
-    with open_session() as session:
-        return list(find_unreadable_books(session, load_dags(session, with_stale=True)).values())
+def _select_readable(problems: Iterable[Problem], access: Access) -> Iterator[Problem]:
+    """Drop the DAGs that the user may not read, and the problems that concern only those."""
+    for problem in problems:
+        dag_ids = list(filter(access.has_dag, problem.dag_ids))
+        if dag_ids or not problem.dag_ids:
+            yield problem._replace(dag_ids=dag_ids)
 
 
 def find_quick_problems(access: Access, now: datetime) -> list[Problem]:
@@ -105,11 +108,8 @@ def find_quick_problems(access: Access, now: datetime) -> list[Problem]:
         for expiring in find_expiring_holiday_lists(dags.values(), now)
     ]
     problems.sort(key=lambda problem: not problem.is_error)  # The page collapses all but the first.
-    readable = (
-        problem._replace(dag_ids=list(filter(access.has_dag, problem.dag_ids))) for problem in problems
-    )
     for_everyone = [*_check_redirect(), *_check_scheduler(silent_since, now)]
-    return [*for_everyone, *never_imported, *(problem for problem in readable if problem.dag_ids)]
+    return [*for_everyone, *never_imported, *_select_readable(problems, access)]
 
 
 def _check_redirect() -> Iterator[Problem]:

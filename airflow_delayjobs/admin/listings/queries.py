@@ -98,15 +98,8 @@ def list_sent(access: Access, filters: Filters) -> Result:
 
 def list_problems(access: Access, quick: bool = False) -> Result:
     """List the findings of ``check``. With ``quick``, run only the checks that need just the database."""
-    problems = health_checks.find_quick_problems(access, now())
-    if not quick:
-        # The quick checks are left out here, because their messages depend on the user's rights.
-        quick_checks = {problem.check for problem in health_checks.find_quick_problems(Access(), now())}
-        for problem in health_checks.find_all_problems(now()):
-            dag_ids = list(filter(access.has_dag, problem.dag_ids))
-            if problem.check not in quick_checks and (dag_ids or not problem.dag_ids):
-                problems.append(problem._replace(dag_ids=dag_ids))
-    return Result(problems)
+    find_problems = health_checks.find_quick_problems if quick else health_checks.find_all_problems
+    return Result(find_problems(access, now()))
 
 
 def find_book_errors(access: Access) -> list[str]:
