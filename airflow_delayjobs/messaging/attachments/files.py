@@ -5,14 +5,15 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
-from jinja2 import Environment
+from jinja2 import Environment, Template
 from markupsafe import Markup
 
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.messaging.attachments.burst_rows import BurstRows
 from airflow_delayjobs.messaging.attachments.burst_values import ALL, BurstError
-from airflow_delayjobs.messaging.attachments.cells import cell_text, is_number
+from airflow_delayjobs.messaging.attachments.cells import display_text, is_number
 from airflow_delayjobs.messaging.attachments.formats import (
     PREVIEW_ROWS,
     QueryResult,
@@ -57,14 +58,18 @@ def build_body(
         )
     text = prose = f"{body.strip()}\n\n{summary}".strip()
     tables = Markup()
-    template = Environment(autoescape=True).from_string(_TABLE)
     for result in results:
         if lines := _table_lines(result):
             title = result.name if several else ""
             numeric = [any(map(is_number, column)) for column in zip(*result.first_rows, strict=True)]
-            tables += Markup(template.render(title=title, lines=lines, numeric=numeric))
+            tables += Markup(_table_template().render(title=title, lines=lines, numeric=numeric))
             text += "\n\n" + (title and f"{title}\n") + _text_table(lines, numeric)
     return text, html_from_text(prose, appendix=tables)
+
+
+@cache
+def _table_template() -> Template:
+    return Environment(autoescape=True).from_string(_TABLE)
 
 
 def no_rows_remark(column: str, values: Sequence[str]) -> str:
@@ -84,7 +89,7 @@ def _table_lines(result: QueryResult) -> list[list[str]]:
     """Return the header and rows, or nothing if the result is empty or too large to show in full."""
     if not 0 < result.count <= PREVIEW_ROWS or len(result.columns) > _MAX_TABLE_COLUMNS:
         return []
-    lines = [[cell_text(value) for value in row] for row in (result.columns, *result.first_rows)]
+    lines = [[display_text(value) for value in row] for row in (result.columns, *result.first_rows)]
     if any(len(cell) > _MAX_CELL_LENGTH for line in lines for cell in line):
         return []
     return [[one_line(cell) for cell in line] for line in lines]

@@ -104,6 +104,12 @@ def test_the_file_keeps_its_name(run, given_name, name):
     assert mail.get_payload(1).get("Content-Disposition").defects == ()
 
 
+def test_the_body_shows_a_float_as_a_spreadsheet_would(run):
+    (mail,) = run("SELECT 0.1 + 0.2 AS total")
+    assert text_of(mail).split()[-1] == "0.3"
+    assert ">0.3</td>" in html_of(mail)
+
+
 def test_a_short_result_shows_in_the_body(run):
     (mail,) = run("SELECT '<i>x</i>' AS \"<who>\", 12 AS amount UNION ALL SELECT NULL, -3")
     assert "<who>     amount\n--------  ------\n<i>x</i>      12\n              -3" in text_of(mail)
