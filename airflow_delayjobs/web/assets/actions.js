@@ -3,6 +3,7 @@
 /** The entries of the server's action registry, by name. */
 const ACTIONS = JSON.parse($("#actions").textContent);
 let pendingRequest = null; // Its "digest" is that of the preview, once that is shown.
+let restoreOpenerFocus; // A refresh may replace the button that opened the dialog.
 
 function actionButton(label, onClick) {
   const button = el("button", label);
@@ -40,6 +41,7 @@ function openDialog(request, title, initialValues) {
   $("#act-fields").replaceChildren(...fields.map((field) => dialogField(field, initialValues[field.name] ?? "")));
   $("#act-fields").hidden = !fields.length;
   showPreview(null);
+  restoreOpenerFocus = rememberFocus($(`#${state.view}`));
   $("#act").showModal();
   if (!fields.length) submitDialog();
 }
@@ -91,6 +93,7 @@ $("#act-fields").addEventListener("keydown", (event) => {
   event.preventDefault();
   if (!event.repeat) submitDialog(); // Holding the key down must not confirm the preview.
 });
+$("#act").addEventListener("close", () => restoreOpenerFocus());
 $("#act-close").addEventListener("click", () => $("#act").close());
 $("#act-fields").addEventListener("input", () => {
   pendingRequest = { ...pendingRequest }; // Discard any preview that is still loading for the old values.

@@ -28,14 +28,14 @@ const openSections = new Set();
 function keepOpen(node, key) {
   node.open = openSections.has(key);
   node.addEventListener("toggle", () => (node.open ? openSections.add(key) : openSections.delete(key)));
-  return node;
+  return withKey(node, key);
 }
 
 /** List the first names, with a button that shows the rest. A name is a string or a link. */
 function truncatedList(names, limit, key) {
   const listed = (part) => part.flatMap((name, index) => (index ? [", ", name] : [name]));
   if (names.length <= limit || openSections.has(key)) return el("span", listed(names));
-  const more = el("button.more", `and ${names.length - limit} more`);
+  const more = withKey(el("button.more", `and ${names.length - limit} more`), key);
   const list = el("span", listed(names.slice(0, limit)), " ", more);
   more.addEventListener("click", () => {
     openSections.add(key);
@@ -147,10 +147,40 @@ document.addEventListener("focusin", () => showTip(focusedMark()));
 document.addEventListener("scroll", () => showTip(focusedMark()), true);
 document.documentElement.addEventListener("pointerleave", () => showTip(null));
 
-/** Redraw a part of the page and keep the keyboard focus at the same position. */
-function redraw(root, draw) {
-  const stops = () => $$("a, summary, button, .mark", root);
-  const index = stops().indexOf(document.activeElement);
-  draw();
-  if (index >= 0) stops()[index]?.focus({ preventScroll: true });
+// Keeping the keyboard focus. A control is identified by its ancestors' keys, and then by its own label.
+
+/** Give a node a key that stays the same across refreshes, and is unique within its keyed parent. */
+function withKey(node, ...key) {
+  node.dataset.key = JSON.stringify(key);
+  return node;
+}
+
+/** A summary's text includes times and counts, which change. Its keyed parent has only one summary. */
+const labelOf = (control) => (control.matches("summary") ? "" : control.dataset.key ?? control.href ?? control.textContent);
+
+/** Return a function that focuses the replacement of the control in `root` that has the focus now. */
+function rememberFocus(root) {
+  const focused = document.activeElement;
+  if (focused === root || !root.contains(focused)) return () => {};
+  const keys = [];
+  for (let node = focused.parentElement; node !== root; node = node.parentElement) if (node.dataset.key) keys.unshift(node.dataset.key);
+  return () => {
+    let [parent, isFound] = [root, true];
+    for (const key of keys) {
+      const child = isFound && parent.querySelector(`[data-key="${CSS.escape(key)}"]`);
+      [parent, isFound] = [child || parent, !!child];
+    }
+    const same = isFound && $$("a, summary, button, .mark", parent).find((control) => labelOf(control) === labelOf(focused));
+    // If the control is gone, the focus stays nearby, but never moves to an action's button.
+    const nearby = parent !== root && parent.querySelector("summary, .opener, a, .mark");
+    if (!same && !nearby) root.tabIndex = -1;
+    (same || nearby || root).focus({ preventScroll: true });
+  };
+}
+
+/** Replace the children of `root` with what `build` returns, and keep the keyboard focus. */
+function redraw(root, build) {
+  const restoreFocus = rememberFocus(root);
+  root.replaceChildren(...[build()].flat().filter(Boolean));
+  restoreFocus();
 }

@@ -1,4 +1,4 @@
-// The Lateness view: a bar for each day, whose height shows label late the source was.
+// The Lateness view: a bar for each day, whose height shows how late the source was.
 
 const OUTCOMES = { on_time: "on time", landed: "landed late", gave_up: "never landed", stopped: "its wait was stopped", waiting: "still late" };
 
@@ -10,7 +10,7 @@ function drawLateness({ sources }) {
       "Put a ", el("code", "DataReadySensor"), " in front of a report, and name its ", el("code", "source"),
       ". Each day that it checks adds a bar here.",
     ));
-  redraw($("#sources"), () => $("#sources").replaceChildren(...(sources.length ? sources.map(historyCard) : [none()])));
+  redraw($("#sources"), () => (sources.length ? sources.map(historyCard) : none()));
 }
 
 function historyCard(source) {
@@ -23,7 +23,8 @@ function historyCard(source) {
     figure(count(source.gave_up, "day"), "Never landed"),
   );
   const title = el("div.title", sourceTitle(source), el("span.muted", count(source.dags, "DAG")));
-  return el("article.card.history", el("div", title, figures), dayChart(source));
+  const card = el("article.card.history", el("div", title, figures), dayChart(source));
+  return withKey(card, source.catalog, source.source, source.conn_id, source.dag_id);
 }
 
 function dayChart(source) {
@@ -36,7 +37,7 @@ function dayChart(source) {
     bar.style.height = percent(delay / ceiling);
     const label = outcome === "landed" ? "Late by" : "Waited for";
     const describe = () => [source.source, [dayText(day), OUTCOMES[outcome]], outcome !== "on_time" && [label, durationText(delay)]];
-    return addTooltip(positionInRange(el("span", bar), day, day + 1, range), describe);
+    return addTooltip(positionInRange(withKey(el("span", bar), date), day, day + 1, range), describe);
   });
   bars.at(-1).tabIndex = 0;
   const dates = [];

@@ -88,7 +88,7 @@ async function showProblems() {
     return el(WARNINGS.includes(check) ? "p.banner" : "p.banner.bad", `${problem} `, ids.length > 1 ? ["For ", truncatedList(ids, 3, problem), "."] : ids.length && link());
   });
   const rest = banners.length > 2 && keepOpen(el("details", el("summary", `${banners.length - 1} more problems`), banners.splice(1)), "problems");
-  redraw($("#problems"), () => $("#problems").replaceChildren(...[...banners, rest].filter(Boolean)));
+  redraw($("#problems"), () => [...banners, rest]);
 }
 
 /** Return the state's update if the zone in Airflow's menu has changed. Until then, a zone chosen here applies. */

@@ -48,7 +48,7 @@ function marksOf(job, range) {
     marks.push([from, addTooltip(mark, () => [name || "Holiday", ["Holiday of", job.name], ["From", fullText(from)], ["To", fullText(to)]])]);
   }
   marks.push(...earlierWaitMarks(job, range), ...dueMarks(job, range));
-  return marks.sort(([a], [b]) => a - b).map(([, mark]) => mark);
+  return marks.sort(([a], [b]) => a - b).map(([from, mark]) => withKey(mark, mark.className, mark.href ?? from));
 }
 
 /** Build marks for the waits before a run was cleared. Clearing resets its start, so they are drawn separately. */

@@ -38,7 +38,7 @@ function drawNow({ now, sources, reports, wrong }) {
     reports.length && el("h2", `${count(reports.length, "report")} in trouble with no source to blame`),
     reports.length && troubleTable(reports, now),
   ].filter(Boolean);
-  redraw($("#now"), () => $("#now").replaceChildren(...(parts.length ? parts : [emptyCard()])));
+  redraw($("#now"), () => (parts.length ? parts : emptyCard()));
 }
 
 function summaryOf(sources) {
@@ -61,10 +61,11 @@ function logLink(name, task) {
 
 function troubleTable(reports, now) {
   const names = ["Due", "State", "Reason", "Readers"];
-  const row = ({ code, name, task, due, words, tone, reason, readers }) => {
+  const row = ({ dag_id, code, name, task, due, words, tone, reason, readers }) => {
     const pill = el(`span.pill.${tone}`, words);
     const title = el("th", code && el("span.muted", `${code} `), logLink(name, task));
-    return tableRow(title, names, [timeText(seconds(due), now), pill, reason, readerText(readers).join(", ")]);
+    const cells = [timeText(seconds(due), now), pill, reason, readerText(readers).join(", ")];
+    return withKey(tableRow(title, names, cells), dag_id, code ?? name, due);
   };
   return el("div.card.troubles", el("table", tableHead(["Report", ...names]), el("tbody", reports.map(row))));
 }
@@ -95,7 +96,7 @@ function sourceCard(source, now) {
   const name = el("div", el("div.title", sourceTitle(source)), el(`span.pill.${STATES[source.state]}`, pill));
   const summary = el("summary", name, facts);
   const note = source.outlook[1]?.note;
-  return el(
+  const card = el(
     `article.card.source.${source.state}`,
     keepOpen(el("details", summary, sourceBody(source, key, now)), key),
     el("div.acts", Object.keys(source.acts).map((verb) => lateSourceButton(verb, source, now))),
@@ -106,6 +107,7 @@ function sourceCard(source, now) {
     ...source.paused.filter((id) => source.cause !== "paused" || id !== source.load?.dag_id).map((id) => el("p.banner.bad", "The DAG ", linkTo(el("a", id), "dags", id), " is paused, so nothing runs in it.")),
     source.problem && el("p.banner.bad", `The last check got no answer: ${source.problem}`),
   );
+  return withKey(card, key);
 }
 
 /** Say why the data is missing. `load` is null for a user who may not read the load's DAG. */

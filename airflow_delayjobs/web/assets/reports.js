@@ -33,8 +33,7 @@ function drawReports({ date: day, rows: reports, note }) {
   }
   const several = new Set(reports.map((report) => report.catalog)).size > 1;
   const title = ({ code, name, catalog }) => [el("span.muted", code), " ", name, several && " ", several && el("span.chip", catalog)];
-  const table = byMonth ? monthTable(reports, title, day.slice(0, 7)) : dayTable(reports, title, seconds(day) / DAY);
-  redraw($("#report-list"), () => $("#report-list").replaceChildren(table));
+  redraw($("#report-list"), () => (byMonth ? monthTable(reports, title, day.slice(0, 7)) : dayTable(reports, title, seconds(day) / DAY)));
 }
 
 const lateText = (minutes) => (minutes ? durationText(minutes * 60) : "");
@@ -59,7 +58,10 @@ function dayTable(reports, title, day) {
 /** Build a delivery's row, which expands to show who was sent what. */
 function deliveryRows(report, title, day) {
   const query = { date: report.run_date, code: report.code, catalog: report.catalog };
-  const details = () => Promise.all([fetchApi("v1/sent", query), fetchApi("report-details", query)]).then(([{ rows }, more]) => sentDetails({ rows, ...more }, report));
+  const details = {
+    fetch: () => Promise.all([fetchApi("v1/sent", query), fetchApi("report-details", query)]),
+    build: ([{ rows }, more]) => sentDetails({ rows, ...more }, report),
+  };
   return expandableRows([query, report.due], title, DAY_COLUMNS, dayCells(report, day), details);
 }
 
@@ -84,24 +86,24 @@ function monthRows(report, title, month) {
   const counts = [report.owed, report.on_time, report.late, report.incomplete, report.not_sent, report.corrected].map(String);
   const cells = [...counts, shareBar(report.on_time_percent), lateText(report.late_minutes), report.to_blame];
   const query = { month, code: report.code, catalog: report.catalog };
-  return expandableRows(query, title, MONTH_COLUMNS, cells, () => fetchApi("v1/reports", query).then(daysOfReport));
+  return expandableRows(query, title, MONTH_COLUMNS, cells, { fetch: () => fetchApi("v1/reports", query), build: daysOfReport });
 }
 
 /** The details of the expanded rows. They stay visible while a refresh fetches them again. */
 const expandedRows = new Map();
 
-function expandableRows(identity, title, columns, cells, fetchDetails) {
+function expandableRows(identity, title, columns, cells, { fetch, build }) {
   const key = JSON.stringify(identity);
   const button = el("button.opener", title);
   const details = Object.assign(el("td", expandedRows.get(key)), { colSpan: columns.length + 1 });
-  const row = tableRow(el("th", button), columns, cells);
-  const detailsRow = el("tr.its-days", details);
+  const row = withKey(tableRow(el("th", button), columns, cells), key);
+  const detailsRow = withKey(el("tr.its-days", details), key, "details");
 
   async function load() {
-    const content = await fetchDetails().catch((error) => el("p.banner.bad", error.message));
-    if (!expandedRows.has(key)) return;
-    expandedRows.set(key, content);
-    details.replaceChildren(content);
+    const [result, error] = await fetch().then((data) => [data], (failure) => [null, failure]);
+    if (!details.isConnected) return; // The row was collapsed, or a refresh has replaced it.
+    redraw(details, () => (error ? el("p.banner.bad", error.message) : build(result)));
+    expandedRows.set(key, details.firstChild);
   }
   button.addEventListener("click", () => {
     button.ariaExpanded = !expandedRows.delete(key);

@@ -64,11 +64,12 @@ function drawTimeline(data = timeline) {
     (entries) => entries.forEach((entry) => entry.isIntersecting && entry.target.draw?.()),
     { root: chart, rootMargin: "600px" },
   );
-  const drawn = $$(".rows .track").map((track) => !track.draw); // These are redrawn at once, to keep the keyboard focus.
-  rows.forEach(({ lastChild: track }, index) => (index < EAGER_ROWS || drawn[index] ? track.draw() : rowObserver.observe(track)));
+  // The rows that are drawn now are redrawn at once, to keep the keyboard focus.
+  const drawn = new Set($$(".rows .row").filter((row) => !row.lastChild.draw).map((row) => row.dataset.key));
+  rows.forEach(({ dataset, lastChild: track }, index) => (index < EAGER_ROWS || drawn.has(dataset.key) ? track.draw() : rowObserver.observe(track)));
   const axis = el("div.track.axis", ticks.filter((tick) => tick.text).map((tick) => positionInRange(el("span", tick.text), tick.from, tick.to, range)), nowLine(range));
   const head = el("div.top", el("div.row", el("div.label.muted", count(jobs.length, "DAG")), axis), overlapRow(jobs, range));
-  redraw(chart, () => chart.replaceChildren(head, el("div.rows", backdrop(ticks, range, data), rows)));
+  redraw(chart, () => [head, el("div.rows", backdrop(ticks, range, data), rows)]);
   chart.scrollTop = top;
 }
 
@@ -128,7 +129,7 @@ function overlapRow(jobs, range) {
     const describe = () => [`Up to ${count(bin.peak, "run")} at once`, ["From", fullText(bin.from)], ["To", timeText(bin.to, bin.from)]];
     const mark = addTooltip(positionInRange(el("span", bar), bin.from, bin.to, range), describe);
     if (bin === busiest) mark.tabIndex = 0;
-    return mark;
+    return withKey(mark, bin.from);
   });
   const label = el("div.label", el("b", "Overlap"), el("small", `At most ${count(busiest.peak, "run")} at once`));
   return el("div.row.overlap", label, el("div.track", bars, nowLine(range)));
@@ -148,5 +149,5 @@ function jobRow(job, range) {
     track.append(...marks);
     if (job.problem && !marks.length) track.append(el("p.bad", job.problem));
   };
-  return el("div.row", label, track);
+  return withKey(el("div.row", label, track), job.dag_id);
 }

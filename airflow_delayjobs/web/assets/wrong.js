@@ -24,12 +24,13 @@ function wrongCard(wrong, now) {
   const summary = el("summary", el("div", title, el(`span.pill.${tone}`, words)), facts);
   const subject = { name: wrong.name, source: wrong.key, report: wrong.code, catalog: wrong.catalog, day: wrong.run_date };
   subject.note = wrong.state === "changed" ? "" : wrong.note;
-  return el(
+  const card = el(
     `article.card.source.${tone === "bad" ? "missed" : "late"}`,
     keepOpen(el("details", summary, wrongTable(wrong.reports, now)), key),
     el("div.acts", Object.keys(wrong.acts).map((verb) => correctionButton(verb, subject))),
     el("p.said", wrong.state === "changed" ? wrong.note : `“${wrong.note}”`),
   );
+  return withKey(card, key);
 }
 
 function wrongTable(reports, now) {

@@ -1,6 +1,7 @@
 """The Now view and its buttons in Chromium, whose requests go straight to the routes."""
 
 import shutil
+from dataclasses import replace
 from datetime import date
 
 import pytest
@@ -10,6 +11,7 @@ from fastapi.testclient import TestClient
 from playwright.sync_api import expect, sync_playwright
 
 from airflow_delayjobs.desk.model.day_records import Announcement
+from airflow_delayjobs.desk.model.revisions import Receipt, Revision
 from airflow_delayjobs.web.app import app
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -117,3 +119,68 @@ def test_the_timeline_names_the_report_that_was_searched_for(page):
     page.get_by_role("tab", name="Timeline").click()
     page.get_by_label("Search DAGs and reports").fill("cash")
     expect(page.locator(".rows .label a")).to_have_text(["Cash"])
+
+
+def refresh(page):
+    """Make the page refresh as its timer would, and wait until it has replaced the view's contents."""
+    page.evaluate("""() => {
+        for (const node of document.querySelectorAll(".source, table, .row, .history")) node.dataset.old = "";
+        document.dispatchEvent(new Event("visibilitychange"));
+    }""")
+    expect(page.locator("main:visible [data-old]")).to_have_count(0)
+
+
+def open_reports(page, period="Day"):
+    page.get_by_role("tab", name="Reports").click()
+    page.locator("#reports").get_by_role("button", name=period, exact=True).click()
+    expect(page.locator("#report-list th").first).to_be_attached()
+
+
+def test_the_focus_stays_with_its_source_when_the_cards_move(page, act):
+    ledger, orders = (page.locator(".source").filter(has_text=name) for name in ("Ledger", "Orders"))
+    ledger.get_by_role("button", name="Cancel").focus()
+    act("release", "Ledger", "--yes")
+    refresh(page)
+    expect(ledger.locator("summary")).to_be_focused()
+
+    orders.get_by_role("button", name="Release").click()
+    expect(page.get_by_role("dialog")).to_contain_text("14 reports")
+    refresh(page)
+    page.keyboard.press("Escape")
+    expect(orders.get_by_role("button", name="Release")).to_be_focused()
+
+
+def test_the_focus_stays_inside_an_expanded_row(page, catalog):
+    catalog.went("cash", 14, date(2027, 3, 9), source="Ledger")
+    open_reports(page, "Month")
+    page.get_by_role("button", name="cash Cash").click()
+    page.get_by_role("button", name="Tue 9 Mar").click()
+    recall = page.get_by_role("button", name="Recall this report")
+    recall.focus()
+    refresh(page)
+    expect(recall).to_be_focused()
+
+
+def test_the_focus_stays_on_its_run_when_the_timeline_gains_a_row(page, shop):
+    page.get_by_role("tab", name="Timeline").click()
+    run = page.locator(".rows .row").filter(has_text="west").locator("a.run")
+    run.focus()
+    shop.job("added")
+    refresh(page)
+    expect(run).to_be_focused()
+
+
+@pytest.mark.parametrize("width", [360, 700])
+def test_long_addresses_and_paths_fit_a_narrow_screen(page, catalog, width):
+    day, address = date(2027, 3, 9), f"{'accounts.receivable.' * 3}team@subsidiary.example.com"
+    path = f"s3://archive/{'finance_and_controlling/' * 5}cash.xlsx"
+    catalog.went("cash", 14, day, source="Ledger")
+    sent = catalog.get(Revision, day, "cash/1")
+    catalog.put(replace(sent, receipts=[Receipt(address, sent.sent_at, file=path)]), day, "cash/1")
+    page.set_viewport_size({"width": width, "height": 1200})
+    open_reports(page)
+    page.get_by_label("Previous").click()
+    expect(page.locator("#period")).to_contain_text("9 March")
+    page.get_by_role("button", name="cash Cash").click()
+    for text in (address, path):
+        expect(page.get_by_text(text)).to_be_in_viewport(ratio=1)
