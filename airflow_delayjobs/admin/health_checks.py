@@ -29,7 +29,7 @@ from airflow_delayjobs.desk.book.book import desk_id
 from airflow_delayjobs.desk.model.catalog_spec import RowCondition
 from airflow_delayjobs.desk.model.day_records import DayRecord, LoadSizes
 from airflow_delayjobs.desk.model.run_states import STALENESS_PROBE_RUN_ID
-from airflow_delayjobs.messaging.transport import redirect
+from airflow_delayjobs.messaging.transport import domains, redirect
 from airflow_delayjobs.messaging.transport.smtp import SendError
 from airflow_delayjobs.readiness.usual_size import MIN_LOADS
 
@@ -71,7 +71,7 @@ def find_all_problems(access: Access, now: datetime) -> list[Problem]:
                 f"{summary.catalog} has no admin, so nobody is alerted to failed reports or a broken list."
             )
             problems.append(Problem("admin", f"{message} Give report_dags an admin=.", [model.dag_id]))
-    problems += _check_connections(dags)
+    problems += [*_check_connections(dags), *_check_domains(dags)]
     return [*find_quick_problems(access, now), *_select_readable(problems, access)]
 
 
@@ -108,18 +108,18 @@ def find_quick_problems(access: Access, now: datetime) -> list[Problem]:
         for expiring in find_expiring_holiday_lists(dags.values(), now)
     ]
     problems.sort(key=lambda problem: not problem.is_error)  # The page collapses all but the first.
-    for_everyone = [*_check_redirect(), *_check_scheduler(silent_since, now)]
+    for_everyone = [*_check_mail_options(), *_check_scheduler(silent_since, now)]
     return [*for_everyone, *never_imported, *_select_readable(problems, access)]
 
 
-def _check_redirect() -> Iterator[Problem]:
-    if not redirect.is_enabled():
-        return
+def _check_mail_options() -> Iterator[Problem]:
     try:
-        address = redirect.target().address
+        allowed = domains.find_allowed()
+        address = redirect.is_enabled() and redirect.target(allowed).address
     except SendError as error:
         yield Problem("config", str(error), [])
-    else:
+        return
+    if address:
         message = (
             f"[delayjobs] redirect_to is on: every mail, chat, page and saved file goes to {address} alone."
         )
@@ -251,6 +251,17 @@ def _has_ended_on_purpose(dag: StoredDag, future: DagForecast) -> bool:
     timetable = dag.summary.time_timetable
     single = not timetable.periodic or timetable.serialize().get("once") is True
     return future.has_run and (single or dag.model.is_paused)
+
+
+def _check_domains(dags: Iterable[StoredDag]) -> Iterator[Problem]:
+    users: dict[str, set[str]] = defaultdict(set)
+    for model, summary in dags:
+        for task in summary.tasks.values():
+            for address in task.refused_addresses:
+                users[address].add(model.dag_id)
+    for address, dag_ids in sorted(users.items()):
+        message = f"{address} is not in allowed_domains, so it gets no mail. Correct it, or add it there."
+        yield Problem("domains", message, sorted(dag_ids))
 
 
 def _check_connections(dags: Iterable[StoredDag]) -> Iterator[Problem]:
