@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
@@ -13,7 +14,7 @@ from airflow.sdk.log import redact
 from airflow_delayjobs.admin.db import health
 from airflow_delayjobs.admin.db.catalogs import StoredCatalog, find_book_ids, find_desks, load_catalogs
 from airflow_delayjobs.admin.db.dags import StoredDag, load_dags
-from airflow_delayjobs.desk.book.book import desk_id
+from airflow_delayjobs.desk.book.book import BookUnreachableError, desk_id
 from airflow_delayjobs.desk.model.admin_contacts import AdminContacts
 from airflow_delayjobs.desk.model.catalog_spec import ReportSpec, RowCondition, due_times_on
 from airflow_delayjobs.messaging.notices.text.watchdog import CatalogOutages, Outage, ReportAtStake
@@ -62,7 +63,7 @@ def check_catalogs(session: Session, removed: Collection[str], now: datetime) ->
     scheduler_is_down = health.find_stale_scheduler_heartbeat(session, now) is not None
 
     catalogs = []
-    for name, desk in desks.items():
+    for name, desk in sorted(desks.items()):
         catalog = CatalogHealth(name, _read_contacts(desk), desk.model.is_stale)
         catalogs.append(catalog)
         if name not in defined or (catalog.is_stale and name in removed):
@@ -96,9 +97,10 @@ def _compute_registration_grace() -> timedelta:
 def _add_details(session: Session, catalog: CatalogHealth, desk: StoredDag, now: datetime) -> None:
     """Add what only the book and the import error can tell. A desk that has never run has no book."""
     reports = []
-    for stored in load_catalogs(session, {desk.model.dag_id: desk}, now):
-        catalog.contacts = _with_lookups(catalog.contacts, stored)
-        reports = _find_reports_at_stake(stored, desk.model.is_paused) if catalog.outages else []
+    with suppress(BookUnreachableError):  # The alert matters more than its list of reports.
+        for stored in load_catalogs(session, {desk.model.dag_id: desk}, now):
+            catalog.contacts = _with_lookups(catalog.contacts, stored)
+            reports = _find_reports_at_stake(stored, desk.model.is_paused) if catalog.outages else []
     if desk.model.is_paused and not reports:
         catalog.excused |= catalog.outages.keys()
         catalog.outages = {}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
@@ -29,7 +30,7 @@ from airflow_delayjobs.desk.planner import rechecks
 from airflow_delayjobs.desk.planner.plan import DayPlan, Plan
 from airflow_delayjobs.desk.planner.planner import build_plan
 from airflow_delayjobs.desk.planner.work import hash_work
-from airflow_delayjobs.desk.runtime import recorder, run_starter
+from airflow_delayjobs.desk.runtime import metrics, recorder, run_starter
 from airflow_delayjobs.desk.runtime.load_search import search_load_runs
 from airflow_delayjobs.desk.runtime.log_format import log_plan
 from airflow_delayjobs.desk.status import external_dags, incidents
@@ -58,6 +59,7 @@ class DeskRun:
     :param is_manual: Someone triggered or cleared the desk, so notices that were given up are retried.
     :param given_up: The notices that this run has given up.
     :param unreadable: The records that it could not read, with the error of each.
+    :param counts: The increments of the metrics' counters, for events that this run was the first to record.
     """
 
     book: Book
@@ -68,6 +70,7 @@ class DeskRun:
     is_manual: bool = False
     given_up: list[UndeliveredNotice] = field(default_factory=list)
     unreadable: dict[str, str] = field(default_factory=dict)
+    counts: Counter[str] = field(default_factory=Counter)
     _alarms: list[datetime | None] = field(default_factory=list)
     _sender_fault: SendError | None = None
 
@@ -97,6 +100,7 @@ class DeskRun:
         for day_plan in plan.days:
             undelivered = self._schedule_retries(day_plan.record.undelivered, failed[day_plan.day])
             book.put(mark_notified(day_plan, undelivered), day_plan.day)
+            self.counts["notices_failed"] += metrics.count_new_failures(day_plan.record, undelivered)
             recorder.record_summary(day_plan.day, book, now)
         self._alert_admins(AdminAlerter(spec, listed_since, book, services, now), plan)
 
@@ -110,7 +114,9 @@ class DeskRun:
         recorder.record_sizes(day_plan, self.book, self.services)
         day_plan.record = recorder.with_sources_used(day_plan, self.book)
         day_plan.record = recorder.with_sending_times(day_plan.day, day_plan.record, self.book)
+        before = self.book.day(day_plan.day)
         self.book.put(day_plan.record, day_plan.day)
+        self.counts += metrics.count_new_outcomes(day_plan.day, before, self.book, self.now)
 
     def _alert_admins(self, alerter: AdminAlerter, plan: Plan) -> None:
         if self.book.is_damaged(ChangeMark):  # Only the watcher reads it, so repair it here.
@@ -118,7 +124,9 @@ class DeskRun:
         self.unreadable = {**self.book.unreadable, **self.run_states.unreadable}
         self.given_up = [notice for notice in self.given_up if not alerter.is_known_refusal(notice)]
         alerter.record_alerts(plan, self.unreadable, self._sender_fault)
-        self.given_up += alerter.send_alerts()
+        given_up = alerter.send_alerts()
+        self.given_up += given_up
+        self.counts["notices_failed"] += len(given_up)
         self._alarms.append(alerter.alarm)
 
     def _finish(self, checkpoint: Checkpoint, parsed: ParsedCatalog | None, plan: Plan) -> None:
