@@ -12,6 +12,7 @@ __version__ = "0.3.0"
 
 _EXPORTS = {
     "AssetReadySensor": "sensors.asset_ready",
+    "CatalogActionOperator": "operators.catalog_action",
     "Chat": "messaging.transport.channels",
     "CompletionEmailOperator": "operators.completion_email",
     "DataReadySensor": "sensors.data_ready",
@@ -53,6 +54,7 @@ if TYPE_CHECKING:
     from airflow_delayjobs.messaging.transport.channels import Chat as Chat
     from airflow_delayjobs.messaging.transport.recipients import SqlRecipients as SqlRecipients
     from airflow_delayjobs.notifications.log_email import LogEmailNotifier as LogEmailNotifier
+    from airflow_delayjobs.operators.catalog_action import CatalogActionOperator as CatalogActionOperator
     from airflow_delayjobs.operators.completion_email import (
         CompletionEmailOperator as CompletionEmailOperator,
     )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from typing import Any
 
 _NAME = "Delay jobs"
@@ -22,7 +24,23 @@ _OPTIONS = {
 _ADDED_IN = {"redirect_to": "0.3.0", "allowed_domains": "0.4.0"}
 
 
+def _exit_if_command_runs_in_a_task() -> None:
+    """Explain why our commands fail inside a task, where Airflow replaces the database's URL.
+
+    ``import airflow`` crashes on that URL. This module is the only code of ours that it runs before then.
+    """
+    is_in_task = os.environ.get("AIRFLOW__DATABASE__SQL_ALCHEMY_CONN", "").startswith(
+        "airflow-db-not-allowed"
+    )
+    if is_in_task and sys.argv[1:2] == ["delayjobs"]:
+        raise SystemExit(
+            "The delayjobs commands cannot run inside a task, which has no access to Airflow's database. "
+            "Use CatalogActionOperator for an action, or the REST API under /delayjobs/api/v1/."
+        )
+
+
 def get_provider_info() -> dict[str, Any]:
+    _exit_if_command_runs_in_a_task()
     options = {
         name: {
             "description": text,
@@ -44,7 +62,9 @@ def get_provider_info() -> dict[str, Any]:
         "package-name": "airflow-provider-delayjobs",
         "name": _NAME,
         "description": "Hold reports until their data is there, and notify their readers.",
-        "operators": _modules("operators", "completion_email", "delay_email", "file_email", "query_email"),
+        "operators": _modules(
+            "operators", "catalog_action", "completion_email", "delay_email", "file_email", "query_email"
+        ),
         "sensors": _modules("sensors", "asset_ready", "data_ready", "file_ready", "run_history", "wrapped"),
         "triggers": _modules("triggers", "data_ready", "delay_watch", "desk", "file_ready", "server_start"),
         "notifications": ["airflow_delayjobs.notifications.log_email.LogEmailNotifier"],

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any, Protocol
 
-from airflow_delayjobs.admin.actions.registry import ActionRequest
+from airflow_delayjobs.admin.actions.registry import MAX_NOTE_LENGTH, ActionRequest
 from airflow_delayjobs.admin.db.catalogs import StoredCatalog
 from airflow_delayjobs.admin.db.writes import CLEAR, RESTART
 from airflow_delayjobs.common.exceptions import RequestError
@@ -19,7 +19,6 @@ from airflow_delayjobs.desk.model.admin_actions import AdminAction
 from airflow_delayjobs.desk.model.day_records import Announcement
 from airflow_delayjobs.desk.model.run_states import RunId
 
-MAX_NOTE_LENGTH = 1000
 STALE_PREVIEW = "Things have changed since this was shown, so nothing was done. Look again."
 _TASK_CHANGES = {CLEAR: "clear", RESTART: "clear", "success": "mark successful", "skipped": "mark skipped"}
 

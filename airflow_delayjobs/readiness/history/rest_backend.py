@@ -58,11 +58,16 @@ class RestApi:
 
     def get(self, path: str, **parameters: Any) -> Any:
         """Fetch the JSON at this path under ``/api/v2``. Return None for "not found"."""
-        response = self._send("GET", f"api/v2/{path}", params=parameters)
-        if response.status_code == 401 and self._login:  # the token has expired
+        response = self.request("GET", f"api/v2/{path}", params=parameters)
+        return None if response.status_code == 404 else self.parse_json(response)
+
+    def request(self, method: str, path: str, **options: Any) -> httpx.Response:
+        """Send a request to a path under the base URL, and log in again if the token has expired."""
+        response = self._send(method, path, **options)
+        if response.status_code == 401 and self._login:
             self._log_in()
-            response = self._send("GET", f"api/v2/{path}", params=parameters)
-        return None if response.status_code == 404 else self._parse_json(response)
+            response = self._send(method, path, **options)
+        return response
 
     def pages(
         self, path: str, key: str, size: int = PAGE_SIZE, **parameters: Any
@@ -84,7 +89,7 @@ class RestApi:
         if self._login:
             self._client.headers.pop("Authorization", None)
             login = {"username": self._login, "password": self._password or ""}
-            token = self._parse_json(self._send("POST", "auth/token", json=login)).get("access_token")
+            token = self.parse_json(self._send("POST", "auth/token", json=login)).get("access_token")
             if not token:
                 raise HistoryError(f"The server of {self._name} gave no token. Is it an Airflow 3?")
             mask_secret(token)
@@ -112,7 +117,8 @@ class RestApi:
             raise HistoryUnavailableError(f"the Airflow of {self._name} returned {_format_status(response)}")
         return response
 
-    def _parse_json(self, response: httpx.Response) -> dict[str, Any]:
+    def parse_json(self, response: httpx.Response) -> dict[str, Any]:
+        """Return the body of a successful response, or raise an error that names the likely cause."""
         summary = f"The server of {self._name} returned {_format_status(response)} to {response.url.path}."
         if response.status_code in (401, 403):
             raise HistoryError(f"{summary} Check the login, its password, and that it may read the DAG.")
