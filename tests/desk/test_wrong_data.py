@@ -122,10 +122,18 @@ def test_nothing_sends_a_recalled_report_not_even_a_clear():
 
 @pytest.mark.parametrize("verb", ["recall", "reissue"])
 def test_a_report_that_is_being_made_during_the_act_is_wrong_too(verb):
-    world = shop(row("a"), row("b", at="08:00", recipients=BOB))  # A reissue needs something that was sent.
+    world = shop(row("a"))
     world.slow["a"] = 600
     getattr(world.until("09:05").admin, verb)("ledger").until("12:00")
     assert subjects(world, "ann") == ["A is withdrawn" if verb == "recall" else "A has been corrected"]
+
+
+def test_a_source_that_no_row_needs_any_more_can_be_recalled_and_reissued():
+    world = shop(row("a"), row("b", "orders", recipients=BOB)).until("10:00")
+    world.edit("a", source="orders").until("11:00").admin.recall("ledger").until("12:00")
+    assert (subjects(world, "ann"), world.inbox("bob")) == (["A is withdrawn"], [])
+    world.admin.reissue("ledger").until("+1 06:00")
+    assert (world.corrected("a"), world.corrected("b")) == ([(2, "12:00")], [])
 
 
 def test_a_report_of_two_recalled_sources_goes_once_both_are_right():

@@ -62,6 +62,11 @@ class _Scope:
         ]
         pending = [delivery for delivery, status in self.unsent if status.state.is_open]
         self.held = [delivery for delivery in pending if not delivery.row.setup.watched]
+        self.being_made = [
+            delivery
+            for delivery, status in self.unsent
+            if status.state is DeliveryState.RELEASED and delivery in self.held
+        ]
         self.watched = [delivery for delivery in pending if delivery.row.setup.watched]
 
         reports = [catalog.rows.get(sent.code) for sent in self.sent]
@@ -151,16 +156,19 @@ def plan_reissue(request: ActionRequest, backend: Backend) -> ActionPlan:
         scope.reject_if_empty()
         _reject_if_being_reissued(scope, target)
     to_resend = _select_resendable(scope, target)
-    if not to_resend and day not in target.recalled_days and not is_blocked:
-        raise RequestError(" ".join([f"Nothing of {scope.title} can be sent again.", *plan.remarks]))
+    being_made = [] if is_blocked else scope.being_made
+    if not (to_resend or being_made or is_blocked or day in target.recalled_days):
+        reasons = plan.remarks if all(map(backend.can_read, plan.dag_ids)) else []  # They name reports.
+        raise RequestError(" ".join([f"Nothing of {scope.title} can be sent again.", *reasons]))
 
     plan.starts_runs = True
     plan.reports = [scope.describe(sent.record, "goes again") for sent in to_resend]
+    plan.reports += [scope.describe(delivery.new_record(), "being made now") for delivery in being_made]
     plan.reports += scope.describe_held("no longer held") if is_blocked else []
     checked = scope.title if target.source else f"the sources of {scope.title}"
+    count = format_count([*to_resend, *being_made])
     plan.summary = (
-        f"Check {checked} again, and if the data is there send {format_count(to_resend)} as corrected. "
-        f"The note: {note}"
+        f"Check {checked} again, and if the data is there send {count} as corrected. The note: {note}"
     )
     if target.source and target.catalog.book.actions().for_day(day).accepted_at(target.source):
         plan.remarks.append(

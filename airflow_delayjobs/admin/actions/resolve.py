@@ -14,12 +14,13 @@ from airflow_delayjobs.admin.views.catalog_sources import CatalogSource
 from airflow_delayjobs.common.exceptions import RequestError
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.desk.model.admin_actions import ActionKind, DayActions
+from airflow_delayjobs.desk.model.catalog_records import Transfers
 from airflow_delayjobs.desk.model.catalog_spec import code_from_key
 from airflow_delayjobs.report_list.columns.codes import own_task_id
 
 
 class UnknownSourceError(RequestError):
-    """No catalog has the requested source in a DAG that the user may read."""
+    """No catalog has the requested source or report in a DAG that the user may read."""
 
 
 @dataclass
@@ -55,7 +56,7 @@ def find_source(request: ActionRequest, backend: Backend) -> CatalogSource:
     sources = [
         CatalogSource(catalog, key, day=request.day)
         for catalog in _select_catalogs(request, backend)
-        for key in sorted(_find_readable_source_keys(catalog, backend))
+        for key in sorted(_find_readable_source_keys(catalog, request, backend))
     ]
     wanted = one_line(request.source).casefold()
     matches = [source for source in sources if source.key.casefold() == wanted]
@@ -66,6 +67,8 @@ def find_source(request: ActionRequest, backend: Backend) -> CatalogSource:
     if not matches:
         keys = ", ".join(sorted({source.key for source in sources}))
         hint = f" The catalogs have: {keys}." if keys else ""
+        if ACTIONS[request.verb].is_correction and not request.day:
+            hint += " For a source that no row needs any more, give the --date on which it was used."
         also = ", and no other sensor has missed it today" if ACTIONS[request.verb].fallback_preview else ""
         raise UnknownSourceError(f"No catalog has a source {request.source!r}{also}.{hint}")
     return matches[0]
@@ -82,7 +85,7 @@ def find_correction_target(request: ActionRequest, backend: Backend) -> Correcti
         if (name := _find_report_name(catalog, code, request, backend))
     ]
     if not targets:
-        raise RequestError(f"No catalog has a report with the code {request.report!r}.")
+        raise UnknownSourceError(f"No catalog has a report with the code {request.report!r}.")
     if len(targets) > 1:
         choices = ", ".join(target.catalog.name for target in targets)
         raise RequestError(f"{request.report!r} is in {choices}. Give --catalog.")
@@ -98,14 +101,28 @@ def _select_catalogs(request: ActionRequest, backend: Backend) -> list[StoredCat
     ]
 
 
-def _find_readable_source_keys(catalog: StoredCatalog, backend: Backend) -> set[str]:
+def _find_readable_source_keys(catalog: StoredCatalog, request: ActionRequest, backend: Backend) -> set[str]:
     setups = (report.row.setup for report in catalog.rows.values())
     keys = {key for setup in setups if backend.can_read(setup.dag_id) for key in setup.sources}
     keys &= catalog.calendar.sources.keys()
     if backend.can_read(catalog.desk_id):  # A recall can outlive the last row that needed its source.
         by_day = catalog.book.actions().by_day
         keys |= {action.source for actions in by_day.values() for action in actions if action.source}
+    if ACTIONS[request.verb].is_correction:
+        keys |= _find_used_source_keys(catalog, request.day or catalog.today, backend)
     return keys
+
+
+def _find_used_source_keys(catalog: StoredCatalog, day: date, backend: Backend) -> set[str]:
+    """Return the sources that a run date's reports were made from, whether or not a row still needs them."""
+    keys: set[str] = set()
+    for key, delivery in catalog.book.day(day).deliveries.items():
+        report = catalog.rows.get(code_from_key(key))
+        dag_id = report.row.setup.dag_id if report else catalog.desk_id
+        if backend.can_read(dag_id) and not (report and report.moved_to):
+            keys.update(delivery.sources)
+    # A renamed source is known by its new key alone, which also covers the reports that are yet to be sent.
+    return keys.difference(*(catalog.book.get(Transfers) or Transfers()).former_keys.values())
 
 
 def _find_report_name(catalog: StoredCatalog, code: str, request: ActionRequest, backend: Backend) -> str:

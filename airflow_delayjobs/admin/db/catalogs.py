@@ -25,6 +25,7 @@ from airflow_delayjobs.desk.book.book import (
     ROW_PAGES,
     Book,
     BookUnreachableError,
+    UnreadableActionLogError,
     book_name,
     desk_id,
     storage_key,
@@ -61,6 +62,7 @@ from airflow_delayjobs.desk.status.open_days import (
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session
 
+_BOOK_ERRORS = (NewerFormatError, BookUnreachableError, UnreadableActionLogError)
 _PREFETCHED_NOTICE_PAGES = 200
 """Enough for 4,000 notices in a day. Further pages are read one by one."""
 
@@ -268,7 +270,7 @@ def load_catalogs(
         }
     for name, asset_id in sorted(find_book_ids(session, names).items()):
         # One bad book must not break the page. ``find_unreadable_books`` reports its error.
-        with suppress(NewerFormatError, BookUnreachableError):
+        with suppress(*_BOOK_ERRORS):
             store, book, head, calendar = _open_book(session, asset_id)
             if head and calendar:
                 fields = (session, store, book, head, calendar, now)
@@ -284,7 +286,7 @@ def find_unreadable_books(session: Session, dags: Mapping[str, StoredDag]) -> di
     for name, asset_id in sorted(find_book_ids(session, find_desks(session, dags)).items()):
         try:
             _open_book(session, asset_id)
-        except (NewerFormatError, BookUnreachableError) as error:
+        except _BOOK_ERRORS as error:
             errors[name] = f"The book of {name} cannot be read, so its reports are not shown. {error}"
     return errors
 
@@ -295,6 +297,7 @@ def _open_book(
     store = AssetStore(session, asset_id)
     store.prefetch(storage_key(kind) for kind in (Checkpoint, CatalogCalendar, Transfers, ActionLog))
     book = Book(store)
+    book.actions()  # No state can be computed without them.
     return store, book, book.get(Checkpoint), book.get(CatalogCalendar)
 
 

@@ -69,11 +69,15 @@ class BookUnreachableError(Exception):
     """A call to the book's store failed."""
 
 
+class UnreadableActionLogError(Exception):
+    """The admins' actions cannot be read, so any report may have been recalled."""
+
+
 class Book:
     """Typed access to the book. Each key is read once and cached, until :meth:`clear_cache`.
 
     A value that cannot be read counts as absent, so that it blocks nothing else. ``unreadable`` then maps its
-    key to the error.
+    key to the error. The exception is the action log: see :meth:`actions`.
     """
 
     def __init__(self, store: KeyValueStore) -> None:
@@ -125,6 +129,12 @@ class Book:
         self._damaged.pop(key, None)
 
     def actions(self) -> ActionLog:
+        """Return the admins' actions. Raise if they cannot be read, as an empty log would lift recalls."""
+        if self.is_damaged(ActionLog):
+            key = storage_key(ActionLog)
+            raise UnreadableActionLogError(
+                f"The record {key!r}, which holds the recalls, cannot be read: {self.unreadable[key]}"
+            )
         return self.get(ActionLog) or ActionLog()
 
     def day(self, day: date) -> DayRecord:
@@ -297,6 +307,7 @@ def read_known_sizes(
     """Return the usual size of a source's load, and any size that an admin has accepted for the run date."""
     recorded = (book.get(LoadSizes, source) or LoadSizes()).days
     earlier = {date.fromisoformat(day): size for day, size in recorded.items() if day < str(data_date)}
+    actions = book.get(ActionLog) or ActionLog()  # An unreadable log accepts no size, and fails no sensor.
     return KnownSizes(
-        usual_size(earlier, data_date, holidays), book.actions().for_day(run_date).accepted_size(source)
+        usual_size(earlier, data_date, holidays), actions.for_day(run_date).accepted_size(source)
     )

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Protocol
 
-from airflow_delayjobs.desk.book.book import Book, storage_key
+from airflow_delayjobs.desk.book.book import Book, UnreadableActionLogError, storage_key
 from airflow_delayjobs.desk.model.catalog_records import ChangeMark, Checkpoint, ParsedCatalog
 from airflow_delayjobs.desk.model.run_states import RunId, RunStates
 from airflow_delayjobs.desk.planner.plan import Plan
@@ -75,7 +75,10 @@ class Watcher:
                 POLL_INTERVAL_AFTER_WAKE if now < woke_at + MIN_WAKE_RETRY_DELAY else IDLE_POLL_INTERVAL
             )
         before = self.plan
-        plan, checkpoint = self._refresh_plan(now)
+        try:
+            plan, checkpoint = self._refresh_plan(now)
+        except UnreadableActionLogError as error:  # The desk alerts the admins.
+            return self._wake(str(error), self.book.get(Checkpoint), now)
         parsed = self.book.get(ParsedCatalog)
         if not parsed and now < self.started + FIRST_PARSE_WAIT:
             # A new book expects reports from the time of the first parse, which is about to be recorded.
@@ -92,6 +95,9 @@ class Watcher:
         if self.book.get(Checkpoint) != checkpoint:  # The desk has just run for another reason.
             self.plan = None
             return None, now
+        return self._wake(reason, checkpoint, now)
+
+    def _wake(self, reason: str, checkpoint: Checkpoint | None, now: datetime) -> tuple[str | None, datetime]:
         self._last_wake = now, checkpoint
         return None if self.desk_is_busy() else reason, now + POLL_INTERVAL_AFTER_WAKE
 

@@ -64,6 +64,22 @@ def test_a_reissue_finds_the_recalled_day_and_its_note_and_is_not_repeated(shop,
     assert corrections == {"r1": "being_corrected", "gone": "not_replaced"}
 
 
+def test_a_source_that_has_left_the_catalog_is_found_by_the_date_that_used_it(catalog, act, cli):
+    catalog.went("r1", 13, OLD, source="Retired")
+    assert "give the --date" in act("recall", "retired", "--note", "Wrong.", "--yes").exit
+    assert "Withdraw 1 report" in act("recall", "retired", "--date", OLD, "--note", "Wrong.", "--yes").out
+    assert [row["correction"] for row in cli("reports", "--date", OLD).rows] == ["withdrawn"]
+
+
+def test_an_action_log_that_cannot_be_read_is_named_and_never_replaced(catalog, act, cli):
+    catalog.went("r1", 13, OLD)
+    catalog.put(ActionLog(version=99))
+    for target in (["orders"], ["--report", "r1"]):
+        assert "format version 99" in act("recall", *target, "--date", OLD, "--note", "x", "--yes").exit
+    assert catalog.get(ActionLog) is None
+    assert any(row["check"] == "book" and "'acts'" in row["problem"] for row in cli("check").rows)
+
+
 def test_one_report_can_be_recalled_alone(shop, catalog, act, cli):
     catalog.went("r1", 13, OLD)
     catalog.went("r2", 14, OLD)
