@@ -66,6 +66,9 @@ class SdkServices:
         self.channels = channels
         self.link = f"{self._base_url}/plugin/delays"
 
+    def now(self) -> datetime:
+        return now()
+
     def due_times(self, first: date, last: date) -> dict[str, DueTimes]:
         return {key: self._catalog.due_times(timing, first, last) for key, timing in self._schedules.items()}
 

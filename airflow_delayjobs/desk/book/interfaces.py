@@ -45,6 +45,8 @@ class Services(Protocol):
     language: str
     channels: Sequence[Channel]
 
+    def now(self) -> datetime: ...
+
     def due_times(self, first: date, last: date) -> dict[str, DueTimes]:
         """Return the catalog's due times on these run dates, by schedule."""
 

@@ -76,7 +76,8 @@ def send_notices(
     def record_sent(message: Message) -> None:
         for day, reports in unsent[message.id].kinds_by_day.items():
             book.add_sent_notices(
-                day, SentNotice(message.to.address, message.to.name, reports, at=now, id=message.id)
+                day,
+                SentNotice(message.to.address, message.to.name, reports, at=services.now(), id=message.id),
             )
         del unsent[message.id]
 

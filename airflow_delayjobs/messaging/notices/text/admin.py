@@ -15,6 +15,7 @@ ALERT_KINDS = (
     "list",
     "not_replaced",
     "failed",
+    "unreached",
     "hangs",
     "missed",
     "bad_row",
