@@ -24,6 +24,7 @@ from airflow_delayjobs.admin.db.dags import StoredDag, find_broken_files, load_d
 from airflow_delayjobs.admin.db.runs import Dags
 from airflow_delayjobs.admin.forecast.future_runs import DagForecast, forecast_dags
 from airflow_delayjobs.admin.forecast.service import find_expiring_holiday_lists
+from airflow_delayjobs.admin.views.loads import find_load_problems
 from airflow_delayjobs.common.time.durations import format_duration
 from airflow_delayjobs.desk.book.book import desk_id
 from airflow_delayjobs.desk.model.catalog_spec import RowCondition
@@ -98,6 +99,7 @@ def find_quick_problems(access: Access, now: datetime) -> list[Problem]:
         for catalog in load_catalogs(session, all_dags, now):
             problems += _check_undelivered_notices(catalog, access)
             problems += _check_watched_tasks(catalog, dags)
+            problems += [Problem("load", *found) for found in find_load_problems(catalog, dags)]
             problems += _check_size_history(catalog)
     for dag_id, (_, summary) in dags.items():
         problems += [

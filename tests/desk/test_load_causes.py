@@ -184,6 +184,21 @@ def test_an_evenings_load_counts_for_the_next_day(source):
     assert "its load failed (3 March 2027)" in mail.subject
 
 
+def test_a_nightly_load_that_starts_before_midnight_counts_for_the_next_day():
+    world = set_run(shop(days=2).load("orders").until("23:00"), "23:00", RUNNING).until("+1 01:01")
+    [mail] = set_run(world, "23:00", FAILED).until("+1 01:03").mails
+    assert "its load failed (3 March 2027)" in mail.subject
+    assert "The load failed" in world.until("+1 09:30").inbox("ann")[0].text
+
+
+@pytest.mark.parametrize(("starts", "due"), [(["22:00", "23:00"], "09:00"), (["19:00"], "21:00")])
+def test_last_nights_failure_does_not_count_if_the_load_serves_its_own_day(starts, due):
+    world = World([Report("a", "Sales", "orders", due)], {"orders": {"loaded_by": "etl_orders"}})
+    for start in starts:
+        set_run(world, f"-1 {start}", FAILED)
+    assert world.until("08:59").mails == []
+
+
 def test_a_good_day_costs_no_extra_desk_run_however_often_the_load_runs():
     named, unnamed = shop(), shop({"loaded_by": None})
     for world in (named, unnamed):

@@ -37,7 +37,8 @@ def read_load(catalog: StoredCatalog, source: str, day: date) -> Load | None:
 
     starts = {run_id: time_from_run_id(run_id) or row.run_after for run_id, row in runs.items()}
     is_paused = bool(session.scalar(select(DagModel.is_paused).where(DagModel.dag_id == dag_id)))
-    return loads.find_load(source, day, calendar, starts, read_run, is_paused)
+    run_ids = loads.select_runs(source, catalog.get_day_status(day), calendar, starts)
+    return loads.find_load(calendar.sources[source], run_ids, read_run, is_paused)
 
 
 def read_load_time(catalog: StoredCatalog, load: Load) -> datetime | None:

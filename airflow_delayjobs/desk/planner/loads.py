@@ -43,8 +43,9 @@ def plan_loads(
             failures = run_states.failure_count(dag_id)
             if failures != (search.failures if search else 0):
                 plan.add_work(WorkKind.SEARCH_RUNS, dag_id, None, failures)
-        starts, is_paused = search.runs if search else {}, is_late and run_states.is_paused(dag_id)
-        day_plan.loads[source] = loads.find_load(source, day, calendar, starts, read_run, is_paused)
+        run_ids = loads.select_runs(source, day_status, calendar, search.runs if search else {})
+        is_paused = is_late and run_states.is_paused(dag_id)
+        day_plan.loads[source] = loads.find_load(calendar.sources[source], run_ids, read_run, is_paused)
 
 
 def has_awaited_load_failed(source: str, day_plan: DayPlan) -> bool:

@@ -25,7 +25,7 @@ def search_load_runs(
     may_be_named = set()
     for day_plan in plan.days:
         for source, load in day_plan.loads.items():
-            start = loads.compute_load_start(source, day_plan.day, calendar)
+            start = loads.compute_load_start(source, day_plan.day, calendar) - timedelta(days=1)
             since_by_dag[load.dag_id] = min(start, since_by_dag.get(load.dag_id, start))
             if day_plan.status.is_late(source) or source in day_plan.to_check:
                 may_be_named.add(load.dag_id)

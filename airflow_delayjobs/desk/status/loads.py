@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from enum import StrEnum
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from airflow_delayjobs.desk.model.catalog_records import CatalogCalendar
-from airflow_delayjobs.desk.model.catalog_spec import due_times_on
+from airflow_delayjobs.desk.model.catalog_spec import SourceSpec, due_times_on
 from airflow_delayjobs.desk.model.clock import time_on_run_date
 from airflow_delayjobs.desk.model.run_states import RunId, TaskStates
 from airflow_delayjobs.desk.model.tracked_reports import TrackedReport
+from airflow_delayjobs.desk.status.day import DayStatus
 from airflow_delayjobs.messaging.notices.lateness import ENDED_STATES, FAILED_STATES
 
 MAX_INSPECTED_RUNS = 3
 """How many of a day's runs are read, latest first, to find one that is in progress."""
+EVENING = time(18)
+"""A daily load that starts from this time on, and after the day's reports are due, is the next day's."""
 _ONE_DAY = timedelta(days=1)
 
 
@@ -69,22 +72,18 @@ def compute_next_day_start(source: str, day: date, calendar: CatalogCalendar) ->
 
 
 def find_load(
-    source: str,
-    day: date,
-    calendar: CatalogCalendar,
-    starts: Mapping[str, datetime],
+    spec: SourceSpec,
+    run_ids: Sequence[str],
     read_run: Callable[[RunId], RunProgress | None],
     is_paused: bool,
 ) -> Load:
     """Find the state of a load: that of a run in progress, or else of the latest run that has started.
 
-    :param starts: The planned start of each of the DAG's recent runs, by run id. Logical dates are not used,
-        since asset-triggered runs and many manual ones have none.
+    :param run_ids: The result of :func:`select_runs`.
     :param read_run: Returns None for a run that has been deleted.
     """
-    spec = calendar.sources[source]
     load = Load(LoadCause.NOT_STARTED, spec.loaded_by)
-    for run_id in _select_runs(source, day, calendar, starts)[:MAX_INSPECTED_RUNS]:
+    for run_id in run_ids[:MAX_INSPECTED_RUNS]:
         run = RunId(spec.loaded_by, run_id)
         progress = read_run(run)
         if not progress or progress.state == "queued":
@@ -99,10 +98,15 @@ def find_load(
     return load
 
 
-def _select_runs(
-    source: str, day: date, calendar: CatalogCalendar, starts: Mapping[str, datetime]
+def select_runs(
+    source: str, day_status: DayStatus, calendar: CatalogCalendar, starts: Mapping[str, datetime]
 ) -> list[str]:
-    """Return the ids of the runs that count for a run date, latest first."""
+    """Return the ids of the runs that count for a run date, latest first.
+
+    :param starts: The planned start of each of the DAG's runs, from a day before the load's start on. Logical
+        dates are not used, since asset-triggered runs and many manual ones have none.
+    """
+    day = day_status.day
     first, end = compute_load_start(source, day, calendar), compute_next_day_start(source, day, calendar)
     # An evening's load may be run again by hand at any time on the run date.
     manual_end = max(end, time_on_run_date("00:00", day + _ONE_DAY, calendar.zone))
@@ -112,7 +116,28 @@ def _select_runs(
         if first <= start < (manual_end if run_id.startswith("manual__") else end)
         and not run_id.startswith("backfill__")
     ]
-    return sorted(run_ids, key=lambda run_id: (starts[run_id], run_id), reverse=True)
+    run_ids.sort(key=lambda run_id: (starts[run_id], run_id), reverse=True)
+    return run_ids + _find_overnight_run(source, day_status, calendar, starts)
+
+
+def _find_overnight_run(
+    source: str, day_status: DayStatus, calendar: CatalogCalendar, starts: Mapping[str, datetime]
+) -> list[str]:
+    """Return the previous day's only scheduled run, if it starts too late to be for that day's reports."""
+    spec, zone = calendar.sources[source], ZoneInfo(calendar.zone)
+    if spec.load_starts != "00:00" or spec.loaded_by == spec.awaited_dag:
+        return []  # The source has said which runs count.
+    day_before = calendar.load_day(source, day_status.day) - _ONE_DAY
+    clocks = {
+        run_id: start.astimezone(zone).time()
+        for run_id, start in starts.items()
+        if run_id.startswith("scheduled__") and start.astimezone(zone).date() == day_before
+    }
+    due_clocks = [
+        delivery.due.astimezone(zone).time() for delivery, _ in day_status.deliveries_needing(source)
+    ]
+    is_overnight = len(clocks) == 1 and min(clocks.values()) >= max([EVENING, *due_clocks])
+    return list(clocks) if is_overnight else []
 
 
 def _describe_run(run: RunId, progress: RunProgress, awaited_task: str) -> Load:
