@@ -27,6 +27,7 @@ class WorkKind(Enum):
     START_REISSUE = "reissue {subject} for {day}"
     START_BATCH = "start to batch {subject}"
     ALERT_HANGING = "alert the admins that {subject} for {day} hangs"
+    ALERT_ARCHIVE = "alert the admins that the archive cannot be written"
     NOTIFY_READERS = "notify the readers of {subject} for {day}"
     NOTIFY_OWNER = "notify the owner of {subject} for {day}"
     NOTIFY_OF_ANNOUNCEMENT = "forward the announcement about {subject} for {day}"

@@ -7,6 +7,7 @@ import hashlib
 import itertools
 import re
 import secrets
+import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
@@ -123,6 +124,26 @@ def create_once(source: Path, folder: Folder, name: str) -> None:
                 _create(store, source, draft, location)
         if store.size(location.path) != source.stat().st_size:
             raise OSError(f"{location} is damaged: it has the wrong size. Move it away.")
+
+
+def overwrite(content: bytes, folder: Folder, name: str) -> None:
+    """Create or replace a file, so that a reader sees either the old content or the new."""
+    path = folder.locate(name).path
+    with tempfile.TemporaryDirectory(prefix="delayjobs-") as local, folder.open_store() as store:
+        (source := Path(local) / "file").write_bytes(content)
+        with _upload_draft(store, folder, source, secrets.token_hex(16)) as draft:
+            if draft:
+                store.mv(draft, path)
+            else:
+                store.put_file(str(source), path)
+
+
+def check_writable(folder: Folder) -> None:
+    """Write a small hidden file, and remove it again."""
+    name = f".{secrets.token_hex(16)}.test"
+    overwrite(b"test", folder, name)
+    with folder.open_store() as store:
+        _discard(store, folder.locate(name).path)
 
 
 def _is_saved(store: Any, folder: Folder, attempt: SaveAttempt) -> bool:

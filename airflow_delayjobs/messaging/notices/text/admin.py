@@ -13,6 +13,7 @@ from airflow_delayjobs.messaging.notices.text.reader import bullets, dated_subje
 ALERT_KINDS = (
     "sender",
     "list",
+    "archive",
     "not_replaced",
     "failed",
     "unreached",
