@@ -115,6 +115,19 @@ class CatalogSource:
         """Return the deliveries that never ran because the data was missing, and that a retry would send."""
         return self._with_effect(SourceEffect.LOST)
 
+    def is_cancelled(self, dependent: DependentDelivery) -> bool:
+        """Check whether a delivery is lost because an admin cancelled its wait, or those of its inputs."""
+        if dependent.effect is not SourceEffect.LOST:
+            return False
+        same_day = (other for other in self.dependents if other.day == dependent.day)
+        causes = same_day if dependent.follows_its_inputs else [dependent]
+        sensors = [cause.sensor for cause in causes if cause.sensor and cause.sensor.has_failed]
+        # A sensor that skips itself at its deadline has given up first.
+        return bool(sensors) and all(
+            sensor.state == "skipped" and not (sensor.wait and sensor.wait.phase == "gave_up")
+            for sensor in sensors
+        )
+
     def _with_effect(self, effect: SourceEffect) -> list[DependentDelivery]:
         return [dependent for dependent in self.dependents if dependent.effect is effect]
 
@@ -164,7 +177,7 @@ def build_catalog_card(source: CatalogSource, dags: Dags) -> LateSource | None:
         state=stage,
         since=min((incident.since for incident in by_day.values()), default=catalog.now),
         readers=_count_readers(source, concerned),
-        reports=_list_affected_reports(catalog, source.dependents),
+        reports=_list_affected_reports(source, source.dependents),
         catalog=catalog.name,
         key=source.key,
         asset_id=catalog.asset_id,
@@ -229,6 +242,8 @@ def _compute_stage(source: CatalogSource) -> Stage | None:
         dependent.sensor and dependent.sensor.waiting for dependent in source.dependents
     ):
         return "late"
+    if source.lost and all(map(source.is_cancelled, source.lost)):
+        return "cancelled"
     if states == {IncidentState.ARRIVED}:
         was_sent_without = any(
             dependent.effect is SourceEffect.SENT_WITHOUT and dependent.status.state.was_sent
@@ -241,10 +256,12 @@ def _compute_stage(source: CatalogSource) -> Stage | None:
 
 
 def _list_affected_reports(
-    catalog: StoredCatalog, dependents: Collection[DependentDelivery]
+    source: CatalogSource, dependents: Collection[DependentDelivery]
 ) -> list[AffectedReport]:
-    reports = []
-    for day, delivery, status, _, effect in dependents:
+    catalog, reports = source.catalog, []
+    for dependent in dependents:
+        day, delivery, status = dependent.day, dependent.delivery, dependent.status
+        effect = SourceEffect.CALLED_OFF if source.is_cancelled(dependent) else dependent.effect
         task = TaskRef(*status.run, delivery.row.setup.task_id) if status.run else None
         if effect and effect is not SourceEffect.FREED:
             reports.append(
@@ -263,7 +280,7 @@ def _add_sensors(card: LateSource, source: CatalogSource, dags: Dags) -> None:
         if sensor and sensor.has_missed:
             task, reports = (
                 TaskRef(*run, source.spec.sensor),
-                _list_affected_reports(source.catalog, dependents),
+                _list_affected_reports(source, dependents),
             )
             readers = _count_readers(source, dependents, is_one_run=True)
             card.add_sensor(sensor, task, dependents[0].day, reports, readers, dags)

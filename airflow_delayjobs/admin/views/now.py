@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from airflow_delayjobs.admin.db.connection import Session
     from airflow_delayjobs.admin.db.runs import Dags
 
-_URGENT_FIRST: tuple[Stage, ...] = ("late", "landed", "missed", "released")
+_URGENT_FIRST: tuple[Stage, ...] = ("late", "landed", "missed", "released", "cancelled")
 
 
 class NowView(NamedTuple):

@@ -14,9 +14,9 @@ from airflow_delayjobs.desk.model.states import SourceEffect
 if TYPE_CHECKING:
     from airflow_delayjobs.admin.db.runs import Dags
 
-Stage = Literal["late", "landed", "missed", "released"]
+Stage = Literal["late", "landed", "missed", "released", "cancelled"]
 """``landed``: the data arrived after its wait ended, so reports are unsent. ``released``: they are sent
-without it."""
+without it. ``cancelled``: an admin has decided not to send them."""
 
 
 @dataclass
@@ -63,7 +63,7 @@ class SensorRow:
 
     :param state: "waiting", or the task's state once it has ended.
     :param reports: The reports that it holds, or that its outcome has decided.
-    :param called_off: The reports that will not be sent, for some other reason.
+    :param called_off: The reports that will not be sent, because of an admin or another source.
     """
 
     dag_id: str

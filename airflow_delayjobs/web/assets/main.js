@@ -31,7 +31,7 @@ async function refresh() {
 }
 
 function countLate({ sources, reports, wrong }) {
-  const open = sources.filter((source) => source.state !== "released").length + reports.length + wrong.length;
+  const open = sources.filter((source) => !["released", "cancelled"].includes(source.state)).length + reports.length + wrong.length;
   $("#late-count").textContent = open;
   $("#late-count").hidden = !open;
 }

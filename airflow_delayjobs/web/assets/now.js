@@ -1,14 +1,14 @@
 // The Now view: a card for each late source, and then the reports that are late or have failed for another reason.
 
 const SHOWN_SENSORS = 6;
-const STATES = { late: "warn", landed: "good", missed: "bad", released: "plain" };
+const STATES = { late: "warn", landed: "good", missed: "bad", released: "plain", cancelled: "plain" };
 /** A source's possible effects on a report, in the order in which a card lists them. */
 const EFFECTS = {
   held: "held",
   lost: "not sent",
   went_without: "went without it",
   waits_for_other: "held by another source",
-  called_off: "called off",
+  called_off: "cancelled",
   at_risk: "at risk",
 };
 /** For each state of a late source's load: its colour, its heading, and what its task or DAG did. */
@@ -49,6 +49,7 @@ function summaryOf(sources) {
     countSources("missed") && `${count(countSources("missed"), "source")} missed`,
     reports("lost") && `${count(reports("lost"), "report")} still owed`,
     countSources("released") && `${count(countSources("released"), "source")} not waited for`,
+    countSources("cancelled") && `${count(countSources("cancelled"), "source")} cancelled`,
   ].filter(Boolean).join(" · ");
 }
 
@@ -83,6 +84,7 @@ function sourceCard(source, now) {
     late: () => `Late for ${durationText(now - seconds(source.since))}`,
     landed: () => "Landed after its wait",
     missed: () => "Missed",
+    cancelled: () => "Cancelled",
     released: () => (affected(source, "went_without").length ? "Went without it" : "Released"),
   }[source.state]();
   const facts = el(

@@ -13,6 +13,7 @@ from airflow_delayjobs.desk.model.day_records import (
     SentNotice,
     SentNoticePage,
 )
+from airflow_delayjobs.desk.model.states import IncidentState
 from airflow_delayjobs.desk.status.incidents import announcement_key
 
 TODAY = date(2027, 3, 10)
@@ -60,3 +61,26 @@ def test_a_released_short_source_has_nothing_to_accept(shop, open_catalog, act):
     act("release", "Orders", "--yes")
     assert "accept" not in orders(shop).acts
     assert "nothing to accept" in act("accept", "Orders", "--yes").exit
+
+
+def test_a_cancelled_source_is_not_missed_and_can_be_retried(shop, open_catalog, act, cli):
+    catalog = open_catalog("code,name,at,source,needs\nr1,Early,13:00,Orders,\npack,Pack,14:00,,r1")
+    catalog.run(13, Orders="waiting")
+    act("cancel", "Orders", "--yes")
+    [row] = cli("waiting").rows
+    assert (row["state"], row["reports"], row["called_off"]) == ("cancelled", [], ["Early", "Pack"])
+    arrived = Incident(shop.now - timedelta(hours=1), IncidentState.ARRIVED, landed_at=shop.now)
+    catalog.put(DayRecord(incidents={"Orders": arrived}), TODAY)
+    assert (orders(shop).state, list(orders(shop).acts)) == ("cancelled", ["retry"])
+
+
+def test_a_source_is_still_missed_if_only_a_later_wait_was_cancelled(shop, catalog, act):
+    catalog.run(13, Orders="gave_up", r1="upstream_failed")
+    catalog.run(14, Orders="waiting", Ledger="ready")
+    act("cancel", "Orders", "--yes")
+    card = orders(shop)
+    assert (card.state, card.names("lost"), card.names("called_off")) == (
+        "missed",
+        ["Early"],
+        ["Margins", "Both"],
+    )
