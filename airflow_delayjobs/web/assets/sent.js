@@ -15,8 +15,13 @@ function sentDetails({ rows, may_see_addresses, subjects }, report) {
   const download = Object.assign(el("a.button", "Download"), { href: `api/sent.csv?${new URLSearchParams(query)}`, download: "" });
   const verbs = Object.keys(ACTIONS).filter((verb) => ACTIONS[verb].isCorrection);
   const buttons = report.sent ? subjects.flatMap((subject) => verbs.map((verb) => subjectButton(verb, subject, report))) : [];
-  const emptyText = may_see_addresses ? "Nothing has been sent." : "Who was sent it is for those who may read the catalog's asset.";
-  return el("div", ownRows.length ? sentTable(ownRows, report) : el("p.muted", emptyText), el("div.buttons", ownRows.length && download, buttons));
+  const note = may_see_addresses ? explainMissingRows(ownRows, report) : "To see the recipients, you need permission to read the catalog's asset.";
+  return el("div", note && el("p.muted", note), ownRows.length && sentTable(ownRows, report), el("div.buttons", ownRows.length && download, buttons));
+}
+
+function explainMissingRows(rows, report) {
+  if (!["ready", "incomplete"].includes(report.state)) return !rows.length && "Nothing has been sent.";
+  return rows.every((row) => row.kind !== "report") && "It was sent, but its recipients were not recorded.";
 }
 
 function subjectButton(verb, subject, { catalog, run_date }) {
