@@ -26,7 +26,9 @@ function drawReports({ date: day, rows: reports, note }) {
   setPressed("[data-period]", ({ period }) => period === state.period);
   const long = { month: "long", year: "numeric", ...(byMonth ? {} : { weekday: "long", day: "numeric" }) };
   $("#period").textContent = dayText(seconds(day) / DAY, long);
-  $("#reports-download").href = `api/reports.csv?${new URLSearchParams({ ...reportsQuery(), timezone: state.zone })}`;
+  const href = `api/reports.csv?${new URLSearchParams({ ...reportsQuery(), timezone: state.zone })}`;
+  Object.assign($("#reports-download"), { href, textContent: byMonth ? "Download totals" : "Download" });
+  Object.assign($("#deliveries-download"), { href: `${href}&deliveries=true`, hidden: !byMonth });
   if (!reports.length) {
     const advice = state.reportSearch ? "Clear the search, or choose another time." : "This view lists the reports of catalogs.";
     return $("#report-list").replaceChildren(note ? empty("Not in the book", note) : empty("No report for then", advice));
@@ -74,8 +76,8 @@ function monthTable(reports, title, month) {
   return el("table", el("caption", total), tableHead(["Report", ...MONTH_COLUMNS]), el("tbody", rows));
 }
 
-function shareBar(share) {
-  if (share === null) return el("span.pill.plain", "Under way");
+function shareBar({ on_time_percent: share, under_way }) {
+  if (share === null) return el("span.pill.plain", under_way ? "In progress" : "Not due yet");
   const bar = el("i.on_time");
   bar.style.width = percent(share / 100);
   return el("span.share", el("span", bar), `${share < 100 ? Math.min(Math.round(share), 99) : 100}%`);
@@ -84,7 +86,7 @@ function shareBar(share) {
 /** Build a report's row, which expands to show its days. */
 function monthRows(report, title, month) {
   const counts = [report.owed, report.on_time, report.late, report.incomplete, report.not_sent, report.corrected].map(String);
-  const cells = [...counts, shareBar(report.on_time_percent), lateText(report.late_minutes), report.to_blame];
+  const cells = [...counts, shareBar(report), lateText(report.late_minutes), report.to_blame];
   const query = { month, code: report.code, catalog: report.catalog };
   return expandableRows(query, title, MONTH_COLUMNS, cells, { fetch: () => fetchApi("v1/reports", query), build: daysOfReport });
 }

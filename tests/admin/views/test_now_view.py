@@ -1,5 +1,7 @@
 """The Now view and its buttons in Chromium, whose requests go straight to the routes."""
 
+import csv
+import re
 import shutil
 from dataclasses import replace
 from datetime import date
@@ -30,14 +32,18 @@ def catalog(open_catalog):
 
 
 @pytest.fixture
-def page(shop, catalog, monkeypatch):
+def client(shop, monkeypatch):
+    monkeypatch.setenv("AIRFLOW__API_AUTH__JWT_SECRET", "a test's secret " * 4)
+    token = create_auth_manager().generate_jwt(SimpleAuthManagerUser(username="on-call", role="admin"))
+    return TestClient(app, "http://127.0.0.1", headers={"Authorization": f"Bearer {token}"})
+
+
+@pytest.fixture
+def page(shop, catalog, client):
     for name in ("north", "south", "west"):
         shop.report(name)
         shop.waiting(name, f"Sales of the {name}ern stores")
     shop.save()
-    monkeypatch.setenv("AIRFLOW__API_AUTH__JWT_SECRET", "a test's secret " * 4)
-    token = create_auth_manager().generate_jwt(SimpleAuthManagerUser(username="on-call", role="admin"))
-    client = TestClient(app, "http://127.0.0.1", headers={"Authorization": f"Bearer {token}"})
 
     def serve(route):
         asked = route.request
@@ -83,7 +89,10 @@ def test_acting_takes_a_preview_and_a_second_click(page, catalog):
 
     orders.get_by_role("button", name="Cancel").click()
     dialog.get_by_role("button", name="Call them off").click()
-    expect(orders).to_contain_text("14 not sent")
+    expect(orders.locator("summary")).to_contain_text(re.compile("Cancelled.*14 cancelled"))
+    expect(orders.locator("summary .pill")).to_have_class("pill plain")
+    expect(page.locator("#now h2")).to_have_text("4 sources late, holding 4 reports · 1 source cancelled")
+    expect(page.locator("#late-count")).to_have_text("4")
     expect(orders.get_by_role("button")).to_have_text(["Retry"])
 
 
@@ -184,3 +193,24 @@ def test_long_addresses_and_paths_fit_a_narrow_screen(page, catalog, width):
     page.get_by_role("button", name="cash Cash").click()
     for text in (address, path):
         expect(page.get_by_text(text)).to_be_in_viewport(ratio=1)
+
+
+def test_a_report_that_was_sent_with_no_recorded_recipients_says_so(page, catalog):
+    catalog.went("cash", 14, date(2027, 3, 9), to="", source="Ledger")
+    open_reports(page)
+    page.get_by_role("button", name="cash Cash").click()
+    expect(page.locator(".its-days")).to_contain_text("Nothing has been sent.")
+    page.get_by_label("Previous").click()
+    expect(page.locator("#period")).to_contain_text("9 March")
+    page.get_by_role("button", name="cash Cash").click()
+    expect(page.locator(".its-days")).to_contain_text("It was sent, but its recipients were not recorded.")
+
+
+def test_a_month_offers_a_line_for_each_delivery(page, client):
+    open_reports(page, "Month")
+    page.get_by_label("Search reports and readers").fill("cash")
+    link = page.get_by_role("link", name="Download deliveries")
+    expect(link).to_have_attribute("href", re.compile("month=.*cash"))
+    text = client.get(link.get_attribute("href")).content.decode("utf-8-sig")
+    rows = [(row["code"], row["run_date"], row["reason"]) for row in csv.DictReader(text.splitlines())]
+    assert rows == [("cash", "2027-03-10", "it waits for Ledger")]
