@@ -107,7 +107,7 @@ def test_a_timetable_that_hangs_is_stopped(airflow):
 def test_now_shows_the_late_source_and_links_to_its_task(ui, late_run):
     card = ui.frame.locator(".source").filter(has_text=SOURCE)
     card.locator("summary").click()
-    for text in ("2 told", "answer: 0", "<u>Report</u>", "Late for"):
+    for text in ("2 notified", "result: 0", "<u>Report</u>", "Late for"):
         expect(card).to_contain_text(text)
     expect(card).not_to_contain_text("example.com")
     expect(ui.frame.locator("#problems")).to_contain_text("page_outdated")
@@ -168,7 +168,7 @@ def test_keyboard_zone_and_download(ui):
     menu.click()
     with ui.page.expect_download() as download:
         frame.get_by_text("Spreadsheet").click()
-    rows = list(csv.DictReader(download.value.path().read_text().splitlines()))
+    rows = list(csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines()))
     assert {(run["dag_id"], run["start"][11:]) for run in rows} == {("page_outdated", "21:00:00+09:00")}
 
 

@@ -58,7 +58,7 @@ async function fetchApi(path, parameters = {}, body) {
   const headers = { "Content-Type": "application/json", "X-Requested-With": "delayjobs" };
   const options = body && { method: "POST", headers, body: JSON.stringify(body) };
   const response = await fetch(`api/${path}?${new URLSearchParams(parameters)}`, options).catch(() => {
-    throw new Error("Airflow's API server does not answer.");
+    throw new Error("Airflow's API server is not responding.");
   });
   if (response.ok) return response.json();
   if (response.status === 401) throw new Error("Your Airflow login has ended. Reload the page to log in.");

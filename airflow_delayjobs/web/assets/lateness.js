@@ -1,6 +1,6 @@
 // The Lateness view: a bar for each day, whose height shows how late the source was.
 
-const OUTCOMES = { on_time: "on time", landed: "landed late", gave_up: "never landed", stopped: "its wait was stopped", waiting: "still late" };
+const OUTCOMES = { on_time: "on time", landed: "arrived late", gave_up: "never arrived", stopped: "its wait was stopped", waiting: "still late" };
 
 function drawLateness({ sources }) {
   setPressed("[data-days]", ({ days }) => +days === state.days);
@@ -20,7 +20,7 @@ function historyCard(source) {
     figure(`${Math.round((100 * source.late) / source.checked)}%`, `Late on ${source.late} of ${count(source.checked, "day")}`),
     figure(source.late ? durationText(source.median) : "–", "Median delay"),
     figure(source.late ? durationText(source.longest) : "–", "Longest"),
-    figure(count(source.gave_up, "day"), "Never landed"),
+    figure(count(source.gave_up, "day"), "Never arrived"),
   );
   const title = el("div.title", sourceTitle(source), el("span.muted", count(source.dags, "DAG")));
   const card = el("article.card.history", el("div", title, figures), dayChart(source));

@@ -122,7 +122,7 @@ function forecastMark(job, { from, to }, range) {
     estimate && ["9 in 10 end by", timeText(from + estimate.p90, from)],
     estimate?.wait && ["Usual wait", durationText(estimate.wait)],
     estimate && ["Usual work", durationText(estimate.work)],
-    estimate && ["Going by", count(estimate.samples, "successful run")],
+    estimate && ["Based on", count(estimate.samples, "successful run")],
     job.variant !== null && ["Parameter", job.variant],
     job.first_run_only.includes(from) && ["First run only", "it repeats at an interval that we cannot read"],
   ]);

@@ -6,7 +6,7 @@ const STATES = { late: "warn", landed: "good", missed: "bad", released: "plain",
 const EFFECTS = {
   held: "held",
   lost: "not sent",
-  went_without: "went without it",
+  went_without: "sent without it",
   waits_for_other: "held by another source",
   called_off: "cancelled",
   at_risk: "at risk",
@@ -35,7 +35,7 @@ function drawNow({ now, sources, reports, wrong }) {
     ...wrong.map((card) => wrongCard(card, now)),
     sources.length && el("h2", summaryOf(sources)),
     ...sources.map((source) => sourceCard(source, now)),
-    reports.length && el("h2", `${count(reports.length, "report")} in trouble with no source to blame`),
+    reports.length && el("h2", `${count(reports.length, "report")} late or failed for another reason`),
     reports.length && troubleTable(reports, now),
   ].filter(Boolean);
   redraw($("#now"), () => (parts.length ? parts : emptyCard()));
@@ -47,8 +47,8 @@ function summaryOf(sources) {
   return [
     countSources("late") && `${count(countSources("late"), "source")} late, holding ${count(reports("held"), "report")}`,
     countSources("missed") && `${count(countSources("missed"), "source")} missed`,
-    reports("lost") && `${count(reports("lost"), "report")} still owed`,
-    countSources("released") && `${count(countSources("released"), "source")} not waited for`,
+    reports("lost") && `${count(reports("lost"), "report")} not sent`,
+    countSources("released") && `${count(countSources("released"), "source")} released`,
     countSources("cancelled") && `${count(countSources("cancelled"), "source")} cancelled`,
   ].filter(Boolean).join(" · ");
 }
@@ -82,10 +82,10 @@ function sourceCard(source, now) {
   const fact = (name, value, note) => el("div", el("dt", name), el("dd", el("b", value), el("span.muted", note)));
   const pill = {
     late: () => `Late for ${durationText(now - seconds(source.since))}`,
-    landed: () => "Landed after its wait",
+    landed: () => "Arrived after its wait",
     missed: () => "Missed",
     cancelled: () => "Cancelled",
-    released: () => (affected(source, "went_without").length ? "Went without it" : "Released"),
+    released: () => (affected(source, "went_without").length ? "Sent without it" : "Released"),
   }[source.state]();
   const facts = el(
     "dl.facts",
@@ -93,7 +93,7 @@ function sourceCard(source, now) {
     source.state === "late" ? fact(...deadlineText(source, now)) : fact("Missing since", timeText(seconds(source.since), now)),
     source.state === "late" ? fact(...etaText(source, now)) : fact(...lastCheckText(source, now)),
     fact("Readers", ...readerText(source.readers)),
-    source.owner && fact("Owner", { told: "Told", not_yet: "Not told yet", not_reached: "Not reached" }[source.owner]),
+    source.owner && fact("Owner", { told: "Notified", not_yet: "Not notified yet", not_reached: "Not reached" }[source.owner]),
   );
   const name = el("div", el("div.title", sourceTitle(source)), el(`span.pill.${STATES[source.state]}`, pill));
   const summary = el("summary", name, facts);
@@ -103,11 +103,11 @@ function sourceCard(source, now) {
     keepOpen(el("details", summary, sourceBody(source, key, now)), key),
     el("div.acts", Object.keys(source.acts).map((verb) => lateSourceButton(verb, source, now))),
     source.cause && causeLine(source, now),
-    source.is_short && el("p.said", `Only partly there: ${source.value}.`),
+    source.is_short && el("p.said", `Only partly loaded: ${source.value}.`),
     note && el("p.said", `“${note}”`),
-    source.stalled && el("p.banner.bad", "A DAG of this source does not import or has left its file, so nothing runs in it."),
+    source.stalled && el("p.banner.bad", "A DAG of this source does not import or was removed from its file, so nothing runs in it."),
     ...source.paused.filter((id) => source.cause !== "paused" || id !== source.load?.dag_id).map((id) => el("p.banner.bad", "The DAG ", linkTo(el("a", id), "dags", id), " is paused, so nothing runs in it.")),
-    source.problem && el("p.banner.bad", `The last check got no answer: ${source.problem}`),
+    source.problem && el("p.banner.bad", `The last check failed: ${source.problem}`),
   );
   return withKey(card, key);
 }
@@ -145,24 +145,24 @@ function deadlineText({ deadline, next_due }, now) {
 function etaText({ outlook: [usual, announcement], deadline, cause }, now) {
   if (announcement) {
     const [eta, at] = [seconds(announcement.eta), timeText(seconds(announcement.at), now)];
-    return ["Announced", eta ? timeText(eta, now) : "No time", eta <= now ? "has passed" : `said at ${at}`];
+    return ["Announced", eta ? timeText(eta, now) : "No time", eta <= now ? "has passed" : `announced at ${at}`];
   }
   if (cause === "failed" || cause === "paused") return ["Expected", "Unknown", "the load has stopped"];
-  if (!usual) return ["Usually lands", "Unknown", "too few such days"];
+  if (!usual) return ["Usually arrives", "Unknown", "too little history"];
   const [likely, by] = [usual.likely, usual.by].map(seconds);
-  return ["Usually lands", timeText(likely, now), likely > seconds(deadline) ? "after the deadline" : `4 in 5 by ${timeText(by, likely)}`];
+  return ["Usually arrives", timeText(likely, now), likely > seconds(deadline) ? "after the deadline" : `4 in 5 by ${timeText(by, likely)}`];
 }
 
 function lastCheckText({ checked_at, landed_at, problem, value }, now) {
-  if (landed_at) return ["Landed", timeText(seconds(landed_at), now)];
+  if (landed_at) return ["Arrived", timeText(seconds(landed_at), now)];
   if (!checked_at) return ["Last check", "None"];
-  return ["Last check", timeText(seconds(checked_at), now), problem ? "no answer" : `answer: ${value}`];
+  return ["Last check", timeText(seconds(checked_at), now), problem ? "failed" : `result: ${value}`];
 }
 
 function readerText({ mails, told, untold }) {
-  if (untold) return [`${told} told`, `${untold} not reached`];
-  if (told) return [`${told} told`];
-  return mails ? ["Not told yet"] : ["Not told", "no delay task watches it"];
+  if (untold) return [`${told} notified`, `${untold} not reached`];
+  if (told) return [`${told} notified`];
+  return mails ? ["Not notified yet"] : ["Not notified", "no delay task watches it"];
 }
 
 function sourceBody(source, key, now) {
@@ -176,7 +176,7 @@ function sourceBody(source, key, now) {
     el("p.muted", `${source.is_short ? "Late" : "Missing"} since ${timeText(seconds(source.since), now)}. ${name}: ${check.join(", ")}.`),
     source.sensors.length && sensorList(source, key, now),
     list("Held, in DAGs that the desk watches", namesOf("held").filter((name) => !inRuns.has(name))),
-    list("Went without it", logs),
+    list("Sent without it", logs),
     list("Released, and held by another source", namesOf("waits_for_other")),
     list("At risk later today", namesOf("at_risk")),
   );
@@ -186,7 +186,7 @@ function sensorList(source, key, now) {
   const runs = new Map();
   for (const { dag_id, run_id } of source.sensors) runs.set(dag_id, (runs.get(dag_id) ?? new Set()).add(run_id));
   const rows = source.sensors.map((sensor) => sensorRow(sensor, now, runs.get(sensor.dag_id).size > 1));
-  const head = el("div.sensor.head", ["Task", "Reports", "Its wait", "Readers"].map((name) => el("span", name)));
+  const head = el("div.sensor.head", ["Task", "Reports", "Wait", "Readers"].map((name) => el("span", name)));
   if (rows.length <= SHOWN_SENSORS) return el("div", head, rows);
   const more = el("details.rest", el("summary", `${rows.length - SHOWN_SENSORS} more`), rows.slice(SHOWN_SENSORS));
   return el("div", head, rows.slice(0, SHOWN_SENSORS), keepOpen(more, `${key} rest`));
@@ -197,11 +197,11 @@ function sensorRow(sensor, now, hasSeveralRuns) {
   const link = el("a", `${sensor.dag_name} › ${sensor.task_id}${mapped.length ? ` [${sensor.map_index}]` : ""}`);
   linkTo(link, "dags", sensor.dag_id, "runs", sensor.run_id, "tasks", sensor.task_id, ...mapped);
   const day = seconds(sensor.run_date) / DAY;
-  const then = { fail: "fails", skip: "is skipped", succeed: "goes ahead without it" }[sensor.on_timeout];
+  const then = { fail: "fails", skip: "is skipped", succeed: "releases its reports" }[sensor.on_timeout];
   const ended = { success: "Ended, releasing its reports", skipped: "Skipped" }[sensor.state] ?? "Failed";
   const { told, untold } = sensor.readers;
   const words = readerText(sensor.readers);
-  const off = sensor.called_off.length && el("div.muted", "Called off: ", truncatedList(sensor.called_off, 8, `${link.href} off`));
+  const off = sensor.called_off.length && el("div.muted", "Cancelled: ", truncatedList(sensor.called_off, 8, `${link.href} off`));
   return el(
     "div.sensor",
     el("span", link, day !== dayOf(now) && el("span.muted", ` for ${dayText(day)}`), hasSeveralRuns && el("div.muted", sensor.run_id)),

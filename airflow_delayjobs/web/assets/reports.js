@@ -1,7 +1,7 @@
 // The Reports view: each report's outcome on a day, and how often it was on time in a month.
 
 const DAY_COLUMNS = ["Due", "Promised", "State", "Sent", "Late by", "Reason"];
-const MONTH_COLUMNS = ["Owed", "On time", "Late", "Incomplete", "Not sent", "Corrected", "Share on time", "At worst", "Most to blame"];
+const MONTH_COLUMNS = ["Expected", "On time", "Late", "Incomplete", "Not sent", "Corrected", "Share on time", "Longest delay", "Main cause"];
 const LABELS = JSON.parse($("#labels").textContent); // The words and tone of each state and correction.
 let reportsDay = null; // Today in the catalogs' time zone, as last returned by the server.
 
@@ -31,7 +31,7 @@ function drawReports({ date: day, rows: reports, note }) {
   Object.assign($("#deliveries-download"), { href: `${href}&deliveries=true`, hidden: !byMonth });
   if (!reports.length) {
     const advice = state.reportSearch ? "Clear the search, or choose another time." : "This view lists the reports of catalogs.";
-    return $("#report-list").replaceChildren(note ? empty("Not in the book", note) : empty("No report for then", advice));
+    return $("#report-list").replaceChildren(note ? empty("No records", note) : empty("No reports in this period", advice));
   }
   const several = new Set(reports.map((report) => report.catalog)).size > 1;
   const title = ({ code, name, catalog }) => [el("span.muted", code), " ", name, several && " ", several && el("span.chip", catalog)];
@@ -69,7 +69,7 @@ function deliveryRows(report, title, day) {
 
 function monthTable(reports, title, month) {
   const sum = (name) => reports.reduce((total, report) => total + report[name], 0).toLocaleString("en");
-  const others = [["late", "late"], ["incomplete", "incomplete"], ["not_sent", "not sent"], ["under_way", "under way"]];
+  const others = [["late", "late"], ["incomplete", "incomplete"], ["not_sent", "not sent"], ["under_way", "in progress"]];
   const rest = others.filter(([name]) => sum(name) !== "0").map(([name, words]) => `, ${sum(name)} ${words}`);
   const total = `${sum("on_time")} of ${sum("owed")} on time${rest.join("")}`;
   const rows = reports.flatMap((report) => monthRows(report, title(report), month));

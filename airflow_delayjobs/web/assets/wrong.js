@@ -4,7 +4,7 @@ const WRONG_STATES = {
   recalled: ["Recalled", "bad"],
   being_corrected: ["Being corrected", "warn"],
   not_replaced: ["Reissue failed", "bad"],
-  changed: ["Changed since its reports went", "warn"],
+  changed: ["Changed since its reports were sent", "warn"],
 };
 
 function wrongCard(wrong, now) {
@@ -18,7 +18,7 @@ function wrongCard(wrong, now) {
     fact("Reports", first ?? "None", rest.join(", ")),
     fact("Run date", dayText(seconds(wrong.run_date) / DAY)),
     fact("Since", timeText(seconds(wrong.since), now)),
-    fact("Readers", ...(wrong.readers.told || wrong.readers.untold || wrong.state === "recalled" ? readerText(wrong.readers) : ["Not told"])),
+    fact("Readers", ...(wrong.readers.told || wrong.readers.untold || wrong.state === "recalled" ? readerText(wrong.readers) : ["Not notified"])),
   );
   const title = el("div.title", el("h3", wrong.name), el("span.chip", wrong.catalog));
   const summary = el("summary", el("div", title, el(`span.pill.${tone}`, words)), facts);
