@@ -102,16 +102,18 @@ def lateness_view(access: StatusesDep, days: int = 30) -> Response:
 
 
 @app.get("/api/reports.csv")
-def download_reports(access: StatusesDep, filters: api.ReportFilters, deliveries: bool = False) -> Response:
-    """Download the Reports view. For a month, ``deliveries`` gives a line for each in place of the totals."""
-    if deliveries and filters.month:
-        rows = reports.deliveries_for_month(access, now(), filters.month, filters.search).rows
-        name = f"deliveries-{filters.month:%Y-%m}.csv"
-        return _csv_response(DayRow._fields, queries.Result(rows, filters.zone), name)
+def download_reports(access: StatusesDep, filters: api.ReportFilters) -> Response:
     result = queries.list_reports(access, filters)
     period = f"{result.day:%Y-%m}" if filters.month else result.day
     columns = (MonthRow if filters.month and not filters.code else DayRow)._fields
     return _csv_response(columns, result, f"reports-{period}.csv")
+
+
+@app.get("/api/deliveries.csv")
+def download_deliveries(access: StatusesDep, month: str, search: str = "", timezone: str = "") -> Response:
+    first, zone = reports.parse_month(month), queries.parse_timezone(timezone, "timezone")
+    rows = reports.deliveries_for_month(access, now(), first, search).rows
+    return _csv_response(DayRow._fields, queries.Result(rows, zone), f"deliveries-{first:%Y-%m}.csv")
 
 
 def _csv_response(columns: Sequence[str], result: queries.Result, name: str) -> Response:

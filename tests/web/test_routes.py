@@ -17,7 +17,7 @@ from dev.warehouse import SqliteWarehouse
 
 ROUTES = [route for route in (*app.routes, *api.router.routes) if "GET" in getattr(route, "methods", ())]
 PATHS = {route.path.replace("{kind}", "csv") for route in ROUTES}
-OF_CATALOGS = {"/api/v1/reports", "/api/reports.csv"}
+OF_CATALOGS = {"/api/v1/reports", "/api/reports.csv", "/api/deliveries.csv"}
 WITH_ADDRESSES = {"/api/v1/sent", "/api/sent.csv", "/api/report-details"}
 FROM_THE_PAGE = {"X-Requested-With": "delayjobs"}
 
@@ -156,6 +156,8 @@ def test_readers_are_searched_only_with_the_asset_and_never_shown(admin, catalog
     admin.denied.add(("GET", catalog.dag_id(13)))
     assert codes("ann@") == ["r2", "r4"]
     assert "Early" not in admin.get("/api/reports.csv").text
+    deliveries = admin.get("/api/deliveries.csv", params={"month": "2027-03"}).text
+    assert ("Early" in deliveries, "Margins" in deliveries) == (False, True)
     admin.denied.add(("GET", "asset"))
     assert (codes("ann@"), codes("margins")) == ([], ["r2"])
 

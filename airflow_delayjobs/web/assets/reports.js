@@ -26,9 +26,9 @@ function drawReports({ date: day, rows: reports, note }) {
   setPressed("[data-period]", ({ period }) => period === state.period);
   const long = { month: "long", year: "numeric", ...(byMonth ? {} : { weekday: "long", day: "numeric" }) };
   $("#period").textContent = dayText(seconds(day) / DAY, long);
-  const href = `api/reports.csv?${new URLSearchParams({ ...reportsQuery(), timezone: state.zone })}`;
-  Object.assign($("#reports-download"), { href, textContent: byMonth ? "Download totals" : "Download" });
-  Object.assign($("#deliveries-download"), { href: `${href}&deliveries=true`, hidden: !byMonth });
+  const query = new URLSearchParams({ ...reportsQuery(), timezone: state.zone });
+  Object.assign($("#reports-download"), { href: `api/reports.csv?${query}`, textContent: byMonth ? "Download totals" : "Download" });
+  Object.assign($("#deliveries-download"), { href: `api/deliveries.csv?${query}`, hidden: !byMonth });
   if (!reports.length) {
     const advice = state.reportSearch ? "Clear the search, or choose another time." : "This view lists the reports of catalogs.";
     return $("#report-list").replaceChildren(note ? empty("No records", note) : empty("No reports in this period", advice));

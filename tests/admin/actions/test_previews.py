@@ -47,7 +47,7 @@ def test_a_recalled_report_is_neither_released_nor_accepted(shop, catalog, act):
     catalog.run(13, Orders="short")
     catalog.run(14, Orders="short", Ledger="waiting")
     assert not act("recall", "--report", "r1", "--note", "Wrong.", "--yes").exit
-    assert "3 reports" in run_action(ActionRequest("accept", "Orders"), shop.now)["summary"]
+    assert "3 reports" in run_action(ActionRequest("accept", "Orders"), shop.now, dry_run=True).summary
     preview = act("release", "Orders", "--yes").out
     assert "Send 2 reports" in preview
     assert "r1 Early" not in preview
