@@ -11,6 +11,7 @@ from airflow.sdk.configuration import conf
 
 from airflow_delayjobs.catalog import source_checks
 from airflow_delayjobs.catalog.task_callbacks import MAKE_UP_TASKS
+from airflow_delayjobs.common.sdk import metrics
 from airflow_delayjobs.common.sdk.context import now
 from airflow_delayjobs.common.sdk.reissue import NOTE_KEY
 from airflow_delayjobs.common.sdk.task_sdk import Variables, asset_store
@@ -169,6 +170,7 @@ class SdkServices:
             for address in {message.to.address for message in alerts} - fallback.failed.keys():
                 del result.failed[address]
             result.sent += fallback.sent
+        metrics.increment("notices_sent", result.sent, catalog=self.catalog)
         return result
 
     def _build_context(self, due: datetime) -> Any:

@@ -13,6 +13,7 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from airflow_delayjobs.catalog import admin_contacts, list_loader
 from airflow_delayjobs.catalog.desk_runtime import SdkServices
+from airflow_delayjobs.common.sdk import metrics
 from airflow_delayjobs.common.sdk.asset_pinning import pin_book
 from airflow_delayjobs.common.sdk.context import RunDateInTemplates, now
 from airflow_delayjobs.common.sdk.retries import retry_until_begun
@@ -21,6 +22,7 @@ from airflow_delayjobs.desk.book.sdk_backend import SdkRunStates, open_book
 from airflow_delayjobs.desk.model.catalog_records import ChangeMark
 from airflow_delayjobs.desk.model.run_states import STALENESS_PROBE_RUN_ID
 from airflow_delayjobs.desk.runtime.executor import DeskRun
+from airflow_delayjobs.desk.runtime.metrics import COUNTERS
 from airflow_delayjobs.messaging.transport.addresses import Person
 from airflow_delayjobs.messaging.transport.channels import Channel
 from airflow_delayjobs.messaging.transport.domains import list_refused
@@ -102,7 +104,11 @@ class DeskOperator(RunDateInTemplates, BaseOperator):
         desk_run = DeskRun(
             book, run_states, replace(run_states, sees_pauses=False), services, now(), is_manual
         )
-        desk_run.run(self._spec)
+        try:
+            desk_run.run(self._spec)
+        finally:
+            for name in COUNTERS:  # Zeros too, so that each series exists before its first event.
+                metrics.increment(name, desk_run.counts[name], catalog=catalog.name)
         if dag_run.run_type != "asset_triggered" or is_manual:
             book.put(ChangeMark(now()))
         if not any(report.edit for report in book.rows().values()):

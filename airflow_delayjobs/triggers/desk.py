@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
 from airflow.triggers.base import BaseEventTrigger, TriggerEvent
 
+from airflow_delayjobs.common.sdk import metrics
 from airflow_delayjobs.common.sdk.async_helpers import call_airflow, log_async, sleep_until
 from airflow_delayjobs.common.sdk.context import now
 from airflow_delayjobs.common.threads import run_in_thread
 from airflow_delayjobs.desk.book import sdk_backend
 from airflow_delayjobs.desk.book.book import desk_id
 from airflow_delayjobs.desk.book.sdk_backend import PolledRunStates
+from airflow_delayjobs.desk.model.catalog_records import CatalogCalendar
+from airflow_delayjobs.desk.runtime.metrics import count_held_reports, measure_lateness
 from airflow_delayjobs.desk.runtime.watcher import Watcher, record_catalog_change, record_parsed_catalog
 
 _RETRY_DELAY = timedelta(seconds=5)
@@ -42,10 +45,16 @@ class DeskTrigger(BaseEventTrigger):
             PolledRunStates,
             partial(sdk_backend.is_desk_busy, desk_id(self.catalog)),
         )
+
+        def poll() -> tuple[str | None, datetime]:
+            result = watcher.poll(now())
+            emit_watcher_metrics(self.catalog, watcher, now())
+            return result
+
         errors = 0
         while True:
             try:
-                reason, next_poll_at = await asyncio.wrap_future(run_in_thread(lambda: watcher.poll(now())))
+                reason, next_poll_at = await asyncio.wrap_future(run_in_thread(poll))
                 errors = 0
             except Exception as error:
                 reason, next_poll_at, errors = None, now() + _RETRY_DELAY, errors + 1
@@ -56,6 +65,17 @@ class DeskTrigger(BaseEventTrigger):
             if reason:
                 yield TriggerEvent({"why": reason})
             await sleep_until(next_poll_at)
+
+
+def emit_watcher_metrics(catalog: str, watcher: Watcher, at: datetime) -> None:
+    """Emit the heartbeat and the gauges after a poll, unless the desk has stopped doing its work."""
+    if watcher.is_desk_overdue(at):
+        return
+    metrics.increment("heartbeat", catalog=catalog)
+    if watcher.plan and (calendar := watcher.book.get(CatalogCalendar)):
+        metrics.set_gauge("reports_held", count_held_reports(watcher.plan), catalog=catalog)
+        for source, seconds in measure_lateness(watcher.plan, calendar.sources, at).items():
+            metrics.set_gauge("source_late_seconds", seconds, catalog=catalog, source=source)
 
 
 class ReadingTrigger(BaseEventTrigger):

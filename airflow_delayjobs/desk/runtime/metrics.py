@@ -12,7 +12,7 @@ from airflow_delayjobs.desk.model.states import DeliveryState, Grade, IncidentSt
 from airflow_delayjobs.desk.planner.plan import Plan
 from airflow_delayjobs.desk.status import sla
 
-COUNTERS = ("reports_sent", "reports_late", "reports_not_sent", "notices_sent", "notices_failed")
+COUNTERS = ("reports_sent", "reports_late", "reports_not_sent", "notices_failed")
 
 
 def count_new_outcomes(day: date, before: DayRecord, book: Book, now: datetime) -> Counter[str]:

@@ -30,6 +30,8 @@ MIN_WAKE_RETRY_DELAY, MAX_WAKE_RETRY_DELAY = timedelta(minutes=2), timedelta(min
 """The backoff for waking a desk that did not run. It grows because a watcher may outlive its desk."""
 FIRST_PARSE_WAIT = timedelta(minutes=2)
 """How long a new watcher waits for the book to record when the catalog was first parsed."""
+MAX_DESK_DELAY = timedelta(minutes=5)
+"""How long work may wait for a desk run to finish before the catalog's heartbeat stops."""
 
 
 class RefreshableRunStates(RunStates, Protocol):
@@ -66,6 +68,11 @@ class Watcher:
         self._read_at = self.started
         self._last_wake: tuple[datetime, Checkpoint | None] | None = None
         self._wake_retry_delay = MIN_WAKE_RETRY_DELAY
+        self._has_work_since: datetime | None = None
+
+    def is_desk_overdue(self, now: datetime) -> bool:
+        """Check whether the desk has had work for too long without finishing a run."""
+        return self._has_work_since is not None and now - self._has_work_since > MAX_DESK_DELAY
 
     def poll(self, now: datetime) -> tuple[str | None, datetime]:
         """Return the reason to wake the desk, or None, and the time of the next poll."""
@@ -86,6 +93,7 @@ class Watcher:
             return None, now + POLL_INTERVAL_AFTER_WAKE
 
         reason = _find_wake_reason(plan, checkpoint, parsed, now)
+        self._has_work_since = (self._has_work_since or now) if reason else None
         if not reason:
             interval = _poll_interval(plan, is_new=plan is not before)
             return None, min(
@@ -113,6 +121,8 @@ class Watcher:
         self._wake_retry_delay = (
             MIN_WAKE_RETRY_DELAY if has_run else min(2 * self._wake_retry_delay, MAX_WAKE_RETRY_DELAY)
         )
+        if has_run:
+            self._has_work_since = None
         self._last_wake = self.plan = None
         return False
 
