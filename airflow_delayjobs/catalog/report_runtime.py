@@ -6,7 +6,6 @@ import time
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseOperator
@@ -17,12 +16,11 @@ from airflow_delayjobs.common.sdk.context import RunDateInTemplates, current_run
 from airflow_delayjobs.desk.book.book import Book
 from airflow_delayjobs.desk.book.sdk_backend import SdkRunStates, count_sending, open_book, other_books
 from airflow_delayjobs.desk.guard.request import SendRequest, TaskAttempt
-from airflow_delayjobs.desk.model.revisions import Claim, Receipt
+from airflow_delayjobs.desk.model.revisions import Claim
 from airflow_delayjobs.desk.model.run_states import RunStates
 from airflow_delayjobs.messaging.transport import redirect
 from airflow_delayjobs.messaging.transport.addresses import Person
 from airflow_delayjobs.messaging.transport.recipients import RecipientResolver
-from airflow_delayjobs.messaging.transport.sent_log import SentLog
 
 if TYPE_CHECKING:
     from airflow_delayjobs.catalog.catalog import Catalog
@@ -109,15 +107,3 @@ class SdkWorker:
                 "Could not resolve the readers of %s, so they are not recorded: %s", entry, error
             )
         return people
-
-    def sent_receipts(self) -> list[Receipt]:
-        entries = SentLog(self._context["task_state_store"]).entries if self._publishes_receipts else []
-        return [
-            Receipt(sent.to, sent.at or now(), sent.name, sent.part, file=sent.file, sha256=sent.sha256)
-            for sent in entries
-            if sent.max_tries == self._ti.max_tries
-        ]
-
-    @cached_property
-    def _publishes_receipts(self) -> bool:
-        return getattr(self._ti.task, "publishes_receipts", False)

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 MAKE_UP_TASKS = "delayjobs_tasks"
 """In a make-up run's conf: the sensors and reports that it is for."""
 _MAX_ERROR_LENGTH = 500
+_MAX_RESUMES = 5
+"""How often a mail of ours is resumed after a kill. It is limited, as the report itself may cause them."""
 log = logging.getLogger("airflow.task")
 
 
@@ -100,9 +102,11 @@ class ReportHooks:
             task_sdk.publish(current_run(context), context["ti"].task_id, SKIP_KEY, SKIPPED_BY_GUARD)
             raise AirflowSkipException(f"This run does not send the report. {decision.reason}")
         self._active_guard = guard
-        self._retries.begin(context)
-        if getattr(context["ti"].task, "publishes_receipts", False):
-            context["ti"].task.sent_before = guard.sent_before
+        task = context["ti"].task
+        is_resumable = getattr(task, "publishes_receipts", False)
+        if is_resumable:
+            task.sent_before, task.sending = guard.sent_before, guard.start_sending()
+        self._retries.begin(context, extra_tries=_MAX_RESUMES if is_resumable else 0)
 
     def after(self, context: Any) -> None:
         if self._active_guard:

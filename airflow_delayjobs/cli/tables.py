@@ -41,12 +41,15 @@ def _shorten_waiting_row(row: Row, today: date) -> Row:
 
 
 def shorten_sent_rows(rows: list[Row]) -> list[Row]:
-    has_parts = any(row["part"] for row in rows)
-    return [_shorten_sent_row(row) | ({"part": row["part"]} if has_parts else {}) for row in rows]
+    optional = [name for name in ("part", "reason") if any(row[name] for row in rows)]
+    return [_shorten_sent_row(row) | {name: row[name] for name in optional} for row in rows]
 
 
 def _shorten_sent_row(row: Row) -> Row:
-    short = {name: row[name] for name in ("at", "to", "code", "name", "kind", "revision", "why", "file")}
+    short = {
+        name: row[name]
+        for name in ("at", "to", "code", "name", "kind", "evidence", "revision", "why", "file")
+    }
     return short | {"at": format_short_time(row["at"], ""), "sha256": row["sha256"] and row["sha256"][:12]}
 
 

@@ -9,6 +9,7 @@ from airflow.sdk import BaseOperator
 
 from airflow_delayjobs.common.sdk.context import RunDateInTemplates, current_run
 from airflow_delayjobs.messaging.transport import redirect
+from airflow_delayjobs.messaging.transport.domains import list_refused
 from airflow_delayjobs.messaging.transport.recipients import To, connection_ids
 from airflow_delayjobs.operators.report_arguments import check_limits, check_mail, parse_folder, parse_readers
 from airflow_delayjobs.operators.report_sender import ReportSender
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
     from airflow.sdk import Context, ObjectStoragePath
 
+    from airflow_delayjobs.desk.guard.sending import Sending
     from airflow_delayjobs.messaging.attachments.archive import Archive
     from airflow_delayjobs.messaging.attachments.audience import BurstTo, Reader
     from airflow_delayjobs.messaging.attachments.parts import Parts, Values
@@ -34,12 +36,15 @@ class ReportMailOperator(RunDateInTemplates, BaseOperator):
         "smtp_conn_id",
         "from_email",
         "recipient_conn_ids",
+        "refused_addresses",
     )
     publishes_receipts = True
     mails_readers = True
     """False for a task that only saves its file."""
     sent_before: Collection[str] = ()
     """The recipients who have received the report from any run. A catalog sets this."""
+    sending: Sending | None = None
+    """The report's revision in the book. A catalog sets this."""
     archive: Archive | None = None
     """Where each file is stored before it is sent. A catalog sets this."""
 
@@ -65,6 +70,7 @@ class ReportMailOperator(RunDateInTemplates, BaseOperator):
         super().__init__(**kwargs)
         self.shares = shares
         self.to = [share.entry for share in shares]
+        self.refused_addresses = list_refused(self.to, self.dag_id)
         self.mails_readers = bool(shares)
         self.recipient_conn_ids = connection_ids(self.to)
         self.burst = burst and burst.strip()

@@ -19,7 +19,7 @@ from airflow_delayjobs.messaging.attachments.archive import Archive, ArchiveErro
 from airflow_delayjobs.messaging.attachments.audience import Reader, Share, burst_readers, unsplit_readers
 from airflow_delayjobs.messaging.attachments.burst_values import BurstError
 from airflow_delayjobs.messaging.attachments.formats import TooLargeError
-from airflow_delayjobs.messaging.attachments.parts import WHOLE, Attachment, Part, Parts, Values
+from airflow_delayjobs.messaging.attachments.parts import WHOLE, Part, Parts, Values
 from airflow_delayjobs.messaging.attachments.storage import Folder, save
 from airflow_delayjobs.messaging.transport import redirect, send_loop
 from airflow_delayjobs.messaging.transport.addresses import Person, recipient_key
@@ -33,6 +33,8 @@ from airflow_delayjobs.operators.query_ledger import Ledger
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
+
+    from airflow_delayjobs.desk.guard.sending import Sending
 
 _KEEP_WORKER_FOR = timedelta(minutes=2)
 """How long after the last sent mail the task keeps its worker, and so its files, while it waits to retry."""
@@ -51,6 +53,7 @@ class ReportTask(Protocol):
     shares: list[Share]
     mails_readers: bool
     sent_before: Collection[str]
+    sending: Sending | None
     archive: Archive | None
     subject: str | None
     body: str | None
@@ -61,6 +64,9 @@ class ReportTask(Protocol):
     max_attachment_mb: float
     smtp_conn_id: str
     from_email: str | None
+
+    @property
+    def dag_id(self) -> str: ...
 
     def render_template(self, content: Any, context: Any) -> Any: ...
 
@@ -82,7 +88,7 @@ class ReportSender:
         self._id = [str(name) for name in names]
         resolver = RecipientResolver(lambda value: task.render_template(value, context))
         readers = burst_readers(task.shares, resolver) if task.burst else unsplit_readers(task.to, resolver)
-        self._ledger = Ledger(context, readers)
+        self._ledger = Ledger(context, readers, task.sending)
         self._earlier_recipients = self._ledger.delivered_before_clear.union(
             map(recipient_key, task.sent_before)
         )
@@ -92,7 +98,7 @@ class ReportSender:
     def run(self) -> datetime | None:
         """Do the work that earlier tries left. Return when to try again, or None if there is no need."""
         ledger = self._ledger
-        ledger.publish()
+        ledger.publish(missed=self.result.failed)
         if ledger.delivered:
             log.info("An earlier try has mailed %s.", ", ".join(sorted(ledger.delivered)))
         if not ledger.pending() and not self._must_save:
@@ -181,12 +187,9 @@ class ReportSender:
         if redirect.is_enabled():
             return [Reader(Person(f"{FILE_PREFIX}{folder.describe(part.attachments)}"))]
         saved = save(part.attachments, folder, digest(deployment_id(), self._id), self._store)
-        self._record(Reader(Person(f"{FILE_PREFIX}{folder.describe(saved)}")), saved)
+        self._ledger.record(Reader(Person(f"{FILE_PREFIX}{folder.describe(saved)}")), saved)
         log.info("Saved as %s.", folder.describe(saved))
         return []
-
-    def _record(self, reader: Reader, files: Sequence[Attachment]) -> None:
-        self._ledger.record(reader, *((files[0].name, files[0].sha256) if files else ("", "")))
 
     def _fail_readers_without_part(self, parts: Parts) -> list[Reader]:
         """Record an error for each pending reader whose part could not be made, and return the others."""
@@ -226,12 +229,14 @@ class ReportSender:
 
         def record(message: Message) -> None:
             reader = by_key[message.to.key]
-            self._record(reader, parts.by_values[reader.values].attachments)
+            self._ledger.record(reader, parts.by_values[reader.values].attachments)
 
         messages = (self._build_message(reader.person, parts.by_values[reader.values]) for reader in readers)
         latest = SendResult()
         try:
-            latest = send_messages(messages, record, self._task.smtp_conn_id, self._task.from_email)
+            latest = send_messages(
+                messages, record, self._task.smtp_conn_id, self._task.from_email, self._task.dag_id
+            )
         finally:
             self._ledger.publish(missed=latest.failed)
         return latest

@@ -1,13 +1,14 @@
 """Short loads, recalls, reissues and rechecks, in simulated time: what goes, and what each person hears."""
 
 import re
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
 from airflow_delayjobs import Report
 from airflow_delayjobs.desk.book.book import Book
-from airflow_delayjobs.desk.model.revisions import Receipt
+from airflow_delayjobs.desk.model.revisions import Receipt, Revision
 from airflow_delayjobs.messaging.transport.addresses import Person
 from dev.simulation.checks import faults
 from dev.simulation.world import World
@@ -53,9 +54,9 @@ def test_a_recall_reaches_exactly_those_who_were_sent_it_and_a_reissue_sends_eac
     assert [world.corrected(code) for code in "abcd"] == [[(2, "16:00")], [(2, "16:00")], [], []]
     assert world.sent("d") == ["16:00"]
     corrected = world.inbox("ann")[1]
-    assert subjects(world, "ann") == ["2 reports are withdrawn", "2 reports have been corrected"]
+    assert subjects(world, "ann") == ["2 reports are withdrawn", "B has been corrected"]
     assert corrected.reply_to_id == withdrawn.id
-    assert "- A, due at 09:00 UTC (you are no longer among its readers" in corrected.text
+    assert "- A, due at 09:00 UTC (you are no longer among its readers" in withdrawn.text
     assert subjects(world, "cy") == ["D is delayed", "D is ready"]
     revisions = list(Book(world.store).revisions(world.day, "b/1"))
     assert [(one.why, one.note) for one in revisions] == [
@@ -312,7 +313,9 @@ def test_a_recall_between_two_tries_of_a_mail_reaches_those_who_have_it():
     world.slow["a"] = 600
     [run] = world.until("09:05").airflow.runs.values()
     task = run.tasks["a"]
-    task.memory["mails"] = [Receipt(ANN, world.now, file="a.csv")]
+    receipts = [Receipt(ANN, world.now, file="a.csv")]
+    begun = Revision(run.run.dag_id, run.run.run_id, run.run.due, world.now, True, receipts=receipts)
+    Book(world.store).put_revision(replace(begun, whole=False, is_open=True), world.day, "a/1", 1)
     task.state, task.turn = None, task.turn + 1  # Its first try has failed, and the second is to come.
     world.slow.clear()
     world.admin.recall("ledger").until("10:00")

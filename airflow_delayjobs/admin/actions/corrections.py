@@ -17,10 +17,9 @@ from airflow_delayjobs.desk.model.catalog_records import Transfers
 from airflow_delayjobs.desk.model.catalog_spec import code_from_key
 from airflow_delayjobs.desk.model.day_records import DeliveryRecord
 from airflow_delayjobs.desk.model.limits import CORRECTION_WINDOW
+from airflow_delayjobs.desk.model.revisions import find_reached
 from airflow_delayjobs.desk.model.states import CorrectionState, DeliveryState
 from airflow_delayjobs.desk.status.correction import find_reissue_blocker
-from airflow_delayjobs.messaging.transport.addresses import recipient_key
-from airflow_delayjobs.messaging.transport.sent_log import FILE_PREFIX
 
 
 class _SentDelivery(NamedTuple):
@@ -91,13 +90,10 @@ class _Scope:
         for book in self._books:
             for owner, key, record in book.deliveries(self.day):
                 is_ours = owner == self._catalog.name
-                if is_ours and record.was_sent and self.action.applies_to(record.lineage(key)):
-                    readers = {
-                        recipient_key(receipt.to)
-                        for receipt in book.catalog.book.all_receipts(self.day, key)
-                        if not receipt.to.startswith(FILE_PREFIX)
-                    }
-                    deliveries.append(_SentDelivery(code_from_key(key), record, readers))
+                if is_ours and self.action.applies_to(record.lineage(key)):
+                    readers = find_reached(book.catalog.book.all_receipts(self.day, key))
+                    if record.was_sent or readers:  # A sending that is still open has reached some.
+                        deliveries.append(_SentDelivery(code_from_key(key), record, readers))
         return sorted(deliveries, key=lambda sent: (sent.record.due, sent.code))
 
     def describe(self, record: DeliveryRecord, remark: str) -> str:

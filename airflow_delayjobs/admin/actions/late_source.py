@@ -1,4 +1,4 @@
-"""Plan ``release`` and ``retry`` for a catalog's late source."""
+"""Plan the changes to a late source's sensors, for ``release``, ``cancel`` and ``retry``."""
 
 from __future__ import annotations
 
@@ -55,21 +55,6 @@ def select_waits_to_end(plan: ActionPlan, source: CatalogSource) -> list[Depende
         plan.remarks.append(f"Not due yet, and left to wait as usual: {format_count(source.at_risk)}.")
     plan.announce_on = sorted({dependent.day for dependent in held})
     return held
-
-
-def plan_retry(request: ActionRequest, backend: Backend) -> ActionPlan:
-    source = find_source(request, backend)
-    plan = ActionPlan(request, source.key, source.catalog)
-    clear_missed_deliveries(plan, source, backend)
-    if not plan.reports:
-        raise RequestError(
-            f"No report is still unsent because of {source.spec.name}, so there is no retry. "
-            "To resend reports, use reissue."
-        )
-    plan.summary = (
-        f"Check {source.spec.name} again, and if its data is there send {format_count(plan.reports)}."
-    )
-    return plan
 
 
 def clear_missed_deliveries(plan: ActionPlan, source: CatalogSource, backend: Backend) -> None:

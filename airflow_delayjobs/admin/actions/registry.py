@@ -182,7 +182,7 @@ _ENTRIES = (
         "Check a missed source again, or send a report to the readers it missed",
         arguments=(*_SOURCE_OR_REPORT, _DAY),
         permission=Permission.TASKS,
-        preview="late_source:plan_retry",
+        preview="retry:plan_retry",
         fallback_preview="standalone_retry:plan_standalone_retry",
         confirm_label="Check again",
         needs_one_of=(("source", "report"),),

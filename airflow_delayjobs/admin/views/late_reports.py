@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING
@@ -15,8 +15,9 @@ from airflow_delayjobs.desk.model.run_states import RunId
 from airflow_delayjobs.desk.model.states import STATE_BY_OUTCOME, DeliveryState
 from airflow_delayjobs.desk.runtime.log_format import explain_status
 from airflow_delayjobs.desk.status.day import DayStatus
+from airflow_delayjobs.desk.status.missed_readers import describe_missed
 from airflow_delayjobs.desk.status.types import StatusEntry
-from airflow_delayjobs.messaging.notices.events import KINDS, NoticeKind
+from airflow_delayjobs.messaging.notices.events import KINDS, NoticeKind, Reason
 
 if TYPE_CHECKING:
     from airflow_delayjobs.admin.db.catalogs import Access, StoredCatalog
@@ -49,16 +50,25 @@ def find_in_catalog(
 ) -> Iterator[LateReport]:
     """Yield a catalog's late reports, except those whose keys are already ``on_cards``."""
     for day_status in catalog.open_day_statuses:
+        missed_by_key = day_status.missed_readers
         for entry in day_status.deliveries.values():
             delivery, status = entry
             dag_id = (
                 catalog.desk_id if delivery.row.is_bad else delivery.row.setup.dag_id
             )  # A bad row has no DAG.
             is_on_a_card = report_key(catalog, day_status.day, delivery.key) in on_cards
-            if is_on_a_card or not access.has_dag(dag_id) or not _needs_attention(entry, day_status, catalog):
+            missed = missed_by_key.get(delivery.key)
+            is_shown = missed or (not is_on_a_card and _needs_attention(entry, day_status, catalog))
+            if not is_shown or not access.has_dag(dag_id):
                 continue
             notified, unreached = find_notified_readers(catalog, day_status.day, {delivery.key})
             words, tone = _get_label_and_tone(status.state, has_passed(status.hangs_at, catalog.now))
+            reason = explain_status(entry, day_status, catalog.calendar)
+            if missed:
+                words, tone = (
+                    ("Sent to some", "warn") if status.state is DeliveryState.READY else (words, tone)
+                )
+                reason = explain_missed(reason, missed.reasons, access.has_book(catalog))
             yield LateReport(
                 catalog=catalog.name,
                 code=delivery.row.code,
@@ -68,10 +78,17 @@ def find_in_catalog(
                 state=status.state,
                 words=words,
                 tone=tone,
-                reason=explain_status(entry, day_status, catalog.calendar),
+                reason=reason,
                 readers=ReaderCounts(True, len(notified), len(unreached)),
                 task=find_task(catalog, status.run, delivery.row.setup.task_id),
             )
+
+
+def explain_missed(reason: str, missed: Mapping[str, str], may_see_addresses: bool) -> str:
+    """Add to a delivery's reason whom its mail missed, and why."""
+    other = reason if reason not in (Reason.NOT_TO_ALL.words, Reason.NOT_MADE.words) else ""
+    details = [f"not sent to {line}" for line in describe_missed(missed)]
+    return "; ".join(filter(None, [other, *(details if may_see_addresses else [Reason.NOT_TO_ALL.words])]))
 
 
 def _needs_attention(entry: StatusEntry, day_status: DayStatus, catalog: StoredCatalog) -> bool:

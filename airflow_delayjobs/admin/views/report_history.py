@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime
 
 from airflow_delayjobs.admin.db.catalogs import Access, StoredCatalog, load_ownership
+from airflow_delayjobs.admin.views.late_reports import explain_missed
 from airflow_delayjobs.admin.views.rows import DayRow
 from airflow_delayjobs.desk.model.admin_actions import ActionKind
 from airflow_delayjobs.desk.model.catalog_records import CatalogOwnership
@@ -90,6 +91,11 @@ class BookReader:
                 if correction := corrections.get(key) or delivery.correction:
                     row = row._replace(
                         correction=correction.state, reason=correction.reason.words or row.reason
+                    )
+                number, _ = catalog.book.last_revision(day, key)
+                if not row.state.is_open and (missed := catalog.book.missed(day, key, number)):
+                    row = row._replace(
+                        reason=explain_missed(row.reason, missed, self.access.has_book(catalog))
                     )
                 yield row
         is_all_of_today = day == catalog.today and not code
@@ -186,6 +192,10 @@ class BookReader:
     ) -> DayRow:
         catalog, delivery = self.catalog, record.deliveries[key]
         sent = catalog.book.first_complete_revision(day, key)
+        if (
+            not sent and delivery.was_sent
+        ):  # Before 0.4.0, a bounced address left only an incomplete revision.
+            sent = catalog.book.revision(day, key, 1)
         sent_at = sent.sent_at if sent else None
         grade, minutes, source = sla.compute_sla_result(key, delivery, sent_at, record.incidents, catalog.now)
         to_blame = self.source_name(source) if source else None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from datetime import date, datetime, tzinfo
 from typing import Any, NamedTuple
 
+from airflow_delayjobs.desk.model.revisions import Evidence
 from airflow_delayjobs.desk.model.states import CorrectionState, DeliveryState
 
 
@@ -58,7 +59,7 @@ class MonthRow(NamedTuple):
 
 
 class SentRow(NamedTuple):
-    """One report, or one report's part in a notice, as one recipient was sent it.
+    """One file of a report, or one report's part in a notice, for one recipient.
 
     :param kind: "report", or the kind of notice.
     :param revision: That of the report, or for a notice of a correction the wrong one.
@@ -66,6 +67,7 @@ class SentRow(NamedTuple):
     :param name: That of the report, or of the source that a notice was about.
     :param reader: The recipient's name.
     :param part: In a burst, the values whose rows they got.
+    :param evidence: A value of ``Evidence``. For a refusal, ``reason`` says why.
     """
 
     at: datetime | None
@@ -83,6 +85,8 @@ class SentRow(NamedTuple):
     name: str
     reader: str
     part: str | None = None
+    evidence: str = str(Evidence.ACCEPTED)
+    reason: str | None = None
 
 
 def row_to_dict(row: NamedTuple, zone: tzinfo) -> dict[str, Any]:

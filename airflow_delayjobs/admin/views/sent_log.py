@@ -13,7 +13,7 @@ from airflow_delayjobs.admin.views.rows import SentRow
 from airflow_delayjobs.desk.model.catalog_spec import code_from_key
 from airflow_delayjobs.desk.model.day_records import DeliveryRecord, SentNotice
 from airflow_delayjobs.desk.model.limits import CORRECTION_WINDOW
-from airflow_delayjobs.desk.model.revisions import delivery_key_from_notice
+from airflow_delayjobs.desk.model.revisions import delivery_key_from_notice, removed_reader_key
 from airflow_delayjobs.desk.notify.admin_alerts import ALERTS_KEY
 from airflow_delayjobs.desk.planner.notifications import SUMMARY_KEY
 from airflow_delayjobs.desk.status import incidents
@@ -103,10 +103,12 @@ def _build_report_rows(
     for number, revision in enumerate(book.revisions(day, key), 1):
         if not revision:  # It cannot be read.
             continue
-        for receipt in book.receipts(day, key, number):
+        receipts = book.receipts(day, key, number)
+        files = [(receipt, *file) for receipt in receipts for file in receipt.files or [("", "")]]
+        for receipt, file, sha256 in files:
             yield SentRow(
                 *(receipt.at, receipt.to, delivery.code, "report", number),
-                *(receipt.file or None, receipt.sha256 or None),
+                *(file or None, sha256 or None),
                 why=revision.why,
                 note=revision.note or None,
                 catalog=owning_catalog,
@@ -115,6 +117,8 @@ def _build_report_rows(
                 name=delivery.name,
                 reader=receipt.name,
                 part=receipt.part or None,
+                evidence=str(receipt.evidence),
+                reason=receipt.reason or None,
             )
 
 
@@ -128,6 +132,8 @@ def _build_notice_rows(
     )
     for notice_key, kind in notice.reports.items():
         key = delivery_key_from_notice(notice_key)
+        if notice_key == removed_reader_key(key):  # It only marks the entry that names the revision.
+            continue
         if key in deliveries:
             owning_catalog, delivery = deliveries[key]
             number = int(notice_key.split("/")[-2]) if key != notice_key else None

@@ -48,9 +48,12 @@ class OwnRetries(RetryPolicy):
     on_retry_callback: Any = None
     email_on_retry: bool = True
 
-    def begin(self, context: Any) -> None:
-        """Count this try whatever its outcome. Call it before work that must not be repeated indefinitely."""
-        if self._count(context) > (self.retries or 0) + 1:
+    def begin(self, context: Any, extra_tries: int = 0) -> None:
+        """Count this try whatever its outcome. Call it before work that must not be repeated indefinitely.
+
+        :param extra_tries: How many interrupted tries to allow beyond ``retries``, for work that can resume.
+        """
+        if self._count(context) > (self.retries or 0) + 1 + extra_tries:
             raise AirflowFailException(
                 "An earlier try was interrupted after its work had begun, as when a worker is killed, and "
                 f"retries={self.retries} allows no other. Clear the task to run it again."

@@ -8,12 +8,12 @@
 | ``announcement/DATE/SOURCE``, ``acts`` | an admin; the desk after a transfer or a rename |
 | ``parsed`` | the trigger that holds a digest of the parsed list |
 | ``sent/DATE/CODE/SLOT``, and ``/N`` after it from the second revision on | that report's task, or the desk |
-| ``receipts/DATE/CODE/SLOT/N/MAP_INDEX``, ``claim/DATE/CODE/SLOT`` | that report's task |
+| ``receipts/DATE/CODE/SLOT/N/MAP_INDEX[/PAGE]``, ``claim/DATE/CODE/SLOT`` | that report's task |
 | ``changed``, ``asked/DAG``, ``answer/SOURCE`` | any task; a lost write only delays or repeats a poll |
 | ``unreadable/KEY`` | whoever replaces a value that cannot be read |
 
 ``_KEY_PREFIXES`` gives the record class of each key. The desk writes a revision only for a watched report, or
-for one that was transferred here.
+for one that was transferred here; it also closes one that was abandoned. An unmapped task's MAP_INDEX is -1.
 
 A value over 64 KB is compressed and, if necessary, split into chunks under keys that start with its own.
 """
@@ -21,7 +21,7 @@ A value over 64 KB is compressed and, if necessary, split into chunks under keys
 from __future__ import annotations
 
 import zlib
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from datetime import date
 from typing import Any, TypeVar
 
@@ -51,7 +51,17 @@ from airflow_delayjobs.desk.model.day_records import (
     SentNotice,
     SentNoticePage,
 )
-from airflow_delayjobs.desk.model.revisions import Claim, MappedReceipts, Receipt, Revision
+from airflow_delayjobs.desk.model.revisions import (
+    INTERRUPTED,
+    RECEIPTS_PER_PAGE,
+    Claim,
+    Evidence,
+    Receipt,
+    ReceiptPage,
+    Revision,
+    find_reached,
+    infer_evidence,
+)
 from airflow_delayjobs.desk.model.tracked_reports import TrackedReport
 from airflow_delayjobs.readiness.size_check import KnownSizes
 from airflow_delayjobs.readiness.usual_size import usual_size
@@ -63,6 +73,7 @@ _NOTICES_PER_PAGE = 20
 _DECODE_ERRORS = (ValueError, TypeError, LookupError, AttributeError)
 """The errors that reading a damaged value raises."""
 R = TypeVar("R", bound=Record)
+_Path = tuple[object, ...]
 
 
 class BookUnreachableError(Exception):
@@ -212,17 +223,25 @@ class Book:
             yield revision
             number += 1
 
+    def revision(self, day: date, key: str, number: int) -> Revision | None:
+        return self.get(Revision, *_revision_path(day, key, number)) if number else None
+
+    def last_revision(self, day: date, key: str) -> tuple[int, Revision | None]:
+        """Return the latest revision with its number, which is 0 if there is none."""
+        revisions = list(self.revisions(day, key))
+        return len(revisions), revisions[-1] if revisions else None
+
     def put_revision(self, revision: Revision, day: date, key: str, number: int) -> None:
         self.put(revision, *_revision_path(day, key, number))
 
     def delete_revisions(self, day: date, key: str) -> None:
-        for number, revision in reversed(list(enumerate(self.revisions(day, key), 1))):
-            for map_index in range(revision.copies if revision else 0):
-                self.delete(MappedReceipts, day, key, number, map_index)
+        for number in range(self.last_revision(day, key)[0], 0, -1):
+            for path in reversed(self.receipt_pages(day, key, number)):
+                self.delete(ReceiptPage, *path)
             self.delete(Revision, *_revision_path(day, key, number))
 
     def first_complete_revision(self, day: date, key: str) -> Revision | None:
-        """Return the first revision that was sent to all its recipients."""
+        """Return the first revision that counts as sent."""
         return next((revision for revision in self.revisions(day, key) if revision and revision.whole), None)
 
     def was_sent(self, day: date, key: str) -> bool:
@@ -238,12 +257,60 @@ class Book:
         )
 
     def receipts(self, day: date, key: str, number: int) -> list[Receipt]:
-        """Return the receipts of a revision, including those of its mapped task instances."""
-        revision = self.get(Revision, *_revision_path(day, key, number))
-        if not revision:
-            return []
-        mapped = [self.get(MappedReceipts, day, key, number, index) for index in range(revision.copies)]
-        return [*revision.receipts, *(receipt for part in mapped if part for receipt in part.receipts)]
+        """Return all receipts of a revision, each with its evidence."""
+        revision, pages = self.revision(day, key, number), self.receipt_pages(day, key, number).values()
+        on_pages = (receipt for page in pages for receipt in page.receipts)
+        return infer_evidence([*revision.receipts, *on_pages]) if revision else []
+
+    def receipts_of_task(self, day: date, key: str, number: int, map_index: int | None) -> list[Receipt]:
+        """Return the receipts that one task instance has added one by one, in that order."""
+        revision = self.revision(day, key, number)
+        inline = revision.receipts if revision and map_index is None else []
+        pages = self._load_receipt_pages(day, key, number, map_index).values()
+        own = [receipt for receipt in inline if receipt.evidence is not Evidence.ASSUMED]
+        return [*own, *(receipt for page in pages for receipt in page.receipts)]
+
+    def receipt_pages(self, day: date, key: str, number: int) -> dict[_Path, ReceiptPage]:
+        """Return a revision's pages of receipts, by their path in the book."""
+        revision, pages = self.revision(day, key, number), dict[_Path, ReceiptPage]()
+        for map_index in (None, *range(revision.copies)) if revision else ():
+            pages |= self._load_receipt_pages(day, key, number, map_index)
+        return pages
+
+    def put_receipt_pages(
+        self, receipts: Sequence[Receipt], start: int, day: date, key: str, number: int, map_index: int | None
+    ) -> None:
+        """Write the pages with a task's receipts from ``start`` on, except the one in the revision itself."""
+        for page in sorted({position // RECEIPTS_PER_PAGE for position in range(start, len(receipts))}):
+            if page or map_index is not None:
+                own = receipts[page * RECEIPTS_PER_PAGE : (page + 1) * RECEIPTS_PER_PAGE]
+                self.put(ReceiptPage(list(own)), *_page_path(day, key, number, map_index, page))
+
+    def _load_receipt_pages(
+        self, day: date, key: str, number: int, map_index: int | None
+    ) -> dict[_Path, ReceiptPage]:
+        """Read one task instance's pages. Only a full page has a successor."""
+        revision, pages = self.revision(day, key, number), dict[_Path, ReceiptPage]()
+        first = 1 if map_index is None else 0
+        has_more = revision is not None and (not first or len(revision.receipts) >= RECEIPTS_PER_PAGE)
+        while has_more:
+            path = _page_path(day, key, number, map_index, first + len(pages))
+            page = self.get(ReceiptPage, *path)
+            if page or self.is_damaged(ReceiptPage, *path):
+                pages[path] = page or ReceiptPage([])
+            has_more = len(page.receipts) >= RECEIPTS_PER_PAGE if page else path in pages
+        return pages
+
+    def missed(self, day: date, key: str, number: int) -> dict[str, str]:
+        """Return the readers who should have a revision and do not, with the reason."""
+        revision = self.revision(day, key, number)
+        if not revision or not (revision.missed or revision.copies):
+            return {}
+        receipts = self.receipts(day, key, number)
+        refused = {receipt.to: receipt.reason for receipt in receipts if receipt.evidence is Evidence.REFUSED}
+        # Mapped task instances share their revision, so only their own receipts show whom they missed.
+        missed, reached = refused if revision.copies else revision.missed, find_reached(receipts)
+        return {to: why or refused.get(to, INTERRUPTED) for to, why in missed.items() if to not in reached}
 
     def all_receipts(self, day: date, key: str) -> list[Receipt]:
         """Return the receipts of all revisions of a delivery."""
@@ -266,7 +333,7 @@ _KEY_PREFIXES: dict[type[Record], str] = {
     ActionLog: "acts",
     Announcement: "announcement",
     Revision: "sent",
-    MappedReceipts: "receipts",
+    ReceiptPage: "receipts",
     Claim: "claim",
     ManualRuns: "asked",
     WatchedRuns: "watched",
@@ -279,8 +346,13 @@ def storage_key(kind: type[Record], *path: object) -> str:
     return "/".join([_KEY_PREFIXES[kind], *map(str, path)])
 
 
-def _revision_path(day: date, key: str, number: int) -> tuple[object, ...]:
+def _revision_path(day: date, key: str, number: int) -> _Path:
     return (day, key) if number == 1 else (day, key, number)
+
+
+def _page_path(day: date, key: str, number: int, map_index: int | None, page: int) -> _Path:
+    path = (day, key, number, -1 if map_index is None else map_index)
+    return (*path, page) if page else path
 
 
 def row_page_number(code: str) -> int:

@@ -5,7 +5,14 @@ from __future__ import annotations
 from functools import cached_property
 
 from airflow_delayjobs.desk.book.book import Book
-from airflow_delayjobs.desk.guard.request import GuardAction, GuardDecision, SendRequest, Worker
+from airflow_delayjobs.desk.guard.request import (
+    GuardAction,
+    GuardDecision,
+    SendRequest,
+    Worker,
+    is_started_by_desk,
+)
+from airflow_delayjobs.desk.guard.sending import find_revision_to_continue
 from airflow_delayjobs.desk.model import slots
 from airflow_delayjobs.desk.model.admin_actions import DayActions, Lineage
 from airflow_delayjobs.desk.model.catalog_records import CatalogCalendar
@@ -66,6 +73,13 @@ class SendContext:
     @property
     def delivery_record(self) -> DeliveryRecord | None:
         return self.book.day(self.request.run.date).deliveries.get(self.key)
+
+    @cached_property
+    def has_readers_left(self) -> bool:
+        """Check whether this task continues a revision that some readers lack, as a retry does."""
+        number = find_revision_to_continue(self.request, self.worker, self.key)
+        is_asked = is_started_by_desk(self.request.run) or self.request.attempt.number > 1
+        return bool(number and is_asked and self.book.missed(self.request.run.date, self.key, number))
 
     @cached_property
     def key(self) -> str:

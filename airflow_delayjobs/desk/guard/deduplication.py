@@ -58,6 +58,8 @@ def check_reissue(context: SendContext) -> GuardDecision | None:
             return wait(f"Run {earlier.run_id} is still sending an earlier correction.")
     if request.cleared:  # A user wants it sent again.
         return None
+    if context.has_readers_left:
+        return None
 
     sent = find_sent_delivery(context.key, record, context.tracked, day)
     status = compute_correction_status(sent, day) if sent and sent.last_wrong_revision else None
@@ -72,7 +74,7 @@ def check_reissue(context: SendContext) -> GuardDecision | None:
 def check_not_sent(context: SendContext, book: Book) -> GuardDecision | None:
     """Check that a book has no complete revision of the delivery."""
     request = context.request
-    if not book.was_sent(request.run.date, context.key):
+    if not book.was_sent(request.run.date, context.key) or context.has_readers_left:
         return None
     revision = book.first_complete_revision(request.run.date, context.key)
     if not revision:
@@ -87,7 +89,7 @@ def _check_not_sent_anywhere(context: SendContext) -> GuardDecision | None:
     request, tracked, book = context.request, context.tracked, context.book
     if decision := check_not_sent(context, book):
         return decision
-    if not tracked:
+    if not tracked or context.has_readers_left:
         return None
     if tracked.came_from:
         for former in incoming_transfers.find_former_books(request.code, book, context.worker.other_books()):

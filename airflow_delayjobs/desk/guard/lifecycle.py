@@ -1,4 +1,4 @@
-"""The guard around a report's task: check the preconditions before it runs, and record a revision after."""
+"""The guard around a report's task: check the preconditions before it runs, and record what it sends."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import TypeVar
 
 from airflow_delayjobs.common.run import AIRFLOW_RETRIES, Run
@@ -15,20 +16,20 @@ from airflow_delayjobs.desk.guard import preconditions
 from airflow_delayjobs.desk.guard.context import SendContext
 from airflow_delayjobs.desk.guard.dependencies import inherit_results
 from airflow_delayjobs.desk.guard.request import GuardAction, GuardDecision, SendRequest, Worker, is_manual
+from airflow_delayjobs.desk.guard.sending import Sending, find_revision_to_continue
 from airflow_delayjobs.desk.guard.source_results import SourceResults
 from airflow_delayjobs.desk.model.catalog_records import ChangeMark, ManualRuns
 from airflow_delayjobs.desk.model.catalog_spec import ReportSetup, code_from_key
 from airflow_delayjobs.desk.model.limits import LATE_SEND_WINDOW, SCHEDULER_GRACE
 from airflow_delayjobs.desk.model.revisions import (
     Claim,
-    MappedReceipts,
-    Receipt,
     Revision,
     SendReason,
     SourceResult,
     assumed_receipts,
+    find_reached,
 )
-from airflow_delayjobs.messaging.transport.addresses import Person, recipient_key
+from airflow_delayjobs.messaging.transport.addresses import Person
 
 LATE_RUN_REGISTRATION_WINDOW = timedelta(minutes=1)
 """Only the tasks that start this soon after a late run's start register the run with the desk."""
@@ -100,25 +101,13 @@ class ReportGuard:
                 decision = objection
                 break
         if decision.action is GuardAction.SKIP:
-            self._clean_up_after_skip()
+            self._run_ignoring_errors("withdraw this run's claim", self._withdraw_claim)
         elif decision.action is GuardAction.SEND:
             self._had_data = decision.had_data or results.have_arrived(decision.may_have_arrived)
             self._results = results.read_sensors() | results.rechecked
             self._inherit_from_inputs(decision)
             self._readers = worker.readers()
         return decision
-
-    def _clean_up_after_skip(self) -> None:
-        """Release the claim. If a recall stopped a mail between two tries, record who must be notified."""
-        self._run_ignoring_errors("withdraw this run's claim", self._withdraw_claim)
-        if self.request.resumed or self.request.attempt.number > 1:
-            self._after_reissue = None
-            self._run_ignoring_errors("record the recipients", self._record_interrupted)
-
-    def _record_interrupted(self) -> None:
-        book, day = self._worker.book, self.request.run.date
-        if self._key and book.actions().for_day(day):
-            self._record_partial()
 
     def _inherit_from_inputs(self, decision: GuardDecision) -> None:
         """Mark a pack as incomplete if an input is. Save the inputs, for when the task resumes."""
@@ -133,19 +122,31 @@ class ReportGuard:
         self._results = inherited | self._results | missed
         self._had_data &= not lacks_input
 
+    def start_sending(self) -> Sending:
+        """Return the record through which our own operators learn who has the report, and add receipts."""
+        self._run_ignoring_errors("read the earlier receipts", self._sending.load)
+        return self._sending
+
     def after(self) -> None:
-        """Record the revision. The report has been sent, so no error here may fail its task."""
-        self._run_ignoring_errors(
-            "record the revision", lambda: self._with_retries(lambda: self._record(is_complete=True))
-        )
+        """Record that the report has been sent. No error here may fail its task."""
+        self._end(has_succeeded=True)
 
     def failed(self) -> None:
-        """Record the recipients that a mail reached before its task finally failed."""
-        self._run_ignoring_errors("record the recipients", self._record_partial)
+        """Record who was missed, once the task has no retry left."""
+        self._end(has_succeeded=False)
 
-    def _record_partial(self) -> None:
-        if self._worker.sent_receipts():
-            self._record(is_complete=False)
+    @cached_property
+    def _sending(self) -> Sending:
+        return Sending(self.request, self._worker, self._find_key_to_record, self._build_revision)
+
+    def _end(self, has_succeeded: bool) -> None:
+        def record() -> None:
+            self._sending.end(has_succeeded)
+            if self.request.attempt.map_index is not None and has_succeeded:
+                self._worker.save_state(_MAP_INDEX_SENT_KEY, True)
+            self._withdraw_claim()
+
+        self._run_ignoring_errors("record the revision", lambda: self._with_retries(record))
 
     def _with_retries(self, step: Callable[[], T]) -> T:
         for seconds in BOOK_RETRY_SECONDS:
@@ -189,12 +190,9 @@ class ReportGuard:
         book, day, key = self._worker.book, self.request.run.date, self._find_key_to_record()
         if not key:
             return set()
-        revisions = list(book.revisions(day, key))
-        if revisions and self._is_recorded_in(revisions[-1]):  # Another map index has just written it.
-            revisions.pop()
-        numbers = range(1, len(revisions) + 1)
-        receipts = (receipt for number in numbers for receipt in book.receipts(day, key, number))
-        return {recipient_key(receipt.to) for receipt in receipts}
+        continued = find_revision_to_continue(self.request, self._worker, key)
+        numbers = set(range(1, len(list(book.revisions(day, key))) + 1)) - {continued}
+        return find_reached(receipt for number in numbers for receipt in book.receipts(day, key, number))
 
     def _was_cleared(self) -> bool:
         """Detect a clear, which raises ``max_tries`` while a retry does not.
@@ -209,26 +207,6 @@ class ReportGuard:
                 self._worker.save_state(_MAX_TRIES_KEY, attempt.max_tries)
             return False
         return attempt.run_clears > 0 and attempt.max_tries != (self._worker.load_state(_MAX_TRIES_KEY) or 0)
-
-    def _record(self, is_complete: bool) -> None:
-        worker, request = self._worker, self.request
-        book, day, attempt = worker.book, request.run.date, request.attempt
-        key = self._find_key_to_record()
-        if not key:
-            return
-        book.clear_cache("sent")  # A manual run may have sent it meanwhile.
-        earlier, receipts = list(book.revisions(day, key)), worker.sent_receipts()
-        number = len(earlier)
-        if not self._is_recorded_in(earlier[-1] if earlier else None):
-            number += 1
-            own = receipts if attempt.map_index is None else []
-            book.put_revision(self._build_revision(bool(earlier), is_complete, own), day, key, number)
-            log.info("Recorded as revision %d of %s for %s.", number, key, day)
-        if attempt.map_index is not None and receipts:
-            book.put(MappedReceipts(receipts), day, key, number, attempt.map_index)
-        if attempt.map_index is not None and is_complete:
-            worker.save_state(_MAP_INDEX_SENT_KEY, True)
-        self._withdraw_claim()
 
     def _find_key_to_record(self) -> str | None:
         """Return None for an old delivery that its day's record lacks, as retention would never erase it."""
@@ -246,18 +224,7 @@ class ReportGuard:
         same_time = (other for other, record in records.items() if record.due == due)
         return next(same_time, key if key in records else None)
 
-    def _is_recorded_in(self, latest: Revision | None) -> bool:
-        """Check whether the latest revision already covers this task.
-
-        Another map index may have written it, or an earlier write whose response was lost.
-        """
-        request = self.request
-        if not latest or latest.run != request.run_id:
-            return False
-        is_first_of_map_index = request.is_new_map_index and not request.cleared
-        return latest.whole and (is_first_of_map_index or latest.clears == request.attempt.run_clears)
-
-    def _build_revision(self, was_sent_before: bool, is_complete: bool, receipts: list[Receipt]) -> Revision:
+    def _build_revision(self, key: str) -> Revision:
         request, now = self.request, self._worker.now()
         reissue = SendContext(request, self._worker).reissue_run
         return Revision(
@@ -265,10 +232,11 @@ class ReportGuard:
             due=request.run.due,
             sent_at=now,
             had_data=self._had_data,
-            why=self._get_send_reason(was_sent_before),
+            why=self._get_send_reason(key),
             answers=self._results,
-            receipts=[*receipts, *assumed_receipts(self._readers, request.row.by_mail, now)],
-            whole=is_complete,
+            receipts=assumed_receipts(self._readers, request.row.by_mail, now),
+            whole=False,
+            max_tries=request.attempt.max_tries,
             clears=request.attempt.run_clears,
             copies=request.attempt.map_count,
             inputs=self._inputs,
@@ -276,10 +244,11 @@ class ReportGuard:
             note=reissue.note if reissue else "",
         )
 
-    def _get_send_reason(self, was_sent_before: bool) -> SendReason:
+    def _get_send_reason(self, key: str) -> SendReason:
+        book, day = self._worker.book, self.request.run.date
         if self.request.is_reissue:
             return "reissued"
-        if not was_sent_before:
+        if not (book.was_sent(day, key) or find_reached(book.all_receipts(day, key))):
             return "first"
         return "cleared" if self.request.cleared else "asked"
 

@@ -13,7 +13,7 @@ from airflow_delayjobs.common.sdk.reissue import REISSUE_PREFIX
 from airflow_delayjobs.desk.book.book import Book
 from airflow_delayjobs.desk.model.catalog_spec import ReportSpec
 from airflow_delayjobs.desk.model.limits import EDIT_DEBOUNCE, GUARD_RETRY_DELAY
-from airflow_delayjobs.desk.model.revisions import Claim, Receipt
+from airflow_delayjobs.desk.model.revisions import Claim
 from airflow_delayjobs.desk.model.run_states import MAKE_UP_PREFIX, RunId, RunStates
 from airflow_delayjobs.messaging.transport.addresses import Person
 from airflow_delayjobs.readiness.result import CheckResult
@@ -171,6 +171,3 @@ class Worker(Protocol):
 
     def readers(self) -> list[Person]:
         """Return the row's current readers, or none if our own operator mails them and writes receipts."""
-
-    def sent_receipts(self) -> list[Receipt]:
-        """Return a receipt for each mail that our own operator has sent since the task was last cleared."""

@@ -23,6 +23,8 @@ class ActionKind(StrEnum):
     CANCEL = "cancel"
     """Ends a recall without a reissue."""
     ACCEPT = "accept"
+    RETRY = "retry"
+    """Sends the reports in ``codes`` to the readers whom they missed."""
     PLAN = "plan"
     """Marks a day with a planned outage. The details are in an ``Announcement``."""
 
@@ -120,6 +122,11 @@ class DayActions:
         )
         return accept.at if accept else None
 
+    def retried_at(self, code: str) -> datetime | None:
+        own = [action for action in self.actions if code in action.codes and code not in action.left_out]
+        retry = DayActions(own).latest(ActionKind.RETRY)
+        return retry.at if retry else None
+
     @property
     def corrections(self) -> list[AdminAction]:
         return [
@@ -153,14 +160,13 @@ class ActionLog(Record):
         return ActionLog(kept | {str(day): [*earlier, action]})
 
     def days_to_follow(self, since: datetime) -> set[date]:
-        """Return the run dates with a recall in force, or with a reissue or cancel after ``since``."""
-        return {
-            day
-            for day in self._days
-            if any(
-                action.verb is ActionKind.RECALL or action.at > since for action in self.for_day(day).in_force
-            )
-        }
+        """Return the run dates with a recall in force, or with a reissue, cancel or retry after ``since``."""
+
+        def is_followed(actions: DayActions) -> bool:
+            current = filter(None, [*actions.in_force, actions.latest(ActionKind.RETRY)])
+            return any(action.verb is ActionKind.RECALL or action.at > since for action in current)
+
+        return {day for day in self._days if is_followed(self.for_day(day))}
 
     def days_with_outages(self, first: date) -> set[date]:
         """Return the run dates from ``first`` on that have a planned outage."""

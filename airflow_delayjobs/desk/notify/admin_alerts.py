@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -14,11 +15,13 @@ from airflow_delayjobs.desk.model.catalog_records import AdminAlert, AdminAlerts
 from airflow_delayjobs.desk.model.catalog_spec import CatalogSpec
 from airflow_delayjobs.desk.model.day_records import SentNotice, UndeliveredNotice
 from airflow_delayjobs.desk.model.limits import BOOK_RETENTION, EDIT_DEBOUNCE
+from airflow_delayjobs.desk.model.revisions import delivery_key_from_notice
 from airflow_delayjobs.desk.model.run_states import RunId
 from airflow_delayjobs.desk.model.states import CorrectionState
 from airflow_delayjobs.desk.planner.notifications import CorrectionNotification, DeliveryNotification
 from airflow_delayjobs.desk.planner.plan import DayPlan, Plan
 from airflow_delayjobs.desk.status.expected_deliveries import ExpectedDelivery
+from airflow_delayjobs.desk.status.missed_readers import MissedReaders, describe_missed
 from airflow_delayjobs.desk.status.types import DeliveryStatus
 from airflow_delayjobs.messaging.notices.events import NoticeKind, Reason
 from airflow_delayjobs.messaging.notices.i18n import Language
@@ -72,7 +75,8 @@ class AdminAlerter:
         for day_plan in plan.days:
             self._add_delivery_alerts(day_plan)
             self._add_correction_alerts(day_plan)
-            self._add_undelivered_alerts(day_plan.day)
+            self._add_missed_reader_alerts(day_plan)
+            self._add_undelivered_alerts(day_plan)
         if (
             sender_fault and sender_fault.temporary
         ):  # Otherwise the notices are given up, and alerted as such.
@@ -135,7 +139,11 @@ class AdminAlerter:
             self._alerts[key] = replace(self._alerts[key], told=[*self._alerts[key].told, message.to.key])
         self.book.put(AdminAlerts(dict(self._alerts)))
         sent = SentNotice(
-            message.to.address, message.to.name, {ALERTS_KEY: message.kind}, at=self.now, id=message.id
+            message.to.address,
+            message.to.name,
+            {ALERTS_KEY: message.kind},
+            at=self.services.now(),
+            id=message.id,
         )
         self.book.add_sent_notices(self._today, sent)
 
@@ -182,7 +190,7 @@ class AdminAlerter:
                 self._add_unread_alert(delivery, status.values_without_reader)
             record = day_plan.record.deliveries.get(key)
             # Wait for the readers' batch of outcomes, so that the admins' alerts are batched too.
-            if not record or not (record.hung or record.last_news or key in notified):
+            if not record or status.missed or not (record.hung or record.last_news or key in notified):
                 continue
             if status.reason is Reason.MISSED:
                 missed += 1
@@ -226,7 +234,10 @@ class AdminAlerter:
         language = self._language
         for key in day_plan.select(CorrectionNotification):
             status = day_plan.status.corrections[key]
-            if status.state is not CorrectionState.NOT_REPLACED or status.reason is Reason.CALLED_OFF:
+            has_failed = (
+                status.state is CorrectionState.NOT_REPLACED and status.reason is not Reason.CALLED_OFF
+            )
+            if not has_failed or status.missed:
                 continue
             record, tracked, run = status.sent.record, status.sent.report, status.run
             due = language.format_time(record.due, ZoneInfo(self.spec.zone), date.min)
@@ -238,19 +249,56 @@ class AdminAlerter:
             alert_key = f"not_replaced/{day_plan.day}/{key}/{status.acted_at}"
             self._add(alert_key, "not_replaced", "\n".join(filter(None, lines)))
 
+    def _add_missed_reader_alerts(self, day_plan: DayPlan) -> None:
+        """Name who did not get a report and why, with the batch of its readers' notices or after a retry."""
+        notified = {*day_plan.select(DeliveryNotification), *day_plan.select(CorrectionNotification)}
+        for key, missed in day_plan.status.missed_readers.items():
+            record = day_plan.record.deliveries[key]
+            was_notified = key in notified or record.last_news not in ("", NoticeKind.DELAYED)
+            if missed.is_being_retried or not (was_notified or missed.was_retried or record.correction):
+                continue
+            reasons = {}
+            for reader, reason in missed.reasons.items():
+                if is_refusal(reason) and not missed.was_retried:
+                    self._add_refused_alert(reader, reason)
+                else:
+                    reasons[reader] = reason
+            if reasons:
+                due = self._language.format_time(record.due, ZoneInfo(self.spec.zone), self._today)
+                label = self._language.translate("label", report=f"{record.name} ({record.code})", due=due)
+                options = [
+                    "--report",
+                    record.code,
+                    "--catalog",
+                    self.services.catalog,
+                    "--date",
+                    day_plan.day,
+                ]
+                command = shlex.join(["airflow", "delayjobs", "retry", *map(str, options)])
+                self._add(
+                    missed.alert_key, "unreached", "\n".join([label, *describe_missed(reasons), command])
+                )
+
     def _add_refused_alert(self, address: str, problem: str) -> None:
         """Add the one alert about an address that is outside the allowed domains."""
         self._add(_refusal_key(address), "refused", f"{address}: {problem}")
 
-    def _add_undelivered_alerts(self, day: date) -> None:
+    def _add_undelivered_alerts(self, day_plan: DayPlan) -> None:
+        day, missed = day_plan.day, day_plan.status.missed_readers
         for notice in self.book.day(day).undelivered:
             if is_refusal(notice.problem):
                 self._add_refused_alert(notice.to, notice.problem)
-            elif notice.final:
+            elif notice.final and not _has_missed_reader_alert(notice, missed):
                 text = self._language.translate(
                     "admin_line.given_up", to=notice.to, subject=notice.subject, problem=notice.problem
                 )
                 self._add(f"given_up/{day}/{digest(notice.to, notice.subject)}", "given_up", text)
+
+
+def _has_missed_reader_alert(notice: UndeliveredNotice, missed: Mapping[str, MissedReaders]) -> bool:
+    """Check whether every report in a notice has missed its recipient too, and so has an alert for them."""
+    reports = [missed.get(delivery_key_from_notice(about)) for about in notice.about]
+    return bool(reports) and all(report and recipient_key(notice.to) in report.reasons for report in reports)
 
 
 def _refusal_key(address: str) -> str:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from airflow_delayjobs.desk.model.admin_actions import ActionKind
-from airflow_delayjobs.desk.model.revisions import Receipt, revision_key
+from airflow_delayjobs.desk.model.catalog_spec import RowCondition
+from airflow_delayjobs.desk.model.revisions import Evidence, Receipt, removed_reader_key, revision_key
 from airflow_delayjobs.desk.model.states import CorrectionState
 from airflow_delayjobs.desk.notify.outbox import Outbox
 from airflow_delayjobs.desk.planner.notifications import CorrectionNotification
@@ -29,6 +30,7 @@ class _Line(NamedTuple):
     """What one recipient must be notified of about one report.
 
     :param about: The wrong revision's key in the sent log.
+    :param is_last: The recipient is no longer a reader, and gets nothing further about the report.
     """
 
     status: CorrectionStatus
@@ -36,6 +38,7 @@ class _Line(NamedTuple):
     kind: CorrectionKind
     reason: Reason = Reason.NONE
     note: str = ""
+    is_last: bool = False
 
 
 def build_correction_messages(outbox: Outbox) -> Iterator[Message]:
@@ -49,9 +52,10 @@ def build_correction_messages(outbox: Outbox) -> Iterator[Message]:
     for kind, recipient in sorted(lines, key=lambda group: _KINDS.index(group[0])):
         their_lines = sorted(lines[kind, recipient], key=lambda line: line.status.sent.record.due)
         kinds = {line.about: str(kind) for line in their_lines}
+        kinds |= {removed_reader_key(line.status.sent.key): str(kind) for line in their_lines if line.is_last}
         notice = _build_notice(kind, their_lines, outbox)
         message = outbox.build_message(recipient, kinds, notice, "corrections")
-        yield replace(message, resolved=kind is not CorrectionKind.WITHDRAWN)
+        yield replace(message, resolved=not notice.promises_more)
 
 
 def _build_lines(status: CorrectionStatus, outbox: Outbox) -> Iterator[tuple[str, _Line]]:
@@ -62,7 +66,7 @@ def _build_lines(status: CorrectionStatus, outbox: Outbox) -> Iterator[tuple[str
     waiting: set[str] = set()  # The recipients whose last notice was "withdrawn".
     for number, revision in enumerate(sent.revisions, 1):
         for recipient, receipt in _find_recipients(sent, number, outbox).items():
-            is_marked_mail = bool(receipt.file) and revision.why == "reissued"
+            is_marked_mail = receipt.evidence is Evidence.ACCEPTED and revision.why == "reissued"
             last_kind = outbox.last_sent.get(recipient, {}).get(revision_key(sent.key, number))
             if last_kind == CorrectionKind.WITHDRAWN:
                 waiting.add(recipient)
@@ -74,29 +78,48 @@ def _build_lines(status: CorrectionStatus, outbox: Outbox) -> Iterator[tuple[str
                 replaced[recipient] = replaced.get(recipient, False) or is_marked_mail
 
     reissue = sent.actions.latest(ActionKind.REISSUE)
+    removed = _find_removed_readers(sent, wrong.keys() - replaced.keys(), outbox)
     for recipient in {**wrong, **replaced}:
         number = wrong.get(recipient, sent.last_wrong_revision)
         about, recall = revision_key(sent.key, number), sent.recall_of(sent.revisions[number - 1])
-        if replaced.get(recipient):
+        has_had_last = removed_reader_key(sent.key) in outbox.last_sent.get(recipient, {})
+        if replaced.get(recipient) or (has_had_last and recipient in removed):
             continue
-        if status.state is CorrectionState.CORRECTED:
-            is_left_out = bool(replaced) and recipient not in replaced
-            reason = Reason.NO_LONGER_YOURS if is_left_out else status.reason
+        is_missed = status.missed is not None and recipient in status.missed.reasons
+        is_left_out = status.state is CorrectionState.CORRECTED and replaced and recipient not in replaced
+        if recipient in removed or (is_left_out and not is_missed):
+            # The admin's note is for the report's readers, and may quote its figures.
+            if recipient not in waiting:
+                yield recipient, _Line(status, about, CorrectionKind.WITHDRAWN, is_last=True)
+            elif status.state.is_outcome and not has_had_last:  # They were promised a further notice.
+                yield recipient, _Line(status, about, CorrectionKind.NOT_REPLACED, Reason.NO_LONGER_YOURS)
+            continue
+        if status.state is CorrectionState.CORRECTED and not is_missed:
+            reason = Reason.NONE if status.reason is Reason.NOT_TO_ALL else status.reason
             note = reissue.note if reissue else ""
             yield recipient, _Line(status, about, CorrectionKind.CORRECTED, reason, note)
             continue
         if recall and recipient in wrong:
             yield recipient, _Line(status, about, CorrectionKind.WITHDRAWN, note=recall.note)
             waiting.add(recipient)
-        if status.state is CorrectionState.NOT_REPLACED and recipient in waiting:
-            yield recipient, _Line(status, about, CorrectionKind.NOT_REPLACED, status.reason)
+        if status.state.is_outcome and recipient in waiting:
+            cause = Reason.UNDELIVERED if is_missed else status.reason
+            yield recipient, _Line(status, about, CorrectionKind.NOT_REPLACED, cause)
+
+
+def _find_removed_readers(sent: SentDelivery, recipients: set[str], outbox: Outbox) -> set[str]:
+    """Return those who are no longer in the report's row. If its readers are unknown, return nobody."""
+    if not recipients or not sent.report or sent.report.condition is not RowCondition.GOOD:
+        return set()
+    people, errors = outbox.services.readers(sent.report.row, sent.record.due)
+    return recipients - set(outbox.add_recipients(people)) if people and not errors else set()
 
 
 def _find_recipients(sent: SentDelivery, number: int, outbox: Outbox) -> dict[str, Receipt]:
     """Find who has a revision. Without receipts, as for what 0.2.0 sent, assume the row's readers."""
     all_receipts = outbox.book.receipts(outbox.day_plan.day, sent.key, number)
     if all_receipts:
-        receipts = [receipt for receipt in all_receipts if not receipt.to.startswith(FILE_PREFIX)]
+        receipts = [receipt for receipt in all_receipts if receipt.is_reader_with_report]
         keys = outbox.add_recipients([Person(receipt.to, receipt.name) for receipt in receipts])
         return {
             recipient: receipt
@@ -125,9 +148,14 @@ def _build_notice(kind: CorrectionKind, lines: list[_Line], outbox: Outbox) -> C
         due = language.format_time(sent.record.due, zone, outbox.day_plan.day)
         shows_file = kind is CorrectionKind.CORRECTED and not line.reason
         saved_as = _find_saved_path(sent, outbox) if shows_file else ""
-        items.append(NoticeItem(sent.record.name, kind, line.reason, due, saved_as))
+        is_exception = line.is_last and not all(other.is_last for other in lines)
+        reason = Reason.NO_LONGER_YOURS if is_exception else line.reason
+        items.append(NoticeItem(sent.record.name, kind, reason, due, saved_as))
     notes = list(dict.fromkeys(line.note for line in lines if line.note))
-    return CorrectionNotice(kind, items, outbox.day_plan.day, notes, outbox.services.contact, language)
+    promises_more = kind is CorrectionKind.WITHDRAWN and not all(line.is_last for line in lines)
+    return CorrectionNotice(
+        kind, items, outbox.day_plan.day, notes, outbox.services.contact, language, promises_more
+    )
 
 
 def _find_saved_path(sent: SentDelivery, outbox: Outbox) -> str:

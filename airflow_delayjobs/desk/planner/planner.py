@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 
 from airflow_delayjobs.desk.book.book import Book
 from airflow_delayjobs.desk.model.admin_actions import ActionKind
-from airflow_delayjobs.desk.model.catalog_records import CatalogCalendar, Checkpoint, WatchedRuns
+from airflow_delayjobs.desk.model.catalog_records import AdminAlerts, CatalogCalendar, Checkpoint, WatchedRuns
 from airflow_delayjobs.desk.model.clock import grace_period_end, time_on_run_date
 from airflow_delayjobs.desk.model.day_records import Correction, Incident
 from airflow_delayjobs.desk.model.limits import EDIT_DEBOUNCE, LATE_SEND_WINDOW, SCHEDULER_GRACE
@@ -39,6 +39,7 @@ from airflow_delayjobs.desk.status.day import (
     compute_day_status,
     update_delivery_record,
 )
+from airflow_delayjobs.desk.status.expected_deliveries import ExpectedDelivery
 from airflow_delayjobs.desk.status.open_days import find_days_being_corrected, find_open_days
 from airflow_delayjobs.desk.status.types import StatusEntry
 from airflow_delayjobs.messaging.notices.events import NoticeKind
@@ -85,6 +86,7 @@ def build_plan(book: Book, run_states: RunStates, now: datetime) -> Plan:
         plan.days.append(DayPlan(day_status, day_status.record, is_closed=True))
     for day_plan in plan.days:
         _plan_corrections(day_plan, plan)
+        _plan_retries(day_plan, book, plan)
         plan.work += [notification.to_work(day_plan.day) for notification in day_plan.notifications]
         for action in day_plan.status.actions.in_force:
             # The action's reports may still be in the book of the catalog that they moved from.
@@ -189,14 +191,14 @@ def _plan_delivery(entry: StatusEntry, run_states: RunStates, day_plan: DayPlan,
     (delivery, status), now = entry, plan.now
     plan.poll_again_at(delivery.due, status.hangs_at, status.given_up_at)
     if plan.is_due(status.needs_run_at):
-        day_plan.request_run(RunRequest(delivery.row.setup.dag_id, delivery.due), delivery.key)
-        plan.add_work(WorkKind.START_MAKE_UP, delivery.key, day_plan.day, len(delivery.runs) + 1)
+        _request_make_up_run(delivery, day_plan, plan)
     if plan.is_due(status.slow_at):
         day_plan.slow.append(delivery)
         plan.add_work(WorkKind.LOOK_UP_DURATION, delivery.key, day_plan.day)
 
     day_plan.is_open |= status.state.is_in_progress
-    day_plan.may_be_cleared |= status.state.info.notifies_all and now < delivery.due + LATE_SEND_WINDOW
+    is_unfinished = status.state.info.notifies_all or status.missed is not None
+    day_plan.may_be_cleared |= is_unfinished and now < delivery.due + LATE_SEND_WINDOW
     if status.state.is_open:
         plan.runs.update([*delivery.runs, *filter(None, [status.run])])
     if status.state is DeliveryState.PAUSED and not plan.is_due(delivery.due + SCHEDULER_GRACE):
@@ -272,20 +274,50 @@ def _plan_corrections(day_plan: DayPlan, plan: Plan) -> None:
 
 
 def _plan_reissue(status: CorrectionStatus, day_plan: DayPlan, plan: Plan) -> None:
-    sent = status.sent
     plan.poll_again_at(status.given_up_at)
     if plan.is_due(status.needs_run_at):
-        action = sent.actions.latest(ActionKind.REISSUE)
-        assert action and sent.report, "only a listed report that has been reissued needs a run"
-        row, due = sent.report.row, sent.record.due
-        if row.run_date_of(due) != day_plan.day:  # The row's time zone has been edited since.
-            due = time_on_run_date("12:00", day_plan.day, row.zone)
-        day_plan.request_run(RunRequest(row.setup.dag_id, due, action.at, action.note), sent.key)
-        number = len(day_plan.record.reissues) + 1
-        plan.add_work(WorkKind.START_REISSUE, sent.key, day_plan.day, number, status.acted_at)
+        _request_reissue_run(status, day_plan, plan)
     if status.state is CorrectionState.UNDER_WAY:
         day_plan.is_correcting = True
         plan.runs.update(filter(None, [status.run]))
+
+
+def _request_reissue_run(status: CorrectionStatus, day_plan: DayPlan, plan: Plan) -> None:
+    sent = status.sent
+    action = sent.actions.latest(ActionKind.REISSUE)
+    assert action and sent.report, "only a listed report that has been reissued needs a run"
+    row, due = sent.report.row, sent.record.due
+    if row.run_date_of(due) != day_plan.day:  # The row's time zone has been edited since.
+        due = time_on_run_date("12:00", day_plan.day, row.zone)
+    day_plan.request_run(RunRequest(row.setup.dag_id, due, action.at, action.note), sent.key)
+    number = len(day_plan.record.reissues) + 1
+    plan.add_work(WorkKind.START_REISSUE, sent.key, day_plan.day, number, status.acted_at)
+
+
+def _request_make_up_run(delivery: ExpectedDelivery, day_plan: DayPlan, plan: Plan) -> None:
+    day_plan.request_run(RunRequest(delivery.row.setup.dag_id, delivery.due), delivery.key)
+    plan.add_work(WorkKind.START_MAKE_UP, delivery.key, day_plan.day, len(delivery.runs) + 1)
+
+
+def _plan_retries(day_plan: DayPlan, book: Book, plan: Plan) -> None:
+    """Start and follow the runs for missed readers, and wake the desk if one has missed them again."""
+    day_status = day_plan.status
+    for key, missed in day_status.missed_readers.items():
+        if not missed.was_retried:
+            continue
+        correction = day_status.corrections.get(key)
+        if plan.is_due(missed.needs_run_at):
+            if correction and correction.missed:
+                _request_reissue_run(correction, day_plan, plan)
+            else:
+                _request_make_up_run(day_status.deliveries[key].delivery, day_plan, plan)
+        plan.runs.update(filter(None, [missed.run]))
+        day_plan.is_open |= missed.is_being_retried and not day_plan.is_closed
+        if (
+            not missed.is_being_retried
+            and missed.alert_key not in (book.get(AdminAlerts) or AdminAlerts()).matters
+        ):
+            plan.add_work(WorkKind.RECORD_DELIVERY, key, day_plan.day, missed.alert_key)
 
 
 def _plan_summary(day_plan: DayPlan, calendar: CatalogCalendar, plan: Plan) -> None:

@@ -110,6 +110,7 @@ class DeskRun:
     def _record_day(self, day_plan: DayPlan, calendar: CatalogCalendar) -> None:
         """Store the day before any notice is sent. After a crash, it shows who may be awaiting an outcome."""
         recorder.record_watched_revisions(day_plan, self.book, self.services, self.now)
+        recorder.close_abandoned_revisions(day_plan, self.book)
         recorder.record_arrivals(day_plan, calendar, self.book)
         recorder.record_sizes(day_plan, self.book, self.services)
         day_plan.record = recorder.with_sources_used(day_plan, self.book)

@@ -53,6 +53,15 @@ def record_watched_revisions(day_plan: DayPlan, book: Book, services: Services, 
             _record_watched_revision(day_plan.day, entry, book, services, now)
 
 
+def close_abandoned_revisions(day_plan: DayPlan, book: Book) -> None:
+    """Close each interrupted sending that will not be resumed, so that it counts as sent to some."""
+    for key, entry in day_plan.status.deliveries.items():
+        if entry.was_just_sent and entry.status.missed:
+            number, revision = book.last_revision(day_plan.day, key)
+            if revision and revision.is_open:
+                book.put_revision(replace(revision, whole=True, is_open=False), day_plan.day, key, number)
+
+
 def _record_watched_revision(
     day: date, entry: StatusEntry, book: Book, services: Services, now: datetime
 ) -> None:

@@ -46,6 +46,7 @@ def start_runs(day_plan: DayPlan, run_states: RunStates, services: Services) -> 
     awaited |= {
         status.run for status in day_status.corrections.values() if status.state is CorrectionState.UNDER_WAY
     }
+    awaited |= {missed.run for missed in day_status.missed_readers.values()}
     recorded_before = [*day_status.record.make_ups, *day_status.record.reissues]
 
     all_exist = True

@@ -10,7 +10,7 @@ from airflow_delayjobs.desk.model.clock import latest
 from airflow_delayjobs.desk.model.limits import MISSED_DELIVERY_AGE, SCHEDULER_GRACE, START_GRACE
 from airflow_delayjobs.desk.model.run_states import RunId
 from airflow_delayjobs.desk.model.states import DeliveryState
-from airflow_delayjobs.desk.status import attempts, dependencies, external_dags, pauses
+from airflow_delayjobs.desk.status import attempts, dependencies, external_dags, missed_readers, pauses
 from airflow_delayjobs.desk.status.deadlines import delivery_grace_end, overdue_at
 from airflow_delayjobs.desk.status.expected_deliveries import DayContext, ExpectedDelivery
 from airflow_delayjobs.desk.status.types import DeliveryStatus, status_from_outcome, status_from_record
@@ -41,6 +41,9 @@ def _status_from_own_runs(
         if not attempts.has_task_ended(run, setup, day):
             return _status_in_open_run(delivery, run, day)
     if senders and (delivery.due <= day.now or delivery.is_requested):
+        has_outcome = delivery.record and delivery.record.outcome
+        if not has_outcome and missed_readers.was_interrupted(delivery.key, senders[-1], day):
+            return _in_no_run(delivery, inputs_done_at, day)  # A make-up run mails the remaining readers.
         return _status_in_ended_run(delivery, senders[-1], day)
     if day.now < delivery.due:
         return DeliveryStatus(DeliveryState.UPCOMING)

@@ -16,12 +16,13 @@ from airflow_delayjobs.desk.model.catalog_spec import RowCondition, code_from_ke
 from airflow_delayjobs.desk.model.clock import latest
 from airflow_delayjobs.desk.model.day_records import DeliveryRecord, PlannedRun
 from airflow_delayjobs.desk.model.limits import GIVE_UP_GRACE, OUTCOME_DEADLINE, TRANSFER_WINDOW
-from airflow_delayjobs.desk.model.revisions import Revision
+from airflow_delayjobs.desk.model.revisions import Revision, find_reached
 from airflow_delayjobs.desk.model.run_states import SENDING_STATES, RunId
 from airflow_delayjobs.desk.model.states import CorrectionState
 from airflow_delayjobs.desk.model.tracked_reports import TrackedReport
-from airflow_delayjobs.desk.status import attempts
+from airflow_delayjobs.desk.status import attempts, missed_readers
 from airflow_delayjobs.desk.status.expected_deliveries import DayContext
+from airflow_delayjobs.desk.status.missed_readers import MissedReaders
 from airflow_delayjobs.desk.status.types import Sensors, readiness_of
 from airflow_delayjobs.messaging.notices.events import Reason
 from airflow_delayjobs.messaging.notices.outcomes import DataReadiness
@@ -50,25 +51,19 @@ class SentDelivery:
         )
 
     def is_wrong(self, revision: Revision) -> bool:
-        actions = self.actions_on(revision)
-        last_action = actions.latest(ActionKind.RECALL, ActionKind.REISSUE)
-        return actions.blocking_action is not None or _invalidates(last_action, revision)
+        return revision.is_wrong(self.actions_on(revision))
 
     def recall_of(self, revision: Revision) -> AdminAction | None:
         """Return the recall that withdrew the revision, if any."""
         actions = self.actions_on(revision)
         recall = actions.latest(ActionKind.RECALL)
-        return recall if actions.blocking_action or _invalidates(recall, revision) else None
+        return recall if actions.blocking_action or revision.is_invalidated_by(recall) else None
 
     @property
     def last_wrong_revision(self) -> int:
         """Return the number of the latest wrong revision, or 0."""
         numbered = enumerate(self.revisions, 1)
         return max((number for number, revision in numbered if self.is_wrong(revision)), default=0)
-
-
-def _invalidates(action: AdminAction | None, revision: Revision) -> bool:
-    return action is not None and (revision.after_reissue is None or action.at > revision.after_reissue)
 
 
 @dataclass(frozen=True)
@@ -79,6 +74,7 @@ class CorrectionStatus:
     :param sensors: That run's sensors, by source.
     :param needs_run_at: When the desk should start a run for it.
     :param given_up_at: When it counts as not replaced, unless something changes.
+    :param missed: The readers whose corrected mail could not be sent.
     """
 
     sent: SentDelivery
@@ -88,6 +84,7 @@ class CorrectionStatus:
     sensors: Sensors = field(default_factory=dict)
     needs_run_at: datetime | None = None
     given_up_at: datetime | None = None
+    missed: MissedReaders | None = None
 
     def shortfall(self, source: str) -> Shortfall | None:
         """Return the shortfall of a new load that is too small for the correction to be sent."""
@@ -124,6 +121,8 @@ def _is_settled(key: str, record: DeliveryRecord, report: TrackedReport | None, 
     correction, actions = record.correction, _find_actions(key, record, report, day)
     if not correction or correction.state is not CorrectionState.CORRECTED or not correction.is_told:
         return False
+    if correction.reason is Reason.NOT_TO_ALL:  # A retry may still reach the rest.
+        return False
     return not actions or actions.actions[-1].at == correction.acted_at
 
 
@@ -149,6 +148,9 @@ def find_sent_delivery(
     revisions = [revision or placeholder for revision in day.book.revisions(day.date, key)]
     stored = day.record.deliveries.get(key)
     is_yet_to_be_recorded = report and report.row.setup.watched and not (stored and stored.was_sent)
+    is_unsent = not record.was_sent and not any(revision.whole for revision in revisions)
+    if is_unsent and not find_reached(day.book.all_receipts(day.date, key)):  # Every mail was refused.
+        return None
     if not revisions and record.was_sent and not is_yet_to_be_recorded:
         revisions = [placeholder]
     return SentDelivery(key, record, report, actions, revisions) if revisions else None
@@ -156,6 +158,20 @@ def find_sent_delivery(
 
 def compute_correction_status(sent: SentDelivery, day: DayContext) -> CorrectionStatus:
     """Compute the status of a delivery that has a wrong revision."""
+    status = _compute_status(sent, day)
+    latest_revision = sent.revisions[-1]
+    is_correction = latest_revision.why == "reissued" and not sent.is_wrong(latest_revision)
+    has_ended = is_correction and status.state.is_outcome
+    if not has_ended or (latest_revision.is_open and status.state is CorrectionState.CORRECTED):
+        return status
+    setup = sent.report.row.setup if sent.report and not find_reissue_blocker(sent.report) else None
+    missed = missed_readers.find_missed_readers(sent.key, setup, day.reissues_of(sent.key), day)
+    if missed and status.state is CorrectionState.CORRECTED:
+        status = replace(status, reason=Reason.NOT_TO_ALL)
+    return replace(status, missed=missed)
+
+
+def _compute_status(sent: SentDelivery, day: DayContext) -> CorrectionStatus:
     good = [revision for revision in sent.revisions[sent.last_wrong_revision :] if revision.whole]
     planned = [run for run in day.reissues_of(sent.key) if run.reissued_at == sent.actions.reissued_at]
     # The first mapped task instance writes the revision, so only the run shows whether all were sent.
@@ -188,8 +204,12 @@ def _status_in_run(sent: SentDelivery, reissue: PlannedRun, day: DayContext) -> 
         ends = [wait.gives_up_at + GIVE_UP_GRACE for wait in waits]
         limit = latest(reissue.made_at + OUTCOME_DEADLINE, *ends)
         return _with_time_limit(replace(under_way, sensors=sensors), limit, day.now)
-    if attempts.has_task_succeeded(run, setup, day):
+    failed_count = day.task_states(run, setup).count("failed")
+    has_only_refusals = 0 < failed_count <= missed_readers.count_instances_with_refusals(sent.key, day)
+    if attempts.has_task_succeeded(run, setup, day) or (has_only_refusals and sent.revisions[-1].whole):
         return CorrectionStatus(sent, CorrectionState.CORRECTED, run=run)
+    if missed_readers.was_interrupted(sent.key, run, day):  # Another run mails the remaining readers.
+        return None
     has_all_sensors = all(sensor.state != "removed" for sensor in sensors.values())
     if has_all_sensors and readiness_of(sensors) is not DataReadiness.ARRIVED:
         return CorrectionStatus(sent, CorrectionState.NOT_REPLACED, Reason.UNCONFIRMED, run, sensors)

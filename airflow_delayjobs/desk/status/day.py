@@ -23,6 +23,7 @@ from airflow_delayjobs.desk.status import incidents
 from airflow_delayjobs.desk.status.correction import CorrectionStatus, find_corrections
 from airflow_delayjobs.desk.status.delivery import compute_delivery_status
 from airflow_delayjobs.desk.status.expected_deliveries import DayContext
+from airflow_delayjobs.desk.status.missed_readers import MissedReaders
 from airflow_delayjobs.desk.status.types import DeliveryStatus, StatusEntry
 from airflow_delayjobs.messaging.notices.events import NoticeKind, Reason
 
@@ -70,6 +71,12 @@ class DayStatus:
             record = entry.delivery.record or entry.delivery.new_record()
             deliveries[key] = update_delivery_record(record, entry, now)
         return replace(self.record, deliveries=deliveries, incidents=self.incidents, seen=self.seen)
+
+    @property
+    def missed_readers(self) -> dict[str, MissedReaders]:
+        """Return, by delivery key, who lacks its latest revision, whether or not that is a correction."""
+        first = {key: status.missed for key, (_, status) in self.deliveries.items() if status.missed}
+        return first | {key: status.missed for key, status in self.corrections.items() if status.missed}
 
     def is_late(self, source: str) -> bool:
         incident = self.incidents.get(source)
@@ -165,8 +172,14 @@ def sensor_effect(sensor: SensorTask, others: list[SensorTask], has_ended: bool)
 def update_delivery_record(record: DeliveryRecord, entry: StatusEntry, now: datetime) -> DeliveryRecord:
     """Update a delivery's record from its status. Once the report is sent, the first outcome is kept."""
     delivery, status = entry
+    left_out = {
+        reader: event.reason
+        for reader, event in status.outcome_by_reader.items()
+        if status.state.was_sent and event.kind is NoticeKind.NOT_COMING
+    }
     if record.was_sent:
-        return record
+        may_be_retried = Reason.UNDELIVERED in record.left_out.values() and status.state is record.outcome
+        return replace(record, reason=status.reason, left_out=left_out) if may_be_retried else record
     outcome = None if status.state.is_open else status.state
     if record.outcome and not outcome:
         record = replace(record, reopened_at=now, slow_since=None, hung=False)
@@ -182,11 +195,7 @@ def update_delivery_record(record: DeliveryRecord, entry: StatusEntry, now: date
         outcome=outcome,
         reason=status.reason if outcome else Reason.NONE,
         missing=list(status.missing),
-        left_out={
-            reader: event.reason
-            for reader, event in status.outcome_by_reader.items()
-            if status.state.was_sent and event.kind is NoticeKind.NOT_COMING
-        },
+        left_out=left_out,
         saved_as=status.saved_as,
         run=status.run if status.state.was_sent and status.missing else None,
         hung=record.hung or has_passed(status.hangs_at, now),

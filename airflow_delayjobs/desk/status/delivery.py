@@ -5,6 +5,7 @@
 3. What is the state of its runs and of the reports that it needs? See ``active_runs``.
 4. Is its DAG paused, or its row being edited?
 5. When does it become late? See ``deadlines``.
+6. Did its mail miss some readers? See ``missed_readers``.
 """
 
 from __future__ import annotations
@@ -13,9 +14,10 @@ from dataclasses import replace
 
 from airflow_delayjobs.desk.model.admin_actions import ActionKind
 from airflow_delayjobs.desk.model.catalog_spec import RowCondition
+from airflow_delayjobs.desk.model.revisions import Revision, find_reached
 from airflow_delayjobs.desk.model.run_states import SENDING_STATES, RunId
 from airflow_delayjobs.desk.model.states import DeliveryState
-from airflow_delayjobs.desk.status import attempts, dependencies, pauses
+from airflow_delayjobs.desk.status import attempts, dependencies, missed_readers, pauses
 from airflow_delayjobs.desk.status.active_runs import status_from_runs
 from airflow_delayjobs.desk.status.deadlines import apply_promised_time, apply_time_limits
 from airflow_delayjobs.desk.status.expected_deliveries import DayContext, ExpectedDelivery
@@ -29,13 +31,19 @@ from airflow_delayjobs.desk.status.types import (
     status_from_record,
 )
 from airflow_delayjobs.messaging.notices.events import NoticeKind, Reason, ReportEvent
+from airflow_delayjobs.messaging.notices.lateness import FAILED_STATES
 from airflow_delayjobs.messaging.notices.outcomes import DataReadiness, SendingTask
-from airflow_delayjobs.messaging.notices.records import MailReceipts
+
+_UNDELIVERED = ReportEvent(NoticeKind.NOT_COMING, Reason.UNDELIVERED)
 
 
 def compute_delivery_status(delivery: ExpectedDelivery, day: DayContext) -> DeliveryStatus:
     if delivery.key not in day.statuses:
-        day.statuses[delivery.key] = _compute_status(delivery, day)
+        status = _compute_status(delivery, day)
+        # The book is read only for a sign of a missed reader, because each read is a call to the API server.
+        if status.reason is Reason.NOT_TO_ALL or _UNDELIVERED in status.outcome_by_reader.values():
+            status = _with_missed_readers(delivery, status, day)
+        day.statuses[delivery.key] = status
     return day.statuses[delivery.key]
 
 
@@ -75,21 +83,30 @@ def _status_if_sent(delivery: ExpectedDelivery, day: DayContext) -> DeliveryStat
         # The task may have checked its sources again, so its revision overrides the sensors.
         may_lack_data = readiness_of(sensors) is not DataReadiness.ARRIVED or setup.needs
         status = None
-        if may_lack_data and attempts.has_task_succeeded(run, setup, day):
+        if attempts.has_task_succeeded(run, setup, day):
+            uses_revision = bool(may_lack_data)
+        else:  # A mapped task instance that only had a mail refused has still sent its part.
+            failed_count = sum(state in FAILED_STATES for state in states)
+            uses_revision = failed_count <= missed_readers.count_instances_with_refusals(delivery.key, day)
+        if uses_revision:
             status = _status_from_revisions(delivery, day, run, sensors)
         status = status or status_from_outcome([SendingTask(state) for state in states], run, sensors)
-        if delivery.row.has_details:
-            return _with_details(status, day.run_states.receipts(run, setup.task_id))
-        return status
+        return _with_details(delivery, status, day)
     return None
 
 
-def _with_details(status: DeliveryStatus, receipts: MailReceipts | None) -> DeliveryStatus:
+def _with_details(delivery: ExpectedDelivery, status: DeliveryStatus, day: DayContext) -> DeliveryStatus:
+    """Add what the task of a burst or of a saved report has published."""
+    run = status.run if delivery.row.has_details else None
+    receipts = run and day.run_states.receipts(run, delivery.runs.get(run, delivery.row.setup).task_id)
     if not receipts:
         return status
     instead = dict.fromkeys(receipts.skipped, ReportEvent(NoticeKind.NOT_COMING, Reason.EMPTY))
     return replace(
-        status, outcome_by_reader=instead, saved_as=receipts.saved_as, values_without_reader=receipts.unread
+        status,
+        outcome_by_reader={**status.outcome_by_reader, **instead},
+        saved_as=receipts.saved_as,
+        values_without_reader=receipts.unread,
     )
 
 
@@ -113,6 +130,25 @@ def _status_from_revisions(
     sent = day.book.first_complete_revision(day.date, delivery.key)
     if not sent:  # Its record cannot be read.
         return DeliveryStatus(DeliveryState.READY, Reason.SENT, run, sensors)
+    status = _status_of_revision(sent, run, sensors)
+    return _with_missed_readers(delivery, status, day) if sent.missed or sent.copies else status
+
+
+def _status_if_abandoned(
+    delivery: ExpectedDelivery, status: DeliveryStatus, day: DayContext
+) -> DeliveryStatus | None:
+    """Count an interrupted sending that will not be resumed as sent to those who have it."""
+    revision = missed_readers.find_valid_revision(delivery.key, delivery.sources, day)
+    if (
+        not revision
+        or not revision.is_open
+        or not find_reached(day.book.all_receipts(day.date, delivery.key))
+    ):
+        return None
+    return _with_missed_readers(delivery, _status_of_revision(revision, status.run, status.sensors), day)
+
+
+def _status_of_revision(sent: Revision, run: RunId | None, sensors: Sensors) -> DeliveryStatus:
     if sent.had_data:
         return DeliveryStatus(DeliveryState.READY, Reason.ARRIVED, run or sent.run, sensors)
     reason = Reason.SENT_AT_DEADLINE if readiness_of(sensors) is DataReadiness.TIMED_OUT else Reason.BY_HAND
@@ -135,8 +171,11 @@ def _unsent_status(
         status = DeliveryStatus(DeliveryState.PAUSED, Reason.PAUSED, status.run, status.sensors)
     is_new_outcome = StatusEntry(delivery, status).has_just_ended
     needs_book = is_new_outcome or _may_have_lost_success(delivery, status, day)
-    if needs_book and (sent := _status_from_revisions(delivery, day, status.run, status.sensors)):
-        return sent
+    sent = _status_from_revisions(delivery, day, status.run, status.sensors) if needs_book else None
+    if not sent and is_new_outcome and not delivery.report.is_being_edited:
+        sent = _status_if_abandoned(delivery, status, day)
+    if sent:
+        return _with_details(delivery, sent, day)
     # An edit may be undone during its debounce, so no failure or delay is concluded meanwhile.
     is_failure_or_delay = is_new_outcome or status.reason in (Reason.NOT_STARTED, Reason.OVERDUE)
     if delivery.report.is_being_edited and is_failure_or_delay:
@@ -200,3 +239,25 @@ def _is_paused(delivery: ExpectedDelivery, status: DeliveryStatus, day: DayConte
     if delivery.was_mentioned and any(day.now < wait.gives_up_at for wait in status.waits.values()):
         return False
     return pauses.is_paused(delivery.row.setup, day.run_states)
+
+
+# 6. Did its mail miss some readers?
+
+
+def _with_missed_readers(
+    delivery: ExpectedDelivery, status: DeliveryStatus, day: DayContext
+) -> DeliveryStatus:
+    """Set who was missed from the receipts, which a retry or a clear may have added to."""
+    revision = missed_readers.find_valid_revision(delivery.key, delivery.sources, day)
+    if not revision or revision.why == "reissued" or not (revision.whole or revision.missed):
+        return status
+    if revision.is_open and delivery.record and delivery.record.was_sent:
+        return status  # A clear is sending it again.
+    setup = delivery.row.setup if delivery.report.condition is RowCondition.GOOD else None
+    missed = missed_readers.find_missed_readers(delivery.key, setup, day.make_ups_of(delivery.key), day)
+    by_reader = {reader: event for reader, event in status.outcome_by_reader.items() if event != _UNDELIVERED}
+    by_reader |= dict.fromkeys(missed.reasons if missed else (), _UNDELIVERED)
+    reason = status.reason
+    if status.state is DeliveryState.READY:
+        reason = Reason.NOT_TO_ALL if missed else Reason.ARRIVED
+    return replace(status, reason=reason, outcome_by_reader=by_reader, missed=missed)

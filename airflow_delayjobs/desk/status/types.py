@@ -12,6 +12,7 @@ from airflow_delayjobs.desk.model.day_records import DeliveryRecord
 from airflow_delayjobs.desk.model.run_states import RunId, SensorTask
 from airflow_delayjobs.desk.model.states import STATE_BY_OUTCOME, DeliveryState
 from airflow_delayjobs.desk.status.expected_deliveries import ExpectedDelivery
+from airflow_delayjobs.desk.status.missed_readers import MissedReaders
 from airflow_delayjobs.messaging.notices.events import NoticeKind, Reason, ReportEvent
 from airflow_delayjobs.messaging.notices.outcomes import (
     DataReadiness,
@@ -41,6 +42,7 @@ class DeliveryStatus:
     :param inputs: For a pack, the deliveries that it waits for, or that are not coming.
     :param saved_as: Where its file was saved.
     :param values_without_reader: The values of a burst that have rows but no reader.
+    :param missed: The readers whose mail could not be sent.
     """
 
     state: DeliveryState
@@ -57,6 +59,7 @@ class DeliveryStatus:
     inputs: Sequence[StatusEntry] = ()
     saved_as: str = ""
     values_without_reader: Sequence[str] = ()
+    missed: MissedReaders | None = None
 
     @cached_property
     def waits(self) -> dict[str, Wait]:

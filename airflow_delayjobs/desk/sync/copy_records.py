@@ -19,7 +19,7 @@ from airflow_delayjobs.desk.model.day_records import (
     PlannedRun,
 )
 from airflow_delayjobs.desk.model.limits import LATE_ADDITION_GRACE
-from airflow_delayjobs.desk.model.revisions import MappedReceipts, delivery_key_from_notice
+from airflow_delayjobs.desk.model.revisions import delivery_key_from_notice
 from airflow_delayjobs.desk.model.states import DeliveryState
 from airflow_delayjobs.desk.model.tracked_reports import TrackedReport
 from airflow_delayjobs.desk.status import incidents
@@ -111,13 +111,13 @@ def _is_notice_recorded(book: Book, day: date, notice_id: str, reports: Mapping[
 
 
 def copy_revisions(old: Book, new: Book, day: date, key: str) -> None:
-    """Copy the revisions that the new book lacks."""
-    count = len(list(new.revisions(day, key)))
+    """Copy the revisions that the new book lacks, and those that were still being sent when last copied."""
+    copies = list(new.revisions(day, key))
     for number, revision in enumerate(old.revisions(day, key), 1):
-        if revision and number > count:
-            for map_index in range(revision.copies):
-                if receipts := old.get(MappedReceipts, day, key, number, map_index):
-                    new.put(receipts, day, key, number, map_index)
+        copy = copies[number - 1] if number <= len(copies) else None
+        if revision and (number > len(copies) or (copy and copy.is_open and copy.run == revision.run)):
+            for path, page in old.receipt_pages(day, key, number).items():
+                new.put(page, *path)
             new.put_revision(revision, day, key, number)
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import PlainSerializer
 
 from airflow_delayjobs.common.storage.record import IsoDatetime, Record
 from airflow_delayjobs.messaging.transport.addresses import recipient_key
@@ -13,6 +15,8 @@ if TYPE_CHECKING:
 
 FILE_PREFIX = "file:"
 """The prefix of ``SentMessage.to`` for a saved file. The file's location follows it."""
+FileDigests = Annotated[list[tuple[str, str]], PlainSerializer(lambda pairs: [list(pair) for pair in pairs])]
+"""The name and SHA-256 checksum of each of several files."""
 _PAGE_SIZE = 20
 
 
@@ -23,7 +27,7 @@ class SentMessage:
     :param to: The recipient: a mail address, a channel's key or a saved file's location.
     :param reports: For a notice, the kind of notice for each report.
     :param max_tries: For a mail that is sent again after a clear, the task's ``max_tries`` when it was sent.
-    :param file: The attachment's name. ``sha256`` is its checksum.
+    :param file: The first attachment's name. ``sha256`` is its checksum, and ``more_files`` has the rest.
     :param part: In a burst, the values whose rows it held, joined by ", ".
     """
 
@@ -35,6 +39,7 @@ class SentMessage:
     file: str = ""
     sha256: str = ""
     part: str = ""
+    more_files: FileDigests = field(default_factory=list)
 
     @property
     def key(self) -> str:

@@ -115,7 +115,7 @@ SECOND = {
         "why": "cleared", "answers": {{"dw": {{"ready": true, "value": "5", "at": {T}}}}},
         "receipts": [{RECEIPT}], "whole": false, "clears": 1, "copies": 2""",
     ),
-    "receipts/2027-03-02/a/1/2/0": ("MappedReceipts", f'"version": 1, "receipts": [{RECEIPT}]'),
+    "receipts/2027-03-02/a/1/2/0": ("ReceiptPage", f'"version": 1, "receipts": [{RECEIPT}]'),
     "watched/d": (
         "WatchedRuns",
         f'"version": 1, "looked_at": {T}, "count": 3, "runs": {{"r": {T}}}, "checksums": {{"7": 9}}',

@@ -31,6 +31,7 @@ class CorrectionNotice:
     """A notice to someone who was sent these reports.
 
     :param notes: The admin's notes.
+    :param promises_more: A "withdrawn" says that a new report or another notice will follow.
     """
 
     kind: str
@@ -39,6 +40,7 @@ class CorrectionNotice:
     notes: Sequence[str] = ()
     contact: str = ""
     language: Language = field(default_factory=Language)
+    promises_more: bool = True
 
     def variables(self) -> dict[str, Any]:
         return {"kind": str(self.kind)}
@@ -56,7 +58,7 @@ class CorrectionNotice:
             *saved_location_lines(self.items, self.language),
             *(translate("correction.note", note=note) for note in self.notes),
         ]
-        if self.kind == CorrectionKind.WITHDRAWN:
+        if self.kind == CorrectionKind.WITHDRAWN and self.promises_more:
             paragraphs.append(translate("correction.what_next", count))
         if self.contact:
             paragraphs.append(translate("contact", contact=self.contact))
