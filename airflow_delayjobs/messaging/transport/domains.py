@@ -111,7 +111,7 @@ def parse_allowed_domains(value: object) -> AllowedDomains | None:
     texts = list(value) if isinstance(value, list | tuple | set | frozenset) else [value]
     if not all(isinstance(text, str) for text in texts):
         raise ValueError(f"allowed_domains={value!r} must be a list of entries such as {_EXAMPLES}.")
-    return _parse_entries(",".join(texts), "the catalog's allowed_domains")
+    return _parse_entries(",".join(map(str, texts)), "the catalog's allowed_domains")
 
 
 @lru_cache

@@ -41,7 +41,7 @@ def start_desk(dag_files, clock):
 def test_a_refused_address_of_a_notice_alerts_the_admin_once(start_desk, clock, mailbox):
     desk = start_desk("limited", f"summary_to='{EVE}, {ANN}', allowed_domains=['example.com']")
     states = []
-    for days in (0, 3, 4):  # The next summary is a week later, when other alerts have expired.
+    for days in (0, 5, 2):  # The next summary is a week later, when other alerts have expired.
         clock.shift(timedelta(days=days))
         states.append(desk.test().state)
     assert (len(mailbox.to(ANN)), mailbox.to(EVE)) == (2, [])
