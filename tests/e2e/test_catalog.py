@@ -195,7 +195,8 @@ def mapped(open_shop):
 def causes(open_shop):
     """One load is running and one is paused. A third fails early, in a run with no logical date."""
     shop = open_shop("causes")
-    shop.airflow.trigger("causes_orders").wait_for_task("merge", "deferred")
+    running = shop.airflow.trigger("causes_orders")
+    running.wait_for_task("merge", "deferred")
     shop.write(shop.row("margins"), shop.row("cash", "ledger"), shop.row("later", "brief", 90, to="bob"))
     assert "causes_orders, which loads it, is still running" in text_of(shop.hears("orders", "delayed"))
     assert "causes_ledger, which loads it, is paused" in text_of(shop.hears("ledger", "delayed"))
@@ -208,6 +209,8 @@ def causes(open_shop):
     assert "The task merge of the DAG causes_brief failed" in failed
     assert f"{shop.airflow.url}/dags/causes_brief/runs/{quote(run.run_id, safe='')}/tasks/merge" in failed
     shop.load("orders", "ledger", "brief")
+    running.mark("merge", "success")
+    shop.airflow.unpause("causes_ledger")
     shop.hears("brief", "delayed", "ready")
     assert shop.heard("bob") == []
 
