@@ -84,6 +84,7 @@ class CatalogActionOperator(BaseOperator):
             json=body | {"dry_run": self.is_dry_run},
             headers={"Idempotency-Key": _get_idempotency_key(context)},
         )
+        result: dict[str, Any]
         if response.status_code == 409:  # A template gave the try that acted another value.
             summary = "An earlier try has already applied the action, with other arguments."
             result = {"summary": summary, "reports": [], "remarks": [], "runs": [], "digest": None}

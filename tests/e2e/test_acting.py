@@ -1,7 +1,8 @@
-"""Acting on a catalog's source from the command line, and what its readers then hear."""
+"""Acting on a catalog's source from the command line or a task, and what its readers then hear."""
 
 import json
 
+import httpx
 import pytest
 
 from dev import postgres
@@ -69,8 +70,38 @@ def retried_after_the_deadline(open_shop):
     assert shop.sent() == ["a"]
 
 
-STORIES = [announced_and_released, cancelled_and_retried, retried_after_the_deadline]
-DAG_FILES = {f"{story.__name__}.py": "catalog.py" for story in STORIES}
+def announced_by_a_task(open_shop):
+    shop = open_shop("announced_by_a_task")
+    airflow, url = shop.airflow, f"{shop.airflow.url}/delayjobs/api/v1"
+    shop.write(shop.row("a"))
+    shop.hears("ann", "delayed")
+
+    def audited_notes():
+        query = {"event": "delayjobs_announce", "dag_id": f"{shop.name}_desk"}
+        events = airflow.api("GET", "eventLogs", **query)["event_logs"]
+        return sorted((event["owner"], json.loads(event["extra"])["note"]) for event in events)
+
+    with httpx.Client(base_url=url, timeout=90, trust_env=False) as api:
+        assert api.get("openapi.json").status_code == 401
+        api.headers["Authorization"] = f"Bearer {airflow.token()}"
+        assert api.get("openapi.json").json()["servers"] == [{"url": "/airflow/delayjobs"}]
+        [late] = [row for row in api.get("waiting").json()["rows"] if row["catalog"] == shop.name]
+        assert (late["state"], late["reports"]) == ("late", ["A"])
+        body = {"catalog": shop.name, "source": "orders", "note": "A preview.", "dry_run": True}
+        assert "The readers of 1 report" in api.post("actions/announce", json=body).json()["summary"]
+
+    run = airflow.trigger("api_tasks")
+    run.wait()
+    assert run.states() == {"announce": "success", "command": "failed"}
+    assert "Use CatalogActionOperator" in run.log("command") and "sqlalchemy" not in run.log("command")
+    assert run.xcom("announce")["replayed"] and audited_notes() == [("admin", "Stuck at step 1.")]
+    shop.until(lambda: "Stuck at step" in text_of(shop.inbox.to(shop.address("ann"))[-1]), "the update")
+    run.clear("announce")
+    shop.until(lambda: len(audited_notes()) == 2, "the cleared task to act again")
+
+
+STORIES = [announced_and_released, announced_by_a_task, cancelled_and_retried, retried_after_the_deadline]
+DAG_FILES = {f"{story.__name__}.py": "catalog.py" for story in STORIES} | {"api_tasks.py": "api_tasks.py"}
 
 
 def begin(request, airflow, inbox, warehouse):

@@ -58,9 +58,11 @@ def find_audit_entry(
     """Return the time and details of a user's audit log entry whose details have this name and value."""
     has_text = Log.extra.contains(json.dumps({name: value}).strip("{}"), autoescape=True)
     query = select(Log.dttm, Log.extra).where(Log.event.in_(events), Log.owner == user, has_text)
-    entries = ((at, json.loads(extra or "{}")) for at, extra in session.execute(query))
-    # Some databases ignore letter case in LIKE.
-    return next((entry for entry in entries if entry[1].get(name) == value), None)
+    for at, extra in session.execute(query):
+        details = json.loads(extra or "{}")
+        if at and details.get(name) == value:  # Some databases ignore letter case in LIKE.
+            return at, details
+    return None
 
 
 def lock_asset(session: Session, asset_id: int) -> None:
