@@ -19,7 +19,7 @@ from airflow_delayjobs.desk.model.day_records import (
     SentNoticePage,
     SourceChange,
 )
-from airflow_delayjobs.desk.model.revisions import SourceResult
+from airflow_delayjobs.desk.model.revisions import Evidence, Receipt, Revision, SourceResult
 from tests.admin.actions.test_late_source import audit, states
 
 TODAY = date(2027, 3, 10)
@@ -194,3 +194,48 @@ def test_the_recall_of_a_report_that_has_moved_can_be_ended_for_a_pack_that_stay
     act(verb, "--report", "r1", "--yes")
     assert correction() == {"cancel": "not_replaced", "reissue": "being_corrected"}[verb]
     assert "No catalog has" in act(verb, "--report", "r1", "--yes").exit
+
+
+def test_a_bounce_counts_as_sent_and_is_named_until_a_retry_reaches_the_reader(shop, catalog, act, cli):
+    run = catalog.run(13, Orders="ready", r1="failed")
+    due, why = shop.now.replace(hour=13, minute=0), "550 No such user"
+    receipts = [
+        Receipt("ann@example.com", due, "", "", "a.pdf", "aa", [("b.pdf", "bb")], Evidence.ACCEPTED),
+        Receipt("bob@example.com", due, evidence=Evidence.REFUSED, reason=why),
+    ]
+    sent = Revision(catalog.dag_id(13), run["run_id"], due, due, True, receipts=receipts)
+    catalog.put(replace(sent, missed={"bob@example.com": why}), TODAY, "r1/1")
+
+    [row] = [row for row in cli("reports").rows if row["code"] == "r1"]
+    assert (row["state"], row["sent"], row["on_time"]) == ("ready", due.isoformat(), True)
+    assert row["reason"] == f"not sent to bob@example.com: {why}"
+    assert row["reason"] in [waiting["problem"] for waiting in cli("waiting").rows]
+    assert [(row["to"], row["file"], row["evidence"], row["reason"]) for row in cli("sent").rows] == [
+        ("ann@example.com", "a.pdf", "accepted", None),
+        ("ann@example.com", "b.pdf", "accepted", None),
+        ("bob@example.com", None, "refused", why),
+    ]
+    assert "no missed reader" in act("retry", "--report", "r2", "--yes").exit
+    assert "r1 Early, due at 13:00 UTC (missed 1 reader)" in act("retry", "--report", "r1", "--yes").out
+    assert "no missed reader" in act("retry", "--report", "r1", "--yes").exit  # The first is under way.
+    assert states(catalog.dag_id(13))["r1"] == "failed"  # A clear would mail Ann again.
+    [today] = [day for day in catalog.days() if day.day == TODAY]
+    assert ["r1/1"] in today.run_requests.values()
+
+
+@pytest.mark.parametrize(
+    ("stored", "evidence"),
+    [
+        ({"ann@example.com": ""}, {"ann@example.com": "assumed"}),
+        ({"ann@example.com": "", "file:/out/a": "a"}, {"ann@example.com": "saved", "file:/out/a": "saved"}),
+        (
+            {"ann@example.com": "a", "file:/out/a": "a"},
+            {"ann@example.com": "accepted", "file:/out/a": "saved"},
+        ),
+    ],
+)
+def test_receipts_from_before_evidence_was_stored_have_it(shop, catalog, cli, stored, evidence):
+    catalog.went("r1", 13, OLD)
+    receipts = [Receipt(to, shop.now, file=file) for to, file in stored.items()]
+    catalog.put(replace(catalog.get(Revision, OLD, "r1/1"), receipts=receipts), OLD, "r1/1")
+    assert {row["to"]: row["evidence"] for row in cli("sent", "--date", OLD).rows} == evidence
