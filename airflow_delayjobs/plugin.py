@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import sys
 from datetime import date
+from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
@@ -42,15 +43,6 @@ def correction_note() -> str | None:
     return correction_note()
 
 
-class DelaysPage:
-    """An ASGI app that imports the real one, and FastAPI with it, at the first request."""
-
-    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
-        from airflow_delayjobs.web.app import app
-
-        await app(scope, receive, send)
-
-
 def _hourglass_icon(stroke: str, fill: str) -> str:
     """Build the icon as a data URL. It is filled, because the selected button shows the same image."""
     return "data:image/svg+xml," + quote(
@@ -64,7 +56,6 @@ class DelayJobsPlugin(AirflowPlugin):
     name = "delayjobs"
     timetables = [HolidayTimetable]
     macros = [run_date, business_day, is_rerun, correction_note]
-    fastapi_apps = [{"name": "Delays", "app": DelaysPage(), "url_prefix": "/delayjobs"}]
     external_views = [
         {
             "name": "Delays",
@@ -76,6 +67,13 @@ class DelayJobsPlugin(AirflowPlugin):
             "icon_dark_mode": _hourglass_icon("#b4c0d0", "none"),
         }
     ]
+
+    @cached_property
+    def fastapi_apps(self) -> list[Any]:  # type: ignore[override]
+        """Build the app on first use, which is in the API server: FastAPI is slow to import."""
+        from airflow_delayjobs.web.server_app import ServerApp
+
+        return [{"name": "Delays", "app": ServerApp(), "url_prefix": "/delayjobs"}]
 
     @classmethod
     def on_load(cls, *args: Any, **kwargs: Any) -> None:

@@ -32,14 +32,14 @@ def build_contacts(catalog: Catalog) -> AdminContacts:
     )
 
 
-def store_lookups(catalog: Catalog, services: SdkServices, smtp_conn_id: str, book: Book) -> None:
+def store_lookups(catalog: Catalog, services: SdkServices, book: Book) -> None:
     """Store the results of the templates and queries. If they all fail, the earlier results stay."""
     if not (contacts := build_contacts(catalog)).has_lookups:
         return
     people, failed = services.admins()
     found = [person for person in _addresses_and_chats(people) if person not in contacts.admins]
     if found or not failed:
-        book.put(replace(contacts, admins=found, smtp_conn_id=smtp_conn_id))
+        book.put(replace(contacts, admins=found, smtp_conn_id=services.render_smtp_conn_id()))
 
 
 def _addresses_and_chats(entries: Iterable[object]) -> list[Person]:

@@ -154,8 +154,11 @@ class SdkServices:
         templates = self._catalog.templates if isinstance(notice, ReaderNotice) else NoticeTemplates({}, {})
         return templates.build_message(self._context, to, notice, id, thread)
 
+    def render_smtp_conn_id(self) -> str:
+        return self._task.render_template(self._catalog.smtp_conn_id, self._context)
+
     def send(self, messages: Iterable[Message], record: Callable[[Message], None]) -> SendResult:
-        server = self._task.render_template(self._catalog.smtp_conn_id, self._context)
+        server = self.render_smtp_conn_id()
         sender, dag_id, messages = self._catalog.from_email, self._task.dag_id, list(messages)
         result = send_messages(messages, record, server, sender, dag_id)
         fault = result.sender_fault

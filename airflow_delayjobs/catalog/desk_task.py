@@ -113,6 +113,7 @@ class DeskOperator(RunDateInTemplates, BaseOperator):
             book.put(ChangeMark(now()))
         if not any(report.edit for report in book.rows().values()):
             list_loader.save_listing(catalog.listing, catalog.name)
+        admin_contacts.store_lookups(catalog, services, book)
         if errors := _list_errors(desk_run):
             raise AirflowFailException("\n".join(errors))
 

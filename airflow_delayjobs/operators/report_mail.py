@@ -13,6 +13,7 @@ from airflow_delayjobs.messaging.transport.domains import list_refused
 from airflow_delayjobs.messaging.transport.recipients import To, connection_ids
 from airflow_delayjobs.operators.report_arguments import check_limits, check_mail, parse_folder, parse_readers
 from airflow_delayjobs.operators.report_sender import ReportSender
+from airflow_delayjobs.readiness.files.location import FileLocation
 
 if TYPE_CHECKING:
     from os import PathLike
@@ -93,6 +94,24 @@ class ReportMailOperator(RunDateInTemplates, BaseOperator):
         :param readers: All readers, including those whom an earlier try has mailed.
         """
         raise NotImplementedError
+
+    def get_openlineage_facets_on_start(self) -> Any:
+        """Describe what ``produce`` reads."""
+        raise NotImplementedError
+
+    def get_openlineage_facets_on_complete(self, task_instance: Any) -> Any:
+        """Add the mail and the folder as outputs, if the task has really delivered to them."""
+        from airflow_delayjobs.readiness.lineage import file_dataset, mail_dataset
+
+        lineage = self.get_openlineage_facets_on_start()
+        if task_instance.state != "success" or redirect.is_enabled():
+            return lineage
+        if self.mails_readers:
+            lineage.outputs.append(mail_dataset(self.dag_id, self.task_id))
+        if self.saves:
+            folder = FileLocation.parse(str(self.save_to).strip().removesuffix("/"), self.save_conn_id)
+            lineage.outputs.append(file_dataset(folder))
+        return lineage
 
     def resume_execution(
         self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context

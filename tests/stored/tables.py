@@ -27,6 +27,7 @@ from airflow_delayjobs.timetables import server_start
 RECORDS = {
     # In the book, where the label is the start of the key
     "book:acts": admin_actions.ActionLog,
+    "book:admins": admin_contacts.AdminContacts,  # and in the serialized desk DAG
     "book:announcement": day_records.Announcement,
     "book:answer": catalog_records.SharedCheck,
     "book:asked": catalog_records.ManualRuns,
@@ -66,8 +67,6 @@ RECORDS = {
     "trigger:run": run.Run,
     "trigger:spec": wait_state.DeferredWait,
     "trigger:watch": lateness.WatchSpec,
-    # In the serialized desk DAG
-    "dag:admins": admin_contacts.AdminContacts,
     # In a Variable
     "variable:watchdog": WatchdogState,
     "variable:list": list_loader.SavedList,

@@ -2,7 +2,7 @@
 
 | Key | Writer |
 |---|---|
-| ``head``, ``calendar``, ``rows/N``, ``moves``, ``matters`` | the desk |
+| ``head``, ``calendar``, ``rows/N``, ``moves``, ``matters``, ``admins`` | the desk |
 | ``day/DATE``, ``summary/DATE``, ``told/DATE/N``, ``watched/DAG`` | the desk |
 | ``landings/SOURCE``, ``sizes/SOURCE``, ``watched/DAG/load`` | the desk |
 | ``announcement/DATE/SOURCE``, ``acts`` | an admin; the desk after a transfer or a rename |
@@ -29,6 +29,7 @@ from airflow_delayjobs.common.storage.chunked import ChunkedStore, KeyValueStore
 from airflow_delayjobs.common.storage.record import NewerFormatError, Record
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.desk.model.admin_actions import ActionLog
+from airflow_delayjobs.desk.model.admin_contacts import AdminContacts
 from airflow_delayjobs.desk.model.catalog_records import (
     AdminAlerts,
     CatalogCalendar,
@@ -324,6 +325,7 @@ _KEY_PREFIXES: dict[type[Record], str] = {
     RowPage: "rows",
     Transfers: "moves",
     AdminAlerts: "matters",
+    AdminContacts: "admins",
     ParsedCatalog: "parsed",
     DayRecord: "day",
     DaySummary: "summary",
