@@ -24,7 +24,7 @@ def is_number(value: Any) -> bool:
 
 
 def cell_text(value: Any) -> str:
-    return _find_formatter(type(value))(value)
+    return _find_formatter(value.__class__)(value)
 
 
 def display_text(value: Any) -> str:
