@@ -15,9 +15,17 @@ from airflow_delayjobs.desk.book.book import Book, BookUnreachableError
 from airflow_delayjobs.desk.guard import preconditions
 from airflow_delayjobs.desk.guard.context import SendContext
 from airflow_delayjobs.desk.guard.dependencies import inherit_results
-from airflow_delayjobs.desk.guard.request import GuardAction, GuardDecision, SendRequest, Worker, is_manual
+from airflow_delayjobs.desk.guard.request import (
+    GuardAction,
+    GuardDecision,
+    SendRequest,
+    Worker,
+    is_manual,
+    wait,
+)
 from airflow_delayjobs.desk.guard.sending import Sending, find_revision_to_continue
 from airflow_delayjobs.desk.guard.source_results import SourceResults
+from airflow_delayjobs.desk.model.admin_actions import ActionLog
 from airflow_delayjobs.desk.model.catalog_records import ChangeMark, ManualRuns
 from airflow_delayjobs.desk.model.catalog_spec import ReportSetup, code_from_key
 from airflow_delayjobs.desk.model.limits import LATE_SEND_WINDOW, SCHEDULER_GRACE
@@ -166,6 +174,8 @@ class ReportGuard:
 
     def _check_with_book(self) -> GuardDecision:
         worker, row = self._worker, self.request.row
+        if worker.book.is_damaged(ActionLog):
+            return wait("The book's record of recalls cannot be read, so this report may have been recalled.")
         is_mapped = self.request.attempt.map_index is not None
         is_new_map_index = is_mapped and not worker.load_state(_MAP_INDEX_SENT_KEY)
         self.request = replace(self.request, cleared=self._was_cleared(), is_new_map_index=is_new_map_index)

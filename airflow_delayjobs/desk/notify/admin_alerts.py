@@ -9,8 +9,9 @@ from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from airflow_delayjobs.common.text import one_line
-from airflow_delayjobs.desk.book.book import Book
+from airflow_delayjobs.desk.book.book import Book, storage_key
 from airflow_delayjobs.desk.book.interfaces import Services
+from airflow_delayjobs.desk.model.admin_actions import ActionLog
 from airflow_delayjobs.desk.model.catalog_records import AdminAlert, AdminAlerts
 from airflow_delayjobs.desk.model.catalog_spec import CatalogSpec
 from airflow_delayjobs.desk.model.day_records import SentNotice, UndeliveredNotice
@@ -104,6 +105,12 @@ class AdminAlerter:
     def is_known_refusal(self, notice: UndeliveredNotice) -> bool:
         """Check whether a notice's address is outside the allowed domains, and has its alert."""
         return is_refusal(notice.problem) and _refusal_key(notice.to) in self._alerts
+
+    def record_unreadable_actions(self) -> None:
+        """Store one alert a day while the action log cannot be read, which stops the whole catalog."""
+        key = storage_key(ActionLog)
+        self._add(f"actions/{self._today}", "actions", f"{key}: {self.book.unreadable[key]}")
+        self.book.put(AdminAlerts(dict(self._alerts)))
 
     def send_alerts(self) -> list[UndeliveredNotice]:
         """Send each admin one message with their new alerts. Return the failures that fail the desk."""

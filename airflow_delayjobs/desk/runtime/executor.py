@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 from airflow_delayjobs.desk.book import retention
 from airflow_delayjobs.desk.book.book import Book
 from airflow_delayjobs.desk.book.interfaces import Services
+from airflow_delayjobs.desk.model.admin_actions import ActionLog
 from airflow_delayjobs.desk.model.catalog_records import (
     CatalogCalendar,
     ChangeMark,
@@ -80,6 +81,12 @@ class DeskRun:
         parser_agrees = parsed is not None and parsed.digest == spec.digest
         # An edit counts from when the parser read it, since the scheduler may have been down since.
         listed_since = parsed.since if parsed and parser_agrees else None
+        if book.is_damaged(ActionLog):  # Without the recalls, notices and make-up runs could be wrong.
+            self.unreadable = dict(book.unreadable)
+            alerter = AdminAlerter(spec, listed_since, book, services, now)
+            alerter.record_unreadable_actions()
+            self.given_up += alerter.send_alerts()
+            return
         checkpoint, calendar, next_sync_at = sync_catalog(spec, listed_since or now, book, services, now)
         import_earlier_runs(book, self.run_states, services.deployment, now)
 

@@ -11,6 +11,7 @@ from airflow_delayjobs.messaging.notices.i18n import Language
 from airflow_delayjobs.messaging.notices.text.reader import bullets, dated_subject
 
 ALERT_KINDS = (
+    "actions",
     "sender",
     "list",
     "archive",
