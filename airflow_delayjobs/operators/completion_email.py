@@ -203,7 +203,8 @@ class CompletionEmailOperator(MailTask):
             )
             later = [state for task_id in tasks.later for state in states[task_id].values()]
             data = self._compute_readiness({sensor: polled[sensor] for sensor in sensors[report]})
-            event = compute_outcome(parts, data, later, mails)
+            was_let_through = all(polled[sensor].state == "success" for sensor in sensors[report])
+            event = compute_outcome(parts, data, later, mails, was_let_through)
             notify = self.notify_ready if isinstance(self.notify_ready, bool) else report in self.notify_ready
             outcomes[report] = event if notify else _suppress_ready(event)
             receipts[report] = [part.receipts for part in (*parts, *mails) if part.receipts]

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from datetime import date
 
-from airflow_delayjobs.admin.actions.late_source import clear_missed_deliveries
+from airflow_delayjobs.admin.actions.late_source import clear_missed_deliveries, describe_delivery
 from airflow_delayjobs.admin.actions.registry import ActionRequest
 from airflow_delayjobs.admin.actions.resolve import CorrectionTarget, find_correction_target, find_source
-from airflow_delayjobs.admin.actions.types import ActionPlan, Backend, format_count
+from airflow_delayjobs.admin.actions.types import ActionPlan, Backend, describe_retry, format_count
+from airflow_delayjobs.admin.db.writes import CLEAR
+from airflow_delayjobs.admin.views.catalog_sources import CatalogSource
 from airflow_delayjobs.common.exceptions import RequestError
 from airflow_delayjobs.common.run import format_time
 from airflow_delayjobs.desk.model.admin_actions import ActionKind, AdminAction
@@ -23,13 +25,13 @@ _Unreached = dict[str, tuple[DeliveryRecord, MissedReaders]]
 
 def plan_retry(request: ActionRequest, backend: Backend) -> ActionPlan:
     target = find_correction_target(request, backend)
-    plan, sentences = ActionPlan(request, target.source, target.catalog), []
+    plan, sentences = ActionPlan(request, target.source, target.catalog), list[str]()
     if target.source:
-        clear_missed_deliveries(plan, find_source(request, backend), backend)
-    if plan.reports:
-        sentences.append(
-            f"Check {target.name} again, and if its data is there send {format_count(plan.reports)}."
-        )
+        source = find_source(request, backend)
+        clear_missed_deliveries(plan, source, backend)
+        failed = _clear_failed_tasks(plan, source)
+        sentences += filter(None, [describe_retry(target.name, plan.reports, failed)])
+        plan.reports += failed
     if days := dict(_find_unreached(target, request.day)):
         day, *earlier_days = days
         _add_missed_readers(plan, target, day, days[day])
@@ -42,6 +44,16 @@ def plan_retry(request: ActionRequest, backend: Backend) -> ActionPlan:
         raise RequestError(f"{cause}, so there is no retry. To resend reports, use reissue.")
     plan.summary = " ".join(sentences)
     return plan
+
+
+def _clear_failed_tasks(plan: ActionPlan, source: CatalogSource) -> list[str]:
+    """Plan to clear the reports that failed after their release, and return their lines in the preview."""
+    lines = []
+    for failed in source.failed:
+        if failed.status.run:
+            plan.tasks[failed.status.run][failed.delivery.row.setup.task_id] = CLEAR
+            lines.append(describe_delivery(plan, source, failed))
+    return lines
 
 
 def _find_unreached(target: CorrectionTarget, only_day: date | None) -> Iterator[tuple[date, _Unreached]]:

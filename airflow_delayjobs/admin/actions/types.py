@@ -104,5 +104,16 @@ def parse_note(text: str) -> str:
     return note
 
 
+def describe_retry(source: str, unchecked: Sized, failed: Sized) -> str:
+    """Summarize a retry of the reports that a source blocked, and of those that failed after a release."""
+    sentences = []
+    if unchecked:
+        sentences.append(f"Check {source} again, and if its data is there send {format_count(unchecked)}.")
+    if failed:
+        reports = format_count(failed, "failed report")
+        sentences.append(f"Run {reports} again, without the data if {source} is still missing.")
+    return " ".join(sentences)
+
+
 def format_count(items: Sized, noun: str = "report") -> str:
     return f"{len(items):,} {noun}{'' if len(items) == 1 else 's'}"

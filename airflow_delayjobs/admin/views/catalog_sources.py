@@ -45,6 +45,12 @@ class DependentDelivery(NamedTuple):
         return self.status.reason is Reason.RECALLED
 
     @property
+    def failed_after_release(self) -> bool:
+        """Check whether it was let through without the source's data, and was then not sent."""
+        is_let_through = all(sensor.state == "success" for sensor in self.status.sensors.values())
+        return self.effect is SourceEffect.CALLED_OFF and is_let_through and not self.status.inputs
+
+    @property
     def follows_its_inputs(self) -> bool:
         """Check whether this is a pack that the source affects only through the reports that it needs."""
         return (
@@ -114,6 +120,16 @@ class CatalogSource:
     def lost(self) -> list[DependentDelivery]:
         """Return the deliveries that never ran because the data was missing, and that a retry would send."""
         return self._with_effect(SourceEffect.LOST)
+
+    @property
+    def failed(self) -> list[DependentDelivery]:
+        """Return the deliveries whose tasks failed after they were let through without the data."""
+        return [
+            dependent
+            for dependent in self.dependents
+            if dependent.failed_after_release and dependent.status.reason is Reason.FAILED
+            if not self.catalog.book.was_sent(dependent.day, dependent.delivery.key)  # As by a backfill.
+        ]
 
     def is_cancelled(self, dependent: DependentDelivery) -> bool:
         """Check whether a delivery is lost because an admin cancelled its wait, or those of its inputs."""
@@ -249,7 +265,7 @@ def _compute_stage(source: CatalogSource) -> Stage | None:
             dependent.effect is SourceEffect.SENT_WITHOUT and dependent.status.state.was_sent
             for dependent in source.dependents
         )
-        return "landed" if source.lost else "released" if was_sent_without else None
+        return "landed" if source.lost or source.failed else "released" if was_sent_without else None
     if IncidentState.GAVE_UP in states or source.lost:
         return "missed"
     return "released" if states else None
@@ -263,7 +279,7 @@ def _list_affected_reports(
         day, delivery, status = dependent.day, dependent.delivery, dependent.status
         effect = SourceEffect.CALLED_OFF if source.is_cancelled(dependent) else dependent.effect
         task = TaskRef(*status.run, delivery.row.setup.task_id) if status.run else None
-        if effect and effect is not SourceEffect.FREED:
+        if effect and effect is not SourceEffect.FREED and not dependent.failed_after_release:
             reports.append(
                 AffectedReport(report_key(catalog, day, delivery.key), delivery.row.name, effect, task)
             )
@@ -303,7 +319,7 @@ def _find_available_actions(source: CatalogSource) -> dict[str, list[str]]:
         "announce": whole.held or whole.at_risk,
         "release": waiting,
         "cancel": waiting,
-        "retry": whole.lost,
+        "retry": [*whole.lost, *whole.failed],
         "accept": whole.dependents if is_short and (waiting or whole.at_risk or whole.lost) else [],
     }
     dag_ids = {

@@ -18,7 +18,7 @@ from airflow_delayjobs.admin.views.late_reports import LateReport
 from airflow_delayjobs.admin.views.source_card import LateSource, Stage
 from airflow_delayjobs.admin.views.standalone_sources import build_standalone_cards
 from airflow_delayjobs.desk.model.run_states import RunId
-from airflow_delayjobs.desk.model.states import SourceEffect
+from airflow_delayjobs.desk.model.states import DeliveryState, SourceEffect
 
 if TYPE_CHECKING:
     from airflow_delayjobs.admin.db.connection import Session
@@ -45,11 +45,18 @@ def build_now_view(access: Access, now: datetime) -> NowView:
         wrong = [card for catalog in catalogs for card in find_wrong_data(catalog, access)]
         keys = {report.key for card in sources for report in card.reports}
         keys |= {report.key for card in wrong for report in card.reports}
-        runs = {RunId(sensor.dag_id, sensor.run_id) for card in sources for sensor in card.sensors}
+        sensors = [sensor for card in sources for sensor in card.sensors]
+        runs = {RunId(sensor.dag_id, sensor.run_id) for sensor in sensors}
+        blocked = {RunId(sensor.dag_id, sensor.run_id) for sensor in sensors if sensor.state != "success"}
         reports: list[LateReport] = []
         for catalog in catalogs:
             reports += late_reports.find_in_catalog(catalog, access, keys)
-        reports += late_reports.find_in_standalone_dags(session, dags, runs, now)
+        reports += [
+            report
+            for report in late_reports.find_in_standalone_dags(session, dags, blocked, now)
+            # The card of a released source explains an incomplete report, but not a failed one.
+            if report.state is DeliveryState.NOT_COMING or not (report.task and report.task.run in runs)
+        ]
 
     names = {dag.summary.catalog for dag in all_dags.values()} - {""}
     for card in sources:

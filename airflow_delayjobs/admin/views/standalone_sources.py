@@ -14,11 +14,12 @@ from airflow_delayjobs.admin.views.source_card import AffectedReport, LateSource
 from airflow_delayjobs.desk.model.run_states import RunId, SensorTask
 from airflow_delayjobs.desk.model.states import SourceEffect
 from airflow_delayjobs.desk.status.day import sensor_effect
-from airflow_delayjobs.messaging.notices.lateness import ENDED_STATES
+from airflow_delayjobs.messaging.notices.lateness import ENDED_STATES, FAILED_STATES
 
 if TYPE_CHECKING:
     from airflow_delayjobs.admin.db.catalogs import StoredCatalog
     from airflow_delayjobs.admin.db.connection import Session
+    from airflow_delayjobs.admin.db.dags import DagSummary
     from airflow_delayjobs.admin.db.runs import Dags
     from airflow_delayjobs.messaging.notices.records import NoticeSummary
 
@@ -56,8 +57,21 @@ def build_standalone_cards(
             card.landed_at = _find_arrival_after(missed, groups[key])
             is_released = all(wait.state == "success" for wait in missed)
             card.state = "landed" if card.landed_at else "released" if is_released else "missed"
-        if card.state != "landed" or card.names(SourceEffect.LOST):
+        if card.state != "landed" or card.acts:
             yield card
+
+
+def find_failed_after_release(
+    wait: SensorWait, summary: DagSummary, states: Mapping[str, set[str | None]]
+) -> set[str]:
+    """Return the ids of the tasks that a sensor let through and that failed, and of those that they block."""
+    failed = {
+        task.task_id
+        for task in summary.find_downstream_reports(wait.task_id)
+        if states.get(task.task_id, {None}) <= FAILED_STATES
+        if all(states.get(sensor) == {"success"} for sensor in summary.find_upstream_sensors(task.task_id))
+    }
+    return failed if any("failed" in states[task_id] for task_id in failed) else set()
 
 
 def _find_arrival_after(missed: Sequence[SensorWait], waits: Sequence[SensorWait]) -> datetime | None:
@@ -95,13 +109,16 @@ class _Runs:
                 sensor, _task_ref(wait), wait.day, reports, self._count_readers([wait]), self.dags
             )
             card.add_reports(reports)
-        if card.names(SourceEffect.LOST):
+        if card.names(SourceEffect.LOST) or any(map(self._find_failed, missed)):
             card.acts = {"retry": sorted({wait.dag_id for wait in missed if not wait.is_active})}
         return card
 
+    def _find_failed(self, wait: SensorWait) -> set[str]:
+        return find_failed_after_release(wait, self.dags[wait.dag_id].summary, self.states[wait.run])
+
     def _find_affected_reports(self, wait: SensorWait) -> Iterator[AffectedReport]:
         summary, states = self.dags[wait.dag_id].summary, self.states[wait.run]
-        sensor = SensorTask(wait.state, wait.wait)
+        sensor, failed = SensorTask(wait.state, wait.wait), self._find_failed(wait)
         for report in summary.find_downstream_reports(wait.task_id):
             own = states.get(report.task_id, {None})
             others = [
@@ -114,7 +131,7 @@ class _Runs:
                 if "success" in own
                 else sensor_effect(sensor, others, own <= ENDED_STATES)
             )
-            if effect:
+            if effect and report.task_id not in failed:
                 task = TaskRef(*wait.run, report.task_id)
                 yield AffectedReport(" ".join(task[:3]), report.name, effect, task)
 

@@ -113,7 +113,8 @@ def missing_sources(sensors: Sensors) -> list[str]:
 
 
 def status_from_outcome(tasks: list[SendingTask], run: RunId, sensors: Sensors) -> DeliveryStatus:
-    event = compute_outcome(tasks, readiness_of(sensors))
+    was_let_through = all(sensor.state == "success" for sensor in sensors.values())
+    event = compute_outcome(tasks, readiness_of(sensors), was_let_through=was_let_through)
     return DeliveryStatus(
         STATE_BY_OUTCOME[event.kind], event.reason, run, sensors, missing_sources(sensors), event.overrides
     )

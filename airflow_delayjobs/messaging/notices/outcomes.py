@@ -94,12 +94,14 @@ def compute_outcome(
     data: DataReadiness,
     later: Collection[str | None] = (),
     mails: Sequence[SendingTask] = (),
+    was_let_through: bool = False,
 ) -> ReportEvent:
     """Compute a report's outcome. For a query mail's recipient, it depends on the mails addressed to them.
 
     :param parts: The task instances that send the report.
     :param later: The states of later tasks. Their success proves nothing, but their failure counts.
     :param mails: Query mails among the other tasks. A failure after them does not undo their delivery.
+    :param was_let_through: All its sensors succeeded, with or without their data.
     """
     query_mails = [part for part in parts if part.receipts]
     if query_mails and not any(part.status_for(None) in ("sent", "sent_to_some") for part in query_mails):
@@ -110,17 +112,23 @@ def compute_outcome(
         statuses = {"failed"}
     elif statuses == {"skipped"} and any(mail.status_for(None) == "empty" for mail in mails):
         statuses = {"empty"}
-    common = _build_event(statuses, data)
+
+    def build_event(statuses: set[_SendStatus]) -> ReportEvent:
+        if statuses & {"sent", "sent_to_some"}:
+            return _build_sent_event(statuses, data)
+        return ReportEvent(NoticeKind.NOT_COMING, _find_unsent_reason(statuses, data, was_let_through))
+
+    common = build_event(statuses)
     skipped = {reader for part in (*parts, *mails) for reader in part.skipped}
     instead = {}
     for reader, own in _statuses_by_reader(mails).items():
         was_tried = bool(own & {"sent", "sent_to_some", "undelivered"})
         if (was_tried and common.kind is NoticeKind.NOT_COMING) or (reader in skipped and not was_tried):
-            instead[reader] = _build_event(own, data)
+            instead[reader] = build_event(own)
     shared = {part.status_for(None) for part in parts if not part.receipts}
     for reader, own in _statuses_by_reader(parts).items():
         has_nothing = reader in skipped and own == {"empty"}  # Even if other tasks succeeded.
-        instead[reader] = _build_event(own | (shared - {"sent"} if has_nothing else shared), data)
+        instead[reader] = build_event(own | (shared - {"sent"} if has_nothing else shared))
     return replace(common, overrides=instead)
 
 
@@ -130,12 +138,6 @@ def _statuses_by_reader(parts: Sequence[SendingTask]) -> dict[str, set[_SendStat
         for reader in part.receipts.to if part.receipts else ():
             statuses[reader].add(part.status_for(reader))
     return statuses
-
-
-def _build_event(statuses: set[_SendStatus], data: DataReadiness) -> ReportEvent:
-    if statuses & {"sent", "sent_to_some"}:
-        return _build_sent_event(statuses, data)
-    return ReportEvent(NoticeKind.NOT_COMING, _find_unsent_reason(statuses, data))
 
 
 def _build_sent_event(statuses: set[_SendStatus], data: DataReadiness) -> ReportEvent:
@@ -154,7 +156,7 @@ def _build_sent_event(statuses: set[_SendStatus], data: DataReadiness) -> Report
     )
 
 
-def _find_unsent_reason(statuses: set[_SendStatus], data: DataReadiness) -> Reason:
+def _find_unsent_reason(statuses: set[_SendStatus], data: DataReadiness, was_let_through: bool) -> Reason:
     has_data = data in (DataReadiness.ARRIVED, DataReadiness.STARTED_LATE)
     if "undelivered" in statuses:
         return Reason.UNDELIVERED
@@ -162,6 +164,8 @@ def _find_unsent_reason(statuses: set[_SendStatus], data: DataReadiness) -> Reas
         return Reason.EMPTY if has_data else Reason.EMPTY_WITHOUT_DATA
     if has_data:
         return Reason.SKIPPED if statuses == {"skipped"} else Reason.NOT_MADE
+    if was_let_through and "failed" in statuses:
+        return Reason.FAILED
     if data is DataReadiness.BY_HAND and "failed" not in statuses:
         return Reason.CALLED_OFF
     return Reason.NO_DATA if data is DataReadiness.TIMED_OUT else Reason.UNCONFIRMED
