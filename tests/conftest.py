@@ -13,6 +13,7 @@ import pytest
 from hypothesis import settings
 
 from dev import dag_test_speedups
+from dev import mariadb as mariadb_server
 from dev import postgres as postgres_cluster
 from dev.mailbox import Mailbox
 from dev.warehouse import SqliteWarehouse
@@ -26,12 +27,13 @@ os.environ.update(AIRFLOW_HOME=HOME, AIRFLOW__CORE__LOAD_EXAMPLES="False")
 # Airflow's modules and models are millions of objects, which the default thresholds would scan over and over.
 gc.set_threshold(50_000, 20, 20)
 
+collect_ignore = ["warehouses"]  # `make test-warehouses` names the folder, in a venv that has its drivers
 pytest_plugins = ["tests.history_fixtures", "tests.metadata_fixtures"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-DATABASE_FIXTURES = {"metadata_db", "postgres"}
+DATABASE_FIXTURES = {"metadata_db", "postgres", "mariadb"}
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects
@@ -65,6 +67,14 @@ def postgres():
         pytest.skip("PostgreSQL is not installed")
     with postgres_cluster.Postgres() as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    if not mariadb_server.binary():
+        pytest.skip("MariaDB is not installed")
+    with mariadb_server.MariaDB() as server:
+        yield server
 
 
 @pytest.fixture
