@@ -56,7 +56,7 @@ def plan_accept(request: ActionRequest, backend: Backend) -> ActionPlan:
         )
     plan.dag_ids = {dependent.delivery.row.setup.dag_id for dependent in source.dependents}
     plan.to_record = day, AdminAction(ActionKind.ACCEPT, catalog.now, source.key, size=shortfall.size)
-    plan.summary = f"Take {name} as right at {shortfall}. Let {format_count(plan.reports)} go as complete."
+    plan.summary = f"Take {name} as right at {shortfall}. Send {format_count(plan.reports)} as complete."
     return plan
 
 
@@ -75,7 +75,7 @@ def _plan_accept_change(plan: ActionPlan, source: CatalogSource) -> ActionPlan:
             plan.summary = f"Take the change of {name} as harmless, and leave {format_count(keys)} as sent."
             if source.spec.recheck:
                 plan.remarks.append(
-                    "It is checked again from its new answer, and a further change is reported."
+                    "It is checked again from its new result, and a further change is reported."
                 )
             return plan
     raise RequestError(

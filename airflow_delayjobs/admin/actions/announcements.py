@@ -36,7 +36,7 @@ def plan_announce(request: ActionRequest, backend: Backend) -> ActionPlan:
     plan.dag_ids = {dependent.delivery.row.setup.dag_id for dependent in held}
     plan.reports = [describe_delivery(plan, source, dependent) for dependent in held]
     if not plan.announcement.eta:
-        plan.remarks.append("With no time given, notices and the page no longer say when it usually lands.")
+        plan.remarks.append("With no time given, notices and the page no longer say when it usually arrives.")
     audience = f"The readers of {format_count(held)} needing {source.spec.name} get one update."
     plan.summary = _summarize(audience, plan.announcement, source, zone)
     return plan
@@ -55,7 +55,7 @@ def _plan_outage(plan: ActionPlan, source: CatalogSource) -> ActionPlan:
     if day < catalog.today or not pending or source.key in source.days[0].seen:
         raise RequestError(
             f"{source.spec.name} holds no report now, and no report for {day} still needs it, so there is "
-            "nobody to tell. For a coming day, give --date. A row that is new counts after two minutes."
+            "nobody to notify. For a coming day, give --date. A new row counts after two minutes."
         )
     announcement = _build_outage_announcement(plan.request, source, zone)
     late = outages.find_affected_deliveries(source.key, source.days[0], announcement)
@@ -71,9 +71,9 @@ def _plan_outage(plan: ActionPlan, source: CatalogSource) -> ActionPlan:
     if announcement.eta:
         plan.remarks.append('They get no "delayed" for it unless that time passes.')
     audience = (
-        f"The readers of {format_count(affected)} needing {source.spec.name} on {day} hear this now."
+        f"The readers of {format_count(affected)} needing {source.spec.name} on {day} are notified now."
         if late
-        else f"Those who were told of the outage on {day} hear now that their reports are expected on time."
+        else f"Readers who know of the outage on {day} are notified that their reports are expected on time."
     )
     plan.summary = _summarize(audience, announcement, source, zone)
     return plan
@@ -101,7 +101,7 @@ def _build_announcement(request: ActionRequest, source: CatalogSource, zone: tzi
         note = "" if note_text.casefold() == _NONE else note_text
     if not eta and not note:
         raise RequestError(
-            "That would leave nothing to tell. Give a time, or a note that says what has changed."
+            "That would leave nothing to announce. Give a time, or a note that says what has changed."
         )
     return Announcement(now, eta, note)
 
@@ -141,8 +141,8 @@ def _parse_eta(text: str, source: CatalogSource, zone: tzinfo) -> datetime:
         raise RequestError(
             f"{format_time(eta, zone, today)} is after the deadline, {format_time(deadline, zone, today)}, "
             "when the wait ends whatever readers have been promised. Announce a note with no time instead, "
-            "and retry the source once its data has landed. "
-            "Or cancel it, to tell them now that it is not coming."
+            "and retry the source once its data has arrived. "
+            "Or cancel it, to notify them now that it is not coming."
         )
     return eta
 

@@ -36,5 +36,5 @@ def _plan_cancel_waits(request: ActionRequest, source: CatalogSource) -> ActionP
             if (sensor.waiting or sensor.is_checking) and setup.task_id in run_states.task_states(run):
                 plan.tasks[run] |= {source.spec.sensor: "skipped", setup.task_id: "skipped"}
         plan.reports.append(describe_delivery(plan, source, dependent))
-    plan.summary = f'Call off {format_count(held)} held by {source.spec.name}. Readers get "not coming".'
+    plan.summary = f'Cancel {format_count(held)} held by {source.spec.name}. Readers get "not coming".'
     return plan

@@ -107,7 +107,7 @@ class _Scope:
     def reject_if_empty(self) -> None:
         if not self.sent and not self.held:
             raise RequestError(
-                f"Nothing of {self.title} has been sent or is yet to go, so there is nothing to "
+                f"Nothing of {self.title} has been sent or is pending, so there is nothing to "
                 f"{self.action.verb}. For another run date, give --date."
             )
 
@@ -129,13 +129,13 @@ def plan_recall(request: ActionRequest, backend: Backend) -> ActionPlan:
     plan.reports += scope.describe_held("held")
     sentences = [f"Recall {scope.title}."]
     if scope.sent:
-        sentences.append(f"Withdraw {format_count(scope.sent)}, and tell each person who was sent one.")
+        sentences.append(f"Withdraw {format_count(scope.sent)}, and notify each person who was sent one.")
     if scope.held:
         sentences.append(f"Hold {format_count(scope.held)} until it is reissued or cancelled.")
     plan.summary = " ".join([*sentences, f"The note: {note}"])
     if watched := scope.watched:
         plan.remarks.append(
-            f"Not held, as other DAGs send them: {format_count(watched)}. They are withdrawn if they go."
+            f"Not held, as other DAGs send them: {format_count(watched)}. They are withdrawn if sent."
         )
     return plan
 
@@ -158,7 +158,7 @@ def plan_reissue(request: ActionRequest, backend: Backend) -> ActionPlan:
         raise RequestError(" ".join([f"Nothing of {scope.title} can be sent again.", *reasons]))
 
     plan.starts_runs = True
-    plan.reports = [scope.describe(sent.record, "goes again") for sent in to_resend]
+    plan.reports = [scope.describe(sent.record, "is sent again") for sent in to_resend]
     plan.reports += [scope.describe(delivery.new_record(), "being made now") for delivery in being_made]
     plan.reports += scope.describe_held("no longer held") if is_blocked else []
     checked = scope.title if target.source else f"the sources of {scope.title}"
@@ -193,7 +193,7 @@ def _select_resendable(scope: _Scope, target: CorrectionTarget) -> list[_SentDel
     for sent in scope.sent:
         lineage = Lineage(sent.code, sent.record.sources, sent.record.inputs)
         if reason := find_reissue_blocker(catalog.rows.get(sent.code)):
-            remarks.append(f"Cannot go again: {scope.describe(sent.record, reason.words)}.")
+            remarks.append(f"Cannot be sent again: {scope.describe(sent.record, reason.words)}.")
         elif blocker := actions.for_report(lineage).blocking_action:
             other = f"the source {blocker.source}" if blocker.source else f"the report {blocker.codes[0]}"
             remarks.append(f"Stays withdrawn: {scope.describe(sent.record, f'reissue {other} too')}.")
@@ -211,7 +211,7 @@ def _reject_if_being_reissued(scope: _Scope, target: CorrectionTarget) -> None:
     if in_progress:
         raise RequestError(
             f"{scope.title} is being reissued now: {format_count(in_progress)} to go. "
-            "To stop that, recall it. To send them once more, wait until they have gone."
+            "To stop that, recall it. To send them once more, wait until they are sent."
         )
 
 

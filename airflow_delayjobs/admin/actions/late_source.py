@@ -76,7 +76,7 @@ def clear_missed_deliveries(plan: ActionPlan, source: CatalogSource, backend: Ba
             plan.tasks[run][source.spec.sensor] = CLEAR
         plan.tasks[run][task_id] = CLEAR
         failed = [key for key, sensor in lost.status.sensors.items() if sensor.has_failed]
-        caveat = _format_other_sources(source, "goes only once you also retry", failed)
+        caveat = _format_other_sources(source, "is sent only once you also retry", failed)
         plan.reports.append(line + caveat if caveat else describe_with_other_waits(plan, source, lost))
 
 

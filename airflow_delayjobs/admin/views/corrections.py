@@ -211,7 +211,7 @@ def _build_change_cards(catalog: StoredCatalog) -> Iterator[WrongData]:
                 run_date=day_status.day,
                 state="changed",
                 since=recheck.asked_at or catalog.now,
-                note=f"Its answer was {_describe(change.then)}, and is now {_describe(change.now)}.",
+                note=f"Its result was {_describe(change.then)}, and is now {_describe(change.now)}.",
                 reports=reports,
                 readers=ReaderCounts(True, 0, 0),
             )

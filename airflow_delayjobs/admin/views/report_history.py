@@ -205,7 +205,7 @@ class BookReader:
         if day_status and entry and not (delivery.was_sent and not entry.status.state.was_sent):
             state, reason = entry.status.state, explain_status(entry, day_status, catalog.calendar)
         if delivery.outcome is DeliveryState.INCOMPLETE and catalog.book.was_sent_with_data(day, key):
-            reason = "it first went without its data"
+            reason = "it was first sent without its data"
         elif to_blame and not reason:
             reason = f"it waited for {to_blame}"
         elif grade is Grade.LATE and not reason and self._was_held_by_recall(day, key, delivery, sent_at):

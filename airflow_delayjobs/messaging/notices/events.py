@@ -30,7 +30,7 @@ class Reason(StrEnum):
     ON_COURSE = "on_course", "its sources are no longer late"
     NOT_STARTED = "not_started", "no run has taken it up yet"
     OVERDUE = "overdue", "it is still being made"
-    NEEDS_REPORT = "needs_report", "it needs another report, which has not gone yet"
+    NEEDS_REPORT = "needs_report", "it needs another report, which has not been sent yet"
     RECALLED = "recalled", "its data has been recalled"
 
     # Sent complete.
@@ -40,11 +40,11 @@ class Reason(StrEnum):
     NOT_TO_ALL = "not_to_all", "some readers were not reached"
 
     # Sent incomplete.
-    SENT_AT_DEADLINE = "went_ahead", "it went at the deadline, without its data"
+    SENT_AT_DEADLINE = "went_ahead", "it was sent at the deadline, without its data"
     BY_HAND = "by_hand", "it was released by hand, without its data"
     INPUT_INCOMPLETE = "input_incomplete", "a report that it needs was incomplete"
-    IN_PART = "in_part", "only part of it went"
-    IN_PART_WITHOUT_DATA = "in_part_without_data", "only part of it went, without its data"
+    IN_PART = "in_part", "only part of it was sent"
+    IN_PART_WITHOUT_DATA = "in_part_without_data", "only part of it was sent, without its data"
 
     # Not sent, because its data was missing.
     NO_DATA = "no_data", "its data did not come in time"

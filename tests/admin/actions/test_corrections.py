@@ -30,7 +30,7 @@ def test_a_recall_shows_what_it_touches_and_stays_on_now_until_it_is_ended(shop,
     catalog.went("r1", 13, TODAY, "ann@example.com bob@example.com")
     catalog.run(14, Orders="waiting", Ledger="waiting")
     out = act("recall", "orders", "--note", "Two stores\nwere missing.", "--yes").out
-    assert "Withdraw 1 report, and tell each person who was sent one. Hold 3 reports" in out
+    assert "Withdraw 1 report, and notify each person who was sent one. Hold 3 reports" in out
     assert "r1 R1, due at 13:00 UTC (sent to 2 readers)" in out
     assert audit("recall")["shop_desk"]["note"] == "Two stores were missing."
     [recalled] = [row for row in cli("waiting").rows if row["state"] == "recalled"]
@@ -51,8 +51,8 @@ def test_a_reissue_finds_the_recalled_day_and_its_note_and_is_not_repeated(shop,
     request = ActionRequest("reissue", "orders")
     preview = execute.run_action(request, shop.now, dry_run=True)
     assert f"Orders for {OLD}" in preview.summary and "Wrong rates." in preview.summary
-    assert preview.reports == ["r1 R1, due at 13:00 UTC (goes again)"]
-    assert "Cannot go again: gone" in preview.remarks[0]
+    assert preview.reports == ["r1 R1, due at 13:00 UTC (is sent again)"]
+    assert "Cannot be sent again: gone" in preview.remarks[0]
     execute.run_action(request, shop.now, digest=preview.digest)
     with pytest.raises(RequestError, match="is being reissued now"):
         execute.run_action(
@@ -114,7 +114,7 @@ def test_accept_starts_the_short_sources_sensors_anew(shop, catalog, act, cli):
     catalog.run(14, Orders="short", Ledger="waiting")
     values = {row["source"]: row["value"] for row in cli("waiting").rows}
     assert values["Orders"] == "5,000, where about 50,000 is usual"
-    assert "Let 4 reports go as complete" in act("accept", "orders", "--yes").out
+    assert "Send 4 reports as complete" in act("accept", "orders", "--yes").out
     assert states(catalog.dag_id(13))["wait__Orders"] is None
     assert states(catalog.dag_id(14))["wait__Ledger"] == "deferred"
     assert audit("accept")["shop_desk"]["size"] == 5000
@@ -126,7 +126,7 @@ def test_a_change_stays_on_now_until_it_is_accepted(shop, catalog, act, cli):
     found = Recheck(asked_at=shop.now - timedelta(minutes=5), change=change)
     catalog.put(replace(catalog.get(DayRecord, TODAY), rechecks={"Orders": found}), TODAY)
     [changed] = [row for row in cli("waiting").rows if row["state"] == "changed"]
-    assert changed["note"] == "Its answer was 200, and is now 260."
+    assert changed["note"] == "Its result was 200, and is now 260."
     assert "as harmless" in act("accept", "orders", "--yes").out
     assert "changed" not in [row["state"] for row in cli("waiting").rows]
 
@@ -140,7 +140,7 @@ def test_a_change_after_an_accepted_one_can_be_accepted_or_recalled(shop, catalo
         catalog.put(replace(catalog.get(DayRecord, TODAY), rechecks={"Orders": found}), TODAY)
         with time_machine.travel(found_at + timedelta(minutes=5)):
             [changed] = [row for row in cli("waiting").rows if row["state"] == "changed"]
-            assert changed["note"] == f"Its answer was {then}, and is now {now}."
+            assert changed["note"] == f"Its result was {then}, and is now {now}."
             if number < 3:
                 assert "as harmless" in act("accept", "orders", "--yes").out
             else:

@@ -175,7 +175,9 @@ def test_retry_says_what_a_report_still_waits_for(catalog, act):
 def test_an_outage_is_announced_for_a_coming_day(shop, catalog, act):
     day = date(2027, 3, 12)
     out = act("announce", "orders", "--date", day, "--eta", "15:00", "--yes").out
-    assert f"The readers of 3 reports needing Orders on {day} hear this now" in out and "Evening" not in out
+    assert (
+        f"The readers of 3 reports needing Orders on {day} are notified now" in out and "Evening" not in out
+    )
     [planned] = [today for today in catalog.days() if today.day == day]
     assert list(planned.select(OutageNotification)) == ["Orders"]
     assert planned.status.planned_outages["Orders"].eta.isoformat() == "2027-03-12T15:00:00+00:00"

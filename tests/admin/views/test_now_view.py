@@ -88,7 +88,7 @@ def test_acting_takes_a_preview_and_a_second_click(page, catalog):
     expect(orders).to_contain_text("Announced")
 
     orders.get_by_role("button", name="Cancel").click()
-    dialog.get_by_role("button", name="Call them off").click()
+    dialog.get_by_role("button", name="Cancel the reports").click()
     expect(orders.locator("summary")).to_contain_text(re.compile("Cancelled.*14 cancelled"))
     expect(orders.locator("summary .pill")).to_have_class("pill plain")
     expect(page.locator("#now h2")).to_have_text("4 sources late, holding 4 reports · 1 source cancelled")
