@@ -46,6 +46,7 @@ def test_a_source_gathers_its_sensors(shop, cli):
         {
             "source": "Sales",
             "state": "late",
+            "cause": None,
             "catalog": None,
             "conn_id": "warehouse",
             "since": "2027-03-10T14:00:00+00:00",
