@@ -128,7 +128,7 @@ def _list_errors(desk_run: DeskRun) -> list[str]:
         for notice in desk_run.given_up[:_MAX_ERROR_LINES]:
             lines.append(f"{notice.to} did not get {notice.subject!r}: {notice.problem}")
     if desk_run.unreadable:
-        lines.append("Some records cannot be read. All else has been done.")
+        lines.append("These records cannot be read:")
         lines += [
             f"{key}: {problem}" for key, problem in list(desk_run.unreadable.items())[:_MAX_ERROR_LINES]
         ]

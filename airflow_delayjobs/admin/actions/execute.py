@@ -70,7 +70,7 @@ class Database:
         writes.write_audit_log(self.session, self._action.audit_event, self._user, details, **log_fields)
 
     def lock_action_log(self, catalog: StoredCatalog) -> None:
-        """Drop the cached log, which the desk may have changed. ``lock_catalogs`` has taken the lock."""
+        writes.lock_asset(self.session, catalog.asset_id)
         catalog.store.evict(storage_key(ActionLog))
         catalog.book.clear_cache(storage_key(ActionLog))
 
