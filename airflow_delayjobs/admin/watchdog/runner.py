@@ -26,14 +26,14 @@ from airflow_delayjobs.messaging.transport import domains
 from airflow_delayjobs.messaging.transport.addresses import Person
 from airflow_delayjobs.messaging.transport.channels import channels_by_key
 from airflow_delayjobs.messaging.transport.message import Message, message_id
-from airflow_delayjobs.messaging.transport.send_loop import send_messages
+from airflow_delayjobs.messaging.transport.send_loop import SENDER_RETRY_DELAY, send_messages
 from airflow_delayjobs.messaging.transport.smtp import deployment_id
 
 RECOVERY_GRACE = timedelta(seconds=30)
 """How long a catalog must be well before its alert is closed."""
 _CLAIM_DURATION = timedelta(minutes=3)
 """After this long, another worker takes over from one that died while it was sending."""
-_RETRY_AFTER_OUTAGE, _RETRY_AFTER_REFUSAL = timedelta(minutes=1), timedelta(minutes=30)
+_RETRY_DELAY = timedelta(minutes=1)
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +71,8 @@ class Watchdog:
             state = SharedState(session)
             catalogs = check_catalogs(session, state.value.removed, now())
         for catalog in catalogs:
-            for outage in list(catalog.outages) or [None]:
+            outages: list[Outage | None] = [*catalog.outages] or [None]
+            for outage in outages:
                 self._seen_since[catalog.name, outage] = seen_before.get((catalog.name, outage), now())
         self._log_outages(catalogs)
         if not catalogs or (state.value.claimed_until and now() < state.value.claimed_until):
@@ -159,7 +160,7 @@ def _send(batch: Sequence[_Update], state: SharedState) -> None:
     is_refused = error is not None and error.personal and not error.temporary
     # An outage is worth every retry. Its end is not, to an address that no longer exists.
     if error and not (first.ending and is_refused):
-        delay = _RETRY_AFTER_OUTAGE if error.temporary else _RETRY_AFTER_REFUSAL
+        delay = _RETRY_DELAY if error.temporary and not error.sender_fault else SENDER_RETRY_DELAY
         state.write(replace(after, retries=after.retries | {first.retry_key: now() + delay}))
         return
     closed = [update.earlier for update in batch]

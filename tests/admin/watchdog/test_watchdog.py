@@ -265,6 +265,13 @@ def test_a_failed_mail_is_retried_for_that_admin_alone(site):
     assert site.wait(3) == [BROKEN] and len(site.mailbox.to(ADMIN)) == 1
 
 
+def test_a_refused_sender_is_not_tried_every_minute(site):
+    site.mailbox.data_replies = ["554 5.2.2 mailbox full; STOREDRV.Submission.Exception"]
+    site.break_file()
+    assert site.wait(10) == []
+    assert site.wait(8) == [BROKEN]
+
+
 def test_the_catalogs_own_mail_settings_are_used(site, monkeypatch):
     monkeypatch.setenv("AIRFLOW_CONN_OWN", site.mailbox.connection())
     monkeypatch.delenv("AIRFLOW_CONN_SMTP_DEFAULT")
