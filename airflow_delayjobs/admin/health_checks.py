@@ -27,6 +27,7 @@ from airflow_delayjobs.admin.forecast.service import find_expiring_holiday_lists
 from airflow_delayjobs.admin.views.loads import find_load_problems
 from airflow_delayjobs.common.time.durations import format_duration
 from airflow_delayjobs.desk.book.book import desk_id
+from airflow_delayjobs.desk.model.admin_contacts import AdminContacts
 from airflow_delayjobs.desk.model.catalog_spec import RowCondition
 from airflow_delayjobs.desk.model.day_records import DayRecord, LoadSizes
 from airflow_delayjobs.desk.model.run_states import STALENESS_PROBE_RUN_ID
@@ -51,8 +52,8 @@ class Problem(NamedTuple):
 
     @property
     def is_error(self) -> bool:
-        """Check whether this fails ``check``. A staging deployment and a new catalog get only notes."""
-        return self.check not in ("redirect", "sizes")
+        """Check whether this fails ``check``. A note describes a setup that may be intended."""
+        return self.check not in ("redirect", "sizes", "watchdog")
 
 
 def find_all_problems(access: Access, now: datetime) -> list[Problem]:
@@ -72,6 +73,14 @@ def find_all_problems(access: Access, now: datetime) -> list[Problem]:
                 f"{summary.catalog} has no admin, so nobody is alerted to failed reports or a broken list."
             )
             problems.append(Problem("admin", f"{message} Give report_dags an admin=.", [model.dag_id]))
+        elif summary.admin_contacts:
+            contacts = AdminContacts.from_stored(summary.admin_contacts)
+            if not (contacts.admins or contacts.has_lookups):
+                note = (
+                    f"Note: the admins of {summary.catalog} are all notifiers, which the watchdog cannot "
+                    "call. Add an address or a Chat to admin=, or alert on the heartbeat metric."
+                )
+                problems.append(Problem("watchdog", note, [model.dag_id]))
     problems += [*_check_connections(dags), *_check_domains(dags)]
     return [*find_quick_problems(access, now), *_select_readable(problems, access)]
 

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import pytest
 import time_machine
 from airflow.models import Connection
+from airflow.providers.slack.notifications.slack_webhook import SlackWebhookNotifier
 from airflow.sdk import DAG, Asset, AssetOrTimeSchedule
 from airflow.utils.session import create_session
 from sqlalchemy import delete
@@ -127,3 +128,9 @@ def test_a_share_with_no_usual_size_yet_is_a_note(
     assert all(f"for Orders ({loads} of 3 loads recorded), so" in row["problem"] for row in result.rows)
     assert [one.check for one in find_quick_problems(Access(), shop.now)] == ["sizes"] * has_note
     assert find_quick_problems(Access(dag_ids=["another"]), shop.now) == []
+
+
+@pytest.mark.parametrize(("others", "notes"), [([], 1), (["bi@example.com"], 0)])
+def test_admins_whom_the_watchdog_cannot_reach_are_a_note(shop, open_catalog, cli, others, notes):
+    open_catalog(REPORTS, admin=[SlackWebhookNotifier(text="{{ notice.text }}"), *others])
+    assert [row["check"] for row in cli("check").rows].count("watchdog") == notes

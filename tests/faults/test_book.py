@@ -11,6 +11,7 @@ import pytest
 from dev import postgres, short_times
 from dev.catalog_site import ENV, CatalogSite, catalog_files
 from dev.mailbox import text_of
+from dev.statsd_listener import StatsdListener
 from dev.stories import tell_together
 from dev.support import wait_for
 
@@ -58,9 +59,20 @@ def typo(site):
     wait_until_stale(site, "typo_desk")
     time.sleep(SEVERAL_CLEANUPS)
     assert keys_of(site, "typo_book")
+    [alert] = wait_for(lambda: site.mailbox.to("admin.typo@example.com"), "the watchdog's alert", 300)
+    assert "SyntaxError" in text_of(alert) and "HELD (held)" in text_of(alert)
     site.load("typo.late")
     site.write(files)
     ends_well(site, "typo")
+    wait_for(lambda: site.mailbox.to("admin.typo@example.com")[1:], "the watchdog's second mail", 300)
+    _, closing = site.mailbox.to("admin.typo@example.com")
+    assert closing["Subject"].startswith("typo is running again")
+    site.wait_for_desk("typo")
+    values = site.statsd.values
+    assert values("heartbeat.typo") and max(values("reports_held.typo")) == 1
+    assert max(values("source_late_seconds.typo.late")) > 0
+    notices = [mail for mail in site.mailbox.messages if ".typo@" in mail["To"] and "admin" not in mail["To"]]
+    assert (sum(values("reports_sent.typo")), sum(values("notices_sent.typo"))) == (2, len(notices))
 
 
 def desk_deleted(site):
@@ -162,7 +174,10 @@ STORIES = [typo, desk_deleted, renamed, split, broken_list, cut_list, failed_rep
 @pytest.fixture(scope="module")
 def told(request, tmp_path_factory):
     files = {"old.py": "from airflow.sdk import DAG\n\nold = DAG('old')\n"}
-    with CatalogSite(tmp_path_factory.mktemp("book"), files, ENV | QUICK | short_times.environment()) as site:
+    env = ENV | QUICK | short_times.environment() | {"AIRFLOW__API__WORKERS": "2"}  # Each has a watchdog.
+    home = tmp_path_factory.mktemp("book")
+    with StatsdListener() as statsd, CatalogSite(home, files, env | statsd.environment()) as site:
+        site.statsd = statsd
         site.airflow.wait_for_dags("old")
         (site.airflow.dags / "old.py").unlink()
         wait_until_stale(site, "old")
