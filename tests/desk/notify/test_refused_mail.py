@@ -1,6 +1,7 @@
 """What an admin learns when an address or the sender is refused: a real desk and a real mail server."""
 
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 import time_machine
@@ -49,6 +50,35 @@ def test_a_refused_address_of_a_notice_alerts_the_admin_once(start_desk, clock, 
     assert "1 address that is not allowed" in alert["Subject"]
     assert f"{EVE}: The address is not in the catalog's allowed_domains." in text_of(alert)
     assert states == ["failed", "success", "success"]
+
+
+def test_a_refused_reader_of_a_daily_report_alerts_the_admin_once(dag_files, clock, mailbox, monkeypatch):
+    # Only a worker's parse adds the failure callback that closes the revision.
+    on_a_worker = SimpleNamespace(task_id="pay")
+    monkeypatch.setattr("airflow_delayjobs.catalog.task_callbacks.get_parsing_context", lambda: on_a_worker)
+    dags = dag_files.parse(f"""
+        def make(report, run_date, folder):
+            (folder / "pay.txt").write_text("Salaries")
+            return folder / "pay.txt"
+
+        report_dags(
+            [Report("pay", "Payroll", "s", "13:00", recipients="{EVE}, {ANN}")], name="pay", timezone="UTC",
+            sources=dict(s=Source("warehouse", "SELECT 1")), operator=mail_file(make), admin={ADMIN!r},
+            allowed_domains=["example.com"],
+        )
+    """)
+    open_book(dags["pay_desk"])
+    states = []
+    for days in range(2):
+        clock.move_to(due := MONDAY + timedelta(days=days, hours=1))
+        dags["pay_1300_daily"].test(logical_date=due)
+        for _ in range(2):  # Outcomes are batched for half a minute.
+            clock.shift(timedelta(minutes=1))
+            states.append(dags["pay_desk"].test().state)
+    assert mailbox.subjects(ANN) == ["Payroll (2027-03-01)", "Payroll (2027-03-02)"]
+    assert (mailbox.to(EVE), states.count("failed")) == ([], 1)
+    [alert] = mailbox.to(ADMIN)
+    assert f"{EVE}: The address is not in the catalog's allowed_domains." in text_of(alert)
 
 
 def test_a_full_mailbox_fails_the_desk_once_and_loses_no_mail(start_desk, clock, mailbox):
