@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import logging
+from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -28,6 +30,8 @@ IMPORT_ERROR_GRACE = timedelta(minutes=1)
 RESTART_GRACE = timedelta(minutes=3)
 _DAYS_TO_NEXT_DUE = 7
 
+log = logging.getLogger(__name__)
+
 
 @dataclass
 class CatalogHealth:
@@ -35,17 +39,14 @@ class CatalogHealth:
 
     :param outages: Each current outage, with how long it must last before the admins are alerted.
     :param excused: The outages that need no alert, because someone paused or removed what they would stop.
-    :param is_stale: Airflow no longer has the desk DAG: it was removed, or its file does not import.
-    :param details: What to say about the outages, if there are any.
     """
 
     name: str
+    desk: StoredDag
     contacts: AdminContacts | None
-    is_stale: bool
     is_removed: bool = False
     outages: dict[Outage, timedelta] = field(default_factory=dict)
     excused: set[Outage] = field(default_factory=set)
-    details: CatalogOutages | None = None
 
 
 def check_catalogs(session: Session, removed: Collection[str], now: datetime) -> list[CatalogHealth]:
@@ -64,11 +65,11 @@ def check_catalogs(session: Session, removed: Collection[str], now: datetime) ->
 
     catalogs = []
     for name, desk in sorted(desks.items()):
-        catalog = CatalogHealth(name, _read_contacts(desk), desk.model.is_stale)
+        catalog = CatalogHealth(name, desk, _read_contacts(desk))
         catalogs.append(catalog)
-        if name not in defined or (catalog.is_stale and name in removed):
+        if name not in defined or (desk.model.is_stale and name in removed):
             catalog.is_removed = True
-        elif catalog.is_stale:
+        elif desk.model.is_stale:
             catalog.outages[Outage.IMPORT] = IMPORT_ERROR_GRACE
         elif desk.model.is_paused:
             catalog.excused.add(Outage.WATCHER)
@@ -79,7 +80,8 @@ def check_catalogs(session: Session, removed: Collection[str], now: datetime) ->
         if scheduler_is_down and not catalog.is_removed:
             catalog.outages[Outage.SCHEDULER] = RESTART_GRACE
         if catalog.outages or (catalog.contacts and catalog.contacts.has_lookups):
-            _add_details(session, catalog, desk, now)
+            with suppress(BookUnreachableError):  # One catalog's book must not stop the others' alerts.
+                _apply_book(session, catalog, now)
     return catalogs
 
 
@@ -94,20 +96,32 @@ def _compute_registration_grace() -> timedelta:
     return max(RESTART_GRACE, 2 * interval + IMPORT_ERROR_GRACE)
 
 
-def _add_details(session: Session, catalog: CatalogHealth, desk: StoredDag, now: datetime) -> None:
-    """Add what only the book and the import error can tell. A desk that has never run has no book."""
-    reports = []
-    with suppress(BookUnreachableError):  # The alert matters more than its list of reports.
-        for stored in load_catalogs(session, {desk.model.dag_id: desk}, now):
-            catalog.contacts = _with_lookups(catalog.contacts, stored)
-            reports = _find_reports_at_stake(stored, desk.model.is_paused) if catalog.outages else []
-    if desk.model.is_paused and not reports:
+def _apply_book(session: Session, catalog: CatalogHealth, now: datetime) -> None:
+    """Add the admins that the desk looked up, and excuse a catalog that is paused as a whole."""
+    has_active_reports = False
+    for stored in _load_book(session, catalog, now):
+        catalog.contacts = _with_lookups(catalog.contacts, stored)
+        has_active_reports = catalog.desk.model.is_paused and bool(_find_active_rows(stored, catalog))
+    if catalog.desk.model.is_paused and not has_active_reports:
         catalog.excused |= catalog.outages.keys()
         catalog.outages = {}
-    if catalog.outages:
-        error = str(redact(health.find_import_error(session, desk.file))) if catalog.is_stale else ""
-        file = desk.model.relative_fileloc or ""
-        catalog.details = CatalogOutages(catalog.name, list(catalog.outages), reports, file, error)
+
+
+def describe_outages(session: Session, catalog: CatalogHealth, now: datetime) -> CatalogOutages:
+    """Collect the error and the reports at stake. This computes the day's status, so it is not polled."""
+    error = str(redact(health.find_import_error(session, catalog.desk.file)))
+    reports = []
+    try:
+        for stored in _load_book(session, catalog, now):
+            reports = _find_reports_at_stake(stored, catalog)
+    except Exception:  # The alert matters more than its list of reports.
+        log.warning("Could not list the reports of %s for the watchdog.", catalog.name, exc_info=True)
+    return CatalogOutages(catalog.name, list(catalog.outages), reports, catalog.desk.file[1] or "", error)
+
+
+def _load_book(session: Session, catalog: CatalogHealth, now: datetime) -> list[StoredCatalog]:
+    """Return the catalog with its book, or nothing if its desk has never run."""
+    return load_catalogs(session, {catalog.desk.model.dag_id: catalog.desk}, now)
 
 
 def _with_lookups(contacts: AdminContacts | None, stored: StoredCatalog) -> AdminContacts | None:
@@ -117,20 +131,29 @@ def _with_lookups(contacts: AdminContacts | None, stored: StoredCatalog) -> Admi
     return replace(contacts, admins=admins, smtp_conn_id=contacts.smtp_conn_id or resolved.smtp_conn_id)
 
 
-def _find_reports_at_stake(stored: StoredCatalog, desk_is_paused: bool) -> list[ReportAtStake]:
-    """List the reports that nobody has paused, the next one due first."""
+def _find_active_rows(stored: StoredCatalog, catalog: CatalogHealth) -> list[ReportSpec]:
+    """Return the reports that nobody has paused. A watched report is at stake only while the desk runs."""
     rows = [report.row for report in stored.rows.values() if report.condition is RowCondition.GOOD]
     paused = health.find_paused_dag_ids(stored.session, {row.setup.dag_id for row in rows})
-    reports = [
-        ReportAtStake(row.code, row.name, _find_next_due(stored, row))
+    return [
+        row
         for row in rows
-        if row.setup.dag_id not in paused and not (row.setup.watched and desk_is_paused)
+        if row.setup.dag_id not in paused and not (row.setup.watched and catalog.desk.model.is_paused)
     ]
-    never = stored.now + timedelta(days=_DAYS_TO_NEXT_DUE + 2)
-    return sorted(reports, key=lambda report: (report.next_due or never, report.code))
 
 
-def _find_next_due(stored: StoredCatalog, row: ReportSpec) -> datetime | None:
+def _find_reports_at_stake(stored: StoredCatalog, catalog: CatalogHealth) -> list[ReportAtStake]:
+    """List the active reports, the most urgent first."""
+    overdue = defaultdict(list)
+    for day_status in stored.open_day_statuses:
+        for delivery, status in day_status.deliveries.values():
+            if status.state.is_in_progress:
+                overdue[delivery.row.code].append(delivery.due)
     days = [stored.today + timedelta(days=ahead) for ahead in range(-1, _DAYS_TO_NEXT_DUE)]
-    dues = [due for day in days for due in due_times_on(stored.calendar.dues, row.setup, day)]
-    return next((due.astimezone(stored.zone) for due in dues if due >= stored.now), None)
+    reports = []
+    for row in _find_active_rows(stored, catalog):
+        dues = [due for day in days for due in due_times_on(stored.calendar.dues, row.setup, day)]
+        due = min([*overdue[row.code], *(due for due in dues if due >= stored.now)], default=None)
+        local_due = due.astimezone(stored.zone) if due else None
+        reports.append(ReportAtStake(row.code, row.name, local_due, is_overdue=bool(overdue[row.code])))
+    return sorted(reports, key=lambda report: (report.due is None, report.due, report.code))

@@ -14,7 +14,7 @@ from zoneinfo import ZoneInfo
 from airflow.configuration import conf
 
 from airflow_delayjobs.admin.db.connection import open_session
-from airflow_delayjobs.admin.watchdog.checks import CatalogHealth, check_catalogs
+from airflow_delayjobs.admin.watchdog.checks import CatalogHealth, check_catalogs, describe_outages
 from airflow_delayjobs.admin.watchdog.state import ClaimLostError, OpenAlert, SharedState
 from airflow_delayjobs.common.sdk.context import now
 from airflow_delayjobs.desk.book.book import desk_id
@@ -185,7 +185,8 @@ def _build_message(batch: Sequence[_Update], last_sent_at: datetime | None) -> M
     if first.ending:
         notice = RecoveryNotice(names, first.ending, today, f"{link}/plugin/delays", language)
     else:
-        details = [update.catalog.details for update in batch if update.catalog.details]
+        with open_session() as session:
+            details = [describe_outages(session, update.catalog, now()) for update in batch]
         notice = OutageNotice(details, today, f"{link}/plugin/delays", language)
     to = channels_by_key([], [first.to.key]).get(first.to.key, first.to)
     identifier = message_id("watchdog", deployment_id(), to.key, notice.subject(), str(last_sent_at))

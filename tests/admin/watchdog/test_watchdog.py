@@ -104,6 +104,8 @@ BROKEN, FIXED = "shop has stopped: a DAG file does not import", "shop is running
 
 
 def test_a_broken_file_gives_one_mail_and_its_fix_another(site):
+    site.catalog.went("r1", 13, site.catalog.shop.now.date())
+    site.catalog.run(14, Orders="waiting", Ledger="waiting")
     assert site.wait(4) == []
     site.break_file()
     assert site.wait(2) == [BROKEN]
@@ -115,8 +117,13 @@ def test_a_broken_file_gives_one_mail_and_its_fix_another(site):
     assert closing["In-Reply-To"] == alert["Message-ID"]
     text = text_of(alert)
     assert "shop.py" in text and "line 7" in text and "NameError: name 'sorces' is not defined" in text
-    assert "4 reports of shop are at stake:\n\n- Evening (r4), next due at 20:00 UTC\n" in text
-    assert "- Early (r1), next due at 13:00 UTC on 11 March" in text
+    assert "4 reports of shop are at stake:" in text
+    assert [line for line in text.splitlines() if line.startswith("- ")] == [
+        "- Margins (r2), due at 14:00 UTC and not sent yet",
+        "- Both (r3), due at 14:00 UTC and not sent yet",
+        "- Evening (r4), next due at 20:00 UTC",
+        "- Early (r1), next due at 13:00 UTC on 11 March",
+    ]
     assert "&lt;module&gt;" in html_of(alert)
 
     site.break_file()

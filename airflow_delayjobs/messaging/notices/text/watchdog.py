@@ -25,11 +25,15 @@ class Outage(StrEnum):
 
 
 class ReportAtStake(NamedTuple):
-    """A report that an outage affects. ``next_due`` is in the catalog's time zone."""
+    """A report that an outage affects.
+
+    :param due: Its first due time that is not dealt with, in the catalog's time zone.
+    """
 
     code: str
     name: str
-    next_due: datetime | None
+    due: datetime | None
+    is_overdue: bool
 
 
 class CatalogOutages(NamedTuple):
@@ -89,10 +93,11 @@ class OutageNotice:
 
     def _describe_report(self, report: ReportAtStake) -> str:
         label = report.name if report.name == report.code else f"{report.name} ({report.code})"
-        if not (due := report.next_due):
+        if not (due := report.due):
             return label
         time = self.language.format_time(due, due.tzinfo or UTC, self.today)
-        return self.language.translate("watchdog.next_due", report=label, time=time)
+        key = "watchdog.overdue" if report.is_overdue else "watchdog.next_due"
+        return self.language.translate(key, report=label, time=time)
 
 
 @dataclass(frozen=True)
