@@ -78,6 +78,10 @@ class Admin:
         self._run("cancel", source, report, day)
         return self._world
 
+    def retry(self, source="", report="", day=None):
+        self._run("retry", source, report, day)
+        return self._world
+
     def announce(self, source, eta, note=""):
         self._run("announce", source, eta=eta, note=note)
         return self._world.until(self._world.now)

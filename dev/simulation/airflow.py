@@ -14,14 +14,12 @@ from airflow_delayjobs.desk.guard.lifecycle import ReportGuard, register_unexpec
 from airflow_delayjobs.desk.guard.request import GuardAction, TaskAttempt
 from airflow_delayjobs.desk.model.run_states import SKIPPED_BY_GUARD, RunId
 from airflow_delayjobs.messaging.notices.lateness import ENDED_STATES
+from airflow_delayjobs.messaging.transport.addresses import is_mail
 from airflow_delayjobs.scheduling.recurrence import Recurrence
 from airflow_delayjobs.scheduling.schedule import Schedule
 from dev.simulation.lists import RENAMED
+from dev.simulation.mailer import Mailer
 from dev.simulation.worker import Worker
-
-
-class Crash(BaseException):
-    """A worker dies."""
 
 
 @dataclass
@@ -33,6 +31,8 @@ class Task:
     tries: int = 0
     max_tries: int = 0
     is_rescheduled: bool = False
+    is_resumed: bool = False
+    receipts: object = None
     memory: dict = field(default_factory=dict)
     turn: int = 0  # raised by whatever ends the task from outside, so that its pending steps lapse
 
@@ -83,7 +83,7 @@ class Airflow:
         return self._task(run, task_id).skipped
 
     def receipts(self, run, task_id):
-        return self.world.receipts.get(task_id)
+        return self.world.receipts.get(task_id) or self._task(run, task_id).receipts
 
     def notices(self, run, task_id):
         return None
@@ -183,6 +183,15 @@ class Airflow:
             )
         self._later(7200 if seconds > 60 else seconds, one, name, wake)
 
+    def start_again(self, one, name, seconds):
+        """Retry a task that is up for retry, or resume a deferred one in the same try."""
+
+        def wake(one, name, task):
+            task.is_resumed = task.is_rescheduled = task.state == "deferred"
+            task.state = "scheduled"
+
+        self._later(seconds, one, name, wake)
+
     def _start(self, one, name, task):
         world, dag_id = self.world, one.run.dag_id
         reading = one.reading if self.versioned else world.file.of_dag(dag_id)
@@ -220,8 +229,11 @@ class Airflow:
         world, run, catalog = self.world, one.run, reading.catalog
         row = next(row for row in reading.dags[run.dag_id] if row.own_task_id == name)
         attempt = TaskAttempt(task.tries, task.max_tries, one.clears)
-        request = replace(catalog.build_request(row, run, attempt), pinned=self.versioned)
-        report = ReportGuard(request, Worker(world, catalog, row, one, task))
+        resumed, task.is_resumed = task.is_resumed, False
+        task.receipts = task.receipts if resumed else None  # Airflow clears the XComs of an earlier try.
+        request = replace(catalog.build_request(row, run, attempt), pinned=self.versioned, resumed=resumed)
+        worker = Worker(world, catalog, row, one, task)
+        report = ReportGuard(request, worker)
         verdict = report.before()
         if verdict.action is GuardAction.WAIT:
             self._reschedule(one, name, task, verdict.retry_delay.total_seconds())
@@ -243,7 +255,17 @@ class Airflow:
                 needs=row.needs,
                 by_mail=row.arrives_by_mail,
                 report=report,
+                key=report._find_key_to_record(),
+                clear=task.max_tries,
+                is_correction=request.is_reissue,
+                is_ours=world.is_mailed_by_us(row.report),
+                was_killed=False,
+                reached=[],
             )
+            if sending.is_ours:
+                world.tries.append(sending)
+                Mailer(world, row, sending, task, worker).resume()
+                return
             self._later(world.report_seconds(name), one, name, lambda *step: self._finish(sending, *step))
 
     def _finish(self, sending, one, name, task):
@@ -253,10 +275,8 @@ class Airflow:
             world.note(f"{name} fails")
             sending.report.failed()
             return
-        is_correction = one.run.run_id.startswith("reissue__")
-        (world.corrections if is_correction else world.sendings).append(
-            SimpleNamespace(**vars(sending), at=world.now)
-        )
+        sending.reached = [reader for reader in sending.readers if is_mail(reader) or not sending.by_mail]
+        world.log_sending(sending)
         world.note(f"{name} is sent by {one.run.dag_id} {one.run.run_id}")
         sending.report.after()
         task.state, task.cleared = "success", False
@@ -278,6 +298,7 @@ class Airflow:
 
     def clear_task(self, dag_run, task):
         task.cleared, task.max_tries = task.tries > 0, task.tries
-        task.state, task.turn, task.is_rescheduled = None, task.turn + 1, False
+        task.state, task.turn = None, task.turn + 1
+        task.is_rescheduled = task.is_resumed = False
         dag_run.run, dag_run.open = replace(dag_run.run, started=self.world.now), True
         dag_run.clears += 1

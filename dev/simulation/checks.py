@@ -9,8 +9,8 @@ from datetime import time, timedelta
 
 from airflow_delayjobs.common.time.walltime import to_instant
 from airflow_delayjobs.messaging.transport.addresses import is_mail
-from dev.simulation import wrong_data
-from dev.simulation.lists import RENAMED, sources_of, steady_inputs
+from dev.simulation import receipts, wrong_data
+from dev.simulation.lists import RENAMED, list_readers, sources_of, steady_inputs
 
 EDIT_REACHES_A_RUN = timedelta(minutes=4)
 ANSWER_IS_FRESH = timedelta(minutes=15)
@@ -27,6 +27,7 @@ def faults(world):
         *_lost_or_doubled(world, stories),
         *_false_endings(world, stories),
         *wrong_data.faults(world),
+        *receipts.faults(world),
         *_repeats(stories),
         *_oversized(world),
     ]
@@ -41,12 +42,6 @@ def _oversized(world):
 def _row(reading, code):
     """None for a row that is not there, or is switched off."""
     return next((row for row in reading.reports if row.code == code and row.active in (True, "yes")), None)
-
-
-def _readers(row):
-    given = row.recipients or []
-    listed = given.split(", ") if isinstance(given, str) else given
-    return sorted("chat:team" if reader == "#team" else reader for reader in listed)
 
 
 def _times(world, row, day):
@@ -79,7 +74,7 @@ def _sent_to_others(world):
         rows = [
             _row(reading, one.code) for reading in _in_force(world, one.run.reading.whole.since, one.began)
         ]
-        if one.readers not in [_readers(row) for row in [*rows, *_rows_it_may_go_by(world, one)] if row]:
+        if one.readers not in [list_readers(row) for row in [*rows, *_rows_it_may_go_by(world, one)] if row]:
             yield f"{one.code} went to {one.readers}, who were not its readers"
 
 
@@ -149,7 +144,7 @@ def _inputs_may_be_whole(world, pack):
 def _stories(world):
     """By reader, run date and code or source, and then by label: what they were told, in order."""
     stories = defaultdict(lambda: defaultdict(list))
-    for mail in world.mails:
+    for mail in receipts.list_notices(world):
         for day, label, kind in mail.says:
             is_of_wrong_data = label.endswith(("/correction", "/change"))
             name = label if is_of_wrong_data else label.split("/")[0]
@@ -159,6 +154,15 @@ def _stories(world):
 
 def _sendings(world, code, day):
     return [one for one in world.sendings if (one.code, one.day) == (code, day)]
+
+
+def _first_tries(world, code, day):
+    """Leave out the later tries of our operator. ``receipts`` checks that they mail nobody twice."""
+    first_tries = []
+    for one in _sendings(world, code, day):
+        if one.asked or not one.is_ours or all(earlier.key != one.key for earlier in first_tries):
+            first_tries.append(one)
+    return first_tries
 
 
 def _lost_or_doubled(world, stories):
@@ -193,18 +197,18 @@ def _doubled(world, code, day, lists):
     most = count = 0
     for times in (times for _, times in lists if times):
         most, count = most + max(len(times) - count, 0), len(times)
-    dues = Counter(one.due for one in _sendings(world, code, day) if not one.asked)
+    dues = Counter(one.due for one in _first_tries(world, code, day) if not one.asked)
     if dues.total() > most or max(dues.values(), default=0) > 1:
         yield f"{code} went {dues.total()} times for {day}, which is too often"
 
 
 def _lost(world, code, day, lists, row, stories):
-    went = _sendings(world, code, day)
+    went = _first_tries(world, code, day)
     asked = sum(one.asked for one in went)
     always = set.intersection(*(set(times or ()) for _, times in lists))
     unsent = {due for due in always if due > lists[0][0]} - {one.due for one in went}
     owed = max(len(_surely_owed(world, lists)) - len(went), len(unsent) - asked)
-    for reader in _readers(row) if row and owed > 0 else ():
+    for reader in list_readers(row) if row and owed > 0 else ():
         told = sum(words[-1][0] == "not_coming" for words in stories[reader, day, code].values())
         if told < owed:
             yield f"{code} did not go for {day}, and {reader} was not told so"
@@ -232,7 +236,8 @@ def _false_endings(world, stories):
         if name.removesuffix(RENAMED) in world.sources:
             yield from _false_to_owner(world, day, name, by_label)
             continue
-        went = _sendings(world, name, day)
+        went = [one for one in _sendings(world, name, day) if reader in one.reached or not one.is_ours]
+        went = went if is_mail(reader) else _sendings(world, name, day)
         lasts = Counter(words[-1][0] for words in by_label.values())
         complete = sum(_may_be_whole(world, one) for one in went)
         came_by_mail = complete if is_mail(reader) and name in by_mail else 0
@@ -245,7 +250,7 @@ def _false_endings(world, stories):
             if one.lasting and (row := _row(one, name))
             for due in _times(world, row, day)
         }
-        scheduled = len({one.due for one in went if not one.asked})
+        scheduled = len({one.due for one in went if not one.asked and not one.is_ours})
         manual = len({run.due for run in _manual_runs(world, day)})
         if lasts["not_coming"] + scheduled - came_by_mail > len(times) + manual:
             yield f"{name} went for {day}, and {reader}'s last word was that it was not coming"

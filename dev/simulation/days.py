@@ -6,6 +6,7 @@ from datetime import date, timedelta
 from functools import partial
 
 from airflow_delayjobs import Report
+from dev.simulation.mail_faults import add_mail_faults, with_mail_readers
 from dev.simulation.status_cache import cache_day_statuses
 from dev.simulation.world import World
 
@@ -34,12 +35,14 @@ DAYS = [
 
 @cache_day_statuses()
 def random_day(seed, plain=False):
-    """Unless they are ``plain``, a third have wrong data, and a third have packs.
+    """Unless they are ``plain``, some have wrong data, a third have packs, and half use our mail operator.
 
     Those are drawn apart, so that the rest of a seed's day stays the same.
     """
     chance, wrong = random.Random(seed), random.Random(f"wrong data {seed}")
-    is_wrong = not plain and wrong.random() < 1 / 3
+    mail = random.Random(f"mail {seed}")
+    uses_mailer = not plain and mail.random() < 1 / 2
+    is_wrong = not plain and wrong.random() < (1 / 2 if uses_mailer else 1 / 3)
     day, zone = chance.choice(DAYS)
     sources = {
         name: {
@@ -55,10 +58,11 @@ def random_day(seed, plain=False):
     after = chance.choice([None, None, timedelta(minutes=20)])
     reports = [_report(chance, f"r{number}") for number in range(4)]
     reports += [] if plain else _packs(random.Random(f"packs {seed}"), reports)
+    reports = [with_mail_readers(mail, report) for report in reports] if uses_mailer else reports
     versioned = chance.random() < 0.4
     days = chance.choice([1, 1, 1, 1, 2, 4])
     options = {"day": day, "days": days, "zone": zone, "versioned": versioned, "after": after, "seed": seed}
-    world = World(reports, sources, begins="00:30", **options)
+    world = World(reports, sources, begins="00:30", uses_mailer=uses_mailer, **options)
     world.last_moved = world.now
     world.admin.ignores_rejections = True
     world.longest_queue = chance.choice([3, 3, 60])
@@ -72,6 +76,8 @@ def random_day(seed, plain=False):
         world.at(
             _moment(chance, world, chance.randrange(days)), partial(chance.choice(MISHAPS), world, chance)
         )
+    if uses_mailer:
+        add_mail_faults(world, mail)
     if days > 2:
         world.at(_moment(chance, world, 0), partial(long_outage, world, chance))
     if not is_wrong:
@@ -149,7 +155,9 @@ def spoil(world, chance):
 
 def add_row(world, chance):
     if world.file.lasting:
-        world.write([*world.file.reports, _report(chance, f"n{len(world.readings)}")], chance.uniform(1, 90))
+        row = _report(chance, f"n{len(world.readings)}")
+        row = with_mail_readers(chance, row) if world.uses_mailer else row
+        world.write([*world.file.reports, row], chance.uniform(1, 90))
 
 
 def cut_short(world, chance):

@@ -21,10 +21,9 @@ from airflow_delayjobs.messaging.transport.message import Message
 from airflow_delayjobs.messaging.transport.send_loop import send_through
 from airflow_delayjobs.messaging.transport.smtp import SendError
 from airflow_delayjobs.readiness.result import CheckResult
-from dev.simulation.airflow import Crash
 from dev.simulation.lists import CHANNELS
 from dev.simulation.store import CachingBook
-from dev.simulation.worker import other_books
+from dev.simulation.worker import Crash, other_books
 
 
 class WatchersFacts:
@@ -84,7 +83,7 @@ class Desk:
         self.runs = []
         self.given_up = []
         self.unreadable = {}
-        self.admin = []
+        self.admin = list(world.admins)
         self.paused = self.has_run = False
         self.lost_wake_ups = self.listings = 0
         self._watcher = self._next_look = self._changed = self._digest = self._others = None
@@ -272,10 +271,13 @@ class Desk:
         return send_through(self._mail, self._post, letters, record_too)
 
     def _mail(self, letter):
-        if self.world.mail_is_down:
-            raise SendError("No answer.", temporary=True)
-        if letter.to.address in self.world.refused:
-            raise SendError("No such mailbox.", temporary=False, personal=True)
+        try:
+            self.world.check_mail_server(letter.to.address)
+        except SendError as error:
+            if not error.temporary:
+                self.world.bounced.append(self._describe(letter))
+                self.world.note(f"bounced by {letter.to.address}: {letter.subject} {letter.reports}")
+            raise
         self._deliver(letter)
 
     def _post(self, letter):
@@ -286,11 +288,14 @@ class Desk:
     def _deliver(self, letter):
         world = self.world
         world.may_crash()
-        says = _what_it_says(letter, self._notices[letter.id], self._label)
-        world.mails.append(
-            SimpleNamespace(**vars(letter), at=world.now, recorded=False, says=says, catalog=self.catalog)
-        )
+        world.mails.append(self._describe(letter))
         world.note(f"to {letter.to.address}: {letter.subject} {letter.reports}")
+
+    def _describe(self, letter):
+        says = _what_it_says(letter, self._notices[letter.id], self._label)
+        return SimpleNamespace(
+            **vars(letter), at=self.world.now, recorded=False, says=says, catalog=self.catalog
+        )
 
     def _label(self, day, item):
         """The one that a notice of that day alone would give the item."""

@@ -93,6 +93,14 @@ def _source(name, **arguments):
     return Source("dw", f"SELECT 1 FROM {name}", owner="oncall@example.com", **arguments)
 
 
+def list_readers(report):
+    given = report.recipients or []
+    if isinstance(given, dict):  # A burst has them by value.
+        given = {reader for readers in given.values() for reader in readers}
+    listed = given.split(", ") if isinstance(given, str) else given
+    return sorted("chat:team" if reader == "#team" else reader for reader in listed)
+
+
 def sources_of(report):
     if not report.source:
         return []

@@ -17,7 +17,7 @@ class Store(dict):
         return super().get(key)
 
     def get(self, key):
-        return json.loads(self[key]) if key in self else None
+        return json.loads(self.read_json(key) or "null")
 
     def set(self, key, value):
         self[key] = json.dumps(value)
@@ -32,7 +32,7 @@ class CachingBook(Book):
 
     def __init__(self, store):
         super().__init__(store)
-        self._read_json = store.read_json
+        self._texts = store
 
     def get(self, kind, *path):
         key = _storage_key(kind, *path)
@@ -41,7 +41,7 @@ class CachingBook(Book):
         return self._cache[key]
 
     def _load(self, kind, key):
-        text = self._read_json(key)
+        text = self._texts.read_json(key)
         return text and (_decode(kind, text) or super()._load(kind, key))
 
 

@@ -1,19 +1,28 @@
 """A report's worker in the model of Airflow."""
 
+import operator
 from datetime import timedelta
+from functools import partial
 
 from airflow_delayjobs.desk.book.book import Book, BookUnreachableError
 from airflow_delayjobs.desk.model.run_states import SENDING_STATES, RunId
 from dev.simulation.store import CachingBook
 
 
+class Crash(BaseException):
+    """A worker dies."""
+
+
 class Worker:
-    """A ``desk.worker.Worker``. Its sleep passes for itself alone."""
+    """A ``desk.guard.request.Worker``. Its sleep passes for itself alone.
+
+    :ivar write: Makes each write to the book, given the store's method and its arguments.
+    """
 
     def __init__(self, world, catalog, row, dag_run, task):
         self._world, self._catalog, self._row, self._run = world, catalog, row, dag_run.run
-        self._clock = world.now
-        self.book, self.run_states = Book(_Flaky(world, world.stores[catalog.name])), world.airflow
+        self._clock, self.write = world.now, operator.call
+        self.book, self.run_states = Book(_Flaky(world, world.stores[catalog.name], self)), world.airflow
         self.load_state, self.save_state = task.memory.get, task.memory.__setitem__
 
     def now(self):
@@ -38,10 +47,7 @@ class Worker:
         return self._world.ask_once(self._catalog.name, source, self._run.date) if is_known else None
 
     def readers(self):
-        return list(self._row.readers)
-
-    def sent_receipts(self):
-        return self.load_state("mails") or []
+        return [] if self._world.is_mailed_by_us(self._row.report) else list(self._row.readers)
 
 
 def other_books(world, catalog, store_of):
@@ -56,11 +62,12 @@ def other_books(world, catalog, store_of):
 class _Flaky:
     """A store that fails the world's next ``store_failures`` calls."""
 
-    def __init__(self, world, store):
-        self._world, self._store = world, store
+    def __init__(self, world, store, worker):
+        self._world, self._store, self._worker = world, store, worker
 
     def __getattr__(self, name):
         if self._world.store_failures:
             self._world.store_failures -= 1
             raise BookUnreachableError("No answer.")
-        return getattr(self._store, name)
+        method = getattr(self._store, name)
+        return method if name == "get" else partial(self._worker.write, method)

@@ -11,14 +11,16 @@ from zoneinfo import ZoneInfo
 from airflow_delayjobs.common.time.walltime import DayClock, to_instant
 from airflow_delayjobs.desk.book.book import Book, read_known_sizes
 from airflow_delayjobs.messaging.notices.lateness import parse_after
+from airflow_delayjobs.messaging.transport.smtp import SendError
 from airflow_delayjobs.readiness.result import CheckResult
 from airflow_delayjobs.readiness.size_check import AtLeast
 from airflow_delayjobs.readiness.wait_state import WaitLimits
 from dev.simulation.admin import Admin
-from dev.simulation.airflow import Airflow, Crash
+from dev.simulation.airflow import Airflow
 from dev.simulation.desk import Desk
 from dev.simulation.lists import RENAMED, Reading
 from dev.simulation.store import Store
+from dev.simulation.worker import Crash
 
 _LIMITS = {"poke_interval": 60, "until": "17:00", "timeout": None, "max_checks": None, "on_timeout": "fail"}
 
@@ -29,6 +31,8 @@ class World:
     :param sources: For each, the sensor's limits, ``escalate_at``, ``expected_by``, ``at_least`` and
         ``recheck``. On-call owns them all.
     :param days: On how many run dates reports are due.
+    :param uses_mailer: Our own operator mails the rows with ``delivery="email"``, reader by reader, into
+        ``report_mails``. Otherwise every report is the user's own code.
     """
 
     def __init__(
@@ -45,6 +49,7 @@ class World:
         begins="00:00",
         holidays=None,
         summary_at="",
+        uses_mailer=False,
     ):
         self.day, self.zone, self.grace, self.holidays = day, ZoneInfo(zone), parse_after(after), holidays
         self.days = [day + timedelta(days=count) for count in range(days)]
@@ -63,6 +68,9 @@ class World:
         self.acts, self.corrections, self.accepted = [], [], {}
         self.waived, self.broken, self.silent, self.slow, self.queued = set(), set(), set(), {}, {}
         self.mail_is_down, self.chat_is_down, self.refused = False, False, set()
+        self.busy, self.sender_is_throttled, self.sender_denials = set(), False, 0
+        self.uses_mailer, self.before_step, self.admins = uses_mailer, [], []
+        self.tries, self.report_mails, self.refusals, self.bounced = [], [], [], []
         self.longest_queue, self.writes_until_crash, self.store_failures = 5, None, 0
         self.quiet, self.at_next_note = False, []
         self._events, self._order = [], itertools.count()
@@ -231,6 +239,47 @@ class World:
             if self.writes_until_crash < 0:
                 self.writes_until_crash = None
                 raise Crash
+
+    def is_mailed_by_us(self, report):
+        return self.uses_mailer and report.delivery == "email"
+
+    def kill_mailer(self, after_mails, unrecorded=False, is_final=False):
+        """Kill the next try that has mailed so many readers.
+
+        :param unrecorded: The last mail has no receipt yet.
+        :param is_final: Airflow does not retry the task.
+        """
+
+        def kill(mailer, step):
+            if len(mailer.mails) == after_mails and (unrecorded or step in ("mail", "end")):
+                self.before_step.remove(kill)
+                mailer.kill(is_final)
+
+        self.before_step.append(kill)
+        return self
+
+    def check_mail_server(self, address, is_report=False):
+        """Raise the error with which the server refuses a mail now, if it does."""
+        if self.mail_is_down:
+            raise SendError("No answer.", temporary=True)
+        if self.sender_is_throttled:
+            raise SendError("432 Too many mails from this sender.", temporary=True, sender_fault=True)
+        if is_report and self.sender_denials:
+            self.sender_denials -= 1
+            raise SendError("554 This sender is denied.", temporary=False, sender_fault=True)
+        if address in self.refused:
+            raise SendError("No such mailbox.", temporary=False, personal=True)
+        if address in self.busy:
+            raise SendError("450 The mailbox is busy.", temporary=True, personal=True)
+
+    def log_sending(self, sending):
+        """Log a try that has reached its first reader."""
+        sending.at = self.now
+        (self.corrections if sending.is_correction else self.sendings).append(sending)
+
+    def received(self, name):
+        """Return the subject of each report that our operator has mailed to a reader."""
+        return [mail.subject for mail in self.report_mails if mail.to == f"{name}@example.com"]
 
     def sent(self, code):
         """When the report went, as local times."""

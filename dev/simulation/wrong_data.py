@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from airflow_delayjobs.messaging.transport.addresses import is_mail
-from dev.simulation.lists import RENAMED, sources_of, steady_inputs
+from dev.simulation.lists import RENAMED, list_readers, sources_of, steady_inputs
+from dev.simulation.receipts import is_reissued_between, list_notices
 
 
 def faults(world):
@@ -53,33 +53,49 @@ def _sent_while_recalled(world):
 
 def _words(world, reader, sending):
     """What a reader has heard of a report's wrong data since a sending."""
-    return [
-        kind
-        for mail in world.mails
+    notices = [
+        (mail.at, kind)
+        for mail in list_notices(world)
         if mail.to.address == reader and mail.at >= sending.at
         for day, label, kind in mail.says
         if day == sending.day and label.startswith(f"{sending.code}/") and label.endswith("/correction")
     ]
+    replacements = [
+        (mail.at, "corrected")
+        for mail in world.report_mails
+        if (mail.to, mail.sending.day, mail.sending.key) == (reader, sending.day, sending.key)
+        if is_reissued_between(world, sending, mail.sending)
+    ]
+    return [kind for _, kind in sorted([*notices, *replacements], key=lambda word: word[0])]
 
 
 def _untold(world):
     """Whoever got a recalled revision hears of it, and hears how that ended."""
     for one in [*world.sendings, *world.corrections]:
         recalls = list(_recalls_of(world, one))
-        for reader in one.readers if recalls else ():
-            if one.by_mail and not is_mail(reader):
-                continue
+        unrecorded = {mail.to for mail in world.report_mails if mail.sending is one and mail.in_flight}
+        for reader in sorted(set(one.reached) - unrecorded) if recalls else ():
             words = _words(world, reader, one)
             if not words:
                 yield f"{reader} got {one.code} of {one.day}, and never heard that it was recalled"
+            elif _has_left_row(world, reader, one):  # For them, "withdrawn" may be the last word.
+                continue
             elif words[-1] == "withdrawn" and all(_next(world, act, "reissue", "cancel") for act in recalls):
                 yield f"{reader} had no ending for the recall of {one.code} of {one.day}"
+
+
+def _has_left_row(world, reader, sending):
+    later = [reading for reading in world.readings if reading.lasting and reading.since > sending.began]
+    rows = [row for reading in [*later, world.file] for row in reading.reports if row.code == sending.code]
+    return any(reader not in list_readers(row) for row in rows)
 
 
 def _corrected_twice(world):
     """No revision goes twice: each reissue sends a delivery once."""
     counts = Counter()
     for one in (one for one in world.corrections if not one.cleared):
+        if one.is_ours and any(is_reissued_between(world, first, one) for first in world.sendings):
+            continue  # It may take several tries, and ``receipts`` checks that they mail nobody twice.
         reissues = [act.at for act in world.acts if (act.verb, act.day) == ("reissue", one.day)]
         counts[one.code, one.due, max((at for at in reissues if at <= one.began), default=None)] += 1
     for (code, due, reissued_at), count in counts.items():
@@ -93,7 +109,7 @@ def _false_words(world):
             code, reader = label.split("/")[0], mail.to.address
             every = [*world.sendings, *world.corrections]
             went = [one for one in every if (one.code, one.day) == (code, day) and one.at <= mail.at]
-            if not any(reader in one.readers for one in went):
+            if not any(reader in (one.reached if one.is_ours else one.readers) for one in went):
                 yield f"{reader} heard {kind} of {code}, and was never sent it"
             if kind == "corrected" and len(went) < 2:
                 yield f"{reader} heard that {code} was corrected before it was"

@@ -41,8 +41,8 @@ def test_a_day_on_time_costs_one_run_a_due_time():
 def test_the_moment_before_a_run_is_made_costs_no_read_for_each_report(monkeypatch):
     world = World([row(f"r{number}") for number in range(100)], SOURCES).until("08:59")
     world.airflow.scheduler_is_up = False
-    read, get = [], world.store.get
-    monkeypatch.setattr(world.store, "get", lambda key: read.append(key) or get(key))
+    read, get = [], world.store.read_json
+    monkeypatch.setattr(world.store, "read_json", lambda key: read.append(key) or get(key))
     world.until("09:00:30")
     assert 0 < len(read) < 30
 
