@@ -147,3 +147,25 @@ def test_a_new_row_that_is_edited_again_during_an_outage_is_still_owed():
     world.until("+1 10:00").edit("sales", at="08:00").until("+2 06:00")
     assert days_sent(world, "sales") == [3]
     assert faults(world) == []
+
+
+def mailed_to_three(*more_reports, **options):
+    """Return a world in which our own operator mails Sales to Ann, Bob and Cy, in that order."""
+    readers = [f"{name}@example.com" for name in ("ann", "bob", "cy")]
+    return loaded(
+        replace(SALES, delivery="email", recipients=readers), *more_reports, uses_mailer=True, **options
+    )
+
+
+def recalled_after_one_mail():
+    world = mailed_to_three().kill_mailer(after_mails=1)
+    while not world.report_mails and world.now < world.time("09:10"):
+        world.until(world.now + timedelta(seconds=5))
+    return world.admin.recall("orders")
+
+
+def test_a_reader_whom_the_wrong_report_never_reached_is_not_told_that_it_is_corrected():
+    world = recalled_after_one_mail().until("10:00").admin.reissue("orders").until("+1 06:00")
+    assert [len(world.received(name)) for name in ("ann", "bob", "cy")] == [2, 1, 1]
+    assert (2, "corrected") not in news(world, "bob") + news(world, "cy")
+    assert faults(world) == []

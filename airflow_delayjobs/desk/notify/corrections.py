@@ -62,7 +62,7 @@ def _build_lines(status: CorrectionStatus, outbox: Outbox) -> Iterator[tuple[str
     """Yield every line that applies to each recipient, whether or not it has been sent already."""
     sent = status.sent
     wrong: dict[str, int] = {}  # By recipient, the latest wrong revision that they have.
-    replaced: dict[str, bool] = {}  # By recipient of a right one, whether it was marked as corrected.
+    replaced: dict[str, bool] = {}  # By recipient of a right one, whether its mail makes a notice needless.
     waiting: set[str] = set()  # The recipients whose last notice was "withdrawn".
     for number, revision in enumerate(sent.revisions, 1):
         for recipient, receipt in _find_recipients(sent, number, outbox).items():
@@ -75,7 +75,8 @@ def _build_lines(status: CorrectionStatus, outbox: Outbox) -> Iterator[tuple[str
             if number <= sent.last_wrong_revision:
                 wrong[recipient] = number
             else:
-                replaced[recipient] = replaced.get(recipient, False) or is_marked_mail
+                is_first_copy = receipt.evidence is Evidence.ACCEPTED and recipient not in wrong
+                replaced[recipient] = replaced.get(recipient, False) or is_marked_mail or is_first_copy
 
     reissue = sent.actions.latest(ActionKind.REISSUE)
     removed = _find_removed_readers(sent, wrong.keys() - replaced.keys(), outbox)
