@@ -5,6 +5,7 @@ A DAG file has been removed from the bundle before: only then does Airflow drop 
 
 import json
 import time
+from pathlib import Path
 
 import pytest
 
@@ -168,7 +169,32 @@ def failed_report(site):
     assert told().count("RuntimeError: The template is missing.") == told().count("/tasks/broken") == 1
 
 
-STORIES = [typo, desk_deleted, renamed, split, broken_list, cut_list, failed_report]
+def killed_mail(site):
+    """The worker dies after three of five mails. A sixth address is dead, until it is retried."""
+    names = [f"r{number}" for number in range(1, 7)]
+    *alive, dead = addresses = [f"{name}.killed@example.com" for name in names]
+    site.mailbox.refused[dead] = "550 5.1.1 No such user"
+    dag = Path(__file__).with_name("killed_mail_dag.py").read_text()
+    site.write(catalog_files("killed", ("close", "prompt", 1, names)) | {"killed.py": dag})
+    [alert] = wait_for(lambda: site.mailbox.to("admin.killed@example.com"), "the admin's alert", 400)
+    assert (site.airflow.dags / "killed.killed").exists()
+    assert [len(site.mailbox.to(address)) for address in alive] == [1] * 5
+    assert f"{dead}: " in text_of(alert) and "No such user" in text_of(alert)
+
+    del site.mailbox.refused[dead]
+    site.airflow.cli("delayjobs", "retry", "--report", "close", "--catalog", "killed", "--yes")
+    wait_for(
+        lambda: site.count("dag_run WHERE dag_id LIKE 'killed_%daily' AND state = 'success'"),
+        "the retry",
+        400,
+    )
+    assert [len(site.mailbox.to(address)) for address in addresses] == [1] * 6
+    rows = json.loads(site.airflow.cli("delayjobs", "sent", "--catalog", "killed", "-o", "json").stdout)
+    receipts = [(row["to"], row["revision"], row["evidence"]) for row in rows if row["kind"] == "report"]
+    assert receipts == [*((to, 1, "accepted") for to in alive), (dead, 1, "refused"), (dead, 1, "accepted")]
+
+
+STORIES = [killed_mail, typo, desk_deleted, renamed, split, broken_list, cut_list, failed_report]
 
 
 @pytest.fixture(scope="module")
