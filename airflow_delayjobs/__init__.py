@@ -33,8 +33,8 @@ _EXPORTS = {
     "correction_note": "common.sdk.reissue",
     "expected_landing": "readiness.arrival_estimate",
     "is_rerun": "readiness.history.api",
-    "mail_file": "catalog.mail_file",
-    "mail_query": "catalog.mail_query",
+    "mail_file": "catalog.mail_operators",
+    "mail_query": "catalog.mail_operators",
     "on_server_start": "timetables.server_start",
     "report_dags": "catalog.report_dags",
     "run_date": "common.sdk.context",
@@ -44,8 +44,8 @@ _EXPORTS = {
 __all__ = list(_EXPORTS)
 
 if TYPE_CHECKING:
-    from airflow_delayjobs.catalog.mail_file import mail_file as mail_file
-    from airflow_delayjobs.catalog.mail_query import mail_query as mail_query
+    from airflow_delayjobs.catalog.mail_operators import mail_file as mail_file
+    from airflow_delayjobs.catalog.mail_operators import mail_query as mail_query
     from airflow_delayjobs.catalog.report_dags import report_dags as report_dags
     from airflow_delayjobs.catalog.sources import Source as Source
     from airflow_delayjobs.common.sdk.context import business_day as business_day

@@ -30,6 +30,7 @@ from airflow_delayjobs.desk.model.catalog_spec import (
     SourceSpec,
 )
 from airflow_delayjobs.desk.status.duplicate_codes import as_duplicate
+from airflow_delayjobs.messaging.attachments.archive import Archive
 from airflow_delayjobs.messaging.notices.render import NoticeTemplates
 from airflow_delayjobs.messaging.transport.channels import Channel
 from airflow_delayjobs.messaging.transport.recipients import SqlRecipients, ToItem, mail_entries
@@ -81,6 +82,7 @@ class Catalog:
     channels: Mapping[str, Channel] = field(default_factory=dict)
     templates: NoticeTemplates = field(default_factory=lambda: NoticeTemplates({}, {}))
     calendars: Mapping[str, Holidays] = field(default_factory=dict)
+    archive: Archive | None = None
     _timetables: dict[Timing, HolidayTimetable] = field(default_factory=dict)
     _schedules: dict[Timing, str] = field(default_factory=dict)
 
@@ -256,7 +258,8 @@ class Catalog:
         errors = [sorted(names), len(problems), bool(unreadable)]
         digested = {key: _reduce_for_digest(source) for key, source in sources.items()}
         specs = _SPECS_ADAPTER.dump_python((rows, digested), warnings=False, exclude_defaults=True)
-        digest = _digest([specs, errors, zone, self.after, self.summary_at])
+        archive = [self.archive.folder.address] if self.archive else []
+        digest = _digest([specs, errors, zone, self.after, self.summary_at, *archive])
         return CatalogSpec(
             rows=rows,
             bad=names,

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, cast
 from airflow.sdk import DAG, Asset, AssetAlias, AssetWatcher, BaseOperator, get_parsing_context
 
 from airflow_delayjobs.catalog.catalog import Catalog
-from airflow_delayjobs.catalog.mail_query import current_row
+from airflow_delayjobs.catalog.mail_operators import current_row
 from airflow_delayjobs.catalog.task_callbacks import ReportHooks, SensorHook, add_hooks, publish_error
 from airflow_delayjobs.catalog.tasks import BadRowsOperator, PlaceholderOperator, ReportOperator
 from airflow_delayjobs.common.sdk import task_sdk
@@ -244,7 +244,7 @@ class CatalogDags:
             )
         if row.burst and not getattr(task, "burst", None):
             raise ValueError(
-                "it has a burst, and its task would send everyone all rows. Use mail_query for it."
+                "it has a burst, and its task would send everyone all rows. Use mail_query or mail_file."
             )
         hooks = ReportHooks(catalog, row, retry_infrastructure_errors(task))
         add_hooks(task, before=hooks.before, after=hooks.after, skipped=hooks.skipped, failed=hooks.failed)

@@ -6,10 +6,12 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseOperator
 from airflow.sdk.exceptions import AirflowFailException
+from airflow.sdk.log import redact
 
 from airflow_delayjobs.catalog import admin_contacts, list_loader
 from airflow_delayjobs.catalog.desk_runtime import SdkServices
@@ -19,10 +21,13 @@ from airflow_delayjobs.common.sdk.context import RunDateInTemplates, now
 from airflow_delayjobs.common.sdk.retries import retry_until_begun
 from airflow_delayjobs.desk.book.book import book_name
 from airflow_delayjobs.desk.book.sdk_backend import SdkRunStates, open_book
+from airflow_delayjobs.desk.model.archive_records import ArchiveAddress
 from airflow_delayjobs.desk.model.catalog_records import ChangeMark
 from airflow_delayjobs.desk.model.run_states import STALENESS_PROBE_RUN_ID
+from airflow_delayjobs.desk.runtime.archiver import ReceiptArchiver
 from airflow_delayjobs.desk.runtime.executor import DeskRun
 from airflow_delayjobs.desk.runtime.metrics import COUNTERS
+from airflow_delayjobs.messaging.transport import redirect
 from airflow_delayjobs.messaging.transport.addresses import Person
 from airflow_delayjobs.messaging.transport.channels import Channel
 from airflow_delayjobs.messaging.transport.domains import list_refused
@@ -93,6 +98,8 @@ class DeskOperator(RunDateInTemplates, BaseOperator):
         self.mail_conn_ids = connection_ids(recipients)
         if mail_entries(recipients) or any(mail_entries(row.readers) for row in spec.rows.values()):
             self.mail_conn_ids.insert(0, catalog.smtp_conn_id)
+        if catalog.archive and (conn_id := catalog.archive.folder.conn_id):
+            self.mail_conn_ids.append(conn_id)  # So that the ``check`` command looks for it.
 
     def execute(self, context: Context) -> None:
         catalog, dag_run = self._catalog, context["dag_run"]
@@ -104,6 +111,7 @@ class DeskOperator(RunDateInTemplates, BaseOperator):
         desk_run = DeskRun(
             book, run_states, replace(run_states, sees_pauses=False), services, now(), is_manual
         )
+        desk_run.archiver = _build_archiver(catalog)
         try:
             desk_run.run(self._spec)
         finally:
@@ -116,6 +124,13 @@ class DeskOperator(RunDateInTemplates, BaseOperator):
         admin_contacts.store_lookups(catalog, services, book)
         if errors := _list_errors(desk_run):
             raise AirflowFailException("\n".join(errors))
+
+
+def _build_archiver(catalog: Catalog) -> ReceiptArchiver | None:
+    if not catalog.archive or redirect.is_enabled():  # A staging deployment writes nothing to it.
+        return None
+    folder, append = catalog.archive.folder, partial(catalog.archive.append_receipts, catalog.name)
+    return ReceiptArchiver(ArchiveAddress(folder.address, folder.conn_id), append, redact)
 
 
 def _list_errors(desk_run: DeskRun) -> list[str]:

@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from airflow.sdk import DAG, BaseNotifier, BaseOperator
+from airflow.sdk import DAG, BaseNotifier, BaseOperator, ObjectStoragePath
 from airflow.sdk.configuration import conf
 
 from airflow_delayjobs.catalog.catalog import Catalog
@@ -19,6 +19,7 @@ from airflow_delayjobs.catalog.sources import Source
 from airflow_delayjobs.common.sdk.dag_folder import dag_file, from_dag_folder
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.common.time.walltime import DayClock, reject_midnight
+from airflow_delayjobs.messaging.attachments.archive import Archive
 from airflow_delayjobs.messaging.notices.events import KINDS
 from airflow_delayjobs.messaging.notices.i18n import parse_language
 from airflow_delayjobs.messaging.notices.lateness import parse_after
@@ -59,6 +60,7 @@ def report_dags(
     smtp_conn_id: str = "smtp_default",
     from_email: str | None = None,
     allowed_domains: str | Collection[str] | None = None,
+    archive: str | PathLike[str] | ObjectStoragePath | None = None,
     encoding: str | None = None,
     columns: Mapping[str, str] | None = None,
     contact: str | None = None,
@@ -92,10 +94,12 @@ def report_dags(
     :param dag_args: More arguments for each DAG, such as ``tags`` and ``default_args``.
     :param task_args: More arguments for each report's task, or a function of the report that returns them.
     :param after: The readers' grace period, as for ``DelayEmailOperator``.
-    :param smtp_conn_id: The SMTP connection for notices, and for the reports of ``mail_query``.
+    :param smtp_conn_id: The SMTP connection for notices, and for ``mail_query`` and ``mail_file``.
     :param from_email: The sender's address, if not the connection's.
     :param allowed_domains: The only domains, ``*.`` subdomains and addresses that the catalog mails. It
         replaces ``[delayjobs] allowed_domains``.
+    :param archive: A local folder, or one in any store, such as "s3://conn_id@bucket/reports". It keeps each
+        file that is mailed or saved, and a CSV file of each run date's receipts.
     :param encoding: The encoding of a CSV file, if it is detected wrongly.
     :param columns: Maps a heading of the file to the column that it stands for, or to "extra".
     :param contact: Whom readers can contact. It is shown at the end of their notices.
@@ -181,6 +185,7 @@ def report_dags(
         from_email=from_email,
         contact=one_line(contact or ""),
         language=parse_language(language),
+        archive=None if archive is None else Archive.parse(archive),
         templates=NoticeTemplates(_parse_templates(subject, "subject"), _parse_templates(body, "body")),
     )
     return CatalogDags(catalog, parse_allowed_domains(allowed_domains)).build()

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import get_parsing_context
@@ -19,7 +20,9 @@ from airflow_delayjobs.desk.book.book import Book
 from airflow_delayjobs.desk.book.sdk_backend import open_book
 from airflow_delayjobs.desk.guard.lifecycle import ReportGuard, register_unexpected_run
 from airflow_delayjobs.desk.guard.request import GuardAction, is_started_by_desk
+from airflow_delayjobs.desk.model.archive_records import UnarchivedDay
 from airflow_delayjobs.desk.model.run_states import ERROR_KEY, NOTHING_TO_SEND, SKIP_KEY, SKIPPED_BY_GUARD
+from airflow_delayjobs.desk.runtime.archiver import record_archive_fault
 
 if TYPE_CHECKING:
     from airflow_delayjobs.catalog.catalog import Catalog
@@ -67,6 +70,13 @@ def publish_error(context: Any) -> None:
         task_sdk.publish(current_run(context), context["ti"].task_id, ERROR_KEY, text, map_index(context))
 
 
+def _report_archive_fault(book: Book, error: Exception) -> None:
+    try:
+        record_archive_fault(book, str(redact(str(error))), now())
+    except Exception as book_error:
+        log.warning("Could not ask the desk to alert the admins. The next try will: %r", book_error)
+
+
 @dataclass
 class SensorHook:
     """The ``pre_execute`` hook of a catalog's sensor."""
@@ -106,11 +116,15 @@ class ReportHooks:
         is_resumable = getattr(task, "publishes_receipts", False)
         if is_resumable:
             task.sent_before, task.sending = guard.sent_before, guard.start_sending()
+            if archive := self._catalog.archive:
+                task.archive = replace(archive, on_error=partial(_report_archive_fault, worker.book))
+        self._mark_unarchived(context)  # Now too, since a killed task runs no later hook.
         self._retries.begin(context, extra_tries=_MAX_RESUMES if is_resumable else 0)
 
     def after(self, context: Any) -> None:
         if self._active_guard:
             self._active_guard.after()
+            self._mark_unarchived(context)
 
     def skipped(self, context: Any) -> None:
         if self._active_guard:
@@ -120,4 +134,14 @@ class ReportHooks:
     def failed(self, context: Any) -> None:
         if self._active_guard:
             self._active_guard.failed()
+            self._mark_unarchived(context)
         publish_error(context)
+
+    def _mark_unarchived(self, context: Any) -> None:
+        """Have the desk export this run date's receipts, even if it no longer follows that day."""
+        if not self._catalog.archive:
+            return
+        try:
+            open_book(self._catalog.name).put(UnarchivedDay(now()), current_run(context).date)
+        except Exception as error:
+            log.warning("Could not mark the run date for the archive. Continuing anyway: %r", error)

@@ -27,6 +27,7 @@ from airflow_delayjobs.admin.listings import queries
 from airflow_delayjobs.admin.listings.registry import LISTINGS
 from airflow_delayjobs.cli import tables
 from airflow_delayjobs.cli.output import drop_columns, print_note, print_rows
+from airflow_delayjobs.cli.saved_files import save_sent_files
 from airflow_delayjobs.common.exceptions import RequestError
 from airflow_delayjobs.common.sdk.context import now
 from airflow_delayjobs.common.text import one_line
@@ -185,6 +186,9 @@ def reports(args: Namespace) -> None:
 
 @cli_command
 def sent(args: Namespace) -> None:
+    if args.save is not None:
+        save_sent_files(_parse_filters(args), args.save, args.output)
+        return
     rows = queries.list_sent(FULL_ACCESS, _parse_filters(args)).to_dicts()
     if args.output == "table":
         rows = tables.shorten_sent_rows(rows)

@@ -38,6 +38,7 @@ _HOLIDAYS = (
     Arg(("--end-column",), metavar="COLUMN", help="The column of each range's last day, named likewise"),
 )
 _YES = Arg(("-y", "--yes"), action="store_true", help="Do not ask before going ahead")
+_SAVE = Arg(("--save",), metavar="FOLDER", help="Copy the files out of the archive, and verify them")
 _PREVIEW = (
     Arg(("dag_file",), metavar="DAG_FILE", help="A DAG file that calls report_dags"),
     Arg(("--days",), type=int, default=7, help="How many days of due times, at most 366 (default: 7)"),
@@ -50,7 +51,7 @@ def get_cli_commands() -> list[Any]:
         _build_query("forecast", "List future runs and their expected ends", *_FORECAST),
         _build_listing("waiting"),
         _build_listing("reports"),
-        _build_listing("sent"),
+        _build_listing("sent", _SAVE),
         *map(_build_action, ACTIONS.values()),
         _build_query("holidays", "List the dates in a holiday file", *_HOLIDAYS),
         _build_query(

@@ -28,7 +28,7 @@ from airflow_delayjobs.messaging.transport.recipients import RecipientResolver, 
 from airflow_delayjobs.messaging.transport.send_loop import SendResult, send_messages
 from airflow_delayjobs.messaging.transport.sent_log import FILE_PREFIX
 from airflow_delayjobs.messaging.transport.smtp import SendError, deployment_id
-from airflow_delayjobs.operators.base import next_try
+from airflow_delayjobs.operators.base import mail_state, next_try
 from airflow_delayjobs.operators.query_ledger import Ledger
 
 if TYPE_CHECKING:
@@ -103,14 +103,22 @@ class ReportSender:
             log.info("An earlier try has mailed %s.", ", ".join(sorted(ledger.delivered)))
         if not ledger.pending() and not self._must_save:
             return next_try(self._context, self._store, self.result)
+        try:
+            return self._produce_and_send()
+        except ArchiveError as error:
+            return self._wait_for_archive(error)
+
+    def _produce_and_send(self) -> datetime | None:
+        archive = None if redirect.is_enabled() else self._task.archive  # Staging writes nothing to it.
+        if archive and mail_state(self._store).outage_since:
+            archive.check_writable()  # So that the files are not made again for each try during an outage.
         with tempfile.TemporaryDirectory(prefix="delayjobs-") as folder:
             parts = self._produce(Path(folder))
             self._skip_empty_parts(parts)
             pending = self._fail_readers_without_part(parts)
-            try:
-                self._archive(parts, pending)
-            except ArchiveError as error:
-                return self._wait_for_archive(error)
+            if archive:
+                in_use = {reader.values for reader in pending} | ({WHOLE} if self._must_save else set())
+                archive.store(file for values in in_use for file in parts.by_values[values].attachments)
             placeholders = self._save(parts.by_values[WHOLE]) if self._must_save else []
             return self._deliver([*placeholders, *pending], parts)
 
@@ -159,14 +167,6 @@ class ReportSender:
         if not (has_started or saves or ledger.pending()):
             ledger.publish(empty=True)
             raise AirflowSkipException("The result is empty, and if_empty='skip'.")
-
-    def _archive(self, parts: Parts, pending: Sequence[Reader]) -> None:
-        """Store the files that are about to be saved or mailed. A staging deployment stores nothing."""
-        if self._task.archive and not redirect.is_enabled():
-            in_use = {reader.values for reader in pending} | ({WHOLE} if self._must_save else set())
-            self._task.archive.store(
-                file for values in sorted(in_use) for file in parts.by_values[values].attachments
-            )
 
     def _wait_for_archive(self, error: ArchiveError) -> datetime:
         """Return when to try again. Raise once the archive has been failing for too long."""

@@ -8,6 +8,7 @@ from airflow_delayjobs.desk.guard import lifecycle
 from airflow_delayjobs.desk.model import (
     admin_actions,
     admin_contacts,
+    archive_records,
     catalog_records,
     catalog_spec,
     day_records,
@@ -30,6 +31,8 @@ RECORDS = {
     "book:admins": admin_contacts.AdminContacts,  # and in the serialized desk DAG
     "book:announcement": day_records.Announcement,
     "book:answer": catalog_records.SharedCheck,
+    "book:archive": archive_records.ArchiveState,
+    "book:archive_fault": archive_records.ArchiveFault,
     "book:asked": catalog_records.ManualRuns,
     "book:calendar": catalog_records.CatalogCalendar,
     "book:changed": catalog_records.ChangeMark,
@@ -46,6 +49,7 @@ RECORDS = {
     "book:sizes": day_records.LoadSizes,
     "book:summary": day_records.DaySummary,
     "book:told": day_records.SentNoticePage,
+    "book:unarchived": archive_records.UnarchivedDay,
     "book:watched": catalog_records.WatchedRuns,
     # In XComs
     "xcom:notices": records.NoticeSummary,

@@ -10,6 +10,8 @@
 | ``sent/DATE/CODE/SLOT``, and ``/N`` after it from the second revision on | that report's task, or the desk |
 | ``receipts/DATE/CODE/SLOT/N/MAP_INDEX[/PAGE]``, ``claim/DATE/CODE/SLOT`` | that report's task |
 | ``changed``, ``asked/DAG``, ``answer/SOURCE`` | any task; a lost write only delays or repeats a poll |
+| ``archive`` | the desk |
+| ``archive_fault``, ``unarchived/DATE`` | any task; a lost write is repeated |
 | ``unreadable/KEY`` | whoever replaces a value that cannot be read |
 
 ``_KEY_PREFIXES`` gives the record class of each key. The desk writes a revision only for a watched report, or
@@ -30,6 +32,7 @@ from airflow_delayjobs.common.storage.record import NewerFormatError, Record
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.desk.model.admin_actions import ActionLog
 from airflow_delayjobs.desk.model.admin_contacts import AdminContacts
+from airflow_delayjobs.desk.model.archive_records import ArchiveFault, ArchiveState, UnarchivedDay
 from airflow_delayjobs.desk.model.catalog_records import (
     AdminAlerts,
     CatalogCalendar,
@@ -341,6 +344,9 @@ _KEY_PREFIXES: dict[type[Record], str] = {
     WatchedRuns: "watched",
     ChangeMark: "changed",
     SharedCheck: "answer",
+    ArchiveState: "archive",
+    ArchiveFault: "archive_fault",
+    UnarchivedDay: "unarchived",
 }
 
 

@@ -12,6 +12,7 @@ from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.desk.book.book import Book, storage_key
 from airflow_delayjobs.desk.book.interfaces import Services
 from airflow_delayjobs.desk.model.admin_actions import ActionLog
+from airflow_delayjobs.desk.model.archive_records import ArchiveFault
 from airflow_delayjobs.desk.model.catalog_records import AdminAlert, AdminAlerts
 from airflow_delayjobs.desk.model.catalog_spec import CatalogSpec
 from airflow_delayjobs.desk.model.day_records import SentNotice, UndeliveredNotice
@@ -82,6 +83,8 @@ class AdminAlerter:
             sender_fault and sender_fault.temporary
         ):  # Otherwise the notices are given up, and alerted as such.
             self._add(f"sender/{self._today}", "sender", str(sender_fault))
+        if (fault := self.book.get(ArchiveFault)) and fault.is_ongoing(self.now):
+            self._add(f"archive/{fault.since}", "archive", fault.error)
         for key, problem in unreadable.items():
             self._add(f"record/{key}", "record", f"{key}: {problem}")
         # Debounce, so that a list that is briefly truncated raises no alert.

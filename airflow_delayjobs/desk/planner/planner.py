@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 
 from airflow_delayjobs.desk.book.book import Book
 from airflow_delayjobs.desk.model.admin_actions import ActionKind
+from airflow_delayjobs.desk.model.archive_records import ArchiveFault
 from airflow_delayjobs.desk.model.catalog_records import AdminAlerts, CatalogCalendar, Checkpoint, WatchedRuns
 from airflow_delayjobs.desk.model.clock import grace_period_end, time_on_run_date
 from airflow_delayjobs.desk.model.day_records import Correction, Incident
@@ -59,6 +60,8 @@ def build_plan(book: Book, run_states: RunStates, now: datetime) -> Plan:
         plan.work.append(Work(WorkKind.CREATE_BOOK))
         return plan
 
+    if (fault := book.get(ArchiveFault)) and fault.is_ongoing(now):
+        plan.add_work(WorkKind.ALERT_ARCHIVE, "", None, fault.since)
     for code, tracked in rows.items():
         if tracked.edit and plan.is_due(tracked.edit.seen_at + EDIT_DEBOUNCE):
             plan.add_work(WorkKind.APPLY_EDIT, code, None, tracked.edit.seen_at)

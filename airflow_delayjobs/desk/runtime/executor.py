@@ -32,6 +32,7 @@ from airflow_delayjobs.desk.planner.plan import DayPlan, Plan
 from airflow_delayjobs.desk.planner.planner import build_plan
 from airflow_delayjobs.desk.planner.work import hash_work
 from airflow_delayjobs.desk.runtime import metrics, recorder, run_starter
+from airflow_delayjobs.desk.runtime.archiver import ReceiptArchiver
 from airflow_delayjobs.desk.runtime.load_search import search_load_runs
 from airflow_delayjobs.desk.runtime.log_format import log_plan
 from airflow_delayjobs.desk.status import external_dags, incidents
@@ -58,6 +59,7 @@ class DeskRun:
 
     :param watcher_run_states: The run states as the watcher sees them: it cannot see that a DAG is paused.
     :param is_manual: Someone triggered or cleared the desk, so notices that were given up are retried.
+    :param archiver: None unless the catalog has an archive.
     :param given_up: The notices that this run has given up.
     :param unreadable: The records that it could not read, with the error of each.
     :param counts: The increments of the metrics' counters, for events that this run was the first to record.
@@ -69,6 +71,7 @@ class DeskRun:
     services: Services
     now: datetime
     is_manual: bool = False
+    archiver: ReceiptArchiver | None = None
     given_up: list[UndeliveredNotice] = field(default_factory=list)
     unreadable: dict[str, str] = field(default_factory=dict)
     counts: Counter[str] = field(default_factory=Counter)
@@ -111,6 +114,8 @@ class DeskRun:
             recorder.record_summary(day_plan.day, book, now)
         self._alert_admins(AdminAlerter(spec, listed_since, book, services, now), plan)
 
+        if self.archiver:  # Last, so that a slow store delays no notice.
+            self._alarms.append(self.archiver.run(plan, book, now))
         self._alarms += [next_sync_at, now + CALENDAR_REFRESH_INTERVAL]
         self._finish(checkpoint, parsed, plan)
 

@@ -1,11 +1,13 @@
-"""Build reports that mail or save a query's result."""
+"""Build reports that mail or save a query's result, or the files that a user's function makes."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
+from datetime import date
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import DAG, literal
@@ -16,6 +18,7 @@ from airflow_delayjobs.report_list.columns.table import parse_value
 
 if TYPE_CHECKING:
     from airflow_delayjobs.catalog.catalog import Catalog
+    from airflow_delayjobs.operators.file_email import FileEmailOperator
     from airflow_delayjobs.operators.query_email import QueryEmailOperator
     from airflow_delayjobs.report_list.report import Report
     from airflow_delayjobs.report_list.validation import GoodRow
@@ -37,7 +40,7 @@ def mail_query(conn_id: str, **arguments: Any) -> Callable[..., QueryEmailOperat
     """
     from airflow_delayjobs.operators.query_email import QueryEmailOperator
 
-    check_mail_arguments(partial(QueryEmailOperator, conn_id=conn_id, sql="SELECT 1"), arguments)
+    _check_mail_arguments(partial(QueryEmailOperator, conn_id=conn_id, sql="SELECT 1"), arguments)
 
     def operator(report: Report, **task: Any) -> QueryEmailOperator:
         _, row, dag = current_row.get()
@@ -52,19 +55,42 @@ def mail_query(conn_id: str, **arguments: Any) -> Callable[..., QueryEmailOperat
         }
         if row.parameters:
             task = {"parameters": _merge_parameters(row, arguments.get("parameters") or {}), **task}
-        return QueryEmailOperator(conn_id=conn_id, **defaults | build_mail_arguments(arguments) | task)
+        return QueryEmailOperator(conn_id=conn_id, **defaults | _build_mail_arguments(arguments) | task)
 
     return operator
 
 
-def check_mail_arguments(build: Callable[..., object], arguments: dict[str, Any]) -> None:
+def mail_file(
+    make: Callable[[Report, date, Path], Any], **arguments: Any
+) -> Callable[..., FileEmailOperator]:
+    """Return an ``operator=`` for ``report_dags`` that mails the files that ``make`` writes.
+
+    The cells ``burst``, ``save_to``, ``mail_subject`` and ``mail_text`` take precedence over ``arguments``.
+
+    :param make: ``make(report, run_date, folder)`` writes into the temporary ``folder``, and returns a path
+        or a list of paths. For a row with ``burst``, it returns a dict from each value to these. None means
+        that there is nothing to report. It is called again when a sending is resumed or reissued.
+    :param arguments: For each ``FileEmailOperator``, such as ``body`` or ``max_attachment_mb``.
+    """
+    from airflow_delayjobs.operators.file_email import FileEmailOperator, check_function
+
+    check_function(make, "make", "report", "run_date", "folder")
+    _check_mail_arguments(partial(FileEmailOperator, files=lambda *_: None), arguments)
+
+    def operator(report: Report, **task: Any) -> FileEmailOperator:
+        return FileEmailOperator(files=partial(make, report), **_build_mail_arguments(arguments) | task)
+
+    return operator
+
+
+def _check_mail_arguments(build: Callable[..., object], arguments: dict[str, Any]) -> None:
     """Build a trial operator, so that a bad argument is an import error and not an error of every row."""
     to = {"*": "a@example.com"} if arguments.get("burst") else "a@example.com"
     with DAG("trial", auto_register=False):  # This keeps the task out of any DAG that is being built.
         build(task_id="trial", **{"to": to, "subject": "-", **arguments})
 
 
-def build_mail_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
+def _build_mail_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
     """Return the current row's mail arguments: the defaults, then ``arguments``, then the row's cells."""
     catalog, row, _ = current_row.get()
     report = row.report
