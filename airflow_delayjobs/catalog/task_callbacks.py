@@ -113,6 +113,8 @@ class ReportHooks:
             raise AirflowSkipException(f"This run does not send the report. {decision.reason}")
         self._active_guard = guard
         task = context["ti"].task
+        if task_sdk.under_dag_test():  # Its DAG was not parsed by a worker, so ``add_hooks`` left this out.
+            task.on_failure_callback = [self.failed, *(task.on_failure_callback or ())]
         is_resumable = getattr(task, "publishes_receipts", False)
         if is_resumable:
             task.sent_before, task.sending = guard.sent_before, guard.start_sending()

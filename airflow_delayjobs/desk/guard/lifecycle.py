@@ -192,7 +192,7 @@ class ReportGuard:
                 )
         self._key = SendContext(self.request, worker).key
         self._after_reissue = worker.book.actions().for_day(self.request.run.date).reissued_at
-        if self.request.is_cleared_or_manual or self.request.is_reissue:
+        if decision.action is GuardAction.SEND:
             self.sent_before = self._find_earlier_recipients()
         return decision
 

@@ -298,11 +298,14 @@ class AdminAlerter:
         for notice in self.book.day(day).undelivered:
             if is_refusal(notice.problem):
                 self._add_refused_alert(notice.to, notice.problem)
-            elif notice.final and not _has_missed_reader_alert(notice, missed):
+            elif notice.final:
                 text = self._language.translate(
                     "admin_line.given_up", to=notice.to, subject=notice.subject, problem=notice.problem
                 )
-                self._add(f"given_up/{day}/{digest(notice.to, notice.subject)}", "given_up", text)
+                key = f"given_up/{day}/{digest(notice.to, notice.subject)}"
+                if _has_missed_reader_alert(notice, missed):  # Close it, or it would be sent after a retry.
+                    self._alerts.setdefault(key, AdminAlert("given_up", text, self.now, closed=True))
+                self._add(key, "given_up", text)
 
 
 def _has_missed_reader_alert(notice: UndeliveredNotice, missed: Mapping[str, MissedReaders]) -> bool:

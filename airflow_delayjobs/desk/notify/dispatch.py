@@ -13,6 +13,7 @@ from airflow_delayjobs.desk.book.interfaces import Services
 from airflow_delayjobs.desk.model.catalog_records import CatalogCalendar
 from airflow_delayjobs.desk.model.day_records import SentNotice, UndeliveredNotice
 from airflow_delayjobs.desk.model.limits import MISSED_DELIVERY_AGE
+from airflow_delayjobs.desk.model.revisions import find_reached
 from airflow_delayjobs.desk.model.states import SourceEffect
 from airflow_delayjobs.desk.notify.builder import NoticeBuilder, source_due_time
 from airflow_delayjobs.desk.notify.corrections import build_correction_messages
@@ -184,11 +185,17 @@ class _DayMessages:
         for key in sorted(keys):
             delivery = self._day_plan.status.deliveries[key].delivery
             about = [key, *(update for update, held in updates.items() if key in held)]
-            covered = self._find_readers_of_original(delivery, about)
+            covered = {*self._find_readers_of_original(delivery, about), *self._find_recalled_readers(key)}
             for recipient in self.outbox.add_readers(delivery.row, delivery.due, about):
                 if recipient not in covered:
                     keys_by_reader[recipient].add(key)
         return keys_by_reader
+
+    def _find_recalled_readers(self, key: str) -> Collection[str]:
+        """Find who has an unfinished sending that was recalled. They get the correction's notices instead."""
+        correction = self._day_plan.status.corrections.get(key)
+        is_unfinished = correction and not correction.sent.record.was_sent
+        return find_reached(self.outbox.book.all_receipts(self.date, key)) if is_unfinished else ()
 
     def _find_readers_of_original(self, delivery: ExpectedDelivery, about: list[str]) -> Collection[str]:
         """Find the readers who would mistake a notice about a duplicate row for one about the original."""
