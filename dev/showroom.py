@@ -9,8 +9,11 @@ import textwrap
 import time
 from pathlib import Path
 
+import httpx
+
 from dev.local_airflow import LocalAirflow
 from dev.mailbox import Mailbox, text_of
+from dev.support import wait_for
 from dev.warehouse import SqliteWarehouse
 
 EXAMPLES = Path(__file__).parents[1] / "example_dags"
@@ -29,6 +32,17 @@ class ShowroomAirflow(LocalAirflow):
     def prepare_database(self):
         super().prepare_database()
         self._prepare(self)
+
+    def start(self, service, *arguments):
+        if service == "scheduler":  # It starts tasks at once, and they need the API server.
+            wait_for(self._is_api_up, f"the API server; see the logs in {self.home}", timeout=240)
+        super().start(service, *arguments)
+
+    def _is_api_up(self):
+        try:
+            return self._client.get("/api/v2/monitor/health").is_success
+        except httpx.TransportError:
+            return False
 
     def healthy(self):
         return not self.restart_ended() and super().healthy()
