@@ -15,8 +15,7 @@ from airflow_delayjobs.desk.model.archive_records import (
     ArchiveState,
     UnarchivedDay,
 )
-from airflow_delayjobs.desk.model.catalog_records import ChangeMark
-from airflow_delayjobs.desk.model.limits import BOOK_RETENTION
+from airflow_delayjobs.desk.model.catalog_records import ChangeMark, Checkpoint
 from airflow_delayjobs.desk.planner.plan import DayPlan, Plan
 
 SWEEP_INTERVAL = timedelta(days=1)
@@ -77,8 +76,10 @@ class ReceiptArchiver:
         return swept_at + SWEEP_INTERVAL if swept_at else now + RETRY_DELAY
 
     def _sweep(self, open_days: set[date], book: Book, now: datetime) -> None:
-        # Start with tomorrow, which a time zone east of Greenwich may have reached.
-        for day in (now.date() - timedelta(days=age) for age in range(-1, BOOK_RETENTION.days + 2)):
+        checkpoint = book.get(Checkpoint)
+        first = checkpoint.pruned_before if checkpoint else now.date()
+        days = {first + timedelta(days=count) for count in range((now.date() - first).days + 1)}
+        for day in sorted(days | open_days):
             mark = book.get(UnarchivedDay, day)
             if day in open_days:  # It keeps its mark, because its record may not list every delivery yet.
                 self._export(day, book.day(day).deliveries, book)
@@ -104,7 +105,7 @@ def _build_rows(day: date, key: str, book: Book) -> Iterator[Sequence[object]]:
     for number, revision in enumerate(book.revisions(day, key), 1):
         if not revision:  # It cannot be read.
             continue
-        sending = (day, delivery.code, delivery.name, revision.due, number, revision.why, revision.note)
+        sending = (day, delivery.code, delivery.name, delivery.due, number, revision.why, revision.note)
         for receipt in book.receipts(day, key, number):
             recipient = (receipt.at, receipt.to, receipt.name, receipt.part, receipt.evidence, receipt.reason)
             for file in receipt.files or [("", "")]:
