@@ -20,14 +20,15 @@ from airflow_delayjobs.desk.model.revisions import Evidence
 from airflow_delayjobs.messaging.attachments.archive import Archive
 from airflow_delayjobs.messaging.attachments.parts import Attachment
 from airflow_delayjobs.messaging.attachments.storage import Folder, numbered_names
-from airflow_delayjobs.messaging.transport.addresses import read_people, recipient_key
 
 
 def save_sent_files(filters: Filters, folder: str, output: str) -> None:
     """Save the files that match, and list them. Exit with 1 unless there are some, and all are verified."""
     if not folder.strip():
         raise RequestError("--save needs a folder.")
-    sent = _select_file_rows(list_sent(FULL_ACCESS, filters).rows, filters.search)
+    sent = [
+        row for row in list_sent(FULL_ACCESS, filters).rows if row.sha256 and row.evidence != Evidence.REFUSED
+    ]
     errors = find_book_errors(FULL_ACCESS)
     if not sent:
         raise RequestError("\n".join(["The books have no such file, so none was saved.", *errors]))
@@ -39,17 +40,6 @@ def save_sent_files(filters: Filters, folder: str, output: str) -> None:
         print_note(error)
     if file_errors:
         raise SystemExit(1)
-
-
-def _select_file_rows(rows: Sequence[SentRow], search: str) -> list[SentRow]:
-    """Keep the files that were really sent. A search for ann@example.com must not find joann's files."""
-    addresses = {person.key for word in search.split() for person in read_people(word)[0]}
-    return [
-        row
-        for row in rows
-        if row.sha256 and row.evidence != Evidence.REFUSED
-        if not addresses or recipient_key(row.to) in addresses
-    ]
 
 
 def _save_files(rows: Sequence[SentRow], folder: Path) -> tuple[list[str | None], list[str]]:
