@@ -56,7 +56,7 @@ class SdkWorker:
             max_tries=ti.max_tries,
             run_clears=context["dag_run"].clear_number or 0,
             map_index=None if index < 0 else index,
-            map_count=0 if index < 0 else context.get("expanded_ti_count") or index + 1,
+            map_count=0 if index < 0 else len(task_sdk.task_states(run, [ti.task_id])[ti.task_id]),
         )
         return replace(
             self._catalog.build_request(self._row, run, attempt),
