@@ -12,8 +12,9 @@ from airflow.api_fastapi.auth.managers.simple.user import SimpleAuthManagerUser
 from fastapi.testclient import TestClient
 from playwright.sync_api import expect, sync_playwright
 
-from airflow_delayjobs.desk.model.day_records import Announcement
-from airflow_delayjobs.desk.model.revisions import Receipt, Revision
+from airflow_delayjobs.desk.model.day_records import Announcement, DayRecord
+from airflow_delayjobs.desk.model.revisions import Evidence, Receipt, Revision
+from airflow_delayjobs.messaging.notices.events import Reason
 from airflow_delayjobs.web.app import app
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -214,3 +215,24 @@ def test_a_month_offers_a_line_for_each_delivery(page, client):
     text = client.get(link.get_attribute("href")).content.decode("utf-8-sig")
     rows = [(row["code"], row["run_date"], row["reason"]) for row in csv.DictReader(text.splitlines())]
     assert rows == [("cash", "2027-03-10", "it waits for Ledger")]
+
+
+def test_a_bounce_is_shown_in_words_with_the_buttons_to_retry_and_recall(page, catalog):
+    day, why = date(2027, 3, 10), "550 <b>No such user</b>"
+    catalog.went("cash", 14, day, source="Ledger", missed={"bob@example.com": why})
+    sent, record = catalog.get(Revision, day, "cash/1"), catalog.get(DayRecord, day)
+    receipts = [
+        Receipt("ann@example.com", sent.due, evidence=Evidence.ACCEPTED),
+        Receipt("bob@example.com", sent.due, evidence=Evidence.REFUSED, reason=why),
+    ]
+    catalog.put(replace(sent, receipts=receipts), day, "cash/1")
+    delivery = replace(record.deliveries["cash/1"], reason=Reason.NOT_TO_ALL)
+    catalog.put(replace(record, deliveries={"cash/1": delivery}), day)
+    page.reload()
+    expect(page.get_by_text("Sent to some")).to_be_visible()
+    open_reports(page)
+    page.get_by_role("button", name="cash Cash").click()
+    for text in ("Accepted by the server", f"Not sent{why}", "Recall this report"):
+        expect(page.locator(".its-days")).to_contain_text(text)
+    page.get_by_role("button", name="Retry this report").click()
+    expect(page.locator("#act-preview")).to_contain_text("only to those who were missed")
