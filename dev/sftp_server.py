@@ -14,12 +14,16 @@ asyncssh.set_log_level("WARNING")  # clients say goodbye at exit, when pytest ha
 
 
 class SftpServer:
-    """Use it as a context manager. ``logins`` counts the passwords that were tried."""
+    """Use it as a context manager. ``logins`` counts the passwords that were tried.
+
+    ``denied`` holds the operations that the login may not do, such as "mkdir", "open", "rename" and "remove".
+    """
 
     def __init__(self, root):
         self.root = root
         self.port = free_port()
         self.logins = 0
+        self.denied = set()
         self._key = asyncssh.generate_private_key("ssh-ed25519")
         self._connections = []
         self._listener = None
@@ -63,7 +67,7 @@ class SftpServer:
             self.port,
             server_host_keys=[self._key],
             server_factory=lambda: _Login(self),
-            sftp_factory=lambda channel: asyncssh.SFTPServer(channel, chroot=bytes(self.root)),
+            sftp_factory=lambda channel: _Session(channel, self),
             gss_host=None,
         )
 
@@ -72,6 +76,22 @@ class SftpServer:
             connection = self._connections.pop()
             connection.abort()
             await connection.wait_closed()
+
+
+class _Session(asyncssh.SFTPServer):
+    def __init__(self, channel, server):
+        super().__init__(channel, chroot=bytes(server.root))
+        for name in ("mkdir", "open", "rename", "posix_rename", "remove"):
+            setattr(self, name, self._guard(name.removeprefix("posix_"), getattr(self, name), server))
+
+    @staticmethod
+    def _guard(name, operation, server):
+        def guarded(*arguments):
+            if name in server.denied:
+                raise asyncssh.SFTPPermissionDenied("Permission denied")
+            return operation(*arguments)
+
+        return guarded
 
 
 class _Login(asyncssh.SSHServer):

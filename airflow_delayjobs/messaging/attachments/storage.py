@@ -18,6 +18,7 @@ from airflow_delayjobs.common.storage.record import Record
 from airflow_delayjobs.messaging.attachments.exclusive_create import is_taken, rename_new, upload_new
 from airflow_delayjobs.messaging.attachments.parts import Attachment
 from airflow_delayjobs.messaging.transport.message import digest
+from airflow_delayjobs.readiness.files.errors import is_refusal
 from airflow_delayjobs.readiness.files.location import FileLocation, open_address
 
 if TYPE_CHECKING:
@@ -30,6 +31,10 @@ _ENDS_IN_FILE_NAME = re.compile(
     r"(?<!/)/[^/]*\.(csv|tsv|txt|json|xml|html?|pdf|xls[xmb]?|docx?|pptx?|od[stp]|png|jpe?g|zip|gz)$",
     re.IGNORECASE,
 )
+
+
+class MissingRightError(PermissionError):
+    """The store refused an operation that saving needs."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +70,8 @@ class Folder:
         store, _ = open_address(location.address, location.conn_id)
         try:
             store.invalidate_cache()
-            yield store
+            with _requires("list and read files", self):
+                yield store
         except Exception:
             store.clear_instance_cache()  # Otherwise the next try would reuse the dead connection.
             raise
@@ -121,7 +127,7 @@ def create_once(source: Path, folder: Folder, name: str) -> None:
     with folder.open_store() as store:
         if not is_taken(store, location.path):
             with _upload_draft(store, folder, source, secrets.token_hex(16)) as draft:
-                _create(store, source, draft, location)
+                _create(store, folder, source, draft, location)
         if store.size(location.path) != source.stat().st_size:
             raise OSError(f"{location} is damaged: it has the wrong size. Move it away.")
 
@@ -131,7 +137,10 @@ def overwrite(content: bytes, folder: Folder, name: str) -> None:
     path = folder.locate(name).path
     with tempfile.TemporaryDirectory(prefix="delayjobs-") as local, folder.open_store() as store:
         (source := Path(local) / "file").write_bytes(content)
-        with _upload_draft(store, folder, source, secrets.token_hex(16)) as draft:
+        with (
+            _upload_draft(store, folder, source, secrets.token_hex(16)) as draft,
+            _requires("replace files", folder),
+        ):
             if draft:
                 store.mv(draft, path)
             else:
@@ -164,18 +173,53 @@ def _upload_draft(store: Any, folder: Folder, source: Path, draft_id: str) -> It
     if location.protocol in _OBJECT_STORES:
         yield None
         return
-    store.makedirs(location.path.rpartition("/")[0] or "/", exist_ok=True)
-    _discard(store, location.path)  # A killed try may have left one.
+    parent = location.path.rpartition("/")[0] or "/"
+    if not is_taken(store, parent):  # makedirs needs the right to make a folder even if it exists.
+        with _requires("make folders", folder):
+            store.makedirs(parent, exist_ok=True)
+    if not _discard(store, location.path):  # A killed try may have left one.
+        # A draft could be neither published nor removed without this right, so test it before uploading.
+        with _requires("rename or delete files", folder), _ignore_all_but_refusals():
+            rename_new(store, location.path, folder.locate(f".{draft_id}.test"))
     try:
-        store.put_file(str(source), location.path)
+        with _requires("upload files", folder):
+            store.put_file(str(source), location.path)
         yield location.path
     finally:
         _discard(store, location.path)
 
 
-def _discard(store: Any, path: str) -> None:
-    with contextlib.suppress(Exception):  # It is not there, or the store's earlier error matters more.
+def _discard(store: Any, path: str) -> bool:
+    """Delete a file if it is there. Return False if the login may not delete files."""
+    try:
         store.rm_file(path)
+    except Exception as error:  # It is not there, or the store's earlier error matters more.
+        return not is_refusal(error)
+    return True
+
+
+@contextlib.contextmanager
+def _ignore_all_but_refusals() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if is_refusal(error):
+            raise
+
+
+@contextlib.contextmanager
+def _requires(right: str, folder: Folder) -> Iterator[None]:
+    """Name the right that the enclosed operation needs, if the store refuses it."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, MissingRightError) or not is_refusal(error):
+            raise
+        address = folder.locate("file").address.removesuffix("file")
+        raise MissingRightError(
+            f"Saving to {address} was refused. Check the login, and let it {right} there. "
+            f"The store said: {error}"
+        ) from error
 
 
 def _save_under_free_name(
@@ -189,17 +233,18 @@ def _save_under_free_name(
             if is_taken(store, location.path):
                 continue
             task_store.set(key, attempt.to_stored(), retention=task_sdk.never_expire())
-            if _create(store, file.path, draft, location):
+            if _create(store, folder, file.path, draft, location):
                 return attempt
 
 
-def _create(store: Any, source: Path, draft: str | None, location: FileLocation) -> bool:
+def _create(store: Any, folder: Folder, source: Path, draft: str | None, location: FileLocation) -> bool:
     """Give the file its final name. Return False if another task has just taken that name."""
     try:
-        if draft:
-            rename_new(store, draft, location)
-        else:
-            upload_new(store, str(source), location)
+        with _requires("rename files" if draft else "upload files", folder):
+            if draft:
+                rename_new(store, draft, location)
+            else:
+                upload_new(store, str(source), location)
     except FileExistsError:
         return False
     return True

@@ -11,13 +11,12 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from airflow_delayjobs.readiness.files.completeness import FileInfo, finished_name, is_marker, is_unfinished
+from airflow_delayjobs.readiness.files.object_stores import Entry, can_list_by_prefix, list_by_prefix
 from airflow_delayjobs.readiness.result import BrokenCheckError
 
 _WILDCARD = re.compile(r"[*?[]")
 _MAX_EXPANSIONS = 1000
 _TIME_KEYS = ("mtime", "LastModified", "last_modified")  # local, SFTP and GCS; S3; Azure
-
-Entry = dict[str, Any]
 
 
 def expand_braces(path: str) -> list[str]:
@@ -41,16 +40,22 @@ def nearest_folder(path: str) -> str:
 
 
 def find_files(store: Any, path: str) -> list[FileInfo]:
-    search = _Search(store)
-    files = {file for pattern in expand_braces(path) for file in search.files(pattern)}
+    patterns = expand_braces(path)
+    fixed_parts = [_WILDCARD.split(pattern)[0] for pattern in patterns]
+    search = _Search(store, os.path.commonprefix(fixed_parts))  # noqa: RUF071 (it may end inside a name)
+    files = {file for pattern in patterns for file in search.files(pattern)}
     return sorted(files, key=lambda file: (file.path, file.is_marker, file.is_unfinished))
 
 
 class _Search:
-    """A glob that lists each folder once. fsspec's own ``glob`` treats an unreadable folder as empty."""
+    """A glob that lists each folder once. fsspec's own ``glob`` treats an unreadable folder as empty.
 
-    def __init__(self, store: Any) -> None:
-        self._store = store
+    :param prefix: What every matching path starts with.
+    """
+
+    def __init__(self, store: Any, prefix: str) -> None:
+        self._store, self._prefix = store, prefix
+        self._is_bucket_checked = False
         self._listings: dict[str, list[Entry]] = {}
 
     def files(self, pattern: str) -> Iterator[FileInfo]:
@@ -60,6 +65,9 @@ class _Search:
 
     def _by_name(self, path: str) -> Iterator[FileInfo]:
         entry = self._info(path)
+        if not entry and not self._is_bucket_checked and can_list_by_prefix(self._store):
+            list_by_prefix(self._store, path)  # Only a listing tells a missing bucket from a missing file.
+            self._is_bucket_checked = True
         if entry and entry["type"] == "directory":
             raise BrokenCheckError(f"{path} is a folder. For the files in it, end the path with '/*'.")
         if entry and entry["type"] == "file":
@@ -94,7 +102,11 @@ class _Search:
     def _list(self, folder: str) -> list[Entry]:
         if folder not in self._listings:
             try:
-                listed = self._store.ls(folder, detail=True)
+                if folder and can_list_by_prefix(self._store):
+                    start = self._prefix if self._prefix.startswith(f"{folder}/") else f"{folder}/"
+                    listed = list_by_prefix(self._store, start)
+                else:
+                    listed = self._store.ls(folder, detail=True)
             except (FileNotFoundError, NotADirectoryError):
                 listed = []
             # A cloud store may list a folder among its own contents.

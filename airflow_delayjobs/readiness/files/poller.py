@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import errno
 import os
-import socket
 from collections.abc import Sequence
 from concurrent.futures import Future
 from datetime import datetime
@@ -14,14 +12,11 @@ from airflow_delayjobs.common.sdk.context import now
 from airflow_delayjobs.common.threads import run_in_thread
 from airflow_delayjobs.readiness.check_errors import LoginError, result_from_error
 from airflow_delayjobs.readiness.files.completeness import FileInfo, evaluate_files
+from airflow_delayjobs.readiness.files.errors import http_status, is_outage, is_refusal
 from airflow_delayjobs.readiness.files.glob import find_files, nearest_folder
 from airflow_delayjobs.readiness.files.location import FileLocation, open_address
 from airflow_delayjobs.readiness.result import BrokenCheckError, CheckResult, Observation
 from airflow_delayjobs.readiness.shared_poller import Probe, SharedQuery
-
-# s3fs gives EBUSY for "slow down" and "unavailable".
-_OUTAGES = (errno.EBUSY, errno.EHOSTDOWN, errno.EHOSTUNREACH, errno.ENETUNREACH, errno.ESTALE)
-_SSH_OUTAGES = ("ConnectionLost", "SFTPConnectionLost", "SFTPNoConnection")  # asyncssh's classes
 
 
 class FilePoller:
@@ -49,10 +44,10 @@ class FilePoller:
         store = self._open_store()
         try:
             return find_files(store, self.location.path)
-        except (PermissionError, BrokenCheckError):
-            raise
-        except Exception:  # servers drop idle connections, which should not cost a check
-            self.reset_connection()
+        except Exception as error:
+            if isinstance(error, BrokenCheckError) or is_refusal(error) or http_status(error):
+                raise
+            self.reset_connection()  # Servers drop idle connections, which should not cost a check.
         return find_files(self._open_store(), self.location.path)
 
     def reset_connection(self) -> None:
@@ -88,9 +83,9 @@ class FileProbe:
             return CheckResult(problem=f"the store did not answer in {seconds:.0f} s")
         if error:
             poller.reset_connection()
-        if isinstance(error, PermissionError) and not poller.location.local:
+        if error and is_refusal(error) and not poller.location.local:
             raise LoginError(_describe_denial(poller.location, error)) from error
-        if isinstance(error, Exception) and _is_outage(error):
+        if isinstance(error, Exception) and is_outage(error):
             return CheckResult(problem=result_from_error(error).problem)
         poller.files = self.pending_work.result()
         result = evaluate_files(poller.files, poller.seen, poller.stable_for, started, poller.since)
@@ -135,23 +130,10 @@ class FileCheck(SharedQuery):
         return FileProbe(self._poller)
 
 
-def _describe_denial(location: FileLocation, error: PermissionError) -> str:
+def _describe_denial(location: FileLocation, error: BaseException) -> str:
     if location.protocol.startswith("s3"):
         return (
             "The store refused the login, or it lacks s3:GetObject or s3:ListBucket. Without s3:ListBucket, "
             f"S3 refuses to say that a file has not come yet. For {location}, it said: {error}"
         )
     return f"The store refused the login, or does not let it read {location}: {error}"
-
-
-def _is_outage(error: BaseException | None) -> bool:
-    """Check for a network error, including one that a cloud client has wrapped in its own."""
-    while error:
-        if isinstance(error, ConnectionError | TimeoutError | socket.gaierror):
-            return True
-        if isinstance(error, OSError) and error.errno in _OUTAGES:
-            return True
-        if type(error).__name__ in _SSH_OUTAGES:
-            return True
-        error = error.__cause__ or error.__context__
-    return False

@@ -54,7 +54,9 @@ def sftp(tmp_path, monkeypatch):
     monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
     with SftpServer(root) as server:
         monkeypatch.setenv("AIRFLOW_CONN_DROP", server.connection())
-        yield Disk(root / "a/out", f"sftp://drop@{HOST}/a/out", f"sftp://{HOST}/a/out")
+        disk = Disk(root / "a/out", f"sftp://drop@{HOST}/a/out", f"sftp://{HOST}/a/out")
+        disk.denied = server.denied
+        yield disk
 
 
 @pytest.fixture
@@ -111,6 +113,30 @@ def test_a_try_that_dies_before_its_record_leaves_one_file(run, folder, receipts
     run("SELECT 2 AS n", to=None, save_to=folder.address)
     assert folder.files() == {"results.csv": csv(1)}
     assert receipts[-1].saved_as == f"{folder.shown}/results.csv"
+
+
+@pytest.mark.parametrize("denied", [{"mkdir"}, {"mkdir", "remove"}])
+def test_an_sftp_login_needs_only_to_upload_and_rename(run, sftp, denied):
+    sftp.path.mkdir(parents=True)
+    sftp.denied |= denied
+    run("SELECT 1 AS n", to=None, save_to=sftp.address)
+    assert sftp.files() == {"results.csv": csv(1)}
+
+
+@pytest.mark.parametrize(
+    ("denied", "right"),
+    [
+        ({"mkdir"}, "make folders"),
+        ({"open"}, "upload files"),
+        ({"rename"}, "rename files"),
+        ({"rename", "remove"}, "rename or delete files"),
+    ],
+)
+def test_a_missing_sftp_right_is_named_and_leaves_no_file(run, sftp, mailbox, denied, right):
+    sftp.denied |= denied
+    with pytest.raises(PermissionError, match=f"Saving to {sftp.shown}/ was refused.* let it {right} there"):
+        run("SELECT 1 AS n", save_to=sftp.address)
+    assert (sftp.files(), mailbox.messages) == ({}, [])
 
 
 def test_a_write_that_breaks_off_leaves_nothing(run, local, mailbox, monkeypatch):

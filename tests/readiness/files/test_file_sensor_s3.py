@@ -10,6 +10,7 @@ from airflow.sdk.exceptions import AirflowNotFoundException
 from airflow_delayjobs import FileReadySensor
 from airflow_delayjobs.readiness.check_errors import LoginError
 from airflow_delayjobs.readiness.files.poller import FileCheck
+from airflow_delayjobs.readiness.result import BrokenCheckError
 from dev.support import HOST, free_port
 
 pytest.importorskip("s3fs")
@@ -66,6 +67,37 @@ def test_a_missing_prefix_is_late_until_the_file_comes(url, bucket, connect, nam
     bucket.put_object(Key="in/2026/sales.csv", Body=b"data")
     assert ask(path, conn_id).ready
     assert not ask(path, conn_id, stable_for=600).ready
+
+
+@pytest.mark.parametrize("name", ["sales.csv", "in/sales.csv", "*.csv", "in/sales_*.csv", "**/*.csv"])
+def test_a_mistyped_bucket_is_broken_and_an_empty_one_is_late(url, bucket, connect, name):
+    assert ask(f"s3://{bucket.name}/{name}", connect(url)).value == "no file"
+    with pytest.raises(BrokenCheckError, match="'dorp' does not exist"):
+        ask(f"s3://dorp/{name}", connect(url))
+
+
+@pytest.mark.parametrize(
+    ("name", "prefixes"),
+    [
+        ("in/sales_*.csv", ["in/sales_"]),
+        ("in/sales_{1,2}*.csv", ["in/sales_"]),
+        ("i*/sales_1.csv", ["i", "in/"]),
+    ],
+)
+def test_only_the_fixed_prefix_is_listed(url, bucket, connect, monkeypatch, name, prefixes):
+    from moto.s3.models import S3Backend
+
+    for key in ("in/", "in/old.csv", "in/sales_1.csv"):
+        bucket.put_object(Key=key, Body=b"" if key == "in/" else b"data")
+    listed, list_objects = [], S3Backend.list_objects
+
+    def record(backend, bucket, prefix, *arguments, **options):
+        listed.append(prefix)
+        return list_objects(backend, bucket, prefix, *arguments, **options)
+
+    monkeypatch.setattr(S3Backend, "list_objects", record)
+    assert ask(f"s3://{bucket.name}/{name}", connect(url)).value == f"{bucket.name}/in/sales_1.csv"
+    assert listed == prefixes
 
 
 def test_a_triggerer_sees_what_came_after_its_first_listing(url, bucket, connect):
