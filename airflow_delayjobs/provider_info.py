@@ -16,12 +16,16 @@ _OPTIONS = {
         "The only domains, *.subdomains and addresses that are mailed. Unset allows all, and empty none.",
         "example.com, *.example.com, auditor@example.org",
     ),
+    "watcher_queue": (
+        "The triggerer queue of the catalogs' watchers and on_server_start. Needs Airflow 3.4 or later.",
+        "default",
+    ),
     "by_param": ("A DAG parameter whose values keep the durations of a job's runs apart.", "mode"),
     "bods_conn_id": ("The connection of a SAP Data Services repository whose jobs to forecast.", "bods"),
     "bods_timezone": ("The time zone of the Data Services job server.", "America/Toronto"),
     "bods_schema": ("The schema of the repository's tables, if the connection needs one.", "dbo"),
 }
-_ADDED_IN = {"redirect_to": "0.3.0", "allowed_domains": "0.4.0"}
+_ADDED_IN = {"redirect_to": "0.3.0", "allowed_domains": "0.4.0", "watcher_queue": "0.4.0"}
 
 
 def _exit_if_command_runs_in_a_task() -> None:

@@ -20,7 +20,7 @@ from airflow_delayjobs.admin.db.catalogs import (
     load_catalogs,
 )
 from airflow_delayjobs.admin.db.connection import open_session
-from airflow_delayjobs.admin.db.dags import StoredDag, find_broken_files, load_dags
+from airflow_delayjobs.admin.db.dags import StoredDag, find_broken_files, get_team_name, load_dags
 from airflow_delayjobs.admin.db.runs import Dags
 from airflow_delayjobs.admin.forecast.future_runs import DagForecast, forecast_dags
 from airflow_delayjobs.admin.forecast.service import find_expiring_holiday_lists
@@ -198,7 +198,12 @@ def _check_desks(session: Session, dags: Dags, now: datetime) -> Iterator[Proble
             fix = "Once it is unpaused, Airflow makes one at the file's next parse."
             yield Problem("desk", f"{model.dag_id} has no watcher, {impact}. {fix}", [model.dag_id])
         elif ids[name] not in watchers.running:
-            fix = "Run a triggerer without --queues."
+            queue = watchers.queues[ids[name]]
+            fix = (
+                f"Run a triggerer with --queues {queue}."
+                if queue
+                else "Run a triggerer without --queues or, from Airflow 3.4, set [delayjobs] watcher_queue."
+            )
             yield Problem("desk", f"No triggerer watches for {model.dag_id}, {impact}. {fix}", [model.dag_id])
 
 
@@ -276,13 +281,16 @@ def _check_domains(dags: Iterable[StoredDag]) -> Iterator[Problem]:
 
 
 def _check_connections(dags: Iterable[StoredDag]) -> Iterator[Problem]:
-    users: dict[str, set[str]] = defaultdict(set)
+    users: dict[tuple[str, str], set[str]] = defaultdict(set)
     if repository := conf.get("delayjobs", "bods_conn_id", fallback=""):
-        users[repository] = set()
+        users[repository, ""] = set()
+    has_teams = conf.getboolean("core", "multi_team", fallback=False)
     for model, summary in dags:
-        for task in summary.tasks.values():
-            for conn_id in task.conn_ids:
-                users[conn_id].add(model.dag_id)
-    for conn_id, dag_ids in sorted(users.items()):
-        if not health.has_connection(conn_id):
-            yield Problem("connection", f"The connection {conn_id!r} is missing.", sorted(dag_ids))
+        conn_ids = {conn_id for task in summary.tasks.values() for conn_id in task.conn_ids}
+        team = get_team_name(model.dag_id) if has_teams and conn_ids else None
+        for conn_id in conn_ids:
+            users[conn_id, team or ""].add(model.dag_id)
+    for (conn_id, team), dag_ids in sorted(users.items()):
+        if not health.has_connection(conn_id, team or None):
+            scope = f" for the team {team}" if team else ""
+            yield Problem("connection", f"The connection {conn_id!r} is missing{scope}.", sorted(dag_ids))

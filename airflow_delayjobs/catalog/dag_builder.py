@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, cast
 
-from airflow.sdk import DAG, Asset, AssetAlias, AssetWatcher, BaseOperator, get_parsing_context
+from airflow.sdk import DAG, AssetAlias, AssetWatcher, BaseOperator, get_parsing_context
 
 from airflow_delayjobs.catalog.catalog import Catalog
 from airflow_delayjobs.catalog.mail_operators import current_row
@@ -268,6 +268,7 @@ class CatalogDags:
         self, good: list[GoodRow], bad: list[BadRow], sensors: dict[str, Any], addresses: Iterable[str]
     ) -> DAG:
         from airflow_delayjobs.catalog.desk_task import DeskOperator
+        from airflow_delayjobs.common.sdk.watched_asset import BatchedAsset
         from airflow_delayjobs.triggers.desk import DeskTrigger, ReadingTrigger
 
         catalog = self.catalog
@@ -277,7 +278,7 @@ class CatalogDags:
             AssetWatcher(f"{catalog.name}_list", ReadingTrigger(catalog.name, spec.digest)),
         ]
         # The inlet must be this same object: given a second, plain Asset, Airflow would drop the watchers.
-        book = Asset(book_name(catalog.name), watchers=watchers)
+        book = BatchedAsset(book_name(catalog.name), watchers=watchers)
         defaults = catalog.dag_args.get("default_args") or {}
         with self._new_dag(
             desk_id(catalog.name),

@@ -8,11 +8,12 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
-from airflow.triggers.base import BaseEventTrigger, TriggerEvent
+from airflow.triggers.base import TriggerEvent
 
 from airflow_delayjobs.common.sdk import metrics
 from airflow_delayjobs.common.sdk.async_helpers import call_airflow, log_async, sleep_until
 from airflow_delayjobs.common.sdk.context import now
+from airflow_delayjobs.common.sdk.watched_asset import WatcherTrigger
 from airflow_delayjobs.common.threads import run_in_thread
 from airflow_delayjobs.desk.book import sdk_backend
 from airflow_delayjobs.desk.book.book import desk_id
@@ -28,7 +29,7 @@ _ERRORS_UNTIL_WAKING = 24
 """Two minutes of errors. The desk then does the work without the watcher, or fails with the same error."""
 
 
-class DeskTrigger(BaseEventTrigger):
+class DeskTrigger(WatcherTrigger):
     """Wakes the desk when it has work. The desk rereads everything, so a lost or repeated event is safe."""
 
     def __init__(self, catalog: str, version: int = 1, **_: Any) -> None:
@@ -36,7 +37,7 @@ class DeskTrigger(BaseEventTrigger):
         self.catalog, self.version = catalog, version
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
-        return f"{__name__}.DeskTrigger", {"catalog": self.catalog, "version": self.version}
+        return f"{__name__}.DeskTrigger", self.with_queue({"catalog": self.catalog, "version": self.version})
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         watcher = Watcher(
@@ -78,7 +79,7 @@ def emit_watcher_metrics(catalog: str, watcher: Watcher, at: datetime) -> None:
             metrics.set_gauge("source_late_seconds", seconds, catalog=catalog, source=source)
 
 
-class ReadingTrigger(BaseEventTrigger):
+class ReadingTrigger(WatcherTrigger):
     """Represents the parsed version of a catalog. Airflow replaces it when ``digest`` changes.
 
     A "reading" is one parse of the list. Airflow stores the class's name, so it cannot change.
@@ -93,7 +94,7 @@ class ReadingTrigger(BaseEventTrigger):
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
         arguments = {"catalog": self.catalog, "digest": self.digest, "version": self.version}
-        return f"{__name__}.ReadingTrigger", arguments
+        return f"{__name__}.ReadingTrigger", self.with_queue(arguments)
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         since = now()

@@ -6,10 +6,12 @@ import asyncio
 from collections.abc import AsyncIterator
 from typing import Any
 
-from airflow.triggers.base import BaseEventTrigger, TriggerEvent
+from airflow.triggers.base import TriggerEvent
+
+from airflow_delayjobs.common.sdk.watched_asset import WatcherTrigger
 
 
-class ServerStartTrigger(BaseEventTrigger):
+class ServerStartTrigger(WatcherTrigger):
     """Fire once when a triggerer takes this trigger on. Airflow gives it to one triggerer at a time."""
 
     def __init__(self, version: int = 1, **_: Any) -> None:
@@ -17,7 +19,7 @@ class ServerStartTrigger(BaseEventTrigger):
         self.version = version
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
-        return "airflow_delayjobs.triggers.server_start.ServerStartTrigger", {"version": self.version}
+        return f"{__name__}.ServerStartTrigger", self.with_queue({"version": self.version})
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         yield TriggerEvent({"version": self.version, "event": "server start"})

@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 import pytest
 import time_machine
 from airflow.models import Connection
+from airflow.models.dagbundle import DagBundleModel
+from airflow.models.team import Team
 from airflow.providers.slack.notifications.slack_webhook import SlackWebhookNotifier
 from airflow.sdk import DAG, Asset, AssetOrTimeSchedule
 from airflow.utils.session import create_session
@@ -77,6 +79,26 @@ def test_missing_connections(shop, cli, monkeypatch):
         session.execute(delete(Connection).where(Connection.conn_id == "in_the_database"))
     assert found(result) == [("connection", "sales"), ("connection", "mapped")]
     assert "'people' is missing" in result.rows[0]["problem"]
+
+
+def test_a_connection_is_looked_up_for_the_dags_team(shop, cli, monkeypatch):
+    shop.report("sales", "own")
+    monkeypatch.setenv("AIRFLOW__CORE__MULTI_TEAM", "True")
+    monkeypatch.setenv("AIRFLOW_CONN_SMTP_DEFAULT", "smtp://127.0.0.1")
+    with create_session() as session:
+        session.get(DagBundleModel, "seeded").teams = [Team(name="finance")]
+    try:
+        monkeypatch.setenv("AIRFLOW_CONN__LEGAL___OWN", "sqlite://")
+        assert [row["problem"] for row in cli("check").rows] == [
+            "The connection 'own' is missing for the team finance."
+        ]
+        monkeypatch.setenv("AIRFLOW_CONN__FINANCE___OWN", "sqlite://")
+        assert cli("check").rows == []
+    finally:
+        with create_session() as session:
+            session.get(DagBundleModel, "seeded").teams = []
+            session.flush()
+            session.execute(delete(Team))
 
 
 def test_holidays_are_listed_as_read(cli, tmp_path):

@@ -38,6 +38,7 @@ RECORDS = {
     "book:changed": catalog_records.ChangeMark,
     "book:claim": revisions.Claim,
     "book:day": day_records.DayRecord,
+    "book:draining": catalog_records.DrainingDags,
     "book:head": catalog_records.Checkpoint,
     "book:landings": day_records.ArrivalHistory,
     "book:matters": catalog_records.AdminAlerts,

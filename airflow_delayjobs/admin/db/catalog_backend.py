@@ -19,6 +19,7 @@ from airflow_delayjobs.admin.db.connection import in_values
 from airflow_delayjobs.admin.db.runs import RUN, TASK, XCOM, parse_record
 from airflow_delayjobs.common.sdk.reissue import REISSUE_PREFIX
 from airflow_delayjobs.common.storage.chunked import chunk_keys
+from airflow_delayjobs.common.storage.portable_keys import portable_key
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.desk.book.book import BookUnreachableError
 from airflow_delayjobs.desk.model.run_states import SKIP_KEY, RunId, TaskStates
@@ -76,7 +77,7 @@ class AssetStore:
         This does nothing unless the backend is the metadata database. Keys are listed in full, because a
         prefix search would use no index and a book can have millions of keys.
         """
-        missing = {key for key in keys if key not in self._cache}
+        missing = {key for key in map(portable_key, keys) if key not in self._cache}
         if not missing or type(get_state_backend()) is not MetastoreBackend:
             return
         query = select(_ENTRY.key, _ENTRY.value).where(

@@ -21,12 +21,12 @@ from airflow_delayjobs.admin.db.dags import StoredDag, find_broken_files
 from airflow_delayjobs.common.sdk.asset_pinning import BOOKS_ALIAS
 from airflow_delayjobs.common.storage.record import NewerFormatError, Record
 from airflow_delayjobs.desk.book.book import (
-    BOOK_SUFFIX,
     ROW_PAGES,
     Book,
     BookUnreachableError,
     UnreadableActionLogError,
     book_name,
+    catalogs_of_books,
     desk_id,
     storage_key,
 )
@@ -250,7 +250,7 @@ def find_book_ids(session: Session, names: Collection[str]) -> dict[str, int]:
 def _find_catalogs_with_books(session: Session) -> set[str]:
     """Return the names of the catalogs whose desks have ever run."""
     query = select(AssetModel.name).where(AssetModel.aliases.any(AssetAliasModel.name == BOOKS_ALIAS))
-    return {name.removesuffix(BOOK_SUFFIX) for name in session.scalars(query) if name.endswith(BOOK_SUFFIX)}
+    return set(catalogs_of_books(session.scalars(query)))
 
 
 def load_catalogs(

@@ -21,7 +21,7 @@ from airflow.models.errors import ParseImportError
 from airflow.models.serialized_dag import SerializedDagModel
 from airflow.serialization.decoders import decode_timetable
 from airflow.timetables.base import TimeRestriction
-from sqlalchemy import func, select, true, tuple_
+from sqlalchemy import false, func, select, true, tuple_
 
 from airflow_delayjobs.admin.db.connection import Session, in_values
 from airflow_delayjobs.common.sdk.context import dag_zone
@@ -119,6 +119,11 @@ class StoredDag(NamedTuple):
     def file(self) -> tuple[str | None, str | None]:
         return self.model.bundle_name, self.model.relative_fileloc
 
+    @property
+    def is_paused_or_draining(self) -> bool:
+        """Check whether Airflow schedules no more runs. Only from 3.4 on can a DAG be draining."""
+        return self.model.is_paused or getattr(self.model, "is_draining", False)
+
 
 _summaries: dict[str, tuple[str, DagSummary]] = {}
 """A cache of each DAG's latest summary, with the hash of the serialized DAG that it was built from."""
@@ -151,6 +156,11 @@ def find_broken_files(session: Session) -> set[tuple[str | None, str | None]]:
     """Return the files that have import errors, in the form of :attr:`StoredDag.file`."""
     query = select(ParseImportError.bundle_name, ParseImportError.filename)
     return {(bundle, name) for bundle, name in session.execute(query)}
+
+
+def find_draining_dag_ids(session: Session) -> set[str]:
+    is_draining = getattr(DagModel, "is_draining", false())
+    return set(session.scalars(select(DagModel.dag_id).where(is_draining)))
 
 
 def get_team_name(dag_id: str) -> str | None:

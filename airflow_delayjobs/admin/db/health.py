@@ -33,6 +33,8 @@ class Watchers(NamedTuple):
 
     registered: set[int]
     running: set[int]
+    queues: dict[int, str | None]
+    """Each watcher's triggerer queue, by its book's asset id."""
 
 
 def find_watchers(session: Session, now: datetime) -> Watchers:
@@ -41,7 +43,8 @@ def find_watchers(session: Session, now: datetime) -> Watchers:
     watched = select(AssetWatcherModel.asset_id).join(Trigger, Trigger.id == AssetWatcherModel.trigger_id)
     watched = watched.where(Trigger.classpath == _WATCHER_CLASSPATH)
     is_running = Trigger.triggerer_id.in_(alive) | (Trigger.created_date > now - _WATCHER_PICKUP_TIME)
-    return Watchers(set(session.scalars(watched)), set(session.scalars(watched.where(is_running))))
+    queues = {row.asset_id: row.queue for row in session.execute(watched.add_columns(Trigger.queue))}
+    return Watchers(set(queues), set(session.scalars(watched.where(is_running))), queues)
 
 
 def find_stale_scheduler_heartbeat(session: Session, now: datetime) -> datetime | None:
@@ -84,9 +87,9 @@ def find_unfinished_runs(session: Session, dag_ids: Collection[str]) -> list[tup
     return [tuple(row) for row in session.execute(query.order_by(RUN.dag_id, RUN.id))]
 
 
-def has_connection(conn_id: str) -> bool:
+def has_connection(conn_id: str, team: str | None) -> bool:
     try:
-        Connection.get_connection_from_secrets(conn_id)
+        Connection.get_connection_from_secrets(conn_id, team_name=team)
     except AirflowNotFoundException:
         return False
     return True

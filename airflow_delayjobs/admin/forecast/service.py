@@ -54,7 +54,7 @@ def build_forecast(
         dags = {
             dag_id: dag
             for dag_id, dag in all_dags.items()
-            if access.has_dag(dag_id) and not dag.model.is_stale and (paused or not dag.model.is_paused)
+            if access.has_dag(dag_id) and not dag.model.is_stale and (paused or not dag.is_paused_or_draining)
         }
         query_args = (session, dags, by_param, now_ts, access.statuses)
         successes = past_runs.find_recent_successes(*query_args) if access.runs else {}
@@ -94,7 +94,7 @@ def _build_job(dag: StoredDag, future: DagForecast, by_param: str | None, start:
         schedule=_describe_schedule(dag),
         tags=dag.summary.tags,
         reports=_list_reports(dag.summary),
-        paused=model.is_paused,
+        paused=dag.is_paused_or_draining,
         starts=future.starts,
         variant=past_runs.get_variant(dag, by_param) if by_param else None,
         note=future.note,

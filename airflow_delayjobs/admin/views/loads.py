@@ -34,5 +34,5 @@ def find_load_problems(catalog: StoredCatalog, dags: Dags) -> Iterator[tuple[str
         if dag_id not in dags:
             fix = "Fix that DAG, or the id that the source gives."
             yield f"{subject}, which does not exist or does not import. {fix}", [catalog.desk_id]
-        elif dags[dag_id].model.is_paused:
+        elif dags[dag_id].is_paused_or_draining:
             yield f"{subject}, which is paused. Unpause it.", [dag_id]

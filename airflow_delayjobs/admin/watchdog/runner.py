@@ -15,6 +15,7 @@ from airflow.configuration import conf
 
 from airflow_delayjobs.admin.db.connection import open_session
 from airflow_delayjobs.admin.watchdog.checks import CatalogHealth, check_catalogs, describe_outages
+from airflow_delayjobs.admin.watchdog.draining import record_draining_dags
 from airflow_delayjobs.admin.watchdog.state import ClaimLostError, OpenAlert, SharedState
 from airflow_delayjobs.common.sdk.context import now
 from airflow_delayjobs.desk.book.book import desk_id
@@ -70,6 +71,7 @@ class Watchdog:
             # Read the state first: if another worker acts on later checks, this poll's writes then fail.
             state = SharedState(session)
             catalogs = check_catalogs(session, state.value.removed, now())
+            record_draining_dags(session, [entry.name for entry in catalogs if not entry.is_removed], now())
         for catalog in catalogs:
             outages: list[Outage | None] = [*catalog.outages] or [None]
             for outage in outages:

@@ -6,6 +6,7 @@
 | ``day/DATE``, ``summary/DATE``, ``told/DATE/N``, ``watched/DAG`` | the desk |
 | ``landings/SOURCE``, ``sizes/SOURCE``, ``watched/DAG/load`` | the desk |
 | ``announcement/DATE/SOURCE``, ``acts`` | an admin; the desk after a transfer or a rename |
+| ``draining`` | the watchdog |
 | ``parsed`` | the trigger that holds a digest of the parsed list |
 | ``sent/DATE/CODE/SLOT``, and ``/N`` after it from the second revision on | that report's task, or the desk |
 | ``receipts/DATE/CODE/SLOT/N/MAP_INDEX[/PAGE]``, ``claim/DATE/CODE/SLOT`` | that report's task |
@@ -23,11 +24,13 @@ A value over 64 KB is compressed and, if necessary, split into chunks under keys
 from __future__ import annotations
 
 import zlib
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from datetime import date
 from typing import Any, TypeVar
+from urllib.parse import quote, unquote
 
 from airflow_delayjobs.common.storage.chunked import ChunkedStore, KeyValueStore
+from airflow_delayjobs.common.storage.portable_keys import PortableKeyStore
 from airflow_delayjobs.common.storage.record import NewerFormatError, Record
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.desk.model.admin_actions import ActionLog
@@ -38,6 +41,7 @@ from airflow_delayjobs.desk.model.catalog_records import (
     CatalogCalendar,
     ChangeMark,
     Checkpoint,
+    DrainingDags,
     ManualRuns,
     ParsedCatalog,
     RowPage,
@@ -72,7 +76,7 @@ from airflow_delayjobs.readiness.usual_size import usual_size
 
 ROW_PAGES = 16
 """Each report's task reads the page that has its row."""
-BOOK_SUFFIX = "_book"
+_BOOK_SUFFIX = "_book"
 _NOTICES_PER_PAGE = 20
 _DECODE_ERRORS = (ValueError, TypeError, LookupError, AttributeError)
 """The errors that reading a damaged value raises."""
@@ -96,7 +100,7 @@ class Book:
     """
 
     def __init__(self, store: KeyValueStore) -> None:
-        self._store = ChunkedStore(store)
+        self._store = ChunkedStore(PortableKeyStore(store))
         self._cache: dict[str, Any] = {}
         self._damaged: dict[str, Any] = {}
         self.unreadable: dict[str, str] = {}
@@ -343,6 +347,7 @@ _KEY_PREFIXES: dict[type[Record], str] = {
     ManualRuns: "asked",
     WatchedRuns: "watched",
     ChangeMark: "changed",
+    DrainingDags: "draining",
     SharedCheck: "answer",
     ArchiveState: "archive",
     ArchiveFault: "archive_fault",
@@ -368,8 +373,13 @@ def row_page_number(code: str) -> int:
 
 
 def book_name(catalog: str) -> str:
-    """Return the name of the book's asset."""
-    return f"{catalog}{BOOK_SUFFIX}"
+    """Return the name of the book's asset. Airflow stores only ASCII in an asset's URI, which is its name."""
+    return f"{quote(catalog)}{_BOOK_SUFFIX}"
+
+
+def catalogs_of_books(asset_names: Iterable[str]) -> list[str]:
+    """Return the catalogs whose books are among these assets."""
+    return [unquote(name.removesuffix(_BOOK_SUFFIX)) for name in asset_names if name.endswith(_BOOK_SUFFIX)]
 
 
 def desk_id(catalog: str) -> str:

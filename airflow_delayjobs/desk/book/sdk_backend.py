@@ -12,9 +12,10 @@ from airflow_delayjobs.common.run import time_from_run_id
 from airflow_delayjobs.common.sdk import task_sdk
 from airflow_delayjobs.common.sdk.asset_pinning import list_books
 from airflow_delayjobs.common.sdk.context import utc
+from airflow_delayjobs.common.storage.portable_keys import portable_key
 from airflow_delayjobs.common.storage.record import Record
 from airflow_delayjobs.common.text import one_line
-from airflow_delayjobs.desk.book.book import BOOK_SUFFIX, Book, BookUnreachableError, book_name
+from airflow_delayjobs.desk.book.book import Book, BookUnreachableError, book_name, catalogs_of_books
 from airflow_delayjobs.desk.book.interfaces import DatedRun
 from airflow_delayjobs.desk.model.run_states import ERROR_KEY, SENDING_STATES, SKIP_KEY, RunId, TaskStates
 from airflow_delayjobs.messaging.notices.lateness import ENDED_STATES
@@ -48,12 +49,25 @@ class _BookStore:
         self._call(self._store.delete, key)
 
     def _call(self, method: Callable[..., Any], key: str, *value: Any) -> Any:
+        if portable_key(key) != key and _is_known_mysql():  # The SDK would retry the API server's error.
+            raise BookUnreachableError(f"MySQL cannot hold the key {key}.")
         try:
             return method(key, *value)
         except Exception as error:
             raise BookUnreachableError(
                 f"The store of {self._name} is unreachable for the key {key}: {error!r}"
             ) from error
+
+
+def _is_known_mysql() -> bool:
+    """Check whether the SDK was configured for MySQL, which it shows only in how it validates names."""
+    from airflow.sdk import Asset
+
+    try:
+        Asset("é")
+    except ValueError:
+        return True
+    return False
 
 
 class _DryRunStore(_BookStore):
@@ -80,8 +94,7 @@ def open_book(catalog: str) -> Book:
 
 def other_books(catalog: str) -> dict[str, Book]:
     """Return the books of the other catalogs whose desk has ever run, by name. Works only on a worker."""
-    names = [name.removesuffix(BOOK_SUFFIX) for name in list_books() if name.endswith(BOOK_SUFFIX)]
-    return {name: open_book(name) for name in names if name != catalog}
+    return {name: open_book(name) for name in catalogs_of_books(list_books()) if name != catalog}
 
 
 def is_desk_busy(dag_id: str) -> bool:

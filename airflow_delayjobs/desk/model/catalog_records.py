@@ -209,6 +209,18 @@ class AdminAlerts(Record):
 
 
 @dataclass(frozen=True)
+class DrainingDags(Record):
+    """The DAGs that Airflow is draining: it finishes their open runs, starts no more, and then pauses them.
+
+    :param until: When the record expires, unless the watchdog renews it.
+    """
+
+    dag_ids: list[str]
+    until: IsoDatetime
+    version: int = field(default=1, kw_only=True)
+
+
+@dataclass(frozen=True)
 class ChangeMark(Record):
     """A signal that makes the watcher read everything again, written after an unexpected change."""
 

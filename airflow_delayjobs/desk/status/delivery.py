@@ -238,7 +238,8 @@ def _is_paused(delivery: ExpectedDelivery, status: DeliveryStatus, day: DayConte
     # A deferred sensor keeps checking in a paused DAG. Readers who know of its wait get its outcome.
     if delivery.was_mentioned and any(day.now < wait.gives_up_at for wait in status.waits.values()):
         return False
-    return pauses.is_paused(delivery.row.setup, day.run_states)
+    setup = delivery.row.setup
+    return pauses.is_paused(setup, day.run_states) or pauses.is_stopped_by_drain(setup, status, day)
 
 
 # 6. Did its mail miss some readers?

@@ -1,0 +1,68 @@
+"""A DAG that Airflow 3.4 is draining finishes its open runs, and gets no new one."""
+
+from datetime import timedelta
+
+import pytest
+import time_machine
+from airflow.models import DagModel
+from airflow.utils.session import create_session
+from sqlalchemy import update
+
+from airflow_delayjobs.admin.watchdog.runner import Watchdog
+from airflow_delayjobs.desk.model.catalog_records import DrainingDags
+from airflow_delayjobs.desk.model.states import DeliveryState
+
+needs_draining = pytest.mark.skipif(not hasattr(DagModel, "is_draining"), reason="Needs Airflow 3.4")
+
+
+def drain(*dag_ids):
+    with create_session() as session:
+        session.execute(update(DagModel).values(is_draining=DagModel.dag_id.in_(dag_ids)))
+
+
+@pytest.fixture
+def today(catalog):
+    """Return a function that plans today. The 13:00 run is missing, and the 14:00 run is waiting."""
+    catalog.run(14, Orders="waiting", Ledger="waiting")
+    yield lambda: next(plan for plan in catalog.days() if plan.day == catalog.shop.now.date())
+    if hasattr(DagModel, "is_draining"):
+        drain()
+
+
+def test_without_a_drain_the_watchdog_records_nothing(catalog, today):
+    Watchdog().poll()
+    assert catalog.get(DrainingDags) is None
+    assert list(today().run_requests.values()) == [["r1/1"]]
+
+
+@needs_draining
+def test_a_draining_dag_gets_no_make_up_run_and_its_open_run_goes_on(catalog, today):
+    catalog.shop.job("another_teams")
+    drain(catalog.dag_id(13), catalog.dag_id(14), "another_teams")
+    Watchdog().poll()
+    assert catalog.get(DrainingDags).dag_ids == [catalog.dag_id(13), catalog.dag_id(14)]
+    assert not today().run_requests
+    states = {key: status.state for key, (_, status) in today().status.deliveries.items()}
+    assert (states["r1/1"], states["r2/1"]) == (DeliveryState.PAUSED, DeliveryState.HELD)
+
+    drain()
+    Watchdog().poll()
+    assert list(today().run_requests.values()) == [["r1/1"]]
+
+
+@needs_draining
+def test_a_drain_is_forgotten_unless_the_watchdog_confirms_it(catalog, today):
+    drain(catalog.dag_id(13))
+    Watchdog().poll()
+    catalog.shop.now += timedelta(minutes=15)
+    assert today().run_requests
+    with time_machine.travel(catalog.shop.now, tick=False):
+        Watchdog().poll()
+    assert not today().run_requests
+
+
+@needs_draining
+def test_a_draining_dag_has_no_forecast(catalog, today, cli):
+    assert catalog.dag_id(20) in cli("forecast").out
+    drain(catalog.dag_id(20))
+    assert catalog.dag_id(20) not in cli("forecast").out
