@@ -159,8 +159,8 @@ class IncomingTransfers:
     def _is_unclaimed(self, code: str, candidate: TransferCandidate) -> bool:
         """Check that no desk has imported the report. This desk may have started to, and crashed."""
         theirs, ours = candidate.report, self.rows.get(code)
-        if not theirs.moved_to:
-            return True
+        if not theirs.moved_to:  # Its desk notes an import only when it next runs.
+            return not outgoing_transfers.find_new_catalogs(candidate.catalog, {code: theirs}, self.services)
         is_recent = _is_recent(theirs.changed_at, self.now, TRANSFER_RESUME_WINDOW)
         return theirs.moved_to == self.name and is_recent and not (ours and ours.came_from)
 
