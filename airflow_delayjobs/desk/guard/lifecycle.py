@@ -37,6 +37,8 @@ from airflow_delayjobs.desk.model.revisions import (
     assumed_receipts,
     find_reached,
 )
+from airflow_delayjobs.desk.sync.copy_records import copy_revisions
+from airflow_delayjobs.desk.sync.incoming_transfers import find_former_books
 from airflow_delayjobs.messaging.transport.addresses import Person
 
 LATE_RUN_REGISTRATION_WINDOW = timedelta(minutes=1)
@@ -132,8 +134,17 @@ class ReportGuard:
 
     def start_sending(self) -> Sending:
         """Return the record through which our own operators learn who has the report, and add receipts."""
+        self._run_ignoring_errors("copy the former catalog's receipts", self._copy_transferred_revisions)
         self._run_ignoring_errors("read the earlier receipts", self._sending.load)
         return self._sending
+
+    def _copy_transferred_revisions(self) -> None:
+        """Copy what the report's former catalog has sent since the desk last did, in order to continue it."""
+        request, book = self.request, self._worker.book
+        tracked = book.get_tracked_report(request.code)
+        if self._key and tracked and tracked.came_from:
+            for former in find_former_books(request.code, book, self._worker.other_books()):
+                copy_revisions(former, book, request.run.date, self._key)
 
     def after(self) -> None:
         """Record that the report has been sent. No error here may fail its task."""

@@ -36,9 +36,10 @@ def copy_transferred_revisions(day_plan: DayPlan, book: Book, services: Services
 
 
 def _may_be_sent_by_former_catalog(entry: StatusEntry) -> bool:
-    """Check whether to read the former book. That costs calls, so do it only before an outcome or a run."""
+    """Check whether to read the former book. That costs calls, so not while a delivery waits for data."""
     delivery, status = entry
-    return bool(delivery.report.came_from) and (entry.has_just_ended or status.needs_run_at is not None)
+    may_have_begun = status.state.is_in_progress and not status.waits
+    return bool(delivery.report.came_from) and (entry.has_just_ended or may_have_begun)
 
 
 def record_watched_revisions(day_plan: DayPlan, book: Book, services: Services, now: datetime) -> None:
