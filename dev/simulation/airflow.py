@@ -113,6 +113,15 @@ class Airflow:
             self.world.note(f"{dag_id} starts {run_id}")
         return True
 
+    def fail_load(self, source):
+        """Add a failed run of the DAG that loads a source."""
+        now, dag_id = self.world.now, self.world.sources[source]["loaded_by"]
+        key = RunId.scheduled(dag_id, now)
+        run = Run(*key, "scheduled", now, now, self.world.zone)
+        self.runs[key] = DagRun(run, None, tasks={"merge": Task("failed")})
+        self.world.failed_loads.append((source, now))
+        self.world.note(f"the load of {source} fails")
+
     def schedule(self):
         if not self.scheduler_is_up:
             return

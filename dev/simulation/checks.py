@@ -28,6 +28,7 @@ def faults(world):
         *_false_endings(world, stories),
         *wrong_data.faults(world),
         *receipts.faults(world),
+        *_false_load_failures(world),
         *_repeats(stories),
         *_oversized(world),
     ]
@@ -282,6 +283,14 @@ def _false_to_owner(world, day, source, by_label):
         last = words[-1][0]
         if last == "delayed" or (last == "ready" and not has_landed):
             yield f"the owner's last word on {source} for {day} was {last}"
+
+
+def _false_load_failures(world):
+    for mail in world.mails:
+        for label in (label for label in mail.reports if label.endswith("/failure")):
+            source = label.split("/")[0].removesuffix(RENAMED)
+            if not any(failed == source and at <= mail.at for failed, at in world.failed_loads):
+                yield f"the owner heard that the load of {source} had failed, which it had not"
 
 
 def _repeats(stories):

@@ -35,7 +35,7 @@ DAYS = [
 
 @cache_day_statuses()
 def random_day(seed, plain=False):
-    """Unless they are ``plain``, some have wrong data, a third have packs, and half use our mail operator.
+    """Simulate a day. Unless ``plain``, it may have wrong data, packs, a failed load or our mail operator.
 
     Those are drawn apart, so that the rest of a seed's day stays the same.
     """
@@ -55,6 +55,9 @@ def random_day(seed, plain=False):
     }
     if is_wrong:
         sources["ledger"] |= {"at_least": FULL // 2, "recheck": wrong.choice([False, None])}
+    loads = random.Random(f"loads {seed}")
+    if not plain and loads.random() < 1 / 5:
+        sources["stock"]["loaded_by"] = "etl_stock"
     after = chance.choice([None, None, timedelta(minutes=20)])
     reports = [_report(chance, f"r{number}") for number in range(4)]
     reports += [] if plain else _packs(random.Random(f"packs {seed}"), reports)
@@ -76,6 +79,9 @@ def random_day(seed, plain=False):
         world.at(
             _moment(chance, world, chance.randrange(days)), partial(chance.choice(MISHAPS), world, chance)
         )
+    for _ in range(loads.randint(1, 2) if "loaded_by" in sources["stock"] else 0):
+        moment = _moment(loads, world, loads.randrange(days)) - timedelta(hours=loads.choice([0, 4]))
+        world.at(moment, partial(world.airflow.fail_load, "stock"))
     if uses_mailer:
         add_mail_faults(world, mail)
     if days > 2:

@@ -116,7 +116,8 @@ def _find_forgotten_readers(world, tries, mails):
         return
     last = mails[-1].sending
     same_data = [one for one in tries if not is_reissued_between(world, one, last)]
-    reached = {mail.to for mail in mails if any(mail.sending is one for one in same_data)}
+    mails = [mail for mail in mails if any(mail.sending is one for one in same_data)]
+    reached = {mail.to for mail in mails}
     for reader in sorted(set(filter(is_mail, last.readers)) - reached):
         words = [kind for _, kind in _list_words(world, reader, last.day, last.key)]
         if last.is_correction and words[-1:] != ["withdrawn"]:
@@ -126,7 +127,7 @@ def _find_forgotten_readers(world, tries, mails):
             is_notified = words[-1:] in (["not_coming"], ["not_replaced"])
         if not is_notified:
             yield f"{reader} got neither {last.key} of {last.day} nor a notice"
-        elif _had_only_kills(world, same_data):
+        elif not all(mail.in_flight for mail in mails) and _had_only_kills(world, same_data):
             yield f"{last.key} of {last.day} was not resumed for {reader}"
 
 
@@ -153,7 +154,7 @@ def _had_only_kills(world, tries):
 
 def _find_false_notices(world, day, key, mails):
     """A chat gets no report, so what it hears must be true of the readers together."""
-    for reader in sorted({mail.to.address for mail in world.mails}):
+    for reader in sorted({mail.to.address for mail in list_notices(world)}):
         for at, kind in _list_words(world, reader, day, key):
             had = [mail for mail in mails if mail.at <= at and (mail.to == reader or not is_mail(reader))]
             has_valid = any(not mail.in_flight and _is_valid(world, mail, at) for mail in had)

@@ -65,7 +65,7 @@ class World:
         self.loads = defaultdict(list)  # by source and run date: when its data came or went
         self.sizes = defaultdict(list)  # likewise: when it came to have which size
         self.receipts = {}  # by code: what its query mail publishes
-        self.acts, self.corrections, self.accepted = [], [], {}
+        self.acts, self.corrections, self.accepted, self.failed_loads = [], [], {}, []
         self.waived, self.broken, self.silent, self.slow, self.queued = set(), set(), set(), {}, {}
         self.mail_is_down, self.chat_is_down, self.refused = False, False, set()
         self.busy, self.sender_is_throttled, self.sender_denials = set(), False, 0

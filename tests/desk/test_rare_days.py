@@ -169,3 +169,34 @@ def test_a_reader_whom_the_wrong_report_never_reached_is_not_told_that_it_is_cor
     assert [len(world.received(name)) for name in ("ann", "bob", "cy")] == [2, 1, 1]
     assert (2, "corrected") not in news(world, "bob") + news(world, "cy")
     assert faults(world) == []
+
+
+def test_a_report_that_moves_twice_is_taken_from_the_catalog_that_had_it_last():
+    world = loaded(SALES, replace(STAYS, at="23:00")).until("07:00")
+    # The first desk has no reason to run again, and so does not note where the report has gone.
+    world.move(["sales"], "other", {"shop": 5, "other": 200}).until("09:05")
+    world.move(["sales"], "third", {"other": 60, "third": 5}).until("+1 06:00")
+    assert days_sent(world, "sales") == [2]
+    assert faults(world) == []
+
+
+def renamed_while_two_readers_are_left():
+    def throttle(mailer, step):
+        world.sender_is_throttled = len(mailer.mails) == 1
+
+    world = mailed_to_three()
+    world.before_step.append(throttle)
+    world.until("09:01").before_step.clear()
+    world.sender_is_throttled = False
+    return world.rename("other")
+
+
+def test_a_sending_is_resumed_by_the_catalog_that_its_report_moves_to():
+    world = renamed_while_two_readers_are_left().until("+1 06:00")
+    assert [world.received(name) for name in ("ann", "bob", "cy")] == [["Sales"]] * 3
+    assert faults(world) == []
+
+
+def test_a_recall_reaches_a_reader_whom_the_former_catalog_had_mailed():
+    world = renamed_while_two_readers_are_left().until("09:10").admin.recall("orders").until("10:00")
+    assert (2, "withdrawn") in news(world, "ann")

@@ -2,23 +2,28 @@
 
 from dataclasses import replace
 from datetime import timedelta
-from itertools import chain
+from functools import partial
+from itertools import chain, count
 
 import pytest
 
 from airflow_delayjobs import Report
 from airflow_delayjobs.desk.book.book import Book
-from airflow_delayjobs.desk.guard import deduplication, dependencies, preconditions
+from airflow_delayjobs.desk.guard import deduplication, dependencies, preconditions, sending
 from airflow_delayjobs.desk.guard.request import GuardAction, GuardDecision
+from airflow_delayjobs.desk.guard.sending import Sending
 from airflow_delayjobs.desk.model import slots
 from airflow_delayjobs.desk.model.catalog_spec import ReportSpec
+from airflow_delayjobs.desk.model.revisions import Evidence, Receipt
 from airflow_delayjobs.desk.model.run_states import SensorTask
 from airflow_delayjobs.desk.model.states import CorrectionState, DeliveryState
 from airflow_delayjobs.desk.notify import corrections
 from airflow_delayjobs.desk.planner import batching, planner
-from airflow_delayjobs.desk.status import active_runs, correction, delivery
+from airflow_delayjobs.desk.status import active_runs, correction, delivery, missed_readers
 from airflow_delayjobs.desk.sync import incoming_transfers
 from airflow_delayjobs.messaging.transport import send_loop
+from airflow_delayjobs.messaging.transport.addresses import Person
+from airflow_delayjobs.operators.report_sender import ReportSender
 from dev.simulation.__main__ import verdict
 from dev.simulation.checks import faults
 from dev.simulation.days import random_day
@@ -135,3 +140,111 @@ def test_a_broken_rule_is_caught(broken, monkeypatch):
         monkeypatch.setattr(deduplication, "check_reissue", lambda *_: None)
     days = chain((world.until("+1 06:00") for world in days_of_rare_edits()), map(random_day, range(60)))
     assert any(fault in found for world in days for found in faults(world))
+
+
+READERS = [f"{name}@example.com" for name in ("ann", "bob", "cy")]
+MAILED = Report("a", "A", "orders", "09:00", delivery="email", recipients=READERS)
+ADD_RECEIPTS, BUILD_MESSAGE = Sending.add, ReportSender._build_message
+
+
+def mailing(report=MAILED):
+    world = World([report], {"orders": {}}, uses_mailer=True).load("orders")
+    world.admins.append(Person("admin@example.com"))
+    return world
+
+
+def killed():
+    return mailing().kill_mailer(after_mails=1, is_final=True)
+
+
+def bounced():
+    world = mailing()
+    world.refused.add(READERS[1])
+    return world
+
+
+def recalled():
+    return bounced().until("10:00").admin.recall("orders")
+
+
+def bounced_correction():
+    world = mailing().until("10:00").admin.recall("orders").until("11:00")
+    world.refused.add(READERS[1])
+    return world.admin.reissue("orders")
+
+
+def burst():
+    return mailing(replace(MAILED, burst="region", recipients={"East": READERS[:1], "West": READERS[1:]}))
+
+
+def refuse_as_accepted(sending, to, reason, name="", part=""):
+    return Receipt(to, sending._worker.now(), evidence=Evidence.ACCEPTED)
+
+
+def drop_first_reader(sending, *receipts):
+    return ADD_RECEIPTS(sending, *(receipt for receipt in receipts if receipt.to != READERS[0]))
+
+
+def first_part_for_all(sender, to, part):
+    return BUILD_MESSAGE(sender, to, vars(sender).setdefault("first_part", part))
+
+
+BROKEN_MAIL_RULES = {
+    "receipts": (mailing, "the book has no receipt", Sending, "add", drop_first_reader),
+    "evidence": (bounced, "the server has no such mail", Sending, "_build_refusal", refuse_as_accepted),
+    "refusals": (bounced, "the book has no refusal", Sending, "refuse", lambda *_: None),
+    "continuing": (killed, "got a duplicate", sending, "find_revision_to_continue", lambda *_: 0),
+    "resuming": (killed, "was not resumed", missed_readers, "was_interrupted", lambda *_: False),
+    "missed readers": (bounced, "got neither", Book, "missed", lambda *_: {}),
+    "correcting too many": (
+        bounced_correction,
+        "had only one version",
+        Receipt,
+        "is_reader_with_report",
+        True,
+    ),
+    "reached readers": (
+        bounced,
+        "and heard not_coming",
+        Book,
+        "missed",
+        lambda *_: dict.fromkeys(READERS, ""),
+    ),
+    "recalling too many": (recalled, "had no mail of it", Receipt, "is_reader_with_report", True),
+    "recalling too few": (
+        recalled,
+        "never heard that it was recalled",
+        corrections,
+        "_find_recipients",
+        lambda *_: {},
+    ),
+    "bursts": (burst, "which is not theirs", ReportSender, "_build_message", first_part_for_all),
+}
+
+
+@pytest.mark.parametrize("broken", BROKEN_MAIL_RULES)
+def test_a_broken_rule_of_sending_is_caught(broken, monkeypatch):
+    start_day, fault, *patch = BROKEN_MAIL_RULES[broken]
+    assert faults(start_day().until("+1 06:00")) == []
+    monkeypatch.setattr(*patch)
+    assert fault in "; ".join(faults(start_day().until("+1 06:00")))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_correction", [False, True])
+@pytest.mark.parametrize("is_final", [False, True])
+def test_a_kill_at_each_step_of_a_sending(is_correction, is_final):
+    def kill(world, number, mailer, step):
+        if mailer.steps == number:
+            world.before_step.clear()
+            mailer.kill(is_final)
+
+    for number in count():
+        world = burst()
+        if is_correction:
+            world.until("10:00").admin.recall("orders").until("11:00").admin.reissue("orders")
+        world.before_step.append(partial(kill, world, number))
+        assert faults(world.until("12:00")) == [], world.story
+        if world.before_step:  # The sending has fewer steps.
+            break
+    assert number > 2 * len(READERS)
