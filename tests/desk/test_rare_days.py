@@ -200,3 +200,14 @@ def test_a_sending_is_resumed_by_the_catalog_that_its_report_moves_to():
 def test_a_recall_reaches_a_reader_whom_the_former_catalog_had_mailed():
     world = renamed_while_two_readers_are_left().until("09:10").admin.recall("orders").until("10:00")
     assert (2, "withdrawn") in news(world, "ann")
+
+
+def test_missed_readers_are_notified_though_the_report_is_recalled_at_once_and_never_reissued():
+    world = mailed_to_three()
+    world.refused.add("bob@example.com")
+    while len(world.report_mails) < 2 and world.now < world.time("09:10"):
+        world.until(world.now + timedelta(seconds=1))
+    world.refused.clear()
+    world.admin.recall("orders").until("10:00").admin.cancel("orders").until("+1 06:00")
+    assert news(world, "bob") == [(2, "not_coming")]
+    assert faults(world) == []

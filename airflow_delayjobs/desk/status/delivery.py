@@ -249,7 +249,7 @@ def _with_missed_readers(
     delivery: ExpectedDelivery, status: DeliveryStatus, day: DayContext
 ) -> DeliveryStatus:
     """Set who was missed from the receipts, which a retry or a clear may have added to."""
-    revision = missed_readers.find_valid_revision(delivery.key, delivery.sources, day)
+    _, revision = day.book.last_revision(day.date, delivery.key)
     if not revision or revision.why == "reissued" or not (revision.whole or revision.missed):
         return status
     if revision.is_open and delivery.record and delivery.record.was_sent:
@@ -261,4 +261,6 @@ def _with_missed_readers(
     reason = status.reason
     if status.state is DeliveryState.READY:
         reason = Reason.NOT_TO_ALL if missed else Reason.ARRIVED
-    return replace(status, reason=reason, outcome_by_reader=by_reader, missed=missed)
+    # A recalled revision is not retried. Its missed readers are still notified, as no reissue may follow.
+    is_valid = missed_readers.find_valid_revision(delivery.key, delivery.sources, day)
+    return replace(status, reason=reason, outcome_by_reader=by_reader, missed=missed if is_valid else None)
