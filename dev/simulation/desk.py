@@ -275,8 +275,7 @@ class Desk:
             self.world.check_mail_server(letter.to.address)
         except SendError as error:
             if not error.temporary:
-                self.world.bounced.append(self._describe(letter))
-                self.world.note(f"bounced by {letter.to.address}: {letter.subject} {letter.reports}")
+                self._log_bounce(letter)
             raise
         self._deliver(letter)
 
@@ -290,6 +289,17 @@ class Desk:
         world.may_crash()
         world.mails.append(self._describe(letter))
         world.note(f"to {letter.to.address}: {letter.subject} {letter.reports}")
+
+    def _log_bounce(self, letter):
+        """Log a notice as tried. Having bounced, it promises no further notice."""
+        mail = self._describe(letter)
+        mail.says = [
+            (day, label, "bounced_recall" if kind == "withdrawn" else kind)
+            for day, label, kind in mail.says
+            if kind != "delayed"
+        ]
+        self.world.bounced.append(mail)
+        self.world.note(f"bounced by {letter.to.address}: {letter.subject} {letter.reports}")
 
     def _describe(self, letter):
         says = _what_it_says(letter, self._notices[letter.id], self._label)

@@ -158,7 +158,7 @@ def _find_false_notices(world, day, key, mails):
         for at, kind in _list_words(world, reader, day, key):
             had = [mail for mail in mails if mail.at <= at and (mail.to == reader or not is_mail(reader))]
             has_valid = any(not mail.in_flight and _is_valid(world, mail, at) for mail in had)
-            if kind in ("ready", "incomplete", "withdrawn", "corrected") and not had:
+            if kind in ("ready", "incomplete", "withdrawn", "bounced_recall", "corrected") and not had:
                 yield f"{reader} heard {kind} of {key}, and had no mail of it"
             elif kind == "corrected" and not is_reissued_between(world, had[0].sending, had[-1].sending):
                 yield f"{reader} heard that {key} was corrected, and had only one version"
