@@ -43,7 +43,30 @@ _MAX_LISTED_ADDRESSES = 5
 
 
 class Problem(NamedTuple):
-    """A finding: the name of the check, its message, and the DAGs and run that it concerns."""
+    """A finding: the name of the check, its message, and the DAGs and run that it concerns.
+
+    The checks look for:
+
+    - ``redirect``, ``config``: a staging copy, or an invalid ``redirect_to`` or ``allowed_domains``.
+    - ``domains``: a recipient outside the allowed domains.
+    - ``import``: a file that uses this provider and does not import.
+    - ``desk``, ``scheduler``: a desk that is paused or has no live watcher, or no scheduler heartbeat.
+    - ``book``, ``stranded``: a book that cannot be read from here, or a run whose DAG has left its file.
+    - ``undelivered``: notices of the last 7 days that were not sent.
+    - ``catalog``, ``admin``: a bad row or list, or a catalog with no admin.
+    - ``watched``: a watched DAG or task that does not exist.
+    - ``load``: a source's ``loaded_by`` DAG that is missing or paused.
+    - ``holidays``: a holiday list that ends within 60 days.
+    - ``schedule``: an active schedule that fails or has no next run.
+    - ``watchdog``: a catalog whose admins are all Airflow notifiers, which the watchdog cannot call.
+    - ``sizes``: a source whose ``at_least`` is a share, and that has no usual size yet.
+    - ``connection``: a missing connection. Templated ids and most subclasses are not checked.
+
+    :param check: The name of the check.
+    :param problem: The message.
+    :param dag_ids: The affected DAGs.
+    :param run_id: The affected run, if there is one.
+    """
 
     check: str
     problem: str

@@ -79,18 +79,19 @@ def report_dags(
     :param sources: What the rows' ``source`` column may name.
     :param timezone: An IANA name, for every time in the catalog.
     :param run: Makes and sends one report: ``run(report, run_date)``.
-    :param operator: In place of ``run``: ``operator(report, **task)`` returns an operator built with
-        ``task`` as its keyword arguments.
+    :param operator: In place of ``run``: ``operator(report, **task)`` returns an operator built with ``task``
+        as its keyword arguments.
     :param holidays: The catalog's holidays, as for ``HolidayTimetable``.
     :param on_holiday: The holiday policy, as for ``HolidayTimetable``. A row may override it.
     :param calendars: Sets of dates that a row's ``days`` may name: ``{"Payday": Holidays.file(...)}``.
     :param recipients: Readers besides each row's own. A ``SqlRecipients`` gets the parameter ``code``.
-    :param admin: Who is alerted to problems, such as a report that failed. By default the ``email`` of
-        the ``default_args`` in ``dag_args``.
+    :param admin: Who is alerted to problems, such as a report that failed. By default the ``email`` of the
+        ``default_args`` in ``dag_args``.
     :param summary_at: When to send a summary of the day so far, on each day that something is due.
     :param summary_to: Who receives the summary. By default the admin.
     :param channels: The chats and notifiers that a row's ``recipients`` may name, such as "#sales".
-    :param name: The prefix of the DAG ids. By default, derived from the names of the DAG file and the list.
+    :param name: The prefix of the DAG ids. By default, derived from the list's name and the DAG file's path
+        below ``[core] dags_folder``. In other bundles, set it if two catalogs' files have the same name.
     :param dag_args: More arguments for each DAG, such as ``tags`` and ``default_args``.
     :param task_args: More arguments for each report's task, or a function of the report that returns them.
     :param after: The readers' grace period, as for ``DelayEmailOperator``.
@@ -104,7 +105,8 @@ def report_dags(
     :param columns: Maps a heading of the file to the column that it stands for, or to "extra".
     :param contact: Whom readers can contact. It is shown at the end of their notices.
     :param language: The language of notices to owners, and the rows' default: "en", "fr", "de" or "es".
-    :param subject: A template for the subject of readers' notices, or a dict of templates by kind.
+    :param subject: A template for the subject of readers' notices, or a dict of templates by kind. Notices of
+        planned outages and corrections keep the standard subject and body.
     :param body: A template for their body, or a dict of templates by kind.
     """
     if (run and operator) or not (run is operator is None or callable(run or operator)):

@@ -44,8 +44,10 @@ class Source:
     :param sql: The query that checks whether the data is there, as for ``DataReadySensor``.
     :param name: The name that readers see, in place of the source's key.
     :param owner: Who is notified that the source is holding reports, and of the outcome.
-    :param escalate_at: When to notify the owner: a time on the run date, or a timedelta. At once by default.
-    :param expected_by: When the load should be complete: "05:30", or "-1 22:00" for the previous evening.
+    :param escalate_at: When to notify the owner: a time on the run date, or a duration from the first failed
+        check. At once by default. It does not delay the notice of a failed load.
+    :param expected_by: When the load should be complete: "05:30", or "-1 22:00" for the previous evening. It
+        cannot be later than ``until``.
     :param recheck: How long the desk keeps checking after the reports are sent, such as "6 hours". With
         ``at_least`` the default is two hours, and False turns that off.
     :param loaded_by: The id of the DAG in this Airflow that loads the data. Notices then say why it is late,

@@ -81,7 +81,9 @@ def _build_listing(name: str, *args: Arg) -> ActionCommand:
 def _build_action(action: Action) -> ActionCommand:
     function = lazy_load_command("airflow_delayjobs.cli.commands.admin_action")
     args = (*map(_build_arg, action.arguments), _YES, ARG_VERBOSE)
-    return ActionCommand(name=action.name, help=action.help, func=function, args=args)
+    return ActionCommand(
+        name=action.name, help=action.help, description=action.description or None, func=function, args=args
+    )
 
 
 def _build_arg(argument: Argument) -> Arg:

@@ -25,6 +25,8 @@ class CatalogActionOperator(BaseOperator):
 
     A retry never repeats the action. A new run, or a clear, acts again. The task returns the API's answer.
 
+    ``source``, ``report``, ``catalog``, ``date``, ``eta`` and ``note`` are templated.
+
     :param action: The action's name.
     :param conn_id: An HTTP connection to the Airflow that has the catalog.
     :param source: The source's key in the catalog, or its name.

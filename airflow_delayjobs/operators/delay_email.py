@@ -62,9 +62,11 @@ class DelayEmailOperator(task_sdk.SkipsDownstream, MailTask):
 
     :param sensor: The sensor to watch, or a list of sensors. A sensor from another provider needs ``after``.
     :param to: Addresses, ``SqlRecipients``, ``Chat``, an Airflow notifier, a list of these, or a mapping from
-        a report's task id to these.
-    :param after: A grace period ("30 minutes") or a time on the run date ("11:00"). No notice is sent
-        earlier.
+        a report's task id to these. Separate addresses with commas or semicolons. They may have names, as in
+        ``Sales <sales@example.com>`` (templated).
+    :param after: A grace period ("30 minutes") or a time on the run date ("11:00"). If the data arrives
+        earlier, nobody is notified. A grace period counts from the sensor's first check or, for another
+        provider's sensor, from the start of the run.
     :param report: The report's name, or a list of names. Defaults to the DAG's display name.
     :param language: The language of the delay and outcome notices: "en", "fr", "de" or "es".
     :param subject: A template that replaces the standard subject.

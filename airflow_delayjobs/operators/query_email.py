@@ -30,18 +30,23 @@ class QueryEmailOperator(ReportMailOperator):
     Clearing the task mails everyone again, marked "Sent again". In a catalog's reissue, the mail is marked
     "Corrected" and gives the reason.
 
-    :param conn_id: Any common-sql connection.
+    :param conn_id: Any common-sql connection. The query is never committed.
     :param sql: A query or a ``.sql`` file, or a dict from sheet names to these (templated).
     :param to: Addresses, ``SqlRecipients``, or a list of these (templated). With ``burst``, a dict from
         values to these, where "*" gets all rows, or a ``SqlRecipients`` whose second column has the values.
+        Optional with ``save_to``.
     :param subject: The subject. Required with ``to`` (templated).
-    :param body: Plain text, shown above the result (templated).
+    :param body: Plain text, shown above the result (templated). A blank line starts a paragraph, and "- " a
+        list item.
     :param parameters: Query parameters for the database driver, passed to every sheet's query (templated).
-    :param attachment: The file name, which ends in ``.csv`` or ``.xlsx`` (templated).
-    :param burst: A column that every sheet has. Each recipient gets only the rows with their values in it.
+    :param attachment: The file name (templated). Its ending, ``.csv`` or ``.xlsx``, sets the format.
+        Characters that Windows forbids become ``_``.
+    :param burst: A column that every sheet has. Each recipient gets only the rows with their values in it. It
+        cannot be combined with ``save_to``.
     :param save_to: A folder in any ``ObjectStoragePath`` store, in which to save the file (templated).
         ``%Y``, ``%m`` and ``%d`` are the run date's year, month and day.
-    :param if_empty: What to do when no sheet has rows: "send" the mail anyway, or "skip" it.
+    :param if_empty: What to do when no sheet has rows: "send" mails the header alone, and "skip" skips the
+        task.
     :param max_rows: Fail if a query returns more rows than this.
     :param max_attachment_mb: Fail if a mailed file is larger than this. The default keeps a mail just under
         25 MB.

@@ -19,33 +19,54 @@ class Report:
     Each field is a column of a report list. It takes the text of a cell, or a Python value: a list for
     several items, a ``time``, a ``date``, or with ``burst`` a dict of ``recipients`` by value.
 
-    :param code: The report's unique code, which is also its task id.
+    :param code: The report's unique code, which is also its task id. A code that is no valid id is converted:
+        ``RPT 001`` becomes ``RPT_001_`` and a hash. Leading zeros are kept, and case is ignored.
     :param name: What readers call the report.
-    :param source: The keys of the sources that the report waits for.
+    :param source: The keys of the sources that the report waits for: ``orders + ledger``. Optional for a row
+        with ``dag_id`` or ``needs``.
     :param at: The times of day at which the report is due.
     :param days: The days on which it runs. Empty means every day.
-    :param on_holiday: Its holiday rule, if not the catalog's.
-    :param delivery: 'email' if the report itself arrives by mail.
+    :param on_holiday: Its holiday policy, if not the catalog's. ``skip`` drops a weekly or monthly report, so
+        those usually need ``next`` or ``previous``. These two also move a run off the weekend, so set them on
+        such rows and not on the whole catalog.
+    :param delivery: ``email`` if the report itself arrives by mail, so that its readers need no "ready"
+        notice.
     :param recipients: Its readers: addresses and channels.
-    :param active: 'no' switches the row off. Empty means yes.
-    :param extra: The row's other columns, as text, by their headings.
-    :param monthdays: The days of the month on which it runs.
-    :param business_days: The business days of the month on which it runs.
-    :param timezone: Its IANA time zone, if not the catalog's.
-    :param language: The language of its notices.
-    :param by: The time by which it is promised.
-    :param dag_id: An existing DAG that makes the report.
+    :param active: ``no``, ``off``, ``0`` or a status such as ``Retired`` switches the row off, and it is not
+        validated. Empty means yes.
+    :param extra: Notes and the columns mapped to "extra", as text: ``report.extra["Its heading"]``. The
+        standard columns are there too, except ``code``, ``name``, ``source``, ``at``, ``days``,
+        ``on_holiday``, ``delivery``, ``recipients`` and ``active``.
+    :param monthdays: The days of the month on which it runs: ``1, 15, last`` or ``1-7``. ``-2`` is the day
+        before the last, and ``31`` is the last day of a shorter month. With weekdays in ``days``, a day must
+        match both.
+    :param business_days: Positions among the month's business days: ``1``, ``last``.
+    :param timezone: Its IANA time zone, if not the catalog's. It applies to ``at``, ``by`` and its sources'
+        ``until``.
+    :param language: The language of its notices: ``fr``, ``French`` or ``fr-CA``.
+    :param by: The time by which it is promised: ``10:00``, or ``+1 02:00`` for the day after. Give one for
+        each time in ``at``.
+    :param dag_id: An existing DAG that makes the report. The catalog only watches it.
     :param task_id: The task of that DAG that makes the report.
-    :param start: Its first day.
-    :param end: Its last day.
-    :param months: The only months in which it runs.
-    :param cron: A cron expression, in place of the times and days.
-    :param needs: The codes of the reports that must be sent first.
-    :param burst: The result column that says whose each row is.
-    :param save_to: The folder in which its file is saved.
-    :param parameters: The query's parameters: 'region=East; top=10'.
-    :param mail_subject: The subject of its mail.
-    :param mail_text: The text of its mail.
+    :param start: Its first day. An ambiguous date such as ``04/01/2027`` is accepted if another ``start`` or
+        ``end`` in the list shows the order of day and month.
+    :param end: Its last day, written like ``start``. Afterwards the report is not expected, the row is not an
+        error, and its DAG stays.
+    :param months: The only months in which it runs: ``Jan, Jul`` or ``Nov-Feb``.
+    :param cron: A cron expression of five fields, in place of ``at``, the days and ``months``. At most 288
+        runs a day.
+    :param needs: The codes of the reports that must be sent first: ``0101, 0206``. Quote a code that contains
+        a comma, a semicolon or ``+``.
+    :param burst: The result column to split by, so that each reader gets only their values' rows. An address
+        in the catalog's shared ``recipients`` gets notices but no rows.
+    :param save_to: The folder in which its file is saved, which may contain ``%Y``, ``%m`` and ``%d``. The
+        report is then mailed only if its ``delivery`` is ``email``.
+    :param parameters: The query's parameters: ``region=East; top=10``. They are added to those of
+        ``mail_query``, and bound by the driver. A number is passed as a number, unless it is quoted or
+        written like ``007``.
+    :param mail_subject: The subject of its mail, in place of the name and run date. It is plain text, not a
+        template.
+    :param mail_text: The text with which its mail begins. It is plain text, not a template.
     """
 
     code: str

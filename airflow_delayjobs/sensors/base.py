@@ -61,14 +61,15 @@ class WaitingSensor(BaseSensorOperator):
     :param until: When to give up: "08:30" on the run date, or "+1 02:00" on the day after.
     :param timeout: How long to wait from the first check. With no other limit, 24 hours.
     :param max_checks: The maximum number of checks.
-    :param on_timeout: "fail" (with no retry), "skip" or "succeed". ``soft_fail=True`` means "skip".
+    :param on_timeout: "fail" (with no retry), "skip" or "succeed".
     :param query_timeout: How long one check may take.
     :param deferrable: Release the worker slot between checks.
-    :param mode: "reschedule" or "poke", instead of deferring.
+    :param mode: "reschedule" (which checks at most every 15 seconds) or "poke", instead of deferring.
     :param loads_on: The weekdays on which the source loads, or "business days".
     :param data_for: Which day's data a load contains: "same day", "previous day" or "previous business day".
         Templates get that day as ``{{ data_date }}``, for the last load up to the run date.
     :param holidays: The holidays for those business days, instead of the timetable's.
+    :param soft_fail: The same as ``on_timeout="skip"``.
     """
 
     has_trigger = False

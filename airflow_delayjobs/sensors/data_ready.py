@@ -33,8 +33,10 @@ class DataReadySensor(WaitingSensor):
     ``poke_interval``, ``until``, ``timeout``, ``max_checks`` and ``on_timeout``.
 
     :param conn_id: Any common-sql connection.
-    :param sql: A query, or a ``.sql`` file. ``{{ run_date }}`` is the run's local date (templated).
-    :param parameters: The query's parameters, passed to the database driver (templated).
+    :param sql: One query, or a UTF-8 ``.sql`` file beside the DAG file. ``{{ run_date }}`` is the run's local
+        date (templated).
+    :param parameters: A dict or a list, for placeholders in the database driver's style: ``%(name)s``, or
+        ``:name`` for SQLite (templated).
     :param ready_when: "true" or "false" to test the first cell; "rows" or "no_rows" to test for a row.
     :param at_least: The minimum value of the first cell. In a catalog, it may be a share of the usual value,
         such as "50%".

@@ -45,11 +45,14 @@ class FileReadySensor(WaitingSensor):
 
     Also takes the arguments of :class:`~airflow_delayjobs.sensors.base.WaitingSensor`.
 
-    :param path: A path or a shell pattern, local or in any ``ObjectStoragePath`` store (templated).
+    :param path: An absolute local path, or a URL in any ``ObjectStoragePath`` store (templated). ``*``,
+        ``?``, ``[0-9]``, ``{csv,txt}`` and ``**`` match as in a shell, and ignore names that start with a
+        dot.
     :param conn_id: The store's connection (templated).
     :param stable_for: How long all matching files must stay unchanged.
-    :param after: The time from which a file counts: a time on the load day, "-1 22:00" for the evening
-        before, or None for any age. "auto" means None for a path that contains a date, and otherwise "00:00".
+    :param after: The earliest modification time that counts: a time on the load day, "-1 22:00" for the
+        evening before, or None for any age. "auto" means None for a path that changes with the day or
+        contains the date year first, and otherwise "00:00". So pass None for a monthly file.
     :param at_least: The files' minimum total size in bytes, or in a catalog a share of the usual size.
     :param size_history: Looks up earlier days' sizes. A catalog sets it.
     """

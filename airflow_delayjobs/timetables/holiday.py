@@ -35,22 +35,35 @@ class HolidayTimetable(Timetable):
     A time that DST skips moves forward by the gap, and a repeated time is its first occurrence. Steps of
     minutes and hours are elapsed time.
 
-    :param cron: A cron expression, in place of the other rules.
-    :param timezone: An IANA name, such as "America/Toronto".
+    :param cron: A cron expression, as for ``CronTriggerTimetable``. It may use ``L``, ``#``, ``15W``, presets
+        such as ``@daily``, and seconds as a sixth field. For ``LW``, use ``business_days``. It replaces
+        ``at``, ``once``, ``every``, ``between``, ``weekdays``, ``monthdays`` and ``business_days``.
+    :param timezone: An IANA name such as "America/Toronto", or a zone object that has one. Name a city: "EST"
+        has no daylight saving time.
     :param at: A time of day, or a list of them.
-    :param every: "45 minutes", "2 weeks" and the like, or a timedelta. Periods count from ``start``.
-    :param weekdays: "mon-fri", "Mon, Thu" or a list.
-    :param monthdays: Days of the month, such as ``[1, 15, "last"]``.
-    :param business_days: Positions among the month's business days: ``[1, -1]`` is the first and the last.
-    :param between: The daily window for steps of minutes or hours, ends included.
+    :param every: A duration of up to 10 years, such as "45 minutes" or "2 weeks". A timedelta of whole days
+        counts as days or weeks. Periods count from ``start``.
+    :param weekdays: "mon-fri", "Mon, Thu", "fri-mon", "weekdays", "daily" or a list. Days in addition to such
+        a word define it: "Daily Mon-Fri" and "Weekdays (Sun-Thu)" are five days each. "Weekdays, Sat" is six.
+    :param monthdays: Days of the month, such as ``[1, 15, "last"]``. -2 is the day before the last. 31 skips
+        shorter months, unlike in a report list. With ``weekdays``, a day must match both.
+    :param business_days: Positions among the month's business days: ``[1, -1]`` is the first and the last. A
+        business day is neither in ``weekend`` nor a holiday.
+    :param between: The daily window for steps of minutes or hours, ends included. Steps restart when it
+        opens. It may cross midnight, and belongs to the day on which it opens.
     :param once: The local date and time of a single run.
-    :param start: The first local date or time, included.
-    :param end: The last local date or time, included.
+    :param start: The first local date or time, included. The DAG's ``start_date`` applies too.
+    :param end: The last local date or time, included. The DAG's ``end_date`` applies too.
     :param holidays: The holidays that ``on_holiday`` and ``business_days`` refer to.
-    :param on_holiday: The holiday policy: "skip", "run", "ignore", "only", "next" or "previous".
+    :param on_holiday: "skip" drops the runs on holidays. "ignore" keeps the regular days, holiday or not.
+        "run" runs on the regular days and also on every holiday. "only" runs on holidays alone, narrowed by
+        any day rule. "next" and "previous" move a run from a holiday or ``weekend`` to that business day, and
+        merge runs that coincide.
     :param weekend: The weekdays that are not business days.
-    :param active: False keeps the schedule visible and runs nothing.
-    :param misfire_grace: Without catch-up, a missed run that is older than this is dropped.
+    :param active: False keeps the schedule visible, with no scheduled runs and no backfills. Manual runs
+        still work.
+    :param misfire_grace: Without catch-up, a missed run that is older than this is dropped. It is a duration
+        of a minute or more.
     """
 
     def __init__(

@@ -97,9 +97,10 @@ class Holidays:
         :param encoding: A text file's encoding, such as "cp1252"; detected by default.
         :param date_order: "dmy" or "mdy", for a file whose dates can all be read both ways.
         :param date_column: The heading of the column that holds the dates, or its number from 1.
-        :param end_column: Likewise for each row's last day. It is included, unless its time is midnight.
-        :param keep: Says whether a row is a holiday, given its cells as text by heading. For an iCalendar
-            event it is given ``{"name": ...}``.
+        :param end_column: Likewise for each row's last day. It is included, unless its time is midnight. An
+            empty cell means a single day.
+        :param keep: Returns whether a row is a holiday: ``lambda row: row["day_off"] == "1"``. It gets each
+            cell as text, by heading or number. For an iCalendar event it gets ``{"name": ...}``.
         """
         from airflow_delayjobs.common.sdk.dag_folder import from_dag_folder
         from airflow_delayjobs.scheduling.holidays.loader import read_holiday_file

@@ -26,9 +26,20 @@ PRIVATE_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosni
 
 
 class Error(BaseModel):
-    """The cause of a rejected request."""
+    """The cause of a rejected request.
 
-    detail: str
+    The status is one of:
+
+    - 400: a bad value, an unknown source or report, or nothing to act on.
+    - 401: no token, or an expired one.
+    - 403: a missing permission, or an action that relies on the login cookie and does not come from the
+      Delays page.
+    - 404: an unknown action.
+    - 409: an idempotency key that was used for a different request.
+    - 422: a missing, unknown or wrongly typed argument.
+    """
+
+    detail: str = Field(description="The error message")
 
 
 router = APIRouter(prefix="/api/v1", responses={"4XX": {"model": Error}})
@@ -42,8 +53,12 @@ class _Input(BaseModel):
 
 class _ActionBody(_Input):
     dry_run: bool = Field(False, description="Return the preview, and change nothing")
-    digest: str | None = Field(None, description="That of a preview: act only if the plan is still the same")
-    timezone: str | None = Field(None, description="The zone of times, in place of the catalog's")
+    digest: str | None = Field(
+        None, description="A preview's digest. The action is rejected if its plan has changed"
+    )
+    timezone: str | None = Field(
+        None, description="The zone of eta and of the response's times, if not the catalog's"
+    )
 
 
 class _ProblemFilters(_Input):
@@ -110,8 +125,8 @@ def _build_row_model(row_type: type) -> Any:
 def _listing_route(name: str, summary: str, row_model: Any, **more_fields: Any) -> Callable[..., Any]:
     model = create_model(
         f"{name.title()}Listing",
-        rows=(list[row_model], ...),
-        as_of=(datetime, ...),
+        rows=(list[row_model], Field(description="The rows that the user may see")),
+        as_of=(datetime, Field(description="When the rows were read")),
         warnings=(list[str], Field(description="The catalogs that are missing from the rows, and why")),
         **more_fields,
     )
@@ -158,6 +173,7 @@ def _add_action_route(action: Action) -> None:
     @router.post(
         f"/actions/{action.name}",
         summary=action.help,
+        description=action.description,
         operation_id=action.name,
         response_model=ActionResult,
         dependencies=[Depends(require_same_origin)],
@@ -168,7 +184,11 @@ def _add_action_route(action: Action) -> None:
         body: model,
         idempotency_key: Annotated[
             str | None,
-            Header(min_length=1, max_length=255, description="Any text. A repeated request acts only once"),
+            Header(
+                min_length=1,
+                max_length=255,
+                description="Up to 255 characters. If this user has already acted with it, nothing is done",
+            ),
         ] = None,
     ) -> Response:
         values = body.model_dump()

@@ -82,6 +82,10 @@ class Database:
 class ActionResult:
     """What an action has done or, in a dry run, would do.
 
+    :param summary: The action's effect, in words.
+    :param reports: The affected reports.
+    :param remarks: Further details and warnings.
+    :param runs: The affected DAG runs.
     :param digest: Identifies the plan. Pass it with the next request to apply only this very plan.
     :param applied: False for a dry run.
     :param replayed: An earlier request with this idempotency key applied the action, so this one did nothing.

@@ -86,6 +86,7 @@ class Permission(Flag):
 class Action:
     """The definition of an admin action. Its functions are named ``module:function``, within this package.
 
+    :param description: What the action does in detail, for its help and the API's schema.
     :param permission: None if the action is available only in the CLI.
     :param preview: ``(request, backend) -> ActionPlan``. It changes nothing, and raises ``RequestError`` if
         there is nothing to do.
@@ -103,6 +104,7 @@ class Action:
     arguments: tuple[Argument, ...]
     permission: Permission | None
     preview: str
+    description: str = ""
     confirm_label: str = ""
     fallback_preview: str = ""
     effect: str = "effects:apply_plan"
@@ -156,6 +158,12 @@ _ENTRIES = (
         ),
         permission=Permission.BOOK,
         preview="announcements:plan_announce",
+        description=(
+            "Sends one update to each reader of the source's held reports. Until the wait ends, later "
+            "notices show it in place of the estimate. A second announcement keeps the time or note that "
+            "it omits, and 'none' removes one. An announcement that changes nothing is rejected. A note "
+            "may have 1,000 characters."
+        ),
         confirm_label="Send the update",
         needs_one_of=(("source",), ("eta", "note")),
     ),
@@ -165,6 +173,10 @@ _ENTRIES = (
         arguments=_SOURCE_ARGUMENTS,
         permission=Permission.TASKS,
         preview="late_source:plan_release",
+        description=(
+            "Marks the source's sensors as successful, so that its held reports are sent as incomplete. A "
+            "recalled report stays held."
+        ),
         confirm_label="Send without the data",
     ),
     Action(
@@ -173,6 +185,11 @@ _ENTRIES = (
         arguments=(*_SOURCE_OR_REPORT, _DAY),
         permission=Permission.TASKS,
         preview="cancel:plan_cancel",
+        description=(
+            "Marks the source's sensors and held reports as skipped, and notifies readers that the "
+            "reports are not coming. After a recall, it ends the recall with no reissue, and notifies "
+            "readers that the replacement is not coming."
+        ),
         confirm_label="Cancel the reports",
         needs_one_of=(("source", "report"),),
         api_options=("waits_only",),
@@ -183,6 +200,12 @@ _ENTRIES = (
         arguments=(*_SOURCE_OR_REPORT, _DAY),
         permission=Permission.TASKS,
         preview="retry:plan_retry",
+        description=(
+            "After a source's wait has ended, clears its sensors and the reports that never ran. It also "
+            "reruns reports that failed after a release or after on_timeout='succeed', without the data "
+            "if that is still missing, and mails reports to the readers they missed. Give the date to "
+            "retry yesterday's reports. It also accepts the source name of sensors outside any catalog."
+        ),
         fallback_preview="standalone_retry:plan_standalone_retry",
         confirm_label="Retry",
         needs_one_of=(("source", "report"),),
@@ -202,6 +225,10 @@ _ENTRIES = (
         arguments=_CORRECTION_ARGUMENTS,
         permission=Permission.TASKS | Permission.BOOK,
         preview="corrections:plan_recall",
+        description=(
+            "Notifies everyone who was sent one of the reports that it is withdrawn. The source's unsent "
+            "reports of that run date are held, even if they are cleared."
+        ),
         confirm_label="Notify the readers",
         needs_one_of=(("source", "report"), ("note",)),
         is_correction=True,
@@ -212,6 +239,10 @@ _ENTRIES = (
         arguments=_CORRECTION_ARGUMENTS,
         permission=Permission.TASKS | Permission.BOOK,
         preview="corrections:plan_reissue",
+        description=(
+            "Checks the sources again, and sends each report again, along with those that were held. It "
+            "needs no recall. After a recall, the date and note default to those of the recall."
+        ),
         confirm_label="Send the corrections",
         needs_one_of=(("source", "report"),),
         is_correction=True,

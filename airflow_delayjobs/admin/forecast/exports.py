@@ -28,6 +28,28 @@ class ExportRow(NamedTuple):
     """One exported run. ``state`` is Airflow's, or "forecast". A forecast run's seconds are medians.
 
     After a search by report, a row with the state "due" gives the due time of a watched report.
+
+    The ending of an export's file name sets its format:
+
+    - ``.csv`` has these fields, in UTF-8 with a byte order mark for Excel. Text that Excel would run as a
+      formula gets a leading ``'``.
+    - ``.sqlite`` has the table ``runs`` with these fields, and the table ``dags`` with ``dag_id``, ``name``,
+      ``schedule``, ``tags``, ``paused``, ``note`` and ``problem``. ``PRAGMA user_version`` is 1.
+    - ``.ics`` has an event for each run, in UTC.
+    - ``.html`` is the Delays page's timeline, in one file that needs no server.
+
+    :param dag_id: The DAG.
+    :param start: When the run starts.
+    :param expected_end: Its median end.
+    :param p90_end: Its 90th-percentile end.
+    :param samples: How many earlier runs these estimates are based on.
+    :param wait_seconds: The time spent waiting for data.
+    :param work_seconds: The rest of its duration.
+    :param state: ``forecast``, or the state of a real run.
+    :param end: The end of a real run.
+    :param run_id: The id of a real run.
+    :param param: Its value of the ``--by-param`` parameter.
+    :param first_run_only: Whether it is the first run of a Data Services job that may repeat.
     """
 
     dag_id: str

@@ -12,11 +12,24 @@ from airflow_delayjobs.desk.model.states import CorrectionState, DeliveryState
 class DayRow(NamedTuple):
     """One delivery.
 
-    :param due: None for a bad row whose time cannot be read.
-    :param on_time: None while that is undecided, and for a delivery that is no longer expected.
-    :param late_minutes: From its promise, or else its due time, until it was sent or until now.
+    :param catalog: The catalog's name.
+    :param code: The report's code.
+    :param name: The report's name.
+    :param run_date: The run date.
+    :param due: When it was due. None for a bad row whose time cannot be read.
+    :param promised: The time in its ``by`` column.
+    :param state: ``upcoming``, ``starting``, ``held`` or ``released``; then ``ready``, ``incomplete``,
+        ``not_coming``, ``empty``, ``withdrawn`` (removed from the list) or ``paused``.
+    :param sent: When it was first sent. A rerun changes neither this nor ``state``.
+    :param on_time: Whether it was sent complete by its ``by``, or else within 15 minutes of its ``at``. None
+        while that is undecided, and for a delivery that is no longer expected.
+    :param late_minutes: The delay from its ``by``, or else its ``at``, until it was sent or until now. 0 if
+        it was on time, and None if it is not coming.
+    :param reason: Why it is late or was not sent.
+    :param to_blame: The source that caused this, if any.
     :param revisions: How often it was sent. ``sent`` and the other fields describe the first revision.
-    :param correction: None unless it has been recalled or reissued.
+    :param correction: ``withdrawn`` (recalled), ``being_corrected``, ``corrected`` or ``not_replaced``. None
+        unless it has been recalled or reissued.
     """
 
     catalog: str
@@ -38,9 +51,20 @@ class DayRow(NamedTuple):
 class MonthRow(NamedTuple):
     """One report's month.
 
-    :param owed: Its expected deliveries: the sum of the next four counts.
+    :param catalog: The catalog's name.
+    :param code: The report's code.
+    :param name: The report's name.
+    :param owed: Its expected deliveries: the sum of the next four counts. Removed, paused and empty reports
+        are not expected.
+    :param on_time: Deliveries that were first sent on time.
+    :param late: Deliveries that were first sent late.
+    :param incomplete: Deliveries that were first sent incomplete.
+    :param not_sent: Deliveries that were not sent.
     :param under_way: Its deliveries that are due, and neither ended nor late yet.
+    :param on_time_percent: ``on_time`` as a percentage of ``owed``.
     :param late_minutes: The longest delay of any of its deliveries.
+    :param to_blame: The source that most often caused a delay.
+    :param corrected: Deliveries that were reissued afterwards.
     """
 
     catalog: str
@@ -61,13 +85,25 @@ class MonthRow(NamedTuple):
 class SentRow(NamedTuple):
     """One file of a report, or one report's part in a notice, for one recipient.
 
-    :param kind: "report", or the kind of notice.
-    :param revision: That of the report, or for a notice of a correction the wrong one.
-    :param why: Why that revision was sent, with the admin's ``note``.
-    :param name: That of the report, or of the source that a notice was about.
+    :param at: When the mail server accepted the mail.
+    :param to: The recipient's address. For a saved file, ``file:`` and its location.
+    :param code: The report's code. None for a notice about a source, or to an admin.
+    :param kind: ``report``, or the kind of notice, such as ``delayed``, ``ready``, ``withdrawn`` or
+        ``corrected``.
+    :param revision: The report's revision. For a notice of a correction, the revision that was wrong.
+    :param file: The name of a file that this provider attached or saved. Each file has its own row.
+    :param sha256: That file's checksum.
+    :param why: Why the revision was sent: ``first``, ``cleared``, ``asked`` (a manual run) or ``reissued``.
+    :param note: The admin's note for a reissue.
+    :param catalog: The catalog's name.
+    :param run_date: The run date.
+    :param due: When the report was due.
+    :param name: The name of the report, or of the source that a notice was about.
     :param reader: The recipient's name.
     :param part: In a burst, the values whose rows they got.
-    :param evidence: A value of ``Evidence``. For a refusal, ``reason`` says why.
+    :param evidence: ``accepted`` or ``refused`` by the mail server, ``saved`` if the report was only saved to
+        a folder, or ``assumed`` if your own code sent it. The last two list the row's readers at that time.
+    :param reason: Why the mail server refused it.
     """
 
     at: datetime | None

@@ -13,7 +13,37 @@ from airflow_delayjobs.desk.model.states import SourceEffect
 
 
 class WaitingRow(NamedTuple):
-    """A late source, wrong data (which has a ``run_date``), or a late report (which has no ``source``)."""
+    """A late source, wrong data (which has a ``run_date``), or a late report (which has no ``source``).
+
+    :param source: The source's name.
+    :param state: For a source: ``late``, ``missed``, ``landed`` (it arrived after its wait ended),
+        ``released`` or ``cancelled``. For wrong data: ``recalled``, ``being_corrected``, ``not_replaced`` or
+        ``changed``. For a report: ``late``, ``hanging``, ``not_coming``, ``sent_incomplete`` or ``paused``.
+    :param cause: For a source with ``loaded_by``, the state of its load: ``failed``, ``retrying``,
+        ``paused``, ``not_started``, ``running`` or ``succeeded``.
+    :param catalog: The catalog's name.
+    :param conn_id: The source's connection.
+    :param since: The first check that found no data, or a report's due time.
+    :param last_check: The time of the newest check.
+    :param value: The result of that check.
+    :param problem: What is wrong, if anything.
+    :param deadline: The nearest deadline.
+    :param usual_landing: The time by which half of the loads on similar days arrived.
+    :param usually_by: The time by which four in five arrived.
+    :param eta: The arrival time that an admin announced.
+    :param note: The admin's note.
+    :param dag_ids: The DAGs that wait for the source.
+    :param reports: The reports that are held or were not sent.
+    :param at_risk: The day's later reports that need the source.
+    :param went_without: The reports that were sent without its data.
+    :param waits_for_other: The reports that now wait for another source.
+    :param called_off: The reports that were cancelled.
+    :param paused: The affected DAGs that are paused.
+    :param told: How many readers were notified.
+    :param untold: How many readers could not be reached.
+    :param owner: Whether the owner was notified: ``told``, ``not_yet`` or ``not_reached``.
+    :param run_date: The run date of wrong data.
+    """
 
     source: str | None = None
     state: str = ""

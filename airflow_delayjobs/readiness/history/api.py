@@ -46,12 +46,14 @@ def run_history(
     :param dag_id: The DAG to read, by default the calling one.
     :param task_id: Read this task in each run, instead of the run as a whole.
     :param run_id: Count only the runs whose ids match this shell pattern, such as "order_42_*".
-    :param limit: How many of the newest runs to list. Yes/no queries search further back if necessary.
+    :param limit: How many of the newest runs ``entries`` and ``counts`` cover. Other queries search further
+        back if necessary.
     :param window: A "from..to" range. Count only the runs that ended in it.
     :param include_self: Count the calling run too.
-    :param api_conn_id: An HTTP connection to the REST API of this Airflow or another.
+    :param api_conn_id: An HTTP connection to the REST API of this Airflow or another. A callback that runs in
+        the DAG processor, as a DAG's callbacks do, needs it.
     :param context: The task's context. It is needed only in a thread that you started.
-    :param timeout: A time limit, starting now, for this call and all queries on its result.
+    :param timeout: A time limit in seconds, starting now, for this call and all queries on its result.
     :param today: The date that queries treat as today, by default the run date.
     """
     check_ids(dag_id=dag_id, task_id=task_id)

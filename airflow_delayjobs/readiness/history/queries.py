@@ -64,7 +64,7 @@ class RunHistory:
 
     @cached_property
     def entries(self) -> list[HistoryEntry]:
-        """Return those of the ``limit`` newest runs that ended in the window, newest first."""
+        """Return those of the ``limit`` newest runs that ended in the window, newest "run after" first."""
         return [entry for entry in self._fetched.values() if not self._window or entry.ended_in(self._window)]
 
     def __iter__(self) -> Iterator[HistoryEntry]:

@@ -1,6 +1,6 @@
 """The columns of a report list, each with its parser.
 
-To add one, give it a ``Setting`` here, and a field with a one-line ``:param`` in ``Report``. The file reader,
+To add one, give it a ``Setting`` here, and a field with a ``:param`` in ``Report``. The file reader,
 the row checks and ``preview`` take it from this table, and its parsed value is in ``GoodRow.settings``.
 """
 
@@ -32,7 +32,7 @@ from airflow_delayjobs.scheduling.parsing import parse_on_holiday
 _NO_ID = re.compile(r"[-–—_.]*|none|null|nil|nan|n[/.]?a\.?|no?|false|0|aucun|keine?|ninguno", re.IGNORECASE)
 _PLACEHOLDER_ID = re.compile(r"tb[acd]|to-?do|pending|unknown|new|x+|y|yes|true", re.IGNORECASE)
 _EXTENSIONS = {"": "xlsx", "xlsx": "xlsx", "xls": "xlsx", "excel": "xlsx", "workbook": "xlsx", "csv": "csv"}
-_FIELD_HELP = dict(re.findall(r":param (\w+): (.+)", Report.__doc__ or ""))
+_FIELD_HELP = dict(re.findall(r":param (\w+): (.+?)(?= :param |$)", " ".join((Report.__doc__ or "").split())))
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,11 @@ class Column:
     @property
     def help(self) -> str:
         return self.own_help or _FIELD_HELP.get(self.name, "")
+
+    @property
+    def summary(self) -> str:
+        """Return the first sentence of the help as plain text, for an error message."""
+        return re.split(r"(?<=\.) ", self.help)[0].replace("``", "'")
 
 
 class Setting(Column):
@@ -127,7 +132,12 @@ _TABLE = (
     Column("monthdays", _parse_month_positions, ("day of month",)),
     Column("business_days", _parse_month_positions, ("working day",)),
     Column("months", parse_months_cell),
-    Column("frequency", None, ("recurrence",), own_help="How often it runs, which its days must agree with."),
+    Column(
+        "frequency",
+        None,
+        ("recurrence",),
+        own_help="How often it runs, such as ``Weekly``. Its days must agree with it.",
+    ),
     Column("start", parse_iso_date, ("start date",)),
     Column("end", parse_iso_date, ("end date",)),
     Column("cron", parse_cron_cell, ("cron expression",)),
@@ -143,12 +153,23 @@ _TABLE = (
         "inactive",
         parse_inactive,
         ("disabled", "not active"),
-        own_help="'yes' switches the row off. Empty means no.",
+        own_help="``yes`` switches the row off. Empty means no.",
     ),
     Setting("dag_id", _parse_airflow_id, ("dag",)),
     Setting("task_id", _parse_airflow_id),
-    Column("query", None, ("sql file",), own_help="The .sql files that mail_query runs."),
-    Column("format", _parse_format, ("file format",), own_help="The type of the report's file."),
+    Column(
+        "query",
+        None,
+        ("sql file",),
+        own_help="The ``.sql`` file that ``mail_query`` runs, relative to the DAG file. "
+        "Several files (``orders.sql; refunds.sql``) become sheets.",
+    ),
+    Column(
+        "format",
+        _parse_format,
+        ("file format",),
+        own_help="The type of the file that ``mail_query`` sends: ``XLSX`` (the default) or ``CSV``.",
+    ),
     Setting("burst", _parse_text, ("split by",)),
     Setting("parameters", _parse_parameters, ("params",)),
     Setting("save_to", _parse_text, ("output folder",)),

@@ -65,7 +65,7 @@ def explain_unknown_headings(
     claims = Counter(name for name, is_close in nearest.values() if is_close)
     lines, mapping = [], dict(columns)
     for heading, (name, is_close) in nearest.items():
-        hint = f" Did you mean {name!r}? {COLUMNS[name].help}" if name else ""
+        hint = f" Did you mean {name!r}? {COLUMNS[name].summary}" if name else ""
         lines.append(f"{heading!r} is not a known column.{hint}")
         is_sole_claim = claims[name] == 1 or name == "recipients"
         is_safe = is_close and is_sole_claim and name in available and name not in _SWITCHES
