@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
+# The site generator and pre-commit have their own environment, so that they cannot change Airflow's packages.
+TOOLS := $(VENV)-tools
 # The day of Airflow 3.3.0. The SQL Server emulator that the tests use is younger.
 AS_OF := --exclude-newer 2026-07-08 --exclude-newer-package pysqlbridge=false --exclude-newer-package pyopenvba=false
 # One process for each core. A file stays in one process, as its tests share fixtures.
@@ -10,27 +12,30 @@ FAST := --ignore tests/faults --ignore tests/e2e -n $(PROCESSES) --maxprocesses 
 # With this set, every process would compile the package and the tests anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo tutorial ui test test-fast test-unit test-e2e test-faults test-upgrade test-celery test-lowest test-next simulate lint bench bench-morning gallery constraints
+.PHONY: help docs reference hooks demo tutorial ui test test-fast test-unit test-e2e test-faults test-upgrade test-celery test-lowest test-next simulate lint bench bench-morning gallery constraints
 
-demo: $(READY)  ## One late load on a throw-away Airflow
+help:  ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "make %-14s %s\n", $$1, $$2}' Makefile
+
+demo: $(READY)  ## Show one late load on a temporary Airflow
 	@$(BIN)/python -m dev.demo
 
-tutorial: $(READY)  ## The same Airflow, empty, for docs/guide/tutorial.md
+tutorial: $(READY)  ## Start an empty temporary Airflow for the tutorial
 	@$(BIN)/python -m dev.tutorial
 
-ui: $(READY)  ## The same Airflow with all the examples, left running
+ui: $(READY)  ## Start a temporary Airflow with all the examples
 	@$(BIN)/python -m dev.ui
 
 test: $(READY)  ## All tests but the faults
 	@$(MAKE) --no-print-directory -j2 test-e2e test-fast
 
-test-e2e: $(READY)  ## Those on a real scheduler, which mostly wait
+test-e2e: $(READY)  ## The tests on a real scheduler
 	$(BIN)/pytest tests/e2e
 
-test-fast: $(READY)  ## Those that need no running Airflow
+test-fast: $(READY)  ## The tests that need no running Airflow
 	$(BIN)/pytest $(FAST)
 
-test-unit: $(READY)  ## Those that need no database either, and are not marked slow
+test-unit: $(READY)  ## The tests that need no Airflow or database, and are not marked slow
 	$(BIN)/pytest $(FAST) -m unit
 
 test-faults: $(READY)  ## Outages and kills on real deployments, two at a time; needs PostgreSQL
@@ -64,24 +69,39 @@ test-next: $(READY)  ## All tests but the faults, on Airflow's newest release or
 	$(VENV)-next/bin/pytest $(FAST)
 	$(VENV)-next/bin/pytest tests/e2e
 
-lint: $(READY)
+lint: $(READY)  ## Check style, formatting, types and the order of imports between packages
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(READY)
+docs: $(TOOLS)/.ready | $(READY)  ## Build the manual into site/; fails on a broken link or a stale reference
+	$(BIN)/python -m dev.docs.reference --check
+	$(TOOLS)/bin/python -m dev.docs.site
+
+reference: $(READY)  ## Generate docs/reference/ from the code
+	$(BIN)/python -m dev.docs.reference
+
+hooks: $(TOOLS)/.ready  ## Install a git hook that runs `make lint` and `make docs` before each commit
+	$(TOOLS)/bin/pre-commit install
+
+bench: $(READY)  ## Measure each part, for the performance figures
 	@set -e; for name in timetable history catalog query_email forecast month; do $(BIN)/python -m dev.bench.$$name; echo; done
 
-bench-morning: $(READY)  ## Ours against stock Airflow; needs PostgreSQL
+bench-morning: $(READY)  ## Compare a late morning with stock Airflow; needs PostgreSQL
 	@$(BIN)/python -m dev.bench.morning
 
 gallery: $(READY)  ## Every kind of notice in every language, as pages and pictures
 	@$(BIN)/python -m dev.gallery
 
-constraints: $(READY)  ## Pin the development set anew
+constraints: $(READY)  ## Update the pinned development packages
 	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet -o constraints.txt
+
+$(TOOLS)/.ready: dev/docs/requirements.txt | $(READY)
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(TOOLS)
+	$(BIN)/uv pip install --quiet --python $(TOOLS) -r $<
+	@touch $@
 
 $(READY): pyproject.toml constraints.txt
 	@echo "Installing into $(VENV) ..."

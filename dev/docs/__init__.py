@@ -1,0 +1,1 @@
+"""The documentation's tools: ``reference`` generates docs/reference/, and ``site`` builds the site."""
