@@ -34,11 +34,19 @@ def upload_new(store: Any, source: str, location: FileLocation) -> None:
         store.put_file(source, location.path)  # Some S3-compatible stores have no conditional writes.
 
 
+def upload_into_folder(store: Any, source: str, path: str) -> None:
+    """Upload into a folder that exists. Older sshfs releases try to make it, which a login may not."""
+    if _is_sftp(store):
+        _call_sftp(store, "put", source, path)
+    else:
+        store.put_file(source, path)
+
+
 def rename_new(store: Any, draft: str, location: FileLocation) -> None:
     """Give a draft in the same folder its final name. The caller removes the draft if it is still there."""
     if location.local:
         _rename_locally(Path(draft), Path(location.path))
-    elif type(store).__module__.startswith("sshfs."):
+    elif _is_sftp(store):
         _rename_over_sftp(store, draft, location.path)
     elif is_taken(store, location.path):
         raise FileExistsError(location.path)
@@ -65,16 +73,25 @@ def _rename_locally(draft: Path, target: Path) -> None:
 def _rename_over_sftp(store: Any, draft: str, target: str) -> None:
     """Use the protocol's own rename. The one behind sshfs's ``mv`` is an extension that overwrites."""
     from asyncssh import SFTPError
-    from fsspec.asyn import sync  # type: ignore[import-untyped]
-
-    async def rename() -> None:
-        # One of sshfs's open channels, since a server may allow no further session.
-        async with store._pool.get() as channel:
-            await channel.rename(draft, target)
 
     try:
-        sync(store.loop, rename)
+        _call_sftp(store, "rename", draft, target)
     except SFTPError as error:
         if is_taken(store, target):  # OpenSSH gives no reason for a failure.
             raise FileExistsError(target) from error
         raise
+
+
+def _is_sftp(store: Any) -> bool:
+    return type(store).__module__.startswith("sshfs.")
+
+
+def _call_sftp(store: Any, method: str, *arguments: str) -> None:
+    """Call asyncssh's client on one of sshfs's open channels, since a server may allow no further session."""
+    from fsspec.asyn import sync  # type: ignore[import-untyped]
+
+    async def call() -> None:
+        async with store._pool.get() as channel:
+            await getattr(channel, method)(*arguments)
+
+    sync(store.loop, call)

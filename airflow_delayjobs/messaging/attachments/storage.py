@@ -15,7 +15,12 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_delayjobs.common.sdk import task_sdk
 from airflow_delayjobs.common.storage.record import Record
-from airflow_delayjobs.messaging.attachments.exclusive_create import is_taken, rename_new, upload_new
+from airflow_delayjobs.messaging.attachments.exclusive_create import (
+    is_taken,
+    rename_new,
+    upload_into_folder,
+    upload_new,
+)
 from airflow_delayjobs.messaging.attachments.parts import Attachment
 from airflow_delayjobs.messaging.transport.message import digest
 from airflow_delayjobs.readiness.files.errors import is_refusal
@@ -183,7 +188,7 @@ def _upload_draft(store: Any, folder: Folder, source: Path, draft_id: str) -> It
             rename_new(store, location.path, folder.locate(f".{draft_id}.test"))
     try:
         with _requires("upload files", folder):
-            store.put_file(str(source), location.path)
+            upload_into_folder(store, str(source), location.path)
         yield location.path
     finally:
         _discard(store, location.path)
