@@ -74,6 +74,10 @@ def columns_page():
     )
     rows = [(f"`{column.name}`", to_markdown(column.help)) for column in COLUMNS.values()]
     yield render_table(("Column", "Description"), rows)
+    yield (
+        "With `run=`, a list that has `burst`, `parameters`, `save_to`, `mail_subject` or `mail_text` is "
+        "rejected unless `columns` maps that heading, because only your function could act on it."
+    )
 
 
 def commands_page():
@@ -106,7 +110,7 @@ def commands_page():
 
 def _format_argument(argument):
     options, flags = argument.kwargs, argument.flags
-    value = options.get("metavar") or flags[-1].lstrip("-").upper()
+    value = options.get("metavar") or flags[-1].lstrip("-").replace("-", "_").upper()
     if flags[0][0] != "-":
         return f"[{value}]" if options.get("nargs") == "?" else value
     return ", ".join(flags) + ("" if options.get("action") == "store_true" else f" {value}")
