@@ -14,7 +14,7 @@ SECRET = "s3cr3t0f0ur0wnW3bh00k"
 
 
 class ChatServer:
-    """Its connections have the ids that the recipes in docs/chat.md use."""
+    """Its connections have the ids that the recipes in docs/guides/chat.md use."""
 
     def __init__(self):
         self.port, self.tls_port = free_port(), free_port()

@@ -1,1 +1,1 @@
-"""Benchmarks. Run each as ``python -m dev.bench.NAME``; docs/performance.md has the figures."""
+"""Benchmarks. Run each as ``python -m dev.bench.NAME``; docs/reference/performance.md has the figures."""

@@ -240,5 +240,5 @@ def test_the_table_of_columns_agrees_with_report_and_the_manual():
         "format",
     }
     assert [name for name, column in COLUMNS.items() if not column.help.endswith(".")] == []
-    manual = (ROOT / "docs/catalog-list.md").read_text(encoding="utf-8").lower()
+    manual = (ROOT / "docs/guides/report-list.md").read_text(encoding="utf-8").lower()
     assert [name for name in (*COLUMNS, *DESCRIPTIVE) if f"`{name}`" not in manual] == []

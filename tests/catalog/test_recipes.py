@@ -19,7 +19,7 @@ from dev.dag_files import FinishedRun
 from dev.mailbox import text_of
 
 ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs/guide/recipes.md").read_text()
+PAGE = (ROOT / "docs/guides/recipes.md").read_text()
 HEAD, *RECIPES = re.findall(r"^```python\n(.*?)^```", PAGE, re.S | re.M)
 MONDAY = datetime(2027, 3, 1, 12, tzinfo=UTC)  # 07:00 in Toronto
 

@@ -24,7 +24,7 @@ from airflow_delayjobs.messaging.notices.i18n import LANGUAGES, Language
 from airflow_delayjobs.readiness.history.time_windows import Window
 from tests.catalog.test_row_schedules import read
 
-PAGE = (Path(__file__).parents[2] / "docs/times.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/reference/times.md").read_text(encoding="utf-8")
 SENSORS = {
     DataReadySensor: {"conn_id": "warehouse", "sql": "SELECT 1"},
     FileReadySensor: {"path": "/data/sales.csv"},

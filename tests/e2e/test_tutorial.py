@@ -15,7 +15,7 @@ from dev.tutorial import write_shell_setup
 
 pytestmark = pytest.mark.skipif(not postgres.binaries(), reason="SQLite cannot bear it; install PostgreSQL")
 REAL_TIMES = True
-PAGE = (Path(__file__).parents[2] / "docs/guide/tutorial.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/getting-started/tutorial.md").read_text()
 BLOCKS = re.findall(r"^```(sh|text)\n(.*?)^```", PAGE, re.S | re.M)
 MAILS = [text for _, text in BLOCKS if text.startswith("To: ")]
 WHAT_VARIES = [

@@ -246,7 +246,7 @@ def test_several_sources(source):
 
 
 def test_each_spelling_in_the_docs_table_of_days():
-    page = (Path(__file__).parents[2] / "docs/catalog-list.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/guides/report-list.md").read_text(encoding="utf-8")
     table = page.partition("### Days")[2].partition("| A key of")[0]
     spellings = [re.findall("`(.+?)`", line.split("|")[1]) for line in table.splitlines() if "| `" in line]
     timings = [[good("ignore", days=days, start="2027-01-04").timing for days in line] for line in spellings]

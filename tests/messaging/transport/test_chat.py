@@ -1,4 +1,4 @@
-"""The recipes of docs/chat.md, with the real providers, against servers on loopback."""
+"""The recipes of docs/guides/chat.md, with the real providers, against servers on loopback."""
 
 import html
 import json
@@ -26,7 +26,9 @@ from dev.chat_server import SECRET, ChatServer
 from dev.stories import kinds
 from dev.support import HOST
 
-RECIPES = re.search(r"```python\n(.*?)```", (Path(__file__).parents[3] / "docs/chat.md").read_text(), re.S)[1]
+RECIPES = re.search(
+    r"```python\n(.*?)```", (Path(__file__).parents[3] / "docs/guides/chat.md").read_text(), re.S
+)[1]
 ANN, DAY = "ann@example.com", date(2027, 1, 4)
 
 

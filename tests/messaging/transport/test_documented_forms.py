@@ -8,7 +8,7 @@ import pytest
 from dev.mailbox import text_of
 from dev.stories import kinds
 
-MAILS = (Path(__file__).parents[3] / "docs/mails.md").read_text()
+MAILS = (Path(__file__).parents[3] / "docs/guides/notices.md").read_text()
 ANN, BOB, CAT = "ann@example.com", "bob@example.com", "cat@example.com"
 WAIT = """
         def missed(name="wait", **more):

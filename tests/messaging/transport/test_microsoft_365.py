@@ -1,4 +1,4 @@
-"""The recipe of docs/guide/recipes.md, with the real msal, against stand-ins on loopback."""
+"""The recipe of docs/guides/recipes.md, with the real msal, against stand-ins on loopback."""
 
 import json
 import re
@@ -20,7 +20,7 @@ from dev.stories import kinds
 from dev.support import HOST
 from dev.token_service import TOKEN, TokenService
 
-RECIPES = (Path(__file__).parents[3] / "docs/guide/recipes.md").read_text()
+RECIPES = (Path(__file__).parents[3] / "docs/guides/recipes.md").read_text()
 RECIPE = json.loads(re.search(r"```json\n(.*?)```", RECIPES, re.S)[1])
 
 

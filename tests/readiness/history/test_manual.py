@@ -1,4 +1,4 @@
-"""The forms that docs/history.md gives in words, with no snippet."""
+"""The forms that docs/guides/run-history.md gives in words, with no snippet."""
 
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, timedelta
