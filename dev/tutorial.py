@@ -1,4 +1,4 @@
-"""``make tutorial``: an empty throw-away Airflow for docs/getting-started/tutorial.md, with a mailbox that prints."""
+"""``make tutorial``: an empty throw-away Airflow for docs/getting-started/, with a mailbox that prints."""
 
 import contextlib
 import shlex
