@@ -1,4 +1,4 @@
 """Queries over any common-sql connection, with timeouts and outage detection.
 
-Start with ``query.py``.
+Start with ``query.py``. What is particular to one database is in ``adapters/``.
 """

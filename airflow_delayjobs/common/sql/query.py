@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import os
 import re
-import socket
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from functools import partial
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from airflow_delayjobs.common.sql.adapters import adapter_for_connection_type, adapter_for_driver
+from airflow_delayjobs.common.sql.adapters.base import BATCH_SIZE, Adapter, Row, Statement
 from airflow_delayjobs.common.sql.errors import is_outage
-from airflow_delayjobs.common.sql.postgres import psycopg2_cursor, psycopg_cursor
 from airflow_delayjobs.common.threads import run_in_thread
 from airflow_delayjobs.common.time.durations import format_duration
 
@@ -24,10 +22,9 @@ if TYPE_CHECKING:
 
 Parameters = Mapping[str, Any] | Sequence[Any] | None
 _CANCEL_SECONDS = 2
-_BATCH_SIZE = 1000
+_CANCEL_AGAIN_SECONDS = (1, 2, 4, 8, 16)
 # Jinja keeps the byte order mark of a .sql file, and an included file's ends up in mid-query.
 _BYTE_ORDER_MARK = re.compile(r"(?<![^\s(])\ufeff")
-_pymssql = threading.local()
 
 
 class DatabaseUnavailableError(Exception):
@@ -36,9 +33,10 @@ class DatabaseUnavailableError(Exception):
 
 def sql_hook(conn_id: str) -> DbApiHook:
     from airflow.providers.common.sql.hooks.sql import DbApiHook
-    from airflow.providers.common.sql.operators.sql import BaseSQLOperator
+    from airflow.sdk import BaseHook
 
-    hook = BaseSQLOperator.get_hook(conn_id)
+    connection = BaseHook.get_connection(conn_id)
+    hook = adapter_for_connection_type(connection.conn_type).create_hook(connection)
     if not isinstance(hook, DbApiHook):
         raise ValueError(f"The connection {conn_id!r} is not a SQL database: it has a {type(hook).__name__}.")
     return hook
@@ -58,17 +56,17 @@ class Query:
 
     def __init__(self, conn_id: str, sql: str, parameters: Parameters) -> None:
         self.conn_id = conn_id
-        sql = _BYTE_ORDER_MARK.sub("", sql)
-        values = tuple(parameters) if isinstance(parameters, list) else parameters
-        self._statement = (sql, values) if values else (sql,)
-        self.pending_rows: Future[list[Sequence[Any]]] | None = None
+        self._sql = _BYTE_ORDER_MARK.sub("", sql)
+        self._parameters = tuple(parameters) if isinstance(parameters, list) else parameters
+        self.pending_rows: Future[list[Row]] | None = None
         self.logged_in = False
-        self._stop: Any = None
+        self._adapter: Adapter | None = None
         self._cancelled = False
+        self._ended = threading.Event()
 
-    def rows(self, limit: int, seconds: float, hook: DbApiHook | None = None) -> list[Sequence[Any]]:
+    def rows(self, limit: int, seconds: float, hook: DbApiHook | None = None) -> list[Row]:
         """Return the first ``limit`` rows. Returns or raises within ``seconds``, even if the driver hangs."""
-        self.pending_rows = run_in_thread(partial(self._read, hook or sql_hook(self.conn_id), limit))
+        self.pending_rows = run_in_thread(partial(self._read, hook or sql_hook(self.conn_id), limit, seconds))
         try:
             error = self.pending_rows.exception(seconds)
         except TimeoutError:
@@ -79,95 +77,64 @@ class Query:
         return self.pending_rows.result()
 
     @contextlib.contextmanager
-    def stream(self) -> Iterator[tuple[list[str], Iterator[Sequence[Any]]]]:
+    def stream(self, seconds: float | None = None) -> Iterator[tuple[list[str], Iterator[Row]]]:
         """Yield the column names and an iterator over all rows."""
-        with self._cursor(sql_hook(self.conn_id), all_rows=True) as (driver, cursor):
-            first = self._execute(driver, cursor, _BATCH_SIZE)
-            yield [column[0] or "" for column in cursor.description], _iter_rows(driver, cursor, first)
+        with self._connect(sql_hook(self.conn_id), None, seconds) as adapter:
+            first = adapter.first_rows(BATCH_SIZE)
+            yield adapter.column_names(), itertools.chain.from_iterable(self._read_batches(adapter, first))
 
     def cancel(self) -> Future[None]:
-        """Cancel the query on the server, if the driver supports it. Does not block."""
-        self._cancelled = True
-        return run_in_thread(self._stop or (lambda: None))
+        """Cancel the query on the server, if the database supports it. Does not block."""
+        was_cancelled, self._cancelled = self._cancelled, True
+        adapter = self._adapter
+        if adapter is None or self._ended.is_set():
+            return run_in_thread(lambda: None)
+        if not was_cancelled:
+            run_in_thread(partial(self._cancel_again, adapter))
+        return run_in_thread(adapter.cancel)
 
-    def _read(self, hook: DbApiHook, limit: int) -> list[Sequence[Any]]:
-        with self._cursor(hook, all_rows=False) as (driver, cursor):
-            if self._cancelled:
-                return []
-            if driver != "psycopg":
-                return self._execute(driver, cursor, limit)
-            with contextlib.closing(cursor.stream(*self._statement)) as rows:  # also runs SHOW and CALL
-                return list(itertools.islice(rows, limit))
+    def _cancel_again(self, adapter: Adapter) -> None:
+        """Repeat the cancellation, which does nothing until the server has accepted the query."""
+        for seconds in _CANCEL_AGAIN_SECONDS:
+            if self._ended.wait(seconds):
+                return
+            run_in_thread(adapter.cancel)
 
-    def _execute(self, driver: str, cursor: Any, count: int) -> list[Sequence[Any]]:
-        cursor.execute(*self._statement)
-        while driver == "pyodbc" and not cursor.description and cursor.nextset():
-            pass  # each earlier statement of a batch gives its row count
-        if not cursor.description and driver != "psycopg2":  # it sets description after a fetch
-            raise ValueError("The SQL gives no result. It must be a query, such as a SELECT.")
-        return _fetch(cursor, count)
+    def _raise_if_cancelled(self) -> None:
+        if self._cancelled:
+            raise DatabaseUnavailableError("the query was cancelled")
+
+    def _read(self, hook: DbApiHook, limit: int, seconds: float) -> list[Row]:
+        with self._connect(hook, limit, seconds) as adapter:
+            return adapter.first_rows(limit)
+
+    def _read_batches(self, adapter: Adapter, first: list[Row]) -> Iterator[list[Row]]:
+        for batch in adapter.batches(first):
+            yield batch
+            self._raise_if_cancelled()
+        self._raise_if_cancelled()  # some drivers end a cancelled result as if it were complete
 
     @contextlib.contextmanager
-    def _cursor(self, hook: DbApiHook, all_rows: bool) -> Iterator[tuple[str, Any]]:
-        with contextlib.closing(hook.get_conn()) as connection, contextlib.ExitStack() as stack:
+    def _connect(self, hook: DbApiHook, limit: int | None, seconds: float | None) -> Iterator[Adapter]:
+        statement = Statement(self._sql, self._parameters, limit, seconds)
+        with contextlib.closing(hook.get_conn()) as connection:
             self.logged_in = True
-            driver = type(connection).__module__.partition(".")[0]
-            cursor = _new_cursor(connection, driver, all_rows)
-            cancel_methods = itertools.product((connection, cursor), ("cancel_safe", "cancel", "interrupt"))
-            self._stop = next(
-                (getattr(handle, name) for handle, name in cancel_methods if hasattr(handle, name)), None
-            )
-            if driver == "sqlite3" and not connection.in_transaction:
-                cursor.execute("BEGIN")  # otherwise a DROP would be committed immediately
-            if driver == "pymssql":
-                # pymssql cannot cancel from another thread, and before 2.4.8 its timeout is process-wide.
-                # Shut down the socket instead. The driver exposes it only to the wait callback.
-                import_module(driver).set_wait_callback(partial(setattr, _pymssql, "fileno"))
-                cursor.execute("SET NOEXEC OFF")  # a no-op that triggers the callback
-                server_socket = stack.enter_context(socket.socket(fileno=os.dup(_pymssql.fileno)))
-                self._stop = partial(server_socket.shutdown, socket.SHUT_RDWR)
+            adapter = self._adapter = adapter_for_driver(connection)(hook, connection, statement)
             try:
-                yield driver, cursor
+                self._raise_if_cancelled()
+                yield adapter
             except BaseException:
                 wait([self.cancel()], _CANCEL_SECONDS)
                 raise
             finally:
-                with contextlib.suppress(Exception):
-                    cursor.close()
-
-
-def _new_cursor(connection: Any, driver: str, all_rows: bool) -> Any:
-    """Create a server-side cursor that returns tuples, because two columns may have the same name."""
-    if driver == "psycopg":
-        return psycopg_cursor(connection, "delayjobs" if all_rows else "")
-    if driver == "psycopg2":
-        return psycopg2_cursor(connection, "delayjobs")
-    if driver in ("MySQLdb", "pymysql"):
-        return connection.cursor(import_module(f"{driver}.cursors").SSCursor)
-    return connection.cursor(as_dict=False) if driver == "pymssql" else connection.cursor()
-
-
-def _fetch(cursor: Any, count: int) -> list[Sequence[Any]]:
-    rows = cursor.fetchmany(count)
-    return list(map(tuple, map(dict.values, rows) if rows and isinstance(rows[0], dict) else rows))
-
-
-def _iter_rows(driver: str, cursor: Any, batch: list[Sequence[Any]]) -> Iterator[Sequence[Any]]:
-    while batch:
-        yield from batch
-        if driver == "pymssql" and len(batch) < _BATCH_SIZE:
-            break  # another fetch would return the next result set's rows under this header
-        batch = _fetch(cursor, _BATCH_SIZE)
-    # Reading to the end also raises an error that a procedure gives after its rows.
-    while driver in ("pymssql", "pyodbc") and cursor.nextset():
-        if cursor.description:
-            raise ValueError("The SQL gives several results. Give sql a dict of sheet names and queries.")
+                self._ended.set()
+                adapter.close()
 
 
 @contextlib.contextmanager
 def stream_rows(
     conn_id: str, sql: str, parameters: Parameters, seconds: float | None = None
-) -> Iterator[tuple[list[str], Iterator[Sequence[Any]]]]:
+) -> Iterator[tuple[list[str], Iterator[Row]]]:
     """Run a query, and yield its column names and an iterator over its rows.
 
     :param seconds: The task's time limit, for drivers that Airflow's timeout signal cannot interrupt.
@@ -176,7 +143,7 @@ def stream_rows(
     timer = threading.Timer(seconds or threading.TIMEOUT_MAX, query.cancel)
     timer.start()
     try:
-        with query.stream() as result:
+        with query.stream(seconds) as result:
             yield result
     finally:
         timer.cancel()

@@ -70,7 +70,7 @@ def over_odbc(*results):
     class Connection:
         __module__ = "pyodbc"
         description = property(lambda _: left and left[0] and [("n",)])
-        cursor = close = execute = lambda self, *_: self
+        cursor = close = execute = add_output_converter = lambda self, *_: self
 
         def nextset(self):
             del left[0]
