@@ -6,13 +6,17 @@ READY := $(VENV)/.ready
 TOOLS := $(VENV)-tools
 # The day of Airflow 3.3.0. The SQL Server emulator that the tests use is younger.
 AS_OF := --exclude-newer 2026-07-08 --exclude-newer-package pysqlbridge=false --exclude-newer-package pyopenvba=false
+# mysqlclient has no wheel for Linux. Where it cannot be built, the MySQL tests skip.
+PYTHON_H = $$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h
+CAN_BUILD_MYSQL = pkg-config --exists libmariadb && command -v cc && test -f "$(PYTHON_H)"
+EXTRAS = dev,ics$$({ $(CAN_BUILD_MYSQL); } >/dev/null 2>&1 && echo ,dev-mysql)
 # One process for each core. A file stays in one process, as its tests share fixtures.
 PROCESSES ?= auto
 FAST := --ignore tests/faults --ignore tests/e2e -n $(PROCESSES) --maxprocesses 4 --dist loadfile
 # With this set, every process would compile the package and the tests anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help docs reference hooks demo tutorial ui test test-fast test-unit test-e2e test-faults test-upgrade test-celery test-lowest test-next simulate lint bench bench-morning gallery constraints
+.PHONY: help docs reference hooks demo tutorial ui test test-fast test-unit test-e2e test-faults test-upgrade test-celery test-warehouses test-lowest test-next simulate lint bench bench-morning gallery constraints
 
 help:  ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "make %-14s %s\n", $$1, $$2}' Makefile
@@ -50,13 +54,19 @@ test-celery: $(READY)  ## A late morning on two Celery workers; needs PostgreSQL
 	@echo "The morning runs in real time, and prints nothing for about four minutes."
 	$(VENV)-celery/bin/pytest tests/faults/test_celery.py
 
+test-warehouses: $(READY)  ## Cloud warehouses, Oracle, Trino, ODBC and file stores: real drivers, stand-in servers
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)-warehouses
+	$(BIN)/uv pip install --quiet --python $(VENV)-warehouses -e '.[dev]' -r tests/warehouses/requirements.txt
+	$(VENV)-warehouses/bin/pytest tests/warehouses
+	$(VENV)-warehouses/bin/pytest tests/readiness/files/test_file_sensor_s3.py tests/messaging/attachments/test_save_to.py
+
 simulate: $(READY)  ## Ten thousand random days of a catalog, in simulated time
 	$(BIN)/python -m dev.simulation
 
 test-lowest: $(READY)  ## The fast tests on the lowest declared versions, in an Airflow of their day
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)-lowest
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(VENV)-lowest --resolution lowest-direct $(AS_OF) \
-		-e '.[dev,ics]'
+		-e ".[$(EXTRAS)]"
 	$(VENV)-lowest/bin/pytest $(FAST)
 
 test-next: $(READY)  ## All tests but the faults, on Airflow's newest release or pre-release
@@ -65,7 +75,7 @@ test-next: $(READY)  ## All tests but the faults, on Airflow's newest release or
 	echo apache-airflow | $(BIN)/uv pip compile - --quiet --prerelease allow --no-annotate \
 		| grep -E '^apache-airflow(-core|-task-sdk)?==' > $(VENV)-next/airflow.txt
 	@cat $(VENV)-next/airflow.txt
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(VENV)-next -r $(VENV)-next/airflow.txt -e '.[dev,ics]'
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(VENV)-next -r $(VENV)-next/airflow.txt -e ".[$(EXTRAS)]"
 	$(VENV)-next/bin/pytest $(FAST)
 	$(VENV)-next/bin/pytest tests/e2e
 
@@ -107,5 +117,5 @@ $(READY): pyproject.toml constraints.txt
 	@echo "Installing into $(VENV) ..."
 	@test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	@$(BIN)/python -m pip install --quiet --disable-pip-version-check "$$(grep '^uv==' constraints.txt)"
-	@$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt -e '.[dev,ics]'
+	@$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt -e ".[$(EXTRAS)]"
 	@touch $@
