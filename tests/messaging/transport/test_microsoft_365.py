@@ -1,4 +1,4 @@
-"""The recipe of docs/guides/recipes.md, with the real msal, against stand-ins on loopback."""
+"""The recipe of docs/guides/mail-server.md, with the real msal, against stand-ins on loopback."""
 
 import json
 import re
@@ -20,8 +20,8 @@ from dev.stories import kinds
 from dev.support import HOST
 from dev.token_service import TOKEN, TokenService
 
-RECIPES = (Path(__file__).parents[3] / "docs/guides/recipes.md").read_text()
-RECIPE = json.loads(re.search(r"```json\n(.*?)```", RECIPES, re.S)[1])
+PAGE = (Path(__file__).parents[3] / "docs/guides/mail-server.md").read_text()
+RECIPE = json.loads(re.search(r"```json\n(.*?)```", PAGE, re.S)[1])
 
 
 @pytest.fixture
