@@ -240,5 +240,6 @@ def test_the_table_of_columns_agrees_with_report_and_the_manual():
         "format",
     }
     assert [name for name, column in COLUMNS.items() if not column.help.endswith(".")] == []
-    manual = (ROOT / "docs/guides/report-list.md").read_text(encoding="utf-8").lower()
-    assert [name for name in (*COLUMNS, *DESCRIPTIVE) if f"`{name}`" not in manual] == []
+    for page, names in (("reference/columns.md", COLUMNS), ("guides/report-list.md", DESCRIPTIVE)):
+        text = (ROOT / "docs" / page).read_text(encoding="utf-8").lower()
+        assert [name for name in names if f"`{name}`" not in text] == []
