@@ -211,3 +211,14 @@ def test_missed_readers_are_notified_though_the_report_is_recalled_at_once_and_n
     world.admin.recall("orders").until("10:00").admin.cancel("orders").until("+1 06:00")
     assert news(world, "bob") == [(2, "not_coming")]
     assert faults(world) == []
+
+
+def test_a_reader_who_got_an_incomplete_report_is_told_so_though_the_rest_of_its_sending_had_the_data():
+    row = replace(SALES, delivery="email", recipients=["ann@example.com", "bob@example.com"])
+    world = World(
+        [row], {"orders": {"until": None, "timeout": 3600, "on_timeout": "succeed"}}, uses_mailer=True
+    )
+    world.kill_mailer(after_mails=1, is_final=True).until("10:30").load("orders").until("+1 06:00")
+    assert [f"{mail.at:%H:%M}" for mail in world.report_mails] == ["10:00", "10:30"]
+    assert news(world, "ann")[-1] == (2, "incomplete")
+    assert faults(world) == []

@@ -84,7 +84,8 @@ def _status_if_sent(delivery: ExpectedDelivery, day: DayContext) -> DeliveryStat
         may_lack_data = readiness_of(sensors) is not DataReadiness.ARRIVED or setup.needs
         status = None
         if attempts.has_task_succeeded(run, setup, day):
-            uses_revision = bool(may_lack_data)
+            # A later run may have finished a sending that an earlier one began without the data.
+            uses_revision = bool(may_lack_data) or len(delivery.runs) > 1
         else:  # A mapped task instance that only had a mail refused has still sent its part.
             failed_count = sum(state in FAILED_STATES for state in states)
             uses_revision = failed_count <= missed_readers.count_instances_with_refusals(delivery.key, day)
