@@ -264,7 +264,7 @@ class Airflow:
                 needs=row.needs,
                 by_mail=row.arrives_by_mail,
                 report=report,
-                key=report._find_key_to_record(),
+                key=report._key,
                 clear=task.max_tries,
                 is_correction=request.is_reissue,
                 is_ours=world.is_mailed_by_us(row.report),

@@ -10,6 +10,7 @@ from itertools import combinations
 from airflow_delayjobs.desk.book.book import Book
 from airflow_delayjobs.desk.model.revisions import Evidence
 from airflow_delayjobs.messaging.transport.addresses import is_mail
+from dev.simulation.lists import sources_of
 
 
 def faults(world):
@@ -33,7 +34,17 @@ def list_notices(world):
 
 def is_reissued_between(world, earlier, later):
     reissues = (act for act in world.acts if (act.verb, act.day) == ("reissue", later.day))
-    return any(earlier.began <= act.at <= later.began for act in reissues)
+    between = [act for act in reissues if earlier.began <= act.at <= later.began]
+    lineage = _find_lineage(world, later.code) if between else set()
+    return any((act.report or act.source) in lineage for act in between)
+
+
+def _find_lineage(world, code):
+    """Return a report's code, and the codes and sources that it was made from in any version of the list."""
+    rows = [row for reading in world.readings for row in reading.reports if row.code == code]
+    needs = {one for row in rows for one in ([row.needs] if isinstance(row.needs, str) else row.needs or ())}
+    sources = {source for row in rows for source in sources_of(row)}
+    return {code, *sources}.union(*(_find_lineage(world, one) for one in needs if one))
 
 
 def _is_same_sending(world, earlier, later):

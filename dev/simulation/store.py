@@ -3,6 +3,7 @@
 import json
 from functools import cache, lru_cache
 
+from airflow_delayjobs.common.storage.portable_keys import portable_key
 from airflow_delayjobs.desk.book.book import Book, storage_key
 
 _storage_key = cache(storage_key)
@@ -41,7 +42,7 @@ class CachingBook(Book):
         return self._cache[key]
 
     def _load(self, kind, key):
-        text = self._texts.read_json(key)
+        text = self._texts.read_json(portable_key(key))
         return text and (_decode(kind, text) or super()._load(kind, key))
 
 
