@@ -13,17 +13,19 @@ from airflow_delayjobs import DataReadySensor
 from airflow_delayjobs.common.sql.query import stream_rows
 from dev.support import HOST
 
-_ports = set()
-
 
 @pytest.fixture(scope="session", autouse=True)
 def only_the_stand_ins():
-    """Fail if a driver tries to reach anything but a stand-in, before it has sent a packet."""
-    refused = []
-    resolve, connect = socket.getaddrinfo, socket.socket.connect
+    """Fail if a driver tries to reach anything but a server of this process, before it has sent a packet."""
+    ports, refused = set(), []
+    resolve, connect, listen = socket.getaddrinfo, socket.socket.connect, socket.socket.listen
+
+    def recorded_listen(self, *arguments):
+        listen(self, *arguments)
+        ports.add(self.getsockname()[1])
 
     def require_stand_in(host, port):
-        if host != HOST or port not in _ports:
+        if host != HOST or port not in ports:
             refused.append((host, port))
             raise PermissionError(f"{host}:{port} is not a stand-in")
 
@@ -38,6 +40,7 @@ def only_the_stand_ins():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(socket, "getaddrinfo", checked_resolve)
         patch.setattr(socket.socket, "connect", checked_connect)
+        patch.setattr(socket.socket, "listen", recorded_listen)
         patch.setenv("no_proxy", "*")
         patch.setenv("NO_GCE_CHECK", "true")
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
@@ -71,7 +74,6 @@ def serve():
 
         servers.append(server := ThreadingHTTPServer((HOST, 0), Handler))
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        _ports.add(server.server_port)
         return server.server_port
 
     yield start
