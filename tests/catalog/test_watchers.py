@@ -1,7 +1,11 @@
 """How the desk and ``on_server_start`` are scheduled, as Airflow stores it."""
 
 import pytest
-from airflow.models import Trigger
+from airflow.assets.manager import asset_manager
+from airflow.jobs.job import Job
+from airflow.jobs.scheduler_job_runner import SchedulerJobRunner
+from airflow.models import DagModel, DagRun, Trigger
+from airflow.models.asset import AssetModel
 from airflow.sdk import DAG, Asset
 from airflow.sdk.module_loading import import_string
 from airflow.serialization.serialized_objects import DagSerialization
@@ -21,6 +25,20 @@ def test_queued_events_start_one_run(catalog):
         timetable = DagSerialization.from_dict(DagSerialization.to_dict(dag)).timetable
         assert timetable.asset_condition.as_expression()
         assert getattr(timetable, "batch_asset_events", True)  # Airflow 3.3 always batches.
+
+
+@needs_queues
+def test_the_scheduler_consumes_eight_events_in_one_desk_run(catalog):
+    with create_session() as session:
+        book = session.scalars(select(AssetModel).where(AssetModel.name == "shop_book")).one()
+        for _ in range(8):
+            asset_manager.register_asset_change(asset=book, session=session)
+        session.commit()
+        desk = session.get(DagModel, "shop_desk")
+        SchedulerJobRunner(Job())._create_dag_runs_asset_triggered(dag_models=[desk], session=session)
+        session.flush()
+        runs = session.scalars(select(DagRun).where(DagRun.dag_id == "shop_desk"))
+        assert [len(run.consumed_asset_events) for run in runs] == [8]
 
 
 @needs_queues
