@@ -1,5 +1,6 @@
-"""Forms that mails.md, chat.md and query-mails.md describe in words, run under ``dag.test()``."""
+"""Forms that notices.md, chat.md and mailing-reports.md describe in words, run under ``dag.test()``."""
 
+import json
 import re
 from pathlib import Path
 
@@ -108,3 +109,39 @@ def test_a_query_mail_and_a_log_mail_with_templates_everywhere(run_dag, dag_file
     assert [part.get_filename() for part in result.iter_attachments()] == ["warehouse.xlsx"]
     assert text_of(result).count(day) == 3
     assert run.xcom("mail", "delayjobs_receipts")["got"] == [ANN]
+
+
+def test_a_report_with_a_clean_up_rule_decides_the_outcome_when_it_is_named(dag_files, metadata_db, mailbox):
+    [example] = re.findall(r'^with DAG\("forecast"\):.*?(?=^```)', MAILS, re.S | re.M)
+    head = """
+from functools import partial
+
+LOADED = "SELECT 0"
+DataReadySensor = partial(DataReadySensor, max_checks=1, on_timeout="succeed")
+
+@task
+def send_report(ti=None):
+    assert ti.task_id != "publish"
+
+"""
+    dag_files.parse(head + example)["forecast"].test()
+    assert kinds(mailbox, "finance@example.com") == ["not coming"]
+
+
+def test_the_connection_and_allowed_domains_of_the_mail_server_page(run_dag, mailbox, monkeypatch):
+    page = (Path(__file__).parents[3] / "docs/guides/mail-server.md").read_text()
+    connection = json.loads(re.search(r"export AIRFLOW_CONN_SMTP_DEFAULT='(.*?)'", page, re.S)[1])
+    local = json.loads(mailbox.connection())  # It has no login and no TLS.
+    connection |= {"host": local["host"], "port": local["port"], "login": None, "password": None}
+    connection["extra"]["disable_tls"] = True
+    monkeypatch.setenv("AIRFLOW_CONN_SMTP_DEFAULT", json.dumps(connection))
+    allowed = re.search(r"^allowed_domains = (.*)", page, re.M)[1]
+    monkeypatch.setenv("AIRFLOW__DELAYJOBS__ALLOWED_DOMAINS", allowed)
+    insiders = [ANN, "auditor@example.org", "bob@eu.example.com"]
+    run_dag(f"""{WAIT}
+        wait = missed()
+        warn = DelayEmailOperator(task_id="warn", sensor=wait, to={[*insiders, "other@example.org"]})
+        wait >> EmptyOperator(task_id="report") >> CompletionEmailOperator(task_id="done", delay_email=warn)
+    """)
+    assert sorted(mail.recipients[0] for mail in mailbox.messages) == insiders
+    assert {mail["From"] for mail in mailbox.messages} == {"reports@example.com"}
