@@ -32,7 +32,8 @@ def main():
     with showroom(None, SOON) as (airflow, warehouse, mailbox):
         setup = write_shell_setup(airflow, warehouse, morning_zone())
         print(
-            f"\nAirflow: {airflow.url}   (admin / {airflow.passwords['admin']})"
+            f"\nAirflow: {airflow.url}   (admin / {airflow.passwords['admin']}, "
+            f"viewer / {airflow.passwords['viewer']})"
             f"\n\nIn a second terminal, run:\n\n    source {shlex.quote(str(setup))}"
             "\n\nMails appear below. Ctrl-C stops and deletes everything.",
             flush=True,

@@ -1,4 +1,4 @@
-"""The recipes in the docs, run as they are printed under ``dag.test()``, desks included."""
+"""The catalogs in the guides, run as they are printed under ``dag.test()``, desks included."""
 
 import io
 import os
@@ -19,9 +19,29 @@ from dev.dag_files import FinishedRun
 from dev.mailbox import text_of
 
 ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs/guides/recipes.md").read_text()
-HEAD, *RECIPES = re.findall(r"^```python\n(.*?)^```", PAGE, re.S | re.M)
 MONDAY = datetime(2027, 3, 1, 12, tzinfo=UTC)  # 07:00 in Toronto
+PAST_MONDAY = datetime(2025, 3, 3, 12, tzinfo=UTC)  # Its `until` has passed, so a sensor checks once.
+
+
+def read_blocks(page, language="python"):
+    text = (ROOT / "docs/guides" / page).read_text()
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.S | re.M)
+
+
+RECIPES = [
+    block
+    for page in ("catalogs.md", "sources.md", "notices.md", "mailing-reports.md", "wrong-data.md")
+    for block in read_blocks(page)
+]
+# The names that a guide defines once for all its examples. test_docs.py checks that it does.
+HEAD = """
+QUERY = {"query": "shop_queries/by_store.sql"}
+
+
+def deliver(report, run_date):
+    print(f"Sending {report.name} for {run_date}")
+
+"""
 
 
 @pytest.fixture
@@ -54,6 +74,31 @@ def run_desk(desk, clock):
     for _ in range(2):  # endings are gathered for half a minute
         clock.shift(timedelta(minutes=1))
         assert desk.test().state == "success"
+
+
+def test_the_first_catalog(recipe, dag_files, sqlite_warehouse):
+    (dag_files.folder / "reports.csv").write_text(*read_blocks("catalogs.md", "csv"))
+    dags = recipe("morning")
+    assert set(dags) == {"morning_0900_mon-fri", "morning_desk"}
+    sqlite_warehouse.load("orders", "2025-03-03")
+    dag, due = dags["morning_0900_mon-fri"], PAST_MONDAY + timedelta(hours=2)
+    assert goes(dag, "0101", due) and not goes(dag, "0102", due + timedelta(days=1))
+
+
+def test_the_first_list(dag_files):
+    (dag_files.folder / "reports.csv").write_text(*read_blocks("report-list.md", "csv"))
+    dags = dag_files.parse("""
+        sources = {key: Source("warehouse", "SELECT 1") for key in ("orders", "ledger")}
+        report_dags("reports.csv", name="list", sources=sources, run=print, timezone="UTC")
+    """)
+    assert {task for dag in dags.values() for task in dag.task_ids} >= {"0101", "0201", "0301"}
+    assert "list_bad_rows" not in dags
+
+
+def test_the_first_source(recipe, sqlite_warehouse):
+    dag = recipe("daily")["daily_0700_daily"]
+    sqlite_warehouse.load("orders", "2025-03-03")
+    assert goes(dag, "sales", PAST_MONDAY) and not goes(dag, "sales", PAST_MONDAY + timedelta(days=1))
 
 
 def test_yesterdays_data(recipe, sqlite_warehouse):
