@@ -20,7 +20,7 @@ from airflow_delayjobs.common.sdk.asset_pinning import pin_book
 from airflow_delayjobs.common.sdk.context import RunDateInTemplates, now
 from airflow_delayjobs.common.sdk.retries import retry_until_begun
 from airflow_delayjobs.desk.book.book import book_name
-from airflow_delayjobs.desk.book.sdk_backend import SdkRunStates, open_book
+from airflow_delayjobs.desk.book.sdk_backend import SdkRunStates, dag_exists, open_book
 from airflow_delayjobs.desk.model.archive_records import ArchiveAddress
 from airflow_delayjobs.desk.model.catalog_records import ChangeMark
 from airflow_delayjobs.desk.model.run_states import STALENESS_PROBE_RUN_ID
@@ -111,7 +111,7 @@ class DeskOperator(RunDateInTemplates, BaseOperator):
         desk_run = DeskRun(
             book, run_states, replace(run_states, sees_pauses=False), services, now(), is_manual
         )
-        desk_run.archiver = _build_archiver(catalog)
+        desk_run.archiver, desk_run.dag_exists = _build_archiver(catalog), dag_exists
         try:
             desk_run.run(self._spec)
         finally:

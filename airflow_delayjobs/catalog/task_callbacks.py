@@ -118,6 +118,7 @@ class ReportHooks:
         is_resumable = getattr(task, "publishes_receipts", False)
         if is_resumable:
             task.sent_before, task.sending = guard.sent_before, guard.start_sending()
+            task.warning_language = self._row.language or self._catalog.language
             if archive := self._catalog.archive:
                 task.archive = replace(archive, on_error=partial(_report_archive_fault, worker.book))
         self._mark_unarchived(context)  # Now too, since a killed task runs no later hook.

@@ -12,7 +12,7 @@ from airflow.sdk.exceptions import AirflowException
 from airflow_delayjobs.admin.actions.registry import API_ACTIONS, MAX_NOTE_LENGTH, Action
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.common.time.dates import parse_date
-from airflow_delayjobs.common.time.walltime import DayClock
+from airflow_delayjobs.common.time.walltime import DayClock, parse_timestamp
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -33,7 +33,7 @@ class CatalogActionOperator(BaseOperator):
     :param report: A report's code, in place of a source.
     :param catalog: The catalog, if several have such a source or report.
     :param date: The run date.
-    :param eta: When the data is expected, in the catalog's time zone.
+    :param eta: When the data is expected, in the catalog's time zone or as an ISO timestamp.
     :param note: What the readers should know.
     :param dry_run: Log the preview, and change nothing.
     """
@@ -132,7 +132,7 @@ def _check_value(name: str, value: Any) -> None:
         parse_date(value, name)
     elif not isinstance(value, str):
         raise TypeError(f"{name}={value!r} must be text. Put it in quotes.")
-    elif name == "eta" and value.strip().casefold() != "none":
+    elif name == "eta" and value.strip().casefold() != "none" and not parse_timestamp(value, dt.UTC):
         DayClock.parse(value, name)
     elif name == "note" and len(one_line(value)) > MAX_NOTE_LENGTH:
         raise ValueError(f"note= may have at most {MAX_NOTE_LENGTH:,} characters.")

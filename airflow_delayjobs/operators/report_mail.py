@@ -46,6 +46,8 @@ class ReportMailOperator(RunDateInTemplates, BaseOperator):
     """The recipients who have received the report from any run. A catalog sets this."""
     sending: Sending | None = None
     """The report's revision in the book. A catalog sets this."""
+    warning_language = "en"
+    """The language of the warning that the report lacks its data. A catalog sets this."""
     archive: Archive | None = None
     """Where each file is stored before it is sent. A catalog sets this."""
 

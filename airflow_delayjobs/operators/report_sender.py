@@ -15,12 +15,15 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from airflow_delayjobs.common.sdk.context import current_run, now
 from airflow_delayjobs.common.sdk.reissue import correction_note
+from airflow_delayjobs.desk.book.sdk_backend import SdkRunStates
+from airflow_delayjobs.desk.model.run_states import RunId, SensorTask
 from airflow_delayjobs.messaging.attachments.archive import Archive, ArchiveError
 from airflow_delayjobs.messaging.attachments.audience import Reader, Share, burst_readers, unsplit_readers
 from airflow_delayjobs.messaging.attachments.burst_values import BurstError
 from airflow_delayjobs.messaging.attachments.formats import TooLargeError
 from airflow_delayjobs.messaging.attachments.parts import WHOLE, Part, Parts, Values
 from airflow_delayjobs.messaging.attachments.storage import Folder, save
+from airflow_delayjobs.messaging.notices.i18n import Language
 from airflow_delayjobs.messaging.transport import redirect, send_loop
 from airflow_delayjobs.messaging.transport.addresses import Person, recipient_key
 from airflow_delayjobs.messaging.transport.message import Message, digest, message_id
@@ -54,6 +57,7 @@ class ReportTask(Protocol):
     mails_readers: bool
     sent_before: Collection[str]
     sending: Sending | None
+    warning_language: str
     archive: Archive | None
     subject: str | None
     body: str | None
@@ -75,6 +79,17 @@ class ReportTask(Protocol):
     ) -> None: ...
 
 
+def _follows_released_sensor(context: Context) -> bool:
+    """Check whether one of our sensors let this task of a hand-written DAG through without its data."""
+    run, run_states = current_run(context), SdkRunStates()
+    sensors = (
+        SensorTask.of(run_states, RunId(run.dag_id, run.run_id), task.task_id)
+        for task in context["task"].get_flat_relatives(upstream=True)
+        if hasattr(task, "on_timeout")
+    )
+    return any(sensor.wait and sensor.is_released for sensor in sensors)
+
+
 class ReportSender:
     """Runs one try. Afterwards, ``result`` says who did not get the mail, and why."""
 
@@ -82,6 +97,8 @@ class ReportSender:
         self._task, self._context, self._store = task, context, context["task_state_store"]
         self._started_at, self._run = now(), current_run(context)
         self._correction_note = correction_note(context)
+        self._lacks_data = not task.sending.had_data if task.sending else _follows_released_sensor(context)
+        self._language = Language(task.warning_language)
         run, ti = self._run, context["ti"]
         # Include the start time, because a run that is deleted and created again has the same id.
         names = (run.dag_id, run.run_id, run.started, task.task_id, ti.map_index, ti.max_tries)
@@ -129,6 +146,8 @@ class ReportSender:
             intro = f"This replaces the report that was sent earlier. Why: {self._correction_note}\n\n{intro}"
         elif self._earlier_recipients:
             intro = f"If you have had this report already, this copy replaces that one.\n\n{intro}"
+        if self._lacks_data:
+            intro = f"{self._language.translate('incomplete_mail.warning')}\n\n{intro}"
         max_mb = task.max_attachment_mb if task.mails_readers or redirect.is_enabled() else math.inf
         parts = Parts(folder, intro, max_mb)
         wanted = sorted({reader.values for reader in ledger.pending()}) if task.burst else [WHOLE]
@@ -251,6 +270,8 @@ class ReportSender:
         )
         files = [(file.name, file.path) for file in part.attachments]
         subject = ", ".join(name for name, _ in files) if self._task.subject is None else self._task.subject
+        if self._lacks_data:
+            subject = self._language.translate("incomplete_mail.subject", subject=subject)
         text, html = part.read_body()
         id = message_id(deployment_id(), self._id, to.key)
         return Message(to, id, f"{prefix}{subject}", text, html, files=files)

@@ -1,14 +1,19 @@
 """What owners and readers are told about the DAG that loads a source, in simulated time."""
 
+from dataclasses import replace
 from datetime import date, timedelta
+from functools import partial
 
 import pytest
 
 from airflow_delayjobs import Holidays, Report
+from airflow_delayjobs.admin.forecast.arrivals import find_late_days
 from airflow_delayjobs.common.run import Run
 from airflow_delayjobs.desk.book.book import Book
-from airflow_delayjobs.desk.model.day_records import ArrivalHistory
+from airflow_delayjobs.desk.model.day_records import Announcement, ArrivalHistory
 from airflow_delayjobs.desk.model.run_states import RunId
+from airflow_delayjobs.messaging.transport.addresses import Person
+from dev.simulation import desk
 from dev.simulation.airflow import Airflow, DagRun, Task
 from dev.simulation.world import World
 
@@ -213,3 +218,53 @@ def test_a_load_is_not_polled_unless_it_is_named_and_awaited(loaded_by, polled_f
     world = shop({"loaded_by": loaded_by}).load("orders").until(polled_from)
     monkeypatch.setattr(Airflow, "failure_count", lambda *_: pytest.fail("The load was polled."))
     assert set_run(world.until("10:00"), "10:00", FAILED).until("23:00").mails == []
+
+
+@pytest.mark.parametrize(("delivery", "kinds"), [(None, ["planned", "ready"]), ("email", ["planned"])])
+def test_a_reader_who_was_warned_of_a_failed_load_gets_one_outcome(delivery, kinds):
+    world = set_run(shop(report={"delivery": delivery} if delivery else {}).until("03:00"), "03:00", FAILED)
+    world.until("04:00").admin.announce("orders", "", "The load failed.")
+    world.until("05:00").load("orders").until("23:00")
+    assert [mail.kind for mail in world.inbox("ann")] == kinds and world.sent("a") == ["09:00"]
+    assert "It may be late" in world.inbox("ann")[0].text
+
+
+def test_a_failure_voids_the_time_that_was_announced_before_it():
+    world = set_run(shop().until("08:00"), "08:00", RUNNING).until("09:30")
+    world.admin.announce("orders", "11:00", "Slow today").until("09:40")
+    assert "11:00 UTC. Slow today. We wait" in world.inbox("ann")[-1].text
+    failed = set_run(world, "08:00", FAILED).until("09:42").inbox("oncall")[-1]
+    assert "its load failed" in failed.subject and "Slow today" in failed.text and "11:00" not in failed.text
+    set_run(world, "08:00", RUNNING).until("09:50").admin.announce("orders", "", "Restarted.").until("09:55")
+    assert "Restarted." in world.inbox("ann")[-1].text and "11:00" not in world.inbox("ann")[-1].text
+
+
+def test_a_time_that_was_announced_after_the_failure_holds():
+    world = set_run(shop().until("08:00"), "08:00", RUNNING).until("09:30")
+    announcement = Announcement(world.now, world.time("11:00"))
+    known = replace(announcement, failed_runs=[f"scheduled__{world.time('08:00').isoformat()}"])
+    Book(world.store).put(known, world.day, "orders")
+    assert "about 11:00" in set_run(world, "08:00", FAILED).until("09:35").inbox("oncall")[-1].text
+
+
+@pytest.mark.parametrize(
+    ("source", "fixed_at", "minutes"),
+    [({}, "05:00", 0), ({}, "09:30", 30), ({"expected_by": "04:00"}, "05:00", 60)],
+)
+def test_a_failed_load_is_late_only_from_when_it_is_needed(source, fixed_at, minutes):
+    world = (
+        set_run(shop(source).until("03:00"), "03:00", FAILED).until(fixed_at).load("orders").until("12:00")
+    )
+    incident = Book(world.store).day(world.day).incidents["orders"]
+    [day] = find_late_days([], {world.day: incident}, world.now)
+    assert day.seconds / 60 == pytest.approx(minutes, abs=5) and (day.outcome == "on_time") is (not minutes)
+
+
+def test_a_load_dag_that_does_not_exist_is_named_to_the_owner_and_once_to_the_admin(monkeypatch):
+    monkeypatch.setattr(desk, "DeskRun", partial(desk.DeskRun, dag_exists=lambda dag_id: False))
+    world = shop()
+    world.desk.admin = [Person("admin@example.com")]
+    world.until("10:00").load("orders").until("12:00")
+    assert "etl_orders, which is said to load it, does not exist" in world.inbox("oncall")[0].text
+    [alert] = world.inbox("admin")
+    assert "orders: loaded_by='etl_orders'" in alert.text and "load" not in world.inbox("ann")[0].text

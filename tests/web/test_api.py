@@ -173,3 +173,33 @@ def test_a_rejection_names_no_report_that_the_user_may_not_read(catalog, users):
     assert "SECRET" in users.client().post("actions/reissue", json=body).text
     answer = users.client("team", dag_ids=[catalog.dag_id(13)]).post("actions/reissue", json=body)
     assert answer.is_client_error and "SECRET" not in answer.text
+
+
+@pytest.mark.parametrize("route", ["reports", "sent"])
+def test_an_unknown_and_a_hidden_catalog_are_rejected_alike(morning, users, route):
+    def ask(catalog, dag_id):
+        return users.client(dag_ids=[dag_id]).get(route, params={"catalog": catalog})
+
+    assert ask("shop", morning.dag_id(13)).status_code == 200
+    unknown, hidden = ask("nope", morning.dag_id(13)), ask("shop", "another_dag")
+    assert (unknown.status_code, hidden.status_code) == (400, 400)
+    assert unknown.text.replace("nope", "shop") == hidden.text
+
+
+@pytest.mark.parametrize("eta", ["2027-03-11T01:00:00+09:00", "2027-03-10T16:00:00Z", "2027-03-10 16:00"])
+def test_an_eta_may_be_a_timestamp(morning, users, eta):
+    users.client().post("actions/announce", json=ANNOUNCE | {"eta": eta}).raise_for_status()
+    assert morning.get(Announcement, TODAY, "Orders").eta.isoformat() == "2027-03-10T16:00:00+00:00"
+
+
+@pytest.mark.parametrize(
+    ("action", "body"),
+    [
+        ("recall", {}),
+        ("recall", {"source": "typo"}),
+        ("announce", {"source": "orders", "date": "2027-03-01"}),
+    ],
+)
+def test_an_error_names_no_command_line_flag(morning, users, action, body):
+    answer = users.client().post(f"actions/{action}", json=body | {"note": "Wrong."})
+    assert answer.status_code == 400 and "--" not in answer.text

@@ -99,3 +99,11 @@ def test_a_command_inside_a_task_points_to_the_operator(command):
     done = subprocess.run(arguments, env=in_a_task, capture_output=True, text=True)
     assert done.returncode == 1
     assert "CatalogActionOperator" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_cleared_announcement_succeeds_and_is_not_made_again(log_in):
+    log_in()
+    task, context = build(source="orders", eta="2027-03-10T16:00:00+00:00"), new_run()
+    assert task.execute(context)["applied"]
+    context["ti"].max_tries = 5
+    assert not task.execute(context)["applied"] and len(audit_log()) == 1

@@ -38,7 +38,7 @@ def plan_accept(request: ActionRequest, backend: Backend) -> ActionPlan:
     if not shortfalls:
         return _plan_accept_change(plan, source)
     if len(shortfalls) > 1:
-        raise RequestError(f"{name} is too small for {', '.join(map(str, shortfalls))}. Give --date.")
+        raise RequestError(f"{name} is too small for {', '.join(map(str, shortfalls))}. Give the date.")
 
     [(day, shortfall)] = shortfalls.items()
     source = replace(source, day=day)

@@ -12,7 +12,7 @@ from airflow_delayjobs.admin.actions.types import ActionPlan, Backend, format_co
 from airflow_delayjobs.admin.views.catalog_sources import CatalogSource
 from airflow_delayjobs.common.exceptions import RequestError
 from airflow_delayjobs.common.run import format_time
-from airflow_delayjobs.common.time.walltime import DayClock
+from airflow_delayjobs.common.time.walltime import DayClock, parse_timestamp
 from airflow_delayjobs.desk.model.admin_actions import ActionKind, AdminAction
 from airflow_delayjobs.desk.model.clock import time_on_run_date
 from airflow_delayjobs.desk.model.day_records import Announcement
@@ -29,11 +29,12 @@ def plan_announce(request: ActionRequest, backend: Backend) -> ActionPlan:
     zone = get_zone(plan, source)
     plan.announcement = _build_announcement(request, source, zone)
     plan.announce_on = sorted({dependent.day for dependent in held})
-    _refuse_repeat(
-        plan.announcement,
-        [status.announcements.get(source.key) for status in source.days if status.day in plan.announce_on],
-    )
     plan.dag_ids = {dependent.delivery.row.setup.dag_id for dependent in held}
+    current = [
+        status.announcements.get(source.key) for status in source.days if status.day in plan.announce_on
+    ]
+    if _is_repeat(plan.announcement, current):
+        return _plan_nothing(plan)
     plan.reports = [describe_delivery(plan, source, dependent) for dependent in held]
     if not plan.announcement.eta:
         plan.remarks.append("With no time given, notices and the page no longer say when it usually arrives.")
@@ -55,9 +56,12 @@ def _plan_outage(plan: ActionPlan, source: CatalogSource) -> ActionPlan:
     if day < catalog.today or not pending or source.key in source.days[0].seen:
         raise RequestError(
             f"{source.spec.name} holds no report now, and no report for {day} still needs it, so there is "
-            "nobody to notify. For a coming day, give --date. A new row counts after two minutes."
+            "nobody to notify. For a coming day, give its date. A new row counts after two minutes."
         )
     announcement = _build_outage_announcement(plan.request, source, zone)
+    plan.dag_ids = {dependent.delivery.row.setup.dag_id for dependent in pending}
+    if _is_repeat(announcement, [source.announcement]):
+        return _plan_nothing(plan)
     late = outages.find_affected_deliveries(source.key, source.days[0], announcement)
     if not late and not source.announcement:
         raise RequestError(
@@ -65,7 +69,6 @@ def _plan_outage(plan: ActionPlan, source: CatalogSource) -> ActionPlan:
         )
     plan.announcement, plan.announce_on = announcement, [day]
     plan.to_record = day, AdminAction(ActionKind.PLAN, catalog.now, source.key)
-    plan.dag_ids = {dependent.delivery.row.setup.dag_id for dependent in pending}
     affected = [dependent for dependent in pending if dependent.delivery in late or not late]
     plan.reports = [describe_delivery(plan, source, dependent) for dependent in affected]
     if announcement.eta:
@@ -114,16 +117,19 @@ def _build_outage_announcement(request: ActionRequest, source: CatalogSource, zo
         new = Announcement(source.catalog.now, note="" if note.casefold() == _NONE else note, calls_off=True)
     else:
         new = _build_announcement(request, source, zone)
-    _refuse_repeat(new, [old])
     return replace(new, is_planned=True)
 
 
-def _refuse_repeat(new: Announcement, current: list[Announcement | None]) -> None:
-    """Refuse an announcement that says the same as the current one of each of its run dates."""
-    if all(
+def _is_repeat(new: Announcement, current: list[Announcement | None]) -> bool:
+    """Check whether an announcement says the same as the current one of each of its run dates."""
+    return all(
         old and (old.eta, old.note, old.calls_off) == (new.eta, new.note, new.calls_off) for old in current
-    ):
-        raise RequestError("That has been announced already. Change the time or the note.")
+    )
+
+
+def _plan_nothing(plan: ActionPlan) -> ActionPlan:
+    summary = "That has been announced already, so nothing is sent. For an update, change the time or note."
+    return replace(plan, summary=summary, announcement=None, announce_on=[], changes_nothing=True)
 
 
 def _parse_eta(text: str, source: CatalogSource, zone: tzinfo) -> datetime:
@@ -131,11 +137,13 @@ def _parse_eta(text: str, source: CatalogSource, zone: tzinfo) -> datetime:
     today = now.astimezone(zone).date()
     day = source.day if source.day and source.day > source.catalog.today else today
     try:
-        eta = DayClock.parse(text, "eta").on(day, zone)
+        timestamp = parse_timestamp(text, zone)
+        eta = timestamp or DayClock.parse(text, "eta").on(day, zone)
     except ValueError:
         raise RequestError(f"{text!r} is not a time. Write 11:00, or '+1 02:00' for tomorrow.") from None
     if eta <= now:
-        raise RequestError(f"{format_time(eta, zone)} has passed. For tomorrow, write '+1 {text}'.")
+        hint = "" if timestamp else f" For tomorrow, write '+1 {text}'."
+        raise RequestError(f"{format_time(eta, zone, today)} has passed.{hint}")
     deadline = _find_first_deadline(source)
     if deadline and eta > deadline:
         raise RequestError(

@@ -21,7 +21,7 @@ def plan_cancel(request: ActionRequest, backend: Backend) -> ActionPlan:
             return _plan_cancel_waits(request, source)
         if late := {dependent.day for dependent in source.held}.difference(recalled):
             raise RequestError(
-                f"{target.name} is recalled for {recalled[0]}, and late for {min(late)}. Give --date."
+                f"{target.name} is recalled for {recalled[0]}, and late for {min(late)}. Give the date."
             )
     return plan_cancel_recall(request, target)
 

@@ -38,7 +38,7 @@ class _Scope:
         is_recent = catalog.today - CORRECTION_WINDOW <= day <= catalog.today
         if not is_recent and day not in target.recalled_days:
             raise RequestError(
-                f"--date {day} must be today, or one of the last {CORRECTION_WINDOW.days} days."
+                f"The date {day} must be today, or one of the last {CORRECTION_WINDOW.days} days."
             )
         self.day, self.title = day, f"{target.name} for {day}"
         self._books = create_book_readers(target.all_catalogs, FULL_ACCESS)
@@ -108,7 +108,7 @@ class _Scope:
         if not self.sent and not self.held:
             raise RequestError(
                 f"Nothing of {self.title} has been sent or is pending, so there is nothing to "
-                f"{self.action.verb}. For another run date, give --date."
+                f"{self.action.verb}. For another run date, give that date."
             )
 
 
@@ -218,7 +218,7 @@ def _reject_if_being_reissued(scope: _Scope, target: CorrectionTarget) -> None:
 def _get_only_recalled_day(target: CorrectionTarget) -> date | None:
     if len(target.recalled_days) > 1:
         days = ", ".join(map(str, target.recalled_days))
-        raise RequestError(f"{target.name} is recalled for {days}. Give --date.")
+        raise RequestError(f"{target.name} is recalled for {days}. Give the date.")
     return target.recalled_days[0] if target.recalled_days else None
 
 

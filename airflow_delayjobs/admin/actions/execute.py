@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -25,12 +25,14 @@ from airflow_delayjobs.admin.db.catalogs import (
 )
 from airflow_delayjobs.admin.db.connection import Session, open_session
 from airflow_delayjobs.admin.db.dags import load_dags
+from airflow_delayjobs.admin.db.loads import read_load
 from airflow_delayjobs.admin.db.runs import Dags, find_tried_tasks
 from airflow_delayjobs.admin.views.reports import parse_day
 from airflow_delayjobs.common.exceptions import RequestError
 from airflow_delayjobs.desk.book.book import storage_key
 from airflow_delayjobs.desk.model.admin_actions import ActionLog
 from airflow_delayjobs.desk.model.run_states import RunId
+from airflow_delayjobs.desk.status.loads import LoadCause
 
 
 class KeyReusedError(RequestError):
@@ -87,7 +89,7 @@ class ActionResult:
     :param remarks: Further details and warnings.
     :param runs: The affected DAG runs.
     :param digest: Identifies the plan. Pass it with the next request to apply only this very plan.
-    :param applied: False for a dry run.
+    :param applied: False for a dry run, and for an announcement that has been made already.
     :param replayed: An earlier request with this idempotency key applied the action, so this one did nothing.
     """
 
@@ -141,9 +143,19 @@ def run_action(
         authorize(plan)
         if digest not in (None, plan.digest):
             raise RequestError(STALE_PREVIEW)
-        if not dry_run:
+        is_applied = not dry_run and not plan.changes_nothing
+        if is_applied:
+            _add_failed_loads(plan)
             load_function(action.effect)(plan, database)
-        return ActionResult(**plan.to_preview(), applied=not dry_run)
+        return ActionResult(**plan.to_preview(), applied=is_applied)
+
+
+def _add_failed_loads(plan: ActionPlan) -> None:
+    """Record the failures that precede an announcement. The desk may not have seen them yet."""
+    if plan.catalog and plan.announcement:
+        loads = filter(None, (read_load(plan.catalog, plan.source, day) for day in plan.announce_on))
+        failed = [load.run.run_id for load in loads if load.run and load.cause is LoadCause.FAILED]
+        plan.announcement = replace(plan.announcement, failed_runs=failed)
 
 
 def _find_replay(session: Session, request: ActionRequest, user: str, key: str) -> ActionResult | None:
@@ -181,5 +193,9 @@ def _warn_of_inactive_dags(plan: ActionPlan, dags: Dags) -> None:
         if (model := dags[dag_id].model).is_stale or model.is_paused:
             reason = "is paused" if model.is_paused else "does not import or has left its file"
             plan.remarks.append(f"{dag_id} {reason}, and nothing runs in it meanwhile.")
+    if plan.catalog and not plan.catalog.is_removed and dags[plan.catalog.desk_id].model.is_stale:
+        plan.remarks.append(
+            f"The DAG file of {plan.catalog.name} does not import. Nobody is notified until that is fixed."
+        )
     if plan.catalog and dags[plan.catalog.desk_id].model.is_paused:
         plan.remarks.append(f"Nobody is notified until {plan.catalog.desk_id} is unpaused.")

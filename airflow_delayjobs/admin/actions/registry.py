@@ -131,7 +131,7 @@ _ETA = Argument(
     "eta",
     "--eta",
     "TIME",
-    "When the data is expected, in the catalog's zone: 11:00, or none",
+    "When the data is expected, in the catalog's zone: 11:00, an ISO timestamp, or none",
     label="Expected at",
     can_clear=True,
 )
@@ -161,7 +161,7 @@ _ENTRIES = (
         description=(
             "Sends one update to each reader of the source's held reports. Until the wait ends, later "
             "notices show it in place of the estimate. A second announcement keeps the time or note that "
-            "it omits, and 'none' removes one. An announcement that changes nothing is rejected. A note "
+            "it omits, and 'none' removes one. An announcement that changes nothing is not sent. A note "
             "may have 1,000 characters."
         ),
         confirm_label="Send the update",

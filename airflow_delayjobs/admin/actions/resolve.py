@@ -50,7 +50,7 @@ class CorrectionTarget:
 def find_source(request: ActionRequest, backend: Backend) -> CatalogSource:
     """Find the requested source by its key, or else by its name."""
     if bool(request.source) == bool(request.report):
-        raise RequestError("Name a source, or give --report CODE, but not both.")
+        raise RequestError("Give a source or a report's code, but not both.")
     if request.report:
         raise RequestError(f"Only a source can be given to {request.verb}, and not a report.")
     sources = [
@@ -63,12 +63,12 @@ def find_source(request: ActionRequest, backend: Backend) -> CatalogSource:
     matches = matches or [source for source in sources if source.spec.name.casefold() == wanted]
     if len(matches) > 1:
         choices = ", ".join(f"{source.key} in {source.catalog.name}" for source in matches)
-        raise RequestError(f"{request.source!r} could be {choices}. Give its key, and --catalog.")
+        raise RequestError(f"{request.source!r} could be {choices}. Give its key, and the catalog.")
     if not matches:
         keys = ", ".join(sorted({source.key for source in sources}))
         hint = f" The catalogs have: {keys}." if keys else ""
         if ACTIONS[request.verb].is_correction and not request.day:
-            hint += " For a source that no row needs any more, give the --date on which it was used."
+            hint += " For a source that no row needs any more, give the date on which it was used."
         also = ", and no other sensor has missed it today" if ACTIONS[request.verb].fallback_preview else ""
         raise UnknownSourceError(f"No catalog has a source {request.source!r}{also}.{hint}")
     return matches[0]
@@ -88,7 +88,7 @@ def find_correction_target(request: ActionRequest, backend: Backend) -> Correcti
         raise UnknownSourceError(f"No catalog has a report with the code {request.report!r}.")
     if len(targets) > 1:
         choices = ", ".join(target.catalog.name for target in targets)
-        raise RequestError(f"{request.report!r} is in {choices}. Give --catalog.")
+        raise RequestError(f"{request.report!r} is in {choices}. Give the catalog.")
     return targets[0]
 
 

@@ -36,7 +36,9 @@ def plan_retry(request: ActionRequest, backend: Backend) -> ActionPlan:
         day, *earlier_days = days
         _add_missed_readers(plan, target, day, days[day])
         sentences.append(f"Send {format_count(days[day])} for {day} again, only to those who were missed.")
-        plan.remarks += [f"Readers were missed on {other} too. Give --date for it." for other in earlier_days]
+        plan.remarks += [
+            f"Readers were missed on {other} too. Give that date to retry it." for other in earlier_days
+        ]
     if not plan.reports:
         cause = f"No report is still unsent because of {target.name}"
         if target.code:

@@ -61,6 +61,7 @@ class ActionPlan:
     :param to_record: A run date, and the entry to add to its action log.
     :param earlier_actions: How many entries that log had when the plan was made.
     :param starts_runs: The desk will start runs in ``dag_ids``.
+    :param changes_nothing: The request is already in effect, so the plan is not applied.
     """
 
     request: ActionRequest
@@ -76,6 +77,7 @@ class ActionPlan:
     to_record: tuple[date, AdminAction] | None = None
     earlier_actions: int = 0
     starts_runs: bool = False
+    changes_nothing: bool = False
 
     @property
     def digest(self) -> str:

@@ -36,7 +36,9 @@ def read_load(catalog: StoredCatalog, source: str, day: date) -> Load | None:
         return loads.RunProgress(runs[run.run_id].state, dict(tasks))
 
     starts = {run_id: time_from_run_id(run_id) or row.run_after for run_id, row in runs.items()}
-    is_paused = bool(session.scalar(select(DagModel.is_paused).where(DagModel.dag_id == dag_id)))
+    is_paused = session.scalar(select(DagModel.is_paused).where(DagModel.dag_id == dag_id))
+    if is_paused is None:
+        return Load(LoadCause.MISSING, dag_id)
     run_ids = loads.select_runs(source, catalog.get_day_status(day), calendar, starts)
     return loads.find_load(calendar.sources[source], run_ids, read_run, is_paused)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -116,7 +117,11 @@ def find_earlier_arrivals(
 
 def find_late_days(waits: Sequence[SensorWait], in_book: BookDays, now: datetime) -> list[LateDay]:
     """Return the time from first miss to end of wait, for each run date on which a source was checked."""
-    incidents = {day: incident for day, incident in in_book.items() if incident}
+    incidents = {
+        day: replace(incident, since=incident.late_from or incident.since)
+        for day, incident in in_book.items()
+        if incident and not (incident.late_from and (incident.landed_at or now) <= incident.late_from)
+    }
     arrivals = {day: incident.landed_at for day, incident in incidents.items() if incident.landed_at}
     periods = find_late_periods(waits, arrivals)
     for day, incident in incidents.items():
@@ -163,7 +168,7 @@ def get_catalog_eta(catalog: StoredCatalog, source: str, day: date) -> SourceEta
         catalog.book.day(day).incidents.get(source),
     )
     if announcement and (not incident or is_announcement_current(announcement, incident)):
-        return SourceEta(announcement=announcement)
+        return SourceEta(announcement=announcement.without_outdated_eta(incident))
     if (load := read_load(catalog, source, day)) and load.cause.needs_a_person:
         return SourceEta()
     catalog.prefetch(ArrivalHistory, catalog.calendar.sources)

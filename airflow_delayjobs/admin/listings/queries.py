@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from airflow import settings
 
 from airflow_delayjobs.admin import health_checks
-from airflow_delayjobs.admin.db.catalogs import Access, find_unreadable_books
+from airflow_delayjobs.admin.db.catalogs import Access, find_unreadable_books, is_schedule_dag, load_catalogs
 from airflow_delayjobs.admin.db.connection import open_session
 from airflow_delayjobs.admin.db.dags import load_dags
 from airflow_delayjobs.admin.views import reports, sent_log, waiting_rows
@@ -72,6 +72,22 @@ def parse_timezone(name: str | None, argument: str) -> tzinfo:
         raise RequestError(str(error)) from None
 
 
+def _check_catalog(access: Access, name: str) -> None:
+    """Reject an unknown catalog. One of which the user may read no DAG gets the same answer."""
+    if not name:
+        return
+    with open_session() as session:
+        dags = load_dags(session, with_stale=True)
+        desks = [dag for dag in dags.values() if dag.summary.catalog == name]
+        dag_ids = [desk.model.dag_id for desk in desks]
+        dag_ids += [dag_id for dag_id in dags if desks and is_schedule_dag(name, dag_id)]
+        for catalog in load_catalogs(session, dags, now(), with_gone=True):
+            if catalog.name == name:  # It may have been removed, or watch other DAGs.
+                dag_ids += [catalog.desk_id, *(report.row.setup.dag_id for report in catalog.rows.values())]
+    if not any(map(access.has_dag, dag_ids)):
+        raise RequestError(f"There is no catalog {name!r}.")
+
+
 def list_waiting(access: Access, filters: Filters) -> Result:
     return Result(waiting_rows.build_rows(build_now_view(access, now())), filters.zone)
 
@@ -79,6 +95,7 @@ def list_waiting(access: Access, filters: Filters) -> Result:
 def list_reports(access: Access, filters: Filters) -> Result:
     if filters.code and not filters.month:
         raise RequestError("A code lists one report's days in a month. Give the month too.")
+    _check_catalog(access, filters.catalog)
     if not filters.month:
         found = reports.rows_for_day(access, now(), filters.day, filters.search)
     elif filters.code:
@@ -90,6 +107,7 @@ def list_reports(access: Access, filters: Filters) -> Result:
 
 
 def list_sent(access: Access, filters: Filters) -> Result:
+    _check_catalog(access, filters.catalog)
     rows = sent_log.find_sent_rows(
         access, now(), filters.day, filters.month, filters.search, filters.code, filters.catalog
     )

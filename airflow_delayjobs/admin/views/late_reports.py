@@ -46,7 +46,7 @@ class LateReport:
 
 
 def find_in_catalog(
-    catalog: StoredCatalog, access: Access, on_cards: Collection[str]
+    catalog: StoredCatalog, access: Access, dags: Dags, on_cards: Collection[str]
 ) -> Iterator[LateReport]:
     """Yield a catalog's late reports, except those whose keys are already ``on_cards``."""
     for day_status in catalog.open_day_statuses:
@@ -64,6 +64,11 @@ def find_in_catalog(
             notified, unreached = find_notified_readers(catalog, day_status.day, {delivery.key})
             words, tone = _get_label_and_tone(status.state, has_passed(status.hangs_at, catalog.now))
             reason = explain_status(entry, day_status, catalog.calendar)
+            if status.state.is_open and dag_id in dags and dags[dag_id].model.is_stale:
+                reason = "its DAG does not import or was removed from its file"
+            elif status.state.is_open and not reason:
+                is_released = status.state is DeliveryState.RELEASED
+                reason = "its wait is over, and it is being made" if is_released else "its run is starting"
             if missed:
                 words, tone = (
                     ("Sent to some", "warn") if status.state is DeliveryState.READY else (words, tone)

@@ -50,7 +50,7 @@ def build_now_view(access: Access, now: datetime) -> NowView:
         blocked = {RunId(sensor.dag_id, sensor.run_id) for sensor in sensors if sensor.state != "success"}
         reports: list[LateReport] = []
         for catalog in catalogs:
-            reports += late_reports.find_in_catalog(catalog, access, keys)
+            reports += late_reports.find_in_catalog(catalog, access, dags, keys)
         reports += [
             report
             for report in late_reports.find_in_standalone_dags(session, dags, blocked, now)

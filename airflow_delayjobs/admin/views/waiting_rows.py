@@ -20,7 +20,7 @@ class WaitingRow(NamedTuple):
         ``released`` or ``cancelled``. For wrong data: ``recalled``, ``being_corrected``, ``not_replaced`` or
         ``changed``. For a report: ``late``, ``hanging``, ``not_coming``, ``sent_incomplete`` or ``paused``.
     :param cause: For a source with ``loaded_by``, the state of its load: ``failed``, ``retrying``,
-        ``paused``, ``not_started``, ``running`` or ``succeeded``.
+        ``paused``, ``missing`` (no such DAG), ``not_started``, ``running`` or ``succeeded``.
     :param catalog: The catalog's name.
     :param conn_id: The source's connection.
     :param since: The first check that found no data, or a report's due time.

@@ -38,6 +38,17 @@ def to_instant(day: date, clock: time, zone: tzinfo) -> datetime:
     return datetime.combine(day, clock.replace(fold=0), zone).astimezone(UTC)
 
 
+def parse_timestamp(text: str, zone: tzinfo) -> datetime | None:
+    """Parse an ISO date and time, in ``zone`` if it has no offset. Return None for any other text."""
+    if not re.match(r"\d{4}-\d\d-\d\d[T ]\d", text.strip()):
+        return None
+    try:
+        parsed = datetime.fromisoformat(text.strip())
+        return parsed.astimezone(UTC) if parsed.tzinfo else to_instant(parsed.date(), parsed.time(), zone)
+    except (OverflowError, ValueError):
+        return None
+
+
 def parse_zone(name: str, argument: str = "timezone") -> ZoneInfo:
     """Return the time zone with this IANA name, or raise a ValueError that names ``argument``."""
     try:

@@ -121,6 +121,15 @@ def is_stale(run: RunId) -> bool:
     return error is not None and error.status == 404
 
 
+def dag_exists(dag_id: str) -> bool:
+    """Check whether Airflow knows a DAG. Only a "not found" counts as no."""
+    try:
+        task_sdk.send("GetDag", dag_id=dag_id)
+    except task_sdk.ApiError as error:
+        return error.status != 404
+    return True
+
+
 def _trigger(run: RunId, **arguments: Any) -> task_sdk.ApiError | None:
     """Trigger a run. Return the error, or None if the run exists now."""
     try:

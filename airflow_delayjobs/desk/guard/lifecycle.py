@@ -156,7 +156,9 @@ class ReportGuard:
 
     @cached_property
     def _sending(self) -> Sending:
-        return Sending(self.request, self._worker, self._find_key_to_record, self._build_revision)
+        return Sending(
+            self.request, self._worker, self._find_key_to_record, self._build_revision, self._had_data
+        )
 
     def _end(self, has_succeeded: bool) -> None:
         def record() -> None:

@@ -61,6 +61,7 @@ class Sending:
 
     :param find_key: Returns the delivery's key, or None if the book does not record this run.
     :param build_revision: Returns a new revision for a key, without receipts.
+    :param had_data: Whether the data that this try uses was confirmed.
     :ivar receipts: This task's receipts, including those of the tries and runs that it continues.
     :ivar delivered: The recipients whose mail the server has accepted.
     """
@@ -71,7 +72,9 @@ class Sending:
         worker: Worker,
         find_key: Callable[[], str | None],
         build_revision: Callable[[str], Revision],
+        had_data: bool,
     ) -> None:
+        self.had_data = had_data
         self._request, self._worker = request, worker
         self._find_key, self._build_revision = find_key, build_revision
         self._number = 0

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from typing import Annotated, Any
 
@@ -108,6 +108,8 @@ class Incident:
     :param size: The load's size at the last check.
     :param short: Set if that load was present but too small.
     :param failure_notified: The notice that its load has failed need not be sent again.
+    :param outdated_announcement: The time of an announcement whose ETA a later failure of the load voided.
+    :param late_from: If a failed load opened the incident early, when the data is first needed.
     """
 
     since: IsoDatetime
@@ -125,6 +127,8 @@ class Incident:
     size: float | None = None
     short: Shortfall | None = None
     failure_notified: bool = False
+    outdated_announcement: IsoDatetime | None = None
+    late_from: IsoDatetime | None = None
 
 
 @dataclass(frozen=True)
@@ -307,7 +311,13 @@ class Announcement(Record):
     """It was made before any report was held."""
     calls_off: bool = False
     """It cancels a planned outage."""
+    failed_runs: list[str] = field(default_factory=list)
+    """The runs of the source's load that had already failed, and that the ETA therefore allows for."""
     version: int = field(default=1, kw_only=True)
+
+    def without_outdated_eta(self, incident: Incident | None) -> Announcement:
+        """Remove the ETA if the source's load has failed since it was announced."""
+        return replace(self, eta=None) if incident and incident.outdated_announcement == self.at else self
 
     def eta_after(self, now: datetime) -> datetime | None:
         """Return the ETA, unless it has passed."""

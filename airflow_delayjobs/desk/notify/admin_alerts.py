@@ -23,6 +23,7 @@ from airflow_delayjobs.desk.model.states import CorrectionState
 from airflow_delayjobs.desk.planner.notifications import CorrectionNotification, DeliveryNotification
 from airflow_delayjobs.desk.planner.plan import DayPlan, Plan
 from airflow_delayjobs.desk.status.expected_deliveries import ExpectedDelivery
+from airflow_delayjobs.desk.status.loads import LoadCause
 from airflow_delayjobs.desk.status.missed_readers import MissedReaders, describe_missed
 from airflow_delayjobs.desk.status.types import DeliveryStatus
 from airflow_delayjobs.messaging.notices.events import NoticeKind, Reason
@@ -79,6 +80,7 @@ class AdminAlerter:
             self._add_correction_alerts(day_plan)
             self._add_missed_reader_alerts(day_plan)
             self._add_undelivered_alerts(day_plan)
+            self._add_missing_load_alerts(day_plan)
         if (
             sender_fault and sender_fault.temporary
         ):  # Otherwise the notices are given up, and alerted as such.
@@ -218,6 +220,11 @@ class AdminAlerter:
                 "admin_line.missed", missed, day=self._language.format_date(day_plan.day)
             )
             self._add(f"missed/{day_plan.day}", "missed", text)
+
+    def _add_missing_load_alerts(self, day_plan: DayPlan) -> None:
+        for source, load in day_plan.loads.items():
+            if load.cause is LoadCause.MISSING:
+                self._add(f"load/{source}/{load.dag_id}", "load", f"{source}: loaded_by={load.dag_id!r}")
 
     def _add_task_alert(
         self, day: date, kind: str, delivery: ExpectedDelivery, run: RunId | None, task_id: str

@@ -231,7 +231,8 @@ class NoticeBuilder:
 
     def _select_load_sentence(self, source: str) -> str:
         """Select the readers' sentence. It says that the owner knows only if the sent log shows that."""
-        if not (load := self._get_late_load(source)):
+        load = self._get_late_load(source)
+        if not load or load.cause is LoadCause.MISSING:  # A wrong id says nothing about the real load.
             return ""
         if load.cause is LoadCause.FAILED:
             key = failure_key(source, self._day_status.incidents[source])

@@ -160,7 +160,8 @@ class _DayMessages:
         }
         readers = {recipient: keys & for_all for recipient, keys in keys_by_reader.items()}
 
-        for pending in self._filter_notices(pending_notices(events, readers, self._last_sent)):
+        notified = self._add_warnings(readers, events)
+        for pending in self._filter_notices(pending_notices(events, readers, notified)):
             # A first "delayed" carries the announcement, and needs no update after it.
             their_updates = unsent_updates.get(pending.recipient, {})
             carried = [
@@ -178,6 +179,19 @@ class _DayMessages:
         for recipient, their_updates in unsent_updates.items():
             if their_updates:
                 yield self._build_update_message(recipient, their_updates)
+
+    def _add_warnings(
+        self, readers: dict[str, set[str]], events: dict[str, ReportEvent]
+    ) -> dict[str, dict[str, str]]:
+        """Return the last notices, counting an outage's warning as the "delayed" that an outcome ends."""
+        day_status = self._day_plan.status
+        notified = {recipient: dict(kinds) for recipient, kinds in self._last_sent.items()}
+        for recipient in readers.keys() & notified.keys():
+            for key in readers[recipient]:
+                warnings = outages.find_warning_keys(day_status.deliveries[key].delivery, day_status)
+                if events[key].kind != NoticeKind.DELAYED and notified[recipient].keys() & warnings:
+                    notified[recipient].setdefault(key, NoticeKind.DELAYED)
+        return notified
 
     def _find_readers(self, keys: set[str], updates: _Updates) -> dict[str, set[str]]:
         """Return, by reader, which of these deliveries they receive."""

@@ -4,7 +4,8 @@ A delivery's outcome is sent to:
 
 - everyone who has had a notice that named the report (``DeliveryRecord.was_mentioned``);
 - all of its readers too (``DeliveryNotification.is_for_all``), if it has had a "delayed" of its own
-  (``DeliveryRecord.was_delayed``) or the outcome is bad (its state's ``notifies_all``).
+  (``DeliveryRecord.was_delayed``), they were warned of an outage, or the outcome is bad (its state's
+  ``notifies_all``).
 
 An event without ``notifies_all`` is sent only together with other events. ``DeliveryRecord.last_news`` holds
 the last event that was sent, so that it is not sent again.
@@ -40,7 +41,6 @@ from airflow_delayjobs.desk.planner.plan import DayPlan, Plan
 from airflow_delayjobs.desk.planner.work import WorkKind
 from airflow_delayjobs.desk.status import pauses
 from airflow_delayjobs.desk.status.day import DayStatus
-from airflow_delayjobs.desk.status.expected_deliveries import ExpectedDelivery
 from airflow_delayjobs.desk.status.types import DeliveryStatus, StatusEntry
 from airflow_delayjobs.messaging.notices.events import NoticeKind, Reason, ReportEvent
 from airflow_delayjobs.readiness.wait_state import Wait
@@ -60,7 +60,7 @@ def batch_deliveries(plan: Plan, checkpoint: Checkpoint, run_states: RunStates) 
     by_day = {day_plan.day: _batch_delays(day_plan, plan, run_states) for day_plan in plan.days}
     for day_plan, entry, event in _batch_outcomes(plan, checkpoint):
         key, notifications = entry.delivery.key, by_day[day_plan.day]
-        is_for_all = key in notifications or _is_for_all(entry)
+        is_for_all = key in notifications or _is_for_all(entry, day_plan.status)
         notifications[key] = DeliveryNotification(key, key, event, is_for_all)
     for day_plan in plan.days:
         day_plan.notifications += by_day[day_plan.day].values()
@@ -239,24 +239,27 @@ def _outcome_event(entry: StatusEntry, day_status: DayStatus) -> ReportEvent | N
     """Return the event for a delivery that has ended, or that is no longer at risk."""
     delivery, status = entry
     kind = status.state.info.outcome
+    was_warned = bool(kind and outages.find_warning_keys(delivery, day_status))
+    is_awaited = delivery.was_mentioned or was_warned
     if kind and (
         status.state.info.notifies_all
         or _has_failed_for_some(status)
-        or (status.outcome_by_reader and delivery.was_mentioned)
+        or (status.outcome_by_reader and is_awaited)
     ):
         # A mail that failed for one reader is no reason to send the other readers a "ready".
-        wants_ready = bool(delivery.record and delivery.record.was_delayed) and not delivery.row.by_mail
+        was_delayed = bool(delivery.record and delivery.record.was_delayed)
+        wants_ready = (was_delayed or was_warned) and not delivery.row.by_mail
         instead = {
             reader: replace(
                 event,
                 notifies_all=wants_ready
                 if event.kind is NoticeKind.READY
-                else _must_notify_reader(event, delivery),
+                else event.reason is not Reason.EMPTY or is_awaited,
             )
             for reader, event in status.outcome_by_reader.items()
         }
         return ReportEvent(kind, status.reason, wants_ready or kind is not NoticeKind.READY, instead)
-    if not delivery.was_mentioned:
+    if not is_awaited:
         return None
     if kind is NoticeKind.READY:
         had_waited = any(source in day_status.incidents for source in delivery.sources)
@@ -279,12 +282,10 @@ def _has_failed_for_some(status: DeliveryStatus) -> bool:
     return any(event.reason is not Reason.EMPTY for event in status.outcome_by_reader.values())
 
 
-def _must_notify_reader(event: ReportEvent, delivery: ExpectedDelivery) -> bool:
-    return event.reason is not Reason.EMPTY or delivery.was_mentioned
-
-
-def _is_for_all(entry: StatusEntry) -> bool:
+def _is_for_all(entry: StatusEntry, day_status: DayStatus) -> bool:
     delivery, status = entry
+    if status.state.info.outcome and outages.find_warning_keys(delivery, day_status):
+        return True
     was_held = delivery.record is not None and delivery.record.was_delayed
     has_run = status.state in (DeliveryState.READY, DeliveryState.EMPTY)
     return status.state.info.notifies_all or _has_failed_for_some(status) or (was_held and has_run)

@@ -5,8 +5,12 @@ The watcher polls only how many failures such a DAG has had, so a load that succ
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from airflow_delayjobs.desk.book.book import Book
 from airflow_delayjobs.desk.model.catalog_records import CatalogCalendar, WatchedRuns
+from airflow_delayjobs.desk.model.clock import time_on_run_date
+from airflow_delayjobs.desk.model.day_records import DayRecord
 from airflow_delayjobs.desk.model.run_states import RunId, RunStates
 from airflow_delayjobs.desk.planner.outages import find_open_deliveries
 from airflow_delayjobs.desk.planner.plan import DayPlan, Plan
@@ -46,6 +50,25 @@ def plan_loads(
         run_ids = loads.select_runs(source, day_status, calendar, search.runs if search else {})
         is_paused = is_late and run_states.is_paused(dag_id)
         day_plan.loads[source] = loads.find_load(calendar.sources[source], run_ids, read_run, is_paused)
+
+
+def record_failures(record: DayRecord, day_plan: DayPlan, calendar: CatalogCalendar) -> DayRecord:
+    """Record in each failed load's incident whether it began early, and whether it voids an announced ETA."""
+    day_status, incidents = day_plan.status, dict(record.incidents)
+    for source, load in day_plan.loads.items():
+        if source not in incidents or not load.run or not has_awaited_load_failed(source, day_plan):
+            continue
+        incident = incidents[source]
+        if source not in day_status.incidents:  # The failure has just opened it.
+            needed_at = [delivery.due for delivery in find_open_deliveries(source, day_status)]
+            if expected_by := calendar.sources[source].expected_by:
+                needed_at.append(time_on_run_date(expected_by, day_plan.day, calendar.zone))
+            incident = replace(incident, late_from=max(min(needed_at), incident.since))
+        announcement = day_status.announcements.get(source) or day_status.planned_outages.get(source)
+        if announcement and announcement.eta and load.run.run_id not in announcement.failed_runs:
+            incident = replace(incident, outdated_announcement=announcement.at)
+        incidents[source] = incident
+    return replace(record, incidents=incidents)
 
 
 def has_awaited_load_failed(source: str, day_plan: DayPlan) -> bool:

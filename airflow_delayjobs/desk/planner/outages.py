@@ -40,6 +40,17 @@ def covering_outage_keys(entry: StatusEntry, day_status: DayStatus, now: datetim
     return [outage_key(source, day_status) for source in planned] if planned == awaited else []
 
 
+def find_warning_keys(delivery: ExpectedDelivery, day_status: DayStatus) -> list[str]:
+    """Return the keys of the announcements that warned a delivery's readers before it was due."""
+    return [
+        outage_key(source, day_status)
+        for source, announcement in day_status.planned_outages.items()
+        if source in delivery.sources and source in day_status.record.planned_told
+        if not announcement.calls_off
+        and announcement.at <= delivery.due <= (announcement.eta or delivery.due)
+    ]
+
+
 def find_open_deliveries(source: str, day_status: DayStatus) -> list[ExpectedDelivery]:
     return [delivery for delivery, status in day_status.deliveries_needing(source) if status.state.is_open]
 

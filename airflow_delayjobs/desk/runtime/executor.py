@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
@@ -28,6 +29,7 @@ from airflow_delayjobs.desk.notify.bookkeeping import mark_notified, requeue_und
 from airflow_delayjobs.desk.notify.builder import source_due_time
 from airflow_delayjobs.desk.notify.dispatch import send_notices
 from airflow_delayjobs.desk.planner import rechecks
+from airflow_delayjobs.desk.planner.loads import record_failures
 from airflow_delayjobs.desk.planner.plan import DayPlan, Plan
 from airflow_delayjobs.desk.planner.planner import build_plan
 from airflow_delayjobs.desk.planner.work import hash_work
@@ -37,6 +39,7 @@ from airflow_delayjobs.desk.runtime.load_search import search_load_runs
 from airflow_delayjobs.desk.runtime.log_format import log_plan
 from airflow_delayjobs.desk.status import external_dags, incidents
 from airflow_delayjobs.desk.status.expected_deliveries import ExpectedDelivery
+from airflow_delayjobs.desk.status.loads import Load, LoadCause
 from airflow_delayjobs.desk.status.sla import compute_usual_seconds
 from airflow_delayjobs.desk.sync.catalog_sync import sync_catalog
 from airflow_delayjobs.desk.sync.migrate_v0_1 import import_earlier_runs
@@ -60,6 +63,7 @@ class DeskRun:
     :param watcher_run_states: The run states as the watcher sees them: it cannot see that a DAG is paused.
     :param is_manual: Someone triggered or cleared the desk, so notices that were given up are retried.
     :param archiver: None unless the catalog has an archive.
+    :param dag_exists: Checks whether Airflow knows a DAG. Only a worker can.
     :param given_up: The notices that this run has given up.
     :param unreadable: The records that it could not read, with the error of each.
     :param counts: The increments of the metrics' counters, for events that this run was the first to record.
@@ -72,6 +76,7 @@ class DeskRun:
     now: datetime
     is_manual: bool = False
     archiver: ReceiptArchiver | None = None
+    dag_exists: Callable[[str], bool] = lambda dag_id: True
     given_up: list[UndeliveredNotice] = field(default_factory=list)
     unreadable: dict[str, str] = field(default_factory=dict)
     counts: Counter[str] = field(default_factory=Counter)
@@ -94,6 +99,7 @@ class DeskRun:
         import_earlier_runs(book, self.run_states, services.deployment, now)
 
         plan = self._check_and_plan(calendar)
+        self._mark_missing_loads(plan)
         log_plan(plan, book.rows(), calendar)
         open_days = [day_plan.day for day_plan in plan.days if not day_plan.is_closed]
         correcting = [day_plan.day for day_plan in plan.days if day_plan.is_correcting]
@@ -118,6 +124,14 @@ class DeskRun:
             self._alarms.append(self.archiver.run(plan, book, now))
         self._alarms += [next_sync_at, now + CALENDAR_REFRESH_INTERVAL]
         self._finish(checkpoint, parsed, plan)
+
+    def _mark_missing_loads(self, plan: Plan) -> None:
+        """Tell a late source's load that has not started from one whose DAG does not exist."""
+        for day_plan in plan.days:
+            for source, load in day_plan.loads.items():
+                is_overdue = load.cause is LoadCause.NOT_STARTED and day_plan.status.is_late(source)
+                if is_overdue and not self.dag_exists(load.dag_id):
+                    day_plan.loads[source] = Load(LoadCause.MISSING, load.dag_id)
 
     def _record_day(self, day_plan: DayPlan, calendar: CatalogCalendar) -> None:
         """Store the day before any notice is sent. After a crash, it shows who may be awaiting an outcome."""
@@ -198,6 +212,7 @@ class DeskRun:
             for source in day_plan.to_check:
                 result = self._check_source(source, day_plan, calendar, "which no sensor waits for")
                 record = incidents.record_source_check(record, source, result, self.now)
+            record = record_failures(record, day_plan, calendar)
             for source in day_plan.to_recheck:
                 result = self._check_source(source, day_plan, calendar, "whose reports have been sent")
                 recheck = rechecks.record_recheck(source, result, day_plan.status, book, self.now)

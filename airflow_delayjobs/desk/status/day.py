@@ -254,7 +254,7 @@ def _add_announcements(day_status: DayStatus, context: DayContext) -> None:
             and not announcement.calls_off
             and incidents.is_announcement_current(announcement, day_status.incidents[source])
         ):
-            day_status.announcements[source] = announcement
+            day_status.announcements[source] = announcement.without_outdated_eta(day_status.incidents[source])
     with_outage = {action.source for action in context.actions.actions if action.verb is ActionKind.PLAN}
     for source in with_outage & context.calendar.sources.keys():
         announcement = context.book.get(Announcement, context.date, source)

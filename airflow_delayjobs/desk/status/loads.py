@@ -30,6 +30,7 @@ class LoadCause(StrEnum):
     FAILED = "failed"
     RETRYING = "retrying"
     PAUSED = "paused"
+    MISSING = "missing"
     NOT_STARTED = "not_started"
     RUNNING = "running"
     SUCCEEDED = "succeeded"

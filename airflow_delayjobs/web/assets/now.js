@@ -16,6 +16,7 @@ const CAUSES = {
   failed: ["bad", "The load failed.", "failed"],
   retrying: ["warn", "The load will be retried.", "failed"],
   paused: ["bad", "The load is paused.", "starts no tasks until it is unpaused"],
+  missing: ["bad", "The load's DAG does not exist.", "is named by loaded_by, and Airflow does not know it"],
   not_started: ["warn", "The load has not started.", "has started no run for this day"],
   running: ["warn", "The load is still running.", "started"],
   succeeded: ["warn", "The load has ended, but the check still says no.", "finished the load"],
@@ -80,8 +81,9 @@ const sourceTitle = (source) => [
 function sourceCard(source, now) {
   const key = JSON.stringify([source.catalog, source.key, source.source, source.conn_id, source.dag_id]);
   const fact = (name, value, note) => el("div", el("dt", name), el("dd", el("b", value), el("span.muted", note)));
+  const isEarlyFailure = source.cause === "failed" && seconds(source.next_due) > now;
   const pill = {
-    late: () => `Late for ${durationText(now - seconds(source.since))}`,
+    late: () => (isEarlyFailure ? "Load failed, nothing due yet" : `Late for ${durationText(now - seconds(source.since))}`),
     landed: () => "Arrived after its wait",
     missed: () => "Missed",
     cancelled: () => "Cancelled",
@@ -105,7 +107,7 @@ function sourceCard(source, now) {
     source.cause && causeLine(source, now),
     source.is_short && el("p.said", `Only partly loaded: ${source.value}.`),
     note && el("p.said", `“${note}”`),
-    source.stalled && el("p.banner.bad", "A DAG of this source does not import or was removed from its file, so nothing runs in it."),
+    source.stalled && el("p.banner.bad", "The DAG of reports that need this source does not import or was removed from its file, so they cannot be sent."),
     ...source.paused.filter((id) => source.cause !== "paused" || id !== source.load?.dag_id).map((id) => el("p.banner.bad", "The DAG ", linkTo(el("a", id), "dags", id), " is paused, so nothing runs in it.")),
     source.problem && el("p.banner.bad", `The last check failed: ${source.problem}`),
   );
@@ -143,11 +145,12 @@ function deadlineText({ deadline, next_due }, now) {
 }
 
 function etaText({ outlook: [usual, announcement], deadline, cause }, now) {
-  if (announcement) {
+  if (announcement?.eta) {
     const [eta, at] = [seconds(announcement.eta), timeText(seconds(announcement.at), now)];
-    return ["Announced", eta ? timeText(eta, now) : "No time", eta <= now ? "has passed" : `announced at ${at}`];
+    return ["Announced", timeText(eta, now), eta <= now ? "has passed" : `announced at ${at}`];
   }
   if (cause === "failed" || cause === "paused") return ["Expected", "Unknown", "the load has stopped"];
+  if (announcement) return ["Expected", "Unknown", "no time is announced"];
   if (!usual) return ["Usually arrives", "Unknown", "too little history"];
   const [likely, by] = [usual.likely, usual.by].map(seconds);
   return ["Usually arrives", timeText(likely, now), likely > seconds(deadline) ? "after the deadline" : `4 in 5 by ${timeText(by, likely)}`];
@@ -197,7 +200,7 @@ function sensorRow(sensor, now, hasSeveralRuns) {
   const link = el("a", `${sensor.dag_name} › ${sensor.task_id}${mapped.length ? ` [${sensor.map_index}]` : ""}`);
   linkTo(link, "dags", sensor.dag_id, "runs", sensor.run_id, "tasks", sensor.task_id, ...mapped);
   const day = seconds(sensor.run_date) / DAY;
-  const then = { fail: "fails", skip: "is skipped", succeed: "releases its reports" }[sensor.on_timeout];
+  const then = sensor.on_timeout === "succeed" ? "Releases its reports" : "Gives up";
   const ended = { success: "Ended, releasing its reports", skipped: "Skipped" }[sensor.state] ?? "Failed";
   const { told, untold } = sensor.readers;
   const words = readerText(sensor.readers);
@@ -206,7 +209,7 @@ function sensorRow(sensor, now, hasSeveralRuns) {
     "div.sensor",
     el("span", link, day !== dayOf(now) && el("span.muted", ` for ${dayText(day)}`), hasSeveralRuns && el("div.muted", sensor.run_id)),
     el("span", sensor.reports.length ? truncatedList(sensor.reports, 8, link.href) : !off && "None", off),
-    el("span", sensor.state === "waiting" ? `At ${timeText(seconds(sensor.deadline), now)} it ${then}` : ended),
+    el("span", sensor.state === "waiting" ? `${then} at ${timeText(seconds(sensor.deadline), now)}` : ended),
     el("span", el(`span.pill.${untold ? "bad" : told ? "good" : "plain"}`, untold ? words.join(", ") : words[0])),
   );
 }

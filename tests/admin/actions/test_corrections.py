@@ -66,7 +66,7 @@ def test_a_reissue_finds_the_recalled_day_and_its_note_and_is_not_repeated(shop,
 
 def test_a_source_that_has_left_the_catalog_is_found_by_the_date_that_used_it(catalog, act, cli):
     catalog.went("r1", 13, OLD, source="Retired")
-    assert "give the --date" in act("recall", "retired", "--note", "Wrong.", "--yes").exit
+    assert "give the date" in act("recall", "retired", "--note", "Wrong.", "--yes").exit
     assert "Withdraw 1 report" in act("recall", "retired", "--date", OLD, "--note", "Wrong.", "--yes").out
     assert [row["correction"] for row in cli("reports", "--date", OLD).rows] == ["withdrawn"]
 
@@ -94,7 +94,7 @@ def test_one_report_can_be_recalled_alone(shop, catalog, act, cli):
     [
         (["recall", "orders"], "Give a note"),
         (["reissue", "orders", "--date", OLD], "Give a note"),
-        (["recall", "--note", "x"], "Name a source, or give --report"),
+        (["recall", "--note", "x"], "Give a source or a report"),
         (["recall", "orders", "--report", "r1", "--note", "x"], "but not both"),
         (["recall", "--report", "r9", "--note", "x"], "No catalog has a report"),
         (["recall", "orders", "--note", "x", "--date", TODAY - timedelta(days=32)], "the last 31 days"),

@@ -199,7 +199,7 @@ def test_an_outage_is_not_announced_twice_and_can_be_called_off(shop, catalog, a
         return act("announce", "orders", "--date", day, *words, "--yes")
 
     announce("--eta", "15:00", "--note", "A move.")
-    assert "announced already" in announce("--eta", "15:00").exit
+    assert "announced already" in announce("--eta", "15:00").out
     assert "their reports are expected on time" in announce("--eta", "none").out
     [planned] = [today.status.planned_outages["Orders"] for today in catalog.days() if today.day == day]
     assert (planned.calls_off, planned.eta, planned.note) == (True, None, "")

@@ -9,6 +9,7 @@ from airflow_delayjobs.admin.views.now import build_now_view
 from airflow_delayjobs.desk.model.day_records import (
     Announcement,
     DayRecord,
+    DeliveryRecord,
     Incident,
     SentNotice,
     SentNoticePage,
@@ -23,11 +24,12 @@ def orders(shop):
     return next(card for card in build_now_view(FULL_ACCESS, shop.now).sources if card.source == "Orders")
 
 
-def test_an_unchanged_announcement_is_refused(catalog, act):
+def test_an_unchanged_announcement_changes_nothing(catalog, act):
     catalog.morning()
     assert not act("announce", "Orders", "--eta", "16:00", "--note", "The bank.", "--yes").exit
     for same in (["--eta", "4pm", "--note", "The bank."], ["--eta", "16:00"], ["--note", "The bank."]):
-        assert "announced already" in (act("announce", "Orders", *same, "--yes").exit or "")
+        repeat = act("announce", "Orders", *same, "--yes")
+        assert "announced already" in repeat.out and not repeat.exit
     assert not act("announce", "Orders", "--eta", "16:30", "--yes").exit
 
 
@@ -84,3 +86,15 @@ def test_a_source_is_still_missed_if_only_a_later_wait_was_cancelled(shop, catal
         ["Early"],
         ["Margins", "Both"],
     )
+
+
+def test_a_broken_dag_file_is_named_by_an_action_and_as_a_late_reports_reason(shop, catalog, act):
+    catalog.run(13, Orders="ready")
+    catalog.run(14, Orders="waiting", Ledger="waiting")
+    delayed = DeliveryRecord("r1", "Early", shop.now.replace(hour=13, minute=0), was_delayed=True)
+    catalog.put(DayRecord({"r1/1": delayed}), TODAY)
+    assert "being made" in build_now_view(FULL_ACCESS, shop.now).reports[0].reason
+    assert "Nobody is notified" not in act("announce", "Orders", "--note", "One.", "--yes").out
+    shop.break_file("shop.py")
+    assert "does not import. Nobody is notified" in act("announce", "Orders", "--note", "Two.", "--yes").out
+    assert "its DAG does not import" in build_now_view(FULL_ACCESS, shop.now).reports[0].reason

@@ -9,7 +9,7 @@ from airflow_delayjobs.admin.db.catalogs import FULL_ACCESS, Access
 from airflow_delayjobs.admin.health_checks import find_quick_problems
 from airflow_delayjobs.admin.views.now import build_now_view
 from airflow_delayjobs.admin.views.source_card import LoadRow
-from airflow_delayjobs.desk.model.day_records import ArrivalHistory
+from airflow_delayjobs.desk.model.day_records import Announcement, ArrivalHistory, DayRecord, Incident
 from tests.metadata_fixtures import REPORTS
 
 HOUR = timedelta(hours=1)
@@ -140,3 +140,21 @@ def test_a_dag_that_cannot_be_followed_is_not_implied(dag_id, arguments):
 def test_a_bad_argument_fails_when_the_dag_is_parsed(arguments, message):
     with pytest.raises(ValueError, match=message):
         Source("warehouse", "SELECT 1", **arguments)
+
+
+def test_a_load_dag_that_does_not_exist_is_its_own_cause(shop, open_catalog):
+    open_catalog(REPORTS, loaded_by="load_ghost").morning()
+    assert find_card(shop).cause == "missing"
+
+
+def test_an_announcement_records_the_failure_that_it_follows_and_loses_its_time_to_a_later_one(
+    shop, catalog, act
+):
+    shop.job("etl_orders")
+    run, today = add_run(shop, 3, "failed", work="failed"), shop.now.date()
+    act("announce", "Orders", "--eta", "16:00", "--yes")
+    announcement = catalog.get(Announcement, today, "Orders")
+    assert announcement.failed_runs == [run["run_id"]] and find_card(shop).outlook.announcement.eta
+    incident = Incident(shop.now - HOUR, outdated_announcement=announcement.at)
+    catalog.put(DayRecord(incidents={"Orders": incident}), today)
+    assert find_card(shop).outlook.announcement.eta is None

@@ -174,3 +174,17 @@ def test_an_update_names_no_time_in_its_subject_while_another_source_is_late_too
 def test_bad_arguments_of_a_summary(arguments, words):
     with pytest.raises(ValueError, match=words):
         report_dags([], name="bad", timezone="UTC", **arguments)
+
+
+def test_a_chat_that_was_warned_gets_the_outcome_of_a_mailed_report():
+    world = shop(row("a", recipients=[ANN, "#team"], delivery="email")).until("07:00")
+    world.admin.announce("ledger", "", "A move.").until("08:00").load("ledger").until("12:00")
+    assert [mail.kind for mail in world.mails if mail.to.address != ANN] == ["planned", "ready"]
+    assert [mail.kind for mail in world.inbox("ann")] == ["planned"]
+
+
+@pytest.mark.parametrize(("arrives", "subject"), [(True, "A"), (False, "Incomplete: A")])
+def test_a_reports_own_mail_says_if_it_lacks_its_data(arrives, subject):
+    sources = {"ledger": {"until": "10:00", "on_timeout": "succeed"}}
+    world = World([row("a", delivery="email")], sources, uses_mailer=True).until("09:30")
+    assert world.load("ledger", there=arrives).until("11:00").received("ann") == [subject]

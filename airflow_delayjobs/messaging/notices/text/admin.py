@@ -21,6 +21,7 @@ ALERT_KINDS = (
     "hangs",
     "missed",
     "bad_row",
+    "load",
     "refused",
     "unread",
     "given_up",

@@ -58,7 +58,7 @@ class OutageNotice:
         translate, eta = self.language.translate, self.eta
         note = [eta.note] if eta.note else []
         if self.event == "update":
-            return note
+            return [*note, translate("planned.may_be_late", len(self.items))]
         if self.event == "on_time":
             return [translate("planned.called_off"), *note]
         # A count of 2 selects the form that names the source.

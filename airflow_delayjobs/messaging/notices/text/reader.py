@@ -91,13 +91,21 @@ class Cause:
         )
 
 
+def _with_full_stop(note: str) -> str:
+    """End a note as a sentence. After a link, a space keeps the full stop out of it."""
+    if not note or note.rstrip("\"')»” ").endswith((".", "!", "?", "…", "。")):
+        return note
+    return f"{note} ." if "://" in note.split()[-1] else f"{note}."
+
+
 def eta_paragraph(etas: Sequence[Eta], language: Language) -> list[str]:
     sentences = []
     for eta in etas:
+        note = _with_full_stop(eta.note)
         if eta.load:
             sentences.append(language.translate(f"load.{eta.load}", len(etas), source=eta.source))
         sentences += [
-            language.translate(f"outlook.{key}", len(etas), source=eta.source, time=value, note=value)
+            language.translate(f"outlook.{key}", len(etas), source=eta.source, time=value, note=note)
             for key in ("eta", "missed", "usually", "note")
             if (value := getattr(eta, key))
         ]
