@@ -11,7 +11,9 @@ from airflow.sdk import DAG
 from airflow_delayjobs import DataReadySensor, QueryEmailOperator
 with DAG("late_mail", schedule=None):
     wait = DataReadySensor(task_id="wait", conn_id="warehouse", sql="SELECT {result}", {wait})
-    wait >> QueryEmailOperator(task_id="mail", conn_id="warehouse", sql="SELECT 1 AS n", to="ann@example.com")
+    wait >> QueryEmailOperator(
+        task_id="mail", conn_id="warehouse", sql="SELECT 1 AS n", to="ann@example.com", subject="Sales"
+    )
 """
 CATALOG = """
 report_dags(
