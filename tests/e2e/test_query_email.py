@@ -66,14 +66,15 @@ def test_a_busy_mailbox_is_waited_for_and_a_clear_mails_all(runs, inbox):
 )
 def test_the_example_says_how_many_were_pending(runs, inbox, day, pending, row):
     assert runs[day].wait() == "success"
-    subject = f"Failed transactions of 2025-03-0{day}"
+    subject = f"{'Incomplete: ' if pending else ''}Failed transactions of 2025-03-0{day}"
     (mail,) = [mail for mail in inbox.to("payments@example.com") if mail["Subject"] == subject]
-    assert text_of(mail).startswith(f"Still pending: {pending}\n")
+    opening, found, _ = text_of(mail).partition(f"Still pending: {pending}\n")
+    assert found and (opening.startswith("This report was sent before") if pending else not opening)
     assert files(mail)["results.csv"].splitlines()[1:] == [row]
 
 
 def test_the_mail_goes_after_the_last_check(runs, inbox):
-    assert only_mail(inbox, "query-waits@example.com")["Subject"] == "1 left after 3 checks"
+    assert only_mail(inbox, "query-waits@example.com")["Subject"] == "Incomplete: 1 left after 3 checks"
 
 
 def test_a_mapped_task_mails_once_for_each_copy(runs, inbox):
