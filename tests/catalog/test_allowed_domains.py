@@ -45,7 +45,7 @@ def test_no_task_or_callback_of_a_hand_written_dag_mails_outside(
     monkeypatch.setenv(OPTION, "example.com")
     run_dag(HAND_WRITTEN)
     assert recipients(mailbox) == [ANN, "oncall@example.com"]
-    assert "Payroll" in mailbox.subjects(ANN)
+    assert "Incomplete: Payroll" in mailbox.subjects(ANN)
 
 
 @pytest.mark.parametrize("setting", [None, "example.net", "not a domain!"])
