@@ -42,6 +42,8 @@ def prepare(airflow, warehouse):
     warehouse.execute("CREATE TABLE transactions (id INT, day TEXT, customer TEXT, amount REAL, status TEXT)")
     for number, day in enumerate(days(today), 1):
         warehouse.execute("INSERT INTO transactions VALUES (?, ?, 'Shop 7', 19.5, 'failed')", [number, day])
+    warehouse.execute("CREATE TABLE journal (department TEXT, account TEXT, amount INT)")
+    warehouse.execute("INSERT INTO journal VALUES ('Sales', 'Revenue', 9000), ('Workshop', 'Parts', -2500)")
     airflow.cli("dags", "reserialize")
     subprocess.run([sys.executable, "-m", "dev.seed_history", "--leave-today"], env=airflow.env, check=True)
 
@@ -73,6 +75,7 @@ def main():
                     for day in days(today):
                         warehouse.load(source, day)
                 airflow.trigger("orders_load")
+                airflow.trigger("close_load")
                 shop.land(airflow, warehouse, today)
                 print("The loads have landed.", flush=True)
 
