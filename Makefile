@@ -95,8 +95,10 @@ reference: $(READY)  ## Generate docs/reference/ from the code
 hooks: $(TOOLS)/.ready  ## Install a git hook that runs `make lint` and `make docs` before each commit
 	$(TOOLS)/bin/pre-commit install
 
-bench: $(READY)  ## Measure each part, for the performance figures
+bench: $(READY)  ## Measure each part, for the performance figures; needs PostgreSQL
 	@set -e; for name in timetable history catalog query_email forecast month; do $(BIN)/python -m dev.bench.$$name; echo; done
+	@$(BIN)/uv pip install --quiet --python $(BIN)/python --target $(VENV)-peers pandas polars
+	@PYTHONPATH=$(VENV)-peers $(BIN)/python -m dev.bench.files
 
 bench-morning: $(READY)  ## Compare a late morning with stock Airflow; needs PostgreSQL
 	@$(BIN)/python -m dev.bench.morning

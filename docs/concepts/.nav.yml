@@ -1,0 +1,4 @@
+nav:
+  - how-it-works.md
+  - guarantees.md
+  - "*"

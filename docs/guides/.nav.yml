@@ -1,0 +1,23 @@
+nav:
+  - waiting.md
+  - notices.md
+  - schedules.md
+  - holidays.md
+  - run-history.md
+  - catalogs.md
+  - report-list.md
+  - sources.md
+  - wrong-data.md
+  - month-end-close.md
+  - testing.md
+  - mailing-reports.md
+  - records.md
+  - mail-server.md
+  - chat.md
+  - delays-page.md
+  - admin-actions.md
+  - api.md
+  - monitoring.md
+  - operations.md
+  - backup.md
+  - "*"

@@ -1,0 +1,7 @@
+nav:
+  - python.md
+  - columns.md
+  - commands.md
+  - configuration.md
+  - rest-api.md
+  - "*"
