@@ -29,7 +29,7 @@ from airflow_delayjobs.desk.model.catalog_spec import (
     ReportSpec,
     SourceSpec,
 )
-from airflow_delayjobs.desk.status.duplicate_codes import as_duplicate
+from airflow_delayjobs.desk.sync.duplicate_codes import as_duplicate
 from airflow_delayjobs.messaging.attachments.archive import Archive
 from airflow_delayjobs.messaging.notices.render import NoticeTemplates
 from airflow_delayjobs.messaging.transport.channels import Channel

@@ -16,10 +16,10 @@ from airflow_delayjobs.desk.model.revisions import SourceResult
 from airflow_delayjobs.desk.model.states import DeliveryState, SourceEffect
 from airflow_delayjobs.desk.planner.plan import DayPlan
 from airflow_delayjobs.desk.status.day import DayStatus
-from airflow_delayjobs.desk.status.duplicate_codes import is_duplicate
 from airflow_delayjobs.desk.status.incidents import failure_key
 from airflow_delayjobs.desk.status.loads import Load, LoadCause
 from airflow_delayjobs.desk.status.types import StatusEntry
+from airflow_delayjobs.desk.sync.duplicate_codes import is_duplicate
 from airflow_delayjobs.messaging.notices.events import NoticeKind, PendingNotice, Reason
 from airflow_delayjobs.messaging.notices.i18n import Language
 from airflow_delayjobs.messaging.notices.reader_builder import NoticeReport, ReaderNoticeBuilder

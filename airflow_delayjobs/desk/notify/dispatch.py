@@ -30,8 +30,9 @@ from airflow_delayjobs.desk.planner.notifications import (
     LoadFailureNotification,
 )
 from airflow_delayjobs.desk.planner.plan import Plan
-from airflow_delayjobs.desk.status import duplicate_codes, incidents
+from airflow_delayjobs.desk.status import incidents
 from airflow_delayjobs.desk.status.expected_deliveries import ExpectedDelivery
+from airflow_delayjobs.desk.sync import duplicate_codes
 from airflow_delayjobs.messaging.notices.events import (
     NoticeKind,
     PendingNotice,
