@@ -173,11 +173,32 @@ def run_again(world):
     return world.do("the task comes back", lambda: None).until("23:00")
 
 
-@pytest.mark.parametrize(("failures", "sendings"), [(4, 1), (10_000, 2)])
-def test_only_a_store_that_stays_unreachable_lets_a_report_go_by_its_sensors(failures, sendings):
+@pytest.mark.parametrize("failures", [4, 100])
+def test_a_report_is_not_sent_again_while_the_book_is_unreachable(failures):
     world = shop(row("a")).until("10:00")
     world.store_failures = failures
-    assert len(run_again(world).sendings) == sendings
+    assert len(run_again(world).sendings) == 1
+
+
+def test_a_report_waits_for_an_unreachable_book_and_is_then_sent():
+    world = shop(row("a"))
+    world.store_failures = 100_000
+    assert world.until("10:00").sent("a") == []
+    world.store_failures = 0
+    assert world.until("12:00").sent("a") == ["10:00"]
+
+
+@pytest.mark.parametrize("failures", [5, 100], ids=["only the recalls can be read", "nothing can be read"])
+def test_a_recalled_report_is_not_sent_while_the_book_is_unreachable(failures):
+    world = shop(row("a")).until("08:00").admin.recall("orders")
+    world.store_failures = failures
+    assert (world.until("12:00").sent("a"), world.store_failures) == ([], 0)
+
+
+def test_a_report_is_sent_if_the_recalls_can_be_read_and_the_rest_of_the_book_fails():
+    world = shop(row("a"))
+    world.store_failures = 5  # One for each attempt.
+    assert world.until("09:00:25").sent("a") == ["09:00"]
 
 
 def test_a_retry_is_no_clear_whatever_retries_has_become():

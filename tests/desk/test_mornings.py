@@ -356,6 +356,6 @@ def test_without_the_book_only_a_report_that_was_asked_for_or_has_begun_goes_wit
     world = World([row("a")], {"orders": {"until": "10:00"}}).load("orders").until("09:05")
     [sent] = world.sendings
     sent.run.tasks["wait__orders"] = Task("failed")
-    worker = SimpleNamespace(run_states=world.airflow, now=lambda: world.now)
+    worker = SimpleNamespace(book=Book(world.store), run_states=world.airflow, now=lambda: world.now)
     verdict = preconditions.check_without_book(replace(sent.report.request, **how), worker)
     assert (verdict.action, verdict.had_data) == (action, False)

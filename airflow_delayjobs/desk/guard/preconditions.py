@@ -12,6 +12,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
+from airflow_delayjobs.desk.book.book import BookUnreachableError, UnreadableActionLogError
 from airflow_delayjobs.desk.guard import deduplication, dependencies, row_edits
 from airflow_delayjobs.desk.guard.context import SendContext
 from airflow_delayjobs.desk.guard.request import GuardAction, GuardDecision, SendRequest, Worker, skip, wait
@@ -86,8 +87,16 @@ def request_permission(request: SendRequest, worker: Worker) -> GuardDecision:
 
 
 def check_without_book(request: SendRequest, worker: Worker) -> GuardDecision:
-    """Decide from Airflow's states alone, when the book is unreachable."""
-    return _evaluate(select_preconditions_without_book(request), SendContext(request, worker))
+    """Decide from the admins' actions and Airflow's states alone, when the full check cannot use the book.
+
+    A book that does not exist yet reads as empty, and fails only writes. So only an outage makes this wait.
+    """
+    context = SendContext(request, worker)
+    try:
+        objection = check_not_recalled(context) or check_data_not_replaced(context)
+    except (BookUnreachableError, UnreadableActionLogError):
+        objection = None if request.is_test else wait("The book is needed to check for a recall.")
+    return objection or _evaluate(select_preconditions_without_book(request), context)
 
 
 def _evaluate(preconditions: list[Precondition], context: SendContext) -> GuardDecision:
