@@ -8,14 +8,16 @@ import tempfile
 import time
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
-from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+from airflow.sdk.exceptions import AirflowFailException, AirflowRescheduleException, AirflowSkipException
 
 from airflow_delayjobs.common.sdk.context import current_run, now
 from airflow_delayjobs.common.sdk.reissue import correction_note
 from airflow_delayjobs.desk.book.sdk_backend import SdkRunStates
+from airflow_delayjobs.desk.model.limits import GUARD_RETRY_DELAY
 from airflow_delayjobs.desk.model.run_states import RunId, SensorTask
 from airflow_delayjobs.messaging.attachments.archive import Archive, ArchiveError
 from airflow_delayjobs.messaging.attachments.audience import Reader, Share, burst_readers, unsplit_readers
@@ -98,6 +100,7 @@ class ReportSender:
         self._started_at, self._run = now(), current_run(context)
         self._correction_note = correction_note(context)
         self._lacks_data = not task.sending.had_data if task.sending else _follows_released_sensor(context)
+        self._wrong_data = task.sending.wrong_data if task.sending else None
         self._language = Language(task.warning_language)
         run, ti = self._run, context["ti"]
         # Include the start time, because a run that is deleted and created again has the same id.
@@ -131,6 +134,7 @@ class ReportSender:
             archive.check_writable()  # So that the files are not made again for each try during an outage.
         with tempfile.TemporaryDirectory(prefix="delayjobs-") as folder:
             parts = self._produce(Path(folder))
+            self._stop_if_recalled()
             self._skip_empty_parts(parts)
             pending = self._fail_readers_without_part(parts)
             if archive:
@@ -139,13 +143,23 @@ class ReportSender:
             placeholders = self._save(parts.by_values[WHOLE]) if self._must_save else []
             return self._deliver([*placeholders, *pending], parts)
 
+    def _is_recalled(self) -> bool:
+        return self._wrong_data is not None and self._wrong_data.must_stop()
+
+    def _stop_if_recalled(self) -> None:
+        """Reschedule the task, so that its guard decides again whether and what it sends."""
+        if self._is_recalled():
+            log.info("Stopping, because an admin has recalled, reissued or cancelled this report.")
+            raise AirflowRescheduleException(now() + GUARD_RETRY_DELAY)
+
     def _produce(self, folder: Path) -> Parts:
         task, ledger = self._task, self._ledger
         intro = "" if task.body is None else str(task.body)
+        why = f" Why: {self._wrong_data.note}" if self._wrong_data and self._wrong_data.note else ""
         if self._correction_note:
             intro = f"This replaces the report that was sent earlier. Why: {self._correction_note}\n\n{intro}"
-        elif self._earlier_recipients:
-            intro = f"If you have had this report already, this copy replaces that one.\n\n{intro}"
+        elif why or self._earlier_recipients:
+            intro = f"If you have had this report already, this copy replaces that one.{why}\n\n{intro}"
         if self._lacks_data:
             intro = f"{self._language.translate('incomplete_mail.warning')}\n\n{intro}"
         max_mb = task.max_attachment_mb if task.mails_readers or redirect.is_enabled() else math.inf
@@ -250,7 +264,8 @@ class ReportSender:
             reader = by_key[message.to.key]
             self._ledger.record(reader, parts.by_values[reader.values].attachments)
 
-        messages = (self._build_message(reader.person, parts.by_values[reader.values]) for reader in readers)
+        wanted = takewhile(lambda _: not self._is_recalled(), readers)
+        messages = (self._build_message(reader.person, parts.by_values[reader.values]) for reader in wanted)
         latest = SendResult()
         try:
             latest = send_messages(
@@ -258,16 +273,16 @@ class ReportSender:
             )
         finally:
             self._ledger.publish(missed=latest.failed)
+        if latest.sent + len(latest.failed) < len(readers):
+            self._stop_if_recalled()
         return latest
 
     def _build_message(self, to: Person, part: Part) -> Message:
-        prefix = (
-            "Corrected: "
-            if self._correction_note
-            else "Sent again: "
-            if to.key in self._earlier_recipients
-            else ""
-        )
+        prefix = ""
+        if self._correction_note or (self._wrong_data and to.key in self._wrong_data.readers):
+            prefix = "Corrected: "
+        elif to.key in self._earlier_recipients:
+            prefix = "Sent again: "
         files = [(file.name, file.path) for file in part.attachments]
         subject = ", ".join(name for name, _ in files) if self._task.subject is None else self._task.subject
         if self._lacks_data:

@@ -193,10 +193,10 @@ class Airflow:
         self._later(7200 if seconds > 60 else seconds, one, name, wake)
 
     def start_again(self, one, name, seconds):
-        """Retry a task that is up for retry, or resume a deferred one in the same try."""
+        """Retry a task that is up for retry, or continue a deferred or rescheduled one in the same try."""
 
         def wake(one, name, task):
-            task.is_resumed = task.is_rescheduled = task.state == "deferred"
+            task.is_resumed, task.is_rescheduled = task.state == "deferred", task.state != "up_for_retry"
             task.state = "scheduled"
 
         self._later(seconds, one, name, wake)

@@ -10,7 +10,7 @@ from datetime import datetime
 from types import SimpleNamespace
 from unittest import mock
 
-from airflow.sdk.exceptions import AirflowFailException, TaskDeferred
+from airflow.sdk.exceptions import AirflowFailException, AirflowRescheduleException, TaskDeferred
 from greenlet import greenlet
 
 from airflow_delayjobs.catalog import task_callbacks
@@ -129,6 +129,8 @@ class Mailer:
             operator.execute(context)
         except TaskDeferred as deferred:
             return "deferred", sdk_context.utc(deferred.trigger.moment)
+        except AirflowRescheduleException as rescheduled:
+            return "up_for_reschedule", sdk_context.utc(rescheduled.reschedule_date)
         except (RuntimeError, AirflowFailException):
             guard.failed()
             return "failed", None

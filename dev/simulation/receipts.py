@@ -5,7 +5,7 @@ and the next write. It has no receipt, so its reader counts as missed, and may g
 """
 
 from collections import Counter, defaultdict
-from itertools import combinations
+from itertools import combinations, pairwise
 
 from airflow_delayjobs.desk.book.book import Book
 from airflow_delayjobs.desk.model.revisions import Evidence
@@ -22,6 +22,7 @@ def faults(world):
         mails = _select(world.report_mails, day, key)
         found += _compare_with_book(world, day, key, mails)
         found += _find_duplicates(world, mails)
+        found += _find_unmarked_corrections(world, mails)
         found += _find_forgotten_readers(world, tries, mails)
         found += _find_false_notices(world, day, key, mails)
     return found
@@ -110,6 +111,20 @@ def _find_duplicates(world, mails):
             yield f"{later.to} got a duplicate of {later.sending.key} at {later.at}"
 
 
+def _find_unmarked_corrections(world, mails):
+    """A reader who was told that their report is withdrawn gets its replacement as "Corrected"."""
+    latest = {}
+    for mail in mails:
+        earlier, sending = latest.get(mail.to), mail.sending
+        if earlier and not mail.subject.startswith("Corrected: "):
+            words = _list_words(world, mail.to, sending.day, sending.key)
+            is_withdrawn = any(kind == "withdrawn" and earlier.at <= at <= mail.at for at, kind in words)
+            if is_withdrawn and is_reissued_between(world, earlier.sending, sending):
+                yield f"{mail.to} got the replacement of {sending.key} as {mail.subject!r}"
+        if not mail.in_flight:
+            latest[mail.to] = mail
+
+
 def _list_words(world, reader, day, key):
     """Return the time and kind of each notice to a reader about a delivery or its correction."""
     return [
@@ -166,7 +181,11 @@ def _had_only_kills(world, tries):
 def _find_false_notices(world, day, key, mails):
     """A chat gets no report, so what it hears must be true of the readers together."""
     for reader in sorted({mail.to.address for mail in list_notices(world)}):
-        for at, kind in _list_words(world, reader, day, key):
+        words = _list_words(world, reader, day, key)
+        for (_, earlier), (_, later) in pairwise(words):
+            if earlier in ("withdrawn", "not_replaced") and later in ("delayed", "not_coming"):
+                yield f"{reader} heard {earlier} of {key}, and then {later}, which is redundant"
+        for at, kind in words:
             had = [mail for mail in mails if mail.at <= at and (mail.to == reader or not is_mail(reader))]
             has_valid = any(not mail.in_flight and _is_valid(world, mail, at) for mail in had)
             if kind in ("ready", "incomplete", "withdrawn", "bounced_recall", "corrected") and not had:

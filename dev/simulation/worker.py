@@ -68,6 +68,7 @@ class _Flaky:
     def __getattr__(self, name):
         if self._world.store_failures:
             self._world.store_failures -= 1
+            self._world.store_failed_at.append(self._world.now)
             raise BookUnreachableError("No answer.")
         method = getattr(self._store, name)
         return method if name == "get" else partial(self._worker.write, method)

@@ -72,7 +72,7 @@ class World:
         self.uses_mailer, self.before_step, self.admins = uses_mailer, [], []
         self.tries, self.report_mails, self.refusals, self.bounced = [], [], [], []
         self.longest_queue, self.writes_until_crash, self.store_failures = 5, None, 0
-        self.quiet, self.at_next_note = False, []
+        self.quiet, self.at_next_note, self.store_failed_at = False, [], []
         self._events, self._order = [], itertools.count()
         self.admin = Admin(self)
         self.airflow, self.desks = Airflow(self, versioned), {}

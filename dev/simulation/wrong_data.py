@@ -1,9 +1,12 @@
 """What must be true after recalls and reissues. It goes by the model's own log of acts and sendings."""
 
 from collections import Counter
+from datetime import timedelta
 
 from dev.simulation.lists import RENAMED, list_readers, sources_of, steady_inputs
 from dev.simulation.receipts import is_reissued_between, list_notices
+
+RECALL_STOPS_A_SENDING = timedelta(seconds=10)
 
 
 def faults(world):
@@ -49,6 +52,11 @@ def _sent_while_recalled(world):
     for one in [*world.sendings, *world.corrections]:
         if any(recall.at < one.began for recall in _recalls_of(world, one)):
             yield f"{one.code} went while it was recalled"
+    for mail in world.report_mails:
+        for recall in _recalls_of(world, mail.sending):
+            failures = (at for at in world.store_failed_at if at <= mail.at)
+            if mail.at > max([recall.at, *failures]) + RECALL_STOPS_A_SENDING:
+                yield f"{mail.to} was mailed {mail.sending.key} at {mail.at}, while it was recalled"
 
 
 def _words(world, reader, sending):

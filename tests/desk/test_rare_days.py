@@ -7,6 +7,7 @@ import pytest
 
 from airflow_delayjobs import Report
 from airflow_delayjobs.desk.book.book import Book
+from dev.simulation import mailer
 from dev.simulation.checks import faults
 from dev.simulation.world import World
 
@@ -171,6 +172,87 @@ def test_a_reader_whom_the_wrong_report_never_reached_is_not_told_that_it_is_cor
     assert faults(world) == []
 
 
+def test_the_replacement_of_an_unfinished_sending_is_one_corrected_mail():
+    world = recalled_after_one_mail().until("10:00").admin.reissue("orders").until("+1 06:00")
+    assert (world.received("ann"), world.received("bob")) == (["Sales", "Corrected: Sales"], ["Sales"])
+    assert news(world, "ann") == [(2, "withdrawn")]
+    assert faults(world) == []
+
+
+def test_a_reader_of_an_unfinished_sending_is_notified_once_of_its_recall_and_once_of_the_cancel():
+    world = recalled_after_one_mail().until("10:00").admin.cancel("orders").until("+1 06:00")
+    assert news(world, "ann") == [(2, "withdrawn"), (2, "not_replaced")]
+    assert news(world, "bob") == [(2, "delayed"), (2, "not_coming")]
+    assert faults(world) == []
+
+
+TWENTY = [f"reader{number}" for number in range(20)]
+
+
+def mailed_to_twenty(*more_reports, **changes):
+    row = replace(SALES, delivery="email", recipients=[f"{name}@example.com" for name in TWENTY], **changes)
+    return loaded(row, *more_reports, uses_mailer=True)
+
+
+def until_mailed(world, count):
+    world.until("09:00")
+    while len(world.report_mails) < count and world.now < world.time("12:00"):
+        world.until(world.now + timedelta(seconds=1))
+    return world
+
+
+@pytest.mark.parametrize("is_recalled", [True, False], ids=["recall and reissue", "reissue"])
+def test_a_long_sending_stops_when_its_data_turns_out_to_be_wrong(is_recalled):
+    world = until_mailed(mailed_to_twenty(), 4)
+    if is_recalled:
+        world.admin.recall("orders").until("10:00")
+    world.admin.reissue("orders").until("+1 06:00")
+    received = [world.received(name) for name in TWENTY]
+    assert (received[:4], received[8:]) == ([["Sales", "Corrected: Sales"]] * 4, [["Sales"]] * 12)
+    assert faults(world) == []
+
+
+def test_a_recall_stops_a_correction():
+    world = mailed_to_twenty().until("10:00").admin.reissue("orders")
+    until_mailed(world, 24).admin.recall("orders").until("11:00")
+    assert len(world.report_mails) <= 28
+    world.admin.reissue("orders").until("+1 06:00")
+    assert [world.received(name) for name in TWENTY[8:]] == [["Sales", "Corrected: Sales"]] * 12
+    assert faults(world) == []
+
+
+def test_a_report_that_is_recalled_while_its_files_are_made_reaches_nobody():
+    world = mailed_to_three()
+    world.slow["sales"] = 600
+    assert world.until("09:05").admin.recall("orders").until("10:00").report_mails == []
+    world.admin.reissue("orders").until("+1 06:00")
+    assert [world.received(name) for name in ("ann", "bob", "cy")] == [["Sales"]] * 3
+    assert faults(world) == []
+
+
+@pytest.mark.parametrize("is_deferred", [False, True])
+def test_a_recall_of_its_input_stops_a_pack(is_deferred):
+    world = until_mailed(mailed_to_twenty(COSTS, needs="costs"), 4)
+    world.sender_is_throttled = is_deferred
+    world.until(world.now + timedelta(seconds=3 * is_deferred)).sender_is_throttled = False
+    assert len(world.admin.recall("ledger").until("11:00").report_mails) <= 8
+    world.admin.reissue("ledger").until("+1 06:00")
+    assert [world.received(name) for name in TWENTY[8:]] == [["Sales"]] * 12
+    assert faults(world) == []
+
+
+def test_a_short_sending_does_not_read_the_recalls_again(monkeypatch):
+    world = mailed_to_three().until("08:00")
+    world.slow["sales"], keys, get = 0, [], world.store.get
+    world.desk.pause(True)
+    monkeypatch.setattr(mailer, "SECONDS_PER_MAIL", 1)
+    monkeypatch.setattr(type(world.store), "get", lambda _, key: keys.append(key) or get(key))
+    world.before_step.append(lambda _, step: step == "make" and keys.clear())
+    until_mailed(world, 3)
+    assert len(world.report_mails) == 3
+    assert "acts" not in keys
+
+
 def test_a_report_that_moves_twice_is_taken_from_the_catalog_that_had_it_last():
     world = loaded(SALES, replace(STAYS, at="23:00")).until("07:00")
     # The first desk has no reason to run again, and so does not note where the report has gone.
@@ -181,8 +263,8 @@ def test_a_report_that_moves_twice_is_taken_from_the_catalog_that_had_it_last():
 
 
 def renamed_while_two_readers_are_left():
-    def throttle(mailer, step):
-        world.sender_is_throttled = len(mailer.mails) == 1
+    def throttle(sender, step):
+        world.sender_is_throttled = len(sender.mails) == 1
 
     world = mailed_to_three()
     world.before_step.append(throttle)

@@ -62,7 +62,7 @@ def test_a_recall_after_a_kill_reaches_only_those_who_have_the_report():
     assert [subjects(world, name) for name in FIVE] == [["A is withdrawn"]] * 3 + [["A is delayed"]] * 2
     assert len(world.report_mails) == 3
     world.admin.reissue("ledger").until("13:00")
-    assert [world.received(name) for name in FIVE] == [["A", "Sent again: A"]] * 3 + [["A"]] * 2
+    assert [world.received(name) for name in FIVE] == [["A", "Corrected: A"]] * 3 + [["A"]] * 2
     assert faults(world) == []
 
 

@@ -25,7 +25,8 @@ from airflow_delayjobs.desk.guard.request import (
 )
 from airflow_delayjobs.desk.guard.sending import Sending, find_revision_to_continue
 from airflow_delayjobs.desk.guard.source_results import SourceResults
-from airflow_delayjobs.desk.model.admin_actions import ActionLog
+from airflow_delayjobs.desk.guard.wrong_data import WrongData
+from airflow_delayjobs.desk.model.admin_actions import ActionLog, Lineage
 from airflow_delayjobs.desk.model.catalog_records import ChangeMark, ManualRuns
 from airflow_delayjobs.desk.model.catalog_spec import ReportSetup, code_from_key
 from airflow_delayjobs.desk.model.limits import LATE_SEND_WINDOW, SCHEDULER_GRACE
@@ -102,7 +103,7 @@ class ReportGuard:
         try:
             decision = self._with_retries(self._check_with_book)
         except BookUnreachableError as error:
-            log.warning("Using only the sensors, because a lost report is worse than a duplicate: %s", error)
+            log.warning("Checking only for a recall and the sensors, as the book fails: %s", error)
             decision = preconditions.check_without_book(self.request, worker)
         request = replace(self.request, sensors={**self.request.sensors, **decision.sensors})
         results = SourceResults(request, worker, self._after_reissue)
@@ -136,6 +137,7 @@ class ReportGuard:
         """Return the record through which our own operators learn who has the report, and add receipts."""
         self._run_ignoring_errors("copy the former catalog's receipts", self._copy_transferred_revisions)
         self._run_ignoring_errors("read the earlier receipts", self._sending.load)
+        self._run_ignoring_errors("read the recalls", lambda: self._sending.wrong_data.load(self._key))
         return self._sending
 
     def _copy_transferred_revisions(self) -> None:
@@ -156,8 +158,11 @@ class ReportGuard:
 
     @cached_property
     def _sending(self) -> Sending:
+        request, worker = self.request, self._worker
+        lineage = Lineage(request.code, [*request.row.setup.sources, *self._results], self._inputs)
+        wrong_data = WrongData(request, worker, lineage)
         return Sending(
-            self.request, self._worker, self._find_key_to_record, self._build_revision, self._had_data
+            request, worker, self._find_key_to_record, self._build_revision, self._had_data, wrong_data
         )
 
     def _end(self, has_succeeded: bool) -> None:
@@ -264,7 +269,7 @@ class ReportGuard:
             copies=request.attempt.map_count,
             inputs=self._inputs,
             after_reissue=self._after_reissue,
-            note=reissue.note if reissue else "",
+            note=reissue.note if reissue else self._sending.wrong_data.note,
         )
 
     def _get_send_reason(self, key: str) -> SendReason:

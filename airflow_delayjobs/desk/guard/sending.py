@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from airflow_delayjobs.desk.guard.request import SendRequest, Worker
+from airflow_delayjobs.desk.guard.wrong_data import WrongData
 from airflow_delayjobs.desk.model.admin_actions import Lineage
 from airflow_delayjobs.desk.model.revisions import (
     INTERRUPTED,
@@ -73,8 +74,9 @@ class Sending:
         find_key: Callable[[], str | None],
         build_revision: Callable[[str], Revision],
         had_data: bool,
+        wrong_data: WrongData,
     ) -> None:
-        self.had_data = had_data
+        self.had_data, self.wrong_data = had_data, wrong_data
         self._request, self._worker = request, worker
         self._find_key, self._build_revision = find_key, build_revision
         self._number = 0

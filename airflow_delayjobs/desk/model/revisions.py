@@ -128,7 +128,7 @@ class Revision(Record):
     :param completed: A later sending had all its data. Set by version 1, which stored only the first sending.
     :param after_reissue: The time of the latest reissue that its task saw when it started. Any later recall
         or reissue makes the revision wrong, even one made during the sending.
-    :param note: The admin's note, for a reissue.
+    :param note: The admin's note, for a reissue or another mail that is marked as a correction.
     :param inputs: For a pack, the keys of the deliveries that it was made from.
     """
 

@@ -66,7 +66,8 @@ def _build_lines(status: CorrectionStatus, outbox: Outbox) -> Iterator[tuple[str
     waiting: set[str] = set()  # The recipients whose last notice was "withdrawn".
     for number, revision in enumerate(sent.revisions, 1):
         for recipient, receipt in _find_recipients(sent, number, outbox).items():
-            is_marked_mail = receipt.evidence is Evidence.ACCEPTED and revision.why == "reissued"
+            is_correction = revision.why == "reissued" or bool(revision.note)
+            is_marked_mail = receipt.evidence is Evidence.ACCEPTED and is_correction
             last_kind = outbox.last_sent.get(recipient, {}).get(revision_key(sent.key, number))
             if last_kind == CorrectionKind.WITHDRAWN:
                 waiting.add(recipient)
