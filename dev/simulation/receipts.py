@@ -107,7 +107,10 @@ def _compare_with_book(world, day, key, mails):
 def _find_duplicates(world, mails):
     for earlier, later in combinations(mails, 2):
         is_repeat = earlier.to == later.to and not earlier.in_flight
-        if is_repeat and _is_same_sending(world, earlier.sending, later.sending):
+        # A run that a user asked for is an extra sending, unless it was recorded before the other began.
+        is_concurrent = earlier.sending.run is not later.sending.run and later.sending.began < earlier.at
+        is_extra = earlier.sending.asked and is_concurrent
+        if is_repeat and not is_extra and _is_same_sending(world, earlier.sending, later.sending):
             yield f"{later.to} got a duplicate of {later.sending.key} at {later.at}"
 
 
