@@ -4,7 +4,7 @@ import socket
 import time
 
 HOST = "127.0.0.1"
-TIMEOUT = 600
+TIMEOUT = 900
 """Seconds until a wait fails. On a busy Airflow, a run's last task can queue for minutes, as it has the
 lowest priority."""
 

@@ -50,7 +50,7 @@ def cancelled_and_retried(open_shop):
     assert (late["told"], late["reports"]) == (1, ["A"])
     act(shop, "cancel", "orders")
     assert "called off" in text_of(shop.hears("ann", "delayed", "not coming"))
-    assert [row["state"] for row in rows(shop, "waiting")] == ["missed"]
+    assert [row["state"] for row in rows(shop, "waiting")] == ["cancelled"]
     shop.load("orders")
     act(shop, "retry", "orders")
     shop.hears("ann", "delayed", "not coming", "ready")
