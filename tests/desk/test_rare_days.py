@@ -186,6 +186,15 @@ def test_a_reader_of_an_unfinished_sending_is_notified_once_of_its_recall_and_on
     assert faults(world) == []
 
 
+def test_a_reader_of_a_late_and_unfinished_sending_gets_only_one_outcome_of_its_recall():
+    world = mailed_to_three().load("orders", there=False).kill_mailer(after_mails=1)
+    until_mailed(world.until("09:30").load("orders"), 1).admin.recall("orders").until("10:00")
+    world.admin.cancel("orders").until("+1 06:00")
+    assert news(world, "ann") == [(2, "delayed"), (2, "withdrawn"), (2, "not_replaced")]
+    assert news(world, "bob") == [(2, "delayed"), (2, "not_coming")]
+    assert faults(world) == []
+
+
 TWENTY = [f"reader{number}" for number in range(20)]
 
 
@@ -195,7 +204,7 @@ def mailed_to_twenty(*more_reports, **changes):
 
 
 def until_mailed(world, count):
-    world.until("09:00")
+    world.until(max(world.now, world.time("09:00")))
     while len(world.report_mails) < count and world.now < world.time("12:00"):
         world.until(world.now + timedelta(seconds=1))
     return world

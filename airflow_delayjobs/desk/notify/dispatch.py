@@ -162,6 +162,7 @@ class _DayMessages:
         readers = {recipient: keys & for_all for recipient, keys in keys_by_reader.items()}
 
         notified = self._add_warnings(readers, events)
+        self._drop_withdrawn(notified, events)
         for pending in self._filter_notices(pending_notices(events, readers, notified)):
             # A first "delayed" carries the announcement, and needs no update after it.
             their_updates = unsent_updates.get(pending.recipient, {})
@@ -193,6 +194,14 @@ class _DayMessages:
                 if events[key].kind != NoticeKind.DELAYED and notified[recipient].keys() & warnings:
                     notified[recipient].setdefault(key, NoticeKind.DELAYED)
         return notified
+
+    def _drop_withdrawn(self, notified: dict[str, dict[str, str]], events: dict[str, ReportEvent]) -> None:
+        """Leave out "not coming" for those whose copy was withdrawn, as they get "not replaced"."""
+        for key, correction in self._day_plan.status.corrections.items():
+            is_not_coming = key in events and events[key].kind == NoticeKind.NOT_COMING
+            if is_not_coming and correction.sent.recall_of(correction.sent.revisions[-1]):
+                for recipient in self._find_recalled_readers(key):
+                    notified.get(recipient, {}).pop(key, None)
 
     def _find_readers(self, keys: set[str], updates: _Updates) -> dict[str, set[str]]:
         """Return, by reader, which of these deliveries they receive."""
