@@ -152,6 +152,10 @@ def _find_forgotten_readers(world, tries, mails):
         if last.is_correction and words[-1:] != ["withdrawn"]:
             # Readers hear of a failed correction only after a recall. Otherwise the admin must retry it.
             is_notified = words[-1:] == ["not_replaced"] or _is_named_to_admin(world, reader, last.began)
+            if all(mail.in_flight for mail in mails):  # The book has no receipt, so the alert is for all.
+                recent = (mail for mail in world.inbox("admin") if mail.at >= last.began)
+                alerts = (label for mail in recent for label in mail.reports)
+                is_notified |= any(one.startswith(f"not_replaced/{last.day}/{last.key}/") for one in alerts)
         else:
             is_notified = words[-1:] in (["not_coming"], ["not_replaced"])
         if not is_notified:

@@ -195,6 +195,17 @@ def test_a_reader_of_a_late_and_unfinished_sending_gets_only_one_outcome_of_its_
     assert faults(world) == []
 
 
+def test_a_reader_whose_replacement_bounces_is_notified_once_and_of_the_true_reason():
+    world = recalled_after_one_mail().until("10:00")
+    world.refused.add("ann@example.com")
+    world.admin.reissue("orders")
+    until_mailed(world, 2).refused.clear()
+    world.until("+1 06:00")
+    assert "no longer" not in world.inbox("ann")[-1].text
+    assert news(world, "ann") == [(2, "withdrawn"), (2, "not_replaced")]
+    assert faults(world) == []
+
+
 TWENTY = [f"reader{number}" for number in range(20)]
 
 

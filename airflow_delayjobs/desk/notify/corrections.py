@@ -81,13 +81,16 @@ def _build_lines(status: CorrectionStatus, outbox: Outbox) -> Iterator[tuple[str
 
     reissue = sent.actions.latest(ActionKind.REISSUE)
     removed = _find_removed_readers(sent, wrong.keys() - replaced.keys(), outbox)
+    missed = status.missed.reasons if status.missed else {}
+    if replaced and sent.revisions[-1].why != "reissued":  # An ordinary run has sent the replacement.
+        missed = outbox.book.missed(outbox.day_plan.day, sent.key, len(sent.revisions))
     for recipient in {**wrong, **replaced}:
         number = wrong.get(recipient, sent.last_wrong_revision)
         about, recall = revision_key(sent.key, number), sent.recall_of(sent.revisions[number - 1])
         has_had_last = removed_reader_key(sent.key) in outbox.last_sent.get(recipient, {})
         if replaced.get(recipient) or (has_had_last and recipient in removed):
             continue
-        is_missed = status.missed is not None and recipient in status.missed.reasons
+        is_missed = recipient in missed
         is_left_out = status.state is CorrectionState.CORRECTED and replaced and recipient not in replaced
         if recipient in removed or (is_left_out and not is_missed):
             # The admin's note is for the report's readers, and may quote its figures.

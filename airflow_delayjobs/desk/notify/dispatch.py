@@ -13,7 +13,7 @@ from airflow_delayjobs.desk.book.interfaces import Services
 from airflow_delayjobs.desk.model.catalog_records import CatalogCalendar
 from airflow_delayjobs.desk.model.day_records import SentNotice, UndeliveredNotice
 from airflow_delayjobs.desk.model.limits import MISSED_DELIVERY_AGE
-from airflow_delayjobs.desk.model.revisions import find_reached
+from airflow_delayjobs.desk.model.revisions import delivery_key_from_notice, find_reached
 from airflow_delayjobs.desk.model.states import SourceEffect
 from airflow_delayjobs.desk.notify.builder import NoticeBuilder, source_due_time
 from airflow_delayjobs.desk.notify.corrections import build_correction_messages
@@ -162,7 +162,12 @@ class _DayMessages:
         readers = {recipient: keys & for_all for recipient, keys in keys_by_reader.items()}
 
         notified = self._add_warnings(readers, events)
-        self._drop_withdrawn(notified, events)
+        for recipient, kinds in notified.items():
+            for key in events.keys() & {*kinds, *readers.get(recipient, ())}:
+                is_not_coming = events[key].for_recipient(recipient).kind == NoticeKind.NOT_COMING
+                if is_not_coming and self._has_withdrawn_copy(recipient, key):  # They get "not replaced".
+                    kinds.pop(key, None)
+                    readers.get(recipient, set()).discard(key)
         for pending in self._filter_notices(pending_notices(events, readers, notified)):
             # A first "delayed" carries the announcement, and needs no update after it.
             their_updates = unsent_updates.get(pending.recipient, {})
@@ -195,13 +200,14 @@ class _DayMessages:
                     notified[recipient].setdefault(key, NoticeKind.DELAYED)
         return notified
 
-    def _drop_withdrawn(self, notified: dict[str, dict[str, str]], events: dict[str, ReportEvent]) -> None:
-        """Leave out "not coming" for those whose copy was withdrawn, as they get "not replaced"."""
-        for key, correction in self._day_plan.status.corrections.items():
-            is_not_coming = key in events and events[key].kind == NoticeKind.NOT_COMING
-            if is_not_coming and correction.sent.recall_of(correction.sent.revisions[-1]):
-                for recipient in self._find_recalled_readers(key):
-                    notified.get(recipient, {}).pop(key, None)
+    def _has_withdrawn_copy(self, recipient: str, key: str) -> bool:
+        """Check whether a reader has been notified, or is about to be, that their copy is withdrawn."""
+        notices = self._last_sent.get(recipient, {})
+        if any(about != key and delivery_key_from_notice(about) == key for about in notices):
+            return True
+        correction = self._day_plan.status.corrections.get(key)
+        is_recalled = correction and correction.sent.recall_of(correction.sent.revisions[-1])
+        return bool(is_recalled) and recipient in self._find_recalled_readers(key)
 
     def _find_readers(self, keys: set[str], updates: _Updates) -> dict[str, set[str]]:
         """Return, by reader, which of these deliveries they receive."""
