@@ -61,12 +61,13 @@ def _sent_while_recalled(world):
 
 def _words(world, reader, sending):
     """What a reader has heard of a report's wrong data since a sending."""
+    about = sending.key if sending.is_ours else sending.code  # A corrected mail ends only its own delivery.
     notices = [
         (mail.at, kind)
         for mail in list_notices(world)
         if mail.to.address == reader and mail.at >= sending.at
         for day, label, kind in mail.says
-        if day == sending.day and label.startswith(f"{sending.code}/") and label.endswith("/correction")
+        if day == sending.day and label.startswith(f"{about}/") and label.endswith("/correction")
     ]
     replacements = [
         (mail.at, "corrected")
