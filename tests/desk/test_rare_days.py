@@ -324,3 +324,10 @@ def test_a_reader_who_got_an_incomplete_report_is_told_so_though_the_rest_of_its
     assert [f"{mail.at:%H:%M}" for mail in world.report_mails] == ["10:00", "10:30"]
     assert news(world, "ann")[-1] == (2, "incomplete")
     assert faults(world) == []
+
+
+def test_an_outage_of_airflow_does_not_use_up_the_retries_of_a_notice():
+    world = loaded(SALES).until("10:00")
+    world.busy.add("ann@example.com")
+    world.admin.recall("orders").until("10:05").shut_down("+1 12:00").until("+1 12:10").busy.clear()
+    assert news(world.until("+1 13:00"), "ann") == [(2, "withdrawn")]

@@ -194,7 +194,7 @@ class UndeliveredNotice:
 
     :param about: The keys of its deliveries or of its incident.
     :param final: The desk has stopped retrying.
-    :param since: The time of the first attempt.
+    :param since: The time of the first attempt, or of the first after an outage of the desk.
     """
 
     to: str

@@ -53,6 +53,8 @@ START_RETRY_DELAY = timedelta(minutes=1)
 CALENDAR_REFRESH_INTERVAL = CALENDAR_HORIZON - timedelta(days=2)
 """An idle desk runs after this long, before the stored due times run out."""
 
+_LONGEST_RETRY_GAP = timedelta(hours=1)
+"""A desk that is retrying a notice runs far more often than this, unless it is down."""
 log = logging.getLogger("airflow.task")
 
 
@@ -113,8 +115,9 @@ class DeskRun:
                 self._alarms.append(now + START_RETRY_DELAY)
 
         failed, self._sender_fault = send_notices(plan, calendar, book, services)
+        was_down = checkpoint.ran_at is not None and now - checkpoint.ran_at > _LONGEST_RETRY_GAP
         for day_plan in plan.days:
-            undelivered = self._schedule_retries(day_plan.record.undelivered, failed[day_plan.day])
+            undelivered = self._schedule_retries(day_plan.record.undelivered, failed[day_plan.day], was_down)
             book.put(mark_notified(day_plan, undelivered), day_plan.day)
             self.counts["notices_failed"] += metrics.count_new_failures(day_plan.record, undelivered)
             recorder.record_summary(day_plan.day, book, now)
@@ -261,16 +264,19 @@ class DeskRun:
         return replace(record, deliveries=deliveries)
 
     def _schedule_retries(
-        self, before: list[UndeliveredNotice], failed: list[UndeliveredNotice]
+        self, before: list[UndeliveredNotice], failed: list[UndeliveredNotice], was_down: bool
     ) -> list[UndeliveredNotice]:
-        """Merge new failures with the notices given up earlier. Each notice is retried for up to a day."""
+        """Merge new failures with the notices given up earlier. Each notice is retried for up to a day.
+
+        :param was_down: The desk has missed its retries, so that day starts again.
+        """
         earlier = {(notice.to, notice.subject): notice for notice in before}
         undelivered = [notice for notice in before if notice.final]
         for notice in failed:
             last_try = earlier.get((notice.to, notice.subject))
             if last_try and last_try.final:
                 continue
-            since = last_try.since if last_try and last_try.since else self.now
+            since = last_try.since if last_try and last_try.since and not was_down else self.now
             is_blocked = bool(self._sender_fault) and is_mail(notice.to)
             retry = (
                 None if notice.final else next_retry_time(since, self.now, OUTCOME_RETRY_WINDOW, is_blocked)
