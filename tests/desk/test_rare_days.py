@@ -331,3 +331,15 @@ def test_an_outage_of_airflow_does_not_use_up_the_retries_of_a_notice():
     world.busy.add("ann@example.com")
     world.admin.recall("orders").until("10:05").shut_down("+1 12:00").until("+1 12:10").busy.clear()
     assert news(world.until("+1 13:00"), "ann") == [(2, "withdrawn")]
+
+
+def test_a_missed_reader_who_has_got_the_correction_meanwhile_is_not_told_that_it_is_not_coming():
+    world = mailed_to_three()
+    world.busy.add("cy@example.com")
+    world.until("11:00")
+    world.before_step.append(
+        lambda sender, step: (len(sender.mails), step) == (2, "mail") and world.busy.clear()
+    )
+    world.admin.reissue("orders").until("+1 06:00")
+    assert (world.received("cy"), news(world, "cy")) == (["Corrected: Sales"], [])
+    assert faults(world) == []

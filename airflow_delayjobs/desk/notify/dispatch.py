@@ -162,12 +162,13 @@ class _DayMessages:
         readers = {recipient: keys & for_all for recipient, keys in keys_by_reader.items()}
 
         notified = self._add_warnings(readers, events)
-        for recipient, kinds in notified.items():
-            for key in events.keys() & {*kinds, *readers.get(recipient, ())}:
+        for recipient in {**readers, **notified}:
+            kinds, their_keys = notified.get(recipient, {}), readers.get(recipient, set())
+            for key in events.keys() & {*kinds, *their_keys}:
                 is_not_coming = events[key].for_recipient(recipient).kind == NoticeKind.NOT_COMING
-                if is_not_coming and self._has_withdrawn_copy(recipient, key):  # They get "not replaced".
+                if is_not_coming and self._is_covered_by_correction(recipient, key):
                     kinds.pop(key, None)
-                    readers.get(recipient, set()).discard(key)
+                    their_keys.discard(key)
         for pending in self._filter_notices(pending_notices(events, readers, notified)):
             # A first "delayed" carries the announcement, and needs no update after it.
             their_updates = unsent_updates.get(pending.recipient, {})
@@ -200,8 +201,14 @@ class _DayMessages:
                     notified[recipient].setdefault(key, NoticeKind.DELAYED)
         return notified
 
-    def _has_withdrawn_copy(self, recipient: str, key: str) -> bool:
-        """Check whether a reader has been notified, or is about to be, that their copy is withdrawn."""
+    def _is_covered_by_correction(self, recipient: str, key: str) -> bool:
+        """Check whether a reader has the correction, or a withdrawn copy and so gets "not replaced"."""
+        book = self.outbox.book
+        if book.actions().for_day(self.date).reissued_at:
+            number, revision = book.last_revision(self.date, key)
+            is_correction = revision and revision.why == "reissued"
+            if is_correction and recipient in find_reached(book.receipts(self.date, key, number)):
+                return True
         notices = self._last_sent.get(recipient, {})
         if any(about != key and delivery_key_from_notice(about) == key for about in notices):
             return True
