@@ -31,6 +31,7 @@ from airflow_delayjobs.desk.model.admin_contacts import AdminContacts
 from airflow_delayjobs.desk.model.catalog_spec import RowCondition
 from airflow_delayjobs.desk.model.day_records import DayRecord, LoadSizes
 from airflow_delayjobs.desk.model.run_states import STALENESS_PROBE_RUN_ID
+from airflow_delayjobs.desk.status.missed_readers import drop_outdated_notices
 from airflow_delayjobs.messaging.transport import domains, redirect
 from airflow_delayjobs.messaging.transport.smtp import SendError
 from airflow_delayjobs.readiness.usual_size import MIN_LOADS
@@ -234,16 +235,17 @@ def _check_undelivered_notices(catalog: StoredCatalog, access: Access) -> Iterat
     days = [catalog.today - timedelta(days=back) for back in range(-1, UNDELIVERED_DAYS)]
     catalog.prefetch(DayRecord, days)
     for day in days:
+        recorded = catalog.book.get_day_for_report(day, "").undelivered
+        undelivered = drop_outdated_notices(recorded, catalog.book, day)
         for final in (True, False):
-            undelivered = catalog.book.get_day_for_report(day, "").undelivered
             if not (failed := [notice for notice in undelivered if notice.final == final]):
                 continue
             text = f"{len(failed)} of the notices of {catalog.name} for {day} could not be delivered"
             if access.has_book(catalog):
-                addresses = sorted({notice.to for notice in failed})
+                addresses = sorted({f"{notice.to} ({notice.problem.rstrip('.')})" for notice in failed})
                 listed, rest = addresses[:_MAX_LISTED_ADDRESSES], addresses[_MAX_LISTED_ADDRESSES:]
                 more = f" and {len(rest)} more" if rest else ""
-                text += f", to {', '.join(listed)}{more} ({failed[0].problem.rstrip('.')})"
+                text += f", to {', '.join(listed)}{more}"
             if not final:
                 fix = "The desk is still trying."
             elif day >= catalog.today - timedelta(days=1):

@@ -49,7 +49,7 @@ def _save_files(rows: Sequence[SentRow], folder: Path) -> tuple[list[str | None]
         raise RequestError("No catalog has an archive, so no file was kept. Give report_dags an archive=.")
     paths: dict[tuple[str, str], str] = {}
     errors = []
-    files = [(Path(row.file or "file").name, row.sha256 or "") for row in rows]
+    files = [(_build_file_name(row), row.sha256 or "") for row in rows]
     with use_database_connections():
         for name, sha256 in dict.fromkeys(files):
             try:
@@ -57,6 +57,12 @@ def _save_files(rows: Sequence[SentRow], folder: Path) -> tuple[list[str | None]
             except (OSError, RequestError) as error:
                 errors.append(f"{name} ({sha256}) was not saved: {error}")
     return [paths.get(file) for file in files], errors
+
+
+def _build_file_name(row: SentRow) -> str:
+    """Add the revision to a file's name, so that a withdrawn file is not mistaken for its correction."""
+    path, remark = Path(row.file or "file"), ", withdrawn" if row.withdrawn else ""
+    return f"{path.stem} (revision {row.revision}{remark}){path.suffix}"
 
 
 def _find_archives(catalogs: set[str]) -> list[Archive]:

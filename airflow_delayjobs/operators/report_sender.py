@@ -155,13 +155,6 @@ class ReportSender:
     def _produce(self, folder: Path) -> Parts:
         task, ledger = self._task, self._ledger
         intro = "" if task.body is None else str(task.body)
-        why = f" Why: {self._wrong_data.note}" if self._wrong_data and self._wrong_data.note else ""
-        if self._correction_note:
-            intro = f"This replaces the report that was sent earlier. Why: {self._correction_note}\n\n{intro}"
-        elif why or self._earlier_recipients:
-            intro = f"If you have had this report already, this copy replaces that one.{why}\n\n{intro}"
-        if self._lacks_data:
-            intro = f"{self._language.translate('incomplete_mail.warning')}\n\n{intro}"
         max_mb = task.max_attachment_mb if task.mails_readers or redirect.is_enabled() else math.inf
         parts = Parts(folder, intro, max_mb)
         wanted = sorted({reader.values for reader in ledger.pending()}) if task.burst else [WHOLE]
@@ -277,9 +270,25 @@ class ReportSender:
             self._stop_if_recalled()
         return latest
 
+    def _has_wrong_copy(self, to: Person) -> bool:
+        if self._wrong_data and to.key in self._wrong_data.readers:
+            return True
+        # Without any earlier receipt, as for what 0.2.0 sent, any reader may have one.
+        may_have_copy = to.key in self._earlier_recipients or not self._earlier_recipients
+        return bool(self._correction_note) and may_have_copy
+
+    def _build_preface(self, is_correction: bool) -> str:
+        paragraphs = [self._language.translate("incomplete_mail.warning")] if self._lacks_data else []
+        why = f" Why: {self._wrong_data.note}" if self._wrong_data and self._wrong_data.note else ""
+        if self._correction_note and is_correction:
+            paragraphs.append(f"This replaces the report that was sent earlier. Why: {self._correction_note}")
+        elif not self._correction_note and (why or self._earlier_recipients):
+            paragraphs.append(f"If you have had this report already, this copy replaces that one.{why}")
+        return "\n\n".join(paragraphs)
+
     def _build_message(self, to: Person, part: Part) -> Message:
-        prefix = ""
-        if self._correction_note or (self._wrong_data and to.key in self._wrong_data.readers):
+        prefix, is_correction = "", self._has_wrong_copy(to)
+        if is_correction:
             prefix = "Corrected: "
         elif to.key in self._earlier_recipients:
             prefix = "Sent again: "
@@ -287,6 +296,6 @@ class ReportSender:
         subject = ", ".join(name for name, _ in files) if self._task.subject is None else self._task.subject
         if self._lacks_data:
             subject = self._language.translate("incomplete_mail.subject", subject=subject)
-        text, html = part.read_body()
+        text, html = part.read_body(self._build_preface(is_correction))
         id = message_id(deployment_id(), self._id, to.key)
         return Message(to, id, f"{prefix}{subject}", text, html, files=files)

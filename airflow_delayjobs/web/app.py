@@ -136,7 +136,13 @@ def report_details(user: GetUserDep, access: StatusesDep, date: str, code: str, 
         for subject in details.subjects
         if all(authorizer.is_allowed(verb, subject.dag_ids, catalog, details.asset_id) for verb in verbs)
     ]
-    return json_response({"may_see_addresses": details.may_see_addresses, "subjects": subjects})
+    return json_response(
+        {
+            "may_see_addresses": details.may_see_addresses,
+            "has_missed_readers": details.has_missed_readers,
+            "subjects": subjects,
+        }
+    )
 
 
 @app.get("/api/sent.csv")

@@ -18,7 +18,7 @@ from airflow_delayjobs.common.sdk import context as sdk_context
 from airflow_delayjobs.common.sdk import task_sdk
 from airflow_delayjobs.common.sdk.reissue import NOTE_KEY
 from airflow_delayjobs.common.sdk.retries import OwnRetries
-from airflow_delayjobs.messaging.attachments.parts import Attachment
+from airflow_delayjobs.messaging.attachments.parts import Attachment, Body
 from airflow_delayjobs.messaging.notices.records import MailReceipts
 from airflow_delayjobs.messaging.transport.addresses import is_mail
 from airflow_delayjobs.messaging.transport.send_loop import send_through
@@ -64,7 +64,7 @@ class _Operator(ReportMailOperator):
         for number, values in enumerate(wanted):
             path = parts.folder / f"{number}.json"
             path.write_text(json.dumps({"made": str(self._mailer.sending.began), "values": values}))
-            parts.add(values, [Attachment.from_path("report.json", path)], ("", ""), is_empty=False)
+            parts.add(values, [Attachment.from_path("report.json", path)], Body(""), is_empty=False)
 
 
 class Mailer:

@@ -87,19 +87,36 @@ def test_files_and_receipts_are_archived_and_copied_out(shop, cli, tmp_path):
 
     for _ in range(2):
         result, files = save(tmp_path / "ann", "--search", "Ann@example.com")
-        assert (result.exit, files) == (None, {"Sales.pdf": "East 100"})
+        assert (result.exit, files) == (None, {"Sales (revision 1).pdf": "East 100"})
     result, files = save(tmp_path / "all")
-    assert files == {"Sales.pdf": "East 100", "Sales (2).pdf": "West 100"}
-    assert {row["to"]: row["saved_as"] for row in result.rows}[JOANN] == str(tmp_path / "all/Sales (2).pdf")
+    assert files == {"Sales (revision 1).pdf": "East 100", "Sales (revision 1) (2).pdf": "West 100"}
+    assert {row["to"]: row["saved_as"] for row in result.rows}[JOANN] == str(
+        tmp_path / "all/Sales (revision 1) (2).pdf"
+    )
 
     (shop.archive / "files" / sha256("East 100")).write_text("East 900")
     result, files = save(tmp_path / "altered")
-    assert (result.exit, files) == (1, {"Sales.pdf": "West 100"}) and "checksum differs" in result.err
+    assert (result.exit, files) == (
+        1,
+        {"Sales (revision 1).pdf": "West 100"},
+    ) and "checksum differs" in result.err
     shutil.rmtree(shop.archive)
     result, files = save(tmp_path / "lost")
     assert (result.exit, files) == (1, {}) and "in no archive" in result.err
     result, files = save(tmp_path / "none", "--search", "bob@example.com")
     assert "no such file" in result.exit
+
+
+def test_a_recall_shows_in_the_receipts_and_in_the_saved_files_name(shop, act, cli, tmp_path):
+    assert shop.send()
+    shop.run_desk()
+    assert act("recall", "dw", "--catalog", shop.name, "--note", "Wrong rates.", "--yes").exit is None
+    for _ in range(2):
+        shop.run_desk()
+    [recall] = [row for row in shop.receipts() if not row["to"]]
+    assert (recall["code"], recall["why"], recall["note"]) == ("sales", "recall", "Wrong rates.")
+    cli("sent", "--catalog", shop.name, "--search", ANN, "--save", tmp_path / "out")
+    assert [file.name for file in (tmp_path / "out").iterdir()] == ["Sales (revision 1, withdrawn).pdf"]
 
 
 def test_receipts_that_cannot_be_written_are_reported_once_and_written_later(shop, mailbox):

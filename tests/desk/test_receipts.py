@@ -128,6 +128,14 @@ def test_a_bounced_correction_releases_its_pack_and_can_be_retried():
     assert [subjects(world, name) for name in FIVE] == [[]] * 5
 
 
+def test_a_reader_whom_the_wrong_report_missed_gets_its_correction_as_an_ordinary_mail():
+    world = shop(mailed(names=["ann", "bob"]))
+    world.refused.add(BOB)
+    world.until("10:00").admin.reissue("ledger").until("11:00").refused.clear()
+    world.admin.retry(report="a").until("12:00")
+    assert (world.received("ann"), world.received("bob")) == (["A", "Corrected: A"], ["A"])
+
+
 @pytest.mark.parametrize("is_recalled", [True, False])
 @pytest.mark.parametrize("delivery", ["email", None])
 def test_a_removed_reader_gets_one_short_withdrawn(is_recalled, delivery):
@@ -140,6 +148,25 @@ def test_a_removed_reader_gets_one_short_withdrawn(is_recalled, delivery):
     assert notice.subject.startswith("A is withdrawn")
     assert NOTE not in notice.text and "You will get" not in notice.text
     assert NOTE in world.inbox("ann")[-1].text
+
+
+@pytest.mark.parametrize("parsed_after", [0, 20])
+def test_a_reader_who_is_removed_seconds_before_a_recall_gets_no_note(parsed_after):
+    world = shop(mailed(names=["ann", "bob"])).until("10:00").edit("a", parsed_after, recipients=ANN)
+    world.until(world.now + timedelta(seconds=5)).admin.recall("ledger").until("10:30")
+    [notice] = world.admin.reissue("ledger").until("12:00").inbox("bob")
+    assert notice.subject.startswith("A is withdrawn")
+    assert NOTE not in notice.text and "You will get" not in notice.text
+    assert NOTE in world.inbox("ann")[0].text
+
+
+@pytest.mark.parametrize("names", [FIVE, ["bob"]], ids=["sent to some", "not sent"])
+def test_a_recall_after_a_bounce_is_no_failure(names):
+    world = shop(mailed(names=names), mailed("b", ["zoe"]))
+    world.refused.add(BOB)
+    world.until("10:00").admin.recall("ledger").until("11:00").refused.clear()
+    [alert] = world.admin.reissue("ledger").until("12:00").inbox("admin")
+    assert "retry --report a" in alert.text
 
 
 def test_a_reader_who_is_removed_after_a_recall_gets_the_promised_notice_without_the_note():

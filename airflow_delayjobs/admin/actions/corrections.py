@@ -28,6 +28,7 @@ class _SentDelivery(NamedTuple):
     code: str
     record: DeliveryRecord
     readers: set[str]
+    is_burst: bool
 
 
 class _Scope:
@@ -91,9 +92,10 @@ class _Scope:
             for owner, key, record in book.deliveries(self.day):
                 is_ours = owner == self._catalog.name
                 if is_ours and self.action.applies_to(record.lineage(key)):
-                    readers = find_reached(book.catalog.book.all_receipts(self.day, key))
+                    receipts = book.catalog.book.all_receipts(self.day, key)
+                    readers, is_burst = find_reached(receipts), any(receipt.part for receipt in receipts)
                     if record.was_sent or readers:  # A sending that is still open has reached some.
-                        deliveries.append(_SentDelivery(code_from_key(key), record, readers))
+                        deliveries.append(_SentDelivery(code_from_key(key), record, readers, is_burst))
         return sorted(deliveries, key=lambda sent: (sent.record.due, sent.code))
 
     def describe(self, record: DeliveryRecord, remark: str) -> str:
@@ -103,6 +105,12 @@ class _Scope:
 
     def describe_held(self, remark: str) -> list[str]:
         return [self.describe(delivery.new_record(), remark) for delivery in self.held]
+
+    def warn_of_shared_note(self) -> None:
+        if any(sent.is_burst for sent in self.sent):
+            self.plan.remarks.append(
+                "Every reader of a burst gets the same note, so keep each value's figures out of it."
+            )
 
     def reject_if_empty(self) -> None:
         if not self.sent and not self.held:
@@ -137,6 +145,7 @@ def plan_recall(request: ActionRequest, backend: Backend) -> ActionPlan:
         plan.remarks.append(
             f"Not held, as other DAGs send them: {format_count(watched)}. They are withdrawn if sent."
         )
+    scope.warn_of_shared_note()
     return plan
 
 
@@ -175,6 +184,7 @@ def plan_reissue(request: ActionRequest, backend: Backend) -> ActionPlan:
         status for status in statuses if status.state is DeliveryState.NOT_COMING and status.missing
     ]:
         plan.remarks.append(f"Never sent, and left alone: {format_count(missed)}. Retry sends them.")
+    scope.warn_of_shared_note()
     return plan
 
 

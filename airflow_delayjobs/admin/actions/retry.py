@@ -85,3 +85,4 @@ def _add_missed_readers(plan: ActionPlan, target: CorrectionTarget, day: date, u
     plan.to_record = day, AdminAction(ActionKind.RETRY, catalog.now, codes=codes)
     plan.earlier_actions = len(catalog.book.actions().for_day(day).actions)
     plan.starts_runs = True
+    plan.remarks.append("If you have just edited the list, sending starts about two minutes after that edit.")

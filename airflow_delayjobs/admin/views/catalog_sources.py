@@ -20,6 +20,7 @@ from airflow_delayjobs.desk.model.states import DeliveryState, IncidentState, So
 from airflow_delayjobs.desk.status import incidents
 from airflow_delayjobs.desk.status.day import DayStatus
 from airflow_delayjobs.desk.status.expected_deliveries import ExpectedDelivery
+from airflow_delayjobs.desk.status.missed_readers import drop_outdated_notices
 from airflow_delayjobs.desk.status.types import DeliveryStatus, StatusEntry
 from airflow_delayjobs.messaging.notices.events import Reason
 
@@ -240,7 +241,7 @@ def find_notified_readers(
     notified = {
         notice.key for notice in catalog.load_sent_notices(day) if not keys.isdisjoint(notice.reports)
     }
-    undelivered = catalog.book.day(day).undelivered
+    undelivered = drop_outdated_notices(catalog.book.day(day).undelivered, catalog.book, day)
     unreached = {notice.to.lower() for notice in undelivered if any(map(is_relevant, notice.about))}
     return notified - unreached, unreached
 

@@ -204,6 +204,9 @@ class BookReader:
         entry = day_status.deliveries.get(key) if day_status else None
         if day_status and entry and not (delivery.was_sent and not entry.status.state.was_sent):
             state, reason = entry.status.state, explain_status(entry, day_status, catalog.calendar)
+        revisions = len(list(catalog.book.revisions(day, key)))
+        if revisions > 1 and reason == Reason.NOT_TO_ALL.words:
+            reason = ""  # Only those whom the latest revision has missed still matter.
         if delivery.outcome is DeliveryState.INCOMPLETE and catalog.book.was_sent_with_data(day, key):
             reason = "it was first sent without its data"
         elif to_blame and not reason:
@@ -226,7 +229,7 @@ class BookReader:
             late_minutes=minutes,
             reason=reason,
             to_blame=to_blame,
-            revisions=len(list(catalog.book.revisions(day, key))),
+            revisions=revisions,
         )
 
     def _was_held_by_recall(

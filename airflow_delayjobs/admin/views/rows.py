@@ -89,7 +89,7 @@ class SentRow(NamedTuple):
     :param to: The recipient's address. For a saved file, ``file:`` and its location.
     :param code: The report's code. None for a notice about a source, or to an admin.
     :param kind: ``report``, or the kind of notice, such as ``delayed``, ``ready``, ``withdrawn`` or
-        ``corrected``.
+        ``corrected``. ``to_mend`` is an alert to an admin.
     :param revision: The report's revision. For a notice of a correction, the revision that was wrong.
     :param file: The name of a file that this provider attached or saved. Each file has its own row.
     :param sha256: That file's checksum.
@@ -104,6 +104,7 @@ class SentRow(NamedTuple):
     :param evidence: ``accepted`` or ``refused`` by the mail server, ``saved`` if the report was only saved to
         a folder, or ``assumed`` if your own code sent it. The last two list the row's readers at that time.
     :param reason: Why the mail server refused it.
+    :param withdrawn: This revision of the report has been recalled, or replaced by a reissue.
     """
 
     at: datetime | None
@@ -123,6 +124,7 @@ class SentRow(NamedTuple):
     part: str | None = None
     evidence: str = str(Evidence.ACCEPTED)
     reason: str | None = None
+    withdrawn: bool = False
 
 
 def row_to_dict(row: NamedTuple, zone: tzinfo) -> dict[str, Any]:

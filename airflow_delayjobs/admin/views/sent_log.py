@@ -63,6 +63,7 @@ class ReportDetails:
 
     may_see_addresses: bool = False
     asset_id: int | None = None
+    has_missed_readers: bool = False
     subjects: list[RecallTarget] = field(default_factory=list)
 
 
@@ -75,6 +76,9 @@ def get_report_details(access: Access, now: datetime, day: date, code: str, cata
         tracked = stored.rows.get(own_task_id(code).casefold())
         if not tracked or stored.is_removed or not stored.today - CORRECTION_WINDOW <= day <= stored.today:
             return details
+        if day in stored.open_days or day in stored.days_being_corrected:
+            missed = stored.get_any_day_status(day).missed_readers
+            details.has_missed_readers = own_task_id(code).casefold() in map(code_from_key, missed)
         details.subjects.append(RecallTarget(tracked.row.name, "", code, [tracked.row.setup.dag_id]))
         setups = [other.row.setup for other in stored.rows.values()]
         for key in tracked.row.setup.sources:
@@ -89,20 +93,31 @@ def _build_rows(reader: BookReader, days: Sequence[date], code: str) -> Iterator
             key: (owning_catalog, record) for owning_catalog, key, record in reader.deliveries(day, code)
         }
         reader.catalog.prefetch_revisions(day, deliveries)
+        corrections = reader.catalog.get_corrections(day)
         for key, (owning_catalog, delivery) in deliveries.items():
-            yield from _build_report_rows(reader, day, key, owning_catalog, delivery)
+            correction = corrections.get(key) or delivery.correction
+            withdrawn_at = correction.acted_at if correction else None
+            yield from _build_report_rows(reader, day, key, owning_catalog, delivery, withdrawn_at)
         for notice in reader.catalog.load_sent_notices(day):
             yield from _build_notice_rows(reader, day, notice, deliveries, with_others=not code)
         reader.catalog.evict_day(day)
 
 
 def _build_report_rows(
-    reader: BookReader, day: date, key: str, owning_catalog: str, delivery: DeliveryRecord
+    reader: BookReader,
+    day: date,
+    key: str,
+    owning_catalog: str,
+    delivery: DeliveryRecord,
+    withdrawn_at: datetime | None,
 ) -> Iterator[SentRow]:
     book = reader.catalog.book
     for number, revision in enumerate(book.revisions(day, key), 1):
         if not revision:  # It cannot be read.
             continue
+        is_withdrawn = withdrawn_at is not None and (
+            revision.after_reissue is None or revision.after_reissue < withdrawn_at
+        )
         receipts = book.receipts(day, key, number)
         files = [(receipt, *file) for receipt in receipts for file in receipt.files or [("", "")]]
         for receipt, file, sha256 in files:
@@ -119,6 +134,7 @@ def _build_report_rows(
                 part=receipt.part or None,
                 evidence=str(receipt.evidence),
                 reason=receipt.reason or None,
+                withdrawn=is_withdrawn,
             )
 
 

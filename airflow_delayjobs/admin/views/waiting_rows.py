@@ -18,7 +18,8 @@ class WaitingRow(NamedTuple):
     :param source: The source's name.
     :param state: For a source: ``late``, ``missed``, ``landed`` (it arrived after its wait ended),
         ``released`` or ``cancelled``. For wrong data: ``recalled``, ``being_corrected``, ``not_replaced`` or
-        ``changed``. For a report: ``late``, ``hanging``, ``not_coming``, ``sent_incomplete`` or ``paused``.
+        ``changed``. For a report: ``late``, ``hanging``, ``not_coming``, ``sent_incomplete``, ``paused``
+        or ``sent_to_some`` (its mail missed some readers).
     :param cause: For a source with ``loaded_by``, the state of its load: ``failed``, ``retrying``,
         ``paused``, ``missing`` (no such DAG), ``not_started``, ``running`` or ``succeeded``.
     :param catalog: The catalog's name.

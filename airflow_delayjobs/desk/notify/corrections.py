@@ -116,7 +116,9 @@ def _find_removed_readers(sent: SentDelivery, recipients: set[str], outbox: Outb
     """Return those who are no longer in the report's row. If its readers are unknown, return nobody."""
     if not recipients or not sent.report or sent.report.condition is not RowCondition.GOOD:
         return set()
-    people, errors = outbox.services.readers(sent.report.row, sent.record.due)
+    edit = sent.report.edit  # A recall does not wait for the debounce, so the pending row counts.
+    row = edit.row if edit and edit.condition is RowCondition.GOOD else sent.report.row
+    people, errors = outbox.services.readers(row, sent.record.due)
     return recipients - set(outbox.add_recipients(people)) if people and not errors else set()
 
 

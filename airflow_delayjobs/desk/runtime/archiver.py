@@ -110,3 +110,6 @@ def _build_rows(day: date, key: str, book: Book) -> Iterator[Sequence[object]]:
             recipient = (receipt.at, receipt.to, receipt.name, receipt.part, receipt.evidence, receipt.reason)
             for file in receipt.files or [("", "")]:
                 yield (*sending, *recipient, *file)
+    for action in book.actions().for_day(day).for_report(delivery.lineage(key)).actions:
+        cells = (day, delivery.code, delivery.name, delivery.due, "", action.verb, action.note, action.at)
+        yield (*cells, *[""] * (len(_HEADER) - len(cells)))

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 
 from airflow_delayjobs.common.text import one_line
+from airflow_delayjobs.desk.book.book import Book
 from airflow_delayjobs.desk.model.admin_actions import Lineage
 from airflow_delayjobs.desk.model.catalog_spec import ReportSetup, code_from_key
-from airflow_delayjobs.desk.model.day_records import PlannedRun
+from airflow_delayjobs.desk.model.day_records import PlannedRun, UndeliveredNotice
 from airflow_delayjobs.desk.model.limits import OUTCOME_DEADLINE
 from airflow_delayjobs.desk.model.revisions import Evidence, Revision
 from airflow_delayjobs.desk.model.run_states import RunId
 from airflow_delayjobs.desk.status import attempts
 from airflow_delayjobs.desk.status.expected_deliveries import DayContext
+from airflow_delayjobs.messaging.transport.addresses import recipient_key
 
 _MAX_LISTED = 20
 
@@ -54,6 +56,26 @@ def describe_missed(reasons: Mapping[str, str]) -> list[str]:
 def _abridge(items: Sequence[str], separator: str) -> str:
     rest = [f"… (+{len(items) - _MAX_LISTED})"] if len(items) > _MAX_LISTED else []
     return separator.join([*items[:_MAX_LISTED], *rest])
+
+
+def drop_outdated_notices(
+    notices: Iterable[UndeliveredNotice], book: Book, day: date
+) -> list[UndeliveredNotice]:
+    """Drop the notices for missed readers whom a later sending has reached, or no longer found in the row."""
+
+    def is_resolved(reader: str, key: str) -> bool:
+        refused = (
+            receipt.to for receipt in book.all_receipts(day, key) if receipt.evidence is Evidence.REFUSED
+        )
+        number, revision = book.last_revision(day, key)
+        has_ended = revision is not None and not revision.is_open
+        return has_ended and reader in refused and reader not in book.missed(day, key, number)
+
+    return [
+        notice
+        for notice in notices
+        if not (notice.about and all(is_resolved(recipient_key(notice.to), key) for key in notice.about))
+    ]
 
 
 def find_valid_revision(key: str, sources: Collection[str], day: DayContext) -> Revision | None:

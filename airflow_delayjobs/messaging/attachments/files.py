@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cache
 
 from jinja2 import Environment, Template
-from markupsafe import Markup
 
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.messaging.attachments.burst_rows import BurstRows
@@ -20,8 +19,7 @@ from airflow_delayjobs.messaging.attachments.formats import (
     TooLargeError,
     write_results,
 )
-from airflow_delayjobs.messaging.attachments.parts import WHOLE, Attachment, Parts, Values
-from airflow_delayjobs.messaging.transport.message import html_from_text
+from airflow_delayjobs.messaging.attachments.parts import WHOLE, Attachment, Body, Parts, Values
 
 log = logging.getLogger("airflow.task")
 _MAX_TABLE_COLUMNS = 12
@@ -39,10 +37,8 @@ font-size:14px">
 """
 
 
-def build_body(
-    body: str, file_name: str, results: Sequence[QueryResult], remark: str = ""
-) -> tuple[str, str]:
-    """Return the text and HTML bodies: the author's text, a summary, and each small result as a table."""
+def build_body(body: str, file_name: str, results: Sequence[QueryResult], remark: str = "") -> Body:
+    """Build a mail's body: the author's text, a summary, and each small result as a table."""
     several = len(results) > 1
     if several:
         counts = "".join(f"\n- {result.name}: {_format_row_count(result)}" for result in results)
@@ -56,15 +52,14 @@ def build_body(
             "\n\nExcel drops leading zeros and rounds long numbers when it opens a CSV file. To keep them, "
             f"use Data > From Text/CSV and load these columns as text: {one_line(', '.join(fragile))}."
         )
-    text = prose = f"{body.strip()}\n\n{summary}".strip()
-    tables = Markup()
+    text, tables = "", ""
     for result in results:
         if lines := _table_lines(result):
             title = result.name if several else ""
             numeric = [any(map(is_number, column)) for column in zip(*result.first_rows, strict=True)]
-            tables += Markup(_table_template().render(title=title, lines=lines, numeric=numeric))
+            tables += _table_template().render(title=title, lines=lines, numeric=numeric)
             text += "\n\n" + (title and f"{title}\n") + _text_table(lines, numeric)
-    return text, html_from_text(prose, appendix=tables)
+    return Body(f"{body.strip()}\n\n{summary}".strip(), text, tables)
 
 
 @cache

@@ -7,6 +7,11 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
+
+from markupsafe import Markup
+
+from airflow_delayjobs.messaging.transport.message import html_from_text
 
 Values = tuple[str, ...]
 WHOLE: Values = ()
@@ -27,6 +32,14 @@ class Attachment:
             return cls(name, path, hashlib.file_digest(file, "sha256").hexdigest())
 
 
+class Body(NamedTuple):
+    """A mail's text, and the tables that follow it in each format."""
+
+    prose: str
+    text_tables: str = ""
+    html_tables: str = ""
+
+
 @dataclass(frozen=True)
 class Part:
     """The content of one mail. Its body is on disk, because a large burst's bodies would fill memory.
@@ -38,10 +51,11 @@ class Part:
     body_path: Path
     is_empty: bool
 
-    def read_body(self) -> tuple[str, str]:
-        """Return the text and HTML bodies."""
-        text, html = json.loads(self.body_path.read_text())
-        return text, html
+    def read_body(self, preface: str) -> tuple[str, str]:
+        """Return the text and HTML bodies, after a preface for one reader."""
+        body = Body(*json.loads(self.body_path.read_text()))
+        prose = f"{preface}\n\n{body.prose}".strip()
+        return prose + body.text_tables, html_from_text(prose, appendix=Markup(body.html_tables))
 
 
 @dataclass
@@ -62,9 +76,7 @@ class Parts:
     errors: dict[Values, str] = field(default_factory=dict)
     unread: list[str] = field(default_factory=list)
 
-    def add(
-        self, values: Values, attachments: Sequence[Attachment], body: tuple[str, str], is_empty: bool
-    ) -> None:
+    def add(self, values: Values, attachments: Sequence[Attachment], body: Body, is_empty: bool) -> None:
         body_path = self.folder / f"body-{len(self.by_values)}"
         body_path.write_text(json.dumps(body))
         self.by_values[values] = Part(attachments, body_path, is_empty)

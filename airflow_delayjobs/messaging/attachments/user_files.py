@@ -17,9 +17,8 @@ from airflow_delayjobs.messaging.attachments.audience import Reader
 from airflow_delayjobs.messaging.attachments.burst_rows import ValueMatcher
 from airflow_delayjobs.messaging.attachments.burst_values import ALL, BurstError, burst_value
 from airflow_delayjobs.messaging.attachments.formats import MEGABYTE, TooLargeError
-from airflow_delayjobs.messaging.attachments.parts import WHOLE, Attachment, Parts, Values
+from airflow_delayjobs.messaging.attachments.parts import WHOLE, Attachment, Body, Parts, Values
 from airflow_delayjobs.messaging.attachments.storage import numbered_names
-from airflow_delayjobs.messaging.transport.message import html_from_text
 from airflow_delayjobs.readiness.files.location import open_address
 
 _PATH_TYPES = (str, os.PathLike, ObjectStoragePath)
@@ -161,7 +160,7 @@ class UserFiles:
                 "max_attachment_mb if your mail server and the readers' take larger mails."
             )
         text = f"{parts.intro.strip()}\n\n{_summarize(files)}".strip()
-        parts.add(values, files, (text, html_from_text(text)), is_empty=not files)
+        parts.add(values, files, Body(text), is_empty=not files)
 
 
 def _select(by_value: _FilesByValue, values: Values) -> list[Attachment]:

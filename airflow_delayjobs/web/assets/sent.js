@@ -15,14 +15,14 @@ const EVIDENCE = {
   assumed: "Assumed: your own code sends it",
 };
 
-function sentDetails({ rows, may_see_addresses, subjects }, report) {
+function sentDetails({ rows, may_see_addresses, has_missed_readers, subjects }, report) {
   const ownRows = rows.filter((row) => seconds(row.due) === seconds(report.due));
   const query = { date: report.run_date, code: report.code, catalog: report.catalog, timezone: state.zone };
   const download = Object.assign(el("a.button", "Download"), { href: `api/sent.csv?${new URLSearchParams(query)}`, download: "" });
   const verbs = Object.keys(ACTIONS).filter((verb) => ACTIONS[verb].isCorrection);
   const buttons = report.sent ? subjects.flatMap((subject) => verbs.map((verb) => subjectButton(verb, subject, report))) : [];
   const ownSubject = subjects.find((subject) => subject.report);
-  if (ownSubject && hasMissedReaders(ownRows)) buttons.push(subjectButton("retry", ownSubject, report));
+  if (ownSubject && has_missed_readers) buttons.push(subjectButton("retry", ownSubject, report));
   const note = may_see_addresses ? explainMissingRows(ownRows, report) : "To see the recipients, you need permission to read the catalog's asset.";
   return el("div", note && el("p.muted", note), ownRows.length && sentTable(ownRows, report), el("div.buttons", ownRows.length && download, buttons));
 }
@@ -30,14 +30,6 @@ function sentDetails({ rows, may_see_addresses, subjects }, report) {
 function explainMissingRows(rows, report) {
   if (!["ready", "incomplete"].includes(report.state)) return !rows.length && "Nothing has been sent.";
   return rows.every((row) => row.kind !== "report") && "It was sent, but its recipients were not recorded.";
-}
-
-/** Check whether the latest revision has a refused mail that no accepted one has followed. */
-function hasMissedReaders(rows) {
-  const reports = rows.filter((row) => row.kind === "report");
-  const last = Math.max(...reports.map((row) => row.revision));
-  const evidenceByReader = new Map(reports.filter((row) => row.revision === last).map((row) => [row.to, row.evidence]));
-  return [...evidenceByReader.values()].includes("refused");
 }
 
 function subjectButton(verb, subject, { catalog, run_date }) {

@@ -18,6 +18,7 @@ from airflow_delayjobs.desk.model.day_records import (
     SentNotice,
     SentNoticePage,
     SourceChange,
+    UndeliveredNotice,
 )
 from airflow_delayjobs.desk.model.revisions import Evidence, Receipt, Revision, SourceResult
 from tests.admin.actions.test_late_source import audit, states
@@ -32,6 +33,7 @@ def test_a_recall_shows_what_it_touches_and_stays_on_now_until_it_is_ended(shop,
     out = act("recall", "orders", "--note", "Two stores\nwere missing.", "--yes").out
     assert "Withdraw 1 report, and notify each person who was sent one. Hold 3 reports" in out
     assert "r1 R1, due at 13:00 UTC (sent to 2 readers)" in out
+    assert "burst" not in out
     assert audit("recall")["shop_desk"]["note"] == "Two stores were missing."
     [recalled] = [row for row in cli("waiting").rows if row["state"] == "recalled"]
     assert (recalled["source"], recalled["run_date"], len(recalled["reports"])) == ("Orders", str(TODAY), 4)
@@ -216,7 +218,8 @@ def test_a_bounce_counts_as_sent_and_is_named_until_a_retry_reaches_the_reader(s
         ("bob@example.com", None, "refused", why),
     ]
     assert "no missed reader" in act("retry", "--report", "r2", "--yes").exit
-    assert "r1 Early, due at 13:00 UTC (missed 1 reader)" in act("retry", "--report", "r1", "--yes").out
+    out = act("retry", "--report", "r1", "--yes").out
+    assert "r1 Early, due at 13:00 UTC (missed 1 reader)" in out and "two minutes after that edit" in out
     assert "no missed reader" in act("retry", "--report", "r1", "--yes").exit  # The first is under way.
     assert states(catalog.dag_id(13))["r1"] == "failed"  # A clear would mail Ann again.
     [today] = [day for day in catalog.days() if day.day == TODAY]
@@ -239,3 +242,61 @@ def test_receipts_from_before_evidence_was_stored_have_it(shop, catalog, cli, st
     receipts = [Receipt(to, shop.now, file=file) for to, file in stored.items()]
     catalog.put(replace(catalog.get(Revision, OLD, "r1/1"), receipts=receipts), OLD, "r1/1")
     assert {row["to"]: row["evidence"] for row in cli("sent", "--date", OLD).rows} == evidence
+
+
+BOBB, DORA = "bobb@example.com", "dora@exmaple.com"
+REFUSALS = {BOBB: "550 No such user", DORA: "Not in allowed_domains"}
+
+
+@pytest.fixture
+def bounced_burst(shop, catalog):
+    """Return a stored revision that has missed two readers, whose notices were refused too."""
+    run, due = catalog.run(13, Orders="ready", r1="failed"), shop.now.replace(hour=13, minute=0)
+    receipts = [Receipt("ann@example.com", due, "", "East", "a.pdf", "aa", evidence=Evidence.ACCEPTED)]
+    receipts += [Receipt(to, due, evidence=Evidence.REFUSED, reason=why) for to, why in REFUSALS.items()]
+    sent = Revision(catalog.dag_id(13), run["run_id"], due, due, True, receipts=receipts, missed=REFUSALS)
+    catalog.put(sent, TODAY, "r1/1")
+    notices = [UndeliveredNotice(to, "Not coming", why, ["r1/1"], True) for to, why in REFUSALS.items()]
+    catalog.put(DayRecord(undelivered=notices), TODAY)
+    return sent
+
+
+def undelivered_problem(cli):
+    return " ".join(row["problem"] for row in cli("check").rows if row["check"] == "undelivered")
+
+
+def test_check_gives_each_address_its_own_reason(bounced_burst, cli):
+    problem = undelivered_problem(cli)
+    assert all(f"{to} ({why})" in problem for to, why in REFUSALS.items())
+
+
+def test_an_address_that_was_fixed_and_retried_is_no_longer_counted(bounced_burst, catalog, cli):
+    bob = replace(bounced_burst.receipts[0], to="bob@example.com")
+    retried = replace(bounced_burst, receipts=[*bounced_burst.receipts, bob], missed={DORA: REFUSALS[DORA]})
+    catalog.put(retried, TODAY, "r1/1")
+    assert [row["untold"] for row in cli("waiting").rows if row["state"] == "sent_to_some"] == [1]
+    problem = undelivered_problem(cli)
+    assert DORA in problem and BOBB not in problem
+
+
+@pytest.mark.parametrize("verb", ["recall", "reissue"])
+def test_the_preview_says_that_a_bursts_readers_share_the_note(bounced_burst, act, verb):
+    assert "Every reader of a burst gets the same note" in act(verb, "orders", "--note", "x", "--yes").out
+
+
+def test_a_correction_that_reached_everyone_outdates_the_first_revision(
+    shop, bounced_burst, catalog, act, cli
+):
+    act("reissue", "orders", "--note", "Wrong.", "--yes")
+    reissued_at = catalog.get(ActionLog).for_day(TODAY).reissued_at
+    correction = replace(
+        bounced_burst,
+        why="reissued",
+        after_reissue=reissued_at,
+        receipts=bounced_burst.receipts[:1],
+        missed={},
+    )
+    catalog.put(correction, TODAY, "r1/1", 2)
+    [row] = [row for row in cli("reports").rows if row["code"] == "r1"]
+    assert (row["correction"], row["reason"], undelivered_problem(cli)) == ("corrected", "", "")
+    assert {(row["revision"], row["withdrawn"]) for row in cli("sent").rows} == {(1, True), (2, False)}

@@ -236,3 +236,26 @@ def test_a_bounce_is_shown_in_words_with_the_buttons_to_retry_and_recall(page, c
         expect(page.locator(".its-days")).to_contain_text(text)
     page.get_by_role("button", name="Retry this report").click()
     expect(page.locator("#act-preview")).to_contain_text("only to those who were missed")
+
+
+def test_a_fixed_address_offers_no_retry_and_no_word_is_broken(page, catalog):
+    day, why = date(2027, 3, 10), "SMTP connection 'smtp': the server answered 550 5.1.1 No such user. " * 3
+    catalog.went("cash", 14, day, source="Ledger")
+    sent = catalog.get(Revision, day, "cash/1")
+    receipts = [
+        Receipt("bobb@example.com", sent.due, evidence=Evidence.REFUSED, reason=why),
+        Receipt("bob@example.com", sent.due, file="Cash 2027-03-10.pdf", sha256="a" * 64),
+    ]
+    catalog.put(replace(sent, receipts=receipts), day, "cash/1")
+    page.reload()
+    open_reports(page)
+    page.get_by_role("button", name="cash Cash").click()
+    expect(page.get_by_role("button", name="Recall this report")).to_be_visible()
+    broken = page.locator(".its-days :is(th, [title=To])").evaluate_all("""cells => cells
+        .filter((cell) => {
+            const range = document.createRange();
+            range.selectNodeContents(cell);
+            return range.getClientRects().length > 1;
+        })
+        .map((cell) => cell.textContent)""")
+    assert (broken, page.get_by_role("button", name="Retry this report").count()) == ([], 0)

@@ -192,6 +192,15 @@ def test_a_correction_reaches_whoever_had_rows_and_has_none_now(burst):
     assert "Why: A sale was booked twice" in text_of(mails[1])
 
 
+def test_only_those_who_had_the_wrong_report_read_that_it_is_replaced(burst):
+    mails = burst({"East": [ANN, BOB]}, note="A sale was booked twice", sent_before=[ANN])
+    assert [mail["Subject"] for mail in mails] == ["Corrected: Result", "Result"]
+    for kind in ("plain", "html"):
+        to_ann, to_bob = (mail.get_body(kind).get_content() for mail in mails)
+        assert "This replaces" in to_ann and "booked twice" in to_ann
+        assert "replaces" not in to_bob and "booked twice" not in to_bob and "apples" in to_bob
+
+
 def test_a_correction_that_is_not_split_goes_even_if_it_is_empty(run):
     [mail] = run("SELECT 1 WHERE 0", if_empty="skip", note="None after all", sent_before=[ANN])
     assert mail["Subject"] == "Corrected: Result" and "with no rows" in text_of(mail)

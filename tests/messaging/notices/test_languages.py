@@ -10,6 +10,7 @@ import pytest
 from airflow_delayjobs import Report
 from airflow_delayjobs.messaging.notices.events import KINDS
 from airflow_delayjobs.messaging.notices.i18n import LANGUAGES, Language, load_sentences
+from airflow_delayjobs.messaging.notices.text.admin import AdminNotice
 from dev import gallery
 from dev.mailbox import text_of
 from dev.simulation.world import World
@@ -142,3 +143,8 @@ def test_parsing_a_dag_does_not_load_babel():
     code = "from airflow_delayjobs import DelayEmailOperator, report_dags\n"
     code += "import sys; print('babel' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).endswith("False\n")
+
+
+def test_a_value_without_its_own_reader_is_not_said_to_reach_nobody():
+    subject = AdminNotice("close", [("unread", "Statement (0041): South")], DAY, "").subject()
+    assert "no reader of its own" in subject  # A reader of * may have got its rows.
