@@ -160,9 +160,8 @@ def test_a_reader_who_is_removed_seconds_before_a_recall_gets_no_note(parsed_aft
     assert NOTE in world.inbox("ann")[0].text
 
 
-@pytest.mark.parametrize("names", [FIVE, ["bob"]], ids=["sent to some", "not sent"])
-def test_a_recall_after_a_bounce_is_no_failure(names):
-    world = shop(mailed(names=names), mailed("b", ["zoe"]))
+def test_a_recall_after_a_bounce_is_no_failure():
+    world = shop(mailed())
     world.refused.add(BOB)
     world.until("10:00").admin.recall("ledger").until("11:00").refused.clear()
     [alert] = world.admin.reissue("ledger").until("12:00").inbox("admin")

@@ -204,7 +204,7 @@ class AdminAlerter:
             # Wait for the readers' batch of outcomes, so that the admins' alerts are batched too.
             if not record or status.missed or not (record.hung or record.last_news or key in notified):
                 continue
-            if _has_refused_mail(status) and day_plan.status.actions.for_report(delivery.lineage):
+            if status.reason is Reason.NOT_TO_ALL and day_plan.status.actions.for_report(delivery.lineage):
                 continue  # That sending is withdrawn, so its missed readers need only the correction.
             if status.reason is Reason.MISSED:
                 missed += 1
@@ -321,10 +321,6 @@ def _has_missed_reader_alert(notice: UndeliveredNotice, missed: Mapping[str, Mis
     """Check whether every report in a notice has missed its recipient too, and so has an alert for them."""
     reports = [missed.get(delivery_key_from_notice(about)) for about in notice.about]
     return bool(reports) and all(report and recipient_key(notice.to) in report.reasons for report in reports)
-
-
-def _has_refused_mail(status: DeliveryStatus) -> bool:
-    return any(event.reason is Reason.UNDELIVERED for event in status.outcome_by_reader.values())
 
 
 def _refusal_key(address: str) -> str:

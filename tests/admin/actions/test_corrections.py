@@ -14,6 +14,7 @@ from airflow_delayjobs.desk.model.admin_actions import ActionLog
 from airflow_delayjobs.desk.model.catalog_records import RowPage
 from airflow_delayjobs.desk.model.day_records import (
     DayRecord,
+    DeliveryRecord,
     Recheck,
     SentNotice,
     SentNoticePage,
@@ -21,6 +22,8 @@ from airflow_delayjobs.desk.model.day_records import (
     UndeliveredNotice,
 )
 from airflow_delayjobs.desk.model.revisions import Evidence, Receipt, Revision, SourceResult
+from airflow_delayjobs.desk.model.states import DeliveryState
+from airflow_delayjobs.messaging.notices.events import Reason
 from tests.admin.actions.test_late_source import audit, states
 
 TODAY = date(2027, 3, 10)
@@ -287,6 +290,15 @@ def test_the_preview_says_that_a_bursts_readers_share_the_note(bounced_burst, ac
 def test_a_correction_that_reached_everyone_outdates_the_first_revision(
     shop, bounced_burst, catalog, act, cli
 ):
+    first = DeliveryRecord(
+        "r1",
+        "Early",
+        bounced_burst.due,
+        sources=["Orders"],
+        outcome=DeliveryState.READY,
+        reason=Reason.NOT_TO_ALL,
+    )
+    catalog.put(replace(catalog.get(DayRecord, TODAY), deliveries={"r1/1": first}), TODAY)
     act("reissue", "orders", "--note", "Wrong.", "--yes")
     reissued_at = catalog.get(ActionLog).for_day(TODAY).reissued_at
     correction = replace(
