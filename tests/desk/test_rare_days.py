@@ -6,7 +6,9 @@ from datetime import timedelta
 import pytest
 
 from airflow_delayjobs import Report
+from airflow_delayjobs.common.exceptions import RequestError
 from airflow_delayjobs.desk.book.book import Book
+from airflow_delayjobs.messaging.transport.addresses import Person
 from dev.simulation import mailer
 from dev.simulation.checks import faults
 from dev.simulation.world import World
@@ -341,5 +343,21 @@ def test_a_missed_reader_who_has_got_the_correction_meanwhile_is_not_told_that_i
         lambda sender, step: (len(sender.mails), step) == (2, "mail") and world.busy.clear()
     )
     world.admin.reissue("orders").until("+1 06:00")
-    assert (world.received("cy"), news(world, "cy")) == (["Corrected: Sales"], [])
+    assert (world.received("cy"), news(world, "cy")) == (["Sales"], [])
+    assert faults(world) == []
+
+
+@pytest.mark.parametrize("is_recalled", [True, False])
+def test_a_report_that_every_reader_bounced_can_be_retried_after_its_source_is_reissued(is_recalled):
+    world = mailed_to_three(replace(STAYS, recipients="di@example.com"))
+    world.refused |= {"ann@example.com", "bob@example.com", "cy@example.com"}
+    world.admins.append(Person("admin@example.com"))
+    world.until("10:00").refused.clear()
+    if is_recalled:
+        world.admin.recall("orders").until("10:30")
+        with pytest.raises(RequestError):
+            world.admin.retry(report="sales")
+    world.admin.reissue("orders").until("11:00").admin.retry(report="sales").until("+1 06:00")
+    assert "failed" not in {kind for alert in world.inbox("admin") for kind in alert.reports.values()}
+    assert [world.received(name) for name in ("ann", "bob", "cy")] == [["Sales"]] * 3
     assert faults(world) == []

@@ -179,9 +179,11 @@ def plan_reissue(request: ActionRequest, backend: Backend) -> ActionPlan:
         plan.remarks.append(
             "Its size is checked again. If the load is still small and right, accept it again."
         )
-    statuses = (status for _, status in scope.unsent)
     if missed := [
-        status for status in statuses if status.state is DeliveryState.NOT_COMING and status.missing
+        status
+        for delivery, status in scope.unsent
+        if status.state is DeliveryState.NOT_COMING and (status.missing or status.outcome_by_reader)
+        if not find_reached(target.catalog.book.all_receipts(day, delivery.key))
     ]:
         plan.remarks.append(f"Never sent, and left alone: {format_count(missed)}. Retry sends them.")
     scope.warn_of_shared_note()

@@ -204,8 +204,12 @@ class AdminAlerter:
             # Wait for the readers' batch of outcomes, so that the admins' alerts are batched too.
             if not record or status.missed or not (record.hung or record.last_news or key in notified):
                 continue
-            if status.reason is Reason.NOT_TO_ALL and day_plan.status.actions.for_report(delivery.lineage):
+            actions = day_plan.status.actions.for_report(delivery.lineage)
+            if status.reason is Reason.NOT_TO_ALL and actions:
                 continue  # That sending is withdrawn, so its missed readers need only the correction.
+            reasons = {event.reason for event in status.outcome_by_reader.values()}
+            if Reason.UNDELIVERED in reasons and actions.blocking_action:
+                continue  # Its mails were refused. After a reissue, its missed readers can be retried.
             if status.reason is Reason.MISSED:
                 missed += 1
             elif record.hung and (status.hangs_at or status.reason is Reason.UNFINISHED):

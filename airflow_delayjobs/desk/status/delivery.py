@@ -264,4 +264,7 @@ def _with_missed_readers(
         reason = Reason.NOT_TO_ALL if missed else Reason.ARRIVED
     # A recalled revision is not retried. Its missed readers are still notified, as no reissue may follow.
     is_valid = missed_readers.find_valid_revision(delivery.key, delivery.sources, day)
-    return replace(status, reason=reason, outcome_by_reader=by_reader, missed=missed if is_valid else None)
+    # One that reached nobody gets no correction, so after a reissue only a retry can send the report.
+    is_unsent = not status.state.was_sent and not find_reached(day.book.all_receipts(day.date, delivery.key))
+    can_retry = is_valid or (is_unsent and not day.actions_on(delivery).blocking_action)
+    return replace(status, reason=reason, outcome_by_reader=by_reader, missed=missed if can_retry else None)
