@@ -149,13 +149,17 @@ def test_days_and_a_zone_beside_the_time(at, named):
 @pytest.mark.parametrize(
     "at",
     [
-        *("9", "9.5", "9.75", "0.25", "0.375", "24h", "1.2.27", "", "afternoon", "midnight", "Monday 9"),
+        *("9", "9.5", "9.75", "0.25", "0.375", "24h", "1.2.27", "", "afternoon", "Monday 9"),
         *("2027-03-01 08:00:00", "Mon 9am Thu 2pm", "Mon 9am Thu", "9-10am", "9:00 FR", "Weekly 9am"),
         *("9am except Monday", "after 9am"),
     ],
 )
 def test_times_that_could_mean_two_things_are_refused(at):
     assert f"at={at!r} is not a time" in problem(at=at)
+
+
+def test_midnight_is_refused_as_ambiguous():
+    assert "at='midnight' is ambiguous. Write '23:59'" in problem(at="midnight")
 
 
 @given(st.times(), st.sampled_from(["{0:02}.{1:02}", "{0}h{1:02}", "{0} h {1:02}", "{0:02}{1:02}"]))

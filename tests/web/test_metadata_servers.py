@@ -10,6 +10,7 @@ import pytest
 from airflow import settings
 from airflow.utils.session import create_session
 from sqlalchemy import create_engine
+from sqlalchemy.orm import scoped_session, sessionmaker
 
 from airflow_delayjobs.admin.db.catalog_backend import AssetStore
 from airflow_delayjobs.admin.db.catalogs import find_book_ids
@@ -37,14 +38,13 @@ def server(request, metadata_db):
     command = [sys.executable, "-m", "airflow", "db", "migrate"]
     subprocess.run(command, env=environment, check=True, capture_output=True)
 
-    def bind(engine):
-        settings.Session.remove()
-        settings.Session.configure(bind=engine)
-        settings.NonScopedSession.configure(bind=engine)
-
-    bind(engine := create_engine(uri, isolation_level="READ COMMITTED"))  # as Airflow sets it for MySQL
-    yield server
-    bind(settings.engine)
+    engine = create_engine(uri, isolation_level="READ COMMITTED")  # as Airflow sets it for MySQL
+    factory = sessionmaker(**settings.NonScopedSession.kw | {"bind": engine})
+    # Replace the registry too. The app's worker threads outlive a test, and each keeps its session.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(settings, "NonScopedSession", factory)
+        patch.setattr(settings, "Session", scoped_session(factory))
+        yield server
     engine.dispose()
 
 
