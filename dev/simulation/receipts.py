@@ -145,10 +145,15 @@ def _find_forgotten_readers(world, tries, mails):
         return
     last = mails[-1].sending
     same_data = [one for one in tries if not is_reissued_between(world, one, last)]
+    mailed_at = {mail.to: mail.at for mail in mails}
     mails = [mail for mail in mails if any(mail.sending is one for one in same_data)]
     reached = {mail.to for mail in mails}
     for reader in sorted(set(filter(is_mail, last.readers)) - reached):
-        words = [kind for _, kind in _list_words(world, reader, last.day, last.key)]
+        words = [
+            kind
+            for at, kind in _list_words(world, reader, last.day, last.key)
+            if kind != "withdrawn" or at >= mailed_at.get(reader, at)  # A later mail has replaced it.
+        ]
         if last.is_correction and words[-1:] != ["withdrawn"]:
             # Readers hear of a failed correction only after a recall. Otherwise the admin must retry it.
             is_notified = words[-1:] == ["not_replaced"] or _is_named_to_admin(world, reader, last.began)
