@@ -201,3 +201,13 @@ def test_a_notice_has_the_time_at_which_the_server_took_it(monkeypatch):
     world.admin.recall("ledger").until("11:00")
     first, second = Book(world.store).sent_notices(world.day)
     assert second.at - first.at == timedelta(seconds=12)
+
+
+def test_those_who_have_the_report_are_not_told_of_the_delay_that_a_busy_mailbox_causes():
+    world = shop(mailed(by="09:20"))
+    world.busy.add(BOB)
+    world.until("09:40").busy.clear()
+    world.until("12:00")
+    assert [world.received(name) for name in FIVE] == [["A"]] * 5
+    assert [subjects(world, name) for name in FIVE if name != "bob"] == [[]] * 4
+    assert faults(world) == []

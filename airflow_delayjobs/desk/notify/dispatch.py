@@ -223,10 +223,19 @@ class _DayMessages:
             delivery = self._day_plan.status.deliveries[key].delivery
             about = [key, *(update for update, held in updates.items() if key in held)]
             covered = {*self._find_readers_of_original(delivery, about), *self._find_recalled_readers(key)}
+            covered.update(self._find_readers_reached_so_far(key))
             for recipient in self.outbox.add_readers(delivery.row, delivery.due, about):
                 if recipient not in covered:
                     keys_by_reader[recipient].add(key)
         return keys_by_reader
+
+    def _find_readers_reached_so_far(self, key: str) -> Collection[str]:
+        """Find who already has a report that is still being sent. It is not delayed for them."""
+        if not self._day_plan.status.deliveries[key].status.state.is_in_progress:
+            return ()
+        number, revision = self.outbox.book.last_revision(self.date, key)
+        is_open = revision and revision.is_open
+        return find_reached(self.outbox.book.receipts(self.date, key, number)) if is_open else ()
 
     def _find_recalled_readers(self, key: str) -> Collection[str]:
         """Find who has an unfinished sending that was recalled. They get the correction's notices instead."""
