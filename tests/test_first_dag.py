@@ -2,14 +2,17 @@
 
 import os
 import re
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import time_machine
+from airflow import settings
 from airflow.dag_processing.bundles.manager import DagBundlesManager
 from airflow.dag_processing.dagbag import DagBag, sync_bag_to_db
 from airflow.models import DagModel, DagRun
@@ -28,8 +31,9 @@ READER = "sales@example.com"
 
 
 @pytest.fixture
-def shell(dag_files, sqlite_warehouse, tmp_path):
+def shell(dag_files, sqlite_warehouse, tmp_path, monkeypatch):
     """Run commands as the second terminal of ``make tutorial`` does, against this process's databases."""
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)  # Its cache misses a rewrite within one second.
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     airflow = SimpleNamespace(env={**os.environ, "PATH": path}, home=tmp_path, dags=dag_files.folder)
     started_in = morning_zone()
@@ -63,11 +67,24 @@ def without_times(text):
     return re.sub(r"(\w+day )?\d+ [A-Z][a-z]+ \d{4}|\d\d:\d\d (UTC|GMT)([+-]\d\d)?", "TIME", text).split()
 
 
-def test_the_commands_start_a_manual_run(metadata_db, shell, dag_files):
+def copy_database_without_other_dags(path):
+    """``dags list`` loads every stored DAG, and other tests leave some that only they can load."""
+    with (
+        closing(sqlite3.connect(settings.engine.url.database)) as shared,
+        closing(sqlite3.connect(path)) as copy,
+    ):
+        shared.backup(copy)
+        copy.execute("DELETE FROM serialized_dag WHERE dag_id <> 'daily_sales'")
+        copy.commit()
+    return f"sqlite:///{path}"
+
+
+def test_the_commands_start_a_manual_run(metadata_db, shell, dag_files, tmp_path):
     shell(WRITE_DAG)
     DagBundlesManager().sync_bundles_to_db()  # These two calls stand in for the DAG processor.
     sync_bag_to_db(parse(dag_files.folder), "dags-folder", None)
-    assert "daily_sales" in shell(LIST_DAGS)
+    database = copy_database_without_other_dags(tmp_path / "copy.db")
+    assert "daily_sales" in shell(f"AIRFLOW__DATABASE__SQL_ALCHEMY_CONN={database} {LIST_DAGS}")
     shell(START_RUN)
     with create_session() as session:
         [run] = DagRun.find(dag_id="daily_sales", state="queued", session=session)
