@@ -30,8 +30,8 @@ tutorial: $(READY)  ## Start an empty temporary Airflow for the tutorial
 ui: $(READY)  ## Start a temporary Airflow with all the examples
 	@$(BIN)/python -m dev.ui
 
-test: $(READY)  ## All tests but the faults
-	@$(MAKE) --no-print-directory -j2 test-e2e test-fast
+# One after the other, since the real schedulers need both cores to keep up.
+test: test-fast test-e2e  ## All tests but the faults
 
 test-e2e: $(READY)  ## The tests on a real scheduler
 	$(BIN)/pytest tests/e2e

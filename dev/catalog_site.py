@@ -46,7 +46,7 @@ class CatalogSite(Deployment):
         return [(id.partition(".")[2], had_data) for id, had_data in rows]
 
     def hears(self, name, reader, *expected):
-        wait_for_kinds(self.mailbox, f"{reader}.{name}@example.com", *expected, timeout=400)
+        wait_for_kinds(self.mailbox, f"{reader}.{name}@example.com", *expected)
 
     def heard(self, name, reader):
         return kinds(self.mailbox, f"{reader}.{name}@example.com")
@@ -63,9 +63,9 @@ class CatalogSite(Deployment):
             logs = [self.airflow.run(dag_id, run_id).log("desk")[-4000:] for run_id, _ in runs()]
             return "\n".join([f"{dag_id}, which has {runs()}", *logs])
 
-        wait_for(lambda: not runs(), what, 400)
+        wait_for(lambda: not runs(), what)
 
     def settle(self):
         """Wait until no run is open, but those of DAGs that are gone."""
         open_runs = "dag_run JOIN dag USING (dag_id) WHERE state IN ('queued', 'running') AND NOT is_stale"
-        wait_for(lambda: not self.count(open_runs), "the runs to end", 400, 2)
+        wait_for(lambda: not self.count(open_runs), "the runs to end", interval=2)

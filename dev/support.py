@@ -4,9 +4,12 @@ import socket
 import time
 
 HOST = "127.0.0.1"
-TIMEOUT = 900
-"""Seconds until a wait fails. On a busy Airflow, a run's last task can queue for minutes, as it has the
-lowest priority."""
+TIMEOUT = 1200
+"""Seconds until a wait fails. Pass a shorter time only where the test is about that time.
+
+On a busy Airflow, a run's last task can queue for minutes, as it has the lowest priority. And if a file is
+parsed just as a desk's run ends, Airflow starts no other until the next parse, five minutes later here.
+"""
 
 
 def free_port():

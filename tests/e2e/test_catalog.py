@@ -14,7 +14,6 @@ from dev.support import wait_for
 
 ZONE = ZoneInfo(f"Etc/GMT{datetime.now(UTC).hour - 12:+}")  # where it is far from midnight
 AIRFLOW_ENV = {"CATALOG_ZONE": ZONE.key}
-PATIENCE = 480
 
 
 class Shop:
@@ -53,7 +52,7 @@ class Shop:
         return sorted(line.split()[0] for line in path.read_text().splitlines()) if path.exists() else []
 
     def hears(self, name, *expected):
-        wait_for_kinds(self.inbox, self.address(name), *expected, timeout=PATIENCE)
+        wait_for_kinds(self.inbox, self.address(name), *expected)
         return self.inbox.to(self.address(name))[-1]
 
     def heard(self, name):
@@ -61,13 +60,13 @@ class Shop:
 
     def runs(self, suffix):
         self.airflow.wait_for_dags(dag_id := f"{self.name}_{suffix}")
-        return wait_for(lambda: self.airflow.runs(dag_id), f"a run of {dag_id}", PATIENCE, 2)
+        return wait_for(lambda: self.airflow.runs(dag_id), f"a run of {dag_id}", interval=2)
 
     def runs_at(self, minutes):
         return self.runs(f"{self.at(minutes).replace(':', '')}_daily")
 
     def until(self, probe, what):
-        return wait_for(probe, f"{what} in {self.name}", PATIENCE, 2)
+        return wait_for(probe, f"{what} in {self.name}", interval=2)
 
 
 def morning(open_shop):
@@ -102,13 +101,13 @@ def moved_after_sending(open_shop):
     shop = open_shop("moved_after_sending")
     shop.load("orders")
     shop.write(shop.row("a"))
-    assert shop.runs_at(-1)[0].wait(PATIENCE) == "success"
+    assert shop.runs_at(-1)[0].wait() == "success"
     time.sleep(30)
     # One run begins the book, the event that keeps the book starts another, and one records the due time.
     assert len(shop.runs("desk")) <= 3
     shop.write(shop.row("a", minutes=-2))
     [run] = shop.runs_at(-2)
-    assert (run.wait(PATIENCE), run.states()["a"], shop.sent()) == ("success", "skipped", ["a"])
+    assert (run.wait(), run.states()["a"], shop.sent()) == ("success", "skipped", ["a"])
     run.clear("a")
     shop.until(lambda: shop.sent() == ["a", "a"], "the cleared report")
     assert shop.heard("ann") == shop.heard("etl") == []
@@ -133,7 +132,7 @@ def worker_reads_the_edit_first(open_shop):
     shop.write(shop.row("a", "orders + ledger"), ahead=True)
     shop.load("orders")
     [run] = shop.runs_at(-1)
-    run.wait_for_task("a", "up_for_reschedule", timeout=PATIENCE)
+    run.wait_for_task("a", "up_for_reschedule")
     shop.list.with_suffix(".ahead").replace(shop.list)
     shop.parse()
     assert "taken off the day's list" in text_of(shop.hears("bob", "delayed", "not coming"))
@@ -147,14 +146,14 @@ def withdrawn(open_shop):
     shop = open_shop("withdrawn")
     shop.load("orders")
     shop.write(*(shop.row(code, "orders + ledger") for code in "ab"))
-    shop.runs_at(-1)[0].wait_for_task("wait__orders", "success", timeout=PATIENCE)
+    shop.runs_at(-1)[0].wait_for_task("wait__orders", "success")
     time.sleep(short_times.SECONDS["MAX_RESULT_AGE"])
     shop.hears("ann", "delayed")
     shop.warehouse.execute("DELETE FROM load_log WHERE source = 'withdrawn.orders'")
     shop.load("ledger")
     shop.until(lambda: len(shop.runs_at(-1)) > 1, "a make-up run")
     first, second = shop.runs_at(-1)[:2]
-    second.wait_for_task("wait__orders", "deferred", timeout=PATIENCE)
+    second.wait_for_task("wait__orders", "deferred")
     assert (
         shop.sent() == []
         and sum(run.log(code).count("Checked orders again") for run in (first, second) for code in "ab") == 1
@@ -184,7 +183,7 @@ def comes_after_all(open_shop):
 def mapped(open_shop):
     shop = open_shop("mapped")
     shop.write(shop.row("a", minutes=-120))
-    shop.runs("desk")[0].wait(PATIENCE)
+    shop.runs("desk")[0].wait()
     shop.airflow.trigger(f"mapped_{shop.began - timedelta(minutes=120):%H%M%S}_daily", "by_hand")
     shop.hears("ann", "delayed")
     shop.load("orders")

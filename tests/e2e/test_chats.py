@@ -25,7 +25,7 @@ def prepare(dags, warehouse):
 def morning(airflow, warehouse):
     def each_has(count):
         lengths = lambda: [len(one) for one in (CHATS.slack, CHATS.teams, CHATS.pager)]  # noqa: E731
-        wait_for(lambda: min(lengths()) >= count, lambda: f"{count} notices each, not {lengths()}", 480)
+        wait_for(lambda: min(lengths()) >= count, lambda: f"{count} notices each, not {lengths()}")
 
     with CHATS:
         CHATS.refusals["slack"].append(500)

@@ -30,8 +30,7 @@ def story(airflow, inbox, warehouse):
         wait_for(
             probe,
             lambda: f"{what}: { {name: inbox.subjects(f'{name}@example.com') for name in shop.READERS} }",
-            480,
-            2,
+            interval=2,
         )
 
     airflow.unpause("shop_routes")

@@ -47,7 +47,9 @@ def wait_for_mail(inbox, shown):
     def received():
         return [as_printed(mail) for mail in inbox.to(address)]
 
-    wait_for(lambda: words(shown) in map(words, received()), lambda: f"{shown} among {received()}", 480, 2)
+    wait_for(
+        lambda: words(shown) in map(words, received()), lambda: f"{shown} among {received()}", interval=2
+    )
 
 
 def prepare(dags, warehouse):
@@ -56,13 +58,13 @@ def prepare(dags, warehouse):
 
 
 def run(setup, commands):
-    done = subprocess.run(["bash", "-ec", setup + commands], capture_output=True, text=True, timeout=240)
+    done = subprocess.run(["bash", "-ec", setup + commands], capture_output=True, text=True)
     assert done.returncode == 0, f"{commands}\n{done.stderr}"
     return done.stdout
 
 
 def wait_for_output(setup, commands, shown):
-    wait_for(lambda: words(run(setup, commands)) == words(shown), lambda: run(setup, commands), 60, 5)
+    wait_for(lambda: words(run(setup, commands)) == words(shown), lambda: run(setup, commands), interval=5)
 
 
 def follow(airflow, inbox, warehouse):

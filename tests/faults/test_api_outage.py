@@ -43,7 +43,7 @@ def test_no_wait_and_no_report_is_lost(site):
     site.airflow.api("POST", "pools", {"name": "gate", "slots": 0})
     site.write(catalog_files("released", ("a", "prompt", 0, ["ann"])) | {"released.py": POOLED})
     released = "task_instance WHERE dag_id LIKE 'released%' AND task_id = 'a' AND state = 'scheduled'"
-    wait_for(lambda: site.count(released), "the report to be released", 240)
+    wait_for(lambda: site.count(released), "the report to be released")
     site.airflow.unpause("plain")
     soon = (datetime.now(ZONE) + timedelta(seconds=10)).isoformat()
     for run_id in ("on_time", "late"):
@@ -60,7 +60,7 @@ def test_no_wait_and_no_report_is_lost(site):
 
     lost = "SELECT dag_id, task_id FROM task_instance WHERE state = 'failed' AND try_number > max_tries"
     assert site.metadata.execute("airflow", lost) == []
-    wait_for_kinds(site.mailbox, "late@example.com", "delayed", timeout=240)
+    wait_for_kinds(site.mailbox, "late@example.com", "delayed")
     site.load("late")
     site.settle()
     assert sorted(site.sql("SELECT id, had_data FROM sent")) == [

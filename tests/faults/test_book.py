@@ -32,7 +32,7 @@ def begin(site, name):
     site.write(files)
     site.hears(name, "ann", "delayed")
     site.hears(name, "etl", "delayed")
-    wait_for(lambda: site.sent(name), "the prompt report", 400)
+    wait_for(lambda: site.sent(name), "the prompt report")
     site.wait_for_desk(name)
     return files
 
@@ -47,7 +47,7 @@ def ends_well(site, name):
 
 
 def wait_until_stale(site, dag_id):
-    wait_for(lambda: site.count(f"dag WHERE dag_id = '{dag_id}' AND is_stale"), f"{dag_id} to be stale", 400)
+    wait_for(lambda: site.count(f"dag WHERE dag_id = '{dag_id}' AND is_stale"), f"{dag_id} to be stale")
 
 
 def keys_of(site, asset):
@@ -100,7 +100,7 @@ def renamed(site):
     for name in files:
         (site.airflow.dags / name).unlink()
     held = "task_instance WHERE dag_id LIKE 'renamed-new%' AND task_id = 'wait__late' AND state = 'deferred'"
-    wait_for(lambda: site.count(held), "the new catalog's wait", 400)
+    wait_for(lambda: site.count(held), "the new catalog's wait")
     time.sleep(SEVERAL_CLEANUPS)
     ends_well(site, "renamed")
     both = [("renamed-new", "held", "ready"), ("renamed-new", "prompt", "ready")]
@@ -115,7 +115,7 @@ def split(site):
     header, held, prompt = files["split.csv"].splitlines()
     other = {"split-off.py": files["split.py"], "split-off.csv": f"{header}\n{held}\n{prompt}"}
     site.write(other | {"split.csv": f"{header}\nstays,Stays,prompt,23:59,"})
-    wait_for(lambda: site.count("dag_run WHERE dag_id = 'split-off_desk'"), "the new desk", 400)
+    wait_for(lambda: site.count("dag_run WHERE dag_id = 'split-off_desk'"), "the new desk")
     ends_well(site, "split")
 
 
@@ -124,7 +124,7 @@ def broken_list(site):
     (site.airflow.dags / "broken.csv").unlink()
     site.airflow.wait_for_dags("broken_bad_rows")
     ends_well(site, "broken")
-    [to_admin] = wait_for(lambda: site.mailbox.to("admin.broken@example.com"), "the admin's notice", 400)
+    [to_admin] = wait_for(lambda: site.mailbox.to("admin.broken@example.com"), "the admin's notice")
     assert "its list cannot be read" in to_admin["Subject"] and "broken.csv cannot be read" in text_of(
         to_admin
     )
@@ -144,10 +144,10 @@ def cut_list(site):
     site.load("cut.prompt")
     site.write(files | {"cut.csv": whole})
     site.hears("cut", "ann", "delayed")
-    wait_for(lambda: site.count("variable WHERE key = 'delayjobs_list_cut'"), "the saved list", 400)
+    wait_for(lambda: site.count("variable WHERE key = 'delayjobs_list_cut'"), "the saved list")
     site.write({"cut.csv": whole.removesuffix(" + late\n")})
     site.airflow.wait_for_dags("cut_bad_rows")
-    [to_admin] = wait_for(lambda: site.mailbox.to("admin.cut@example.com"), "the admin's notice", 400)
+    [to_admin] = wait_for(lambda: site.mailbox.to("admin.cut@example.com"), "the admin's notice")
     assert "cut off" in text_of(to_admin) and site.sent("cut") == []
     # The report records whether its row's whole source cell is in the load log, as its worker read it.
     site.load(f"cut.{source}")
@@ -165,7 +165,7 @@ def failed_report(site):
     def told():
         return "".join(map(text_of, site.mailbox.to("admin.failed@example.com")))
 
-    wait_for(lambda: "source='promt'" in told() and "BROKEN (broken)" in told(), "the admin's notices", 400)
+    wait_for(lambda: "source='promt'" in told() and "BROKEN (broken)" in told(), "the admin's notices")
     assert told().count("RuntimeError: The template is missing.") == told().count("/tasks/broken") == 1
 
 
@@ -176,7 +176,7 @@ def killed_mail(site):
     site.mailbox.refused[dead] = "550 5.1.1 No such user"
     dag = Path(__file__).with_name("killed_mail_dag.py").read_text()
     site.write(catalog_files("killed", ("close", "prompt", 1, names)) | {"killed.py": dag})
-    [alert] = wait_for(lambda: site.mailbox.to("admin.killed@example.com"), "the admin's alert", 400)
+    [alert] = wait_for(lambda: site.mailbox.to("admin.killed@example.com"), "the admin's alert")
     assert (site.airflow.dags / "killed.killed").exists()
     assert [len(site.mailbox.to(address)) for address in alive] == [1] * 5
     assert f"{dead}: " in text_of(alert) and "No such user" in text_of(alert)
@@ -186,7 +186,6 @@ def killed_mail(site):
     wait_for(
         lambda: site.count("dag_run WHERE dag_id LIKE 'killed_%daily' AND state = 'success'"),
         "the retry",
-        400,
     )
     assert [len(site.mailbox.to(address)) for address in addresses] == [1] * 6
     rows = json.loads(site.airflow.cli("delayjobs", "sent", "--catalog", "killed", "-o", "json").stdout)

@@ -54,7 +54,7 @@ def to_crowd(site):
 
 def test_the_desks_worker_is_killed_in_mid_send(site):
     site.mailbox.delay = 0.2
-    wait_for(lambda: len(to_crowd(site)) >= 15, "some notices", 240, 0.05)
+    wait_for(lambda: len(to_crowd(site)) >= 15, "some notices", interval=0.05)
     [(instance,)] = site.metadata.execute(
         "airflow", "SELECT id::text FROM task_instance WHERE dag_id = 'crowd_desk' AND state = 'running'"
     )
@@ -65,7 +65,7 @@ def test_the_desks_worker_is_killed_in_mid_send(site):
     files = catalog_files("versioned", ("a", "late", 5, ["ann"]))
     kept = (site.repository / "versioned.csv").read_text().splitlines()[-1]
     commit(site.repository, {"versioned.csv": f"{files['versioned.csv']}\n{kept}"})
-    wait_for(lambda: all(site.heard("crowd", person) for person in CROWD), "the other notices", 240)
+    wait_for(lambda: all(site.heard("crowd", person) for person in CROWD), "the other notices")
     copies = Counter(one["Message-ID"] for one in to_crowd(site))
     assert len(copies) == len(CROWD) and copies.total() <= len(CROWD) + 1
 
@@ -89,7 +89,7 @@ def test_every_service_is_killed_and_a_second_triggerer_started(site):
     wait_for(site.airflow.healthy, "the services")
     site.hears("paused", "ann", "delayed", "ready")
     site.load("crowd.late")
-    wait_for(lambda: all(site.heard("crowd", person)[-1] == "ready" for person in CROWD), "the endings", 300)
+    wait_for(lambda: all(site.heard("crowd", person)[-1] == "ready" for person in CROWD), "the endings")
     assert site.sent("crowd") == [("a", True)]
     assert all(site.heard("crowd", person).count("ready") == 1 for person in CROWD)
     site.hears("crowd", "etl", "delayed", "ready")

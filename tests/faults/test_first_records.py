@@ -39,7 +39,7 @@ def two_at_once(site):
     with site.metadata.connect("airflow") as connection, connection.transaction():
         connection.execute("LOCK TABLE asset_alias_asset IN SHARE MODE")
         yield
-        wait_for(lambda: site.count(HELD_BACK) >= 2, "two tasks to end", 400)
+        wait_for(lambda: site.count(HELD_BACK) >= 2, "two tasks to end")
 
 
 def aliases_of(site, asset):
