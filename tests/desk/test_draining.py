@@ -9,8 +9,11 @@ from airflow.utils.session import create_session
 from sqlalchemy import update
 
 from airflow_delayjobs.admin.watchdog.runner import Watchdog
-from airflow_delayjobs.desk.model.catalog_records import DrainingDags
+from airflow_delayjobs.desk.book.book import Book
+from airflow_delayjobs.desk.model.catalog_records import ChangeMark, DrainingDags
 from airflow_delayjobs.desk.model.states import DeliveryState
+from tests.desk.test_receipts import BOB, mailed
+from tests.desk.test_receipts import shop as mailing_world
 
 needs_draining = pytest.mark.skipif(not hasattr(DagModel, "is_draining"), reason="Needs Airflow 3.4")
 
@@ -48,6 +51,33 @@ def test_a_draining_dag_gets_no_make_up_run_and_its_open_run_goes_on(catalog, to
     drain()
     Watchdog().poll()
     assert list(today().run_requests.values()) == [["r1/1"]]
+    assert catalog.get(ChangeMark)
+
+
+@needs_draining
+def test_a_reissue_warns_of_a_draining_dag(catalog, today, act):
+    catalog.went("r1", 13, catalog.shop.now.date())
+    reissue = ("reissue", "--report", "r1", "--note", "Fixed.", "--yes")
+    drain(catalog.dag_id(13))
+    assert f"{catalog.dag_id(13)} is draining" in act(*reissue).out
+
+
+@pytest.mark.parametrize("actions", [["retry"], ["reissue"], ["reissue", "retry"]], ids=" then ".join)
+def test_an_admins_run_waits_for_the_end_of_a_drain(actions):
+    world = mailing_world(mailed(names=["ann", "bob"]))
+    world.refused.add(BOB)
+    world.until("10:00")
+    for action in actions[:-1]:
+        getattr(world.admin, action)(report="a")
+    world.until("11:00").refused.clear()
+    book, runs = Book(world.store), set(world.airflow.runs)
+    book.put(DrainingDags([book.rows()["a"].row.setup.dag_id], world.now + timedelta(days=1)))
+    getattr(world.admin, actions[-1])(report="a").until("15:00")
+    assert (set(world.airflow.runs), world.received("bob")) == (runs, [])
+
+    book.delete(DrainingDags)
+    book.put(ChangeMark(world.now))
+    assert world.until("15:05").received("bob") == ["A"]
 
 
 @needs_draining

@@ -193,9 +193,11 @@ def _warn_of_inactive_dags(plan: ActionPlan, dags: Dags) -> None:
         if (model := dags[dag_id].model).is_stale or model.is_paused:
             reason = "is paused" if model.is_paused else "does not import or has left its file"
             plan.remarks.append(f"{dag_id} {reason}, and nothing runs in it meanwhile.")
+        elif dags[dag_id].is_paused_or_draining:
+            plan.remarks.append(f"{dag_id} is draining, and gets no new run until it is resumed.")
     if plan.catalog and not plan.catalog.is_removed and dags[plan.catalog.desk_id].model.is_stale:
         plan.remarks.append(
             f"The DAG file of {plan.catalog.name} does not import. Nobody is notified until that is fixed."
         )
-    if plan.catalog and dags[plan.catalog.desk_id].model.is_paused:
+    if plan.catalog and dags[plan.catalog.desk_id].is_paused_or_draining:
         plan.remarks.append(f"Nobody is notified until {plan.catalog.desk_id} is unpaused.")

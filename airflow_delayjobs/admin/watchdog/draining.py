@@ -11,7 +11,7 @@ from airflow_delayjobs.admin.db.catalog_backend import AssetStore
 from airflow_delayjobs.admin.db.catalogs import find_book_ids
 from airflow_delayjobs.admin.db.dags import find_draining_dag_ids
 from airflow_delayjobs.desk.book.book import Book, BookUnreachableError
-from airflow_delayjobs.desk.model.catalog_records import DrainingDags
+from airflow_delayjobs.desk.model.catalog_records import ChangeMark, DrainingDags
 
 if TYPE_CHECKING:
     from airflow_delayjobs.admin.db.connection import Session
@@ -34,3 +34,4 @@ def _update_book(book: Book, draining: set[str], now: datetime) -> None:
         book.put(DrainingDags(own, now + _LIFETIME))
     elif recorded and not own:
         book.delete(DrainingDags)
+        book.put(ChangeMark(now))  # A reissue or a retry may be waiting for its run.

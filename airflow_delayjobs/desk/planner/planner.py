@@ -88,7 +88,7 @@ def build_plan(book: Book, run_states: RunStates, now: datetime) -> Plan:
         day_status = compute_closed_day_status(day, rows, calendar, book, run_states, now)
         plan.days.append(DayPlan(day_status, day_status.record, is_closed=True))
     for day_plan in plan.days:
-        _plan_corrections(day_plan, plan)
+        _plan_corrections(day_plan, book, plan)
         _plan_retries(day_plan, book, plan)
         plan.work += [notification.to_work(day_plan.day) for notification in day_plan.notifications]
         for action in day_plan.status.actions.in_force:
@@ -259,10 +259,10 @@ def _update_delivery_records(day_plan: DayPlan, plan: Plan) -> None:
     day_plan.record = replace(day_plan.record, deliveries=records)
 
 
-def _plan_corrections(day_plan: DayPlan, plan: Plan) -> None:
+def _plan_corrections(day_plan: DayPlan, book: Book, plan: Plan) -> None:
     records, pending = dict(day_plan.record.deliveries), {}
     for key, status in day_plan.status.corrections.items():
-        _plan_reissue(status, day_plan, plan)
+        _plan_reissue(status, day_plan, book, plan)
         # A report may be recalled before the desk has recorded that it was sent.
         record = records.get(key) or status.sent.record
         correction = record.correction
@@ -276,20 +276,23 @@ def _plan_corrections(day_plan: DayPlan, plan: Plan) -> None:
     batch_corrections(pending, day_plan, plan)
 
 
-def _plan_reissue(status: CorrectionStatus, day_plan: DayPlan, plan: Plan) -> None:
+def _plan_reissue(status: CorrectionStatus, day_plan: DayPlan, book: Book, plan: Plan) -> None:
     plan.poll_again_at(status.given_up_at)
     if plan.is_due(status.needs_run_at):
-        _request_reissue_run(status, day_plan, plan)
+        _request_reissue_run(status, day_plan, book, plan)
     if status.state is CorrectionState.UNDER_WAY:
         day_plan.is_correcting = True
         plan.runs.update(filter(None, [status.run]))
 
 
-def _request_reissue_run(status: CorrectionStatus, day_plan: DayPlan, plan: Plan) -> None:
+def _request_reissue_run(status: CorrectionStatus, day_plan: DayPlan, book: Book, plan: Plan) -> None:
     sent = status.sent
     action = sent.actions.latest(ActionKind.REISSUE)
     assert action and sent.report, "only a listed report that has been reissued needs a run"
     row, due = sent.report.row, sent.record.due
+    if pauses.is_draining(row.setup, book, plan.now):
+        day_plan.is_correcting = True  # Follow the day until the drain is over.
+        return
     if row.run_date_of(due) != day_plan.day:  # The row's time zone has been edited since.
         due = time_on_run_date("12:00", day_plan.day, row.zone)
     day_plan.request_run(RunRequest(row.setup.dag_id, due, action.at, action.note), sent.key)
@@ -311,8 +314,8 @@ def _plan_retries(day_plan: DayPlan, book: Book, plan: Plan) -> None:
         correction = day_status.corrections.get(key)
         if plan.is_due(missed.needs_run_at):
             if correction and correction.missed:
-                _request_reissue_run(correction, day_plan, plan)
-            else:
+                _request_reissue_run(correction, day_plan, book, plan)
+            elif not pauses.is_draining(day_status.deliveries[key].delivery.row.setup, book, plan.now):
                 _request_make_up_run(day_status.deliveries[key].delivery, day_plan, plan)
         plan.runs.update(filter(None, [missed.run]))
         day_plan.is_open |= missed.is_being_retried and not day_plan.is_closed

@@ -134,7 +134,9 @@ class Watcher:
         mark = book.get(ChangeMark)
         if last is None or mark != self._mark or now > self._read_at + FULL_REFRESH_INTERVAL:
             before = book.get(Checkpoint)
-            book.clear_cache("head", "announcement", "acts", "archive_fault", "asked", "sent", "parsed")
+            book.clear_cache(
+                "head", "announcement", "acts", "archive_fault", "asked", "sent", "parsed", "draining"
+            )
             if last is None or book.get(Checkpoint) != before:
                 book.clear_cache()
             self._run_states, self._mark, self._read_at = self.new_run_states(), mark, now

@@ -7,6 +7,9 @@ first DAG has a run for the same time.
 
 from __future__ import annotations
 
+from datetime import datetime
+
+from airflow_delayjobs.desk.book.book import Book
 from airflow_delayjobs.desk.model.catalog_records import DrainingDags
 from airflow_delayjobs.desk.model.catalog_spec import ReportSetup
 from airflow_delayjobs.desk.model.run_states import RunId, RunStates
@@ -20,14 +23,20 @@ def is_paused(setup: ReportSetup, run_states: RunStates) -> bool:
     return run_states.is_paused(setup.dag_id) or is_first_dag_paused(setup, run_states)
 
 
+def is_draining(setup: ReportSetup, book: Book, now: datetime) -> bool:
+    """Check whether Airflow is draining the report's DAG, or the first DAG of its schedule."""
+    draining = book.get(DrainingDags)
+    if not draining or draining.until < now:
+        return False
+    first_id = first_dag_id(setup.dag_id) if _is_in_extra_dag(setup) else setup.dag_id
+    return not {setup.dag_id, first_id}.isdisjoint(draining.dag_ids)
+
+
 def is_stopped_by_drain(setup: ReportSetup, status: DeliveryStatus, day: DayContext) -> bool:
     """Check whether a report needs a new run of a draining DAG. The runs that are open still finish."""
-    draining = day.book.get(DrainingDags)
-    if not draining or draining.until < day.now:
+    if not is_draining(setup, day.book, day.now):
         return False
-    has_run = status.run and not status.needs_run_at and day.run_states.task_states(status.run)
-    first_id = first_dag_id(setup.dag_id) if _is_in_extra_dag(setup) else setup.dag_id
-    return not has_run and not {setup.dag_id, first_id}.isdisjoint(draining.dag_ids)
+    return not (status.run and not status.needs_run_at and day.run_states.task_states(status.run))
 
 
 def is_first_dag_paused(setup: ReportSetup, run_states: RunStates) -> bool:
