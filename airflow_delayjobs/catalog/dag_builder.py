@@ -16,7 +16,7 @@ from airflow_delayjobs.catalog.catalog import Catalog
 from airflow_delayjobs.catalog.mail_operators import current_row
 from airflow_delayjobs.catalog.task_callbacks import ReportHooks, SensorHook, add_hooks, publish_error
 from airflow_delayjobs.catalog.tasks import BadRowsOperator, PlaceholderOperator, ReportOperator
-from airflow_delayjobs.common.sdk import task_sdk
+from airflow_delayjobs.common.sdk import mysql_limits, task_sdk
 from airflow_delayjobs.common.sdk.asset_pinning import BOOKS_ALIAS
 from airflow_delayjobs.common.sdk.context import now
 from airflow_delayjobs.common.sdk.retries import retry_infrastructure_errors
@@ -100,7 +100,10 @@ class CatalogDags:
         """Build the DAGs. A worker parses the file again for each report, so there the rest is lazy."""
         target = get_parsing_context()
         if not target.dag_id or not target.task_id:
-            return self._build_all()
+            dags = self._build_all()
+            # Not a bad row: the desk must read the list as the parser does, and may not know the database.
+            mysql_limits.check_ids(name for dag in dags for name in (dag.dag_id, *dag.task_ids))
+            return dags
         if self._build_one_report(target.dag_id, target.task_id):
             return cast("list[DAG]", _LazyDagList(build=self._build_all))
         dags = self._build_all()

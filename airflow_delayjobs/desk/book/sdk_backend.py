@@ -12,6 +12,7 @@ from airflow_delayjobs.common.run import time_from_run_id
 from airflow_delayjobs.common.sdk import task_sdk
 from airflow_delayjobs.common.sdk.asset_pinning import list_books
 from airflow_delayjobs.common.sdk.context import utc
+from airflow_delayjobs.common.sdk.mysql_limits import is_known_mysql
 from airflow_delayjobs.common.storage.portable_keys import portable_key
 from airflow_delayjobs.common.storage.record import Record
 from airflow_delayjobs.common.text import one_line
@@ -49,7 +50,7 @@ class _BookStore:
         self._call(self._store.delete, key)
 
     def _call(self, method: Callable[..., Any], key: str, *value: Any) -> Any:
-        if portable_key(key) != key and _is_known_mysql():  # The SDK would retry the API server's error.
+        if portable_key(key) != key and is_known_mysql():  # The SDK would retry the API server's error.
             raise BookUnreachableError(f"MySQL cannot hold the key {key}.")
         try:
             return method(key, *value)
@@ -57,17 +58,6 @@ class _BookStore:
             raise BookUnreachableError(
                 f"The store of {self._name} is unreachable for the key {key}: {error!r}"
             ) from error
-
-
-def _is_known_mysql() -> bool:
-    """Check whether the SDK was configured for MySQL, which it shows only in how it validates names."""
-    from airflow.sdk import Asset
-
-    try:
-        Asset("é")
-    except ValueError:
-        return True
-    return False
 
 
 class _DryRunStore(_BookStore):
