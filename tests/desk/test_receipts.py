@@ -5,11 +5,13 @@ from datetime import timedelta
 
 import pytest
 
+from airflow_delayjobs.admin.actions.corrections import plan_reissue
+from airflow_delayjobs.admin.actions.registry import ActionRequest
 from airflow_delayjobs.common.exceptions import RequestError
 from airflow_delayjobs.desk.book.book import Book
 from airflow_delayjobs.desk.status import sla
 from airflow_delayjobs.messaging.transport.addresses import Person
-from dev.simulation.admin import NOTE
+from dev.simulation.admin import NOTE, Backend
 from dev.simulation.checks import faults
 from dev.simulation.world import World
 from tests.desk.test_wrong_data import ANN, BOB, row, subjects
@@ -31,6 +33,10 @@ def shop(*rows):
 def receipts(world, number=1):
     found = Book(world.store).receipts(world.day, "a/1", number)
     return [(receipt.to.partition("@")[0], receipt.evidence) for receipt in found]
+
+
+def preview_reissue(world):
+    return plan_reissue(ActionRequest("reissue", "ledger", note=NOTE), Backend(world))
 
 
 def accepted(names):
@@ -100,6 +106,46 @@ def test_a_retry_reaches_only_those_who_were_missed(names):
     assert len(world.inbox("admin")) == 2
     with pytest.raises(RequestError, match="no missed reader"):
         world.admin.retry(report="a")
+
+
+def bounced_by_everyone(*other_rows):
+    world = shop(mailed(names=["ann", "bob"]), *other_rows)
+    world.refused |= {ANN, BOB}
+    world.until("10:00").refused.clear()
+    return world
+
+
+@pytest.mark.parametrize("target", [{"source": "ledger"}, {"report": "a"}])
+def test_a_reissue_of_a_report_that_everyone_bounced_is_refused_and_names_retry(target):
+    world = bounced_by_everyone()
+    with pytest.raises(RequestError, match=r"1 report that nobody got\. For that, use retry"):
+        world.admin.reissue(**target)
+    world.admin.retry(**target).until("12:00")
+    assert [world.received(name) for name in ("ann", "bob")] == [["A"]] * 2
+
+
+def test_a_reissue_does_not_name_retry_for_a_report_that_only_a_clear_can_send():
+    world = shop(mailed(), row("b", recipients="zoe@example.com"))
+    world.mail_is_down = True
+    world.until("11:00").mail_is_down = False
+    with pytest.raises(RequestError, match="no retry"):
+        world.until("12:00").admin.retry(report="a")
+    assert preview_reissue(world).remarks == []
+
+
+@pytest.mark.parametrize("is_cancelled", [False, True])
+def test_the_advice_for_a_recalled_report_that_everyone_bounced_gets_it_sent(is_cancelled):
+    world = bounced_by_everyone(mailed("b", ["zoe"])).admin.recall("ledger").until("10:30")
+    if is_cancelled:
+        world.admin.cancel("ledger").until("11:00")
+    with pytest.raises(RequestError, match=f"Reissue the source ledger for {world.day} first"):
+        world.admin.retry(report="a")
+    assert "use retry" in " ".join(preview_reissue(world).remarks)
+    world.admin.reissue("ledger").until("11:30").admin.retry(report="a").until("12:00")
+    assert [world.received(name) for name in ("ann", "bob")] == [["A"]] * 2
+    [alert] = world.inbox("admin")
+    assert "clear" not in alert.text
+    assert faults(world) == []
 
 
 def test_a_retry_reaches_a_mistyped_reader_at_the_fixed_address():

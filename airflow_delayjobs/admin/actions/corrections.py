@@ -7,7 +7,13 @@ from typing import NamedTuple
 
 from airflow_delayjobs.admin.actions.registry import ActionRequest
 from airflow_delayjobs.admin.actions.resolve import CorrectionTarget, find_correction_target
-from airflow_delayjobs.admin.actions.types import ActionPlan, Backend, format_count, parse_note
+from airflow_delayjobs.admin.actions.types import (
+    ActionPlan,
+    Backend,
+    describe_target,
+    format_count,
+    parse_note,
+)
 from airflow_delayjobs.admin.db.catalogs import FULL_ACCESS
 from airflow_delayjobs.admin.views.report_history import create_book_readers
 from airflow_delayjobs.common.exceptions import RequestError
@@ -112,12 +118,24 @@ class _Scope:
                 "Every reader of a burst gets the same note, so keep each value's figures out of it."
             )
 
-    def reject_if_empty(self) -> None:
+    def describe_never_sent(self) -> list[str]:
+        """Return a remark on the reports that lacked their data, or whose every mail was refused."""
+        book, never_sent = self._catalog.book, []
+        for delivery, status in self.unsent:
+            if status.state is DeliveryState.NOT_COMING:
+                can_retry = status.missing or book.has_missed_readers(self.day, delivery.key)
+                if can_retry and not find_reached(book.all_receipts(self.day, delivery.key)):
+                    never_sent.append(delivery)
+        remark = f"A reissue leaves out {format_count(never_sent)} that nobody got. For that, use retry."
+        return [remark] if never_sent else []
+
+    def reject_if_empty(self, *advice: str) -> None:
         if not self.sent and not self.held:
-            raise RequestError(
+            refusal = (
                 f"Nothing of {self.title} has been sent or is pending, so there is nothing to "
-                f"{self.action.verb}. For another run date, give that date."
+                f"{self.action.verb}."
             )
+            raise RequestError(" ".join([refusal, *advice, "For another run date, give that date."]))
 
 
 def plan_recall(request: ActionRequest, backend: Backend) -> ActionPlan:
@@ -157,8 +175,9 @@ def plan_reissue(request: ActionRequest, backend: Backend) -> ActionPlan:
         raise RequestError("Give a note that tells the readers what has changed.")
     scope = _Scope(request, target, day, note)
     plan, is_blocked = scope.plan, target.get_actions(day).blocking_action
+    plan.remarks += scope.describe_never_sent()
     if day not in target.recalled_days:
-        scope.reject_if_empty()
+        scope.reject_if_empty(*plan.remarks)
         _reject_if_being_reissued(scope, target)
     to_resend = _select_resendable(scope, target)
     being_made = [] if is_blocked else scope.being_made
@@ -179,13 +198,6 @@ def plan_reissue(request: ActionRequest, backend: Backend) -> ActionPlan:
         plan.remarks.append(
             "Its size is checked again. If the load is still small and right, accept it again."
         )
-    if missed := [
-        status
-        for delivery, status in scope.unsent
-        if status.state is DeliveryState.NOT_COMING and (status.missing or status.outcome_by_reader)
-        if not find_reached(target.catalog.book.all_receipts(day, delivery.key))
-    ]:
-        plan.remarks.append(f"Never sent, and left alone: {format_count(missed)}. Retry sends them.")
     scope.warn_of_shared_note()
     return plan
 
@@ -207,8 +219,8 @@ def _select_resendable(scope: _Scope, target: CorrectionTarget) -> list[_SentDel
         if reason := find_reissue_blocker(catalog.rows.get(sent.code)):
             remarks.append(f"Cannot be sent again: {scope.describe(sent.record, reason.words)}.")
         elif blocker := actions.for_report(lineage).blocking_action:
-            other = f"the source {blocker.source}" if blocker.source else f"the report {blocker.codes[0]}"
-            remarks.append(f"Stays withdrawn: {scope.describe(sent.record, f'reissue {other} too')}.")
+            advice = f"reissue {describe_target(blocker)} too"
+            remarks.append(f"Stays withdrawn: {scope.describe(sent.record, advice)}.")
         else:
             resendable.append(sent)
     return resendable

@@ -8,7 +8,13 @@ from datetime import date
 from airflow_delayjobs.admin.actions.late_source import clear_missed_deliveries, describe_delivery
 from airflow_delayjobs.admin.actions.registry import ActionRequest
 from airflow_delayjobs.admin.actions.resolve import CorrectionTarget, find_correction_target, find_source
-from airflow_delayjobs.admin.actions.types import ActionPlan, Backend, describe_retry, format_count
+from airflow_delayjobs.admin.actions.types import (
+    ActionPlan,
+    Backend,
+    describe_retry,
+    describe_target,
+    format_count,
+)
 from airflow_delayjobs.admin.db.writes import CLEAR
 from airflow_delayjobs.admin.views.catalog_sources import CatalogSource
 from airflow_delayjobs.common.exceptions import RequestError
@@ -40,12 +46,26 @@ def plan_retry(request: ActionRequest, backend: Backend) -> ActionPlan:
             f"Readers were missed on {other} too. Give that date to retry it." for other in earlier_days
         ]
     if not plan.reports:
+        _reject_if_recalled(target, request.day)
         cause = f"No report is still unsent because of {target.name}"
         if target.code:
             cause = f"{target.name} has no missed reader left to try"
         raise RequestError(f"{cause}, so there is no retry. To resend reports, use reissue.")
     plan.summary = " ".join(sentences)
     return plan
+
+
+def _reject_if_recalled(target: CorrectionTarget, only_day: date | None) -> None:
+    """Name the recall that keeps a report from the readers whom it missed, if there is one."""
+    book = target.catalog.book
+    for day in sorted(target.catalog.days_being_corrected, reverse=True):
+        deliveries = book.day(day).deliveries if only_day in (None, day) else {}
+        for key, record in deliveries.items():
+            is_wanted = code_from_key(key) == target.code or target.source in record.sources
+            blocker = book.actions().for_day(day).for_report(record.lineage(key)).blocking_action
+            if is_wanted and blocker and book.has_missed_readers(day, key):
+                advice = f"Reissue {describe_target(blocker)} for {day} first."
+                raise RequestError(f"A retry cannot send what was recalled. {advice}")
 
 
 def _clear_failed_tasks(plan: ActionPlan, source: CatalogSource) -> list[str]:

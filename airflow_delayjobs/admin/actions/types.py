@@ -117,5 +117,9 @@ def describe_retry(source: str, unchecked: Sized, failed: Sized) -> str:
     return " ".join(sentences)
 
 
+def describe_target(action: AdminAction) -> str:
+    return f"the source {action.source}" if action.source else f"the report {action.codes[0]}"
+
+
 def format_count(items: Sized, noun: str = "report") -> str:
     return f"{len(items):,} {noun}{'' if len(items) == 1 else 's'}"

@@ -320,6 +320,11 @@ class Book:
         missed, reached = refused if revision.copies else revision.missed, find_reached(receipts)
         return {to: why or refused.get(to, INTERRUPTED) for to, why in missed.items() if to not in reached}
 
+    def has_missed_readers(self, day: date, key: str) -> bool:
+        """Check whether a delivery's latest revision has missed anyone."""
+        number, _ = self.last_revision(day, key)
+        return bool(self.missed(day, key, number))
+
     def all_receipts(self, day: date, key: str) -> list[Receipt]:
         """Return the receipts of all revisions of a delivery."""
         numbers = range(1, len(list(self.revisions(day, key))) + 1)

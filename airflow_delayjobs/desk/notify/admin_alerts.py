@@ -207,8 +207,7 @@ class AdminAlerter:
             actions = day_plan.status.actions.for_report(delivery.lineage)
             if status.reason is Reason.NOT_TO_ALL and actions:
                 continue  # That sending is withdrawn, so its missed readers need only the correction.
-            reasons = {event.reason for event in status.outcome_by_reader.values()}
-            if Reason.UNDELIVERED in reasons and actions.blocking_action:
+            if actions.blocking_action and self.book.has_missed_readers(day_plan.day, key):
                 continue  # Its mails were refused. After a reissue, its missed readers can be retried.
             if status.reason is Reason.MISSED:
                 missed += 1
