@@ -27,11 +27,21 @@ from airflow_delayjobs.messaging.notices.events import Reason
 
 
 def copy_day(
-    old: Book, new: Book, day: date, codes: Collection[str], sources: Collection[str], catalog: str
+    old: Book,
+    new: Book,
+    day: date,
+    codes: Collection[str],
+    sources: Collection[str],
+    catalog: str,
+    suffix: str = "",
 ) -> None:
-    """Copy one day's records of some reports and their sources from ``catalog``'s book. Idempotent."""
+    """Copy one day's records of some reports and their sources from ``catalog``'s book. Idempotent.
+
+    :param suffix: Is appended to the reports' codes in the new book's keys.
+    """
     theirs, ours = old.day(day), new.day(day)
-    deliveries = {key: delivery for key, delivery in theirs.deliveries.items() if code_from_key(key) in codes}
+    new_keys = {key: _with_suffix(key, suffix) for key in theirs.deliveries if code_from_key(key) in codes}
+    deliveries = {new_key: theirs.deliveries[key] for key, new_key in new_keys.items()}
     new_incidents = {
         source: incident
         for source, incident in theirs.incidents.items()
@@ -47,12 +57,12 @@ def copy_day(
         deliveries=ours.deliveries | deliveries | sent_here,
         incidents=ours.incidents | new_incidents,
         seen={source: at for source, at in theirs.seen.items() if source in sources} | ours.seen,
-        make_ups=_merge_runs(ours.make_ups, theirs.make_ups, deliveries),
-        reissues=_merge_runs(ours.reissues, theirs.reissues, deliveries),
+        make_ups=_merge_runs(ours.make_ups, theirs.make_ups, new_keys),
+        reissues=_merge_runs(ours.reissues, theirs.reissues, new_keys),
     )
 
-    for key in deliveries:
-        copy_revisions(old, new, day, key)
+    for key in new_keys:
+        copy_revisions(old, new, day, key, suffix)
     for source in {*new_incidents, *planned}:
         if announcement := old.get(Announcement, day, source):
             new.put(announcement, day, source)
@@ -63,9 +73,9 @@ def copy_day(
     entries = []
     for notice in old.sent_notices(day):
         reports = {
-            notice_key: kind
+            notice_key if incidents.is_source_key(notice_key) else _with_suffix(notice_key, suffix): kind
             for notice_key, kind in notice.reports.items()
-            if delivery_key_from_notice(notice_key) in deliveries
+            if delivery_key_from_notice(notice_key) in new_keys
             or (incidents.is_source_key(notice_key) and notice_key.startswith(source_prefixes))
         }
         # One notice may have named reports that are transferred at different times.
@@ -76,13 +86,21 @@ def copy_day(
         new.put(record, day)
 
 
+def _with_suffix(key: str, suffix: str) -> str:
+    """Append a suffix to the code with which the key of a delivery or of a correction begins."""
+    return key.replace("/", f"{suffix}/", 1)
+
+
 def _merge_runs(
-    ours: list[PlannedRun], theirs: list[PlannedRun], deliveries: Collection[str]
+    ours: list[PlannedRun], theirs: list[PlannedRun], new_keys: Mapping[str, str]
 ) -> list[PlannedRun]:
     """Add the other book's runs that were for any of these deliveries."""
-    return ours + [
-        run for run in theirs if run not in ours and any(key in deliveries for key in run.deliveries)
-    ]
+    copies = (
+        replace(run, deliveries=[new_keys.get(key, key) for key in run.deliveries])
+        for run in theirs
+        if any(key in new_keys for key in run.deliveries)
+    )
+    return ours + [run for run in copies if run not in ours]
 
 
 def reopen_withdrawn(book: Book, day: date, listed_since: Mapping[str, datetime]) -> None:
@@ -110,15 +128,16 @@ def _is_notice_recorded(book: Book, day: date, notice_id: str, reports: Mapping[
     }
 
 
-def copy_revisions(old: Book, new: Book, day: date, key: str) -> None:
+def copy_revisions(old: Book, new: Book, day: date, key: str, suffix: str = "") -> None:
     """Copy the revisions that the new book lacks, and those that were still being sent when last copied."""
-    copies = list(new.revisions(day, key))
+    new_key = _with_suffix(key, suffix)
+    copies = list(new.revisions(day, new_key))
     for number, revision in enumerate(old.revisions(day, key), 1):
         copy = copies[number - 1] if number <= len(copies) else None
         if revision and (number > len(copies) or (copy and copy.is_open and copy.run == revision.run)):
-            for path, page in old.receipt_pages(day, key, number).items():
-                new.put(page, *path)
-            new.put_revision(revision, day, key, number)
+            for (_, _, *position), page in old.receipt_pages(day, key, number).items():
+                new.put(page, day, new_key, *position)
+            new.put_revision(revision, day, new_key, number)
 
 
 def copy_history(old: Book, new: Book, old_key: str, new_key: str) -> None:

@@ -23,12 +23,12 @@ from airflow_delayjobs.desk.model.catalog_records import (
     TransferOrigin,
     Transfers,
 )
-from airflow_delayjobs.desk.model.catalog_spec import CatalogSpec, ReportSpec, RowCondition, code_from_key
+from airflow_delayjobs.desk.model.catalog_spec import CatalogSpec, ReportSpec, RowCondition
 from airflow_delayjobs.desk.model.limits import BOOK_RETENTION, LATE_ADDITION_GRACE, TRANSFER_WINDOW
 from airflow_delayjobs.desk.model.tracked_reports import TrackedReport, row_condition
 from airflow_delayjobs.desk.status.open_days import find_days_being_corrected
-from airflow_delayjobs.desk.sync import copy_records, outgoing_transfers
-from airflow_delayjobs.messaging.notices.events import NoticeKind, Reason
+from airflow_delayjobs.desk.sync import copy_records, leftovers, outgoing_transfers
+from airflow_delayjobs.messaging.transport.message import digest
 
 TRANSFER_SEARCH_WINDOW = timedelta(hours=1)
 """How long a row that is in two lists may still turn out to be a transfer: a person may remove it later."""
@@ -114,7 +114,7 @@ class IncomingTransfers:
     def import_reports(self, spec: CatalogSpec, seen_at: datetime) -> None:
         moved: dict[str, dict[str, TransferCandidate]] = defaultdict(dict)
         for code, row in spec.rows.items():
-            arrived_at = self._arrived_at(code)
+            arrived_at = self._arrived_at(code, row, seen_at)
             if not arrived_at:
                 continue
             candidates = [
@@ -131,6 +131,8 @@ class IncomingTransfers:
                 self._undecided[code] = arrived_at
         for catalog, reports in moved.items():
             self._import_from(catalog, reports, spec, seen_at)
+        for catalog, moved_at in self._find_recent_origins().items():
+            self._import_unclaimed_rows(catalog, moved_at)
 
     def mark_undecided(self, rows: Mapping[str, TrackedReport]) -> dict[str, TrackedReport]:
         """Return the rows, marking those that may still turn out to be transferred."""
@@ -140,15 +142,24 @@ class IncomingTransfers:
             is_waiting = arrived_at is not None and self.now < arrived_at + TRANSFER_WINDOW
             marked[code] = replace(tracked, arrived_at=arrived_at, awaits_move=is_waiting)
             if arrived_at:
-                poll_at = self.now + TRANSFER_POLL_INTERVALS[0 if is_waiting else 1]
-                self.next_poll_at = min(self.next_poll_at or poll_at, poll_at)
+                self._poll_at(self.now + TRANSFER_POLL_INTERVALS[0 if is_waiting else 1])
         return marked
 
-    def _arrived_at(self, code: str) -> datetime | None:
+    def _poll_at(self, moment: datetime) -> None:
+        self.next_poll_at = min(self.next_poll_at or moment, moment)
+
+    def _arrived_at(self, code: str, row: ReportSpec, seen_at: datetime) -> datetime | None:
+        """Return when a row arrived, or None if it is too late for it to be a transfer.
+
+        A row that is edited in its first minutes arrives again, since the list may have been cut short.
+        """
         tracked = self.rows.get(code)
         if tracked and tracked.arrived_at:
             return tracked.arrived_at
-        return None if tracked and tracked.condition is not RowCondition.REMOVED else self.now
+        if not tracked or tracked.condition is RowCondition.REMOVED:
+            return self.now
+        is_new = not tracked.came_from and _is_recent(tracked.since, seen_at, TRANSFER_WINDOW)
+        return self.now if is_new and row != (tracked.edit or tracked).row else None
 
     def _listed_since(self, code: str, seen_at: datetime) -> datetime:
         tracked = self.rows.get(code)
@@ -208,9 +219,15 @@ class IncomingTransfers:
         if self.services.is_gone(catalog):
             # The old desk cannot send the outcomes of its dropped rows and sources, so this desk does.
             here = self.rows.keys() | spec.rows.keys()
-            orphans = _find_orphaned_sources(old, days)
-            dropped = _find_rows_awaiting_outcome(old, days) | _find_removed_rows_needing(old, orphans)
-            imported |= {code: tracked for code, tracked in dropped.items() if code not in here}
+            orphans = leftovers.find_orphaned_sources(old, days)
+            dropped = leftovers.find_codes_awaiting_outcome(old, days)
+            dropped |= leftovers.find_removed_rows_needing(old, orphans)
+            imported |= {
+                code: tracked
+                for code, tracked in old.rows().items()
+                if code in dropped and code not in here
+                if tracked.moved_to in ("", self.name)  # This desk may have marked it, and crashed.
+            }
         listed_since: dict[str, datetime] = {}
         for code, tracked in imported.items():
             unprocessed = _find_unprocessed_days(tracked, checkpoint, calendar, self.now)
@@ -248,6 +265,47 @@ class IncomingTransfers:
             old.put_rows(outgoing_transfers.transfer_rows_out(old, old.rows(), new_catalogs, days, self.now))
             outgoing_transfers.delete_incidents(old, orphans, days)
 
+    def _find_recent_origins(self) -> dict[str, datetime]:
+        """Return the time of each catalog's last transfer here, until the desk has run after its window."""
+        checkpoint = self.book.get(Checkpoint)
+        ran_at = (checkpoint.ran_at or checkpoint.began) if checkpoint else self.now
+        chains = (self.book.get(Transfers) or Transfers()).origins.values()
+        origins = sorted((chain[-1] for chain in chains), key=lambda origin: origin.moved_at)
+        return {
+            origin.catalog: origin.moved_at
+            for origin in origins
+            if ran_at < origin.moved_at + TRANSFER_WINDOW
+        }
+
+    def _import_unclaimed_rows(self, catalog: str, moved_at: datetime) -> None:
+        """Import as removed the rows that a removed catalog has left behind, so that their delays end.
+
+        Such a row's code may belong to another report here. So it gets a key of its own and brings no
+        history, and the old book keeps it, in case its file is only broken.
+        """
+        books = self.services.other_books()
+        old = books.get(catalog)
+        if not old or not (checkpoint := _read_checkpoint(old)) or not (calendar := old.get(CatalogCalendar)):
+            return
+        days, suffix = checkpoint.open_days, f".former-{digest(catalog)[:8]}"
+        unclaimed = leftovers.find_unclaimed_rows(catalog, old, self.book, books.values(), days)
+        rows = {code: tracked for code, tracked in unclaimed.items() if code + suffix not in self.rows}
+        if not rows:
+            return
+        if self.now < moved_at + TRANSFER_WINDOW:  # They may still appear in some list.
+            self._poll_at(moved_at + TRANSFER_WINDOW)
+        elif self.services.is_gone(catalog):
+            sources = {source for tracked in rows.values() for source in tracked.row.setup.sources}
+            for day in days:
+                copy_records.copy_day(old, self.book, day, rows.keys(), sources, catalog, suffix)
+            for code, tracked in rows.items():
+                log.info("%s was not transferred from the catalog %s, and counts as removed.", code, catalog)
+                self.rows[code + suffix] = replace(
+                    tracked.moved_from(catalog, self.now), condition=RowCondition.REMOVED, changed_at=self.now
+                )
+            self.calendars.append(calendar)
+            self.days.update(days)
+
     def _record_origins(self, old: Book, codes: Collection[str], origin: TransferOrigin) -> None:
         theirs, ours = old.get(Transfers) or Transfers(), self.book.get(Transfers) or Transfers()
         kept = {
@@ -261,36 +319,6 @@ class IncomingTransfers:
             ]
             kept[code] = [*recent, origin]
         self.book.put(Transfers(kept, theirs.former_keys | ours.former_keys))
-
-
-def _find_rows_awaiting_outcome(book: Book, days: Collection[date]) -> dict[str, TrackedReport]:
-    """Return the rows whose readers were notified of a delay, but not yet of an outcome."""
-    deliveries = (item for day in days for item in book.day(day).deliveries.items())
-    not_final = ("", NoticeKind.DELAYED, Reason.AT_RISK, Reason.PLANNED)
-    codes = {
-        code_from_key(key)
-        for key, record in deliveries
-        if record.was_mentioned and record.last_news in not_final
-    }
-    return {code: tracked for code, tracked in book.rows().items() if code in codes and not tracked.moved_to}
-
-
-def _find_orphaned_sources(book: Book, days: Collection[date]) -> set[str]:
-    """Return the sources that have an incident, but that no listed row needs any more."""
-    listed = (tracked for tracked in book.rows().values() if tracked.condition is not RowCondition.REMOVED)
-    needed = {source for tracked in listed for source in tracked.row.setup.sources}
-    return {source for day in days for source in book.day(day).incidents} - needed
-
-
-def _find_removed_rows_needing(book: Book, sources: set[str]) -> dict[str, TrackedReport]:
-    """Return the removed rows that needed these sources. A book keeps a source only while a row names it."""
-    return {
-        code: tracked
-        for code, tracked in book.rows().items()
-        if tracked.condition is RowCondition.REMOVED
-        and not tracked.moved_to
-        and any(sources.intersection(setup.sources) for setup in tracked.all_setups)
-    }
 
 
 def _read_checkpoint(book: Book) -> Checkpoint | None:

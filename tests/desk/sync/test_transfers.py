@@ -207,3 +207,61 @@ def test_each_day_that_an_outage_cost_is_told_though_the_report_moved_meanwhile(
     missed = [world.day + timedelta(days=count) for count in range(1, days)]
     assert [day for day in missed if f" {day.day} March" not in told] == faults(world) == []
     assert len(world.sent("sent")) == 2
+
+
+@pytest.mark.parametrize("cut", [{"recipients": "ann@example.co"}, {"name": "He"}], ids=["reader", "name"])
+def test_a_rename_whose_first_list_is_cut_short_is_still_a_move(world, cut):
+    world.until("10:00").name = "new"
+    world.write([SENT, STAYS, replace(HELD, **cut)], lasting=False).until("10:01").write([SENT, STAYS, HELD])
+    assert_one_story(world)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"recipients": "dee@example.com"}, {"recipients": "dee@example.com", "name": "Other"}],
+    ids=["readers", "name"],
+)
+def test_a_row_whose_code_goes_to_another_report_in_a_rename_gets_its_outcome(world, change):
+    world.until("10:00").name = "new"
+    world.write([SENT, STAYS, replace(HELD, source="orders", at="12:00", **change)])
+    world.until("11:00").load("ledger").until("13:00").rename("newer").until("+1 06:00")
+    delayed, outcome = world.inbox("ann")
+    assert (list(outcome.reports.values()), outcome.reply_to_id) == (["not_coming"], delayed.id)
+    assert world.heard("oncall") == [{"ledger": "delayed"}, {"ledger": "ready"}]
+    assert [one.readers for one in world.sendings if one.code == "held"] == [["dee@example.com"]]
+    assert world.inbox("dee") == []
+    assert "held" not in Book(world.stores["new"]).get(Transfers).origins
+
+
+def test_a_report_that_was_sent_just_before_its_code_went_to_another_is_called_ready(world):
+    world.until("10:00").desk.pause(True)
+    world.load("ledger").until("10:10").name = "new"
+    world.write([SENT, STAYS, replace(HELD, at="12:00", recipients="dee@example.com")]).until("+1 06:00")
+    assert [list(mail.reports.values()) for mail in world.inbox("ann")] == [["delayed"], ["ready"]]
+    readers = [one.readers for one in world.sendings if one.code == "held"]
+    assert readers == [["ann@example.com"], ["dee@example.com"]]
+
+
+def test_a_catalog_that_goes_on_keeps_its_report_when_the_code_is_also_used_where_another_moved(world):
+    world.until("10:00").move(["sent"], "west")
+    twin_of(world, [SENT, replace(HELD, at="12:00", recipients="dee@example.com")])
+    world.until("11:00").load("ledger").until("+1 06:00")
+    assert world.heard("ann") == [{"held": "delayed"}, {"held": "ready"}]
+
+
+@pytest.mark.parametrize("writes", range(0, 24, 4))
+@pytest.mark.parametrize("rows", [[], [replace(HELD, name="Other", at="23:00")]], ids=["dropped", "replaced"])
+def test_a_desk_that_dies_in_a_rename_still_ends_the_rows_that_did_not_move(rows, writes):
+    world = World([SENT, HELD], SOURCES).load("orders").until("10:00")
+    world.name = "new"
+    world.write([SENT, *rows], 1).until("10:04" if rows else "10:00").writes_until_crash = writes
+    world.until("10:30").writes_until_crash = None
+    assert list(world.until("11:00").inbox("ann")[-1].reports.values()) == ["not_coming"]
+
+
+def test_a_sources_owner_gets_the_outcome_though_its_only_row_is_dropped_unnotified_in_a_rename():
+    world = World([SENT, HELD], {"orders": {}, "ledger": {"escalate_at": "09:30"}}, after="12:00")
+    world.load("orders").until("10:00")
+    world.name = "new"
+    world.write([SENT]).until("11:00").load("ledger").until("+1 06:00")
+    assert world.heard("oncall") == [{"ledger": "delayed"}, {"ledger": "ready"}]
