@@ -208,6 +208,7 @@ class Mailer:
         mail = SimpleNamespace(
             to=message.to.address,
             subject=message.subject,
+            text=message.text,
             values=json.loads(path.read_text())["values"],
             sha256=Attachment.from_path(name, path).sha256,
             at=world.now,

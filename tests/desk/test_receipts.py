@@ -69,6 +69,7 @@ def test_a_recall_after_a_kill_reaches_only_those_who_have_the_report():
     assert len(world.report_mails) == 3
     world.admin.reissue("ledger").until("13:00")
     assert [world.received(name) for name in FIVE] == [["A", "Corrected: A"]] * 3 + [["A"]] * 2
+    assert Book(world.store).revision(world.day, "a/1", 2).displayed_why == "reissued"
     assert faults(world) == []
 
 

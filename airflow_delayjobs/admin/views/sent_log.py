@@ -124,7 +124,7 @@ def _build_report_rows(
             yield SentRow(
                 *(receipt.at, receipt.to, delivery.code, "report", number),
                 *(file or None, sha256 or None),
-                why=revision.why,
+                why=revision.displayed_why,
                 note=revision.note or None,
                 catalog=owning_catalog,
                 run_date=day,

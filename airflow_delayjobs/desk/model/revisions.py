@@ -115,7 +115,7 @@ class SourceResult:
 class Revision(Record):
     """One sending of a delivery. It is written with its first receipt, and updated until all have it.
 
-    :param why: "asked" means a manual run or backfill of a delivery that was already sent.
+    :param why: "asked" means any other new run of a delivery that some reader has, such as a manual one.
     :param answers: The check results by source, including those of a pack's inputs.
     :param receipts: The first page of receipts, and all assumed ones. ``Book.receipts`` returns them all.
     :param whole: It counts as sent: it has ended, and was not refused for every reader.
@@ -155,6 +155,11 @@ class Revision(Record):
     @property
     def run(self) -> RunId:
         return RunId(self.dag_id, self.run_id)
+
+    @property
+    def displayed_why(self) -> SendReason:
+        """Return ``why`` for users. If a recall stopped a sending, a make-up run sends its correction."""
+        return "reissued" if self.why == "asked" and self.note else self.why
 
     @property
     def missing(self) -> list[str]:

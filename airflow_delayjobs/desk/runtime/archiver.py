@@ -105,7 +105,8 @@ def _build_rows(day: date, key: str, book: Book) -> Iterator[Sequence[object]]:
     for number, revision in enumerate(book.revisions(day, key), 1):
         if not revision:  # It cannot be read.
             continue
-        sending = (day, delivery.code, delivery.name, delivery.due, number, revision.why, revision.note)
+        why = revision.displayed_why
+        sending = (day, delivery.code, delivery.name, delivery.due, number, why, revision.note)
         for receipt in book.receipts(day, key, number):
             recipient = (receipt.at, receipt.to, receipt.name, receipt.part, receipt.evidence, receipt.reason)
             for file in receipt.files or [("", "")]:

@@ -247,6 +247,15 @@ def test_receipts_from_before_evidence_was_stored_have_it(shop, catalog, cli, st
     assert {row["to"]: row["evidence"] for row in cli("sent", "--date", OLD).rows} == evidence
 
 
+@pytest.mark.parametrize(("note", "why"), [("", "asked"), ("Two stores were missing.", "reissued")])
+def test_a_correction_is_listed_as_reissued_whichever_run_sent_it(shop, catalog, cli, note, why):
+    catalog.went("r1", 13, OLD)
+    receipts = [Receipt("ann@example.com", shop.now)]
+    revision = replace(catalog.get(Revision, OLD, "r1/1"), why="asked", note=note, receipts=receipts)
+    catalog.put(revision, OLD, "r1/1")
+    assert [row["why"] for row in cli("sent", "--date", OLD).rows] == [why]
+
+
 BOBB, DORA = "bobb@example.com", "dora@exmaple.com"
 REFUSALS = {BOBB: "550 No such user", DORA: "Not in allowed_domains"}
 
