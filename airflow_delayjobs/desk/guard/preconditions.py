@@ -28,6 +28,7 @@ def select_preconditions(request: SendRequest) -> list[Precondition]:
     if request.resumed:
         return [
             check_not_recalled,
+            row_edits.check_not_recalled_after_transfer,
             check_data_not_replaced,
             read_sensors_without_blocking,
         ]
@@ -44,6 +45,7 @@ def select_preconditions(request: SendRequest) -> list[Precondition]:
     if request.is_cleared_or_manual:
         return [
             check_not_recalled,
+            row_edits.check_not_recalled_after_transfer,
             row_edits.check_row_not_truncated,
             read_sensors_without_blocking if request.cleared else check_sensors,
             dependencies.check_inputs,

@@ -265,3 +265,15 @@ def test_a_sources_owner_gets_the_outcome_though_its_only_row_is_dropped_unnotif
     world.name = "new"
     world.write([SENT]).until("11:00").load("ledger").until("+1 06:00")
     assert world.heard("oncall") == [{"ledger": "delayed"}, {"ledger": "ready"}]
+
+
+@pytest.mark.parametrize("steps", [["move"], ["recall", "move"], ["move", "recall"]], ids="-".join)
+def test_clearing_a_task_of_the_former_catalog_does_not_send_a_recalled_report(steps):
+    world = World([SENT, STAYS], SOURCES, versioned=True).load("orders")
+    for at, step in zip(["10:00", "11:00"], steps, strict=False):
+        if step == "move":
+            world.until(at).move(["sent"], "new")
+        else:
+            world.until(at).admin.recall(report="sent")
+    world.until("11:30").do("clear", lambda: world.airflow.clear(lambda name, _: name == "sent"))
+    assert world.until("12:00").sent("sent") == (["09:00"] if "recall" in steps else ["09:00", "11:30"])
