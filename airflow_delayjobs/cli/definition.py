@@ -23,7 +23,7 @@ _FORECAST = (
     _DAG_ID,
     Arg((TIMEZONE.flag,), metavar=TIMEZONE.metavar, help=TIMEZONE.help),
     Arg(("--include-paused",), action="store_true", help="Also forecast paused DAGs, as if unpaused"),
-    Arg(("--by-param",), metavar="NAME", help="Keep durations apart by this DAG parameter"),
+    Arg(("--by-param",), metavar="NAME", help="Estimate durations for each value of this DAG parameter"),
     Arg(("--export",), metavar="FILE", help="Write past and future runs: .csv, .sqlite, .ics or .html"),
     Arg(("--past-days",), type=int, default=30, help="How many days of past runs to export (default: 30)"),
     Arg(("--bods-conn-id",), metavar="ID", help="Add the jobs of this SAP Data Services repository"),
@@ -35,9 +35,9 @@ _HOLIDAYS = (
     Arg(("--encoding",), help="The file's encoding, as for Holidays.file"),
     Arg(("--date-order",), metavar="ORDER", help="How to read 01/02/2027, as for Holidays.file"),
     Arg(("--date-column",), metavar="COLUMN", help="The column of dates: its heading, or its number from 1"),
-    Arg(("--end-column",), metavar="COLUMN", help="The column of each range's last day, named likewise"),
+    Arg(("--end-column",), metavar="COLUMN", help="The column of each range's last day: heading or number"),
 )
-_YES = Arg(("-y", "--yes"), action="store_true", help="Do not ask before going ahead")
+_YES = Arg(("-y", "--yes"), action="store_true", help="Do not ask for confirmation")
 _SAVE = Arg(("--save",), metavar="FOLDER", help="Copy the files out of the archive, and verify them")
 _PREVIEW = (
     Arg(("dag_file",), metavar="DAG_FILE", help="A DAG file that calls report_dags"),
@@ -60,7 +60,7 @@ def get_cli_commands() -> list[Any]:
             *_PREVIEW,
             module="preview",
         ),
-        _build_query("check", "Exit with 1 if a catalog, schedule, list or connection needs care"),
+        _build_query("check", "Check catalogs, schedules, lists and connections; exit with 1 on a problem"),
     )
     summary = "See what is late and what will run, and act on late or wrong data"
     return [GroupCommand(name="delayjobs", help=summary, subcommands=subcommands)]

@@ -37,14 +37,14 @@ def expected_landing(
 ) -> ExpectedLanding | None:
     """Estimate when a load that is still missing at `now` will arrive.
 
-    :param landings: earlier days, in any order and any zones. Each is an aware datetime, a
+    :param landings: Earlier days, in any order and any zones. Each is an aware datetime, a
         `(day, datetime)` pair that ties an arrival to the day it was awaited for, or a plain date (or
         `(day, None)`) for a day on which it was awaited and never came. A day's first arrival counts,
         and a day with no entry is a day off. The day to estimate and later ones are ignored.
         A bare datetime belongs to its date, unless the load usually comes close to midnight: then
         arrivals on both sides of midnight count for the same night.
-    :param now: the current time, as an aware datetime. The estimate uses the wall clock of its zone.
-    :param day: the day whose load is awaited. Without it, `now` is placed as a bare datetime is.
+    :param now: The current time, as an aware datetime. The estimate uses the wall clock of its zone.
+    :param day: The day whose load is awaited. Without it, `now` is placed as a bare datetime is.
     :return: None when there are too few days, too few were as late, or too many of those never arrived.
     """
     zone = _require_zone(now, "now")

@@ -56,8 +56,9 @@ class HolidayTimetable(Timetable):
     :param end: The last local date or time, included. The DAG's ``end_date`` applies too.
     :param holidays: The holidays that ``on_holiday`` and ``business_days`` refer to.
     :param on_holiday: "skip" drops the runs on holidays. "ignore" keeps the regular days, holiday or not.
-        "run" runs on the regular days and also on every holiday. "only" runs on holidays alone, narrowed by
-        any day rule. "next" and "previous" move a run from a holiday or ``weekend`` to that business day, and
+        "run" runs on the regular days and also on every holiday. "only" runs on holidays alone; with
+        ``weekdays`` or ``monthdays``, on the holidays that fall on those days.
+        "next" and "previous" move a run from a holiday or ``weekend`` to that business day, and
         merge runs that coincide.
     :param weekend: The weekdays that are not business days.
     :param active: False keeps the schedule visible, with no scheduled runs and no backfills. Manual runs

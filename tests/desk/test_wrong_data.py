@@ -286,7 +286,7 @@ def test_a_recheck_tells_the_owner_and_the_admin_once(size, hours, is_told):
     for name in ("oncall", "admin"):
         assert len(world.inbox(name)) == is_told
         for mail in world.inbox(name):
-            assert f"Its answer was 50,000, and is now {size:,}." in mail.text
+            assert f"The result of its check was 50,000, and is now {size:,}." in mail.text
             assert "- A, due at" in mail.text and "- B" not in mail.text
     assert len(world.desk.runs) < 50
 
@@ -296,7 +296,7 @@ def test_a_recheck_is_silent_about_a_reload_that_an_admin_is_seeing_to():
     world.until("10:30").load("ledger", size=60_000).until("11:30").admin.reissue("ledger").until("13:00")
     assert world.inbox("oncall") == []
     world.load("ledger", size=70_000).until("14:00")
-    assert "Its answer was 60,000, and is now 70,000." in world.inbox("oncall")[0].text
+    assert "The result of its check was 60,000, and is now 70,000." in world.inbox("oncall")[0].text
 
 
 def test_a_recall_is_the_cause_that_is_told_whatever_the_check_says():

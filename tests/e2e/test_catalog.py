@@ -84,7 +84,7 @@ def morning(open_shop):
     assert all(f"\n- {name}, due at " in text_of(delayed) for name in ("Broken", "MARGINS", "LATER"))
     assert "LATER" not in text_of(shop.hears("bob", "delayed"))
     alert = text_of(shop.hears("etl", "delayed"))
-    assert f"load_date = '{shop.began.date()}'" in alert and "Its last answer: 0" in alert
+    assert f"load_date = '{shop.began.date()}'" in alert and "Last result: 0" in alert
     assert shop.until(shop.sent, "the prompt report") == ["prompt"]
     shop.load("orders")
     ending = shop.hears("ann", "delayed", "not coming")

@@ -43,7 +43,7 @@ def the_ledger(shop):
 
     shop.warehouse.execute("INSERT INTO ledger VALUES (300), (400)")
     for name in ("etl", "admin"):
-        assert "Its answer was 2, and is now 4." in text_of(mail(name, "has changed"))
+        assert "The result of its check was 2, and is now 4." in text_of(mail(name, "has changed"))
     act(shop, "recall", "ledger", "--note", "Two stores were {{ missing }}.")
     for name in ("ann", "bob"):
         assert "Two stores were {{ missing }}." in text_of(mail(name, "withdrawn"))

@@ -138,7 +138,7 @@ _ETA = Argument(
 _SOURCE_ARGUMENTS = (_SOURCE, _CATALOG, _DAY)
 _SOURCE_OR_REPORT = (
     replace(_SOURCE, is_required=False),
-    Argument("report", "--report", "CODE", "One report, in place of all that were made from a source"),
+    Argument("report", "--report", "CODE", "One report, instead of all reports of a source"),
     _CATALOG,
 )
 _CORRECTION_ARGUMENTS = (
@@ -150,7 +150,7 @@ _CORRECTION_ARGUMENTS = (
 _ENTRIES = (
     Action(
         "announce",
-        "Tell readers of a late source, or of an outage",
+        "Notify readers of a late source's expected time, or of a planned outage",
         arguments=(
             *_SOURCE_ARGUMENTS,
             _ETA,
@@ -213,7 +213,7 @@ _ENTRIES = (
     ),
     Action(
         "accept",
-        "Say that a source's small load is right",
+        "Accept a load that is smaller than the source's at_least",
         arguments=_SOURCE_ARGUMENTS,
         permission=Permission.TASKS | Permission.BOOK,
         preview="accept:plan_accept",
@@ -221,7 +221,7 @@ _ENTRIES = (
     ),
     Action(
         "recall",
-        "Tell readers not to use what they were sent",
+        "Notify readers that reports they were sent are wrong",
         arguments=_CORRECTION_ARGUMENTS,
         permission=Permission.TASKS | Permission.BOOK,
         preview="corrections:plan_recall",
@@ -250,8 +250,10 @@ _ENTRIES = (
     ),
     Action(
         "forget",
-        "Erase the book of a catalog that is gone",
-        arguments=(Argument("catalog", "", "NAME", "The catalog's name: how its DAG ids started"),),
+        "Erase the book of a catalog that has been removed",
+        arguments=(
+            Argument("catalog", "", "NAME", "The catalog's name, which was the prefix of its DAG ids"),
+        ),
         permission=None,
         preview="forget:plan_forget",
         effect="forget:erase_catalog",

@@ -19,15 +19,15 @@ _DATE = Argument("date", "--date", "DATE", "Only this run date, such as 2027-03-
 _CATALOG = Argument("catalog", "--catalog", "NAME", "Only this catalog")
 
 LISTINGS = {
-    "waiting": Listing("List the sources and reports that are in trouble today", (TIMEZONE,)),
+    "waiting": Listing("List today's late sources and reports, and open recalls", (TIMEZONE,)),
     "reports": Listing(
-        "List what became of the catalogs' reports",
+        "List the state and outcome of each report",
         (
             _DATE,
-            Argument("month", "--month", "MONTH", "How each report did in this month, such as 2027-03"),
+            Argument("month", "--month", "MONTH", "Each report's totals for this month, such as 2027-03"),
             Argument("code", "--code", "CODE", "With a month: this report's days, in place of the counts"),
             _CATALOG,
-            Argument("search", "--search", "WORDS", "Only reports with these in their code, name or readers"),
+            Argument("search", "--search", "WORDS", "Only reports whose code, name or readers contain these"),
             TIMEZONE,
         ),
     ),
@@ -39,7 +39,7 @@ LISTINGS = {
             Argument("code", "--code", "CODE", "Only this report"),
             _CATALOG,
             Argument(
-                "search", "--search", "WORDS", "Only rows with these in their recipient, report, kind or file"
+                "search", "--search", "WORDS", "Only rows whose recipient, report, kind or file has these"
             ),
             TIMEZONE,
         ),

@@ -140,7 +140,7 @@ def test_a_summary_names_each_report_that_is_late_failed_or_corrected_with_its_c
     world.broken.add("c")
     world.until("07:40").load("orders").until("09:00").admin.reissue(report="d").until("10:00")
     [summary] = [mail for mail in world.inbox("admin") if mail.kind == "summary"]
-    assert summary.subject.startswith("shop: 1 of 4 reports went on time")
+    assert summary.subject.startswith("shop: 1 of 4 reports were sent on time")
     for line in (
         "Failed, or not coming:\n\n- C [c], due at 07:00 UTC (it could not be produced)",
         "Past their time, and not sent yet:\n\n- A [a], due at 09:00 UTC (it waits for ledger)",

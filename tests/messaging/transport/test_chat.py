@@ -183,7 +183,7 @@ def test_300_reports_fit_each_service(all_three, chats):
     for text in (chats.slack[0]["text"], chats.cards()[0][1]):
         assert text.count("Report ") + int(re.search(r"and (\d+) more", text)[1]) == 300
         assert "we will tell you" in text
-    assert chats.slack[1]["text"].endswith("Its last answer: 0\n\nLINK")
+    assert chats.slack[1]["text"].endswith("Last result: 0\n\nLINK")
 
 
 def test_slack_shows_signs_as_typed(all_three, chats):
