@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import bisect
+import copyreg
 import heapq
+import itertools
 import pickle
+import sys
 from array import array
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
-from datetime import date, time, timedelta
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from datetime import date, time, timedelta, timezone
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,27 +29,48 @@ MAX_UNREAD_VALUES = 50
 _MAX_UNREAD_LENGTH = 100
 _MAX_SEEN_VALUES = 50_000
 _PICKLED_TYPES = (str, int, float, Decimal, date, time, timedelta, type(None))
+_BLOCK_BYTES = 5_000_000
+_ROW_OVERHEAD_BYTES = 150  # The memory for a row's tuple, its number and its place in a chunk.
+
+_Chunk = dict[int, Sequence[Any]]
+"""Rows by their position in the result."""
 
 
-@dataclass
 class _Sheet:
-    """One spooled result. ``offsets`` holds the file positions of each value's rows, at 8 bytes a row."""
+    """One spooled result. Rows are pickled in chunks, because one at a time is several times slower.
 
-    name: str
-    columns: Sequence[str]
-    path: Path
-    count: int = 0
-    offsets: dict[str, array[int]] = field(default_factory=dict)
+    The file is a series of blocks, each of which fits in memory. A block has a chunk for each value in it.
+    """
+
+    def __init__(self, name: str, columns: Sequence[str], path: Path) -> None:
+        self.name, self.columns, self._path = name, columns, path
+        self.chunk_offsets: dict[str, array[int]] = defaultdict(lambda: array("q"))
+        self._block_ends: list[int] = []
+
+    def append_block(self, chunks: Mapping[str | None, _Chunk]) -> None:
+        """Write each value's rows. Those under None are only for the readers of all rows."""
+        with self._path.open("ab") as file:
+            pickler = pickle.Pickler(file)
+            pickler.dispatch_table = copyreg.dispatch_table | {timezone: _reduce_timezone}
+            for value, chunk in chunks.items():
+                offset = file.tell()
+                self.chunk_offsets[ALL].append(offset)
+                if value is not None:
+                    self.chunk_offsets[value].append(offset)
+                pickler.dump(chunk)
+                pickler.clear_memo()  # Each chunk is loaded on its own.
+            self._block_ends.append(file.tell())
 
     def rows(self, values: Collection[str]) -> Iterator[Sequence[Any]]:
         """Yield the rows that have these values, in the query's order."""
-        with self.path.open("rb") as file:
-            if ALL in values:
-                yield from (pickle.load(file) for _ in range(self.count))
-                return
-            for start in heapq.merge(*(self.offsets[value] for value in values)):
-                file.seek(start)
-                yield pickle.load(file)
+        offsets = heapq.merge(*(self.chunk_offsets[value] for value in ([ALL] if ALL in values else values)))
+        with self._path.open("rb") as file:
+            for _, block in itertools.groupby(offsets, partial(bisect.bisect, self._block_ends)):
+                rows: _Chunk = {}
+                for offset in block:
+                    file.seek(offset)
+                    rows |= pickle.load(file)
+                yield from map(rows.__getitem__, sorted(rows))
 
 
 class ValueMatcher:
@@ -99,16 +125,21 @@ class BurstRows:
     def add(self, result: QueryResult, max_rows: int) -> None:
         index = column_index(self.column, result.columns, result.name)
         sheet = _Sheet(result.name, result.columns, self._folder / f"rows-{len(self._sheets)}")
-        sheet.offsets = {value: array("q") for value in self._values}
-        with sheet.path.open("wb") as file:
-            for row in result.rows(max_rows):
+        chunks: dict[str | None, _Chunk] = defaultdict(dict)
+        size = 0
+        for batch in result.batches(max_rows):
+            columns = list(map(_to_picklable, zip(*batch, strict=True)))
+            for number, row in enumerate(zip(*columns, strict=True), result.count - len(batch)):
                 value = burst_value(row[index])
-                if value in self._values:
-                    sheet.offsets[value].append(file.tell())
                 if value not in self._seen:
                     self._register_value(value)
-                pickle.dump(list(map(_to_picklable, row)), file)
-        sheet.count = result.count
+                chunks[value if value in self._values else None][number] = row
+            size += len(batch) * _ROW_OVERHEAD_BYTES + sum(map(sys.getsizeof, itertools.chain(*columns)))
+            if size >= _BLOCK_BYTES:
+                sheet.append_block(chunks)
+                chunks.clear()
+                size = 0
+        sheet.append_block(chunks)
         self._sheets.append(sheet)
 
     @property
@@ -120,7 +151,7 @@ class BurstRows:
         return [QueryResult(sheet.name, sheet.columns, sheet.rows(values)) for sheet in self._sheets]
 
     def has_rows(self, value: str) -> bool:
-        return any(sheet.count if value == ALL else sheet.offsets[value] for sheet in self._sheets)
+        return any(sheet.chunk_offsets[value] for sheet in self._sheets)
 
     def _register_value(self, value: str) -> None:
         if len(self._seen) >= _MAX_SEEN_VALUES:  # Only a cache, and every row may have its own value.
@@ -129,6 +160,12 @@ class BurstRows:
         self.matcher.register(value)
 
 
-def _to_picklable(value: Any) -> Any:
+def _to_picklable(column: Sequence[Any]) -> Sequence[Any]:
     """Convert a driver's own types, which may not pickle, to the text that a file would hold anyway."""
-    return value if isinstance(value, _PICKLED_TYPES) else cell_text(value)
+    foreign = {kind for kind in set(map(type, column)) if not issubclass(kind, _PICKLED_TYPES)}
+    return [cell_text(value) if type(value) in foreign else value for value in column] if foreign else column
+
+
+def _reduce_timezone(zone: Any) -> tuple[Any, ...]:
+    """Pickle a fixed offset quickly. The default is slow, and each timestamp may have its own object."""
+    return timezone, zone.__getinitargs__()

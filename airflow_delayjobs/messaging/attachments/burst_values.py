@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
-from airflow_delayjobs.messaging.attachments.cells import cell_text, is_number
+from airflow_delayjobs.messaging.attachments.cells import cell_text
 
 ALL = "*"
 """The value for readers who get every row."""
@@ -22,7 +22,7 @@ class BurstError(ValueError):
 
 def burst_value(cell: Any) -> str:
     """Normalise a cell: strip spaces, which ``CHAR`` columns add. 7 and 7.00 become "7", and NULL ""."""
-    if is_number(cell):
+    if isinstance(cell, (float, Decimal)):
         return _number_text(Decimal(str(cell)))
     return unicodedata.normalize("NFC", cell_text(cell).strip())
 

@@ -27,6 +27,7 @@ EXCEL_ROWS = 1_048_576
 _EXCEL_COLUMNS = 16_384
 _EXCEL_CELL_LENGTH = 32_767
 _EXCEL_DECIMALS = 30
+_EXACT_LIMIT = 10**EXCEL_DIGITS  # From here on, Excel rounds a whole number.
 _GENERAL_FORMAT_LIMIT = 1e11  # From here on, the General format shows an exponent.
 _EPOCH = datetime(1899, 12, 30)
 _DAY = timedelta(days=1)
@@ -171,7 +172,7 @@ class _CellEncoder:
         return [encoders[type(value)](value, text) for value, text in zip(values, texts, strict=True)]
 
     def _integer(self, value: int, text: str) -> str:
-        if abs(value) >= 10**EXCEL_DIGITS:
+        if abs(value) >= _EXACT_LIMIT:
             return _text_cell(text, self._number_as_text)
         return f"{self._style('0')}><v>{value:d}</v></c>"
 
@@ -191,7 +192,7 @@ class _CellEncoder:
     def _float(self, value: float, text: str) -> str:
         if not math.isfinite(value):
             return _text_cell(text, self._number_as_text)
-        if _GENERAL_FORMAT_LIMIT <= abs(value) < 10**EXCEL_DIGITS - 1:
+        if _GENERAL_FORMAT_LIMIT <= abs(value) < _EXACT_LIMIT - 1:
             return self._decimal(value, f"{value:.{EXCEL_DIGITS}g}")
         return f"><v>{text}</v></c>"
 

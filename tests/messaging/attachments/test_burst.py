@@ -224,7 +224,20 @@ def test_random_readers_get_exactly_their_rows(burst, table):
     }
 
 
+@pytest.mark.parametrize("block_bytes", [1, 400_000, 10**9])
+def test_rows_keep_their_order_and_reader_across_spooled_blocks(burst, monkeypatch, block_bytes):
+    monkeypatch.setattr("airflow_delayjobs.messaging.attachments.burst_rows._BLOCK_BYTES", block_bytes)
+    sql = """WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c WHERE n < 4500)
+        SELECT CASE WHEN n % 2100 = 0 THEN 'rare' ELSE n % 4 END AS region, n FROM c"""
+    regions = {n: n % 4 if n % 2100 else "rare" for n in range(1, 4501)}
+    wanted = {ANN: {0, 2, "rare"}, BOB: {1}, CAT: {"rare"}, BOSS: set(regions.values())}
+    assert items(burst({0: ANN, 1: BOB, 2: ANN, "rare": [ANN, CAT], "*": BOSS}, sql)) == {
+        reader: [str(n) for n in regions if regions[n] in theirs] for reader, theirs in wanted.items()
+    }
+
+
 def test_a_part_has_postgres_values_as_the_whole_result_does(run, postgres, monkeypatch):
+    monkeypatch.setenv("PGTZ", "Asia/Kolkata")
     monkeypatch.setenv("AIRFLOW_CONN_DW", postgres.uri("postgres", "postgres"))
     sql = """SELECT 7.00 AS region, '\\x00ff'::bytea, timestamptz '2027-03-01 12:00Z', int4range(1, 5), true,
         '{"a": [1]}'::jsonb, interval '26 hours', date '2027-03-01', md5('a')::uuid, NULL"""

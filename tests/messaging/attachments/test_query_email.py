@@ -1,5 +1,6 @@
 """QueryEmailOperator between real databases and a real mail server. Its scheduler is in tests/e2e."""
 
+import csv
 import io
 import json
 import threading
@@ -299,6 +300,17 @@ def test_any_value_reads_back_from_a_workbook(tmp_path_factory, values):
         else:
             assert cell == float(value)
             assert abs(Decimal(f"{cell:.15g}") - value) < Decimal("0.01")  # Excel keeps 15 digits
+
+
+@given(data=st.data(), width=st.integers(1, 3))
+def test_csv_is_quoted_as_the_standard_library_does(tmp_path_factory, data, width):
+    field = st.sampled_from(["", '"', ",", "\n"]) | st.text(',"\r\n\t\x00\\; é', max_size=3).map("a{}".format)
+    lines = data.draw(st.lists(st.lists(field, min_size=width, max_size=width), min_size=1, max_size=4))
+    path = tmp_path_factory.getbasetemp() / "quoted.csv"
+    write_results(path, path.name, [QueryResult("R", lines[0], lines[1:])], max_rows=3, max_mb=1)
+    expected = io.StringIO(newline="")
+    csv.writer(expected).writerows(lines)
+    assert path.read_bytes() == expected.getvalue().encode("utf-8-sig")
 
 
 def test_an_average_is_a_number_however_long_its_fraction(run, pg):
