@@ -9,7 +9,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from datetime import UTC, datetime
 from pathlib import Path
 from types import SimpleNamespace
@@ -69,11 +68,17 @@ def mail(sql, attachment, readers):
     print(int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6)
 
 
+def children_cpu_seconds():
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def measure(env, sql, attachment, readers=0):
-    started = time.monotonic()
+    """Return a process's peak memory in MB, and its CPU seconds with its imports."""
+    before = children_cpu_seconds()
     command = [sys.executable, "-m", __spec__.name, sql, attachment, str(readers)]
     done = subprocess.run(command, env={**os.environ, **env}, stdout=subprocess.PIPE, text=True, check=True)
-    return float(done.stdout.splitlines()[-1]), time.monotonic() - started
+    return float(done.stdout.splitlines()[-1]), children_cpu_seconds() - before
 
 
 def whole_results(database, env, box):
@@ -83,7 +88,7 @@ def whole_results(database, env, box):
         (part,) = box.messages.pop().iter_attachments()
         print(
             f"  {database:<10} {attachment:<9} {many - few:5.0f} MB more ({few:.0f} to {many:.0f}), "
-            f"a file of {len(part.get_payload(decode=True)) / 1e6:.0f} MB, {seconds:.0f} s: "
+            f"a file of {len(part.get_payload(decode=True)) / 1e6:.0f} MB, {seconds:.0f} CPU-s: "
             f"{'met' if many - few < TARGET_MB else 'MISSED'}",
             flush=True,
         )
@@ -105,7 +110,7 @@ def bursts(database, env, box):
         many, seconds = burst(1_000_000, READERS, attachment)
         print(
             f"  {database:<10} {attachment:<9} {many - few:5.0f} MB more ({few:.0f} to {many:.0f}), "
-            f"{seconds:.0f} s, and {seconds_for_a_quarter:.0f} s for a quarter of the rows: "
+            f"{seconds:.0f} CPU-s, and {seconds_for_a_quarter:.0f} CPU-s for a quarter of the rows: "
             f"{'met' if many - few < BURST_TARGET_MB else 'MISSED'}",
             flush=True,
         )
