@@ -32,13 +32,21 @@ _GENERAL_FORMAT_LIMIT = 1e11  # From here on, the General format shows an expone
 _EPOCH = datetime(1899, 12, 30)
 _DAY = timedelta(days=1)
 _MIN_DATETIME = datetime(1900, 3, 1)  # Spreadsheets disagree on the serial numbers of earlier dates.
-_MAX_DATETIME = datetime(9999, 12, 31, 23, 59, 59, 999_000)
+_LAST_MILLISECOND = 999_000
+_MAX_DATETIME = datetime(9999, 12, 31, 23, 59, 59, _LAST_MILLISECOND)
 _MIN_WIDTH, _MAX_WIDTH = 8, 60
 _FILTER_BUTTON_WIDTH = 2
 _SAMPLE_LENGTH = 10_000
-# The format writes a character that XML cannot hold as _xHHHH_. So a literal _xHHHH_ needs an escape too.
-_NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
-_IS_PLAIN = re.compile(r"[^\x00-\x08\x0b-\x1f\ufffe\uffff<>&_]*").fullmatch
+_NOT_IN_XML = r"\x00-\x08\x0b-\x1f\ufffe\uffff"
+_NEEDS_ESCAPE = re.compile(
+    rf"""[{_NOT_IN_XML}]  # The format writes these as _xHHHH_,
+    | _(?=x[0-9A-Fa-f]{{4}})  # so a literal _xHHHH_ needs an escape too.
+    | _(?=x0?(?:[01]?[0-9A-Fa-f]|5[Ff])_)  # LibreOffice also decodes some short codes, such as _x1_,
+    | _(?=x[0-9A-Fa-f]+[{_NOT_IN_XML}])  # and takes the start of an escape as the end of a short code.
+    """,
+    re.VERBOSE,
+)
+_IS_PLAIN = re.compile(rf"[^{_NOT_IN_XML}<>&_]*").fullmatch
 
 Batch = Sequence[Sequence[Any]]
 
@@ -221,6 +229,8 @@ class _CellEncoder:
         return self._days(value, "[h]:mm:ss.000" if value.microseconds else "[h]:mm:ss")
 
     def _days(self, span: timedelta, pattern: str) -> str:
+        if span.microseconds > _LAST_MILLISECOND:  # It would be rounded up, perhaps into the next day.
+            span = timedelta(span.days, span.seconds, _LAST_MILLISECOND)
         return f"{self._style(pattern)}><v>{span / _DAY:.16g}</v></c>"
 
 

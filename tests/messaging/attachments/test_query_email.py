@@ -338,6 +338,32 @@ def test_long_numbers_in_a_workbook(tmp_path, value, cell, pattern):
     assert (written.value, written.number_format) == (cell, pattern)
 
 
+def test_the_last_instant_of_a_day_is_not_shown_as_the_next_day(tmp_path):
+    path, row = tmp_path / "r.xlsx", [datetime.combine(date(2027, 3, 31), time.max), time.max]
+    write_results(path, path.name, [QueryResult("R", ["at", "time"], [row])], max_rows=1, max_mb=1)
+    cells = openpyxl.load_workbook(path).active[2]  # Like a spreadsheet, it rounds to milliseconds.
+    assert [cell.value for cell in cells] == [value.replace(microsecond=999_000) for value in row]
+
+
+@pytest.mark.parametrize(
+    ("text", "stored"),
+    [
+        ("pos_x1_y", "pos_x005F_x1_y"),
+        ("_x00a_", "_x005F_x00a_"),
+        ("_x64\x02", "_x005F_x64_x0002_"),
+        ("a_x5f_b", "a_x005F_x5f_b"),
+        ("pos_x1", "pos_x1"),
+        ("size_x64_a", "size_x64_a"),
+    ],
+)
+def test_text_that_libreoffice_would_decode_is_escaped(tmp_path, text, stored):
+    path = tmp_path / "r.xlsx"
+    write_results(path, path.name, [QueryResult("R", ["v"], [[text]])], max_rows=1, max_mb=1)
+    with zipfile.ZipFile(path) as book:
+        assert f">{stored}</t>" in book.read("xl/worksheets/sheet1.xml").decode()
+    assert CalamineWorkbook.from_path(path).get_sheet_by_index(0).to_python()[1] == [text]
+
+
 def test_a_column_may_change_its_type_at_any_row(run):
     sql = counting(2500, "CASE n WHEN 1500 THEN '=x' WHEN 2001 THEN NULL WHEN 2400 THEN 0.5 ELSE n END, 1")
     odd = {1500: "=x", 2001: None, 2400: 0.5}
