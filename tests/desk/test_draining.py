@@ -12,8 +12,10 @@ from airflow_delayjobs.admin.watchdog.runner import Watchdog
 from airflow_delayjobs.desk.book.book import Book
 from airflow_delayjobs.desk.model.catalog_records import ChangeMark, DrainingDags
 from airflow_delayjobs.desk.model.states import DeliveryState
+from dev.simulation.world import World
 from tests.desk.test_receipts import BOB, mailed
 from tests.desk.test_receipts import shop as mailing_world
+from tests.desk.test_wrong_data import row
 
 needs_draining = pytest.mark.skipif(not hasattr(DagModel, "is_draining"), reason="Needs Airflow 3.4")
 
@@ -96,3 +98,25 @@ def test_a_draining_dag_has_no_forecast(catalog, today, cli):
     assert catalog.dag_id(20) in cli("forecast").out
     drain(catalog.dag_id(20))
     assert catalog.dag_id(20) not in cli("forecast").out
+
+
+@pytest.mark.parametrize("ends_in_pause", [False, True])
+def test_a_report_that_a_drain_cut_off_is_made_up_afterwards(ends_in_pause):
+    """The orders are deleted after their sensor has succeeded, so the report needs a second run."""
+    dag_id = "shop_0900_daily"
+    world = World([row("a", "orders + ledger")], {"orders": {}, "ledger": {}}).load("orders").until("10:00")
+    book = Book(world.store)
+    book.put(DrainingDags([dag_id], world.now + timedelta(days=1)))
+    world.load("orders", there=False).load("ledger").until("11:00").load("orders")
+    assert (len(world.airflow.runs), world.heard("ann")[-1]) == (1, {"a": "not_coming"})
+
+    if ends_in_pause:
+        world.airflow.paused_dags.add(dag_id)
+    book.delete(DrainingDags)
+    book.put(ChangeMark(world.now))
+    desk_runs = len(world.desk.runs)
+    world.until("12:00")
+    assert len(world.sent("a")) == (0 if ends_in_pause else 1)
+    assert len(world.desk.runs) - desk_runs < 15  # It looks for the end of a pause every five minutes.
+    world.do("unpause", world.airflow.paused_dags.clear).until("12:15")
+    assert (len(world.sent("a")), world.heard("ann")[-1]) == (1, {"a": "ready"})

@@ -54,10 +54,10 @@ def is_left_out_with_first_dag(delivery: ExpectedDelivery, run_states: RunStates
 
 
 def follows_run_of_first_dag(delivery: ExpectedDelivery, run_states: RunStates) -> bool:
-    """Check whether the delivery is in an extra DAG, and the first DAG has a run for its time."""
+    """Check whether the first or only DAG has a run for the delivery, which a pause then only delays."""
     setup = delivery.row.setup
     first_run = RunId.scheduled(first_dag_id(setup.dag_id), delivery.due)
-    return _is_in_extra_dag(setup) and bool(run_states.task_states(first_run))
+    return not setup.watched and bool(run_states.task_states(first_run))
 
 
 def _is_in_extra_dag(setup: ReportSetup) -> bool:
