@@ -22,6 +22,24 @@ from airflow_delayjobs.messaging.attachments.parts import Attachment
 from airflow_delayjobs.messaging.attachments.storage import Folder, numbered_names
 
 
+class _Namesakes:
+    """A folder's numbered files that share a name, as those of a burst do. Each is read only once."""
+
+    def __init__(self, folder: Path, name: str) -> None:
+        self.folder, self._names = folder, numbered_names(name)
+        self._by_checksum: dict[str | None, Path] = {}
+
+    def add(self, draft: Path, sha256: str) -> Path:
+        """Return the file that has this checksum. If none has, move the draft to the first free name."""
+        while sha256 not in self._by_checksum:
+            path = self.folder / next(self._names)
+            if path.exists():
+                self._by_checksum.setdefault(_read_checksum(path), path)
+            else:
+                self._by_checksum[sha256] = draft.rename(path)
+        return self._by_checksum[sha256]
+
+
 def save_sent_files(filters: Filters, folder: str, output: str) -> None:
     """Save the files that match, and list them. Exit with 1 unless there are some, and all are verified."""
     if not folder.strip():
@@ -50,10 +68,11 @@ def _save_files(rows: Sequence[SentRow], folder: Path) -> tuple[list[str | None]
     paths: dict[tuple[str, str], str] = {}
     errors = []
     files = [(_build_file_name(row), row.sha256 or "") for row in rows]
+    namesakes = {name: _Namesakes(folder, name) for name, _ in files}
     with use_database_connections():
         for name, sha256 in dict.fromkeys(files):
             try:
-                paths[name, sha256] = str(_save_file(archives, name, sha256, folder))
+                paths[name, sha256] = str(_save_file(archives, sha256, namesakes[name]))
             except (OSError, RequestError) as error:
                 errors.append(f"{name} ({sha256}) was not saved: {error}")
     return [paths.get(file) for file in files], errors
@@ -74,13 +93,11 @@ def _find_archives(catalogs: set[str]) -> list[Archive]:
     return [Archive(Folder(entry.address, entry.conn_id, "archive")) for entry in addresses]
 
 
-def _save_file(archives: Sequence[Archive], name: str, sha256: str, folder: Path) -> Path:
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".delayjobs-", dir=folder) as drafts:
+def _save_file(archives: Sequence[Archive], sha256: str, namesakes: _Namesakes) -> Path:
+    namesakes.folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".delayjobs-", dir=namesakes.folder) as drafts:
         _fetch_verified(archives, sha256, draft := Path(drafts) / "file")
-        paths = (folder / candidate for candidate in numbered_names(name))
-        target = next(path for path in paths if not path.exists() or _has_checksum(path, sha256))
-        return target if target.exists() else draft.rename(target)
+        return namesakes.add(draft, sha256)
 
 
 def _fetch_verified(archives: Sequence[Archive], sha256: str, target: Path) -> None:
@@ -93,11 +110,11 @@ def _fetch_verified(archives: Sequence[Archive], sha256: str, target: Path) -> N
         except Exception as error:
             problems.append(f"{archive.folder.address} cannot be read: {error}")
         else:
-            if _has_checksum(target, sha256):
+            if _read_checksum(target) == sha256:
                 return
             problems.append(f"its copy in {archive.folder.address} has been altered: the checksum differs.")
     raise RequestError(" ".join(problems) or "it is in no archive.")
 
 
-def _has_checksum(path: Path, sha256: str) -> bool:
-    return path.is_file() and Attachment.from_path(path.name, path).sha256 == sha256
+def _read_checksum(path: Path) -> str | None:
+    return Attachment.from_path(path.name, path).sha256 if path.is_file() else None

@@ -12,7 +12,9 @@ from airflow_delayjobs.desk.model.catalog_records import CatalogCalendar, Checkp
 from dev.simulation.lists import RENAMED
 
 NOTE = "Two stores were missing."
-_NO_CACHE = SimpleNamespace(prefetch=lambda keys: None, evict=lambda *prefixes: None)
+_NO_CACHE = SimpleNamespace(
+    prefetch=lambda keys: None, prefetch_sequences=lambda sequences: None, evict=lambda *prefixes: None
+)
 
 
 class Backend:

@@ -71,7 +71,7 @@ class _Scope:
         self.being_made = [
             delivery
             for delivery, status in self.unsent
-            if status.state is DeliveryState.RELEASED and delivery in self.held
+            if status.state is DeliveryState.RELEASED and not delivery.row.setup.watched
         ]
         self.watched = [delivery for delivery in pending if delivery.row.setup.watched]
 
@@ -95,13 +95,17 @@ class _Scope:
     def _find_sent(self) -> list[_SentDelivery]:
         deliveries = []
         for book in self._books:
-            for owner, key, record in book.deliveries(self.day):
-                is_ours = owner == self._catalog.name
-                if is_ours and self.action.applies_to(record.lineage(key)):
-                    receipts = book.catalog.book.all_receipts(self.day, key)
-                    readers, is_burst = find_reached(receipts), any(receipt.part for receipt in receipts)
-                    if record.was_sent or readers:  # A sending that is still open has reached some.
-                        deliveries.append(_SentDelivery(code_from_key(key), record, readers, is_burst))
+            records = {
+                key: record
+                for owner, key, record in book.deliveries(self.day)
+                if owner == self._catalog.name and self.action.applies_to(record.lineage(key))
+            }
+            book.catalog.prefetch_receipts(self.day, records)
+            for key, record in records.items():
+                receipts = book.catalog.book.all_receipts(self.day, key)
+                readers, is_burst = find_reached(receipts), any(receipt.part for receipt in receipts)
+                if record.was_sent or readers:  # A sending that is still open has reached some.
+                    deliveries.append(_SentDelivery(code_from_key(key), record, readers, is_burst))
         return sorted(deliveries, key=lambda sent: (sent.record.due, sent.code))
 
     def describe(self, record: DeliveryRecord, remark: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -86,6 +86,12 @@ class AssetStore:
         values = {row.key: row.value for row in self._session.execute(query)}
         self._cache |= dict.fromkeys(missing) | values
         self.prefetch(part for key, text in values.items() for part in chunk_keys(key, text))
+
+    def prefetch_sequences(self, sequences: Iterable[Iterator[str]]) -> None:
+        """Cache each endless sequence of keys up to its first absent key, with a query for each position."""
+        while by_key := {portable_key(next(keys)): keys for keys in sequences}:
+            self.prefetch(by_key)
+            sequences = [keys for key, keys in by_key.items() if self._cache.get(key)]
 
     def evict(self, *prefixes: str) -> None:
         """Drop the cached values whose keys start with one of the prefixes."""

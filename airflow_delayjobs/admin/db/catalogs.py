@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
@@ -28,6 +28,8 @@ from airflow_delayjobs.desk.book.book import (
     book_name,
     catalogs_of_books,
     desk_id,
+    receipt_page_keys,
+    revision_keys,
     storage_key,
 )
 from airflow_delayjobs.desk.model.admin_actions import ActionLog
@@ -40,6 +42,7 @@ from airflow_delayjobs.desk.model.catalog_records import (
     Transfers,
     WatchedRuns,
 )
+from airflow_delayjobs.desk.model.catalog_spec import delivery_key, due_times_on
 from airflow_delayjobs.desk.model.day_records import (
     Announcement,
     DayRecord,
@@ -48,7 +51,6 @@ from airflow_delayjobs.desk.model.day_records import (
     SentNotice,
     SentNoticePage,
 )
-from airflow_delayjobs.desk.model.revisions import Revision
 from airflow_delayjobs.desk.model.states import DeliveryState
 from airflow_delayjobs.desk.model.tracked_reports import TrackedReport
 from airflow_delayjobs.desk.status.correction import CorrectionStatus
@@ -169,6 +171,8 @@ class StoredCatalog:
         """Return the status of an open or closed run date. A closed one has only its corrections."""
         if day in self.open_days:
             return self.get_day_status(day)
+        self.prefetch(DayRecord, [day])
+        self.prefetch_revisions(day, self._find_corrected(day))
         return compute_closed_day_status(day, self.rows, self.calendar, self.book, self.run_states, self.now)
 
     def get_corrections(self, day: date) -> dict[str, CorrectionStatus]:
@@ -180,22 +184,43 @@ class StoredCatalog:
         keys = [storage_key(WatchedRuns if setup.watched else ManualRuns, setup.dag_id) for setup in setups]
         keys += [storage_key(Announcement, day, source) for source in self.calendar.sources]
         self.store.prefetch([*keys, storage_key(DayRecord, day)])
-        deliveries = self.book.day(day).deliveries
-        not_ready = [
-            key for key, delivery in deliveries.items() if delivery.outcome is not DeliveryState.READY
-        ]
-        self.prefetch_revisions(day, not_ready)
+        recorded = self.book.day(day).deliveries
+        ready = {key for key, delivery in recorded.items() if delivery.outcome is DeliveryState.READY}
+        not_ready = {*recorded, *self._find_scheduled(day)} - ready
+        self.prefetch_revisions(day, not_ready.union(self._find_corrected(day)))
+
+    def _find_scheduled(self, day: date) -> Iterator[str]:
+        """Yield the keys of the deliveries that are due by now, or of all if the day has a correction."""
+        with_later = bool(self.book.actions().for_day(day).in_force)
+        for code, report in self.rows.items():
+            slots = report.slots_on(day, due_times_on(self.calendar.dues, report.row.setup, day))
+            yield from (
+                delivery_key(code, slot.number) for slot in slots if with_later or slot.due <= self.now
+            )
+
+    def _find_corrected(self, day: date) -> list[str]:
+        """Return the keys of the recorded deliveries to which a recall or a reissue applies."""
+        actions = self.book.actions().for_day(day)
+        recorded = self.book.day(day).deliveries if actions.in_force else {}
+        return [key for key, delivery in recorded.items() if actions.for_report(delivery.lineage(key))]
 
     def prefetch(self, kind: type[Record], paths: Iterable[object]) -> None:
         """Read many records in one query, ahead of their use."""
         self.store.prefetch(storage_key(kind, path) for path in paths)
 
     def prefetch_revisions(self, day: date, deliveries: Iterable[str]) -> None:
-        """Prefetch each delivery's first two revisions.
+        self.store.prefetch_sequences(revision_keys(day, key) for key in deliveries)
 
-        Most have only one, but finding that out takes a read of the second key.
-        """
-        self.prefetch(Revision, (f"{day}/{key}{number}" for key in deliveries for number in ("", "/2")))
+    def prefetch_receipts(self, day: date, deliveries: Collection[str]) -> None:
+        """Prefetch these deliveries' revisions, and their pages of receipts."""
+        self.prefetch_revisions(day, deliveries)
+        self.store.prefetch_sequences(
+            pages
+            for key in deliveries
+            for number, revision in enumerate(self.book.revisions(day, key), 1)
+            if revision
+            for pages in receipt_page_keys(day, key, number, revision)
+        )
 
     def load_sent_notices(self, day: date) -> list[SentNotice]:
         self.prefetch(SentNoticePage, (f"{day}/{page}" for page in range(_PREFETCHED_NOTICE_PAGES)))

@@ -80,7 +80,8 @@ class BookReader:
         """Yield a day's deliveries, or those of one report."""
         catalog, day_status, notified = self.catalog, self._get_live_status(day), self._find_notified(day)
         record = self._load_record(day, day_status, code)
-        catalog.prefetch_revisions(day, record.deliveries)
+        prefetch = catalog.prefetch_receipts if self._searches_readers else catalog.prefetch_revisions
+        prefetch(day, record.deliveries)
         corrections = catalog.get_corrections(day)
         for key, delivery in record.deliveries.items():
             owning_catalog = self._find_owning_catalog(code_from_key(key), day)
@@ -115,7 +116,7 @@ class BookReader:
             notified = self._find_notified(day)
             if self._searches_readers:
                 sent = [counts.first_sent for counts in summary.reports.values() if counts.first_sent]
-                self.catalog.prefetch_revisions(day, sent)
+                self.catalog.prefetch_receipts(day, sent)
             for code, counts in summary.reports.items():
                 if owning_catalog := self._find_owning_catalog(code, day):
                     is_match = self._matches_search(

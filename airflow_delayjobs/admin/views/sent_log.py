@@ -92,7 +92,7 @@ def _build_rows(reader: BookReader, days: Sequence[date], code: str) -> Iterator
         deliveries = {
             key: (owning_catalog, record) for owning_catalog, key, record in reader.deliveries(day, code)
         }
-        reader.catalog.prefetch_revisions(day, deliveries)
+        reader.catalog.prefetch_receipts(day, deliveries)
         corrections = reader.catalog.get_corrections(day)
         for key, (owning_catalog, delivery) in deliveries.items():
             correction = corrections.get(key) or delivery.correction

@@ -23,6 +23,7 @@ A value over 64 KB is compressed and, if necessary, split into chunks under keys
 
 from __future__ import annotations
 
+import itertools
 import zlib
 from collections.abc import Container, Iterable, Iterator, Sequence
 from datetime import date
@@ -362,6 +363,23 @@ _KEY_PREFIXES: dict[type[Record], str] = {
 
 def storage_key(kind: type[Record], *path: object) -> str:
     return "/".join([_KEY_PREFIXES[kind], *map(str, path)])
+
+
+def revision_keys(day: date, key: str) -> Iterator[str]:
+    """Yield the storage keys that a delivery's revisions take, in order and without end."""
+    return (storage_key(Revision, *_revision_path(day, key, number)) for number in itertools.count(1))
+
+
+def receipt_page_keys(day: date, key: str, number: int, revision: Revision) -> Iterator[Iterator[str]]:
+    """Yield, for each task instance that may have pages of receipts, the storage keys that they take."""
+
+    def page_keys(map_index: int | None, first: int) -> Iterator[str]:
+        for page in itertools.count(first):
+            yield storage_key(ReceiptPage, *_page_path(day, key, number, map_index, page))
+
+    if len(revision.receipts) >= RECEIPTS_PER_PAGE:
+        yield page_keys(None, 1)
+    yield from (page_keys(map_index, 0) for map_index in range(revision.copies))
 
 
 def _revision_path(day: date, key: str, number: int) -> _Path:
