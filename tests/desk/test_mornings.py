@@ -359,3 +359,24 @@ def test_without_the_book_only_a_report_that_was_asked_for_or_has_begun_goes_wit
     worker = SimpleNamespace(book=Book(world.store), run_states=world.airflow, now=lambda: world.now)
     verdict = preconditions.check_without_book(replace(sent.report.request, **how), worker)
     assert (verdict.action, verdict.had_data) == (action, False)
+
+
+def test_a_delay_notice_costs_no_read_for_each_held_report(monkeypatch):
+    world = World([row(f"r{number}") for number in range(20)], SOURCES).until("08:59")
+    read, get = [], world.store.read_json
+    monkeypatch.setattr(world.store, "read_json", lambda key: read.append(key) or get(key))
+    world.until("09:05")
+    assert world.heard("ann") == [{f"r{number}": "delayed" for number in range(20)}]
+    assert [key for key in read if key.startswith("sent/")] == []
+
+
+def test_a_clear_brings_no_delay_notice_to_a_reader_who_has_the_interrupted_mail():
+    world = World([row("a", recipients=[ANN, BOB], delivery="email")], SOURCES, uses_mailer=True)
+    world.load("orders").kill_mailer(after_mails=1).until("09:00")
+    while not world.received("ann"):
+        world.until(world.now + timedelta(seconds=1))
+    world.load("orders", there=False).do(
+        "a user clears the run", lambda: world.airflow.clear(lambda *_: True)
+    )
+    world.until("09:30")
+    assert (world.heard("ann"), world.heard("bob")) == ([], [{"a": "delayed"}])

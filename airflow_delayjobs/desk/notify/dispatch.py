@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from airflow_delayjobs.desk.book.book import Book
 from airflow_delayjobs.desk.book.interfaces import Services
-from airflow_delayjobs.desk.model.catalog_records import CatalogCalendar
+from airflow_delayjobs.desk.model.catalog_records import CatalogCalendar, ChangeMark
 from airflow_delayjobs.desk.model.day_records import SentNotice, UndeliveredNotice
 from airflow_delayjobs.desk.model.limits import MISSED_DELIVERY_AGE
 from airflow_delayjobs.desk.model.revisions import delivery_key_from_notice, find_reached
@@ -231,7 +231,11 @@ class _DayMessages:
 
     def _find_readers_reached_so_far(self, key: str) -> Collection[str]:
         """Find who already has a report that is still being sent. It is not delayed for them."""
-        if not self._day_plan.status.deliveries[key].status.state.is_in_progress:
+        delivery, status = self._day_plan.status.deliveries[key]
+        if not status.state.is_in_progress:
+            return ()
+        # This saves a call for each held report. A cleared sensor writes the mark before it waits again.
+        if status.is_unstarted and (mark := self.outbox.book.get(ChangeMark)) and mark.at < delivery.due:
             return ()
         number, revision = self.outbox.book.last_revision(self.date, key)
         is_open = revision and revision.is_open

@@ -89,6 +89,10 @@ def _status_in_open_run(delivery: ExpectedDelivery, run: RunId, day: DayContext)
     )
     sensors = status.sensors.values()
     if status.waits:
+        is_only_run = len(delivery.runs) == 1 and not (delivery.report.former or delivery.report.came_from)
+        status = replace(
+            status, is_unstarted=is_only_run and not any(day.task_states(run, delivery.row.setup))
+        )
         return _held_since(min(wait.started_at for wait in status.waits.values()), delivery, status, day)
     if all(sensor.is_over for sensor in sensors):
         return replace(status, state=DeliveryState.RELEASED)

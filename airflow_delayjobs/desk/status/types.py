@@ -43,6 +43,7 @@ class DeliveryStatus:
     :param saved_as: Where its file was saved.
     :param values_without_reader: The values of a burst that have rows but no reader.
     :param missed: The readers whose mail could not be sent.
+    :param is_unstarted: It is held in its only run, where its task has not started, or has been cleared.
     """
 
     state: DeliveryState
@@ -60,6 +61,7 @@ class DeliveryStatus:
     saved_as: str = ""
     values_without_reader: Sequence[str] = ()
     missed: MissedReaders | None = None
+    is_unstarted: bool = False
 
     @cached_property
     def waits(self) -> dict[str, Wait]:
