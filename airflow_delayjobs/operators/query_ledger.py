@@ -38,15 +38,18 @@ class Ledger:
 
     :param sending: In a catalog, the report's revision. The task's own state store then holds only the mails
         that could not be written to the book.
+    :param is_burst: Only a burst has values without a reader, so only it reads them from the store.
     """
 
-    def __init__(self, context: Context, readers: Sequence[Reader], sending: Sending | None = None) -> None:
+    def __init__(
+        self, context: Context, readers: Sequence[Reader], sending: Sending | None, is_burst: bool
+    ) -> None:
         self._context, self._store = context, context["task_state_store"]
         self._sent, self._sending = SentLog(self._store), sending
         self._published: MailReceipts | None = None
         self._max_tries = context["ti"].max_tries  # Clearing the task raises this; a retry does not.
         self._missed: set[str] = set()
-        stored = self._store.get(_UNREAD_KEY)
+        stored = self._store.get(_UNREAD_KEY) if is_burst else None
         self._unread = Unread.from_stored(stored).values if stored else []
         self.readers = readers
         self.delivered: set[str] = set()

@@ -108,7 +108,7 @@ class ReportSender:
         self._id = [str(name) for name in names]
         resolver = RecipientResolver(lambda value: task.render_template(value, context))
         readers = burst_readers(task.shares, resolver) if task.burst else unsplit_readers(task.to, resolver)
-        self._ledger = Ledger(context, readers, task.sending)
+        self._ledger = Ledger(context, readers, task.sending, is_burst=bool(task.burst))
         self._earlier_recipients = self._ledger.delivered_before_clear.union(
             map(recipient_key, task.sent_before)
         )
