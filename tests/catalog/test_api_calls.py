@@ -19,7 +19,7 @@ from tests.catalog.test_recipes import MONDAY, open_book
 CATALOG = """
 readers = ["ann@example.com", "bob@example.com"]
 report_dags(
-    [Report("sales", "Sales", "dw", "12:00", recipients=readers)],
+    [Report({name!r}, "Sales", "dw", "12:00", recipients=readers)],
     name={name!r}, timezone="UTC", sources={{"dw": Source("warehouse", "SELECT 1")}}, {sender},
 )
 """
@@ -71,10 +71,8 @@ def send_report(dag_files, scheduled_runs, sqlite_warehouse, mailbox, calls):
             dags = dag_files.parse(CATALOG.format(name=name, sender=sender))
             open_book(dags[f"{name}_desk"])
             clock.move_to(MONDAY)
-            assert (
-                FinishedRun(dags[f"{name}_1200_daily"].test(logical_date=MONDAY)).states["sales"] == "success"
-            )
-        return calls["sales"]
+            assert FinishedRun(dags[f"{name}_1200_daily"].test(logical_date=MONDAY)).states[name] == "success"
+        return calls[name]
 
     return send_report
 

@@ -153,7 +153,13 @@ def test_the_owner_hears_at_escalation_and_when_the_data_comes_after_all():
     opened, over, after_all = world.inbox("oncall")
     assert [clock(opened), clock(over)] == ["10:00", "12:00"] and "14:00" <= clock(after_all) <= "14:16"
     assert world.heard("oncall") == [{"orders": kind} for kind in ("delayed", "not_coming", "ready")]
-    for part in ("Held:\n\n- A,", "At risk:\n\n- B,", "SELECT COUNT(*) FROM orders", "answer: 0", "https://"):
+    for part in (
+        "Held:\n\n- A,",
+        "At risk:\n\n- B,",
+        "SELECT COUNT(*) FROM orders",
+        "Last result: 0",
+        "https://",
+    ):
         assert part in opened.text
     assert "Still not sent. Retry on the Delays page sends them:\n\n- A," in after_all.text
     assert after_all.reply_to_id == opened.id
