@@ -279,11 +279,11 @@ class ReportSender:
 
     def _build_preface(self, is_correction: bool) -> str:
         paragraphs = [self._language.translate("incomplete_mail.warning")] if self._lacks_data else []
-        why = f" Why: {self._wrong_data.note}" if self._wrong_data and self._wrong_data.note else ""
-        if self._correction_note and is_correction:
-            paragraphs.append(f"This replaces the report that was sent earlier. Why: {self._correction_note}")
-        elif not self._correction_note and (why or self._earlier_recipients):
-            paragraphs.append(f"If you have had this report already, this copy replaces that one.{why}")
+        note = self._correction_note or (self._wrong_data.note if self._wrong_data else "")
+        if is_correction:
+            paragraphs.append(f"This replaces the report that was sent earlier. Why: {note}")
+        elif self._earlier_recipients and not self._correction_note:
+            paragraphs.append("If you have had this report already, this copy replaces that one.")
         return "\n\n".join(paragraphs)
 
     def _build_message(self, to: Person, part: Part) -> Message:

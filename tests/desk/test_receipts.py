@@ -70,6 +70,9 @@ def test_a_recall_after_a_kill_reaches_only_those_who_have_the_report():
     world.admin.reissue("ledger").until("13:00")
     assert [world.received(name) for name in FIVE] == [["A", "Corrected: A"]] * 3 + [["A"]] * 2
     assert Book(world.store).revision(world.day, "a/1", 2).displayed_why == "reissued"
+    texts = [mail.text for mail in world.report_mails[3:]]
+    assert [NOTE in text for text in texts] == [True] * 3 + [False] * 2
+    assert ["This replaces the report" in text for text in texts] == [True] * 3 + [False] * 2
     assert faults(world) == []
 
 
