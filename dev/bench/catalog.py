@@ -1,4 +1,4 @@
-"""How long a catalog's DAG file takes to parse, beyond importing Airflow."""
+"""The CPU time that a catalog's DAG file takes to parse, beyond importing Airflow."""
 
 import os
 import subprocess
@@ -12,7 +12,7 @@ from airflow.sdk import DAG, BaseOperator
 
 with DAG("warm_up"):
     BaseOperator(task_id="warm_up")
-began = time.perf_counter()
+began = time.process_time()
 from airflow_delayjobs import Holidays, Source, report_dags
 
 dags = report_dags(
@@ -27,7 +27,7 @@ for dag in dags:  # as Airflow's parser does
     dag.validate()
     dag.check_cycle()
     dag.resolve_template_files()
-print(time.perf_counter() - began)
+print(time.process_time() - began)
 """
 
 
@@ -44,5 +44,5 @@ def parse_seconds(reports):
 
 if __name__ == "__main__":
     small, large = parse_seconds(300), parse_seconds(3000)
-    print(f"Parsing a catalog of 300 reports: {small:.2f} s")
-    print(f"Parsing a catalog of 3,000: {large:.2f} s, {large / small:.1f} times that")
+    print(f"Parsing a catalog of 300 reports: {small:.2f} CPU-s")
+    print(f"Parsing a catalog of 3,000: {large:.2f} CPU-s, {large / small:.1f} times that")

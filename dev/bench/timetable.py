@@ -15,11 +15,12 @@ RUNS = 2000
 ROUNDS = 7
 ZONE = "America/New_York"
 IMPORT = """
-import time, airflow.sdk
+import time
+from airflow.sdk import DAG, BaseOperator  # as any DAG file does
 from airflow.timetables.trigger import CronTriggerTimetable
-began = time.perf_counter()
+began = time.process_time()
 {}
-print(time.perf_counter() - began)
+print(time.process_time() - began)
 """
 SCHEDULE_NAMES = "from airflow_delayjobs import Holidays, HolidayTimetable, on_server_start"
 
