@@ -361,3 +361,19 @@ def test_a_report_that_every_reader_bounced_can_be_retried_after_its_source_is_r
     assert "failed" not in {kind for alert in world.inbox("admin") for kind in alert.reports.values()}
     assert [world.received(name) for name in ("ann", "bob", "cy")] == [["Sales"]] * 3
     assert faults(world) == []
+
+
+def test_a_sending_that_is_given_up_after_a_day_counts_for_the_reader_who_has_it():
+    world = mailed_to_three().kill_mailer(after_mails=1, is_final=True)
+    while not world.report_mails:
+        world.until(world.now + timedelta(seconds=1))
+    world.queued["sales"] = 200_000  # The make-up run never gets a worker.
+    world.until("+1 12:00")
+    assert [news(world, name)[-1:] for name in ("ann", "bob")] == [[], [(2, "not_coming")]]
+
+
+def test_a_killed_manual_sending_before_the_days_first_time_is_resumed():
+    world = mailed_to_three().kill_mailer(after_mails=1, is_final=True).until("07:00")
+    world.do("run", lambda: world.airflow.start_run("shop_0900_daily", "manual__1", "manual", world.now))
+    assert [world.until("07:30").received(name) for name in ("ann", "bob", "cy")] == [["Sales"]] * 3
+    assert faults(world.until("+1 06:00")) == []

@@ -107,8 +107,8 @@ def check_still_due(context: SendContext) -> GuardDecision | None:
 
     When a DAG id comes back into use, Airflow starts the last run that the DAG missed.
     """
-    if not context.slot:
-        return skip("It is no longer due on this run date.")
+    if not context.slot:  # A make-up run may finish what a manual run began before the day's first slot.
+        return None if context.has_readers_left else skip("It is no longer due on this run date.")
     run = context.request.run
     if not context.tracked or run.run_type != "scheduled":
         return None

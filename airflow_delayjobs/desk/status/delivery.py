@@ -61,7 +61,11 @@ def _compute_status(delivery: ExpectedDelivery, day: DayContext) -> DeliveryStat
         return status_from_record(record)
     if status.state.is_in_progress and not delivery.report.is_being_edited:
         status = apply_promised_time(delivery, status)
-        return apply_time_limits(delivery, status, inputs.done_at(day.now), day)
+        status = apply_time_limits(delivery, status, inputs.done_at(day.now), day)
+        if StatusEntry(delivery, status).has_just_ended and (
+            sent := _status_if_abandoned(delivery, status, day)
+        ):
+            return _with_details(delivery, sent, day)
     return status
 
 
