@@ -377,3 +377,13 @@ def test_a_killed_manual_sending_before_the_days_first_time_is_resumed():
     world.do("run", lambda: world.airflow.start_run("shop_0900_daily", "manual__1", "manual", world.now))
     assert [world.until("07:30").received(name) for name in ("ann", "bob", "cy")] == [["Sales"]] * 3
     assert faults(world.until("+1 06:00")) == []
+
+
+def test_a_notice_is_retried_though_an_earlier_one_with_the_same_subject_was_given_up():
+    world = loaded(replace(SALES, at="08:00; 09:00"))
+    world.broken.add("sales")
+    world.refused.add("ann@example.com")
+    world.until("08:30").refused.clear()
+    world.busy.add("ann@example.com")
+    world.until("09:30").busy.clear()
+    assert [mail.reports for mail in world.until("12:00").inbox("ann")] == [{"sales/2": "not_coming"}]

@@ -270,10 +270,9 @@ class DeskRun:
 
         :param was_down: The desk has missed its retries, so that day starts again.
         """
-        earlier = {(notice.to, notice.subject): notice for notice in before}
         undelivered = [notice for notice in before if notice.final]
         for notice in failed:
-            last_try = earlier.get((notice.to, notice.subject))
+            last_try = next((earlier for earlier in before if _is_retry_of(notice, earlier)), None)
             if last_try and last_try.final:
                 continue
             since = last_try.since if last_try and last_try.since and not was_down else self.now
@@ -287,6 +286,12 @@ class DeskRun:
             else:
                 self.given_up.append(undelivered[-1])
         return undelivered
+
+
+def _is_retry_of(notice: UndeliveredNotice, earlier: UndeliveredNotice) -> bool:
+    """Check that a notice says nothing new. Notices about two times of one report have the same subject."""
+    is_alike = (notice.to, notice.subject) == (earlier.to, earlier.subject)
+    return is_alike and set(notice.about) <= set(earlier.about)
 
 
 def _rebuild_from_sent_log(record: DayRecord, day_plan: DayPlan, book: Book) -> DayRecord:
