@@ -242,7 +242,9 @@ def _false_endings(world, stories):
         lasts = Counter(words[-1][0] for words in by_label.values())
         complete = sum(_may_be_whole(world, one) for one in went)
         came_by_mail = complete if is_mail(reader) and name in by_mail else 0
-        if lasts["delayed"] > came_by_mail:
+        delayed = [label for label, words in by_label.items() if words[-1][0] == "delayed"]
+        not_replaced = sum(receipts.ends_as_not_replaced(world, reader, day, label) for label in delayed)
+        if len(delayed) > max(came_by_mail, not_replaced):
             yield f"{reader} had no ending for {name} of {day}"
         yield from _false_words(world, reader, day, name, by_label)
         times = {

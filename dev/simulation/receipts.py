@@ -139,6 +139,11 @@ def _list_words(world, reader, day, key):
     ]
 
 
+def ends_as_not_replaced(world, reader, day, key):
+    """Check whether a reader's last notice about a delivery says that no replacement is coming."""
+    return [kind for _, kind in _list_words(world, reader, day, key)][-1:] == ["not_replaced"]
+
+
 def _find_forgotten_readers(world, tries, mails):
     """Once the latest data has reached someone, every other reader gets it too, or is notified."""
     if not mails:  # The other checks cover a report that nobody got.

@@ -387,3 +387,14 @@ def test_a_notice_is_retried_though_an_earlier_one_with_the_same_subject_was_giv
     world.busy.add("ann@example.com")
     world.until("09:30").busy.clear()
     assert [mail.reports for mail in world.until("12:00").inbox("ann")] == [{"sales/2": "not_coming"}]
+
+
+def test_the_notice_that_no_replacement_is_coming_ends_the_delay_of_an_unfinished_incomplete_sending():
+    row = replace(SALES, delivery="email", recipients=["ann@example.com", "bob@example.com"])
+    limits = {"until": None, "timeout": 3600, "on_timeout": "succeed"}
+    world = World([row], {"orders": limits}, uses_mailer=True).kill_mailer(after_mails=1).until("10:00")
+    while not world.report_mails and world.now < world.time("10:10"):
+        world.until(world.now + timedelta(seconds=5))
+    world.admin.recall(report="sales").until("10:30").admin.cancel(report="sales").until("+1 06:00")
+    assert [kind for _, kind in news(world, "ann")] == ["delayed", "withdrawn", "not_replaced"]
+    assert faults(world) == []
