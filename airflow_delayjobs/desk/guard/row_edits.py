@@ -8,7 +8,7 @@ from datetime import timedelta
 from airflow_delayjobs.desk.book.book import row_page_number
 from airflow_delayjobs.desk.guard.context import SendContext
 from airflow_delayjobs.desk.guard.request import GuardDecision, SendRequest, skip, wait
-from airflow_delayjobs.desk.model.admin_actions import Lineage
+from airflow_delayjobs.desk.guard.wrong_data import find_actions_after_transfer
 from airflow_delayjobs.desk.model.catalog_records import Checkpoint, ParsedCatalog, RowPage
 from airflow_delayjobs.desk.model.catalog_spec import RowCondition, due_times_on
 from airflow_delayjobs.desk.model.limits import EDIT_DEBOUNCE, TRANSFER_WINDOW
@@ -38,16 +38,8 @@ def check_no_pending_transfer(context: SendContext) -> GuardDecision | None:
 
 
 def check_not_recalled_after_transfer(context: SendContext) -> GuardDecision | None:
-    """Check the recalls of the catalog that the report has moved to, since its old tasks can still run."""
-    request, tracked = context.request, context.tracked
-    has_left = tracked.is_missing_from_list if tracked else _is_catalog_synced(context)
-    books = context.worker.other_books() if has_left else {}
-    for catalog, book, report in find_transfer_candidates(request.code, request.row, books, context.now):
-        actions = book.actions().for_day(request.run.date)
-        records = book.get_day_for_report(request.run.date, request.code).deliveries
-        lineages = [Lineage(request.code, report.row.setup.sources)]
-        lineages += [record.lineage(key) for key, record in records.items()]
-        if any(actions.for_report(lineage).blocking_action for lineage in lineages):
+    for catalog, actions in find_actions_after_transfer(context.request, context.worker):
+        if actions.blocking_action:
             return skip(f"It has moved to the catalog {catalog}, and is recalled there for this run date.")
     return None
 

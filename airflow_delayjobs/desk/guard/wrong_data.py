@@ -3,15 +3,38 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from airflow_delayjobs.desk.book.book import BookUnreachableError, UnreadableActionLogError, storage_key
+from airflow_delayjobs.desk.book.book import (
+    BookUnreachableError,
+    UnreadableActionLogError,
+    row_page_number,
+    storage_key,
+)
 from airflow_delayjobs.desk.guard.request import SendRequest, Worker
 from airflow_delayjobs.desk.model.admin_actions import ActionKind, ActionLog, DayActions, Lineage
+from airflow_delayjobs.desk.model.catalog_records import RowPage
 from airflow_delayjobs.desk.model.revisions import find_reached
+from airflow_delayjobs.desk.sync.incoming_transfers import find_transfer_candidates
 
 RECALL_POLL_INTERVAL = timedelta(seconds=5)
 log = logging.getLogger("airflow.task")
+
+
+def find_actions_after_transfer(request: SendRequest, worker: Worker) -> Iterator[tuple[str, DayActions]]:
+    """Yield the catalog that a report has moved to and its actions on it, as the old tasks can still run."""
+    code, day = request.code, request.run.date
+    page = worker.book.get(RowPage, row_page_number(code))
+    if not page or (code in page.rows and not page.rows[code].is_missing_from_list):
+        return
+    for catalog, book, report in find_transfer_candidates(
+        code, request.row, worker.other_books(), worker.now()
+    ):
+        records = book.get_day_for_report(day, code).deliveries.values()
+        sources = [*report.row.setup.sources, *(source for record in records for source in record.sources)]
+        inputs = [key for record in records for key in record.inputs]
+        yield catalog, book.actions().for_day(day).for_report(Lineage(code, sources, inputs))
 
 
 class WrongData:
@@ -34,7 +57,7 @@ class WrongData:
         """Note the actions that the guard has seen, and find who has a wrong copy of the delivery."""
         request, book, day = self._request, self._worker.book, self._request.run.date
         actions = self._get_actions(self._lineage)
-        self._last_action_at = _get_last_time(actions)
+        self._last_action_at = self._find_last_action_time()
         # The preconditions of a resumed task do not cover a pack's inputs.
         self._must_stop = request.resumed and actions.blocking_action is not None
         if not key or not book.actions().for_day(day).reissued_at:
@@ -56,9 +79,10 @@ class WrongData:
         """Check for an admin action since the try began. Read the book at most every few seconds."""
         if self._must_stop or self._worker.now() - self._read_at < RECALL_POLL_INTERVAL:
             return self._must_stop
-        self._worker.book.clear_cache(storage_key(ActionLog))
+        row_page = storage_key(RowPage, row_page_number(self._request.code))
+        self._worker.book.clear_cache(storage_key(ActionLog), row_page)
         try:
-            self._must_stop = _get_last_time(self._get_actions(self._lineage)) != self._last_action_at
+            self._must_stop = self._find_last_action_time() != self._last_action_at
         except (BookUnreachableError, UnreadableActionLogError) as error:
             log.warning("Could not check for a recall. Sending to the rest anyway: %r", error)
         self._read_at = self._worker.now()
@@ -67,6 +91,10 @@ class WrongData:
     def _get_actions(self, lineage: Lineage) -> DayActions:
         return self._worker.book.actions().for_day(self._request.run.date).for_report(lineage)
 
-
-def _get_last_time(actions: DayActions) -> datetime | None:
-    return actions.actions[-1].at if actions else None
+    def _find_last_action_time(self) -> datetime | None:
+        every = [self._get_actions(self._lineage)]
+        try:
+            every += [actions for _, actions in find_actions_after_transfer(self._request, self._worker)]
+        except Exception as error:
+            log.warning("Could not check for a recall in another catalog: %r", error)
+        return max((actions.actions[-1].at for actions in every if actions), default=None)

@@ -277,3 +277,14 @@ def test_clearing_a_task_of_the_former_catalog_does_not_send_a_recalled_report(s
             world.until(at).admin.recall(report="sent")
     world.until("11:30").do("clear", lambda: world.airflow.clear(lambda name, _: name == "sent"))
     assert world.until("12:00").sent("sent") == (["09:00"] if "recall" in steps else ["09:00", "11:30"])
+
+
+@pytest.mark.parametrize(("recalled_at", "renamed_at"), [("09:05", "09:20"), ("09:20", "09:05")])
+def test_a_recall_stops_a_slow_mail_whose_catalog_is_renamed(recalled_at, renamed_at):
+    world = World([replace(SENT, delivery="email")], SOURCES, uses_mailer=True).load("orders")
+    world.slow = {"sent": 3000}
+    world.at(recalled_at, lambda: world.admin.recall("orders"))
+    world.at(renamed_at, lambda: world.rename("new"))
+    assert world.until("11:00").received("bob") == []
+    assert len(world.admin.reissue("orders").until("+1 06:00").received("bob")) == 1
+    assert faults(world) == []
