@@ -244,7 +244,8 @@ def _false_endings(world, stories):
         came_by_mail = complete if is_mail(reader) and name in by_mail else 0
         delayed = [label for label, words in by_label.items() if words[-1][0] == "delayed"]
         not_replaced = sum(receipts.ends_as_not_replaced(world, reader, day, label) for label in delayed)
-        if len(delayed) > max(came_by_mail, not_replaced):
+        came_as_correction = len(_first_reached_by_correction(world, reader, day, name, went))
+        if len(delayed) > max(came_by_mail + came_as_correction, not_replaced):
             yield f"{reader} had no ending for {name} of {day}"
         yield from _false_words(world, reader, day, name, by_label)
         times = {
@@ -257,6 +258,13 @@ def _false_endings(world, stories):
         manual = len({run.due for run in _manual_runs(world, day)})
         if lasts["not_coming"] + scheduled - came_by_mail > len(times) + manual:
             yield f"{name} went for {day}, and {reader}'s last word was that it was not coming"
+
+
+def _first_reached_by_correction(world, reader, day, code, went):
+    """Return the deliveries whose complete correction was the first that our operator mailed to a reader."""
+    corrections = (one for one in world.corrections if (one.code, one.day) == (code, day) and one.is_ours)
+    keys = {one.key for one in corrections if reader in one.reached and _may_be_whole(world, one)}
+    return keys - {one.key for one in went if one.is_ours}
 
 
 def _manual_runs(world, day):

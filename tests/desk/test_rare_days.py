@@ -398,3 +398,14 @@ def test_the_notice_that_no_replacement_is_coming_ends_the_delay_of_an_unfinishe
     world.admin.recall(report="sales").until("10:30").admin.cancel(report="sales").until("+1 06:00")
     assert [kind for _, kind in news(world, "ann")] == ["delayed", "withdrawn", "not_replaced"]
     assert faults(world) == []
+
+
+def test_a_correction_ends_the_delay_of_a_reader_whom_the_first_sending_missed():
+    world = mailed_to_three().load("orders", there=False).until("09:30").load("orders")
+    world.busy.add("cy@example.com")
+    world.until("11:00").before_step.append(
+        lambda sender, step: (len(sender.mails), step) == (2, "mail") and world.busy.clear()
+    )
+    world.admin.reissue("orders").until("+1 06:00")
+    assert (world.received("cy"), news(world, "cy")) == (["Sales"], [(2, "delayed")])
+    assert faults(world) == []
