@@ -124,7 +124,9 @@ class SharedQuery:
                 check = self._latest = CheckRun(now(), self.new_probe(wait.seen))
                 check.task = asyncio.create_task(self._run(check, seconds, previous))
             if check.task and not check.task.done():
-                await asyncio.wait([check.task], timeout=None if is_own else seconds)
+                # Only the deadline interrupts another subscriber's check, or its result would count again.
+                ends_in_time = is_own or seconds >= self._query_timeout
+                await asyncio.wait([check.task], timeout=None if ends_in_time else seconds)
             if check.ended is None:
                 blocked = CheckResult(problem="an earlier check has not ended yet")
                 return wait.after_check(blocked, due, now()), False

@@ -59,6 +59,26 @@ def test_sharing_does_not_use_up_max_checks_early(warehouse):
     assert counted.checks == 3 and counted.waited_seconds >= 1
 
 
+def test_a_shared_query_that_times_out_counts_as_one_check(warehouse):
+    slow = "SELECT pg_sleep(20)"
+    results = []
+
+    async def follow():
+        now = datetime.now(UTC)
+        limits = WaitLimits.parse(0.05, None, None, 3, "fail")
+        wait = limits.begin("s", Run("d", "r", "manual", now, now, UTC), now)
+        wait = wait.after_check(CheckResult(), now, now)  # the worker's check
+        question = {"conn_id": "dw", "sql": slow, "parameters": None, "ready_when": "true"}
+        with SqlCheck.shared(**question, query_timeout=0.5) as shared:
+            await asyncio.sleep(0)  # so that both have subscribed
+            while wait.is_open:
+                wait, _ = await shared.run_check(wait)
+                results.append(wait.problem)
+
+    together(follow(), follow())
+    assert len(results) == 4 and all(problem.startswith("the database took over") for problem in results)
+
+
 def test_blocked_sources_delay_no_other_and_are_cancelled(warehouse):
     warehouse.execute("postgres", "CREATE TABLE IF NOT EXISTS locked (x int)")
     with warehouse.connect("postgres") as holder:
