@@ -13,7 +13,7 @@ DAG_FILES = ["source_kinds.py"]
 
 def a_file_is_awaited_until_it_stops_growing(airflow):
     run = airflow.trigger("kinds_file", run_id="growing")
-    wait_for(lambda: "check 2 saw 'no file'" in run.log("wait"), "the triggerer's look")
+    wait_for(lambda: "check 2 saw 'no file" in run.log("wait"), "the triggerer's look")
     (folder := airflow.home / "drop" / "growing").mkdir(parents=True)
     for size in range(1, 25):
         (folder / "sales.csv").write_text("x" * size)

@@ -31,12 +31,27 @@ def expand_braces(path: str) -> list[str]:
         ) from None
 
 
+def _fixed_folder(path: str) -> str:
+    return os.path.dirname(re.split(r"[*?[{]", path)[0])
+
+
 def nearest_folder(path: str) -> str:
     """Return the deepest existing folder in the fixed part of a local pattern."""
-    folder = os.path.dirname(re.split(r"[*?[{]", path)[0])
+    folder = _fixed_folder(path)
     while not os.path.isdir(folder):
         folder = os.path.dirname(folder)
     return folder
+
+
+def find_missing_folder(store: Any, path: str) -> str | None:
+    """Return the folder in the fixed part of a pattern, if it does not exist. A bucket has no folders."""
+    folder = _fixed_folder(path)
+    if folder and not can_list_by_prefix(store):
+        try:
+            store.info(folder)
+        except OSError as error:  # The listing has worked, so no other error is a reason to fail the check.
+            return folder if isinstance(error, FileNotFoundError) else None
+    return None
 
 
 def find_files(store: Any, path: str) -> list[FileInfo]:

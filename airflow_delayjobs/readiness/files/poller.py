@@ -5,15 +5,18 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
+
+from airflow.sdk.log import redact
 
 from airflow_delayjobs.common.sdk.context import now
 from airflow_delayjobs.common.threads import run_in_thread
 from airflow_delayjobs.readiness.check_errors import LoginError, result_from_error
 from airflow_delayjobs.readiness.files.completeness import FileInfo, evaluate_files
 from airflow_delayjobs.readiness.files.errors import http_status, is_outage, is_refusal
-from airflow_delayjobs.readiness.files.glob import find_files, nearest_folder
+from airflow_delayjobs.readiness.files.glob import find_files, find_missing_folder, nearest_folder
 from airflow_delayjobs.readiness.files.location import FileLocation, open_address
 from airflow_delayjobs.readiness.result import BrokenCheckError, CheckResult, Observation
 from airflow_delayjobs.readiness.shared_poller import Probe, SharedQuery
@@ -36,6 +39,7 @@ class FilePoller:
         self.files: Sequence[FileInfo] = ()
         self.folder: str | None = None
         """For a local path, the ``nearest_folder`` at the latest poll."""
+        self.missing_folder: str | None = None
         self._store: Any = None
 
     def find(self) -> list[FileInfo]:
@@ -43,12 +47,17 @@ class FilePoller:
             self.folder = nearest_folder(self.location.path)
         store = self._open_store()
         try:
-            return find_files(store, self.location.path)
+            return self._find_in(store)
         except Exception as error:
             if isinstance(error, BrokenCheckError) or is_refusal(error) or http_status(error):
                 raise
             self.reset_connection()  # Servers drop idle connections, which should not cost a check.
-        return find_files(self._open_store(), self.location.path)
+        return self._find_in(self._open_store())
+
+    def _find_in(self, store: Any) -> list[FileInfo]:
+        files = find_files(store, self.location.path)
+        self.missing_folder = None if files else find_missing_folder(store, self.location.path)
+        return files
 
     def reset_connection(self) -> None:
         """Make the next poll reload the credentials and reconnect."""
@@ -90,6 +99,8 @@ class FileProbe:
         poller.files = self.pending_work.result()
         result = evaluate_files(poller.files, poller.seen, poller.stable_for, started, poller.since)
         poller.seen = result.seen
+        if folder := poller.missing_folder:
+            return replace(result, value=redact(f"{result.value}: the folder {folder} does not exist"))
         return result
 
     def cancel(self) -> None:

@@ -63,6 +63,16 @@ def test_what_is_ready(tmp_path, pattern, ready):
     assert (answer.ready, answer.problem) == (ready, None)
 
 
+@pytest.mark.parametrize("name", ["rates.csv", "rates_*.csv", "*/rates.csv", "{a,b}/rates.csv"])
+def test_a_missing_folder_is_late_data_and_is_named(tmp_path, name):
+    folder = tmp_path / "inbx"
+    result = ask(f"{folder}/{name}")
+    assert (result.ready, result.problem) == (False, None)
+    assert result.value == f"no file: the folder {folder} does not exist"
+    folder.mkdir()
+    assert ask(f"{folder}/{name}").value == "no file"
+
+
 def test_paths_of_any_type(tmp_path):
     put(path := tmp_path / "sales.csv")
     assert all(ask(one).ready for one in (path, f"file://{path}", ObjectStoragePath(f"file://{path}")))

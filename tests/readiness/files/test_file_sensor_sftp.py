@@ -47,6 +47,11 @@ def test_each_form_of_address(server, path, conn_id):
     assert ask(path, conn_id).ready
 
 
+def test_a_missing_folder_is_named(server):
+    assert ask("sftp:///inbx/*.csv", "vendor").value == "no file: the folder /inbx does not exist"
+    assert ask("sftp:///~/*.csv", "vendor").value == ask("sftp:///*.csv", "vendor").value == "no file"
+
+
 def test_an_object_storage_path_and_a_link(server):
     (server.root / "sales.csv").write_text("data")
     (server.root / "in/latest.csv").symlink_to("../sales.csv")
