@@ -101,6 +101,13 @@ def test_what_follows_the_first_result_is_not_dropped(run):
         run("CALL fails()")
 
 
+@pytest.mark.parametrize("run", [read, check])
+def test_only_a_mail_is_advised_to_use_sheets(run):
+    with pytest.raises(ValueError, match="several results") as raised:
+        run("CALL two()")
+    assert ("sheet names" in str(raised.value)) == (run is read)
+
+
 def test_a_lock_wait_timeout_is_an_outage(server, connect):
     connect(extra={"init_command": "SET lock_wait_timeout = 0"})
     with server.connect("dw") as holder:

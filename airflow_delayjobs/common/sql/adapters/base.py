@@ -110,7 +110,7 @@ class MultiResultAdapter(Adapter):
         # Reading to the end also raises an error that a procedure gives after its rows.
         while self.cursor.nextset():
             if self.cursor.description:
-                raise ValueError(
-                    "The SQL gives several results, and must give one. "
-                    "To mail several, give sql a dict of sheet names and queries."
-                )
+                message = "The SQL gives several results, and must give one."
+                if self.statement.limit is None:  # only a mail reads all rows
+                    message += " To mail several, give sql a dict of sheet names and queries."
+                raise ValueError(message)
