@@ -148,6 +148,22 @@ def test_the_admin_hears_once_of_a_holiday_list_that_runs_out():
     assert mail.at.date() == date(2027, 11, 1) and "ends on 31 December 2027" in mail.text
 
 
+def test_the_owner_is_told_that_the_check_failed_and_not_that_the_load_is_late(monkeypatch):
+    def raise_in_first_check(run, name, task):
+        task.state, task.wait = "failed", None
+
+    world = shop(row("a"), loaded=[])
+    monkeypatch.setattr(world.airflow, "_check", raise_in_first_check)
+    [mail] = world.until("09:30").inbox("oncall")
+    assert "could not be checked" in mail.text and "Its check failed" in mail.text
+    assert "Last result: RuntimeError: It broke." in mail.text
+
+
+def test_a_wait_that_times_out_is_not_called_a_failed_check():
+    world = World([row("a")], {"orders": {"until": "09:20"}}).until("09:40")
+    assert "is not coming in time" in world.inbox("oncall")[-1].text
+
+
 def test_a_source_that_gives_no_answer_when_asked_anew_is_waited_for():
     world = shop(row("a", "orders + ledger"), loaded=["orders"]).until("09:50")
     world.silent.add("orders")

@@ -22,6 +22,7 @@ from airflow_delayjobs.desk.status.types import StatusEntry
 from airflow_delayjobs.desk.sync.duplicate_codes import is_duplicate
 from airflow_delayjobs.messaging.notices.events import NoticeKind, PendingNotice, Reason
 from airflow_delayjobs.messaging.notices.i18n import Language
+from airflow_delayjobs.messaging.notices.outcomes import DataReadiness, readiness_from_sensors
 from airflow_delayjobs.messaging.notices.reader_builder import NoticeReport, ReaderNoticeBuilder
 from airflow_delayjobs.messaging.notices.text.correction import ChangeNotice
 from airflow_delayjobs.messaging.notices.text.owner import LoadDetails, OwnerNotice
@@ -132,6 +133,7 @@ class NoticeBuilder:
         waits = filter(
             None, (status.waits.get(source) for _, status in day_status.deliveries_needing(source))
         )
+        check_error = self._find_check_error(source) if kind is NoticeKind.NOT_COMING else None
         return OwnerNotice(
             kind=kind,
             source=self._calendar.sources[source].name,
@@ -146,7 +148,8 @@ class NoticeBuilder:
             waiting_for_other=items(SourceEffect.WAITS_FOR_OTHER),
             called_off=items(SourceEffect.CALLED_OFF) if kind is NoticeKind.INCOMPLETE else [],
             check=self._services.describe_check(source, due),
-            result=day_status.incidents[source].answer,
+            result=day_status.incidents[source].answer or check_error or "",
+            has_check_failed=check_error is not None,
             shortfall=self._shortfall(source),
             is_accepted=self._is_accepted(source),
             link=self._services.link,
@@ -180,6 +183,17 @@ class NoticeBuilder:
             link=self._services.link,
             language=language,
         )
+
+    def _find_check_error(self, source: str) -> str | None:
+        """Return the error of a sensor whose check failed, "" if it is unknown, or None if none failed."""
+        failed = {
+            status.run: sensor
+            for _, status in self._day_status.deliveries_needing(source)
+            if status.run and (sensor := status.sensors.get(source)) and sensor.state == "failed"
+        }
+        if readiness_from_sensors(list(failed.values())) is not DataReadiness.UNCONFIRMED:
+            return None
+        return self._services.task_error(next(iter(failed)), self._calendar.sources[source].sensor)
 
     def _is_accepted(self, source: str) -> bool:
         """Check whether the load that ended an incident has the size that an admin accepted."""

@@ -42,6 +42,7 @@ class OwnerNotice:
     :param called_off: The reports that this source no longer holds, but are not coming for another reason.
     :param check: The source's check, such as its query.
     :param result: The check's latest result.
+    :param has_check_failed: The wait ended because the check failed, so the data may be there.
     """
 
     kind: str
@@ -65,6 +66,7 @@ class OwnerNotice:
     shortfall: Shortfall | None = None
     is_accepted: bool = False
     load: LoadDetails | None = None
+    has_check_failed: bool = False
 
     @property
     def day(self) -> str:
@@ -111,6 +113,8 @@ class OwnerNotice:
         return "\n\n".join(paragraphs) + "\n"
 
     def _opening_key(self) -> str:
+        if self.has_check_failed:
+            return "check_failed"
         if self.kind == "delayed" and self.shortfall:
             return "short"
         return "accepted" if self.kind == "ready" and self.is_accepted else self.kind
@@ -124,6 +128,8 @@ class OwnerNotice:
 
     def _headline(self) -> str:
         translate = self.language.translate
+        if self.has_check_failed:
+            return translate("owner_headline.check_failed", source=self.source)
         if self.kind == "delayed" and self.reports:
             return translate("owner_headline.holding", len(self.reports), source=self.source)
         if self.kind == "delayed" and self.at_risk:
