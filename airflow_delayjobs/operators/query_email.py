@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Generator, Mapping, Sequence
+import logging
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from airflow_delayjobs.common.sql.query import Parameters, check_arguments, stream_rows
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from airflow_delayjobs.messaging.attachments.audience import BurstTo, Reader
     from airflow_delayjobs.messaging.attachments.parts import Parts, Values
 
+log = logging.getLogger("airflow.task")
+
 
 class QueryEmailOperator(ReportMailOperator):
     """Mails a query's full result as CSV or XLSX, in a separate message to each recipient.
@@ -30,7 +33,8 @@ class QueryEmailOperator(ReportMailOperator):
     Clearing the task mails everyone again, marked "Sent again". In a catalog's reissue, the mail is marked
     "Corrected" and gives the reason.
 
-    :param conn_id: Any common-sql connection. The query is never committed.
+    :param conn_id: Any common-sql connection. The task sends no commit, but BigQuery, Databricks, Snowflake
+        and Trino commit each statement themselves.
     :param sql: A query or a ``.sql`` file, or a dict from sheet names to these (templated).
     :param to: Addresses, ``SqlRecipients``, or a list of these (templated). With ``burst``, a dict from
         values to these, where "*" gets all rows, or a ``SqlRecipients`` whose second column has the values.
@@ -109,7 +113,7 @@ class QueryEmailOperator(ReportMailOperator):
         self, parts: Parts, readers: Sequence[Reader], wanted: Sequence[Values], context: Context
     ) -> None:
         writer = ResultWriter(parts, file_name(self.attachment, len(parse_sheets(self.sql))), self.max_rows)
-        with contextlib.closing(self._run_queries()) as results:
+        with self._run_queries() as results:
             if not self.burst:
                 writer.write(results)
                 return
@@ -125,8 +129,23 @@ class QueryEmailOperator(ReportMailOperator):
 
         return describe_queries(self.conn_id, list(parse_sheets(self.sql).values()))
 
-    def _run_queries(self) -> Generator[QueryResult, None, None]:
+    @contextlib.contextmanager
+    def _run_queries(self) -> Iterator[Iterator[QueryResult]]:
+        """Yield the sheets' results. If one fails, even while its rows are read, log which sheet it is."""
         seconds = self.execution_timeout.total_seconds() if self.execution_timeout else None
-        for name, sql in parse_sheets(self.sql).items():
-            with stream_rows(self.conn_id, sql, self.parameters, seconds) as (columns, rows):
-                yield QueryResult(name, columns, rows)
+        sheets, current = parse_sheets(self.sql), None
+
+        def run_each() -> Generator[QueryResult, None, None]:
+            nonlocal current
+            for current, sql in sheets.items():
+                with stream_rows(self.conn_id, sql, self.parameters, seconds) as (columns, rows):
+                    yield QueryResult(current, columns, rows)
+            current = None
+
+        try:
+            with contextlib.closing(run_each()) as results:
+                yield results
+        except Exception as error:
+            if current and len(sheets) > 1:  # The error keeps its type, which a retry policy may test.
+                log.error("The sheet %r failed: %s", current, error)
+            raise

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import sqlite3
 import threading
 import zipfile
 from datetime import date, datetime, time, timedelta
@@ -371,6 +372,22 @@ def test_a_column_may_change_its_type_at_any_row(run):
     assert list(sheet.values)[1:] == [(odd.get(n, n), 1) for n in range(1, 2501)]
     odd = {1500: "'=x", 2001: "", 2400: "0.5"}
     assert csv_of(run(sql, max_tries=1)[0])[1:] == [[odd.get(n, str(n)), "1"] for n in range(1, 2501)]
+
+
+@pytest.mark.parametrize(
+    ("sql", "cause"),
+    [
+        ("SELECT 1 AS n FROM salse", "no such table: salse"),
+        (counting(2500, "CASE n WHEN 2400 THEN json('{') ELSE 1 END AS n"), "malformed JSON"),
+    ],
+    ids=["at once", "after some rows"],
+)
+@pytest.mark.parametrize("burst", [{}, {"burst": "n", "to": {"1": ANN}}], ids=["whole", "burst"])
+def test_a_failed_query_names_its_sheet(run, mailbox, caplog, sql, cause, burst):
+    with pytest.raises(sqlite3.OperationalError, match=cause):
+        run({"Good": "SELECT 1 AS n", "Other": sql, "Last": "SELECT 1 AS n"}, attachment="r.xlsx", **burst)
+    assert f"The sheet 'Other' failed: {cause}" in caplog.text
+    assert mailbox.messages == []
 
 
 def test_a_sheet_called_history_is_renamed(run):
