@@ -147,9 +147,9 @@ def _format_mailbox(person: Person) -> str:
 def encode_message(message: Message, sender: Person, utf8: bool) -> Iterator[bytes]:
     """Encode SMTP's DATA in chunks, because ``email`` would hold several copies of each file in memory."""
     mime = EmailMessage(_POLICY.clone(utf8=utf8))
+    mime["Subject"] = _header_text(message.subject)
     mime.set_raw("From", _format_mailbox(sender))
     mime.set_raw("To", _format_mailbox(message.to))
-    mime["Subject"] = _header_text(message.subject)
     mime["Date"] = formatdate(usegmt=True)
     mime["Message-ID"] = message.id
     mime["Auto-Submitted"] = "auto-generated"
@@ -161,7 +161,9 @@ def encode_message(message: Message, sender: Person, utf8: bool) -> Iterator[byt
         mime.make_mixed()
     mime.set_boundary(boundary := secrets.token_hex(16))
     end = f"--{boundary}--\r\n".encode()
-    head = re.sub(rb"(?m)^\.", b"..", mime.as_bytes()).removesuffix(end)
+    # ``email`` moves a subject of 70 to 77 characters to the next line, which some read as a leading space.
+    head = re.sub(rb"\ASubject:\r\n ", b"Subject: ", mime.as_bytes())
+    head = re.sub(rb"(?m)^\.", b"..", head).removesuffix(end)
     files = (_encode_attachment(boundary, name, path) for name, path in message.files)
     return (
         itertools.chain([head], *files, [end + b".\r\n"]) if message.files else iter([head + end + b".\r\n"])
