@@ -59,7 +59,11 @@ def make_pdf(report, run_date, folder):
 
 
 def mail_report(report, **task):
-    build = mail_query("warehouse") if report.extra.get("query") else mail_file(make_pdf)
+    title = f"{report.name} {PERIOD}"  # By default, the subject and the workbook show the run date.
+    if report.extra.get("query"):
+        build = mail_query("warehouse", subject=title, attachment=f"{title}.xlsx")
+    else:
+        build = mail_file(make_pdf, subject=title)
     return build(report, **task)
 
 

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import logging
 import os
 import shutil
 import subprocess
@@ -44,6 +45,10 @@ def pytest_collection_modifyitems(items):
         needs_database = DATABASE_FIXTURES.intersection(item.fixturenames)
         if not (needs_airflow or needs_database or item.get_closest_marker("slow")):
             item.add_marker("unit")
+
+
+def pytest_unconfigure():
+    logging.disable()  # At exit, Airflow logs a harmless error as it closes its database.
 
 
 @pytest.fixture(autouse=True)

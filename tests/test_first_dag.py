@@ -85,7 +85,9 @@ def test_the_commands_start_a_manual_run(metadata_db, shell, dag_files, tmp_path
     sync_bag_to_db(parse(dag_files.folder), "dags-folder", None)
     database = copy_database_without_other_dags(tmp_path / "copy.db")
     assert "daily_sales" in shell(f"AIRFLOW__DATABASE__SQL_ALCHEMY_CONN={database} {LIST_DAGS}")
-    shell(START_RUN)
+    with create_session() as session:
+        session.get(DagModel, "daily_sales").is_paused = True  # Another test may have unpaused it.
+    assert re.search(r"daily_sales +\| True", shell(START_RUN))
     with create_session() as session:
         [run] = DagRun.find(dag_id="daily_sales", state="queued", session=session)
         assert (run.run_type, run.logical_date) == ("manual", None)

@@ -18,7 +18,7 @@ from airflow_delayjobs.scheduling.schedule import Schedule
 _POLICIES = {
     "skip": "skipping {}",
     "run": "and on {}",
-    "ignore": "{} included",
+    "ignore": "even on {}",
     "only": "only on {}",
     "next": "moved to the next business day from {}",
     "previous": "moved to the previous business day from {}",

@@ -17,6 +17,7 @@ from tests.catalog.test_recipes import ROOT, open_book, pdf_words, run_desk
 
 PAGE = (ROOT / "docs/guides/month-end-close.md").read_text(encoding="utf-8")
 SHELL = "".join(re.findall(r"^```sh\n(.*?)^```", PAGE, re.S | re.M)).replace("\\\n", "").splitlines()
+[SAVED_FILES] = re.findall(r"^```text\n(.*?)^```", PAGE, re.S | re.M)
 DUE = datetime(2026, 12, 31, 23, 30, tzinfo=UTC)  # 09:30 on a holiday, and in another month than in UTC
 ZONE = "Etc/GMT-10"
 READERS = {
@@ -60,6 +61,7 @@ def run_reissue(dag):
 
 def rows_of(mail):
     [file] = mail.iter_attachments()
+    assert file.get_filename() == "Department results 2026-12.xlsx"
     return list(openpyxl.load_workbook(io.BytesIO(file.get_content())).active.values)[1:]
 
 
@@ -68,6 +70,9 @@ def test_the_close(dag_files, metadata_db, sqlite_warehouse, mailbox, cli, act, 
     assert commands("airflow dags trigger ") == [["close_load"]] * 2
     preview, _, recall, reissue, sent = commands("airflow delayjobs ")
     monkeypatch.chdir(dag_files.folder)
+    [load_log] = re.findall(r"Create the table `(.*?)`", PAGE)
+    sqlite_warehouse.execute("DROP TABLE load_log")
+    sqlite_warehouse.execute(f"CREATE TABLE {load_log}")
     sqlite_warehouse.execute(create)
     sqlite_warehouse.execute(insert)
 
@@ -75,7 +80,10 @@ def test_the_close(dag_files, metadata_db, sqlite_warehouse, mailbox, cli, act, 
         dags = dag_files.parse(copy_example(dag_files.folder), "month_end_close.py")
         assert set(dags) == {"close_load", "close_0930_daily", "close_desk"}
         load, reports, desk = dags["close_load"], dags["close_0930_daily"], dags["close_desk"]
-        assert cli(*preview).exit is None
+        previewed = cli(*preview)
+        assert previewed.exit is None
+        assert all(row["schedule"].endswith(", even on CA-QC holidays") for row in previewed.rows)
+        assert len(previewed.rows) == 3
         open_book(desk)
         clock.shift(timedelta(minutes=1))
 
@@ -95,16 +103,18 @@ def test_the_close(dag_files, metadata_db, sqlite_warehouse, mailbox, cli, act, 
         run_desk(desk, clock)
         assert cli(*sent).exit is None
 
+    note = recall[recall.index("--note") + 1]
     for reader, name in READERS.items():
         assert mailbox.subjects(reader) == [
-            f"{name} (2027-01-01)",
+            f"{name} 2026-12",
             f"{name} is withdrawn (1 January 2027)",
-            f"Corrected: {name} (2027-01-01)",
+            f"Corrected: {name} 2026-12",
         ]
+        assert all(note in text_of(mail) for mail in mailbox.to(reader)[1:])
     corrected = mailbox.to("cfo@example.com")[-1]
-    assert "understated" in text_of(corrected)
     words = ["Account", "2026-12", "Parts", "-2500", "Revenue", "9000", "Travel", "-400"]
     assert pdf_words(corrected) == {"Income statement 2026-12.pdf": words}
     mailed = [file for mail in mailbox.to("auditor@example.org") for file in mail.iter_attachments()]
-    saved = (dag_files.folder / sent[-1]).iterdir()
+    saved = sorted((dag_files.folder / sent[-1]).iterdir())
+    assert [file.name for file in saved] == SAVED_FILES.splitlines()
     assert {file.read_bytes() for file in saved} == {file.get_content() for file in mailed}

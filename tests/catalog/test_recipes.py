@@ -136,6 +136,16 @@ def test_a_query_as_excel(recipe, sqlite_warehouse, mailbox):
     assert list(openpyxl.load_workbook(io.BytesIO(file.get_content())).active.values)[1] == ("Laval", 1, 12)
 
 
+def test_a_burst(recipe, sqlite_warehouse, mailbox):
+    sqlite_warehouse.load("orders")
+    sqlite_warehouse.execute("CREATE TABLE orders (day, store, amount)")
+    for store in ("Laval", "Gatineau"):
+        sqlite_warehouse.execute(f"INSERT INTO orders VALUES ('2027-02-26', '{store}', 12)")
+    assert goes(recipe("split")["split_0700_daily"], "takings", MONDAY)
+    [mail] = mailbox.to("ann@example.com")
+    assert "Laval" in text_of(mail) and "Gatineau" not in text_of(mail)
+
+
 def pdf_words(mail):
     """Return the words of each attached PDF, by its name."""
     assert {file.get_content_type() for file in mail.iter_attachments()} == {"application/pdf"}

@@ -119,7 +119,7 @@ class _Scope:
     def warn_of_shared_note(self) -> None:
         if any(sent.is_burst for sent in self.sent):
             self.plan.remarks.append(
-                "Every reader of a burst gets the same note, so keep each value's figures out of it."
+                "All readers see this note, even those who get only their own rows. Keep private details out."
             )
 
     def describe_never_sent(self) -> list[str]:

@@ -293,7 +293,7 @@ def test_an_address_that_was_fixed_and_retried_is_no_longer_counted(bounced_burs
 
 @pytest.mark.parametrize("verb", ["recall", "reissue"])
 def test_the_preview_says_that_a_bursts_readers_share_the_note(bounced_burst, act, verb):
-    assert "Every reader of a burst gets the same note" in act(verb, "orders", "--note", "x", "--yes").out
+    assert "All readers see this note" in act(verb, "orders", "--note", "x", "--yes").out
 
 
 def test_a_correction_that_reached_everyone_outdates_the_first_revision(
