@@ -198,7 +198,10 @@ def _doubled(world, code, day, lists):
     most = count = 0
     for times in (times for _, times in lists if times):
         most, count = most + max(len(times) - count, 0), len(times)
-    dues = Counter(one.due for one in _first_tries(world, code, day) if not one.asked)
+    # The retry of a manual run from before the day's first time is part of that extra sending.
+    extra = {one.key for one in world.tries if one.asked and (one.day, one.key) == (day, f"{code}/0")}
+    unasked = (one for one in _first_tries(world, code, day) if not one.asked)
+    dues = Counter(one.due for one in unasked if not (one.is_ours and one.key in extra))
     if dues.total() > most or max(dues.values(), default=0) > 1:
         yield f"{code} went {dues.total()} times for {day}, which is too often"
 

@@ -409,3 +409,12 @@ def test_a_correction_ends_the_delay_of_a_reader_whom_the_first_sending_missed()
     world.admin.reissue("orders").until("+1 06:00")
     assert (world.received("cy"), news(world, "cy")) == (["Sales"], [(2, "delayed")])
     assert faults(world) == []
+
+
+def test_a_bounced_manual_sending_before_the_days_first_time_can_be_retried():
+    world = loaded(replace(SALES, delivery="email"), uses_mailer=True).until("07:00")
+    world.refused.add("ann@example.com")
+    world.do("run", lambda: world.airflow.start_run("shop_0900_daily", "manual__1", "manual", world.now))
+    world.until("07:30").refused.clear()
+    assert world.admin.retry(report="sales").until("+1 06:00").sent("sales") == ["07:30", "09:00"]
+    assert faults(world) == []
