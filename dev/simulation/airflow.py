@@ -255,6 +255,7 @@ class Airflow:
                 day=run.date,
                 due=run.due.replace(microsecond=0),
                 began=world.now,
+                is_resumed=resumed,
                 run=one,
                 cleared=task.cleared,
                 asked=task.cleared or run.run_type == "manual",

@@ -108,10 +108,18 @@ def _find_duplicates(world, mails):
     for earlier, later in combinations(mails, 2):
         is_repeat = earlier.to == later.to and not earlier.in_flight
         # A run that a user asked for is an extra sending, unless it was recorded before the other began.
-        is_concurrent = earlier.sending.run is not later.sending.run and later.sending.began < earlier.at
+        is_concurrent = earlier.sending.run is not later.sending.run and _began_at(world, later) < earlier.at
         is_extra = earlier.sending.asked and is_concurrent
         if is_repeat and not is_extra and _is_same_sending(world, earlier.sending, later.sending):
             yield f"{later.to} got a duplicate of {later.sending.key} at {later.at}"
+
+
+def _began_at(world, mail):
+    """Return when a mail's sending began. A task that resumes after deferring continues its earlier try."""
+    sending = mail.sending
+    own = (one for one in world.tries if one.run is sending.run and one.key == sending.key)
+    starts = (one.began for one in own if one.began <= sending.began and not one.is_resumed)
+    return max(starts, default=sending.began)
 
 
 def _find_unmarked_corrections(world, mails):

@@ -418,3 +418,12 @@ def test_a_bounced_manual_sending_before_the_days_first_time_can_be_retried():
     world.until("07:30").refused.clear()
     assert world.admin.retry(report="sales").until("+1 06:00").sent("sales") == ["07:30", "09:00"]
     assert faults(world) == []
+
+
+def test_a_manual_run_is_an_extra_sending_while_the_scheduled_one_waits_for_the_mail_server():
+    world = loaded(replace(SALES, delivery="email"), uses_mailer=True)
+    world.sender_is_throttled = True
+    world.until("09:05").sender_is_throttled = False
+    world.do("run", lambda: world.airflow.start_run("shop_0900_daily", "manual__1", "manual", world.now))
+    assert world.until("+1 06:00").sent("sales") == ["09:05", "09:15"]
+    assert faults(world) == []
