@@ -21,7 +21,9 @@ from dev.mailbox import text_of
 from dev.support import wait_for
 
 LATE_BY = 2 * INTERVAL + 15
-START_UP = 55
+START_UP = 90
+# On a busy machine, a task keeps its slot for five seconds after its end. Four slots would then sit idle.
+MANY_SLOTS = {"AIRFLOW__CORE__PARALLELISM": "24"}
 IDLE_WINDOW = 100  # three of them hold the watcher's reading of the whole book
 SENSOR_FIGURES = {
     "queries": "Warehouse queries per interval, against deferrable SqlSensor",
@@ -35,7 +37,7 @@ def whole_morning(name, reports):
     """CPU-s from the due time until all has ended, and seconds from the first miss to the last notice."""
     ours, due = name == "our_catalog", in_seconds(START_UP)
     runs = {"stock_assets": reports + len(SOURCES), "our_catalog": shard_count(reports)}.get(name, 1)
-    with morning(name, reports, runs + ours, due=due, warm=True) as one:
+    with morning(name, reports, runs + ours, due=due, warm=True, env=MANY_SLOTS) as one:
         one.begin()
         sleep_until(due - timedelta(seconds=1))
         cpu = one.cpu()
