@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 FOLDER = Path(__file__).parent
-NEXT_RELEASE = "0.4.0"
+NEXT_RELEASE = "0.5.0"
 
 
 def load(topic):
