@@ -115,11 +115,15 @@ def _find_duplicates(world, mails):
 
 
 def _began_at(world, mail):
-    """Return when a mail's sending began. A task that resumes after deferring continues its earlier try."""
+    """Return when a mail's sending began. A try continues one that deferred, or was killed while mailing."""
     sending = mail.sending
-    own = (one for one in world.tries if one.run is sending.run and one.key == sending.key)
-    starts = (one.began for one in own if one.began <= sending.began and not one.is_resumed)
-    return max(starts, default=sending.began)
+    own = [one for one in world.tries if one.run is sending.run and one.key == sending.key]
+    began = own[0].began
+    for earlier, later in pairwise(one for one in own if one.began <= sending.began):
+        is_retry = earlier.was_killed and earlier.reached and earlier.clear == later.clear
+        if not (later.is_resumed or is_retry):
+            began = later.began
+    return began
 
 
 def _find_unmarked_corrections(world, mails):
