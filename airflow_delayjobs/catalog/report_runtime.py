@@ -61,6 +61,7 @@ class SdkWorker:
         return replace(
             self._catalog.build_request(self._row, run, attempt),
             resumed=task_sdk.is_resuming(context),
+            is_built_in_mail=getattr(ti.task, "publishes_receipts", False),
             follows_sensors=ti.task.trigger_rule == "all_success",
             is_test=task_sdk.under_dag_test(),
             is_dry_run=redirect.is_dry_run(),

@@ -115,7 +115,7 @@ class ReportHooks:
         task = context["ti"].task
         if task_sdk.under_dag_test():  # Its DAG was not parsed by a worker, so ``add_hooks`` left this out.
             task.on_failure_callback = [self.failed, *(task.on_failure_callback or ())]
-        is_resumable = getattr(task, "publishes_receipts", False)
+        is_resumable = guard.request.is_built_in_mail
         if is_resumable:
             task.sent_before, task.sending = guard.sent_before, guard.start_sending()
             task.warning_language = self._row.language or self._catalog.language

@@ -240,7 +240,12 @@ class Airflow:
         attempt = TaskAttempt(task.tries, task.max_tries, one.clears)
         resumed, task.is_resumed = task.is_resumed, False
         task.receipts = task.receipts if resumed else None  # Airflow clears the XComs of an earlier try.
-        request = replace(catalog.build_request(row, run, attempt), pinned=self.versioned, resumed=resumed)
+        request = replace(
+            catalog.build_request(row, run, attempt),
+            pinned=self.versioned,
+            resumed=resumed,
+            is_built_in_mail=world.is_mailed_by_us(row.report),
+        )
         worker = Worker(world, catalog, row, one, task)
         report = ReportGuard(request, worker)
         verdict = report.before()
@@ -268,7 +273,7 @@ class Airflow:
                 key=report._key,
                 clear=task.max_tries,
                 is_correction=request.is_reissue,
-                is_ours=world.is_mailed_by_us(row.report),
+                is_ours=request.is_built_in_mail,
                 was_killed=False,
                 reached=[],
             )

@@ -93,7 +93,7 @@ def _sent_before_its_inputs(world):
 
 
 def _might_go(world, sources, sending):
-    first = sending.began - ANSWER_IS_FRESH if len(sources) > 1 else world.readings[0].since
+    first = sending.began - ANSWER_IS_FRESH
     for source in sources:
         loads = world.loads[source, sending.day]
         moments = [first, *(at for at, _ in loads if first <= at <= sending.began)]

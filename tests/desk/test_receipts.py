@@ -261,3 +261,25 @@ def test_those_who_have_the_report_are_not_told_of_the_delay_that_a_busy_mailbox
     assert [world.received(name) for name in FIVE] == [["A"]] * 5
     assert [subjects(world, name) for name in FIVE if name != "bob"] == [[]] * 4
     assert faults(world) == []
+
+
+@pytest.mark.parametrize("busy", [FIVE, ["bob"]], ids=["nobody has it", "the others have it"])
+def test_a_deferred_mail_is_not_made_from_a_load_that_was_rolled_back_meanwhile(busy):
+    world = shop(mailed())
+    world.busy.update(f"{name}@example.com" for name in busy)
+    world.until("09:20").load("ledger", there=False).until("09:50").busy.clear()
+    assert world.until("11:00").received("bob") == []
+    world.load("ledger").until("12:00")
+    assert [world.received(name) for name in FIVE] == [["A"]] * 5
+    assert subjects(world, "bob") == ["A is delayed"]
+    assert faults(world) == []
+
+
+def test_a_report_that_queued_for_a_worker_checks_its_only_source_again():
+    world = shop(mailed())
+    world.queue_seconds = lambda task: 1800 if task == "a" else 1
+    world.until("09:10").load("ledger", there=False)
+    assert world.until("10:30").report_mails == []
+    world.load("ledger").until("12:00")
+    assert [world.received(name) for name in FIVE] == [["A"]] * 5
+    assert faults(world) == []

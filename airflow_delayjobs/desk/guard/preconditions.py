@@ -163,7 +163,6 @@ def check_sensors(context: SendContext) -> GuardDecision:
             return replace(skip(f"The wait for {source} has ended without its data."), had_data=False)
         return replace(wait(f"It also needs {source}."), had_data=False)
 
-    may_have_waited = len(setup.sources) > 1 or setup.needs
     stale = [source for source, at in ready.items() if at and context.now - at > MAX_RESULT_AGE]
     arrivals = [at for at in ready.values() if at]
     misses = [state.checked_at for source in missing if (state := waits[source]) and state.checked_at]
@@ -171,15 +170,21 @@ def check_sensors(context: SendContext) -> GuardDecision:
     return GuardDecision(
         GuardAction.SEND,
         had_data=not missing,
-        sources_to_confirm=tuple(stale) if may_have_waited else (),
+        sources_to_confirm=tuple(stale),
         may_have_arrived=tuple(missing) if has_waited_since_miss else (),
         sensors={source: request.sensors[source] for source in setup.sources},
     )
 
 
 def read_sensors_without_blocking(context: SendContext) -> GuardDecision:
-    """Note whether the data is there. A cleared or resumed task sends either way."""
-    return GuardDecision(GuardAction.SEND, had_data=check_sensors(context).had_data)
+    """Note whether the data was there. A cleared or resumed task does not wait for its sensors.
+
+    A built-in mail makes its files again when it resumes, so an old result must still be confirmed.
+    """
+    request, decision = context.request, check_sensors(context)
+    reads_data_again = request.resumed and request.is_built_in_mail and not request.cleared
+    stale = decision.sources_to_confirm if reads_data_again else ()
+    return GuardDecision(GuardAction.SEND, had_data=decision.had_data, sources_to_confirm=stale)
 
 
 def check_has_all_data(context: SendContext) -> GuardDecision | None:

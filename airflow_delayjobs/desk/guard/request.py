@@ -41,6 +41,7 @@ class SendRequest:
     :param due_times: Its DAG's due times on the run date.
     :param sensors: The task id of each source's sensor.
     :param resumed: It has resumed after deferring, in the middle of sending.
+    :param is_built_in_mail: One of our own operators mails it, and records a receipt for each reader.
     :param follows_sensors: False where the author gave the task a trigger rule of its own.
     :param pinned: The run keeps the bundle version that it started with.
     :param is_test: It runs under ``dag.test()``, which may have no book.
@@ -58,6 +59,7 @@ class SendRequest:
     sensors: Mapping[str, str]
     attempt: TaskAttempt = TaskAttempt()
     resumed: bool = False
+    is_built_in_mail: bool = False
     follows_sensors: bool = True
     pinned: bool = False
     is_test: bool = False
