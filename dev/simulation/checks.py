@@ -292,9 +292,12 @@ def _false_words(world, reader, day, code, by_label):
 
 def _false_to_owner(world, day, source, by_label):
     has_landed = any(there for _, there in world.loads[source.removesuffix(RENAMED), day]) or day < world.day
+    incidents = [words for label, words in by_label.items() if label.endswith("/incident")]
     for words in by_label.values():
-        last = words[-1][0]
-        if last == "delayed" or (last == "ready" and not has_landed):
+        last, mail = words[-1]
+        # If the source is late again before its "ready" can be sent, the new incident's outcome ends both.
+        is_continued = any(other[0][1].at > mail.at for other in incidents)
+        if (last == "delayed" and not is_continued) or (last == "ready" and not has_landed):
             yield f"the owner's last word on {source} for {day} was {last}"
 
 

@@ -427,3 +427,16 @@ def test_a_manual_run_is_an_extra_sending_while_the_scheduled_one_waits_for_the_
     world.do("run", lambda: world.airflow.start_run("shop_0900_daily", "manual__1", "manual", world.now))
     assert world.until("+1 06:00").sent("sales") == ["09:05", "09:15"]
     assert faults(world) == []
+
+
+@pytest.mark.parametrize("seconds", [20, 300], ids=["too briefly for a notice", "for minutes"])
+def test_an_owner_gets_the_outcome_though_the_source_is_late_again_before_it_can_be_sent(seconds):
+    later = replace(STAYS, at="10:00")
+    world = World([SALES, later], {"orders": {"poke_interval": 10}}).until("09:20").load("orders")
+    world.sender_is_throttled = True
+    world.until("09:50").load("orders", there=False)
+    world.until(world.time("10:00") + timedelta(seconds=seconds)).load("orders").until("10:20")
+    world.sender_is_throttled = False
+    world.until("12:00")
+    assert [notice["orders"] for notice in world.heard("oncall")] == ["delayed", "ready"]
+    assert faults(world) == []

@@ -31,7 +31,7 @@ def advance_incident(
         if not missed:
             return incident
         since = min((sensor.wait.started_at for sensor in missed if sensor.wait), default=now)
-        incident = Incident(since, number=incident.number + 1 if incident else 1)
+        incident = _open_next_incident(incident, since) if incident else Incident(since)
 
     incident = _with_checks(incident, sensors)
     if incident.landed_at:
@@ -44,6 +44,12 @@ def advance_incident(
     if missed and not incident.unwatched_since:
         incident = replace(incident, wait_ended_at=now)
     return replace(incident, unwatched_since=incident.unwatched_since or now)
+
+
+def _open_next_incident(earlier: Incident, since: datetime) -> Incident:
+    """Open a source's next incident. If its owner still awaits the earlier outcome, this one's ends both."""
+    is_outcome_owed = earlier.was_mentioned and earlier.last_news != earlier.state.notice_kind
+    return Incident(since, number=earlier.number + 1, was_mentioned=is_outcome_owed)
 
 
 def _with_checks(incident: Incident, sensors: Sequence[SensorTask]) -> Incident:
