@@ -25,6 +25,7 @@ NAMES = {
     "airflow.sdk.api.client": "Client ServerResponseError",
     "airflow.sdk.bases.xcom": "BaseXCom",
     "airflow.sdk.bases.skipmixin": "XCOM_SKIPMIXIN_KEY XCOM_SKIPMIXIN_SKIPPED",
+    "airflow.sdk.definitions.param": "process_params",
     "airflow.sdk.listener": "get_listener_manager",
     "airflow.executors.base_executor": "get_execution_api_server_url",
 }

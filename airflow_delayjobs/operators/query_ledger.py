@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from airflow.sdk import Context
 
     from airflow_delayjobs.desk.guard.sending import Sending
+    from airflow_delayjobs.operators.upstream_sensors import UpstreamSensors
 
 _UNREAD_KEY = "delayjobs_unread"
 
@@ -38,14 +39,20 @@ class Ledger:
 
     :param sending: In a catalog, the report's revision. The task's own state store then holds only the mails
         that could not be written to the book.
+    :param sensors: In a hand-written DAG, its sensors.
     :param is_burst: Only a burst has values without a reader, so only it reads them from the store.
     """
 
     def __init__(
-        self, context: Context, readers: Sequence[Reader], sending: Sending | None, is_burst: bool
+        self,
+        context: Context,
+        readers: Sequence[Reader],
+        sending: Sending | None,
+        sensors: UpstreamSensors | None,
+        is_burst: bool,
     ) -> None:
         self._context, self._store = context, context["task_state_store"]
-        self._sent, self._sending = SentLog(self._store), sending
+        self._sent, self._sending, self._sensors = SentLog(self._store), sending, sensors
         self._published: MailReceipts | None = None
         self._max_tries = context["ti"].max_tries  # Clearing the task raises this; a retry does not.
         self._missed: set[str] = set()
@@ -121,6 +128,7 @@ class Ledger:
             skipped=[] if empty else sorted(self.skipped),
             unread=self._unread,
             saved_as=self.saved_as,
+            timed_out=self._sensors is not None and self._sensors.has_timed_out,
         )
         # The desk reads it only after the task has ended, so it does not need the list of readers early.
         has_news = not self._sending or receipts != MailReceipts(receipts.to, had=receipts.had)

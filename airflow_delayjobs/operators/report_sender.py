@@ -16,9 +16,7 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowRescheduleExcept
 
 from airflow_delayjobs.common.sdk.context import current_run, now
 from airflow_delayjobs.common.sdk.reissue import correction_note
-from airflow_delayjobs.desk.book.sdk_backend import SdkRunStates
 from airflow_delayjobs.desk.model.limits import GUARD_RETRY_DELAY
-from airflow_delayjobs.desk.model.run_states import RunId, SensorTask
 from airflow_delayjobs.messaging.attachments.archive import Archive, ArchiveError
 from airflow_delayjobs.messaging.attachments.audience import Reader, Share, burst_readers, unsplit_readers
 from airflow_delayjobs.messaging.attachments.burst_values import BurstError
@@ -35,6 +33,7 @@ from airflow_delayjobs.messaging.transport.sent_log import FILE_PREFIX
 from airflow_delayjobs.messaging.transport.smtp import SendError, deployment_id
 from airflow_delayjobs.operators.base import mail_state, next_try
 from airflow_delayjobs.operators.query_ledger import Ledger
+from airflow_delayjobs.operators.upstream_sensors import UpstreamSensors
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -81,17 +80,6 @@ class ReportTask(Protocol):
     ) -> None: ...
 
 
-def _follows_released_sensor(context: Context) -> bool:
-    """Check whether one of our sensors let this task of a hand-written DAG through without its data."""
-    run, run_states = current_run(context), SdkRunStates()
-    sensors = (
-        SensorTask.of(run_states, RunId(run.dag_id, run.run_id), task.task_id)
-        for task in context["task"].get_flat_relatives(upstream=True)
-        if hasattr(task, "on_timeout")
-    )
-    return any(sensor.wait and sensor.is_released for sensor in sensors)
-
-
 class ReportSender:
     """Runs one try. Afterwards, ``result`` says who did not get the mail, and why."""
 
@@ -99,7 +87,7 @@ class ReportSender:
         self._task, self._context, self._store = task, context, context["task_state_store"]
         self._started_at, self._run = now(), current_run(context)
         self._correction_note = correction_note(context)
-        self._lacks_data = not task.sending.had_data if task.sending else _follows_released_sensor(context)
+        self._sensors = None if task.sending else UpstreamSensors(context)
         self._wrong_data = task.sending.wrong_data if task.sending else None
         self._language = Language(task.warning_language)
         run, ti = self._run, context["ti"]
@@ -108,7 +96,7 @@ class ReportSender:
         self._id = [str(name) for name in names]
         resolver = RecipientResolver(lambda value: task.render_template(value, context))
         readers = burst_readers(task.shares, resolver) if task.burst else unsplit_readers(task.to, resolver)
-        self._ledger = Ledger(context, readers, task.sending, is_burst=bool(task.burst))
+        self._ledger = Ledger(context, readers, task.sending, self._sensors, is_burst=bool(task.burst))
         self._earlier_recipients = self._ledger.delivered_before_clear.union(
             map(recipient_key, task.sent_before)
         )
@@ -123,6 +111,8 @@ class ReportSender:
             log.info("An earlier try has mailed %s.", ", ".join(sorted(ledger.delivered)))
         if not ledger.pending() and not self._must_save:
             return next_try(self._context, self._store, self.result)
+        if self._sensors and (next_check := self._sensors.recheck()):
+            return next_check
         try:
             return self._produce_and_send()
         except ArchiveError as error:
@@ -142,6 +132,12 @@ class ReportSender:
                 archive.store(file for values in in_use for file in parts.by_values[values].attachments)
             placeholders = self._save(parts.by_values[WHOLE]) if self._must_save else []
             return self._deliver([*placeholders, *pending], parts)
+
+    @property
+    def _lacks_data(self) -> bool:
+        if sending := self._task.sending:
+            return not sending.had_data
+        return self._sensors is not None and self._sensors.lacks_data
 
     def _is_recalled(self) -> bool:
         return self._wrong_data is not None and self._wrong_data.must_stop()

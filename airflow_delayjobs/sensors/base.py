@@ -196,6 +196,18 @@ class WaitingSensor(BaseSensorOperator):
         """Run :meth:`check`. A sensor that depends on its earlier checks overrides this."""
         return self.check(context, seconds)
 
+    def check_again(self, context: Context, wait: Wait) -> Wait:
+        """Add one check to this sensor's ``wait``, from the context of a downstream task."""
+        sensor, started = self.prepare_for_execution(), now()
+        try:
+            with task_sdk.as_current(context := task_sdk.context_for_task(context, sensor)):
+                sensor.render_template_fields(context)
+                result = wait.evaluate(sensor.check_in_wait(context, self.query_timeout, wait), started)
+        except Exception as error:
+            self.log.warning("The check failed, although an earlier one completed.", exc_info=True)
+            result = result_from_error(error)
+        return wait.after_check(result, started, now())
+
     @staticmethod
     def mask_secrets(text: str) -> str:
         """Mask the secrets that Airflow would hide in a log."""

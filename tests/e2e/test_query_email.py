@@ -13,6 +13,7 @@ DAG_FILES = ["query_mails.py", Path(__file__).parents[2] / "example_dags" / "fai
 SECRET = "correct-horse-battery"
 AIRFLOW_ENV = {"AIRFLOW_CONN_LOG_MAIL_SECRET": json.dumps({"conn_type": "generic", "password": SECRET})}
 ANN, BOB = "query-ann@example.com", "query-bob@example.com"
+REFUNDS = "query-refunds@example.com"
 
 
 @pytest.fixture(scope="module")
@@ -29,9 +30,10 @@ def runs(airflow, warehouse, inbox):
         (6, "waits", "Acme", 9, "pending"),
     ]:
         warehouse.execute("INSERT INTO transactions VALUES (?, ?, ?, ?, ?)", row)
-    inbox.refused[BOB] = "450 Mailbox busy"
+    warehouse.execute("CREATE TABLE refunds AS SELECT 10 AS amount UNION SELECT 20")
+    inbox.refused[BOB] = inbox.refused[REFUNDS] = "450 Mailbox busy"
     names = ("query_mail_retry", "log_mail", "log_mail_green", "query_mail_waits", "query_mail_mapped")
-    started = {name: airflow.trigger(name) for name in names}
+    started = {name: airflow.trigger(name) for name in (*names, "query_mail_rolled_back")}
     for day in (3, 4):
         due = datetime(2025, 3, day, 12, tzinfo=UTC)
         started[day] = airflow.trigger("failed_transactions", logical_date=due)
@@ -58,6 +60,18 @@ def test_a_busy_mailbox_is_waited_for_and_a_clear_mails_all(runs, inbox):
     run.clear("mail")
     assert run.wait() == "success"
     assert len({mail["Message-ID"] for mail in inbox.to(ANN) + inbox.to(BOB)}) == 4
+
+
+def test_a_deferred_mail_waits_for_a_load_that_was_rolled_back(runs, inbox, warehouse):
+    run = runs["query_mail_rolled_back"]
+    wait_for(lambda: "Leaving the worker" in run.log("mail"), "the task to defer")
+    warehouse.execute("DELETE FROM refunds WHERE amount = 20")
+    wait_for(lambda: "is not ready" in run.log("mail"), "the new check")
+    del inbox.refused[REFUNDS]
+    wait_for(lambda: run.log("mail").count("is not ready") > 1 or inbox.to(REFUNDS), "another check")
+    warehouse.execute("INSERT INTO refunds VALUES (30)")
+    assert run.wait() == "success"
+    assert files(only_mail(inbox, REFUNDS))["refunds.csv"].splitlines()[1:] == ["10", "30"]
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from airflow_delayjobs.messaging.attachments import storage
 from airflow_delayjobs.messaging.notices import events, lateness, records
 from airflow_delayjobs.messaging.notices.text import correction, watchdog
 from airflow_delayjobs.messaging.transport import sent_log
-from airflow_delayjobs.operators import base, query_ledger
+from airflow_delayjobs.operators import base, query_ledger, upstream_sensors
 from airflow_delayjobs.readiness import result, wait_state
 from airflow_delayjobs.sensors import wait_store
 from airflow_delayjobs.timetables import server_start
@@ -112,6 +112,7 @@ NAMES = {
     "task key: late since": wait_store._LATE_SINCE_KEY,
     "task key: mail": base._STORE_KEY,
     "task key: max tries": lifecycle._MAX_TRIES_KEY,
+    "task key prefix: recheck": upstream_sensors._STORE_KEY_PREFIX,
     "task key: saving": storage._ATTEMPT_KEY,
     "task key: tries": retries._STORE_KEY,
     "task key: unread": query_ledger._UNREAD_KEY,

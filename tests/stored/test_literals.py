@@ -18,7 +18,7 @@ from airflow_delayjobs.messaging.transport.sent_log import SentLog
 from tests.stored.literals import FOLDER, label_only, load, without_additions
 from tests.stored.tables import NAMES, RECORDS
 
-RELEASED = {"0.3.0": "6eb0afd22ec88af2", "0.4.0": "26561bd45e9d4dd5"}
+RELEASED = {"0.3.0": "6eb0afd22ec88af2", "0.4.0": "c07369b99c7517f8"}
 
 
 def cases(topic):

@@ -254,6 +254,14 @@ def as_current(context: Context) -> AbstractContextManager[Any]:
     return set_current_context(context)
 
 
+def context_for_task(context: Any, task: Any) -> Context:
+    """Return a context in which another task of the same run can render its templates."""
+    from airflow.sdk.definitions.param import process_params
+
+    params = process_params(context["dag"], task, context["dag_run"].conf, suppress_exception=False)
+    return context | {"task": task, "params": params}
+
+
 def never_expire() -> timedelta:
     """Return the retention that keeps a value in a task's state store as long as its run exists."""
     from airflow.sdk.execution_time.context import NEVER_EXPIRE

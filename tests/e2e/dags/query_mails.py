@@ -39,6 +39,18 @@ with DAG("query_mail_waits"):  # the example, at a test's pace
         subject="{{ ti.xcom_pull('wait')['value'] }} left after {{ ti.xcom_pull('wait')['checks'] }} checks",
     )
 
+with DAG("query_mail_rolled_back"):
+    DataReadySensor(
+        task_id="wait", conn_id="warehouse", sql="SELECT COUNT(*) = 2 FROM refunds", poke_interval=1
+    ) >> QueryEmailOperator(
+        task_id="mail",
+        conn_id="warehouse",
+        sql="SELECT amount FROM refunds",
+        to="query-refunds@example.com",
+        subject="Refunds",
+        attachment="refunds.csv",
+    )
+
 with DAG("log_mail", on_failure_callback=LogEmailNotifier(to="log-run@example.com")):
 
     @task(on_success_callback=LogEmailNotifier(to="log-success@example.com"))
