@@ -19,6 +19,7 @@ from airflow_delayjobs.catalog.tasks import BadRowsOperator, PlaceholderOperator
 from airflow_delayjobs.common.sdk import mysql_limits, task_sdk
 from airflow_delayjobs.common.sdk.asset_pinning import BOOKS_ALIAS
 from airflow_delayjobs.common.sdk.context import now
+from airflow_delayjobs.common.sdk.durable_task_store import without_store_inlet
 from airflow_delayjobs.common.sdk.retries import retry_infrastructure_errors
 from airflow_delayjobs.common.text import one_line
 from airflow_delayjobs.desk.book.book import book_name, desk_id
@@ -249,6 +250,8 @@ class CatalogDags:
             raise ValueError(
                 "it has a burst, and its task would send everyone all rows. Use mail_query or mail_file."
             )
+        if getattr(task, "publishes_receipts", False):
+            task.inlets = without_store_inlet(task.inlets)  # Its receipts are in the book.
         hooks = ReportHooks(catalog, row, retry_infrastructure_errors(task))
         add_hooks(task, before=hooks.before, after=hooks.after, skipped=hooks.skipped, failed=hooks.failed)
         return task

@@ -204,9 +204,9 @@ class CompletionEmailOperator(MailTask):
             later = [state for task_id in tasks.later for state in states[task_id].values()]
             receipts[report] = [part.receipts for part in (*parts, *mails) if part.receipts]
             data = self._compute_readiness({sensor: polled[sensor] for sensor in sensors[report]})
-            if any(mail.timed_out for mail in receipts[report]):
-                data = DataReadiness.TIMED_OUT
             was_let_through = all(polled[sensor].state == "success" for sensor in sensors[report])
+            if any(mail.timed_out for mail in receipts[report]):
+                data, was_let_through = DataReadiness.TIMED_OUT, False
             event = compute_outcome(parts, data, later, mails, was_let_through)
             notify = self.notify_ready if isinstance(self.notify_ready, bool) else report in self.notify_ready
             outcomes[report] = event if notify else _suppress_ready(event)

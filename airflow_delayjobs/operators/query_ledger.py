@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from airflow_delayjobs.common.sdk import task_sdk
 from airflow_delayjobs.common.sdk.context import current_run, now
+from airflow_delayjobs.common.sdk.durable_task_store import DurableTaskStore
 from airflow_delayjobs.common.storage.record import Record
 from airflow_delayjobs.desk.model.revisions import Evidence, Receipt
 from airflow_delayjobs.messaging.attachments.audience import Reader
@@ -52,7 +53,8 @@ class Ledger:
         is_burst: bool,
     ) -> None:
         self._context, self._store = context, context["task_state_store"]
-        self._sent, self._sending, self._sensors = SentLog(self._store), sending, sensors
+        self._sending, self._sensors = sending, sensors
+        self._sent = SentLog(self._store if sending else DurableTaskStore(context))
         self._published: MailReceipts | None = None
         self._max_tries = context["ti"].max_tries  # Clearing the task raises this; a retry does not.
         self._missed: set[str] = set()
@@ -128,7 +130,7 @@ class Ledger:
             skipped=[] if empty else sorted(self.skipped),
             unread=self._unread,
             saved_as=self.saved_as,
-            timed_out=self._sensors is not None and self._sensors.has_timed_out,
+            timed_out=self._has_timed_out(),
         )
         # The desk reads it only after the task has ended, so it does not need the list of readers early.
         has_news = not self._sending or receipts != MailReceipts(receipts.to, had=receipts.had)
@@ -138,6 +140,11 @@ class Ledger:
         run, ti = current_run(self._context), self._context["ti"]
         index = -1 if ti.map_index is None else ti.map_index
         task_sdk.publish(run, self._context["task"].task_id, RECEIPTS_KEY, receipts.to_stored(), index)
+
+    def _has_timed_out(self) -> bool:
+        """Check whether missing data decides the outcome. It does not if every sent mail was complete."""
+        sensors = self._sensors
+        return sensors is not None and sensors.has_timed_out and not (sensors.has_failed and self.delivered)
 
     def _mark_done(self, to: str) -> None:
         if to.startswith(FILE_PREFIX):

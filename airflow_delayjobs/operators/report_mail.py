@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseOperator
 
 from airflow_delayjobs.common.sdk.context import RunDateInTemplates, current_run
+from airflow_delayjobs.common.sdk.durable_task_store import with_store_inlet
 from airflow_delayjobs.messaging.transport import redirect
 from airflow_delayjobs.messaging.transport.domains import list_refused
 from airflow_delayjobs.messaging.transport.recipients import To, connection_ids
@@ -71,6 +72,7 @@ class ReportMailOperator(RunDateInTemplates, BaseOperator):
         check_limits(if_empty, max_attachment_mb)
         folder, folder_conn_id = parse_folder(save_to)
         super().__init__(**kwargs)
+        self.inlets = with_store_inlet(self.inlets)
         self.shares = shares
         self.to = [share.entry for share in shares]
         self.refused_addresses = list_refused(self.to, self.dag_id)

@@ -33,7 +33,7 @@ from airflow_delayjobs.messaging.transport.sent_log import FILE_PREFIX
 from airflow_delayjobs.messaging.transport.smtp import SendError, deployment_id
 from airflow_delayjobs.operators.base import mail_state, next_try
 from airflow_delayjobs.operators.query_ledger import Ledger
-from airflow_delayjobs.operators.upstream_sensors import UpstreamSensors
+from airflow_delayjobs.operators.upstream_sensors import DataGoneError, UpstreamSensors
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -111,8 +111,14 @@ class ReportSender:
             log.info("An earlier try has mailed %s.", ", ".join(sorted(ledger.delivered)))
         if not ledger.pending() and not self._must_save:
             return next_try(self._context, self._store, self.result)
-        if self._sensors and (next_check := self._sensors.recheck()):
-            return next_check
+        try:
+            if self._sensors and (next_check := self._sensors.recheck()):
+                return next_check
+        except DataGoneError as error:
+            reason = SendError(str(error), temporary=False)
+            # If some readers have the report, the outcome notice must tell the others that they do not.
+            ledger.publish({reader.person.key: reason for reader in ledger.pending() if ledger.delivered})
+            raise
         try:
             return self._produce_and_send()
         except ArchiveError as error:

@@ -21,12 +21,16 @@ _STORE_KEY_PREFIX = "delayjobs_recheck_"
 log = logging.getLogger("airflow.task")
 
 
+class DataGoneError(Exception):
+    """A source was ready earlier, and no check has confirmed that by its deadline."""
+
+
 class UpstreamSensors:
     """Our sensors upstream of one mail task.
 
     A load can be rolled back after its sensor has ended. So if a result is old, the mail task continues that
-    sensor's wait in its own state store. It does so only for the sensors directly before it, because a task
-    in between may have moved or consumed the data. Someone who clears the task asks for the mail as it is.
+    sensor's wait in its own state store. It does not if real work lies between the two, because that task
+    may have moved or consumed the data.
     """
 
     def __init__(self, context: Context) -> None:
@@ -39,17 +43,21 @@ class UpstreamSensors:
             if hasattr(upstream, "on_timeout")
         }
         self._is_released = any(sensor.wait and sensor.is_released for sensor in sensors.values())
-        is_cleared = bool(sensors) and context["ti"].max_tries > (task.retries or 0)
+        nearest = _find_nearest_upstream(task)
         self._waits = {
             task_id: self._load_continued_wait(task_id, sensor.wait)
             for task_id, sensor in sensors.items()
-            if task_id in task.upstream_task_ids and sensor.wait and _is_stale(sensor.wait) and not is_cleared
+            if task_id in nearest and sensor.wait and _is_stale(sensor.wait)
         }
 
     @property
     def has_timed_out(self) -> bool:
-        """Check whether data has disappeared and not returned, and ``on_timeout`` says to send anyway."""
-        return any(wait.phase == "gave_up" and not _has_failed(wait) for wait in self._waits.values())
+        """Check whether data has disappeared, and did not return by its deadline."""
+        return any(wait.timed_out for wait in self._waits.values())
+
+    @property
+    def has_failed(self) -> bool:
+        return any(map(_has_failed, self._waits.values()))
 
     @property
     def lacks_data(self) -> bool:
@@ -59,29 +67,39 @@ class UpstreamSensors:
         """Check each source that has no recent "ready". Return when to check again, or None to send now."""
         for task_id, wait in self._waits.items():
             if _is_stale(wait) or wait.is_open or _has_failed(wait):
-                self._waits[task_id] = self._check(task_id, wait)
+                self._check(task_id, wait)
         next_checks = [wait.next_check for wait in self._waits.values() if wait.is_open]
         return max(*next_checks, now() + MIN_DEFER_TIME) if next_checks else None
 
+    def _store_key(self, task_id: str) -> str:
+        """Include ``max_tries``, which a clear raises, so that a cleared task checks again."""
+        return f"{_STORE_KEY_PREFIX}{self._context['ti'].max_tries}_{task_id}"
+
     def _load_continued_wait(self, task_id: str, original: Wait) -> Wait:
-        stored: Any = self._store.get(_STORE_KEY_PREFIX + task_id)
+        stored: Any = self._store.get(self._store_key(task_id))
         if stored and (wait := Wait.from_stored(stored)).started_at == original.started_at:
             return wait
         # A skipped mail would lose the report without any alert.
         return replace(original, on_timeout="fail") if original.on_timeout == "skip" else original
 
-    def _check(self, task_id: str, wait: Wait) -> Wait:
+    def _check(self, task_id: str, wait: Wait) -> None:
         sensor: Any = self._context["dag"].get_task(task_id)
-        wait = sensor.check_again(self._context, wait)
-        self._store.set(_STORE_KEY_PREFIX + task_id, wait.to_stored())
-        message = f"Repeated the check of {task_id!r}, which had succeeded. {describe_wait(wait, self._run)}"
+        wait = self._waits[task_id] = sensor.check_again(self._context, wait)
+        self._store.set(self._store_key(task_id), wait.to_stored())
+        result = "The data is there." if wait.phase == "ready" else describe_wait(wait, self._run)
+        message = f"Repeated the check of {task_id!r}, which had succeeded. {result}"
         if _has_failed(wait):
-            raise RuntimeError(
+            raise DataGoneError(
                 f"{message} To wait for the data again, clear {task_id!r} with its downstream tasks. "
-                "To send the report without a check, clear only this task."
+                "To send the report as incomplete, then mark that sensor as successful."
             )
         log.info("%s", message)
-        return wait
+
+
+def _find_nearest_upstream(task: Any) -> set[str]:
+    """Return the ids of the tasks directly upstream, looking past empty tasks."""
+    joins = (upstream for upstream in task.upstream_list if upstream.inherits_from_empty_operator)
+    return set(task.upstream_task_ids).union(*map(_find_nearest_upstream, joins))
 
 
 def _is_stale(wait: Wait) -> bool:

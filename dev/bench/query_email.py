@@ -36,6 +36,8 @@ def execute(**arguments):
     from airflow_delayjobs.common.sdk import task_sdk
 
     task_sdk.publish = lambda *_: None  # there is no Airflow to take an XCom
+    store = SimpleNamespace(get=lambda key: None, set=lambda *_, **__: None)
+    task_sdk.asset_store = lambda name: store
     with DAG("bench") as dag:
         task = QueryEmailOperator(task_id="mail", **arguments)
     now = datetime.now(UTC)
@@ -44,9 +46,9 @@ def execute(**arguments):
         {
             "dag": dag,
             "task": task,
-            "dag_run": SimpleNamespace(dag_id=dag.dag_id, **run),
-            "ti": SimpleNamespace(max_tries=0, map_index=-1),
-            "task_state_store": SimpleNamespace(get=lambda key: None, set=lambda *_, **__: None),
+            "dag_run": SimpleNamespace(dag_id=dag.dag_id, clear_number=0, **run),
+            "ti": SimpleNamespace(task_id="mail", try_number=1, max_tries=0, map_index=-1),
+            "task_state_store": store,
         }
     )
 

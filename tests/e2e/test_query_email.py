@@ -60,6 +60,7 @@ def test_a_busy_mailbox_is_waited_for_and_a_clear_mails_all(runs, inbox):
     run.clear("mail")
     assert run.wait() == "success"
     assert len({mail["Message-ID"] for mail in inbox.to(ANN) + inbox.to(BOB)}) == 4
+    assert inbox.subjects(ANN) == inbox.subjects(BOB) == ["Sheets", "Sent again: Sheets"]
 
 
 def test_a_deferred_mail_waits_for_a_load_that_was_rolled_back(runs, inbox, warehouse):
@@ -72,6 +73,13 @@ def test_a_deferred_mail_waits_for_a_load_that_was_rolled_back(runs, inbox, ware
     warehouse.execute("INSERT INTO refunds VALUES (30)")
     assert run.wait() == "success"
     assert files(only_mail(inbox, REFUNDS))["refunds.csv"].splitlines()[1:] == ["10", "30"]
+    warehouse.execute("DELETE FROM refunds")
+    misses = run.log("mail").count("is not ready")
+    run.clear("mail")
+    wait_for(lambda: run.log("mail").count("is not ready") > misses or inbox.to(REFUNDS)[1:], "a check")
+    warehouse.execute("INSERT INTO refunds VALUES (40), (50)")
+    assert run.wait() == "success"
+    assert [files(mail)["refunds.csv"].splitlines()[1:] for mail in inbox.to(REFUNDS)[1:]] == [["40", "50"]]
 
 
 @pytest.mark.parametrize(

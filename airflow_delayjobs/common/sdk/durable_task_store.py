@@ -43,10 +43,13 @@ def with_store_inlet(inlets: Any) -> list[Any]:
     It is omitted when a worker parses the DAG. There it would fail the task if the asset were inactive, and
     make ``context["asset_state_store"]`` ambiguous for an author who has an asset of their own.
     """
-    asset = Asset(BACKUP_ASSET)
+    others = without_store_inlet(inlets)
+    return others if get_parsing_context().task_id else [*others, Asset(BACKUP_ASSET)]
+
+
+def without_store_inlet(inlets: Any) -> list[Any]:
     given = inlets if isinstance(inlets, list | tuple | set) else [inlets] if inlets else []
-    others = [inlet for inlet in given if inlet != asset]
-    return others if get_parsing_context().task_id else [*others, asset]
+    return [inlet for inlet in given if inlet != Asset(BACKUP_ASSET)]
 
 
 class TaskStore(Protocol):

@@ -55,7 +55,7 @@ class MailReceipts(Record):
     :param skipped: The recipients who were skipped because they had no rows, while others had some.
     :param unread: Up to 50 burst values that have rows but no reader of their own.
     :param saved_as: Where the file was saved, without a login or connection id.
-    :param timed_out: Whether it was sent without data that had disappeared after its sensor succeeded.
+    :param timed_out: Whether its data disappeared after its sensor had succeeded, and did not return.
     """
 
     to: list[str] = field(default_factory=list)

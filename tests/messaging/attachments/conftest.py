@@ -17,7 +17,7 @@ DUE = datetime(2027, 3, 2, 3, tzinfo=UTC)  # still 1 March in Toronto
 
 
 class Store(dict):
-    def set(self, key, value, retention):
+    def set(self, key, value, retention=None):
         self[key] = json.loads(json.dumps(value))
 
 
@@ -45,8 +45,9 @@ def receipts(monkeypatch):
 
 
 @pytest.fixture
-def run_task(mailbox, store, receipts, tmp_path):
+def run_task(mailbox, store, receipts, tmp_path, monkeypatch):
     """Run one try of a task, and return the mails that it sent."""
+    monkeypatch.setattr("airflow_delayjobs.common.sdk.task_sdk.asset_store", lambda name: Store())
 
     def run(operator, max_tries=0, note=None, sent_before=(), archive=None, **arguments):
         start = pendulum.datetime(2027, 1, 1, tz="America/Toronto")
@@ -56,10 +57,11 @@ def run_task(mailbox, store, receipts, tmp_path):
         dag_run = SimpleNamespace(
             dag_id="mails", run_id="r", run_type="scheduled", run_after=DUE, logical_date=DUE, start_date=DUE
         )
+        dag_run.clear_number = 0
         if note:
             dag_run.run_id, dag_run.conf = "reissue__1", {"delayjobs_note": note}
         task.sent_before, task.archive = sent_before, archive
-        ti = SimpleNamespace(max_tries=max_tries, map_index=-1)
+        ti = SimpleNamespace(task_id="mail", try_number=1, max_tries=max_tries, map_index=-1)
         context = {"dag": dag, "dag_run": dag_run, "ti": ti, "task": task, "task_state_store": store}
         before = len(mailbox.messages)
         task.render_template_fields(context)

@@ -7,7 +7,7 @@ import time_machine
 
 from dev.mailbox import text_of
 
-ANN = "ann@example.com"
+ANN, BOB = "ann@example.com", "bob@example.com"
 DAG = """
 import sqlite3
 from tests.messaging.attachments.test_rolled_back_load import clock
@@ -33,6 +33,11 @@ arguments.update(params=dict(table="other"), attachment="sales.csv")
 mail = {mail}
 wait >> meanwhile() >> mail
 {wiring}
+"""
+NOTICES = """
+wait >> mail
+delay = DelayEmailOperator(task_id="delay", sensor=wait, to="boss@example.com")
+mail >> CompletionEmailOperator(task_id="completion", delay_email=delay)
 """
 ROLL_BACK = "DELETE FROM sales"
 clock = {}
@@ -70,6 +75,11 @@ def test_the_mail_fails_if_its_data_is_not_confirmed_by_the_deadline(run, mailbo
     assert (run(change, sensor=sensor).states["mail"], mailbox.messages) == ("failed", [])
 
 
+def test_an_empty_task_in_between_does_not_hide_the_sensor(run, mailbox):
+    finished = run(ROLL_BACK, wiring="wait >> EmptyOperator(task_id='join') >> mail")
+    assert (finished.states["mail"], mailbox.messages) == ("failed", [])
+
+
 def test_a_mapped_mail_checks_too(run, mailbox):
     finished = run(ROLL_BACK, mail=f"QueryEmailOperator.partial(**arguments).expand(to=[{ANN!r}])")
     assert (finished.states["mail"], mailbox.messages) == ("failed", [])
@@ -86,13 +96,25 @@ def test_the_mail_is_sent_as_usual(run, mailbox, change, options):
 
 
 def test_a_report_that_is_sent_anyway_is_incomplete_in_its_mail_and_its_outcome(run, mailbox):
-    wiring = """
-wait >> mail
-delay = DelayEmailOperator(task_id="delay", sensor=wait, to="boss@example.com")
-mail >> CompletionEmailOperator(task_id="completion", delay_email=delay)
-"""
-    run(ROLL_BACK, sensor="on_timeout='succeed', mode='reschedule'", wiring=wiring, misses=2)
+    run(ROLL_BACK, sensor="on_timeout='succeed', mode='reschedule'", wiring=NOTICES, misses=2)
     assert "is incomplete" in mailbox.subjects("boss@example.com")[-1]
     [mail] = mailbox.to(ANN)
     assert mail["Subject"] == "Incomplete: Sales"
     assert "figures may be missing" in text_of(mail)
+
+
+def test_the_outcome_of_a_failed_mail_blames_the_data(run, mailbox):
+    run(ROLL_BACK, sensor="mode='reschedule'", wiring=NOTICES, misses=2)
+    outcome = mailbox.to("boss@example.com")[-1]
+    assert "not coming" in outcome["Subject"]
+    assert "The data did not arrive in time" in text_of(outcome)
+
+
+def test_a_rollback_between_two_readers_counts_only_against_the_second(run, mailbox):
+    mailbox.refused[BOB] = "550 No such user"
+    retry = "retries=1, retry_delay=0, on_retry_callback=lambda context: meanwhile.function()"
+    mail = f"QueryEmailOperator(to={[ANN, BOB]}, {retry}, **arguments)"
+    finished = run("DELETE FROM sales WHERE n = (SELECT MAX(n) FROM sales)", minutes=10, mail=mail)
+    receipts = finished.xcom("mail", "delayjobs_receipts")
+    assert (receipts["got"], receipts["missed"], receipts["timed_out"]) == ([ANN], [BOB], False)
+    assert mailbox.connections == 1
