@@ -5,7 +5,7 @@ const VIEWS = {
   now: [() => fetchApi("now"), drawNow],
   timeline: [async () => snapshot ?? fetchApi("timeline", timelineQuery()), drawTimeline],
   lateness: [() => fetchApi("lateness", { days: state.days }), drawLateness],
-  reports: [() => fetchApi("v1/reports", reportsQuery()), drawReports],
+  reports: [fetchReports, drawReports],
 };
 let [latestRefreshId, timer] = [0, null];
 

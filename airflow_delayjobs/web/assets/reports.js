@@ -6,7 +6,7 @@ const LABELS = JSON.parse($("#labels").textContent); // The words and tone of ea
 let reportsDay = null; // Today in the catalogs' time zone, as last returned by the server.
 
 const isoDay = (day) => dateOf(day).toISOString().slice(0, 10);
-const chosenReportDay = () => state.reportDay ?? reportsDay ?? dayOf(Date.now() / 1000);
+const chosenReportDay = () => state.reportDay ?? reportsDay;
 
 function reportsQuery() {
   const search = state.reportSearch;
@@ -14,7 +14,14 @@ function reportsQuery() {
   return state.reportDay === null ? { search } : { date: isoDay(state.reportDay), search };
 }
 
+/** Fetch the chosen period. Only the server knows the current month, since the browser's date may differ. */
+async function fetchReports() {
+  if (state.period === "month" && chosenReportDay() === null) reportsDay = seconds((await fetchApi("v1/reports")).date) / DAY;
+  return fetchApi("v1/reports", reportsQuery());
+}
+
 function stepReports(step) {
+  if (chosenReportDay() === null) return; // Today is still loading.
   const date = dateOf(chosenReportDay());
   const month = Date.UTC(date.getUTCFullYear(), date.getUTCMonth() + step, 1) / 1000 / DAY;
   changeView({ reportDay: state.period === "month" ? month : chosenReportDay() + step });

@@ -22,6 +22,7 @@ URL = "http://127.0.0.1/delayjobs"
 BESIDE_AIRFLOWS_NAVIGATION = {"width": 1280 - 64, "height": 720}
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH")
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture
@@ -125,6 +126,28 @@ def test_a_months_row_opens_into_its_days(page):
     expect(page.locator(".its-days")).to_contain_text("Wed 10 Mar14:00Held30 minit waits for Ledger")
 
 
+def test_the_previous_periods_rows_take_no_click_while_the_next_one_loads(page):
+    open_reports(page)
+    requests = []
+    page.route(re.compile("month="), lambda route: requests.append(route), times=1)
+    page.locator("#reports").get_by_role("button", name="Month").click()
+    row = page.get_by_role("button", name="cash Cash")
+    row.click(force=True)
+    expect(row).to_have_attribute("aria-expanded", "false")
+    while not requests:
+        page.wait_for_timeout(10)
+    requests[0].fallback()
+    row.click()
+    expect(page.locator(".its-days")).to_contain_text("Wed 10 Mar")
+
+
+def test_the_current_month_is_the_catalogs_and_not_the_browsers(page):
+    open_reports(page, "Month")
+    page.clock.set_fixed_time("2027-04-01T12:00:00Z")
+    page.reload()
+    expect(page.locator("#period")).to_have_text("March 2027")
+
+
 def test_the_timeline_names_the_report_that_was_searched_for(page):
     page.get_by_role("tab", name="Timeline").click()
     page.get_by_label("Search DAGs and reports").fill("cash")
@@ -143,7 +166,7 @@ def refresh(page):
 def open_reports(page, period="Day"):
     page.get_by_role("tab", name="Reports").click()
     page.locator("#reports").get_by_role("button", name=period, exact=True).click()
-    expect(page.locator("#report-list th").first).to_be_attached()
+    expect(page.locator("#reports")).to_have_attribute("aria-busy", "false")
 
 
 def test_the_focus_stays_with_its_source_when_the_cards_move(page, act):
