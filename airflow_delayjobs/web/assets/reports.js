@@ -16,7 +16,7 @@ function reportsQuery() {
 
 /** Fetch the chosen period. Only the server knows the current month, since the browser's date may differ. */
 async function fetchReports() {
-  if (state.period === "month" && chosenReportDay() === null) reportsDay = seconds((await fetchApi("v1/reports")).date) / DAY;
+  if (state.period === "month" && state.reportDay === null) reportsDay = seconds((await fetchApi("v1/reports")).date) / DAY;
   return fetchApi("v1/reports", reportsQuery());
 }
 

@@ -33,11 +33,15 @@ def catalog(open_catalog):
     return catalog
 
 
+def log_in():
+    token = create_auth_manager().generate_jwt(SimpleAuthManagerUser(username="on-call", role="admin"))
+    return {"Authorization": f"Bearer {token}"}
+
+
 @pytest.fixture
 def client(shop, monkeypatch):
     monkeypatch.setenv("AIRFLOW__API_AUTH__JWT_SECRET", "a test's secret " * 4)
-    token = create_auth_manager().generate_jwt(SimpleAuthManagerUser(username="on-call", role="admin"))
-    return TestClient(app, "http://127.0.0.1", headers={"Authorization": f"Bearer {token}"})
+    return TestClient(app, "http://127.0.0.1", headers=log_in())
 
 
 @pytest.fixture
@@ -146,6 +150,15 @@ def test_the_current_month_is_the_catalogs_and_not_the_browsers(page):
     page.clock.set_fixed_time("2027-04-01T12:00:00Z")
     page.reload()
     expect(page.locator("#period")).to_have_text("March 2027")
+
+
+def test_an_open_page_moves_to_the_next_month_when_it_begins(page, client, time_machine):
+    open_reports(page, "Month")
+    expect(page.locator("#period")).to_have_text("March 2027")
+    time_machine.move_to("2027-04-02T12:00:00Z")
+    client.headers.update(log_in())
+    page.locator("#reports-today").click()
+    expect(page.locator("#period")).to_have_text("April 2027")
 
 
 def test_the_timeline_names_the_report_that_was_searched_for(page):
